@@ -1,0 +1,1 @@
+"""Turns Python functions into native kernels. The only place that knows Numba's internals."""

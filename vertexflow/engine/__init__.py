@@ -1,0 +1,1 @@
+"""One worker's data and loops. Knows nothing of Ray."""

@@ -1,0 +1,33 @@
+"""Every error and warning that users see."""
+
+
+class Error(Exception):
+    """Something that a user can put right. The message names the cause."""
+
+
+class InputError(Error):
+    """A file, a table, an id or an option is wrong."""
+
+
+class ProgramError(Error):
+    """A program is malformed, or raised while it ran."""
+
+
+class ClusterError(Error):
+    """The workers could not be started or kept alive."""
+
+
+class StorageError(Error):
+    """A saved graph, a checkpoint or an output could not be written or read back."""
+
+
+class CompileWarning(UserWarning):
+    """A program could not be compiled, and runs interpreted."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A run hit a limit before it converged."""
+
+
+class RecoveryWarning(UserWarning):
+    """A worker or a checkpoint was lost, and the run goes on without it."""

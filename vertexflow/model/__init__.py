@@ -1,0 +1,1 @@
+"""What users subclass: programs, vertices, edges, combiners and partitioners."""

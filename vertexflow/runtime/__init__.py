@@ -1,0 +1,1 @@
+"""The driver's side: workers, rounds, recovery and the superstep loop. The only place that imports Ray."""
