@@ -1,0 +1,127 @@
+"""Which node each actor goes to.
+
+Actors reserve no CPU, since an idle graph would then starve Ray Data and every other graph. So Ray would
+put any number on one node, and the limit is kept here: a worker of a graph for each CPU.
+"""
+
+import math
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import ray
+from ray._private import state
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from vertexflow.errors import ClusterError
+from vertexflow.runtime import connection
+
+AUTOSCALE_SECONDS = 600.0
+RELEASE_SECONDS = 3.0  # for the resources of actors that were just killed to show as free
+
+
+class Node(NamedTuple):
+    id: str
+    name: str
+    cpus: int
+    room: int  # for workers
+
+    def pin(self) -> NodeAffinitySchedulingStrategy:
+        return NodeAffinitySchedulingStrategy(self.id, soft=False)
+
+
+class Request(NamedTuple):
+    workers: int | None  # None: one on each node
+    or_fewer: bool
+    resources: Mapping[str, float]  # reserved by each worker
+    labels: Mapping[str, str]  # in the syntax of Ray's label selectors
+
+    def actor_options(self, node: Node) -> dict[str, Any]:
+        custom = dict(self.resources)
+        return {
+            "num_cpus": custom.pop("CPU", 0),
+            "num_gpus": custom.pop("GPU", 0),
+            "memory": custom.pop("memory", None),
+            "resources": custom,
+            "max_restarts": 0,
+            "scheduling_strategy": node.pin(),
+            "enable_task_events": False,  # a record per round, which nobody reads
+        }
+
+    def room(self, cpus: float, free: Mapping[str, float]) -> int:
+        fitting = (free.get(name, 0) / amount + 1e-9 for name, amount in self.resources.items())
+        return int(min([math.ceil(cpus), *fitting]))
+
+    def admits(self, labels: Mapping[str, str]) -> bool:
+        return all(_selects(selector, labels.get(key)) for key, selector in self.labels.items())
+
+
+def place(request: Request) -> list[Node]:
+    """A node for each worker, spread as widely as they go."""
+    nodes = _wait_for_room(request)
+    turns = [node for turn in range(max(node.room for node in nodes)) for node in nodes if turn < node.room]
+    return turns[: request.workers or len(nodes)]
+
+
+def _wait_for_room(request: Request) -> list[Node]:
+    wanted = request.workers or 1
+    least = 1 if request.or_fewer else wanted
+    nodes = _nodes(request, wanted, RELEASE_SECONDS if request.resources else 0)
+    if _room(nodes) < least <= _room_when_scaled_up(request):
+        # The autoscaler adds nodes for a pending placement group, and ignores actors without CPUs.
+        demand = ray.util.placement_group(
+            [{"CPU": 1.0, **request.resources}] * least,
+            bundle_label_selector=[dict(request.labels)] * least if request.labels else None,
+        )
+        try:
+            nodes = _nodes(request, least, AUTOSCALE_SECONDS)
+        finally:
+            ray.util.remove_placement_group(demand)
+    if _room(nodes) < least:
+        where = "this machine" if connection.is_private() else "the Ray cluster"
+        terms = [
+            f"{name} {value}" for name, value in request._asdict().items() if value and type(value) is dict
+        ]
+        raise ClusterError(
+            f"cannot place {wanted} worker{'s' * (wanted > 1)}: {where} has room for {_room(nodes)}"
+            + (f" with {' and '.join(terms)}" if terms else "")
+        )
+    return nodes
+
+
+def _nodes(request: Request, wanted: int, seconds: float) -> list[Node]:
+    """The nodes that suit, largest first, once they have room for `wanted` or the time is up."""
+    deadline = time.monotonic() + seconds
+    while True:
+        free = state.available_resources_per_node() if request.resources else {}
+        nodes = []
+        for node in ray.nodes():
+            if node["Alive"] and request.admits(node["Labels"]):
+                cpus = math.ceil(node["Resources"].get("CPU", 0))
+                # More workers than cores is slow, but it is how one tries a layout on a laptop.
+                limit = max(8, 2 * cpus) if connection.is_private() else cpus
+                if room := request.room(limit, free.get(node["NodeID"], {})):
+                    name = f"{node['NodeManagerHostname']}/{node['NodeID'][:8]}"
+                    nodes.append(Node(node["NodeID"], name, cpus, room))
+        if _room(nodes) >= wanted or time.monotonic() >= deadline:
+            return sorted(nodes, key=lambda node: (-node.cpus, node.id))
+        time.sleep(0.2)
+
+
+def _room(nodes: list[Node]) -> int:
+    return sum(node.room for node in nodes)
+
+
+def _room_when_scaled_up(request: Request) -> float:
+    config = state.state.get_cluster_config() if connection.session() else None
+    return sum(
+        room * (math.inf if group.max_count < 0 else group.max_count)
+        for group in (config.node_group_configs if config else ())
+        if (room := request.room(group.resources.get("CPU", 0), group.resources))
+    )
+
+
+def _selects(selector: str, value: str | None) -> bool:
+    wanted = selector.removeprefix("!")
+    choices = wanted[3:-1].split(",") if wanted.startswith("in(") else [wanted]
+    return (value in [choice.strip() for choice in choices]) != selector.startswith("!")
