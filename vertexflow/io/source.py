@@ -1,10 +1,11 @@
 """What the loader needs from any input."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 
 class Share(Protocol):
@@ -49,3 +50,51 @@ class EdgeOptions:
     vertices: Any = None
     bipartite: bool | None = None
     format: str | None = None
+    # For text files that leave these in doubt.
+    separator: str | None = None  # " " stands for any run of spaces and tabs
+    comment: str | None = None  # the characters that start a comment line; "" for none
+    decimal: str | None = None
+
+
+class Rows(Protocol):
+    """The edges or the vertices of an input."""
+
+    def deal(self, count: int) -> Sequence[Iterable[pa.Table]]:
+        """`count` parts. Each can be pickled and read many times, and gives at least one table."""
+
+
+@dataclass(frozen=True)
+class RowShare:
+    edge_tables: Iterable[pa.Table]
+    vertex_tables: Iterable[pa.Table] | None
+
+    def edges(self) -> Iterator[pa.Table]:
+        return iter(self.edge_tables)
+
+    def vertices(self) -> pa.Table | None:
+        return None if self.vertex_tables is None else join_vertices(self.vertex_tables)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RowSource(Source):
+    edge_rows: Rows = field(repr=False)
+    vertex_rows: Rows | None = field(default=None, repr=False)
+
+    def split(self, count: int) -> Sequence[Share]:
+        vertices = self.vertex_rows.deal(count) if self.vertex_rows else [None] * count
+        return [RowShare(*parts) for parts in zip(self.edge_rows.deal(count), vertices, strict=True)]
+
+
+def join_vertices(tables: Iterable[pa.Table]) -> pa.Table:
+    """One table of vertices from several, whose ids may be integers in some and text in others."""
+    tables = list(tables)
+    tables = [table for table in tables if len(table)] or tables[:1]
+    if len({table["id"].type for table in tables}) > 1:
+        kind = pa.large_string()
+        if all(pa.types.is_integer(table["id"].type) for table in tables):
+            if max(pc.max(table["id"]).as_py() for table in tables) < 2**63:
+                kind = pa.int64()
+            elif min(pc.min(table["id"]).as_py() for table in tables) >= 0:
+                kind = pa.uint64()
+        tables = [table.set_column(0, "id", table["id"].cast(kind)) for table in tables]
+    return pa.concat_tables(tables, promote_options="permissive")

@@ -1,0 +1,145 @@
+"""Graphs to try things on: seeded generators, and the small real networks that NetworkX ships."""
+
+from typing import TYPE_CHECKING, Any
+
+import numba
+import numpy as np
+
+from vertexflow.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from vertexflow.graph import Graph
+
+_MAX_DRAWS = 2**31
+
+
+def rmat_edges(scale: int, edge_factor: int = 16, seed: int = 0) -> "pd.DataFrame":
+    """An undirected power-law graph from `edge_factor * 2**scale` draws, with Graph500's probabilities.
+
+    Each edge is listed once. Loops, repeats and isolated vertices are removed, ids (0 to n - 1) and rows are
+    shuffled, and weights run from 1 to 255.
+    """
+    if not 1 <= scale <= 31 or not 1 <= edge_factor <= _MAX_DRAWS >> scale:
+        raise InputError(f"R-MAT needs scale and edge_factor of at least 1, and at most {_MAX_DRAWS:,} draws")
+    random = np.random.default_rng(seed)
+    pairs = _draw(scale, edge_factor << scale, random.integers(2**63, dtype=np.uint64))
+    pairs.sort()
+    used = np.zeros(1 << scale, np.bool_)
+    pairs = pairs[: _compact(pairs, used)]
+    random.shuffle(pairs)
+    ids = np.zeros(1 << scale, np.int64)
+    ids[used] = random.permutation(np.count_nonzero(used))
+    sources = _unpack(pairs, ids)
+    return _frame(sources, pairs, random)
+
+
+def grid_edges(rows: int, columns: int | None = None, seed: int = 0) -> "pd.DataFrame":
+    """An undirected grid, like a road network. The vertex in row r and column c is `r * columns + c`."""
+    columns = rows if columns is None else columns
+    if min(rows, columns) < 1 or rows * columns >= _MAX_DRAWS:
+        raise InputError(f"A grid needs at least one row and one column, and under {_MAX_DRAWS:,} vertices")
+    ids = np.arange(rows * columns, dtype=np.int64).reshape(rows, columns)
+    sources = np.concatenate([ids[:, :-1].ravel(), ids[:-1].ravel()])
+    targets = np.concatenate([ids[:, 1:].ravel(), ids[1:].ravel()])
+    return _frame(sources, targets, np.random.default_rng(seed))
+
+
+def rmat(scale: int, edge_factor: int = 16, seed: int = 0, **options: Any) -> "Graph":
+    """The graph of `rmat_edges`. The options are those of `from_edges`."""
+    return _generated(rmat_edges(scale, edge_factor, seed), options)
+
+
+def grid(rows: int, columns: int | None = None, seed: int = 0, **options: Any) -> "Graph":
+    """The graph of `grid_edges`. The options are those of `from_edges`."""
+    edges = grid_edges(rows, columns, seed)
+    return _generated(edges, options if len(edges) else {"vertices": [0], **options})
+
+
+def karate_club(**options: Any) -> "Graph":
+    """Zachary's karate club: 34 members, the `club` that each joined, and 78 weighted ties."""
+    return _bundled("karate_club_graph", options)
+
+
+def les_miserables(**options: Any) -> "Graph":
+    """The novel's 77 characters, and 254 pairs weighted by how often they appear together."""
+    return _bundled("les_miserables_graph", options)
+
+
+def florentine_families(**options: Any) -> "Graph":
+    """15 families of Renaissance Florence, and 20 marriages."""
+    return _bundled("florentine_families_graph", options)
+
+
+def davis_southern_women(**options: Any) -> "Graph":
+    """18 women, 14 events and 89 attendances. The column `bipartite` is 1 for an event."""
+    return _bundled("davis_southern_women_graph", options)
+
+
+def _generated(edges: "pd.DataFrame", options: dict[str, Any]) -> "Graph":
+    from vertexflow.loading import from_edges
+
+    settings: dict[str, Any] = {"directed": False, **options}
+    return from_edges(edges, **settings)
+
+
+def _bundled(name: str, options: dict[str, Any]) -> "Graph":
+    import networkx as nx
+
+    from vertexflow.loading import from_networkx
+
+    return from_networkx(getattr(nx, name)(), **options)
+
+
+def _frame(sources: np.ndarray, targets: np.ndarray, random: np.random.Generator) -> "pd.DataFrame":
+    import pandas as pd
+
+    weights = random.integers(1, 256, len(sources))
+    return pd.DataFrame({"source": sources, "target": targets, "weight": weights}, copy=False)
+
+
+@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _draw(scale: int, count: int, state: np.uint64) -> np.ndarray:
+    """Each draw as `low << 32 | high`. One SplitMix64 word picks the quadrant on four levels."""
+    pairs = np.empty(count, np.int64)
+    a, ab, abc = round(0.57 * 65536), round(0.76 * 65536), round(0.95 * 65536)
+    for i in range(count):
+        row = column = 0
+        bits = np.uint64(0)
+        for level in range(scale):
+            if level % 4 == 0:
+                state += np.uint64(0x9E3779B97F4A7C15)
+                bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+                bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+                bits ^= bits >> np.uint64(31)
+            draw = np.int64(bits & np.uint64(0xFFFF))
+            bits >>= np.uint64(16)
+            row = 2 * row + int(draw >= ab)
+            column = 2 * column + int((draw >= a) ^ (draw >= ab) ^ (draw >= abc))
+        pairs[i] = min(row, column) << 32 | max(row, column)
+    return pairs
+
+
+@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _compact(pairs: np.ndarray, used: np.ndarray) -> int:
+    """Moves the sorted pairs that are neither loops nor repeats to the front, and marks their ends."""
+    count = 0
+    for pair in pairs:
+        low, high = pair >> 32, pair & 0xFFFFFFFF
+        if low != high and (count == 0 or pair != pairs[count - 1]):
+            pairs[count] = pair
+            used[low] = used[high] = True
+            count += 1
+    return count
+
+
+@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _unpack(pairs: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Returns the sources, and leaves the targets in `pairs`."""
+    sources = np.empty_like(pairs)
+    for i, pair in enumerate(pairs):
+        low, high = ids[pair >> 32], ids[pair & 0xFFFFFFFF]
+        # The lower end is usually the hub, and would otherwise always come first.
+        sources[i], pairs[i] = (low, high) if i % 2 else (high, low)
+    return sources

@@ -1,0 +1,136 @@
+"""Files whose columns have types: Parquet, Arrow and JSON lines."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.json
+import pyarrow.parquet as pq
+
+from vertexflow.errors import InputError
+from vertexflow.io.columns import TABLE_ROWS, TEXT, Roles
+from vertexflow.io.paths import File
+from vertexflow.io.text import blocks, decode, head_lines, line_at
+
+
+@dataclass(frozen=True)
+class Columnar:
+    file: File
+    format: str
+    schema: pa.Schema
+    roles: Roles
+
+    def empty(self) -> pa.Table:
+        return self.roles.apply(self.schema.empty_table(), lambda row: self.file.path)
+
+    def read(self, start: int, stop: int) -> Iterator[pa.Table]:
+        if self.format == "jsonl":
+            for offset, block in blocks(self.file, start, stop):
+                yield self._json(block, offset)
+            return
+        for first, batch in self._batches(start, stop):
+            for offset in range(0, len(batch), TABLE_ROWS):
+                yield self._table(batch.slice(offset, TABLE_ROWS), first + offset)
+
+    def _table(self, batch: pa.RecordBatch, first: int) -> pa.Table:
+        return self.roles.apply(pa.table(batch), lambda row: f"{self.file.path}, row {first + row + 1}")
+
+    def _batches(self, start: int, stop: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """Batches, each with the number of rows before it."""
+        first = 0
+        if self.format == "parquet":
+            with self.file.open(seekable=True) as stream:
+                parquet = pq.ParquetFile(stream)
+                for group in range(parquet.num_row_groups):
+                    rows = parquet.metadata.row_group(group).num_rows
+                    if (
+                        rows
+                        and start <= (first + rows // 2) * self.file.size // parquet.metadata.num_rows < stop
+                    ):
+                        for batch in parquet.iter_batches(TABLE_ROWS, [group]):
+                            yield first, batch
+                            first += len(batch)
+                    else:
+                        first += rows
+        elif start <= self.file.size // 2 < stop:
+            with self.file.open(seekable=True) as stream:
+                for batch in _open_arrow(stream)[1]:
+                    yield first, batch
+                    first += len(batch)
+
+    def _json(self, block: bytes, offset: int) -> pa.Table:
+        def where(row: int) -> str:
+            lines = [i for i, line in enumerate(block.splitlines()) if line.strip()]
+            return f"{self.file.path}, line {line_at(self.file, offset) + lines[min(row, len(lines) - 1)]}"
+
+        if not block.strip():
+            return self.empty()
+        # Left to itself pyarrow would read a string as a date, and a large integer as a float.
+        fixed = pa.schema([field for field in self.schema if field.type in (TEXT, pa.uint64(), pa.bool_())])
+        try:
+            table = pyarrow.json.read_json(
+                pa.BufferReader(block),
+                pyarrow.json.ReadOptions(block_size=len(block) + 1),
+                pyarrow.json.ParseOptions(explicit_schema=fixed),
+            )
+        except pa.ArrowInvalid as error:
+            problem, _, row = str(error).rstrip(".").partition(" in row ")
+            raise InputError(f"{where(int(row) if row.isdigit() else 0)}: {problem}") from None
+        for field in table.schema:
+            if field.name not in self.schema.names or clash(field.type, self.schema.field(field.name).type):
+                row = table[field.name].is_valid().index(True).as_py()
+                raise InputError(
+                    f"{where(max(row, 0))}: the first lines have no {field.type} field {field.name!r}"
+                )
+        columns = [
+            table[f.name] if f.name in table.schema.names else pa.nulls(len(table), f.type)
+            for f in self.schema
+        ]
+        return self.roles.apply(pa.table(columns, self.schema.names), where)
+
+
+def clash(one: pa.DataType, other: pa.DataType) -> bool:
+    """Whether no type holds the values of both."""
+    try:
+        pa.unify_schemas([pa.schema({"x": one}), pa.schema({"x": other})], promote_options="permissive")
+    except pa.ArrowException:
+        return True
+    return False
+
+
+def read_schema(file: File, format: str) -> pa.Schema:
+    if format == "jsonl":
+        return _json_schema(file)
+    with file.open(seekable=True) as stream:
+        return pq.read_schema(stream) if format == "parquet" else _open_arrow(stream)[0]
+
+
+def _open_arrow(stream: pa.NativeFile) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    if stream.read_at(6, 0) == b"ARROW1":
+        reader = pa.ipc.open_file(stream)
+        return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
+    stream.seek(0)
+    reader = pa.ipc.open_stream(stream)
+    return reader.schema, iter(reader)
+
+
+def _json_schema(file: File) -> pa.Schema:
+    values: dict[str, list[object]] = {}
+    for number, line in enumerate(decode(b"".join(head_lines(file)), file, 0).split("\n"), 1):
+        try:
+            for name, value in json.loads(line.strip() or "{}").items():
+                values.setdefault(name, []).append(value)
+        except (ValueError, AttributeError, RecursionError):
+            raise InputError(f"{file.path}, line {number}: expected one JSON object on each line") from None
+    fields = {}
+    for name, column in values.items():
+        large = any(isinstance(value, int) and value >= 2**63 for value in column)
+        try:
+            kind = pa.uint64() if large else pa.array(column).type
+        except (pa.ArrowException, OverflowError) as error:
+            raise InputError(
+                f"{file.path}: the field {name!r} must hold values of one type: {error}"
+            ) from None
+        fields[name] = TEXT if kind == pa.string() else kind
+    return pa.schema(fields)

@@ -1,0 +1,250 @@
+"""Which columns are the ids and the weight, and the types that they reach the loader in."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vertexflow.errors import InputError
+from vertexflow.io.source import EdgeOptions
+
+TEXT = pa.large_string()
+TABLE_ROWS = 1 << 20
+
+_SOURCES = ("startid", "source", "src", "from", "fromnodeid", "origin", "node1", "id1", "vertex1", "start")
+_TARGETS = (
+    "endid",
+    "target",
+    "dst",
+    "to",
+    "tonodeid",
+    "destination",
+    "dest",
+    "tgt",
+    "node2",
+    "id2",
+    "vertex2",
+    "end",
+)
+_ROW_NUMBERS = ("id", "edgeid", "edge", "index", "row", "key", "no")
+
+
+class BadValue(Exception):
+    """A fault in one cell. Whoever knows where the table came from turns it into an `InputError`."""
+
+    def __init__(self, row: int, position: int, problem: str) -> None:
+        self.row, self.position, self.problem = row, position, problem
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns to keep: each one's name for the loader, and its position in the input. Ids are first."""
+
+    positions: dict[str, int]
+    id_count: int
+
+    @property
+    def ids(self) -> list[int]:
+        return list(self.positions.values())[: self.id_count]
+
+    def apply(self, table: pa.Table, where: Callable[[int], str]) -> pa.Table:
+        """The loader's table from one whose columns have types already. `where` names a row."""
+        columns = {}
+        for name, position in self.positions.items():
+            column = plain(table.column(position))
+            try:
+                if position in self.ids:
+                    column = _ids(column, position)
+                elif name == "weight" and self.id_count == 2:
+                    column = _weights(column, position)
+            except BadValue as bad:
+                label = table.column_names[position]
+                raise InputError(f"{where(bad.row)}, column {label!r}: {bad.problem}") from None
+            columns[name] = column
+        return pa.table(columns)
+
+
+def spelling(name: str) -> str:
+    """A name without its case, its punctuation, or the type and id space that Neo4j adds."""
+    if neo4j := re.search(r":(START_ID|END_ID|ID)\b", name, re.IGNORECASE):
+        name = neo4j[1]
+    return re.sub(r":(int|long|float|double)$|[\W_]", "", name.lower())
+
+
+def usual_ends(names: Sequence[str]) -> tuple[list[int], list[int]]:
+    """The columns whose names suggest the source, and the target. `src` beats `src_port`."""
+    spelled = [spelling(name) for name in names]
+    words = [re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", name) for name in names]
+
+    def find(usual: Sequence[str]) -> list[int]:
+        # `start` and `end` are as often times as vertices, so they count only at the front.
+        for word in usual[:-1]:
+            if exact := [i for i, name in enumerate(spelled) if name in (word, word + "id")]:
+                return exact
+        partial = [i for i, parts in enumerate(words) if len(parts) == 2 and parts[0].lower() in usual[:-1]]
+        return partial or [i for i, name in enumerate(spelled[:2]) if name == usual[-1]]
+
+    return find(_SOURCES), find(_TARGETS)
+
+
+def default_names(width: int, given: Sequence[str] | None, origin: str, usual: Sequence[str]) -> list[str]:
+    """Names for columns that came without any."""
+    if given is None:
+        return [usual[i] if i < len(usual) else f"column{i + 1}" for i in range(width)]
+    if isinstance(given, str) or len(given) != width:
+        raise InputError(f"{origin} has {width} columns, so columns= must list {width} names, not {given!r}")
+    return [str(name) for name in given]
+
+
+def edge_names(width: int, options: EdgeOptions, origin: str) -> list[str]:
+    names = default_names(width, options.columns, origin, ())
+    if options.columns is None:
+        chosen = {"source": options.source, "target": options.target, "weight": options.weight}
+        taken = {role: _find(names, at, role, origin) for role, at in chosen.items() if isinstance(at, int)}
+        free = (i for i in range(width) if i not in taken.values())
+        for role in chosen:
+            if (position := taken[role] if role in taken else next(free, None)) is not None:
+                names[position] = role
+    return names
+
+
+def edge_roles(names: Sequence[str], options: EdgeOptions, origin: str) -> Roles:
+    chosen = {"source": options.source, "target": options.target, "weight": options.weight}
+    found = {role: _find(names, at, role, origin) for role, at in chosen.items() if at is not None}
+    if len(set(found.values())) < len(found):
+        raise InputError(f"{origin}: source=, target= and weight= must name different columns")
+    free = [i for i in _named(names) if i not in found.values()]
+    weights = [i for i in free if spelling(names[i]) in ("weight", "weights")]
+    if "weight" not in found and weights:
+        found["weight"] = min(weights, key=lambda i: names[i] != "weight")
+        free.remove(found["weight"])
+    doubt = InputError(
+        f"{origin}: can't tell which of the columns {list(names)} are the ends of an edge. "
+        "Name them with source= and target="
+    )
+    for role, usual in zip(("source", "target"), usual_ends(names), strict=True):
+        candidates = [i for i in usual if i in free]
+        if role not in found and candidates:
+            if len(candidates) > 1:
+                raise doubt
+            found[role] = candidates[0]
+            free.remove(candidates[0])
+    if missing := [role for role in ("source", "target") if role not in found]:
+        if len(free) < len(missing):
+            raise InputError(
+                f"{origin}: an edge needs a source and a target, but the columns are {list(names)}"
+            )
+        known = [found[role] for role in ("source", "target") if role in found]
+        if len(free) > len(missing) and (
+            spelling(names[free[0]]) in _ROW_NUMBERS or (known and known[0] > free[1])
+        ):
+            raise doubt
+        found.update(zip(missing, free, strict=False))
+    return _roles({role: found[role] for role in chosen if role in found}, names, 2, origin)
+
+
+def vertex_roles(names: Sequence[str], origin: str) -> Roles:
+    if not names:
+        raise InputError(f"{origin} has no columns")
+    ids = [i for i, name in enumerate(names) if spelling(name) == "id"]
+    first = min(ids, key=lambda i: names[i] != "id") if ids else (_named(names) or [0])[0]
+    return _roles({"id": first}, names, 1, origin)
+
+
+def _named(names: Sequence[str]) -> list[int]:
+    """Leaves out the row numbers that pandas and R save, and the nothing after a trailing separator."""
+    return [i for i, name in enumerate(names) if not re.fullmatch(r"|Unnamed: \d+|__index_level_\d+__", name)]
+
+
+def _roles(positions: dict[str, int], names: Sequence[str], id_count: int, origin: str) -> Roles:
+    others = [i for i in _named(names) if i not in positions.values()]
+    for i in others:
+        name = names[i]
+        if sum(names[j] == name for j in others) > 1 or name in [names[j] for j in positions.values()]:
+            raise InputError(f"{origin} has two columns named {name!r}")
+        while name in positions:
+            name += "_"
+        positions[name] = i
+    return Roles(positions, id_count)
+
+
+def _find(names: Sequence[str], wanted: str | int, option: str, origin: str) -> int:
+    if isinstance(wanted, str):
+        matches = [i for i, name in enumerate(names) if name == wanted]
+        matches = matches or [i for i, name in enumerate(names) if name.lower() == wanted.lower()]
+        if len(matches) == 1:
+            return matches[0]
+    elif isinstance(wanted, int | np.integer) and -len(names) <= wanted < len(names):
+        return int(wanted) % len(names)
+    raise InputError(f"{origin}: {option}={wanted!r} is not one of the columns {list(names)}")
+
+
+def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Categories as their values, and every kind of string as one."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        chunks = [plain(chunk.dictionary).take(chunk.indices) for chunk in column.chunks]
+        return pa.chunked_array(chunks, plain(pa.array([], kind.value_type)).type)
+    return column.cast(TEXT) if pa.types.is_string(kind) or pa.types.is_string_view(kind) else column
+
+
+def first_true(mask: pa.ChunkedArray) -> int:
+    """-1 if there is none."""
+    return int(pc.index(mask, True).as_py())
+
+
+def _ids(column: pa.ChunkedArray, position: int) -> pa.ChunkedArray:
+    kind = column.type
+    if column.null_count:
+        raise BadValue(first_true(column.is_null()), position, "the id is missing")
+    if pa.types.is_integer(kind) or kind == TEXT:
+        return column
+    if not len(column):
+        return pa.chunked_array([], pa.int64())
+    if pa.types.is_floating(kind):
+        values = column.to_numpy()
+        exact = (np.abs(values) < 2.0 ** (np.finfo(values.dtype).nmant + 1)) & (values == np.floor(values))
+        if exact.all():
+            return pa.chunked_array([values.astype(np.int64)])
+        row = int(exact.argmin())
+        problem = f"{values[row]} is not a whole number that a float holds exactly. Use integer or string ids"
+        raise BadValue(row, position, "the id is missing" if np.isnan(values[row]) else problem)
+    if pa.types.is_decimal(kind) and kind.scale == 0:
+        return ids_from_text(column.cast(TEXT))
+    raise BadValue(0, position, f"ids must be integers or strings, not {kind}")
+
+
+def _weights(column: pa.ChunkedArray, position: int) -> pa.ChunkedArray:
+    kind = column.type
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        return column
+    if pa.types.is_decimal(kind) or pa.types.is_boolean(kind) or column.null_count == len(column):
+        return column.cast(pa.float64())
+    row = first_true(column.is_valid())
+    raise BadValue(row, position, f"a weight must be a number, not {column[row].as_py()!r} ({kind})")
+
+
+def ids_from_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Integers if every value prints back as it was written, else the text as it is."""
+    if all(_written_plainly(chunk) for chunk in column.chunks if len(chunk)):
+        for kind in pa.int64(), pa.uint64():
+            try:
+                return column.cast(kind)
+            except pa.ArrowInvalid:
+                continue
+    return column
+
+
+def _written_plainly(chunk: pa.Array) -> bool:
+    """Rules out what a cast to integers would forgive: `007`, `+7`, `-0` and `0x7`."""
+    _, offsets, data = chunk.buffers()
+    offsets = np.frombuffer(offsets, np.int64)[chunk.offset : chunk.offset + len(chunk) + 1]
+    data = np.frombuffer(data, np.uint8)
+    lengths = np.diff(offsets)
+    if not lengths.all() or data[offsets[0] : offsets[-1]].max() > ord("9"):
+        return False
+    odd = np.flatnonzero(data[offsets[:-1]] <= ord("0"))
+    return bool(pc.all(pc.match_substring_regex(chunk.take(odd), r"^(0$|-[1-9])"), min_count=0).as_py())

@@ -1,0 +1,229 @@
+"""Parsing delimited text whose layout is known."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from vertexflow.errors import InputError
+from vertexflow.io.columns import TEXT, BadValue, Roles, first_true, ids_from_text
+from vertexflow.io.layout import MISSING, Layout, split_rows
+from vertexflow.io.paths import HEAD_BYTES, File
+from vertexflow.io.text import QUOTED, ROW_BYTES, blocks, decode, line_at
+
+
+@dataclass(frozen=True)
+class Delimited:
+    file: File
+    layout: Layout
+    roles: Roles
+    types: dict[str, pa.DataType]  # of the columns after the ids; int64 stands for any number
+    decimal: str = "."
+    direction: tuple[int, str] | None = None  # a Gephi `Type` column, and what it must say in every row
+
+    def empty(self) -> pa.Table:
+        return pa.table(
+            {name: pa.array([], self.types.get(name, pa.int64())) for name in self.roles.positions}
+        )
+
+    def read(self, start: int, stop: int) -> Iterator[pa.Table]:
+        for offset, block in blocks(self.file, start, stop, self.layout.skip, self.layout.separator.encode()):
+            table = self._fields(block, offset)
+            try:
+                yield self._convert(table)
+            except BadValue as bad:
+                raise self._located(bad, block, offset) from None
+
+    def _fields(self, block: bytes, offset: int) -> pa.Table:
+        """Every field as text. Most blocks go to pyarrow as they are, and only untidy ones are rewritten."""
+        separator = self.layout.separator
+        if not block.isascii():
+            decode(block, self.file, offset)
+        if b"\0" in block:
+            line = line_at(self.file, offset + block.index(b"\0"))
+            raise InputError(f"{self.file.path}, line {line} is not text: it holds a zero byte")
+        if not self._untidy(block):
+            try:
+                table = self._parse(block, "\t" if separator == " " and b"\t" in block else separator)
+                if separator != " " or not any(column.null_count for column in table.columns):
+                    return table
+            except pa.ArrowInvalid:
+                pass
+        try:
+            return self._parse(self._tidy(block, offset), separator)
+        except pa.ArrowInvalid as error:
+            width = len(self.layout.names)
+            for line, cells in self._rows(block, offset):
+                if len(cells) != width:
+                    raise InputError(
+                        f"{self.file.path}, line {line}, column {min(len(cells), width) + 1}: "
+                        f"expected {width} fields but found {len(cells)}: {cells!r:.200}"
+                    ) from None
+            raise InputError(f"{self.file.path}, after line {line_at(self.file, offset)}: {error}") from None
+
+    def _parse(self, block: bytes, separator: str) -> pa.Table:
+        names = [str(i) for i in range(len(self.layout.names))]
+        return csv.read_csv(
+            pa.BufferReader(block or b"\n"),
+            csv.ReadOptions(column_names=names, block_size=2 * ROW_BYTES),
+            csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in block),
+            csv.ConvertOptions(
+                column_types=dict.fromkeys(names, TEXT),
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+
+    def _untidy(self, block: bytes) -> bool:
+        def has(first: bytes, second: bytes) -> bool:
+            return first in block and second in block and first + second in block  # one byte is found faster
+
+        separator = self.layout.separator.encode()
+        marks = [mark.encode() for mark in self.layout.comment]
+        if block.startswith((b" ", *marks)) or has(b'"', b"'"):
+            return True
+        if any(has(before, mark) for mark in marks for before in (b"\n", b"\r", b" ")):
+            return True
+        if separator == b" ":
+            return b" " in block and b"\t" in block
+        edges = (separator, b"\n", b"\r")
+        return any(has(edge, pad) or has(pad, edge) for pad in {b" ", b"\t"} - {separator} for edge in edges)
+
+    def _tidy(self, block: bytes, offset: int) -> bytes:
+        """Drops comments, blank rows and padding, but leaves alone what is in quotes."""
+        layout, separator = self.layout, self.layout.separator.encode()
+        marks = re.escape(layout.comment.encode())
+        comment = rb"|[\r\n][ \t]*[%b][^\r\n]*" % marks if marks else b""
+        parts = re.split(
+            rb'("(?<![^\r\n \t%b]")%b%b)' % (re.escape(separator), QUOTED[1:], comment), b"\n" + block
+        )
+        for i in range(1, len(parts), 2):
+            if parts[i].startswith(b"\"'"):
+                parts[i] = re.sub(rb"^\"'('*[-=+@\t\r])", rb'"\1', parts[i])  # undoes `output.defuse`
+            elif not parts[i].startswith(b'"'):
+                self._check_comment(parts[i], block, offset)
+                parts[i] = b""
+        bare = b"\0".join(parts[::2]).replace(b"\r", b"\n")
+        if separator == b" ":
+            bare = bare.replace(b"\t", b" ")
+        pads = {b" ", b"\t"} - ({separator} - {b" "})
+        length = None
+        while length != len(bare):
+            length = len(bare)
+            for pad in filter(bare.__contains__, pads):
+                for edge in separator, b"\n":
+                    bare = bare.replace(edge + pad, edge).replace(pad + edge, edge)
+        parts[::2] = re.sub(rb"\n%b+(?=\n)" % re.escape(separator), b"", bare).split(b"\0")
+        return b"".join(parts)
+
+    def _check_comment(self, comment: bytes, block: bytes, offset: int) -> None:
+        text = comment.decode().strip()
+        if self.layout.comment_is_sure or not re.match(r".\w", text):
+            return
+        if [len(row.cells) for row in split_rows([text], self.layout.separator, "")] == [
+            len(self.layout.names)
+        ]:
+            line = line_at(self.file, offset + max(block.find(comment) + 1, 0))
+            raise InputError(
+                f"{self.file.path}, line {line}: can't tell whether {text!r:.80} is a comment or a row. "
+                f'Pass comment="{text[0]}" if it is a comment, or comment="" if ids may start with {text[0]}'
+            )
+
+    def _convert(self, table: pa.Table) -> pa.Table:
+        table = table.filter(keep) if (keep := self._real_rows(table)) is not None else table
+        if self.direction:
+            position, word = self.direction
+            if (row := first_true(pc.not_equal(pc.utf8_lower(table.column(position)), word))) >= 0:
+                raise BadValue(
+                    row, position, f"the edges above are {word}. Pass directed= to treat all alike"
+                )
+        columns = {}
+        for name, position in self.roles.positions.items():
+            column = table.column(position)
+            if position not in self.roles.ids:
+                columns[name] = self._values(column, name, position)
+            elif column.null_count:
+                raise BadValue(first_true(column.is_null()), position, "the id is missing")
+            else:
+                columns[name] = ids_from_text(column)
+        return pa.table(columns)
+
+    @property
+    def _repeated_header(self) -> list[str] | None:
+        """Joined files repeat their header. Under the names `a,b`, though, the row `a,b` is an edge."""
+        header = self.layout.header
+        return list(header) if header and len(header) > 1 and max(map(len, header)) > 1 else None
+
+    def _real_rows(self, table: pa.Table) -> pa.ChunkedArray | None:
+        """Which rows are neither blank nor the header again. None if all are."""
+        keep = None
+        for cells in [""] * table.num_columns, self._repeated_header:
+            if cells is None or (not cells[0] and not table.column(0).null_count):
+                continue
+            same = pa.scalar(True)
+            for column, cell in zip(table.columns, cells, strict=True):
+                same = pc.and_(same, pc.equal(column, cell).fill_null(False) if cell else column.is_null())
+                if not pc.any(same).as_py():
+                    break
+            else:
+                keep = pc.invert(same) if keep is None else pc.and_not(keep, same)
+        return keep
+
+    def _values(self, column: pa.ChunkedArray, name: str, position: int) -> pa.ChunkedArray:
+        kind = self.types[name]
+        if kind == TEXT:
+            return column
+        if kind == pa.int64() and not column.null_count and (whole := ids_from_text(column)).type == kind:
+            return whole
+        text = pc.if_else(pc.is_in(column, pa.array(MISSING, TEXT)), pa.scalar(None, TEXT), column)
+        if self.decimal == ",":  # a point would group thousands, and must not parse
+            text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
+        fractions = kind == pa.int64() and ids_from_text(text.drop_null()).type != kind
+        target = pa.float64() if fractions else kind
+        try:
+            return text.cast(target)
+        except pa.ArrowInvalid:
+            row = _first_failure(text, target)
+        value = column[row].as_py()
+        problem = f"{value!r:.80} is not {'a number' if kind == pa.int64() else 'true or false'}"
+        if re.fullmatch(r"[-+]?[\d.,]+", value):
+            problem += '. Pass decimal="," if commas are decimal marks, and remove any thousands separators'
+        elif name != "weight":
+            problem += (
+                f", as the values in the first {HEAD_BYTES >> 10} kB are. Move a row like this one to the top"
+            )
+        elif self.layout.header is None:
+            problem += ". If this column is not the weight, name the columns with columns="
+        raise BadValue(row, position, problem)
+
+    def _rows(self, block: bytes, offset: int) -> Iterator[tuple[int, list[str]]]:
+        """Line numbers and cells. It is slow, and only for finding a fault again."""
+        first = line_at(self.file, offset)
+        lines = [line.decode() for line in block.splitlines(keepends=True)]
+        for row in split_rows(lines, self.layout.separator, self.layout.comment):
+            if row.cells != self._repeated_header:
+                yield first + row.line, row.cells
+
+    def _located(self, bad: BadValue, block: bytes, offset: int) -> InputError:
+        lines = [line for line, _ in self._rows(block, offset)]
+        place = (
+            f"line {lines[bad.row]}" if bad.row < len(lines) else f"after line {line_at(self.file, offset)}"
+        )
+        name = self.layout.names[bad.position]
+        return InputError(f"{self.file.path}, {place}, column {bad.position + 1} ({name}): {bad.problem}")
+
+
+def _first_failure(column: pa.ChunkedArray, kind: pa.DataType) -> int:
+    low, high = 0, len(column)
+    while high - low > 1:
+        middle = (low + high) // 2
+        try:
+            column[low:middle].cast(kind)
+            low = middle
+        except pa.ArrowInvalid:
+            high = middle
+    return low

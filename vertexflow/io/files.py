@@ -1,0 +1,77 @@
+"""A graph from files."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from vertexflow.errors import InputError
+from vertexflow.io.adjacency import adjacency_source
+from vertexflow.io.coordinates import dimacs_source, matrix_market_source
+from vertexflow.io.delimited import Delimited
+from vertexflow.io.documents import document_source
+from vertexflow.io.formats import detect
+from vertexflow.io.paths import File, FileRows, find_files
+from vertexflow.io.source import EdgeOptions, RowSource, Source
+from vertexflow.io.tabular import TABULAR, tabular_readers
+from vertexflow.io.vertices import vertex_rows
+
+
+def file_source(path: Any, options: EdgeOptions) -> Source:
+    """A file, a folder, a glob, a URI, or a list of those."""
+    files = find_files(path)
+    files = [file for file in files if file.size] or files[:1]  # Spark leaves empty parts
+    format = detect(files, options.format)
+    if format in TABULAR:
+        return _edge_list(files, format, options)
+    if len(files) > 1 and format not in ("adjlist", "giraph"):
+        raise InputError(f"A {format} file holds a whole graph, but {path} names {len(files)} files")
+    unused = ["source", "target", "header", "columns", "separator", "decimal", "comment"]
+    if format in ("mtx", "dimacs", "metis", "adjlist", "giraph"):
+        unused.append("weight")
+    for name in unused:
+        if getattr(options, name) not in (None, name):
+            raise InputError(f"{files[0].path} is {format}, to which {name}= does not apply")
+    if format in ("metis", "adjlist", "giraph"):
+        source = adjacency_source(files, format, options)
+    elif format == "mtx":
+        source = matrix_market_source(files[0], options)
+    elif format == "dimacs":
+        source = dimacs_source(files[0], options)
+    else:
+        source = document_source(files[0], format, options)
+    if options.bipartite and not source.bipartite:
+        raise InputError(f"{files[0].path} is {format}, which has one id space, so bipartite= does not apply")
+    if options.vertices is not None:
+        source = replace(source, vertex_rows=vertex_rows(options.vertices, source.bipartite))
+    return source
+
+
+def _edge_list(files: Sequence[File], format: str, options: EdgeOptions) -> Source:
+    readers = tabular_readers(files, format, options)
+    first = readers[0]
+    directed, bipartite, vertices, header = True, False, options.vertices, None
+    if isinstance(first, Delimited):
+        layout, header = first.layout, first.layout.header is not None
+        if konect := re.match(r"%\s*(sym|asym|bip)\b", layout.preamble):
+            directed, bipartite = konect[1] == "asym", konect[1] == "bip"
+        if (
+            re.match(r"#\s*Undirected graph", layout.preamble)
+            or (first.direction or (0, ""))[1] == "undirected"
+        ):
+            directed = False
+        spaces = [re.findall(r"(?i):(?:START|END)_ID\((.*)\)", layout.names[i]) for i in first.roles.ids]
+        bipartite = bipartite or (all(spaces) and spaces[0] != spaces[1])
+    if len(files) == 1 and files[0].suffix == ".e":  # LDBC Graphalytics
+        if vertices is None and not options.bipartite:
+            vertices = files[0].sibling(".v")
+        if properties := files[0].sibling(".properties"):
+            directed = not re.search(rb"(?im)^[^#\n]*\.directed\s*=\s*false", properties.head())
+    bipartite = bipartite if options.bipartite is None else options.bipartite
+    return RowSource(
+        name=files[0].path + (f" and {len(files) - 1} more" if len(files) > 1 else ""),
+        directed=directed if options.directed is None else options.directed,
+        bipartite=bipartite,
+        edge_rows=FileRows(readers),
+        vertex_rows=None if vertices is None else vertex_rows(vertices, bipartite, header, options.comment),
+    )

@@ -1,0 +1,91 @@
+"""Frames, arrays and Python rows as Arrow tables."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vertexflow.errors import InputError
+
+
+def is_a(value: Any, module: str, name: str) -> bool:
+    """`isinstance`, for a library that is not worth importing just to ask."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def is_frame(value: Any) -> bool:
+    return isinstance(value, pa.Table | pa.RecordBatch) or hasattr(value, "columns")
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, list | range | pa.Array | pa.ChunkedArray) or hasattr(value, "shape")
+
+
+def to_array(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if is_a(values, "polars", "Series"):
+        return values.to_arrow()
+    try:
+        try:
+            return pa.array(values, from_pandas=True)
+        except OverflowError:
+            return pa.array(values, pa.uint64(), from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The column {name!r} must hold values of one type, such as strings or 64-bit integers: {error}"
+        ) from None
+
+
+def to_table(data: Any) -> tuple[pa.Table, bool]:
+    """The table, and whether its columns came with names."""
+    if is_a(data, "polars", "LazyFrame"):
+        data = data.collect()
+    if is_a(data, "pandas", "DataFrame"):
+        named = list(data.columns) != list(range(data.shape[1]))
+        return _columns([column for _, column in data.items()], list(data.columns)), named
+    if isinstance(data, pa.Table | pa.RecordBatch) or hasattr(data, "__arrow_c_stream__"):
+        try:
+            return pa.table(data), True
+        except (pa.ArrowException, TypeError) as error:
+            raise InputError(f"Can't read a {type(data).__name__} as a table: {error}") from None
+    if isinstance(data, np.ndarray):
+        if data.dtype.names:
+            return _columns([data[name] for name in data.dtype.names], data.dtype.names), True
+        if data.ndim != 2:
+            raise InputError(f"An array must have a row for each edge, but its shape is {data.shape}")
+        return _columns(list(np.asarray(data).T), range(data.shape[1])), False
+    if isinstance(data, Mapping) and all(is_array(v) or isinstance(v, tuple) for v in data.values()):
+        return _columns(list(data.values()), list(data)), True
+    if isinstance(data, tuple) and data and all(map(is_array, data)):
+        return _columns(data, range(len(data))), False
+    if isinstance(data, str | bytes | Mapping) or not isinstance(data, Iterable):
+        raise InputError(
+            f"Expected a table, an array or a list of rows, not {data!r:.80}. For a file use read"
+        )
+    return _rows(list(data))
+
+
+def _columns(columns: Sequence[Any], names: Iterable[Any]) -> pa.Table:
+    labels = [str(name) for name in names]
+    arrays = [to_array(column, name) for column, name in zip(columns, labels, strict=True)]
+    if len(lengths := {len(array) for array in arrays}) > 1:
+        raise InputError(f"The columns {labels} differ in length: {sorted(lengths)}")
+    return pa.table(arrays, labels)
+
+
+def _rows(rows: list[Any]) -> tuple[pa.Table, bool]:
+    if all(isinstance(row, Mapping) for row in rows):
+        names = list(dict.fromkeys(name for row in rows for name in row))
+        return _columns([[row.get(name) for row in rows] for name in names], names), bool(rows)
+    for i, row in enumerate(rows):
+        if not isinstance(row, tuple | list | np.ndarray) or len(row) != len(rows[0]):
+            raise InputError(f"Rows must be tuples of one length, but row {i} is {row!r:.80}")
+    columns = [list(column) for column in zip(*rows, strict=True)]
+    if len(columns) == 3 and all(isinstance(value, Mapping) for value in columns[2]):  # G.edges(data=True)
+        extra, _ = _rows(columns[2])
+        return _columns([*columns[:2], *extra.columns], ["source", "target", *extra.column_names]), True
+    fields = getattr(rows[0], "_fields", None)
+    return _columns(columns, fields or range(len(columns))), fields is not None

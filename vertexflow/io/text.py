@@ -1,0 +1,117 @@
+"""Text files as blocks of whole rows, from any byte range."""
+
+import codecs
+import re
+from collections.abc import Iterator
+
+from vertexflow.errors import InputError
+from vertexflow.io.paths import HEAD_BYTES, File
+
+BLOCK_BYTES = 16 << 20
+ROW_BYTES = 1 << 20
+QUOTED = rb'"(?:[^"]++|"")*+"'
+
+
+def head_lines(file: File) -> list[bytes]:
+    """The whole lines at the start of a file, with their line ends."""
+    head = file.head()
+    lines = head.splitlines(keepends=True)
+    if len(head) == HEAD_BYTES and len(lines) > 1:
+        lines.pop()
+    if b"\0" in head:
+        raise InputError(
+            f"{file.path} is not UTF-8 text. If it is UTF-16 or a workbook, save it as UTF-8 CSV; "
+            "if it is an archive, unpack it"
+        )
+    return lines
+
+
+def decode(data: bytes, file: File, offset: int) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = line_at(file, offset + error.start)
+        raise InputError(f"{file.path}, line {line} is not UTF-8 text. Save the file as UTF-8") from None
+
+
+def line_at(file: File, offset: int) -> int:
+    """The number of the line that holds a byte. Only errors need it, so it reads from the start."""
+    line, last = 1, b""
+    with file.open() as stream:
+        while offset > 0 and (data := stream.read(min(offset, BLOCK_BYTES))):
+            line += data.count(b"\n") + data.count(b"\r") - (last + data).count(b"\r\n")
+            offset, last = offset - len(data), data[-1:]
+        return line - (last == b"\r" and stream.read(1) == b"\n")
+
+
+def blocks(
+    file: File, start: int, stop: int, skip: int = 0, separator: bytes | None = None
+) -> Iterator[tuple[int, bytes]]:
+    """Blocks and their offsets, after the first `skip` bytes. Given a separator, quotes may hold line breaks.
+
+    Both ends of the range move back to the end of a row, so neighbours agree without talking.
+    A compressed file goes whole to the range that holds its middle.
+    """
+    if file.codec and not start <= file.size // 2 < stop:
+        return
+    with file.open() as stream:
+
+        def boundary(offset: int) -> int:
+            if offset <= skip:
+                return skip
+            low = max(skip, offset - ROW_BYTES)
+            end = _last_row_end(stream.read_at(offset - low, low), separator)
+            if not end and low > skip:
+                raise _endless(file, low)
+            return low + end
+
+        if file.codec:
+            offset, end = len(stream.read(skip)), None
+        else:
+            offset, end = boundary(start), boundary(stop) if stop < file.size else None
+            stream.seek(offset)
+        rest = b""
+        while data := stream.read(
+            BLOCK_BYTES if end is None else min(BLOCK_BYTES, max(end - offset - len(rest), 0))
+        ):
+            data = rest + data
+            if offset == 0 and data.startswith(codecs.BOM_UTF8):
+                offset, data = 3, data[3:]
+            cut = len(data) if offset + len(data) == end else _last_row_end(data, separator)
+            # A CRLF stays in one block, for the formats in which a blank line means something.
+            cut = _last_row_end(data[:-1], separator) if data[cut - 1 :] == b"\r" and end is None else cut
+            if cut:
+                yield offset, data[:cut]
+            offset, rest = offset + cut, data[cut:]
+            if len(rest) > (ROW_BYTES if separator else 16 * BLOCK_BYTES):
+                raise _endless(file, offset)
+        if rest:
+            if _last_row_end(rest + b"\n", separator) <= len(rest):
+                raise _endless(file, offset)
+            yield offset, rest + b"\n"
+
+
+def _endless(file: File, offset: int) -> InputError:
+    return InputError(
+        f"{file.path}, line {line_at(file, offset)}: a quote is never closed, or the row is too long"
+    )
+
+
+def _last_row_end(data: bytes, separator: bytes | None) -> int:
+    """The position after the last line break that is outside quotes, or 0."""
+    cut = len(data)
+    while True:
+        newline = data.rfind(b"\n", 0, cut)
+        cut = max(newline, data.rfind(b"\r", newline + 1, cut)) + 1
+        start = max(0, cut - ROW_BYTES)
+        if separator is None or data.find(b'"', start, cut) < 0:
+            return cut
+        inner = rb'[^"\r\n \t' + re.escape(separator) + b"]"
+        # A lone quote after an ordinary character closes a field or is part of one. Either way what
+        # follows is outside quotes, wherever `data` began.
+        if known := re.compile(inner + rb'"(?!")').search(data, start, cut):
+            start = known.end()
+        closed = re.compile(rb'(?:[^"]++|(?<=%b)"++|%b)*+' % (inner, QUOTED)).match(data, start, cut)
+        if closed is None or closed.end() == cut:
+            return cut
+        cut = closed.end()

@@ -1,0 +1,90 @@
+"""Lists of vertices, from a table, a file or a count."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vertexflow.errors import InputError
+from vertexflow.io.columns import default_names, vertex_roles
+from vertexflow.io.formats import detect
+from vertexflow.io.frames import is_a, is_frame, to_array, to_table
+from vertexflow.io.memory import TableRows
+from vertexflow.io.paths import File, FileRows, find_files, is_path
+from vertexflow.io.source import EdgeOptions, Rows, join_vertices
+from vertexflow.io.tabular import tabular_readers
+
+MAX_VERTICES = 2**31 - 1
+
+
+def vertex_table(data: Any) -> pa.Table:
+    """`id`, then the other columns, of a table, a file or a sequence of ids."""
+    return join_vertices(vertex_rows(data, bipartite=False).deal(1)[0])
+
+
+def vertex_rows(
+    data: Any, bipartite: bool, header_hint: bool | None = None, comment: str | None = None
+) -> Rows:
+    """`header_hint` decides for a file that leaves its header in doubt."""
+    rows: Rows
+    if is_path(data) or isinstance(data, File):
+        files = [data] if isinstance(data, File) else find_files(data)
+        options = EdgeOptions(header=False if files[0].suffix == ".v" else None, comment=comment)
+        files = [file for file in files if file.size] or files[:1]
+        readers = tabular_readers(files, detect(files, None), options, vertices=True, header_hint=header_hint)
+        rows, names = FileRows(readers), readers[0].empty().column_names
+    else:
+        table = _table(data)
+        table = vertex_roles(table.column_names, "vertices").apply(table, lambda row: f"vertices, row {row}")
+        rows, names = TableRows(table), table.column_names
+    if bipartite and "side" not in names:
+        raise InputError(
+            "The vertices of a bipartite graph need a column `side`: 0 for sources, 1 for targets"
+        )
+    return rows
+
+
+def _table(data: Any) -> pa.Table:
+    if is_a(data, "pandas", "Series") and data.index.name == "id":
+        data = data.to_frame(data.name or "value")
+    if is_a(data, "pandas", "DataFrame") and "id" in data.index.names:
+        data = data.reset_index(drop="id" in data.columns)
+    if isinstance(data, Iterable) and not (
+        is_frame(data) or isinstance(data, Mapping | pa.RecordBatchReader)
+    ):
+        if isinstance(data, pa.Array | pa.ChunkedArray) or len(getattr(data, "shape", ())) == 1:
+            if not getattr(getattr(data, "dtype", None), "names", None):
+                return pa.table({"id": to_array(data, "id")})
+        elif not isinstance(data, np.ndarray):
+            data = data if isinstance(data, tuple) else list(data)
+            if not data or np.ndim(data[0]) == 0 and not isinstance(data[0], Mapping):
+                return pa.table({"id": to_array(data, "id")})
+    table, named = to_table(data)
+    return (
+        table if named else table.rename_columns(default_names(table.num_columns, None, "vertices", ["id"]))
+    )
+
+
+def numbered_vertices(counts: Sequence[int], first: int, origin: str) -> Rows:
+    """Ids that count up from `first`. Two counts are the sides of a bipartite graph."""
+    if sum(counts) > MAX_VERTICES:
+        raise InputError(f"{origin} has {sum(counts):,} vertices, and the limit is {MAX_VERTICES:,}")
+    return _Numbered([range(first, first + count) for count in counts])
+
+
+@dataclass(frozen=True)
+class _Numbered:
+    sides: list[range]
+
+    def deal(self, count: int) -> Sequence[Iterable[pa.Table]]:
+        return [
+            _Numbered([ids[len(ids) * i // count : len(ids) * (i + 1) // count] for ids in self.sides])
+            for i in range(count)
+        ]
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        for side, ids in enumerate(self.sides):
+            table = pa.table({"id": np.arange(ids.start, ids.stop)})
+            yield table.append_column("side", [np.full(len(ids), side)]) if len(self.sides) > 1 else table
