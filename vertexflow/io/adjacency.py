@@ -186,7 +186,7 @@ def _metis(counts: _MetisCounts, file: File) -> Iterator[tuple[pa.Table, pa.Tabl
         columns = {name: _numbers(words.filter(place == i)) for i, name in enumerate(counts.columns)}
         yield edges, pa.table({"id": np.arange(seen + 1, seen + rows + 1), **columns})
         seen, arcs = seen + rows, arcs + len(edges)
-        loops += np.count_nonzero(pc.equal(edges["source"], edges["target"]))
+        loops += int(np.count_nonzero(pc.equal(edges["source"], edges["target"])))
     if seen != counts.vertices or 2 * counts.edges not in (arcs, arcs + loops):
         raise InputError(
             f"{file.path} announces {counts.vertices:,} vertices and {counts.edges:,} edges in METIS format, "

@@ -78,7 +78,8 @@ class Columnar:
             problem, _, row = str(error).rstrip(".").partition(" in row ")
             raise InputError(f"{where(int(row) if row.isdigit() else 0)}: {problem}") from None
         for field in table.schema:
-            if field.name not in self.schema.names or clash(field.type, self.schema.field(field.name).type):
+            known = self.schema.field(field.name).type if field.name in self.schema.names else pa.null()
+            if clash(field.type, known) or known == pa.null() != field.type:
                 row = table[field.name].is_valid().index(True).as_py()
                 raise InputError(
                     f"{where(max(row, 0))}: the first lines have no {field.type} field {field.name!r}"

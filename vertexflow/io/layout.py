@@ -88,7 +88,7 @@ def sniff(
     rows = split_rows(lines, separator, comment)
     if not rows:
         raise InputError(
-            f'{file.path} is empty, or starts with nothing but comments. If its ids start with # or %, pass comment=""'
+            f'{file.path} is empty, or starts with only comments. If ids start with # or %, pass comment=""'
         )
     first = _first_row(rows, file, vertices)
     top, width = rows[first], len(rows[first].cells)
@@ -105,10 +105,11 @@ def sniff(
         )
     numeric = all(is_number(cells[0]) for cells in (body if header else [top.cells, *body]))
     for row in rows[:first]:
-        if is_number(row.cells[0]) or (not header and (not numeric or _has_usual_names(row.cells, vertices))):
+        is_title = header or (numeric and not _has_usual_names(row.cells, vertices))
+        if is_number(next(filter(None, row.cells))) or not is_title:
             raise InputError(
-                f"{file.path}, line {row.line + 1}, column {min(len(row.cells), width) + 1}: expected {width} "
-                f"fields but found {row.cells}. If the line is a title, start it with #"
+                f"{file.path}, line {row.line + 1}, column {[*row.cells[:width], ''].index('') + 1}: "
+                f"expected {width} fields but found {row.cells}. If the line is a title, start it with #"
             )
 
     above = [line for line in lines[: top.line] if line.strip()]
@@ -174,8 +175,9 @@ def _separator(lines: Sequence[str], comment: str, vertices: bool, suffix: str) 
     best = max(marks, key=lambda mark: (share(mark), shapes[mark][1], mark == "\t", shapes[mark][0]))
     width, even = shapes[" "]
     words = [row.cells for row in rows[" "][1:] or rows[" "]]
-    if best == "\t":  # numbers that are set off now by spaces and now by tabs
-        spaced = shapes[best] != shapes[" "] and even == 1 and all(is_number(w) for row in words for w in row)
+    if best == "\t":  # fields that are set off now by spaces and now by tabs
+        numbers = shapes[best] != shapes[" "] and all(is_number(w) for row in words for w in row)
+        spaced = even == 1 and (numbers or share(best) < 1)
     else:  # commas that are all decimal marks
         spaced = width > 2 and even == 1 and all(is_number(w) for row in words for w in row if best in w)
     return " " if spaced and even >= shapes[best][1] else best
@@ -238,11 +240,11 @@ def _edge_header(top: Sequence[str], body: Sequence[Sequence[str]], options: Edg
         return (False if recurs else None) if _resembles(source, ids) else True
     if list(top) == [str(i) for i in range(len(top))] and ids and not any(map(is_number, ids)):
         return None  # what pandas writes above unnamed columns
-    if any(is_number(cell) or cell.isdigit() for cell in top[:2]) or recurs:
+    if any(is_number(cell) or cell.isdigit() for cell in top[:2]):
         return False
     if _heads_numbers(top, body):
-        return None if any(map(is_number, top)) else True
-    if any(map(is_number, top)) or any(_resembles(cell, ids) for cell in top[:2]):
+        return None if any(map(is_number, top)) or (recurs and "weight" not in map(spelling, top)) else True
+    if recurs or any(map(is_number, top)) or any(_resembles(cell, ids) for cell in top[:2]):
         return False
     if options.columns is not None:
         return [name.lower() for name in options.columns] == [cell.lower() for cell in top]

@@ -22,7 +22,7 @@ class TableRows:
         small = table.nbytes <= COPY_BYTES
         self._table = copy(table) if small else table
         self._checksum = None if small else _checksum(table)
-        self._owner = None if small else owner
+        self._owner = None if small else owner  # kept alive, so that pandas copies before it writes
 
     def deal(self, count: int) -> Sequence[Iterable[pa.Table]]:
         if self._checksum is not None and self._checksum != _checksum(self._table):

@@ -30,7 +30,6 @@ def table_source(data: Any, options: EdgeOptions) -> Source:
         entries.sum_duplicates()
         data = (entries.row, entries.col) + (() if entries.dtype == bool else (entries.data,))
     elif is_a(data, "pandas", "DataFrame"):
-        # While this copy lives, pandas' copy-on-write keeps the user's edits out of the shared columns.
         owner = data = data.copy(deep=False)
         if all(data.index.names) and not set(data.index.names) & set(data.columns):
             wanted = {options.source, options.target, "source", "target"}

@@ -49,7 +49,8 @@ def tabular_readers(
         for field in reader.empty().schema:
             if clash(field.type, expected := first.field(field.name).type):
                 raise InputError(
-                    f"The column {field.name!r} is {expected} in {files[0].path}, but {field.type} in {reader.file.path}"
+                    f"The column {field.name!r} is {expected} in {files[0].path}, "
+                    f"but {field.type} in {reader.file.path}"
                 )
     return readers
 

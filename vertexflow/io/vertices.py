@@ -59,7 +59,7 @@ def _table(data: Any) -> pa.Table:
                 return pa.table({"id": to_array(data, "id")})
         elif not isinstance(data, np.ndarray):
             data = data if isinstance(data, tuple) else list(data)
-            if not data or np.ndim(data[0]) == 0 and not isinstance(data[0], Mapping):
+            if not data or (np.ndim(data[0]) == 0 and not isinstance(data[0], Mapping)):
                 return pa.table({"id": to_array(data, "id")})
     table, named = to_table(data)
     return (
