@@ -66,46 +66,54 @@ def place(request: Request) -> list[Node]:
 def _wait_for_room(request: Request) -> list[Node]:
     wanted = request.workers or 1
     least = 1 if request.or_fewer else wanted
-    nodes = _nodes(request, wanted, RELEASE_SECONDS if request.resources else 0)
+    nodes = _settled_nodes(request, wanted)
     if _room(nodes) < least <= _room_when_scaled_up(request):
-        # The autoscaler adds nodes for a pending placement group, and ignores actors without CPUs.
-        demand = ray.util.placement_group(
-            [{"CPU": 1.0, **request.resources}] * least,
-            bundle_label_selector=[dict(request.labels)] * least if request.labels else None,
-        )
-        try:
-            nodes = _nodes(request, least, AUTOSCALE_SECONDS)
-        finally:
-            ray.util.remove_placement_group(demand)
+        _scale_up(request, least)
+        nodes = _settled_nodes(request, wanted)
     if _room(nodes) < least:
         where = "this machine" if connection.is_private() else "the Ray cluster"
-        terms = [
-            f"{name} {value}" for name, value in request._asdict().items() if value and type(value) is dict
-        ]
+        terms = {"resources": request.resources, "labels": request.labels}
         raise ClusterError(
             f"cannot place {wanted} worker{'s' * (wanted > 1)}: {where} has room for {_room(nodes)}"
-            + (f" with {' and '.join(terms)}" if terms else "")
+            + "".join(f" with {name} {value}" for name, value in terms.items() if value)
         )
     return nodes
 
 
-def _nodes(request: Request, wanted: int, seconds: float) -> list[Node]:
-    """The nodes that suit, largest first, once they have room for `wanted` or the time is up."""
-    deadline = time.monotonic() + seconds
-    while True:
-        free = state.available_resources_per_node() if request.resources else {}
-        nodes = []
-        for node in ray.nodes():
-            if node["Alive"] and request.admits(node["Labels"]):
-                cpus = math.ceil(node["Resources"].get("CPU", 0))
-                # More workers than cores is slow, but it is how one tries a layout on a laptop.
-                limit = max(8, 2 * cpus) if connection.is_private() else cpus
-                if room := request.room(limit, free.get(node["NodeID"], {})):
-                    name = f"{node['NodeManagerHostname']}/{node['NodeID'][:8]}"
-                    nodes.append(Node(node["NodeID"], name, cpus, room))
-        if _room(nodes) >= wanted or time.monotonic() >= deadline:
-            return sorted(nodes, key=lambda node: (-node.cpus, node.id))
-        time.sleep(0.2)
+def _scale_up(request: Request, workers: int) -> None:
+    """The autoscaler adds nodes for a pending placement group, but not for actors without CPUs."""
+    demand = ray.util.placement_group(
+        [{"CPU": 1.0, **request.resources}] * workers,
+        bundle_label_selector=[dict(request.labels)] * workers if request.labels else None,
+    )
+    deadline = time.monotonic() + AUTOSCALE_SECONDS
+    try:
+        while not demand.wait(1) and _room(_nodes(request)) < workers and time.monotonic() < deadline:
+            pass
+    finally:
+        ray.util.remove_placement_group(demand)
+
+
+def _settled_nodes(request: Request, wanted: int) -> list[Node]:
+    deadline = time.monotonic() + (RELEASE_SECONDS if request.resources else 0)
+    while _room(nodes := _nodes(request)) < wanted and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return nodes
+
+
+def _nodes(request: Request) -> list[Node]:
+    """The nodes that suit and have room, largest first."""
+    free = state.available_resources_per_node() if request.resources else {}
+    nodes = []
+    for node in ray.nodes():
+        if node["Alive"] and request.admits(node["Labels"]):
+            cpus = math.ceil(node["Resources"].get("CPU", 0))
+            # More workers than cores is slow, but it is how one tries a layout on a laptop.
+            limit = max(8, 2 * cpus) if connection.is_private() else cpus
+            if room := request.room(limit, free.get(node["NodeID"], {})):
+                name = f"{node['NodeManagerHostname']}/{node['NodeID'][:8]}"
+                nodes.append(Node(node["NodeID"], name, cpus, room))
+    return sorted(nodes, key=lambda node: (-node.cpus, node.id))
 
 
 def _room(nodes: list[Node]) -> int:
