@@ -1,15 +1,20 @@
 """The private Ray belongs to a whole process, so each test runs a driver of its own."""
 
 import ipaddress
+import json
 import os
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import textwrap
+from contextlib import suppress
 
 import psutil
 import pytest
+
+from vertexflow.runtime.head import SWITCHES
 
 
 @pytest.fixture
@@ -53,7 +58,9 @@ def survivors(processes):
 
 
 def test_the_default_stays_in_process_and_never_imports_ray(driver):
-    script = "print(start_cluster(None, None).run(lambda w: os.getpid()) == [os.getpid()], 'ray' in sys.modules)"
+    script = (
+        "print(start_cluster(None, None).run(lambda w: os.getpid()) == [os.getpid()], 'ray' in sys.modules)"
+    )
     assert driver(script).communicate() == ("True False\n", "")
 
 
@@ -69,6 +76,11 @@ def test_the_private_ray_is_quiet_keeps_to_loopback_and_goes_with_the_driver(dri
         assert len(set(cluster.run(lambda worker: os.getpid()))) == 3
         assert dict(os.environ) == environment
         assert start_cluster(None, None).in_process
+        cluster.resize(1)
+        try:
+            cluster.run(lambda worker: os._exit(1))
+        except ClusterError:
+            assert cluster.run(lambda worker: worker.count) == [1]
         try:
             start_cluster(10_000, None)
         except ClusterError as error:
@@ -130,3 +142,71 @@ def test_a_dead_ray_address_is_an_error(driver):
         address = f"127.0.0.1:{unused.getsockname()[1]}"
         _, errors = driver("start_cluster(None, 1)", RAY_ADDRESS=address).communicate()
     assert f"ClusterError: cannot join the Ray cluster at RAY_ADDRESS={address}" in errors
+
+
+@pytest.fixture
+def autoscaling_ray(driver, tmp_path):
+    """Ray's own autoscaler, with its provider of local nodes: a head without CPUs, and up to two more."""
+    from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
+
+    try:
+        socket.create_server(("127.0.0.1", 6379)).close()
+    except OSError:
+        pytest.skip("the provider's nodes need Ray's default port, 6379, which is taken")
+    config = {
+        "cluster_name": "local",
+        "max_workers": 2,
+        "idle_timeout_minutes": 5,
+        "provider": {
+            "type": "external",  # as "fake_multinode" it needs a file that Ray's wheel lacks
+            "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+            "head_node_id": FAKE_HEAD_NODE_ID,
+            "launch_multiple": True,
+            "use_node_id_as_ip": True,
+            "disable_node_updaters": True,
+            "disable_launch_config_check": True,
+        },
+        "head_node_type": "ray.head.default",
+        "available_node_types": {
+            "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+            "small": {"resources": {"CPU": 1}, "node_config": {}, "min_workers": 0, "max_workers": 2},
+        },
+        "auth": {},
+        "file_mounts": {},
+        "cluster_synced_files": [],
+    }
+    stages = ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray")
+    config |= {f"{stage}_commands": [] for stage in stages}
+    (tmp_path / "cluster.json").write_text(json.dumps(config))
+    with tempfile.TemporaryDirectory() as folder:  # short, as Ray puts sockets in it
+        head = driver(
+            f"""
+            from vertexflow.runtime.head import keep_ray_private
+            keep_ray_private()
+            from ray.scripts.scripts import get_auth_token, start
+            get_auth_token.main(["--generate"], standalone_mode=False)  # into the test's own home
+            options = "--head --num-cpus=0 --autoscaling-config=cluster.json --temp-dir={folder}"
+            start.main(options.split(), standalone_mode=False)
+            print("started", flush=True)
+            sys.stdin.read()
+            """,
+            RAY_FAKE_CLUSTER="1",
+            RAY_enable_autoscaler_v2="1",
+            RAY_CLOUD_INSTANCE_ID=FAKE_HEAD_NODE_ID,
+            RAY_OVERRIDE_NODE_ID_FOR_TESTING=FAKE_HEAD_NODE_ID,
+        )
+        try:
+            assert "started\n" in head.stdout, head.stderr.read()
+            yield "127.0.0.1:6379"
+        finally:
+            for process in psutil.Process(head.pid).children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+
+@pytest.mark.chaos
+def test_an_autoscaler_adds_nodes_up_to_its_limit(driver, autoscaling_ray):
+    script = "print(start_cluster(2, 1).size, flush=True); start_cluster(3, 1)"
+    output, errors = driver(script, RAY_ADDRESS=autoscaling_ray, **SWITCHES).communicate()
+    assert "2" in output.splitlines(), errors
+    assert "cannot place 3 workers: the Ray cluster has room for 2" in errors

@@ -1,6 +1,3 @@
-import time
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 
 from vertexflow.errors import ClusterError
@@ -49,33 +46,3 @@ def test_too_many_workers_are_refused(zones, monkeypatch):
         start_cluster(1, None, labels={"zone": "moon"})
     with pytest.raises(ClusterError, match=r"room for 0 with resources .*GPU"):
         start_cluster(1, None, resources={"GPU": 1})
-
-
-def test_an_autoscaler_is_asked_for_nodes_up_to_its_limit(ray_cluster, monkeypatch):
-    """The test does the autoscaler's part: it publishes a limit, and adds a node when there is demand."""
-    import ray
-    from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
-
-    def publish(*groups):
-        config = ClusterConfig(node_group_configs=groups).SerializeToString()
-        ray_cluster.head_node.get_gcs_client().report_cluster_config(config)
-
-    monkeypatch.setattr(placement, "AUTOSCALE_SECONDS", 60)
-    publish(NodeGroupConfig(name="spare", resources={"CPU": 1, "spare": 1}, max_count=1))
-    try:
-        with pytest.raises(ClusterError, match="cannot place 2"):
-            start_cluster(2, 1, resources={"spare": 1})
-        with ThreadPoolExecutor(1) as pool:
-            starting = pool.submit(start_cluster, 1, 1, resources={"spare": 1})
-            while not any(group["state"] == "PENDING" for group in ray.util.placement_group_table().values()):
-                assert not starting.done()
-                time.sleep(0.1)
-            node = ray_cluster.add_node(num_cpus=1, resources={"spare": 1}, labels={"zone": "spare"})
-            try:
-                cluster = starting.result()
-                assert cluster.call(0, lambda worker: ray.get_runtime_context().get_node_id()) == node.node_id
-                cluster.close()
-            finally:
-                ray_cluster.remove_node(node)
-    finally:
-        publish()

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -121,10 +121,14 @@ class _PrivateRay:
 
 @contextmanager
 def _private_switches() -> Iterator[None]:
-    """Ray read these from the environment when it was imported."""
-    before = ray_constants.ENABLE_RAY_CLUSTER, ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV
-    ray_constants.ENABLE_RAY_CLUSTER = ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
-    try:
+    """Settings for one `ray.init()`. The environment is too late for them, as Ray has been imported."""
+    switches = [
+        (ray_constants, "ENABLE_RAY_CLUSTER", False),
+        (ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        (worker, "listen_error_messages", lambda *args: None),  # it prints losses to standard output
+    ]
+    with ExitStack() as undo:
+        for module, name, value in switches:
+            undo.callback(setattr, module, name, getattr(module, name))
+            setattr(module, name, value)
         yield
-    finally:
-        ray_constants.ENABLE_RAY_CLUSTER, ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = before

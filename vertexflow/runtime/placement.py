@@ -11,12 +11,16 @@ from typing import Any, NamedTuple
 
 import ray
 from ray._private import state
+from ray.core.generated import autoscaler_pb2
+from ray.experimental.internal_kv import internal_kv_get_gcs_client
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from vertexflow.errors import ClusterError
 from vertexflow.runtime import connection
 
-AUTOSCALE_SECONDS = 600.0
+MOST_WORKERS = 1000  # that an autoscaler is asked for; a round passes a reference between each pair
+REACTION_SECONDS = 20.0  # for an autoscaler to begin launching nodes
+AUTOSCALE_SECONDS = 600.0  # for them to join
 RELEASE_SECONDS = 3.0  # for the resources of actors that were just killed to show as free
 
 
@@ -48,9 +52,9 @@ class Request(NamedTuple):
             "enable_task_events": False,  # a record per round, which nobody reads
         }
 
-    def room(self, cpus: float, free: Mapping[str, float]) -> int:
+    def room(self, cpus: int, free: Mapping[str, float]) -> int:
         fitting = (free.get(name, 0) / amount + 1e-9 for name, amount in self.resources.items())
-        return int(min([math.ceil(cpus), *fitting]))
+        return int(min([cpus, *fitting]))
 
     def admits(self, labels: Mapping[str, str]) -> bool:
         return all(_selects(selector, labels.get(key)) for key, selector in self.labels.items())
@@ -67,7 +71,7 @@ def _wait_for_room(request: Request) -> list[Node]:
     wanted = request.workers or 1
     least = 1 if request.or_fewer else wanted
     nodes = _settled_nodes(request, wanted)
-    if _room(nodes) < least <= _room_when_scaled_up(request):
+    if _room(nodes) < least <= MOST_WORKERS and _has_autoscaler():
         _scale_up(request, least)
         nodes = _settled_nodes(request, wanted)
     if _room(nodes) < least:
@@ -86,10 +90,14 @@ def _scale_up(request: Request, workers: int) -> None:
         [{"CPU": 1.0, **request.resources}] * workers,
         bundle_label_selector=[dict(request.labels)] * workers if request.labels else None,
     )
-    deadline = time.monotonic() + AUTOSCALE_SECONDS
+    asked = last_launch = time.monotonic()
     try:
-        while not demand.wait(1) and _room(_nodes(request)) < workers and time.monotonic() < deadline:
-            pass
+        while not demand.wait(1) and _room(_nodes(request)) < workers:
+            now, scaling = time.monotonic(), _status().autoscaling_state
+            if scaling.pending_instance_requests or scaling.pending_instances:
+                last_launch = now
+            if now - last_launch > REACTION_SECONDS or now - asked > AUTOSCALE_SECONDS:
+                break
     finally:
         ray.util.remove_placement_group(demand)
 
@@ -120,13 +128,16 @@ def _room(nodes: list[Node]) -> int:
     return sum(node.room for node in nodes)
 
 
-def _room_when_scaled_up(request: Request) -> float:
-    config = state.state.get_cluster_config() if connection.session() else None
-    return sum(
-        room * (math.inf if group.max_count < 0 else group.max_count)
-        for group in (config.node_group_configs if config else ())
-        if (room := request.room(group.resources.get("CPU", 0), group.resources))
-    )
+def _has_autoscaler() -> bool:
+    """An autoscaler gives its nodes instance ids. Over Ray Client there is no way to ask."""
+    if connection.is_private() or connection.session() is None:
+        return False
+    return any(node.instance_id for node in _status().cluster_resource_state.node_states)
+
+
+def _status() -> Any:
+    reply = internal_kv_get_gcs_client().get_cluster_status()
+    return autoscaler_pb2.GetClusterStatusReply.FromString(reply)  # type: ignore[attr-defined]
 
 
 def _selects(selector: str, value: str | None) -> bool:
