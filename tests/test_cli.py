@@ -1,0 +1,179 @@
+import io
+import signal
+import subprocess
+import sys
+import textwrap
+
+import networkx as nx
+import pandas as pd
+import pytest
+
+from vertexflow import programs
+from vertexflow.cli import main
+
+PROGRAM = """
+    from typing import Literal
+
+    import vertexflow as vf
+    from beside import SCALE
+
+    class Value(vf.Vertex):
+        value: float = 0.0
+
+    class Mark(vf.Pregel[Value, float]):
+        chosen: vf.Id
+        seed: int = 1
+        negate: bool = False
+
+        def compute(self, vertex, messages):
+            if vertex.id == self.chosen:
+                vertex.value = SCALE / self.seed * (-1 if self.negate else 1)
+            vertex.vote_to_halt()
+
+    class Echo(Mark):
+        others: list[vf.Id] | None = None
+        shares: dict[vf.Id, float] | None = None
+        side: Literal["in", "out"] = "in"
+
+        def __post_init__(self):
+            raise vf.ProgramError(repr((self.others, self.shares, self.side)))
+
+    class Endless(vf.Pregel[Value, float]):
+        def compute(self, vertex, messages):
+            if self.superstep == 1 and vertex.out_degree == 0:
+                print("running", flush=True)
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "edges.csv").write_text("from,to,km\n007,7,2\n7,ann,3\n007,ann,9\n")
+    (tmp_path / "my.py").write_text(textwrap.dedent(PROGRAM))
+    (tmp_path / "beside.py").write_text("SCALE = 10")
+    (tmp_path / "broken.py").write_text("x = 1\ny = x / 0\n")
+
+
+@pytest.fixture
+def run(capsys):
+    def run(line, status=0):
+        words = line.split()
+        assert main(["run", *words, *([] if "--workers" in words else ["--workers", "0"])]) == status
+        return capsys.readouterr()
+
+    return run
+
+
+def column(output):
+    return pd.read_csv(io.StringIO(output), dtype={"id": str}, index_col="id").iloc[:, 0].to_dict()
+
+
+def start(line):
+    return subprocess.Popen(
+        [sys.executable, "-m", "vertexflow", *line.split()],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
+    )
+
+
+def test_pagerank_agrees_with_networkx(run):
+    expected = nx.pagerank(nx.DiGraph([("007", "7"), ("7", "ann"), ("007", "ann")]), alpha=0.7, tol=1e-12)
+    output, errors = run("pagerank edges.csv --damping 0.7")
+    assert column(output) == pytest.approx(expected, rel=1e-4)
+    assert errors == ""
+
+
+def test_input_options_are_apart_from_the_programs(run):
+    line = "shortest_paths edges.csv --source-column to --target-column 0 --weight-column km --source ann"
+    assert column(run(line).out) == {"ann": 0, "7": 3, "007": 5}
+    assert column(run("bfs edges.csv --undirected --source 7").out) == {"007": 1, "7": 0, "ann": 1}
+
+
+def test_top_prints_and_output_writes(run):
+    assert list(column(run("pagerank edges.csv --top 2 -o all.parquet").out)) == ["ann", "7"]
+    assert len(pd.read_parquet("all.parquet")) == 3
+    assert list(column(run("pagerank edges.csv --top 1 --by score --ascending").out)) == ["007"]
+    assert run("pagerank edges.csv -o all.csv").out == ""
+
+
+@pytest.mark.parametrize("options", ["--no-compile", "--workers 2"])
+def test_a_program_from_a_file_takes_its_parameters(run, ray_cluster, options):
+    output, _ = run(f"my.py:Mark edges.csv --chosen 007 --program-seed 4 --negate {options}")
+    assert column(output) == {"007": -2.5, "7": 0, "ann": 0}
+
+
+def test_lists_mappings_and_choices(run, tmp_path):
+    (tmp_path / "numbers.txt").write_text("1 2\n2 3\n")
+    _, errors = run("my.py:Echo numbers.txt --chosen 1 --others 2 3 --shares 1=0.5 --side out", status=1)
+    assert "([2, 3], {1: 0.5}, 'out')" in errors
+
+
+def test_a_warning_is_one_line(run):
+    output, errors = run("pagerank edges.csv --max-supersteps 2")
+    assert len(column(output)) == 3
+    assert errors.startswith("vertexflow: warning:")
+    assert errors.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("pagerank missing.csv", "missing.csv"),
+        ("pagernak edges.csv", "pagerank"),
+        ("pagerank missing.csv --damping high", "damping must be float, not 'high'"),
+        ("pagerank missing.csv -o out.xyz", "out.xyz"),
+        ("pagerank edges.csv --by score", "--top"),
+        ("pagerank edges.csv --workers -1", "workers"),
+        ("bfs edges.csv --source nobody", "nobody"),
+        ("absent.py:Mark edges.csv", "absent.py"),
+        ("my.py:Nark edges.csv", "Mark"),
+        ("broken.py:Mark edges.csv", "line 2: ZeroDivisionError"),
+        ("my.py:Mark edges.csv --chosen 7 --program-seed 0", "ZeroDivisionError"),
+    ],
+)
+def test_an_error_names_its_cause(run, line, cause):
+    output, errors = run(line, status=1)
+    assert errors.startswith("vertexflow: error:")
+    assert cause in errors
+    assert output == ""
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "text"),
+    [
+        ("--version", 0, "vertexflow 0."),
+        ("run pagerank --help", 0, "default: 0.85"),
+        ("run bfs edges.csv", 2, "required: --source"),
+        ("run --undirected pagerank edges.csv", 2, "name the program first"),
+    ],
+)
+def test_usage(capsys, line, status, text):
+    with pytest.raises(SystemExit) as caught:
+        main(line.split())
+    assert caught.value.code == status
+    assert text in "".join(capsys.readouterr())
+
+
+def test_every_listed_program_has_help(capsys):
+    assert main(["list"]) == 0
+    names = [line.split()[0] for line in capsys.readouterr().out.splitlines()]
+    assert {"pagerank", "bfs"} <= set(names) <= set(programs.__all__)
+    for name in names:
+        with pytest.raises(SystemExit, match="0"):
+            main(["run", name, "--help"])
+
+
+def test_a_closed_pipe_is_quiet():
+    with start("run bfs edges.csv --source 7") as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == ("", 141)
+
+
+def test_ctrl_c_is_quiet():
+    with start("run my.py:Endless edges.csv --no-compile") as process:
+        assert process.stderr.readline() == "running\n"
+        process.send_signal(signal.SIGINT)
+        assert (*process.communicate(), process.returncode) == ("", "", 130)

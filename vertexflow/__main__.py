@@ -1,0 +1,3 @@
+from vertexflow.cli import main
+
+raise SystemExit(main())
