@@ -1,1 +1,10 @@
-"""The built-in partitioners."""
+"""The built-in partitioners. `BY_NAME` holds those that `partitioner=` accepts as text."""
+
+from vertexflow.partitioners.chunk import Chunk
+from vertexflow.partitioners.hash import Hash
+
+import vertexflow as vf
+
+BY_NAME: dict[str, type[vf.Partitioner]] = {"chunk": Chunk, "hash": Hash}
+
+__all__ = ["BY_NAME", "Chunk", "Hash"]

@@ -4,3 +4,71 @@ import pkgutil
 
 # programs/ and partitioners/ lie beside this folder in a clone, and inside it once installed.
 __path__ = pkgutil.extend_path(__path__, __name__)
+
+from vertexflow import datasets, testing
+from vertexflow.compiler.kernels import Kernel as kernel
+from vertexflow.errors import (
+    ClusterError,
+    CompileWarning,
+    ConvergenceWarning,
+    Error,
+    InputError,
+    ProgramError,
+    RecoveryWarning,
+    StorageError,
+)
+from vertexflow.graph import Graph
+from vertexflow.loading import from_edges, from_hyperedges, from_networkx, read
+from vertexflow.model.combiners import AnyOne, Combiner, Max, Min, Sum
+from vertexflow.model.identity import Id
+from vertexflow.model.kinds import Array
+from vertexflow.model.outputs import Aggregator, KeyedAggregator, Table
+from vertexflow.model.partitioner import Outline, Partitioner
+from vertexflow.model.peer import Message, Peer
+from vertexflow.model.program import BSP, GAS, Messages, Pregel, Program
+from vertexflow.model.state import Edge, Vertex, column
+from vertexflow.model.stats import SuperstepStats
+from vertexflow.result import Result
+
+__all__ = [
+    "BSP",
+    "GAS",
+    "Aggregator",
+    "AnyOne",
+    "Array",
+    "ClusterError",
+    "Combiner",
+    "CompileWarning",
+    "ConvergenceWarning",
+    "Edge",
+    "Error",
+    "Graph",
+    "Id",
+    "InputError",
+    "KeyedAggregator",
+    "Max",
+    "Message",
+    "Messages",
+    "Min",
+    "Outline",
+    "Partitioner",
+    "Peer",
+    "Pregel",
+    "Program",
+    "ProgramError",
+    "RecoveryWarning",
+    "Result",
+    "StorageError",
+    "Sum",
+    "SuperstepStats",
+    "Table",
+    "Vertex",
+    "column",
+    "datasets",
+    "from_edges",
+    "from_hyperedges",
+    "from_networkx",
+    "kernel",
+    "read",
+    "testing",
+]

@@ -46,6 +46,18 @@ class Worker:
             wait(others)  # kernels hold raw pointers into arrays that an exception would free
         return [first, *(other.result() for other in others)]
 
+    def map(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+        """The function of each item. Each thread takes the next item when it is free."""
+        results: list[Any] = [None] * len(items)
+        turns = enumerate(items)
+
+        def work(lane: int) -> None:
+            for position, item in turns:
+                results[position] = function(item)
+
+        self.parallel(work, max(1, min(self.threads, len(items))))
+        return results
+
 
 def exchange(payloads: Sequence[T]) -> Job[Sequence[T]]:
     """Sends `payloads[i]` to worker i, and returns what each worker sent here."""

@@ -1,0 +1,97 @@
+"""PageRank: the `score` of each vertex is the share of time that a random walk with restarts spends there.
+
+Power iteration, after Brin and Page, "The Anatomy of a Large-Scale Hypertextual Web Search Engine" (1998).
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import vertexflow as vf
+
+
+class Page(vf.Vertex):
+    score: float = 0.0
+    _restart: float = 0.0  # the chance that a restart lands here
+    _outflow: float = 0.0
+
+
+class PageRank(vf.Pregel[Page, float]):
+    damping: float
+    iterations: int | None
+    tolerance: float
+    restarts: dict[vf.Id, float]  # empty for all vertices alike
+    combine = vf.Sum
+    stranded = vf.Aggregator[float](vf.Sum)  # the score of vertices without a way out
+    unsettled = vf.Aggregator[bool](vf.Max)
+
+    def outflow(self, vertex: Page) -> float:
+        return float(vertex.out_degree)
+
+    def init(self, vertex: Page) -> None:
+        vertex._restart = self.restarts.get(vertex.id, 0.0) if self.restarts else 1 / self.num_vertices
+        vertex._outflow = self.outflow(vertex)
+
+    def compute(self, vertex: Page, messages: vf.Messages[float]) -> None:
+        score = vertex._restart
+        if self.superstep > 0:
+            restarting = 1 - self.damping + self.damping * self.stranded.value
+            score = restarting * vertex._restart + self.damping * sum(messages)
+        if abs(score - vertex.score) > self.tolerance * score:
+            self.unsettled.add(True)
+        vertex.score = score
+        if self.superstep == self.iterations:
+            vertex.vote_to_halt()
+        elif vertex._outflow == 0:
+            self.stranded.add(score)
+        else:
+            vertex.broadcast(score / vertex._outflow)
+
+    def master(self) -> None:
+        if self.iterations is None and not self.unsettled.value:
+            self.halt()
+
+
+class WeightedPageRank(PageRank):
+    def outflow(self, vertex: Page) -> float:
+        total = 0.0
+        for edge in vertex.out_edges:
+            if not 0 <= edge.weight < float("inf"):
+                raise ValueError("PageRank needs weights that are finite and not negative")
+            total += edge.weight
+        return total
+
+    def relay(self, message: float, edge: vf.Edge) -> float:
+        return message * edge.weight
+
+
+def pagerank(
+    graph: vf.Graph,
+    damping: float = 0.85,
+    iterations: int | None = None,
+    tolerance: float = 1e-6,
+    personalization: Mapping[Any, float] | None = None,
+    weight: str | None = None,
+    **options: Any,
+) -> vf.Result:
+    """The `score` of each vertex. The scores add up to 1.
+
+    Runs for `iterations`, or else until no score changes by more than `tolerance` of itself. The walk follows
+    out-edges, in proportion to the column `weight` if one is named; each loop and parallel edge counts. It
+    restarts, as it does from a vertex without a way out, at any vertex or in proportion to `personalization`.
+
+    >>> pagerank(vf.from_edges([("p", "q")], workers=0)).to_pandas()["score"].round(4).to_dict()
+    {'p': 0.3509, 'q': 0.6491}
+    """
+    if not 0 <= damping <= 1 or not tolerance > 0 or (iterations is not None and iterations < 0):
+        raise vf.InputError("damping must be from 0 to 1, tolerance above 0, and iterations 0 or more")
+    shares = dict(personalization.items()) if personalization is not None else {}
+    total = sum(shares.values())
+    if personalization is not None and not (0 < total < float("inf") and min(shares.values()) >= 0):
+        raise vf.InputError("personalization needs finite values of 0 or more, and at least one above 0")
+    restarts = {id: share / total for id, share in shares.items()}
+    kind, graph = (PageRank, graph) if weight is None else (WeightedPageRank, graph.with_weight(weight))
+    if iterations is None:
+        options.setdefault("max_supersteps", 10_000)
+    return graph.run(
+        kind(damping=damping, iterations=iterations, tolerance=tolerance, restarts=restarts), **options
+    )

@@ -1,0 +1,60 @@
+"""Machine code on disk, keyed by content. Writes are atomic, so any number of workers may share it."""
+
+import contextlib
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numba
+import numpy as np
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+
+from vertexflow.compiler.failures import Site
+
+MOST_ENTRIES = 4000
+
+
+def _folder() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.environ.get("VERTEXFLOW_CACHE") or Path(home, "vertexflow"))
+
+
+@global_compiler_lock  # type: ignore[untyped-decorator]
+def load_or_compile(
+    key: str, function: Callable[..., Any], examples: tuple[Any, ...]
+) -> tuple[Callable[..., Any], tuple[Site, ...]]:
+    context = cpu_target.target_context
+    context.refresh()
+    platform = sys.version, numba.__version__, np.__version__, context.codegen().magic_tuple()
+    path = _folder() / hashlib.blake2b(repr((key, platform)).encode(), digest_size=16).hexdigest()
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+            reduced, sites = cloudpickle.loads(stored[32:])
+            return CompileResult._rebuild(context, *reduced).entry_point, sites
+
+    from vertexflow.compiler.unit import compile_entry
+
+    result, sites = compile_entry(key, function, examples)
+    if not result.library.has_dynamic_globals:
+        with contextlib.suppress(OSError):  # a read-only or full disk costs only the time to compile again
+            _store(path, cloudpickle.dumps((result._reduce(), sites)))
+    return result.entry_point, sites
+
+
+def _store(path: Path, content: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+        file.write(hashlib.sha256(content).digest() + content)
+    os.replace(file.name, path)
+    entries = list(path.parent.glob("[0-9a-f]" * 32))
+    if len(entries) > MOST_ENTRIES:
+        for entry in sorted(entries, key=os.path.getatime)[: MOST_ENTRIES // 4]:
+            entry.unlink()

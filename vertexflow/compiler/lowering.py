@@ -1,0 +1,101 @@
+"""Typed IR becomes LLVM IR: Numba's lowering, with our rules, and failures that know their line."""
+
+from typing import TYPE_CHECKING, Any
+
+from llvmlite import ir as ll
+from numba.core import ir, lowering, types
+
+from vertexflow.compiler import objects
+from vertexflow.compiler.inference import RuleSignature
+from vertexflow.compiler.native_types import I64, FrameType, Routine, Rule
+from vertexflow.compiler.rewrites import Body
+
+if TYPE_CHECKING:
+    from vertexflow.compiler.unit import Unit
+
+_OPERANDS = {
+    "binop": ("lhs", "rhs"),
+    "inplace_binop": ("lhs", "rhs"),
+    "unary": ("value",),
+    "getitem": ("value", "index"),
+    "static_getitem": ("value", "index_var"),
+}
+
+
+class Lower(lowering.Lower):  # type: ignore[misc]
+    unit: "Unit"
+    body: Body
+    users: bool  # whether a failure in this function is reported at its line
+    entry: bool
+
+    def _apply(self, rule: Rule, variables: list[Any], wanted: Any, first: Any = None) -> Any:
+        values = [self.loadvar(variable.name) for variable in variables]
+        result = rule.code(self.context, self.builder, values if first is None else [first, *values])
+        if wanted is None:
+            return None
+        result = self.context.get_dummy_value() if result is None else result
+        return self.context.cast(self.builder, result, rule.result, wanted)
+
+    def lower_assign(self, typ: Any, statement: Any) -> Any:
+        if isinstance(statement.value, ir.Global | ir.FreeVar | ir.Const):
+            if isinstance(typ, Routine):
+                return self.context.get_constant_null(typ)
+            own = types.maybe_literal(statement.value.value) or self.unit.type_of(statement.value.value)
+            if isinstance(statement.value, ir.Const) and own != typ and not isinstance(typ, types.BaseTuple):
+                value = self.context.get_constant_generic(self.builder, own, statement.value.value)
+                return self.context.cast(self.builder, value, own, typ)
+        return super().lower_assign(typ, statement)
+
+    def lower_expr(self, wanted: Any, expression: Any) -> Any:
+        if expression.op == "getattr":
+            rule = objects.get_attribute(self.unit, self.typeof(expression.value.name), expression.attr)
+            if rule:
+                return self._apply(rule, [expression.value], wanted)
+        signature = self.fndesc.calltypes.get(expression)
+        if not isinstance(signature, RuleSignature):
+            return super().lower_expr(wanted, expression)
+        if expression.op != "call":
+            return self._apply(
+                signature.rule, [getattr(expression, n) for n in _OPERANDS[expression.op]], wanted
+            )
+        function = self.typeof(expression.func.name)
+        bound = isinstance(function, Routine) and function.bound is not None
+        values = [self.builder.extract_value(self.loadvar(expression.func.name), 0)] if bound else []
+        values += [self.loadvar(variable.name) for variable in expression.args]
+        if expression.vararg:
+            spread = self.loadvar(expression.vararg.name)
+            values += [
+                self.builder.extract_value(spread, i) for i in range(len(self.typeof(expression.vararg.name)))
+            ]
+        values += [self.loadvar(variable.name) for _, variable in expression.kws]
+        return self._apply(
+            Rule(signature.rule.result, lambda c, b, _: signature.rule.code(c, b, values)), [], wanted
+        )
+
+    def lower_inst(self, statement: Any) -> None:
+        blocks = self.builder.function.blocks
+        current, known = self.builder.block, len(blocks)
+        signature = self.fndesc.calltypes.get(statement) if isinstance(statement, ir.Stmt) else None
+        if isinstance(signature, RuleSignature):
+            index = getattr(statement, "index_var", None) or getattr(statement, "index", None)
+            self._apply(
+                signature.rule, [statement.target, *([index] if index else []), statement.value], None
+            )
+        else:
+            super().lower_inst(statement)
+        if not isinstance(statement, ir.Return) and (self.users or self.entry):
+            for block in (current, *blocks[known:]):
+                if isinstance(block.terminator, ll.Ret):
+                    self._mark_failure(block, statement.loc)
+
+    def _mark_failure(self, block: Any, loc: Any) -> None:
+        """Numba returns status 1 for any exception. Each higher one stands for a site, at no cost till then."""
+        status = block.instructions.pop().operands[0]
+        block.terminator = None
+        builder = ll.IRBuilder(block)
+        if self.users:
+            site = status.type(self.unit.status_for(self.body.site(loc)))
+            status = builder.select(builder.icmp_signed("==", status, status.type(1)), site, status)
+        if self.entry and self.fndesc.argtypes and isinstance(self.fndesc.argtypes[0], FrameType):
+            builder.store(builder.sext(status, I64), self.fnargs[0])
+        builder.ret(status)

@@ -1,0 +1,268 @@
+"""Numba types for frames, views, ids, text and numbers that may be either int or float."""
+
+import itertools
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir as ll
+from numba.core import types
+from numba.core.datamodel import models
+from numba.core.imputils import lower_builtin, lower_cast
+from numba.core.pythonapi import NativeValue, box, unbox
+from numba.core.typeconv import Conversion
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.core.typing.typeof import typeof
+from numba.extending import register_model
+from numba.np.numpy_support import from_dtype
+
+from vertexflow.compiler.frames import Counter, Frame, SequenceView
+
+I64 = ll.IntType(64)
+INT, FLOAT, BOOL = types.int64, types.float64, types.boolean
+_serial = itertools.count()
+
+Code = Callable[[Any, Any, list[Any]], Any]  # (context, builder, arguments) -> a new reference
+
+
+class Rule(NamedTuple):
+    """How an operation on arguments of known types is compiled."""
+
+    result: Any
+    code: Code
+
+
+class Constant(NamedTuple):
+    value: Any
+
+
+class _Keyed(types.Type):  # type: ignore[misc]
+    """A type that is told from others by its key, and keeps a short name for the symbols' sake."""
+
+    def __init__(self, label: str, key: Any) -> None:
+        self._key = key
+        super().__init__(f"{label}_{next(_serial)}")
+
+    @property
+    def key(self) -> Any:
+        return self._key
+
+
+class Pointer(_Keyed):
+    def __init__(self, dtype: Any) -> None:
+        self.item = dtype
+        super().__init__("pointer", dtype)
+
+
+class FrameType(_Keyed):
+    def __init__(self, cls: type, members: tuple[tuple[str, Any], ...], moves: bool) -> None:
+        self.cls = cls
+        self.members = dict(members)  # a type, or a Constant
+        self.words = {name: word for word, name in enumerate(self.members, 1)}
+        self.moves = moves
+        super().__init__(cls.__name__, (cls, members, moves))
+
+    def is_counter(self, name: str) -> bool:
+        return isinstance(getattr(self.cls, name, None), Counter)
+
+
+class ViewType(_Keyed):
+    def __init__(self, cls: Any, members: tuple[Any, ...]) -> None:
+        self.cls = cls
+        self.members = dict(zip(cls.__match_args__, members, strict=True))
+        super().__init__(cls.__name__, (cls, members))
+
+
+class SequenceType(ViewType, types.IterableType):  # type: ignore[misc]
+    item_type: Callable[["SequenceType"], Any]  # set by the unit, which can compile `_at`
+
+    @property
+    def iterator_type(self) -> Any:
+        return CursorType(self, type(self).item_type(self))
+
+
+class CursorType(types.SimpleIteratorType):  # type: ignore[misc]
+    def __init__(self, sequence: SequenceType, item: Any) -> None:
+        self.sequence = sequence
+        super().__init__(f"cursor_{sequence}", item)
+
+
+def view_type(cls: type, members: tuple[Any, ...]) -> ViewType:
+    return (SequenceType if issubclass(cls, SequenceView) else ViewType)(cls, members)
+
+
+class Routine(_Keyed):
+    """A Python callable that we compile ourselves. If it is `bound`, its value is its first argument."""
+
+    def __init__(self, function: Any, bound: Any = None) -> None:
+        self.function = function
+        self.bound = bound
+        super().__init__("routine", (function, bound))
+
+
+class _Single(types.Hashable):  # type: ignore[misc]
+    pass
+
+
+class OpaqueType(_Single):
+    """An id that is not a 64-bit integer, held as its rank."""
+
+
+class TextType(_Single):
+    """A string, held as its hash."""
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return self if isinstance(other, types.StringLiteral) else None
+
+
+class MixedType(types.Type):  # type: ignore[misc]
+    """An int on some paths and a float on others. `real` always holds it as a float."""
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return self if types.unliteral(other) in (INT, FLOAT, BOOL) else None
+
+    def can_convert_to(self, context: Any, other: Any) -> Any:
+        return Conversion.unsafe if other == FLOAT else None
+
+    def can_convert_from(self, context: Any, other: Any) -> Any:
+        return Conversion.safe if self.unify(context, other) else None
+
+
+OPAQUE, TEXT, MIXED = OpaqueType("id"), TextType("str"), MixedType("number")
+
+
+def _model(cls: type, members: Callable[[Any], list[tuple[str, Any]]]) -> None:
+    @register_model(cls)
+    class Model(models.StructModel):  # type: ignore[misc]
+        def __init__(self, manager: Any, typ: Any) -> None:
+            super().__init__(manager, typ, members(typ))
+
+
+def _primitive(cls: type, machine: Any) -> None:
+    @register_model(cls)
+    class Model(models.PrimitiveModel):  # type: ignore[misc]
+        def __init__(self, manager: Any, typ: Any) -> None:
+            super().__init__(manager, typ, machine)
+
+
+_primitive(Pointer, I64.as_pointer())
+_primitive(FrameType, I64.as_pointer())
+_primitive(OpaqueType, I64)
+_model(TextType, lambda typ: [("low", INT), ("high", INT)])
+_model(MixedType, lambda typ: [("is_int", BOOL), ("whole", INT), ("real", FLOAT)])
+_model(ViewType, lambda typ: [(f"m{i}", member) for i, member in enumerate(typ.members.values())])
+_model(SequenceType, lambda typ: [(f"m{i}", member) for i, member in enumerate(typ.members.values())])
+_model(
+    CursorType, lambda typ: [("items", typ.sequence), ("count", INT), ("next", types.EphemeralPointer(INT))]
+)
+_model(Routine, lambda typ: [("bound", typ.bound or BOOL)])
+
+
+def pack(context: Any, builder: Any, typ: Any, values: list[Any]) -> Any:
+    packed = context.get_constant_null(typ)
+    for position, value in enumerate(values):
+        packed = builder.insert_value(packed, value, position)
+    return packed
+
+
+@unbox(FrameType)  # type: ignore[untyped-decorator]
+def _unbox_frame(typ: Any, address: Any, c: Any) -> Any:
+    return NativeValue(c.builder.inttoptr(c.pyapi.long_as_longlong(address), I64.as_pointer()))
+
+
+@box(MixedType)  # type: ignore[untyped-decorator]
+def _box_mixed(typ: Any, value: Any, c: Any) -> Any:
+    is_int, whole, real = (c.builder.extract_value(value, i) for i in range(3))
+    boxed = c.box(INT, whole), c.box(FLOAT, real)
+    c.pyapi.decref(c.builder.select(is_int, *reversed(boxed)))
+    return c.builder.select(is_int, *boxed)
+
+
+@lower_cast(types.Number, MixedType)  # type: ignore[untyped-decorator]
+@lower_cast(types.Boolean, MixedType)  # type: ignore[untyped-decorator]
+def _to_mixed(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    is_int = not isinstance(source, types.Float)
+    whole = context.cast(builder, value, source, INT) if is_int else I64(0)
+    real = context.cast(builder, value, source, FLOAT)
+    return pack(context, builder, MIXED, [ll.IntType(1)(is_int), whole, real])
+
+
+lower_cast(types.IntegerLiteral, MixedType)(_to_mixed)
+lower_cast(types.BooleanLiteral, MixedType)(_to_mixed)
+
+
+@lower_cast(MixedType, types.Float)  # type: ignore[untyped-decorator]
+def _from_mixed(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    return context.cast(builder, builder.extract_value(value, 2), FLOAT, target)
+
+
+@lower_cast(MixedType, types.Boolean)  # type: ignore[untyped-decorator]
+def _mixed_truth(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    return context.is_true(builder, FLOAT, builder.extract_value(value, 2))
+
+
+@lower_cast(types.StringLiteral, TextType)  # type: ignore[untyped-decorator]
+def _literal_text(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    from vertexflow.compiler.fingerprint import hash_text
+
+    return pack(context, builder, TEXT, [I64(word) for word in hash_text(source.literal_value)])
+
+
+def same_text(builder: Any, a: Any, b: Any) -> Any:
+    low, high = (builder.icmp_signed("==", *(builder.extract_value(x, i) for x in (a, b))) for i in range(2))
+    return builder.and_(low, high)
+
+
+# Numba's own dicts and sets look these two up in its registry.
+@infer_global(operator.eq)
+class _Equality(AbstractTemplate):  # type: ignore[misc]
+    def generic(self, arguments: Any, keywords: Any) -> Any:
+        alike = isinstance(arguments[0], _Single) and arguments[0] == arguments[1]
+        return signature(BOOL, *arguments) if alike else None
+
+
+@infer_global(hash)
+class _Hash(AbstractTemplate):  # type: ignore[misc]
+    def generic(self, arguments: Any, keywords: Any) -> Any:
+        return signature(INT, *arguments) if isinstance(arguments[0], _Single) else None
+
+
+lower_builtin(operator.eq, OpaqueType, OpaqueType)(lambda c, b, s, values: b.icmp_signed("==", *values))
+lower_builtin(operator.eq, TextType, TextType)(lambda c, b, s, values: same_text(b, *values))
+lower_builtin(hash, OpaqueType)(lambda c, b, s, values: values[0])
+lower_builtin(hash, TextType)(lambda c, b, s, values: b.extract_value(values[0], 0))
+
+
+def type_of_argument(value: Any) -> Any:
+    if isinstance(value, Frame):
+        members = tuple((name, _type_of_member(member)) for name, member in value.members())
+        return FrameType(type(value), members, value.moves)
+    if isinstance(value, np.ndarray):  # one version serves read-only arrays too
+        return types.Array(from_dtype(value.dtype), value.ndim, "C" if value.flags.c_contiguous else "A")
+    if isinstance(value, tuple):
+        return types.BaseTuple.from_types(list(map(type_of_argument, value)), type(value))
+    return typeof(value)
+
+
+def _type_of_member(member: Any) -> Any:
+    if isinstance(member, np.ndarray):
+        return Pointer(from_dtype(member.dtype))
+    if isinstance(member, Frame):
+        return type_of_argument(member)
+    return INT if type(member) is int else Constant(member)
+
+
+def describe(typ: Any) -> str:
+    """A type as a Python programmer would name it."""
+    typ = types.unliteral(typ)
+    if isinstance(typ, FrameType | ViewType):
+        return str(typ.cls.__name__)
+    if isinstance(typ, types.Optional):
+        return f"{describe(typ.type)} | None"
+    if isinstance(typ, types.BaseTuple):
+        return str(getattr(typ, "instance_class", tuple).__name__)
+    names = {types.Array: "array", types.List: "list", types.DictType: "dict", types.Set: "set"}
+    plain = {INT: "int", FLOAT: "float", MIXED: "float", types.none: "None", types.unicode_type: "str"}
+    found = [name for cls, name in {**names, Routine: "function"}.items() if isinstance(typ, cls)]
+    return found[0] if found else plain.get(typ, str(typ))

@@ -1,0 +1,149 @@
+"""Arcs in compressed rows. An arc is an edge as one of its ends holds it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vertexflow.compiler.frames import Frame
+from vertexflow.compiler.kernels import Kernel
+
+NO_ARCS = np.zeros(0, np.int64)
+
+
+class Adjacency(Frame):
+    """The neighbours of slot s are `neighbors[offsets[s] : offsets[s + 1]]`, for `first <= s < stop`.
+
+    Each position stands for an arc, by which its edge's columns are found: arc a is the worker's a-th
+    out-arc, and ~a its a-th in-arc. `arcs` lists them, unless they are simply the positions, or their
+    complements where `flip` is -1.
+    """
+
+    offsets: NDArray[Any]  # int64, by slot
+    neighbors: NDArray[Any]  # int32 slots
+
+    def __init__(
+        self,
+        offsets: NDArray[Any],
+        neighbors: NDArray[Any],
+        rows: range,
+        arcs: NDArray[Any] = NO_ARCS,
+        flip: int = 0,
+    ) -> None:
+        super().__init__(
+            offsets=offsets, neighbors=neighbors, arcs=arcs, listed=int(len(arcs) > 0), flip=flip
+        )
+        self.rows = rows
+
+    def arc(self, position: int) -> int:
+        return self.arcs[position] if self.listed else position ^ self.flip  # type: ignore[no-any-return]
+
+    @property
+    def nbytes(self) -> int:
+        return int(8 * len(self.rows) + self.neighbors.nbytes + self.arcs.nbytes)
+
+    def degrees(self) -> NDArray[Any]:
+        return np.diff(self.offsets[self.rows.start : self.rows.stop + 1])
+
+    def tails(self) -> NDArray[Any]:
+        """The row of each position."""
+        return np.repeat(np.arange(self.rows.start, self.rows.stop, dtype=np.int32), self.degrees())
+
+    def arcs_at(self, positions: NDArray[Any]) -> NDArray[Any]:
+        return self.arcs[positions] if self.listed else positions ^ self.flip  # type: ignore[no-any-return]
+
+    def expand(self, slots: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """For every arc of these rows, in order: the row's index in `slots`, and the arc's position."""
+        starts = self.offsets[slots]
+        counts = self.offsets[slots + 1] - starts
+        which = np.repeat(np.arange(len(slots)), counts)
+        return which, np.arange(len(which)) + (starts - (np.cumsum(counts) - counts))[which]
+
+    def cuts(self, pieces: int) -> NDArray[Any]:
+        """Slots that divide the rows into pieces of about equal work."""
+        work = self.offsets[self.rows.start : self.rows.stop + 1] + 8 * np.arange(len(self.rows) + 1)
+        return self.rows.start + np.searchsorted(work, np.arange(pieces + 1) * int(work[-1]) // pieces)
+
+    def keeping(self, kept: NDArray[Any], with_arcs: bool) -> "Adjacency":
+        """Only the positions that are true in the mask."""
+        offsets = np.zeros(len(self.offsets), np.int64)
+        _count_kept(self.offsets, self.rows.start, self.rows.stop, kept, offsets)
+        arcs = self.arcs_at(np.flatnonzero(kept)) if with_arcs else NO_ARCS
+        return Adjacency(offsets, self.neighbors[kept], self.rows, arcs)
+
+    def transposed(self, with_arcs: bool) -> "Adjacency":
+        """The same arcs in the rows of their other ends, which may be any slots."""
+        offsets = np.zeros(len(self.offsets) + 1, np.int64)
+        neighbors = np.empty_like(self.neighbors)
+        positions = np.empty(len(neighbors) if with_arcs else 0, np.int64)
+        _transpose(
+            self.offsets, self.neighbors, self.rows.start, self.rows.stop, offsets, neighbors, positions
+        )
+        return Adjacency(offsets[:-1], neighbors, range(len(self.offsets) - 1), self.arcs_at(positions))
+
+
+@Kernel
+def _count_kept(
+    offsets: NDArray[Any], first: int, stop: int, kept: NDArray[Any], counted: NDArray[Any]
+) -> None:
+    total = 0
+    for row in range(first, stop):
+        for position in range(offsets[row], offsets[row + 1]):
+            total += kept[position]
+        counted[row + 1] = total
+
+
+@Kernel
+def _transpose(
+    offsets: NDArray[Any],
+    neighbors: NDArray[Any],
+    first: int,
+    stop: int,
+    starts: NDArray[Any],
+    rows: NDArray[Any],
+    positions: NDArray[Any],
+) -> None:
+    for neighbor in neighbors:
+        starts[neighbor + 2] += 1
+    for slot in range(2, len(starts)):
+        starts[slot] += starts[slot - 1]
+    for row in range(first, stop):
+        for position in range(offsets[row], offsets[row + 1]):
+            target = starts[neighbors[position] + 1]
+            starts[neighbors[position] + 1] += 1
+            rows[target] = row
+            if len(positions):
+                positions[target] = position
+
+
+def merged(out: Adjacency, into: Adjacency, ranks: NDArray[Any]) -> Adjacency:
+    """Each row's out-arcs and in-arcs together by neighbour id, the out-arcs first among equals."""
+    offsets = out.offsets + into.offsets
+    count = len(out.neighbors) + len(into.neighbors)
+    neighbors, arcs = np.empty(count, np.int32), np.empty(count, np.int64)
+    rows = out.rows.start, out.rows.stop
+    _merge(out.offsets, out.neighbors, into.offsets, into.neighbors, rows, ranks, neighbors, arcs)
+    return Adjacency(offsets, neighbors, out.rows, arcs)
+
+
+@Kernel
+def _merge(
+    out_offsets: NDArray[Any],
+    outs: NDArray[Any],
+    in_offsets: NDArray[Any],
+    ins: NDArray[Any],
+    rows: tuple[int, int],
+    ranks: NDArray[Any],
+    neighbors: NDArray[Any],
+    arcs: NDArray[Any],
+) -> None:
+    a = b = 0
+    for row in range(rows[0], rows[1]):
+        a_stop, b_stop = out_offsets[row + 1], in_offsets[row + 1]
+        while a < a_stop or b < b_stop:
+            if b == b_stop or (a < a_stop and ranks[outs[a]] <= ranks[ins[b]]):
+                neighbors[a + b], arcs[a + b] = outs[a], a
+                a += 1
+            else:
+                neighbors[a + b], arcs[a + b] = ins[b], ~b
+                b += 1

@@ -1,0 +1,153 @@
+"""Jobs that read a worker's share of a graph, or make a new graph from it."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from vertexflow.engine.edges import Columns, Duplicates, EdgeList, take, widened
+from vertexflow.engine.load import Reading, assemble, load
+from vertexflow.engine.outcome import ORDER, Outcome, slots_by_id, vertex_rows
+from vertexflow.engine.pickled import python_values, whole
+from vertexflow.engine.shard import Placement, Shard, Topology
+from vertexflow.engine.worker import Job, Worker, all_gather
+from vertexflow.errors import InputError
+from vertexflow.io.source import Share
+from vertexflow.model.facts import Facts
+
+
+def hold(worker: Worker, key: int, shard: Shard) -> Facts:
+    worker.held[key] = shard
+    topology = shard.topology
+    return Facts(
+        topology.size,
+        topology.num_edges,
+        topology.directed,
+        topology.ids.bipartite,
+        tuple(shard.columns),
+        tuple(topology.out_columns),
+    )
+
+
+def load_graph(worker: Worker, share: Share, key: int, reading: Reading, placement: Placement) -> Job[Facts]:
+    return hold(worker, key, (yield from load(worker, share, reading, placement)))
+
+
+def rebuild(
+    shard: Shard,
+    edges: EdgeList,
+    kept: NDArray[Any] | None = None,
+    directed: bool | None = None,
+    duplicates: Duplicates = "keep",
+) -> Job[Shard]:
+    """A graph of these edges between the shard's slots, and of the worker's own vertices where `kept` is true."""
+    topology = shard.topology
+    ids, ranks, columns = topology.ids, topology.layout.ranks, shard.columns
+    own = np.arange(topology.rows.start, topology.rows.stop)
+    if kept is not None:
+        by_rank = np.concatenate((yield from all_gather(topology.worker, kept)))[topology.layout.slots]
+        ids, own, columns = (
+            ids.subset(np.flatnonzero(by_rank)),
+            own[kept],
+            take(columns, np.flatnonzero(kept)),
+        )
+        ranks = np.where(by_rank, np.cumsum(by_rank) - 1, -1).astype(np.int32)[ranks]
+        edges = edges.take(np.flatnonzero((ranks[edges.tails] >= 0) & (ranks[edges.heads] >= 0)))
+    edges = EdgeList(ranks[edges.tails], ranks[edges.heads], dict(edges.columns))
+    directed = topology.directed if directed is None else directed
+    return (
+        yield from assemble(
+            topology.worker, ids, edges, ranks[own], columns, directed, topology.placement, duplicates
+        )
+    )
+
+
+def result_graph(worker: Worker, key: int, result: int) -> Job[Facts]:
+    outcome: Outcome = worker.held[result]
+    topology = outcome.shard.topology
+    own = np.arange(topology.rows.start, topology.rows.stop)
+    shard = replace(outcome.shard, columns={**outcome.shard.columns, **outcome.columns(own)})
+    if outcome.gone is not None or outcome.edge_fields:
+        edges, positions = topology.own_edges()
+        edges.columns = {name: column for name, column in edges.columns.items() if not name.startswith("\0")}
+        edges.columns |= {
+            name: column.take(positions, outside=True) for name, column in outcome.edge_fields.items()
+        }
+        shard = yield from rebuild(shard, edges, None if outcome.gone is None else ~outcome.gone[own])
+    return hold(worker, key, shard)
+
+
+def with_vertices(worker: Worker, key: int, parent: int, table: pa.Table) -> Facts:
+    shard: Shard = worker.held[parent]
+    topology, keys = shard.topology, ["id"]
+    if topology.ids.bipartite and "side" in table.column_names:
+        keys = ["side", "id"]
+    ids = (
+        table["id"]
+        if len(keys) == 1
+        else pa.StructArray.from_arrays([whole(table[name]) for name in keys], keys)
+    )
+    if topology.ids.sides[0].type == pa.large_string() and pa.types.is_integer(ids.type) and len(keys) == 1:
+        ids = ids.cast(pa.large_string())  # a file that happens to list only ids that look like integers
+    ranks = topology.ids.encode(ids)
+    for row in np.flatnonzero(ranks < 0)[:1].tolist():
+        topology.ids.require(python_values(ids[row : row + 1])[0], "an id in the table")
+    for rank in np.flatnonzero(np.bincount(ranks) > 1)[:1].tolist():
+        raise InputError(f"the vertex {topology.ids.original(rank)!r} is listed more than once")
+    rows = np.full(topology.size, -1)
+    rows[topology.layout.slots[ranks]] = np.arange(len(ranks))
+    own = rows[topology.rows.start : topology.rows.stop]
+    columns = {name: whole(table[name]) for name in table.column_names if name not in keys}
+    return hold(
+        worker, key, replace(shard, columns=shard.columns | take(columns, pa.array(own, mask=own < 0)))
+    )
+
+
+def with_weight(worker: Worker, key: int, parent: int, name: str) -> Job[Facts]:
+    shard: Shard = worker.held[parent]
+    edges, _ = shard.topology.own_edges()
+    edges.columns = {**edges.columns, "weight": edges.columns[name]}
+    return hold(worker, key, (yield from rebuild(shard, edges)))
+
+
+def vertex_table(worker: Worker, key: int) -> pa.Table:
+    shard: Shard = worker.held[key]
+    slots = slots_by_id(shard.topology)
+    return vertex_rows(shard.topology, slots, take(shard.columns, slots - shard.topology.rows.start))
+
+
+def edge_rows(topology: Topology, edges: EdgeList) -> Columns:
+    ranks = topology.layout.ranks
+    ends = {
+        name: topology.ids.columns(ranks[slots], name)[name]
+        for name, slots in (("source", edges.tails), ("target", edges.heads))
+    }
+    return {**ends, **widened(edges.columns)}
+
+
+def edge_table(worker: Worker, key: int) -> pa.Table:
+    topology: Topology = worker.held[key].topology
+    edges, _ = topology.own_edges()
+    return pa.table({**edge_rows(topology, edges), ORDER: topology.layout.ranks[edges.tails]})
+
+
+def layout_row(worker: Worker, key: int) -> dict[str, int]:
+    shard: Shard = worker.held[key]
+    topology = shard.topology
+    mirrors = np.unique(np.concatenate([np.zeros(0), *(plan.mirrors for plan in topology.plans.values())]))
+    return {
+        "pid": os.getpid(),
+        "vertices": len(topology.rows),
+        "edges": topology.count_own_edges(),
+        "mirrors": len(mirrors),
+        "bytes": topology.nbytes + sum(column.nbytes for column in shard.columns.values()),
+    }
+
+
+def parse_id(worker: Worker, key: int, text: str) -> Any:
+    ids = worker.held[key].topology.ids
+    candidates = [text, int(text)] if text.lstrip("-").isdecimal() else [text]
+    return next((candidate for candidate in candidates if ids.rank_of(candidate) >= 0), candidates[-1])

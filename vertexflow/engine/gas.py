@@ -1,0 +1,305 @@
+"""The Gather-Apply-Scatter superstep. Wake-ups travel as messages, and neighbours' fields are mirrored."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vertexflow.engine import views
+from vertexflow.engine.columns import make_column
+from vertexflow.engine.combining import CombiningPost
+from vertexflow.engine.folds import fold_row, mark
+from vertexflow.engine.mailbox import AWAKE, MAIL, RETIRED
+from vertexflow.engine.plan import DIRECTIONS, OPPOSITE, plan_for
+from vertexflow.engine.post import Post
+from vertexflow.engine.reading import ignores, names_in
+from vertexflow.engine.vertex_run import VertexRun
+from vertexflow.engine.worker import Job, exchange
+from vertexflow.errors import ProgramError
+from vertexflow.model.combiners import AnyOne, Max, Min, Sum
+from vertexflow.model.kinds import BOOL, Ident, Scalar
+
+UPDATES_PER_VERTEX = 16  # on average, after which an async partition stops to exchange
+
+
+def _gathered(lane: Any, slot: int, position: int) -> Any:
+    arcs = lane.gather_arcs
+    other = arcs.neighbors[position]
+    edge = lane.Gathered(lane, other, arcs.arc(position))
+    return lane.sums.check(lane.Program(lane).gather(lane.Seen(lane, slot), edge, lane.Neighbor(lane, other)))
+
+
+def _gather(lane: Any, slot: int, state: int) -> None:
+    sums, first, stop = lane.sums, lane.gather_arcs.offsets[slot], lane.gather_arcs.offsets[slot + 1]
+    total = lane.identity[0]
+    for position in range(first, stop):
+        value = _gathered(lane, slot, position)
+        total = value if position == first else sums.check(lane.combine(total, value))
+        if lane.any_one:
+            break
+    sums[slot] = total
+
+
+def _offer(lane: Any, slots: Any, part: int, parts: int) -> None:
+    """For a gather that reads only the neighbour: its value, once for each neighbour."""
+    for index in range(len(slots) * part // parts, len(slots) * (part + 1) // parts):
+        lane.slot = slot = slots[index]
+        lane.offers[slot] = lane.sums.check(lane.Program(lane).gather(None, None, lane.Neighbor(lane, slot)))
+
+
+def _gather_offers(lane: Any, slot: int, state: int) -> None:
+    arcs = lane.gather_arcs
+    if arcs.offsets[slot] < arcs.offsets[slot + 1]:
+        lane.sums[slot] = fold_row(
+            lane.offers, arcs.neighbors, arcs.offsets[slot], arcs.offsets[slot + 1], lane.combine
+        )
+    else:
+        lane.sums[slot] = lane.identity[0]
+
+
+def _apply(lane: Any, slot: int, state: int) -> None:
+    lane.stays = 0
+    if lane.gathers:
+        lane.Program(lane).apply(lane.Vertex(lane, slot), lane.sums[slot])
+    else:
+        lane.Program(lane).apply(lane.Vertex(lane, slot), lane.identity[0] if lane.has_identity else None)
+    if lane.stays:
+        lane.outbox.stay(slot)
+
+
+def _wakes(lane: Any, slot: int, position: int) -> bool:
+    arcs = lane.scatter_arcs
+    other = arcs.neighbors[position]
+    edge = lane.Scattered(lane, other, arcs.arc(position))
+    return bool(lane.Program(lane).scatter(lane.Scatterer(lane, slot), edge, lane.Woken(lane, other)))
+
+
+def _scatter(lane: Any, slot: int, state: int) -> None:
+    arcs, outbox = lane.scatter_arcs, lane.outbox
+    first, stop = arcs.offsets[slot], arcs.offsets[slot + 1]
+    if lane.scatters_once:
+        if first < stop and _wakes(lane, slot, first):
+            outbox.broadcast(slot, True, lane.scatter_channel, stop - first)
+    else:
+        for position in range(first, stop):
+            if _wakes(lane, slot, position):
+                outbox.send(slot, arcs.neighbors[position], True)
+
+
+def _sweep(lane: Any, slots: Any) -> None:
+    """Runs each vertex whole, in order. One that is woken while it waits its turn runs only once."""
+    for slot in slots:
+        lane.slot = slot
+        lane.inbox.status[slot] = 0
+        if lane.gathers:
+            _gather(lane, slot, 0)
+        _apply(lane, slot, 0)
+        if lane.scatters:
+            arcs = lane.scatter_arcs
+            for position in range(arcs.offsets[slot], arcs.offsets[slot + 1]):
+                if _wakes(lane, slot, position):
+                    lane.inbox.put(arcs.neighbors[position], True)
+
+
+def _rank_by_priority(lane: Any, slots: Any, priorities: Any) -> None:
+    for index in range(len(slots)):
+        lane.slot = slots[index]
+        priorities[index] = -float(lane.Program(lane).priority(lane.Seen(lane, slots[index])))
+
+
+class GasRun(VertexRun):
+    post: CombiningPost
+
+    def needs_in_arcs(self) -> bool:
+        return True
+
+    def _is_pure(self, name: str, *ignored: int) -> bool:
+        method = self.schema.method(name)
+        return (
+            self.compiled
+            and ignores(method, *ignored)
+            and not {"add", "random", "print"} & names_in(self.schema, method)
+        )
+
+    def make_views(self) -> dict[str, Any]:
+        schema = self.schema
+        still = {where: views.edge_view(schema, views.EdgeView, where) for where in ("gather", "apply")}
+        scattered = views.edge_view(schema, views.ChangingEdgeView, "scatter")
+        return {
+            "Seen": views.vertex_view(schema, views.VertexView, "gather", still["gather"]),
+            "Gathered": still["gather"],
+            "Neighbor": views.vertex_view(schema, views.NeighborView, "gather"),
+            "Vertex": views.vertex_view(
+                schema, views.ApplyVertexView, "apply", still["apply"], self.edge_defaults
+            ),
+            "Applied": still["apply"],
+            "Scatterer": views.vertex_view(schema, views.VertexView, "scatter", still["apply"]),
+            "Scattered": scattered,
+            "Woken": views.vertex_view(schema, views.NeighborView, "scatter"),
+        }
+
+    def make_post(self) -> Post:
+        schema, size = self.schema, self.topology.size
+        self._sums, self._offers = (
+            make_column(schema.message, size, self.codec, "a gathered value") for _ in range(2)
+        )
+        self._identity = make_column(schema.message, 1, self.codec, "the combiner's identity")
+        if schema.combiner:
+            try:
+                self._identity[0] = self._identity.check(schema.combiner.identity_for(schema.message))
+            except (TypeError, OverflowError) as error:
+                raise ProgramError(str(error)) from None
+        return CombiningPost(self, BOOL, AnyOne)
+
+    def lane_members(self) -> dict[str, Any]:
+        schema, topology = self.schema, self.topology
+        gather, scatter = schema.gather_edges, schema.scatter_edges
+        return {
+            "sums": self._sums,
+            "offers": self._offers,
+            "identity": self._identity,
+            "has_identity": schema.combiner is not None,
+            "combine": schema.combiner and schema.combiner.function,
+            "any_one": schema.combiner is AnyOne and self._is_pure("gather"),
+            "gathers": gather is not None,
+            "gather_arcs": gather and topology.adjacency(gather),
+            "scatters": scatter is not None,
+            "scatter_arcs": scatter and topology.adjacency(scatter),
+            "scatter_channel": DIRECTIONS.index(scatter) if topology.directed else 1,
+            "scatters_once": scatter is not None and self._is_pure("scatter", 2, 3),
+        }
+
+    def make_loops(self) -> None:
+        schema, lane, slots = self.schema, self.lanes[0], np.zeros(0, np.int32)
+        self._find_mirrors()
+        self.post.bind(self.lanes, broadcasts=lane.scatters_once and self.launch.mode == "sync")
+        if self.launch.mode == "async":
+            self._sweep = self.loop(_sweep, lane, slots)
+            self._prioritise = schema.method("priority") and self.loop(
+                _rank_by_priority, lane, slots, np.zeros(0)
+            )
+            return
+        self._gather = self.vertex_loop(_gather) if lane.gathers else None
+        self._apply = self.vertex_loop(_apply)
+        self._scatter = self.vertex_loop(_scatter) if lane.scatters else None
+        self._offer = None
+        plain = isinstance(schema.message, Scalar | Ident) and schema.combiner in (Sum, Min, Max)
+        if schema.gather_edges and plain and self._is_pure("gather", 1, 2):
+            self._offer, self._gather_offers = (
+                self.loop(_offer, lane, slots, 0, 0),
+                self.vertex_loop(_gather_offers),
+            )
+            heard = self.topology.degrees_along(OPPOSITE[schema.gather_edges])[self.own]
+            mirrors = plan_for(self.topology, OPPOSITE[schema.gather_edges], "receiver").mirrors
+            self._offering = np.concatenate([np.flatnonzero(heard) + self.own.start, mirrors]).astype(
+                np.int32
+            )
+
+    def _find_mirrors(self) -> None:
+        """Which fields the neighbours read, and which of them each peer needs."""
+        schema = self.schema
+        readers = [(schema.method(step), direction) for step, direction in
+                   (("gather", schema.gather_edges), ("scatter", schema.scatter_edges))
+                   if direction and not ignores(schema.method(step), 3)]  # fmt: skip
+        read = set().union(*(names_in(self.schema, method) for method, _ in readers))
+        self._shared = [
+            column for name, column in self.fields.items() if readers and (name in read or not self.compiled)
+        ]
+        plans = [plan_for(self.topology, OPPOSITE[direction], "receiver") for _, direction in readers]
+        self._mirrored = np.logical_or.reduce([plan.mirrored for plan in plans]) if self._shared else None
+
+    def _update_mirrors(self, changed: Callable[[], NDArray[Any]]) -> Job[None]:
+        worker = self.worker
+        if worker.count == 1 or self._mirrored is None:
+            return
+        slots, batches = changed(), []
+        for peer in range(worker.count):
+            wanted = slots[self._mirrored[peer].take(slots - self.own.start)]
+            batches.append(
+                self.links.pack(peer, "fields", wanted, *(c.take(wanted) for c in self._shared))
+                if len(wanted)
+                else None
+            )
+        for peer, batch in enumerate((yield from exchange(batches))):
+            if batch:
+                slots = self.links.unpack(peer, "fields", batch)
+                for column, values in zip(self._shared, batch.values, strict=True):
+                    column.put(slots, values)
+
+    def _everyone(self) -> NDArray[Any]:
+        return np.arange(self.own.start, self.own.stop)
+
+    def start(self) -> Job[None]:
+        yield from super().start()
+        yield from self._update_mirrors(self._everyone)
+
+    def mutate(self) -> Job[None]:
+        yield from super().mutate()
+        yield from self._update_mirrors(self._everyone)
+
+    def compute(self) -> Job[int]:
+        if self.launch.mode == "async":
+            return (yield from self._sweeps())
+        frontier, status = self.post.frontier, self.post.inbox.status
+        if self._gather:
+            self.each_vertex(self._gather_offers if self._make_offers() else self._gather, 1)
+        active = self.each_vertex(self._apply, 2)
+        yield from self._update_mirrors(frontier.active)
+        if self._scatter:
+            self.each_vertex(self._scatter, 3)
+        if frontier.dense:
+            status[self.own] &= RETIRED
+        else:
+            status.put(frontier.slots[: frontier.size], 0)
+        for outbox in self.post.outboxes:
+            mark(status, outbox.stayers[: outbox.staying], AWAKE)
+        return active
+
+    def _make_offers(self) -> bool:
+        frontier, offer = self.post.frontier, self._offer
+        if not offer or not frontier.dense or 8 * frontier.size < len(self.topology.rows):
+            return False
+        try:
+            self.worker.parallel(
+                lambda i: offer(self.lanes[i], self._offering, i, frontier.lanes), frontier.lanes
+            )
+        except ProgramError:  # perhaps of a neighbour that nobody gathers from: going edge by edge will tell
+            return False
+        return True
+
+    def _sweeps(self) -> Job[int]:
+        """The worker's partition runs on one thread, as each update is visible at once."""
+        inbox, lane, own = self.post.inbox, self.lanes[0], self.own
+        slots = self.post.frontier.active().astype(np.int32)
+        ran, stayers, remote = [slots[:0]], [slots[:0]], [slots[:0]]
+        updates, most = 0, UPDATES_PER_VERTEX * len(self.topology.rows)
+        while len(slots) and updates < most:
+            slots.sort()
+            if self._prioritise:
+                priorities = np.empty(len(slots))
+                self._prioritise(lane, slots, priorities)
+                slots = slots[np.argsort(priorities, kind="stable")]
+            inbox.count, lane.drawer, self.clock.phase = 0, -1, len(ran)
+            self._sweep(lane, slots)
+            updates += len(slots)
+            ran.append(slots)
+            stayers.append(lane.outbox.stayers[: lane.outbox.staying].copy())
+            lane.outbox.staying = 0
+            woken = inbox.woken[: inbox.count]
+            here = (woken >= own.start) & (woken < own.stop)
+            slots = woken[here]
+            remote.append(woken[~here])
+        # What is left for the next superstep goes the usual way: as stayers, and as messages.
+        waiting, staying = np.concatenate([slots, *remote]), np.unique(np.concatenate(stayers))
+        inbox.status[waiting] = 0
+        inbox.status[staying] = AWAKE
+        outbox = lane.outbox
+        outbox.stayers[: len(staying)], outbox.staying, outbox.sent = staying, len(staying), len(waiting)
+        outbox.box.woken[: len(waiting)], outbox.box.count = waiting, len(waiting)
+        outbox.box.status[waiting] = MAIL
+        yield from self._update_mirrors(lambda: np.flatnonzero(np.bincount(np.concatenate(ran))))
+        return updates
+
+    def incoming(self, slot: int) -> Callable[[], dict[str, Any]]:
+        return lambda: {"total": self._sums.outside(slot) if self.schema.gather_edges else None}

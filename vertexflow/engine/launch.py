@@ -1,0 +1,37 @@
+"""The job that runs a program on a worker."""
+
+from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.kernels import forget_globals
+from vertexflow.engine.bsp import BspRun
+from vertexflow.engine.faults import with_site
+from vertexflow.engine.gas import GasRun
+from vertexflow.engine.pregel import PregelRun
+from vertexflow.engine.protocol import Launch, Ready, Summary
+from vertexflow.engine.worker import Job, Round, Worker
+from vertexflow.errors import ProgramError
+
+_MODELS = {"pregel": PregelRun, "gas": GasRun, "bsp": BspRun}
+
+
+def run_program(worker: Worker, key: int, graph: int, launch: Launch) -> Job[Summary]:
+    model, name, shard = _MODELS[launch.schema.model], launch.schema.cls.__name__, worker.held[graph]
+    forget_globals()
+    refusal = None
+    try:
+        run = model(worker, shard, launch, compiled=launch.compile is not False and model is not BspRun)
+        yield from run.prepare()
+    except Uncompilable as error:
+        refusal = with_site(error.reason, error.site)
+        if __import__("os").environ.get("VFDEBUG"):
+            raise
+        if error.mistake:
+            raise ProgramError(f"{name}: {refusal}") from None
+        if launch.compile:
+            raise ProgramError(f"{name} cannot be compiled: {refusal}") from None
+    if refusal:
+        run = model(worker, shard, launch, compiled=False)
+        yield from run.prepare()
+    yield Round(None, Ready(refusal))
+    summary = yield from run.supersteps()
+    worker.held[key] = run.outcome()
+    return summary

@@ -1,0 +1,64 @@
+"""Where each vertex lives. Its slot is its place in every worker's arrays."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vertexflow.engine.worker import Job, Worker, all_gather
+from vertexflow.errors import InputError
+from vertexflow.model.partitioner import Outline, Partitioner
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Each worker owns a run of slots: its hubs first, by degree, and then the others by id."""
+
+    starts: NDArray[Any]  # the first slot of each worker, and the number of vertices
+    ranks: NDArray[Any]  # int32, by slot
+    slots: NDArray[Any]  # int32, by rank
+
+    def rows(self, worker: int) -> range:
+        return range(int(self.starts[worker]), int(self.starts[worker + 1]))
+
+    def owners(self) -> NDArray[Any]:
+        """By slot."""
+        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.uint16), np.diff(self.starts))
+
+    def split(self, slots: NDArray[Any]) -> list[NDArray[Any]]:
+        """For each worker, the positions of those slots that it owns, in order."""
+        if len(self.starts) <= 5:
+            bounds = zip(self.starts.tolist(), self.starts[1:].tolist(), strict=False)
+            return [np.flatnonzero((slots >= first) & (slots < stop)) for first, stop in bounds]
+        owners = (np.searchsorted(self.starts, slots, side="right") - 1).astype(np.uint16)
+        counts = np.bincount(owners, minlength=len(self.starts) - 1)
+        return np.split(np.argsort(owners, kind="stable"), np.cumsum(counts)[:-1])
+
+
+def lay_out(worker: Worker, partitioner: Partitioner, outline: Outline) -> Job[Layout]:
+    """One worker decides, so a partitioner need not be deterministic."""
+    own = _decide(partitioner, outline) if worker.index == 0 else None
+    layout: Layout = (yield from all_gather(worker, own))[0]  # type: ignore[assignment]
+    return layout
+
+
+def _decide(partitioner: Partitioner, outline: Outline) -> Layout:
+    name, count = type(partitioner).__name__, outline.num_vertices
+    try:
+        parts = np.asarray(partitioner.place_vertices(outline))
+    except Exception as error:
+        raise InputError(f"the partitioner {name} raised {error!r}") from error
+    if parts.shape != (count,) or (
+        count and not (parts.dtype.kind in "iu" and 0 <= parts.min() <= parts.max() < outline.parts)
+    ):
+        raise InputError(f"{name}.place_vertices must give each vertex a part from 0 to {outline.parts - 1}")
+    degrees = outline.degrees.astype(np.int64)
+    # Hubs are read most, so they share the cache best side by side. The rest keep the locality of their ids.
+    order = np.where(degrees * count > 2 * degrees.sum(), 0xFFFF - np.minimum(degrees, 0xFFFF), 0xFFFF)
+    keys = parts.astype(np.int64) << 47 | order << 31 | np.arange(count)
+    keys.sort()
+    ranks = (keys & (2**31 - 1)).astype(np.int32)
+    slots = np.empty(count, np.int32)
+    slots[ranks] = np.arange(count, dtype=np.int32)
+    return Layout(np.searchsorted(keys, np.arange(outline.parts + 1) << 47), ranks, slots)

@@ -1,0 +1,102 @@
+"""Where combined messages wait, and which vertices run next."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vertexflow.compiler.frames import Counter, Frame
+from vertexflow.engine.columns import Column
+from vertexflow.engine.shard import Topology
+
+# The bits of a vertex's status. A halted vertex with no mail has none, and a retired one no other.
+AWAKE, MAIL, RETIRED = 1, 2, 4
+
+
+class Mailbox(Frame):
+    """One combined message per slot. `woken` lists the slots whose status `put` changed from nothing."""
+
+    count = Counter()
+    values: Column
+    status: NDArray[Any]
+    woken: NDArray[Any]
+    combine: Callable[[Any, Any], Any]
+
+    def __init__(self, values: Column, size: int, combine: Callable[[Any, Any], Any] | None) -> None:
+        status, woken = np.zeros(size, np.uint8), np.empty(size, np.int32)
+        super().__init__(values=values, status=status, woken=woken, count=0, combine=combine)
+
+    def merge(self, slot: int, message: Any) -> bool:
+        """Safe beside other threads that have other slots. Returns whether the vertex was asleep."""
+        state = self.status[slot]
+        if state & MAIL:
+            self.values[slot] = self.values.check(self.combine(self.values[slot], message))
+        elif state != RETIRED:
+            self.values[slot] = message
+            self.status[slot] = state | MAIL
+        return state == 0  # type: ignore[no-any-return]
+
+    def put(self, slot: int, message: Any) -> None:
+        if self.merge(slot, message):
+            self.woken[self.count] = slot
+            self.count += 1
+
+
+class Frontier(Frame):
+    """The vertices that run in this superstep: a list when they are few, else every own slot's status says."""
+
+    size = Counter()
+    dense = Counter()
+    pieces = Counter()
+
+    def __init__(self, topology: Topology, inbox: Mailbox) -> None:
+        super().__init__(slots=inbox.woken, cuts=topology.cuts, size=0, dense=0, pieces=0)
+        self._topology, self._status = topology, inbox.status
+        self._few = len(topology.rows) // 64
+
+    def bound(self, piece: int) -> int:
+        return self.cuts[piece] if self.dense else piece * self.size // self.pieces  # type: ignore[no-any-return]
+
+    def slot(self, position: int) -> int:
+        return position if self.dense else self.slots[position]  # type: ignore[no-any-return]
+
+    def reset(self, listed: int | None) -> None:
+        """To the first `listed` of the inbox's woken slots, or with None to whatever the statuses say."""
+        topology = self._topology
+        dense = listed is None or listed > max(self._few, 4096)
+        size = len(topology.rows) if listed is None else listed
+        # Waking a thread takes as long as some thousands of arcs do.
+        small = size < 4096 and (size * topology.most_arcs < 50_000 or self._arcs(listed) < 50_000)
+        lanes = 1 if small else topology.worker.threads
+        self._words[3], self._words[4] = size, dense  # as `size` and `dense`, without their cost
+        self._words[5] = len(self.cuts) - 1 if dense else 1 if small else 32 * lanes
+        vars(self)["lanes"] = lanes
+
+    def _arcs(self, listed: int | None) -> int:
+        rows, degrees = self._topology.rows, self._topology.degrees
+        return int(degrees[slice(rows.start, rows.stop) if listed is None else self.slots[:listed]].sum())
+
+    def active(self) -> NDArray[Any]:
+        rows = self._topology.rows
+        if self.dense:
+            return np.flatnonzero(self._status[rows.start : rows.stop] & (AWAKE | MAIL)) + rows.start
+        return self.slots[: self.size].astype(np.int64)  # type: ignore[no-any-return]
+
+
+def vertex_pass(visit: Callable[[Any, int, int], None]) -> Callable[[Any, int, int], int]:
+    """A loop that calls `visit(lane, slot, status)` for this lane's part of the frontier, and counts."""
+
+    def loop(lane: Any, part: int, parts: int) -> int:
+        frontier, status, visited = lane.frontier, lane.inbox.status, 0
+        for piece in range(part, frontier.pieces, parts):
+            for position in range(frontier.bound(piece), frontier.bound(piece + 1)):
+                slot = frontier.slot(position)
+                state = status[slot]
+                if state & (AWAKE | MAIL):
+                    lane.slot = slot
+                    visit(lane, slot, state)
+                    visited += 1
+        return visited
+
+    return loop

@@ -1,0 +1,74 @@
+"""What a run leaves on a worker, and the jobs that read it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from vertexflow.engine.columns import Column
+from vertexflow.engine.edges import Columns
+from vertexflow.engine.pickled import plain_table
+from vertexflow.engine.shard import Shard, Topology
+from vertexflow.engine.worker import Worker
+from vertexflow.io import Output
+
+ORDER = "\0order"  # a column by which the driver merges the workers' tables
+KEY = "\0key"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    shard: Shard  # as mutations left it
+    fields: dict[str, Column]
+    tables: dict[str, pa.Table]
+    edge_fields: dict[str, Column] = field(default_factory=dict)  # by out-arc
+    gone: NDArray[Any] | None = None  # true for the slots of removed vertices, if the graph was mutated
+
+    def columns(self, slots: NDArray[Any]) -> Columns:
+        return {name: column.take(slots, outside=True) for name, column in self.fields.items()}
+
+
+def slots_by_id(topology: Topology) -> NDArray[Any]:
+    slots, rows = topology.layout.slots, topology.rows
+    return slots if len(rows) == len(slots) else slots[(slots >= rows.start) & (slots < rows.stop)]
+
+
+def vertex_rows(topology: Topology, slots: NDArray[Any], columns: Columns) -> pa.Table:
+    ranks = topology.layout.ranks[slots]
+    return pa.table({**topology.ids.columns(ranks), **columns, ORDER: ranks})
+
+
+def result_rows(worker: Worker, key: int, start: int = 0, stop: int | None = None) -> pa.Table:
+    """The worker's rows among those of these ranks, by id."""
+    outcome: Outcome = worker.held[key]
+    topology = outcome.shard.topology
+    slots = topology.layout.slots[start:stop]
+    slots = slots[(slots >= topology.rows.start) & (slots < topology.rows.stop)]
+    return vertex_rows(topology, slots, outcome.columns(slots))
+
+
+def write_rows(worker: Worker, key: int, output: Output) -> None:
+    output.write_part(worker.index, plain_table(result_rows(worker, key).drop_columns(ORDER)))
+
+
+def top_rows(worker: Worker, key: int, count: int, by: str, ascending: bool) -> pa.Table:
+    outcome: Outcome = worker.held[key]
+    topology = outcome.shard.topology
+    slots = np.arange(topology.rows.start, topology.rows.stop)
+    keys = outcome.fields[by].take(slots)  # ranks stand for opaque ids, and have their order
+    best = best_first(pa.table({KEY: keys, ORDER: topology.layout.ranks[slots]}), ascending)[
+        :count
+    ].to_numpy()
+    return vertex_rows(topology, slots[best], {**outcome.columns(slots[best]), KEY: keys.take(best)})
+
+
+def best_first(table: pa.Table, ascending: bool) -> pa.Array:
+    """Ties go by id, and NaN and missing values last."""
+    return pc.sort_indices(table, [(KEY, "ascending" if ascending else "descending"), (ORDER, "ascending")])
+
+
+def table_rows(worker: Worker, key: int, name: str) -> pa.Table:
+    return worker.held[key].tables[name]

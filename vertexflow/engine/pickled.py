@@ -1,0 +1,71 @@
+"""Python objects in Arrow columns."""
+
+import pickle
+from collections.abc import Iterable
+from typing import Any
+
+import cloudpickle
+import pyarrow as pa
+
+
+class Pickled(pa.ExtensionType):  # type: ignore[misc]
+    """It is never registered with Arrow, so no file can bring in a column of this type to be unpickled."""
+
+    def __init__(self) -> None:
+        super().__init__(pa.large_binary(), "vertexflow.pickled")
+
+    def __arrow_ext_serialize__(self) -> bytes:
+        return b""
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage: Any, serialized: bytes) -> "Pickled":
+        return cls()
+
+
+def wrap(pickles: Iterable[bytes | None]) -> pa.Array:
+    return pa.ExtensionArray.from_storage(Pickled(), pa.array(pickles, pa.large_binary()))
+
+
+def pickled(values: Iterable[Any]) -> pa.Array:
+    return wrap([cloudpickle.dumps(value) for value in values])
+
+
+def python_values(array: pa.Array) -> list[Any]:
+    """Like `to_pylist`, with objects unpickled and structs as tuples."""
+    array = whole(array)
+    if isinstance(array.type, Pickled):
+        return [None if data is None else pickle.loads(data) for data in array.storage.to_pylist()]
+    if pa.types.is_struct(array.type):
+        rows = zip(*map(python_values, array.flatten()), strict=True)
+        return [row if valid else None for row, valid in zip(rows, array.is_valid().to_pylist(), strict=True)]
+    if pa.types.is_large_list(array.type):
+        items, bounds = python_values(array.values), array.offsets.to_pylist()
+        valid = array.is_valid().to_pylist()
+        return [items[a:b] if ok else None for a, b, ok in zip(bounds, bounds[1:], valid, strict=False)]
+    return list(array.to_pylist())
+
+
+def holds_pickles(typ: pa.DataType) -> bool:
+    return isinstance(typ, Pickled) or any(holds_pickles(typ.field(i).type) for i in range(typ.num_fields))
+
+
+def plain_table(table: pa.Table) -> pa.Table:
+    """The table with Python objects as Arrow values, or as their text where Arrow has no type for them."""
+    for position, field in enumerate(table.schema):
+        if holds_pickles(field.type):
+            values = python_values(table[position])
+            try:
+                array = pa.array(values)
+            except (pa.ArrowException, OverflowError):
+                array = pa.array(
+                    [None if value is None else str(value) for value in values], pa.large_string()
+                )
+            table = table.set_column(position, field.name, array)
+    return table
+
+
+def whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """One array, without a copy where there is only one."""
+    if isinstance(array, pa.ChunkedArray):
+        return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    return array

@@ -1,0 +1,135 @@
+"""Which worker carries a broadcast across each edge.
+
+An arc between two workers is folded either by the sender's, before the barrier, or by the receiver's,
+after it. The first sends one combined message per target. The second sends the value once to a mirror.
+Placing the arc with its end of lower degree does both for hubs, which is where the traffic is.
+"""
+
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vertexflow.compiler.kernels import Kernel
+from vertexflow.engine.adjacency import Adjacency
+from vertexflow.engine.shard import PIECES_PER_THREAD, Topology
+
+Rule = Literal["sender", "receiver", "lower"]
+DIRECTIONS = (None, "out", "in", "all")  # by channel, which is what a broadcast's direction is stored as
+OPPOSITE = {"out": "in", "in": "out", "all": "all"}
+
+
+class Block:
+    """Arcs that one worker folds. `push` has a row per sender and `pull` a row per receiver."""
+
+    def __init__(self, threads: int, with_arcs: bool, **given: Adjacency) -> None:
+        self._threads, self._with_arcs = threads, with_arcs
+        vars(self).update(given)  # the other is made when it is first needed
+
+    @cached_property
+    def push(self) -> Adjacency:
+        return self.pull.transposed(self._with_arcs)
+
+    @cached_property
+    def pull(self) -> Adjacency:
+        return self.push.transposed(self._with_arcs)
+
+    @cached_property
+    def cuts(self) -> NDArray[Any]:
+        return self.pull.cuts(PIECES_PER_THREAD * self._threads)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(form.nbytes for form in vars(self).values() if isinstance(form, Adjacency))
+
+
+class Plan:
+    """For broadcasts along one direction. It needs no word with other workers, as they all apply one rule."""
+
+    def __init__(self, topology: Topology, direction: str, rule: Rule, with_arcs: bool) -> None:
+        worker, rows = topology.worker, topology.rows
+        forward, backward = topology.adjacency(direction), topology.adjacency(OPPOSITE[direction])
+        self.early: Block | None = None  # own senders to other workers' receivers
+        self.mirrored = np.zeros(
+            (worker.count, len(rows) if worker.count > 1 else 0), bool
+        )  # by peer and own row
+        self.mirrors = np.zeros(0, np.int64)  # the slots of other workers' senders that are buffered here
+        if worker.count == 1:
+            self.late = Block(worker.threads, with_arcs, push=forward, pull=backward)
+            return
+        # The end with the lower key holds the arc. Ties go to the same end in both directions.
+        keys = topology.degrees.astype(np.int64) << 32 | np.arange(topology.size) * 0x9E3779B1 % 2**32
+        owners, bounds = topology.layout.owners(), (rows.start, rows.stop)
+        bias = {"sender": 1, "receiver": -1, "lower": 0}[rule]
+        at_sender, at_receiver = (
+            np.empty(len(forward.neighbors), bool),
+            np.empty(len(backward.neighbors), bool),
+        )
+        buffered = np.zeros(topology.size, bool)
+        _place_forward(
+            forward.offsets, forward.neighbors, bounds, keys, bias, owners, at_sender, self.mirrored
+        )
+        _place_backward(backward.offsets, backward.neighbors, bounds, keys, bias, at_receiver, buffered)
+        self.mirrors = np.flatnonzero(buffered)
+        if rule != "receiver":
+            self.early = Block(worker.threads, with_arcs, push=forward.keeping(at_sender, with_arcs))
+            backward = backward.keeping(at_receiver, with_arcs)
+        self.late = Block(worker.threads, with_arcs, pull=backward)
+
+    @property
+    def nbytes(self) -> int:
+        """Beyond what the topology holds."""
+        if not self.mirrored.size:
+            return 0
+        own = self.late.nbytes + (self.early.nbytes if self.early else -self.late.pull.nbytes)
+        return own + self.mirrored.nbytes + self.mirrors.nbytes
+
+
+def plan_for(topology: Topology, direction: str, rule: Rule, with_arcs: bool = False) -> Plan:
+    key = (
+        direction if topology.directed else "out",
+        *((rule, with_arcs) if topology.worker.count > 1 else ()),
+    )
+    if key not in topology.plans:
+        topology.plans[key] = Plan(topology, direction, rule, with_arcs)
+    return topology.plans[key]  # type: ignore[no-any-return]
+
+
+@Kernel
+def _place_forward(
+    offsets: NDArray[Any],
+    neighbors: NDArray[Any],
+    rows: tuple[int, int],
+    keys: NDArray[Any],
+    bias: int,
+    owners: NDArray[Any],
+    at_sender: NDArray[Any],
+    mirrored: NDArray[Any],
+) -> None:
+    for sender in range(rows[0], rows[1]):
+        for position in range(offsets[sender], offsets[sender + 1]):
+            receiver = neighbors[position]
+            remote = (receiver < rows[0]) | (receiver >= rows[1])
+            here = bias > 0 if bias else keys[sender] < keys[receiver]
+            at_sender[position] = remote & here
+            mirrored[owners[receiver], sender - rows[0]] |= remote & (not here)
+
+
+@Kernel
+def _place_backward(
+    offsets: NDArray[Any],
+    neighbors: NDArray[Any],
+    rows: tuple[int, int],
+    keys: NDArray[Any],
+    bias: int,
+    at_receiver: NDArray[Any],
+    buffered: NDArray[Any],
+) -> None:
+    for receiver in range(rows[0], rows[1]):
+        for position in range(offsets[receiver], offsets[receiver + 1]):
+            sender = neighbors[position]
+            remote = (sender < rows[0]) | (sender >= rows[1])
+            there = bias > 0 if bias else keys[sender] < keys[receiver]
+            at_receiver[position] = not (remote & there)
+            buffered[sender] |= remote & (not there)

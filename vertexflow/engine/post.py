@@ -1,0 +1,199 @@
+"""A run's messages, from the outboxes of one superstep to the inbox of the next."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from vertexflow.compiler.frames import Frame
+from vertexflow.engine import folds
+from vertexflow.engine.columns import Column, column_of, make_column
+from vertexflow.engine.links import Batch
+from vertexflow.engine.log import Log
+from vertexflow.engine.mailbox import AWAKE, MAIL, Frontier, Mailbox
+from vertexflow.engine.outbox import Outbox
+from vertexflow.engine.pickled import whole
+from vertexflow.engine.plan import DIRECTIONS, Plan
+from vertexflow.model.combiners import AnyOne, Combiner, Max, Min, Sum
+from vertexflow.model.kinds import INT, Ident, Kind, Record, Scalar, parts
+
+if TYPE_CHECKING:
+    from vertexflow.engine.vertex_run import VertexRun
+
+NOBODY = np.zeros(0, np.int32)
+NO_PLACES = np.zeros(0, np.int64)
+LABEL = "a message"
+
+
+class Letters(NamedTuple):
+    senders: NDArray[Any]
+    receivers: NDArray[Any]
+    messages: pa.Array
+
+    def take(self, rows: NDArray[Any]) -> "Letters":
+        return Letters(self.senders[rows], self.receivers[rows], self.messages.take(rows))
+
+
+class Parcel(NamedTuple):
+    """What one worker sends another at the barrier."""
+
+    mirrors: dict[int, Batch]  # broadcasts, by channel
+    addressed: Any  # a Batch of combined messages, or Letters, or None
+
+
+class Post:
+    """`send_off` runs before the barrier and `deliver` after it. They leave the next frontier in place."""
+
+    def __init__(self, run: "VertexRun", kind: Kind, combiner: Combiner | None, relays: bool = False) -> None:
+        self.run: VertexRun = weakref.proxy(run)  # a cycle would keep the arrays until the next collection
+        self.kind, self.combiner, self.relays = kind, combiner, relays
+        self.topology, self.worker = run.topology, run.worker
+        size, own = self.topology.size, len(self.topology.rows)
+        combine = combiner.function if combiner else None
+        self.values, self.channels = self._column(size), np.zeros(size, np.uint8)
+        self.inbox = Mailbox(self._column(size if combiner else 0), size, combine)
+        self.frontier = Frontier(self.topology, self.inbox)
+        self.outboxes = [
+            Outbox(
+                own,
+                values=self.values,
+                channels=self.channels,
+                box=Mailbox(self._column(size if combiner else 0), size if combiner else 0, combine),
+                letters=Log(make_column(Record((INT, INT, kind)), 0, run.codec, LABEL)),
+                combines=combiner is not None,
+                expands=relays and combiner is None,
+            )
+            for _ in range(self.worker.threads)
+        ]
+        self._senders: dict[int, NDArray[Any]] = {}  # of this superstep's broadcasts, by channel
+        self._reach = 0
+        self._listed = True  # whether `inbox.woken` has every vertex that will run
+        self._peers = [peer for peer in range(self.worker.count) if peer != self.worker.index]
+
+    def _column(self, size: int) -> Column:
+        return make_column(self.kind, size, self.run.codec, LABEL)
+
+    def bind(self, lanes: Sequence[Frame], broadcasts: bool) -> None:
+        """Compiles for the run's lanes, so that whatever cannot be compiled is known before the run."""
+        self.topology = self.run.topology
+        built_in = self.combiner in (Sum, Min, Max, AnyOne, None) and not self.relays
+        plain = isinstance(self.kind, Scalar | Ident) and self.combiner in (Sum, Min, Max) and not self.relays
+        shared = {"values": self.values, "channels": self.channels, "relays": self.relays, "slot": 0}
+        flags = {"plain": plain, "any_one": self.combiner is AnyOne}
+        self.couriers = [
+            folds.Courier(**shared, **flags, lane=lane if self.relays else None) for lane in lanes
+        ]
+        # Built-in combiners of numbers need none of the user's code, so they are compiled in any case.
+        self._compiled = self.run.compiled or (
+            built_in and all(isinstance(part, Scalar | Ident | Record) for part in parts(self.kind))
+        )
+        if self.relays:
+            self._relay_all = self._loop(folds.relay_all, self.values, NOBODY, NO_PLACES)
+
+    def _loop(self, function: Callable[..., Any], *examples: Any) -> Any:
+        return self.run.loop(function, self.couriers[0], *examples, compiled=self._compiled)
+
+    def _plan(self, channel: int) -> Plan:
+        raise NotImplementedError
+
+    def wake_all(self) -> None:
+        status = self.inbox.status[self.topology.rows.start : self.topology.rows.stop]
+        status[status <= MAIL] |= AWAKE
+        self.frontier.reset(None)
+
+    def collect(self) -> tuple[int, int]:
+        """Empties the outboxes' lists. Returns how many vertices stay awake, and how many messages were sent."""
+        inbox, senders = self.inbox, []
+        used = reach = sent = staying = 0
+        for outbox in self.outboxes:
+            own_broadcasts, own_used, own_reach, own_sent, own_staying, _ = outbox.take_counts()
+            if own_broadcasts:
+                senders.append(outbox.senders[:own_broadcasts])
+            if own_staying:
+                inbox.woken[staying : staying + own_staying] = outbox.stayers[:own_staying]
+            used, reach, sent, staying = (
+                used | own_used,
+                reach + own_reach,
+                sent + own_sent,
+                staying + own_staying,
+            )
+        inbox.count, self._reach, self._sent, self._listed = staying, reach, sent, True
+        self._senders = {}
+        if senders:
+            everyone = senders[0] if len(senders) == 1 else np.concatenate(senders)
+            if used & (used - 1):
+                self._senders = {
+                    c: everyone[self.channels[everyone] == c] for c in (1, 2, 3) if used >> c & 1
+                }
+            else:
+                self._senders = {used.bit_length() - 1: everyone}
+        return staying, reach + sent
+
+    def send_off(self) -> list[Parcel | None] | None:
+        raise NotImplementedError
+
+    def deliver(self, parcels: Sequence[Parcel | None]) -> None:
+        raise NotImplementedError
+
+    def _pack_mirrors(self, peer: int) -> dict[int, Batch]:
+        batches = {}
+        for channel, senders in self._senders.items():
+            slots = senders[self._plan(channel).mirrored[peer].take(senders - self.topology.rows.start)]
+            if len(slots):
+                batches[channel] = self.run.links.pack(peer, channel, slots, self.values.take(slots))
+        return batches
+
+    def _unpack_mirrors(self, parcels: Sequence[Parcel | None], values: Column) -> None:
+        for peer in self._peers:
+            for channel, batch in parcels[peer].mirrors.items():  # type: ignore[union-attr]
+                slots = self.run.links.unpack(peer, channel, batch)
+                values.put(slots, batch.values[0])
+                folds.mark(self.channels, slots, channel)
+                self._senders[channel] = np.concatenate([self._senders.get(channel, NOBODY), slots])
+                self._reach += int(self.topology.degrees_along(DIRECTIONS[channel]).take(slots).sum()) // 2
+
+    def _pulls(self, share: float) -> bool:
+        """Whether the senders' arcs are more than this share of the worker's."""
+        if self.run.launch.fold:
+            return self.run.launch.fold == "pull"
+        return self._reach > share * (len(self.topology.out.neighbors) + len(self.topology.rows))
+
+    def _finish(self) -> None:
+        for senders in self._senders.values():
+            if len(senders) > len(self.channels) >> 5:
+                self.channels.fill(0)
+            else:
+                self.channels.put(senders, 0)
+        self.frontier.reset(self.inbox.count if self._listed else None)
+
+    def _drain_letters(self) -> Letters | None:
+        """All outboxes' letters, with broadcasts expanded in place."""
+        logs = [outbox.letters.drain() for outbox in self.outboxes if outbox.letters.size]
+        if not logs:
+            return None
+        senders, receivers, messages = whole(pa.chunked_array(logs)).flatten()
+        letters = Letters(*(ends.to_numpy().astype(np.int32) for ends in (senders, receivers)), messages)
+        if letters.receivers.min() >= 0:
+            return letters
+        entries = np.flatnonzero(letters.receivers >= 0)
+        parts, order = [letters.take(entries)], [entries]
+        for channel in np.unique(-letters.receivers[letters.receivers < 0]):
+            entries = np.flatnonzero(letters.receivers == -channel)
+            arcs = self.topology.adjacency(DIRECTIONS[channel])
+            which, positions = arcs.expand(letters.senders[entries])
+            expanded = letters.take(entries[which])._replace(receivers=arcs.neighbors[positions])
+            if self.relays:
+                column = column_of(self.kind, expanded.messages, self.run.codec, LABEL)
+                self._relay_all(self.couriers[0], column, expanded.receivers, arcs.arcs_at(positions))
+                expanded = expanded._replace(messages=column.take(slice(0, len(which))))
+            parts.append(expanded)
+            order.append(entries[which])
+        return join_letters(parts).take(np.argsort(np.concatenate(order), kind="stable"))
+
+
+def join_letters(parts: Sequence[Letters]) -> Letters:
+    senders, receivers, messages = zip(*parts, strict=True)
+    return Letters(np.concatenate(senders), np.concatenate(receivers), whole(pa.chunked_array(messages)))

@@ -1,0 +1,65 @@
+"""What the driver and the workers say to each other during a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from vertexflow.model.schema import Schema
+
+
+@dataclass(frozen=True)
+class Launch:
+    schema: Schema
+    parameters: dict[str, Any]
+    compile: bool | None = None
+    seed: int = 0
+    mode: str = "sync"
+    fold: str | None = None
+    watch: Sequence[Any] = ()
+
+
+class Ready(NamedTuple):
+    """A worker's report before the first superstep."""
+
+    refusal: str | None  # why the program was not compiled
+
+
+class Begun(NamedTuple):
+    """A worker's report after `init`, whose aggregates superstep 0 reads."""
+
+    parts: dict[str, list[Any]]
+
+
+class Report(NamedTuple):
+    """A worker's report after each superstep."""
+
+    active: int
+    staying: int
+    messages: int
+    records_sent: int
+    bytes_sent: int
+    seconds: float  # at work, since the last barrier
+    parts: dict[str, list[Any]]  # of the aggregators
+    keyed: dict[str, pa.Array]  # the keyed aggregators, from one worker, if `master` may read them
+    mutated: bool
+    sizes: tuple[int, int]  # vertices and edges
+
+
+class Command(NamedTuple):
+    """The driver's answer."""
+
+    stop: bool
+    totals: dict[str, list[Any]] | None  # None if the superstep was empty, and does not count
+    parameters: dict[str, Any] | None = None  # those that `master` set
+    wake_all: bool = False
+    mutate: bool = False
+
+
+class Summary(NamedTuple):
+    """What a worker returns from a run."""
+
+    unfinished: bool  # whether a vertex would have run in another superstep
+    keyed: dict[str, pa.Array]
+    watched: list[dict[str, Any]]

@@ -1,0 +1,227 @@
+"""One worker's side of a run: what all models share."""
+
+import bdb
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from vertexflow.compiler.fingerprint import Fingerprint
+from vertexflow.compiler.frames import Counter, Frame
+from vertexflow.compiler.kernels import Loop
+from vertexflow.engine import faults, views
+from vertexflow.engine.aggregates import KeyedTotals, Rows, Total
+from vertexflow.engine.columns import Codec, make_column
+from vertexflow.engine.links import Links
+from vertexflow.engine.outcome import Outcome
+from vertexflow.engine.parameters import Holder
+from vertexflow.engine.protocol import Begun, Command, Launch, Report, Summary
+from vertexflow.engine.shard import Shard
+from vertexflow.engine.state import start_field
+from vertexflow.engine.worker import Job, Round, Worker
+from vertexflow.errors import Error, InputError, ProgramError
+
+
+class Lane(Frame):
+    """All that one thread's calls into a program can reach."""
+
+    slot = Counter()  # the vertex at work
+    drawer = Counter()  # the vertex that last drew a random number, and how many it drew
+    draws = Counter()
+    stays = Counter()
+
+
+class Clock(Frame):
+    superstep = Counter()
+    phase = Counter()  # tells apart the random numbers of the passes in one superstep
+
+
+class Run:
+    """A model fills in `prepare`, `start`, `step`, `deliver`, `wake_all` and `unfinished`."""
+
+    def __init__(self, worker: Worker, shard: Shard, launch: Launch, compiled: bool) -> None:
+        self.worker, self.shard, self.topology = worker, shard, shard.topology
+        self.launch, self.schema, self.compiled = launch, launch.schema, compiled
+        schema, topology = self.schema, self.topology
+        self.codec, self.links = Codec(topology.ids), Links()
+        combiners = [schema.combiner, *(aggregate.combiner for aggregate in schema.aggregates)]
+        code = Fingerprint(schema.cls, schema.vertex, schema.edge, *(c.function for c in combiners if c))
+        self._names = code.names
+        for text in code.texts:
+            self.codec.intern(text)
+        self.clock = Clock(
+            superstep=0, phase=0, num_vertices=topology.size, num_edges=topology.num_edges, seed=launch.seed
+        )
+        self.views: list[Any] = [views.program_view(schema, compiled)]
+        self.superstep = 0
+        self.watched: list[dict[str, Any]] = []
+
+        self._holders = {p.name: Holder(p, self.codec, compiled) for p in schema.parameters}
+        self.parameters = Frame(
+            **{views.member(name): holder.frame for name, holder in self._holders.items()}
+        )
+        self._set_parameters(launch.parameters)
+        self.own = slice(topology.rows.start, topology.rows.stop)
+        self.fields = {
+            f.name: make_column(f.kind, topology.size, self.codec, f"the field {f.name}", True)
+            for f in schema.fields
+        }
+        for field in schema.fields:
+            start_field(
+                field,
+                self.fields[field.name],
+                self.own,
+                shard.columns,
+                topology.program_ids[self.own],
+                "vertex",
+            )
+        self.totals = {a.name: Total(self, a) for a in schema.aggregates if a.key is None}
+        self.keyed = {a.name: KeyedTotals(self, a) for a in schema.aggregates if a.key is not None}
+        self.tables = {name: Rows(self, name, kind) for name, kind in schema.tables.items()}
+
+    def may_use(self, *names: str) -> bool:
+        """Compiled code can reach only what it names. Interpreted code may reach anything."""
+        return not self.compiled or not self._names.isdisjoint(names)
+
+    def make_lane(self, index: int, **members: Any) -> Lane:
+        outputs = {**self.totals, **self.keyed, **self.tables}
+        return Lane(
+            **{"slot": -1, "drawer": -1, "draws": 0, "stays": 0},
+            clock=self.clock,
+            parameters=self.parameters,
+            outputs=Frame(**{views.member(name): output.lanes[index] for name, output in outputs.items()}),  # type: ignore[attr-defined]
+            Program=self.views[0],
+            **members,
+        )
+
+    def _set_parameters(self, values: dict[str, Any]) -> None:
+        try:
+            for name, value in values.items():
+                self._holders[name].set(value)
+        except (TypeError, OverflowError) as error:
+            raise ProgramError(f"{self.schema.cls.__name__}: {error}") from None
+
+    def loop(
+        self, function: Callable[..., Any], *examples: Any, compiled: bool | None = None
+    ) -> Callable[..., Any]:
+        """A `Loop` whose failures are the program's. The first frame's `slot` is the vertex at work."""
+        return _Blamed(
+            Loop(function, *examples, compiled=self.compiled if compiled is None else compiled), self
+        )
+
+    def blame(self, error: Exception, slot: int) -> Exception:
+        if isinstance(error, Error | bdb.BdbQuit):
+            return error
+        if isinstance(error, views.NoWeight):
+            return InputError(faults.with_site(str(self.topology.weight_fault), faults.site_of(error)))
+        vertex = f" at vertex {self.topology.name_of(slot)!r}" if slot >= 0 else ""
+        when = "init" if self.clock.phase < 0 else f"superstep {self.superstep}"
+        return ProgramError(
+            faults.describe(error, f"{self.schema.cls.__name__} failed{vertex} in {when}", self.views)
+        )
+
+    def supersteps(self) -> Job[Summary]:
+        links, master = self.links, self.schema.method("master") is not None
+        yield from self.start()
+        if self.schema.aggregates and self.schema.method("init"):
+            self._obey((yield Round(None, Begun((yield from self._settle())))).command)
+        while True:
+            began = time.perf_counter()
+            self.clock.superstep = self.superstep
+            (active, staying, messages), payloads = yield from self.step()
+            parts = (yield from self._settle()) if self.schema.aggregates else {}
+            for table in self.tables.values():
+                table.settle(self.superstep)
+            shown = self._keyed_pairs(coming=True) if master and self.keyed else {}
+            sizes = self.clock.num_vertices, self.clock.num_edges
+            seconds = time.perf_counter() - began
+            report = Report(
+                active,
+                staying,
+                messages,
+                links.records,
+                links.bytes,
+                seconds,
+                parts,
+                shown,
+                self.mutated(),
+                sizes,
+            )
+            links.records = links.bytes = 0
+
+            received, command = yield Round(payloads, report)
+            self.deliver(received)
+            if command.mutate:
+                yield from self.mutate()
+            self._obey(command)
+            if command.stop:
+                return Summary(self.unfinished(), self._keyed_pairs(coming=False), self.watched)
+            self.superstep += 1
+
+    def _settle(self) -> Job[dict[str, list[Any]]]:
+        for keyed in self.keyed.values():
+            yield from keyed.settle()
+        return {name: total.take_parts() for name, total in self.totals.items()}
+
+    def _obey(self, command: Command) -> None:
+        if command.totals is not None:
+            for name, total in self.totals.items():
+                total.adopt(command.totals[name])
+            for keyed in self.keyed.values():
+                keyed.adopt()
+        if command.parameters:
+            self._set_parameters(command.parameters)
+        if command.wake_all:
+            self.wake_all()
+
+    def _keyed_pairs(self, coming: bool) -> dict[str, pa.Array]:
+        shown = self.keyed.items() if self.worker.index == 0 else ()
+        return {
+            name: keyed.pairs(keyed.coming if coming else keyed.current, outside=True)
+            for name, keyed in shown
+        }
+
+    def outcome(self) -> Outcome:
+        fields = {name: column for name, column in self.fields.items() if not name.startswith("_")}
+        return Outcome(
+            self.shard, fields, {name: pa.concat_tables(rows.batches) for name, rows in self.tables.items()}
+        )
+
+    def prepare(self) -> Job[None]:
+        """Raises `Uncompilable`, on every worker or on none."""
+        raise NotImplementedError
+
+    def start(self) -> Job[None]:
+        raise NotImplementedError
+
+    def step(self) -> Job[tuple[tuple[int, int, int], Sequence[Any] | None]]:
+        """Returns how many vertices ran, stay awake and sent messages, and the payloads for the barrier."""
+        raise NotImplementedError
+
+    def deliver(self, payloads: Sequence[Any]) -> None:
+        raise NotImplementedError
+
+    def wake_all(self) -> None:
+        raise NotImplementedError
+
+    def unfinished(self) -> bool:
+        raise NotImplementedError
+
+    def mutated(self) -> bool:
+        return False
+
+    def mutate(self) -> Job[None]:
+        raise NotImplementedError
+
+
+class _Blamed:
+    def __init__(self, loop: Loop, run: Run) -> None:
+        self._loop, self._run = loop, weakref.proxy(run)
+
+    def __call__(self, *arguments: Any) -> Any:
+        try:
+            return self._loop(*arguments)
+        except Exception as error:
+            raise self._run.blame(error, arguments[0].slot) from (None if hasattr(error, "site") else error)

@@ -1,0 +1,242 @@
+"""One worker's share of a graph."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from vertexflow.compiler.kernels import Kernel
+from vertexflow.engine.adjacency import Adjacency, merged
+from vertexflow.engine.edges import Columns, Duplicates, EdgeList, build_rows, send_to_owners
+from vertexflow.engine.ids import Ids
+from vertexflow.engine.layout import Layout
+from vertexflow.engine.worker import Job, Worker, all_gather, exchange
+from vertexflow.model.partitioner import Partitioner
+
+PIECES_PER_THREAD = 64
+
+
+@dataclass(frozen=True)
+class Placement:
+    """How a graph is spread over its workers."""
+
+    partitioner: Partitioner
+    buffer_hubs: bool = True
+
+
+@dataclass(eq=False)
+class Topology:
+    """The arcs of one worker's vertices, and the few numbers that every worker keeps for every vertex."""
+
+    worker: Worker
+    ids: Ids
+    layout: Layout
+    directed: bool
+    placement: Placement
+    num_edges: int
+    out: Adjacency
+    out_columns: Columns
+    out_degrees: NDArray[Any]  # int32, for all slots
+    in_degrees: NDArray[Any]
+    weight_fault: str | None  # why `edge.weight` cannot be read
+    order_by: list[str]  # the columns that order parallel arcs
+    into: Adjacency | None = None  # built on first use
+    in_columns: Columns = field(default_factory=dict)
+    plans: dict[Any, Any] = field(default_factory=dict)
+
+    @property
+    def rows(self) -> range:
+        return self.out.rows
+
+    @property
+    def size(self) -> int:
+        return self.ids.count
+
+    @cached_property
+    def degrees(self) -> NDArray[Any]:
+        return self.out_degrees + self.in_degrees if self.directed else self.out_degrees
+
+    @cached_property
+    def most_arcs(self) -> int:
+        """The highest degree."""
+        return int(self.degrees.max(initial=0))
+
+    @cached_property
+    def program_ids(self) -> NDArray[Any]:
+        """By slot, what stands for each id inside a program."""
+        return (
+            self.layout.ranks.astype(np.int64)
+            if self.ids.opaque
+            else self.ids.sides[0].to_numpy()[self.layout.ranks]
+        )
+
+    @cached_property
+    def cuts(self) -> NDArray[Any]:
+        return self.out.cuts(PIECES_PER_THREAD * self.worker.threads)
+
+    @cached_property
+    def _both(self) -> Adjacency:
+        assert self.into is not None
+        return merged(self.out, self.into, self.layout.ranks)
+
+    def adjacency(self, direction: str) -> Adjacency:
+        """Any direction but "out" must come after `build_in_arcs`."""
+        if direction == "out" or not self.directed:
+            return self.out
+        assert self.into is not None
+        return self.into if direction == "in" else self._both
+
+    def degrees_along(self, direction: str) -> NDArray[Any]:
+        return (
+            self.degrees
+            if direction == "all"
+            else self.out_degrees
+            if direction == "out"
+            else self.in_degrees
+        )
+
+    def build_in_arcs(self) -> Job[None]:
+        # An interrupted run may have left only some of the workers with theirs.
+        if self.directed and not all((yield from all_gather(self.worker, self.into is not None))):
+            edges = EdgeList(self.out.neighbors, self.out.tails(), self.out_columns)
+            edges = yield from send_to_owners(self.worker, self.layout, edges, both_ends=False)
+            into, self.in_columns = build_rows(self.worker, self.layout, edges, False, order_by=self.order_by)
+            into.flip = -1
+            self.into = into
+
+    def own_edges(self) -> tuple[EdgeList, NDArray[Any]]:
+        """The edges that this worker answers for, between slots, and the position of each among its out-arcs."""
+        edges, ranks = EdgeList(self.out.tails(), self.out.neighbors, self.out_columns), self.layout.ranks
+        if self.directed:
+            return edges, np.arange(len(edges.tails))
+        positions = np.flatnonzero(ranks[edges.tails] <= ranks[edges.heads])
+        return edges.take(positions), positions
+
+    def count_own_edges(self) -> int:
+        out = self.out
+        return (
+            len(out.neighbors)
+            if self.directed
+            else _count_upward(out.offsets, out.neighbors, out.rows.start, out.rows.stop, self.layout.ranks)
+        )
+
+    def name_of(self, slot: int) -> Any:
+        return self.ids.original(int(self.layout.ranks[slot]))
+
+    @property
+    def nbytes(self) -> int:
+        arrays = [*self.out_columns.values(), *self.in_columns.values(), self.layout.ranks, self.layout.slots]
+        held = [
+            *arrays,
+            self.out_degrees,
+            self.ids,
+            self.out,
+            self.into,
+            vars(self).get("_both"),
+            *self.plans.values(),
+        ]
+        return sum(part.nbytes for part in held if part is not None)
+
+
+@dataclass(frozen=True)
+class Shard:
+    topology: Topology
+    columns: Columns  # of the worker's own vertices, by slot
+
+
+def build_topology(
+    worker: Worker,
+    ids: Ids,
+    layout: Layout,
+    edges: EdgeList,
+    directed: bool,
+    placement: Placement,
+    duplicates: Duplicates = "keep",
+    order_by: list[str] | None = None,
+) -> Job[Topology]:
+    """From any worker's edges between slots, with columns of the same types on all. Uses `edges` up."""
+    order_by = list(edges.columns) if order_by is None else order_by
+    fault = _weight_fault(edges, ids, layout, order_by)
+    edges = yield from send_to_owners(worker, layout, edges, both_ends=not directed)
+    out, columns = build_rows(worker, layout, edges, not directed, duplicates, order_by)
+    loops = 0 if directed else _count_loops(out)
+    arrivals = np.bincount(out.neighbors, minlength=ids.count).astype(np.int32) if directed else None
+    counted = yield from all_gather(worker, (out.degrees().astype(np.int32), loops, fault))
+    out_degrees = np.concatenate([degrees for degrees, _, _ in counted])
+    in_degrees = out_degrees if arrivals is None else (yield from sum_over_workers(worker, arrivals))
+    arcs = int(out_degrees.sum(dtype=np.int64))
+    num_edges = arcs if directed else (arcs + sum(loops for _, loops, _ in counted)) // 2
+    fault = min((fault for _, _, fault in counted if fault), default=None)
+    return Topology(
+        worker,
+        ids,
+        layout,
+        directed,
+        placement,
+        num_edges,
+        out,
+        columns,
+        out_degrees,
+        in_degrees,
+        fault,
+        order_by,
+    )
+
+
+def sum_over_workers(worker: Worker, own: NDArray[Any]) -> Job[NDArray[Any]]:
+    """Each worker adds up one slice, so the traffic does not grow with the square of their number."""
+    slices = yield from exchange(np.array_split(own, worker.count))
+    return np.concatenate((yield from all_gather(worker, sum(slices[1:], slices[0]))))
+
+
+def _count_loops(out: Adjacency) -> int:
+    return _loops(out.offsets, out.neighbors, out.rows.start, out.rows.stop)
+
+
+@Kernel
+def _loops(offsets: NDArray[Any], neighbors: NDArray[Any], first: int, stop: int) -> int:
+    count = 0
+    for row in range(first, stop):
+        for neighbor in neighbors[offsets[row] : offsets[row + 1]]:
+            count += neighbor == row
+    return count
+
+
+@Kernel
+def _count_upward(
+    offsets: NDArray[Any], neighbors: NDArray[Any], first: int, stop: int, ranks: NDArray[Any]
+) -> int:
+    count = 0
+    for row in range(first, stop):
+        for neighbor in neighbors[offsets[row] : offsets[row + 1]]:
+            count += ranks[row] <= ranks[neighbor]
+    return count
+
+
+def _weight_fault(edges: EdgeList, ids: Ids, layout: Layout, names: list[str]) -> str | None:
+    weights = edges.columns.get("weight")
+    if weights is None:
+        listed = ", ".join(repr(name) for name in names if not name.startswith("\0"))
+        return (
+            f"the graph has no column 'weight'; name one of its edge columns with weight=: {listed}"
+            if listed
+            else None
+        )
+    return column_fault("weight", weights, edges, ids, layout)
+
+
+def column_fault(name: str, values: pa.Array, edges: EdgeList, ids: Ids, layout: Layout) -> str | None:
+    """Why an edge column cannot serve as weights."""
+    if not (
+        pa.types.is_integer(values.type) or pa.types.is_floating(values.type) or values.type == pa.null()
+    ):
+        return f"the edge column {name!r} holds {values.type}, not numbers"
+    missing = values.is_null(nan_is_null=True)
+    if not missing.true_count:
+        return None
+    row = missing.index(True).as_py()
+    tail, head = (ids.original(int(layout.ranks[ends[row]])) for ends in (edges.tails, edges.heads))
+    return f"the edge from {tail!r} to {head!r} has a missing or NaN {name}"

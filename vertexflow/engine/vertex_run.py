@@ -1,0 +1,205 @@
+"""What Pregel and GAS share: lanes, passes over the frontier, messages, edge fields and mutation."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vertexflow.compiler.frames import Frame
+from vertexflow.engine import changes, views
+from vertexflow.engine.columns import make_column
+from vertexflow.engine.log import Log
+from vertexflow.engine.mailbox import RETIRED, vertex_pass
+from vertexflow.engine.outcome import Outcome
+from vertexflow.engine.pickled import whole
+from vertexflow.engine.post import Post
+from vertexflow.engine.run import Run
+from vertexflow.engine.state import REMOVED, GraphFrame, default_of, start_edge_field
+from vertexflow.engine.worker import Job
+from vertexflow.model.kinds import BOOL, FLOAT, INT, Nullable, Record
+from vertexflow.model.schema import Field
+
+
+def _init(lane: Any, slot: int, state: int) -> None:
+    lane.Program(lane).init(lane.Newborn(lane, slot))
+
+
+class VertexRun(Run):
+    post: Post
+
+    def needs_in_arcs(self) -> bool:
+        return self.may_use("broadcast", "in_edges", "edges")
+
+    def prepare(self) -> Job[None]:
+        schema = self.schema
+        self._edge_fields = [
+            *schema.edge_fields,
+            *[Field(REMOVED, BOOL, False)] * self.may_use("remove", "add_edge"),
+        ]
+        kinds = Record((*(field.kind for field in schema.edge_fields), BOOL))
+        self._removed = [Log(make_column(INT, 0, self.codec, "")) for _ in range(self.worker.threads)]
+        added = Record((INT, INT, Nullable(FLOAT), kinds))
+        self._added = [
+            Log(make_column(added, 0, self.codec, "a new edge")) for _ in range(self.worker.threads)
+        ]
+        self._gone: Any = None  # by slot, once the graph has been mutated
+        self._edge_removed = False
+        self.edge_defaults = [
+            None if field.default is ... else field.default if not hasattr(field.default, "missing") else None
+            for field in schema.edge_fields
+        ]
+        for position, field in enumerate(schema.edge_fields):
+            if field.name != "weight" and self.edge_defaults[position] is None and field.default is not None:
+                self.edge_defaults[position] = default_of(
+                    field, make_column(field.kind, 0, self.codec, field.name)
+                )
+        self.classes = self.make_views()
+        still = views.edge_view(schema, views.EdgeView, "init")
+        self.classes["Newborn"] = views.vertex_view(
+            schema, views.ChangingVertexView, "init", still, self.edge_defaults
+        )
+        self.views += [*self.classes.values(), still]
+        self.post = self.make_post()
+        yield from self._bind()
+
+    def _bind(self) -> Job[None]:
+        """Points the lanes and loops at the graph, at the start and again after each mutation."""
+        topology = self.topology
+        if self.needs_in_arcs():
+            yield from topology.build_in_arcs()
+        graph = GraphFrame(topology, self.codec, all_edges=self.may_use("edges"))
+        carried = self._gone is not None
+        self._edge_lanes = {
+            field.name: start_edge_field(field, topology, self.codec, carried) for field in self._edge_fields
+        }
+        fields = Frame(**{views.member(name): column for name, column in self.fields.items()})
+        frozen = Frame(**{views.member(name): column.read_only() for name, column in self.fields.items()})
+        self.lanes = [
+            self.make_lane(
+                index,
+                graph=graph,
+                fields=fields,
+                frozen=frozen,
+                edge_fields=Frame(
+                    **{
+                        "removed" if name == REMOVED else views.member(name): lanes[index]
+                        for name, lanes in self._edge_lanes.items()
+                    }
+                ),
+                frontier=self.post.frontier,
+                inbox=self.post.inbox,
+                outbox=self.post.outboxes[index],
+                removed=self._removed[index],
+                added=self._added[index],
+                **self.classes,
+                **self.lane_members(),
+            )
+            for index in range(self.worker.threads)
+        ]
+        if not carried:
+            self._init = self.vertex_loop(_init) if self.schema.method("init") else None
+        self.make_loops()
+
+    def vertex_loop(self, visit: Callable[[Any, int, int], None]) -> Callable[..., Any]:
+        return self.loop(vertex_pass(visit), self.lanes[0], 0, 0)
+
+    def each_vertex(self, loop: Callable[..., Any], phase: int) -> int:
+        """Runs a pass over the frontier, and returns how many vertices it visited."""
+        lanes, count = self.lanes, self.post.frontier.lanes if self.compiled else 1
+        if self._draws:
+            self.clock.phase = phase
+            for lane in lanes:
+                lane.drawer = -1
+        if count == 1:
+            return loop(lanes[0], 0, 1)  # type: ignore[no-any-return]
+        return sum(self.worker.parallel(lambda index: loop(lanes[index], index, count), count))
+
+    def start(self) -> Job[None]:
+        self._draws = self.may_use("random")
+        self._watching = [self.topology.ids.require(id, "an id to watch") for id in self.launch.watch]
+        slots = self.topology.layout.slots[np.array(self._watching, np.int64)]
+        self._watching = slots[(slots >= self.own.start) & (slots < self.own.stop)].tolist()
+        self.post.wake_all()
+        if self._init:
+            self.clock.phase = -1
+            self.each_vertex(self._init, -1)
+            self.clock.phase = 0
+            for table in self.tables.values():
+                table.settle(-1)
+        yield from ()
+
+    def step(self) -> Job[tuple[tuple[int, int, int], Sequence[Any] | None]]:
+        post = self.post
+        before = [(slot, self.incoming(slot)) for slot in self._watching if post.inbox.status[slot] & 3]
+        active = yield from self.compute()
+        if self._edge_lanes:
+            marks = self._edge_lanes.get(REMOVED, ())
+            self._edge_removed = any(lane.written.size for lane in marks)
+            yield from changes.share_writes(self.topology, list(self._edge_lanes.values()), self.links)
+        for slot, incoming in before:
+            fields = {name: column.outside(slot) for name, column in self.fields.items()}
+            self.watched.append(
+                {"superstep": self.superstep, "id": self.topology.name_of(slot), **fields, **incoming()}
+            )
+        staying, messages = post.collect()
+        return (active, staying, messages), post.send_off()
+
+    def deliver(self, payloads: Sequence[Any]) -> None:
+        self.post.deliver(payloads)
+
+    def wake_all(self) -> None:
+        self.post.wake_all()
+
+    def unfinished(self) -> bool:
+        return len(self.post.frontier.active()) > 0
+
+    def mutated(self) -> bool:
+        return REMOVED in self._edge_lanes and (
+            self._edge_removed or any(log.size for log in self._removed + self._added)
+        )
+
+    def mutate(self) -> Job[None]:
+        if self._gone is None:
+            self._gone = np.zeros(self.topology.size, bool)
+        removed, added = (
+            whole(pa.chunked_array([log.drain() for log in logs])) for logs in (self._removed, self._added)
+        )
+        fields = {name: lanes[0] for name, lanes in self._edge_lanes.items()}
+        self.topology = yield from changes.mutate(
+            self.topology, fields, removed.to_numpy(), self._gone, added
+        )
+        self.post.inbox.status[removed.to_numpy()] = RETIRED
+        self.post.frontier.reset(None)
+        self.clock.num_vertices = self.topology.size - int(self._gone.sum())
+        self.clock.num_edges = self.topology.num_edges
+        yield from self._bind()
+
+    def outcome(self) -> Outcome:
+        shown = {name: lanes[0].out for name, lanes in self._edge_lanes.items() if name[0] not in "_\0"}
+        outcome = super().outcome()
+        return replace(
+            outcome, shard=replace(self.shard, topology=self.topology), edge_fields=shown, gone=self._gone
+        )
+
+    def make_views(self) -> dict[str, Any]:
+        """The classes that the model's passes make, by their names in a lane."""
+        raise NotImplementedError
+
+    def make_post(self) -> Post:
+        raise NotImplementedError
+
+    def lane_members(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def make_loops(self) -> None:
+        raise NotImplementedError
+
+    def compute(self) -> Job[int]:
+        """Runs the frontier, and returns its size."""
+        raise NotImplementedError
+
+    def incoming(self, slot: int) -> Callable[[], dict[str, Any]]:
+        """For `watch`. Called before a vertex runs; what it returns is called after, for what the vertex was given."""
+        raise NotImplementedError

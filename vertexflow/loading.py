@@ -1,0 +1,115 @@
+"""The ways to make a graph."""
+
+import dataclasses
+import importlib
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict, Unpack
+
+from vertexflow import io
+from vertexflow.engine.derive import load_graph
+from vertexflow.engine.load import Reading
+from vertexflow.engine.shard import Placement
+from vertexflow.errors import InputError
+from vertexflow.graph import Graph
+from vertexflow.model.facts import Facts
+from vertexflow.model.partitioner import Partitioner
+from vertexflow.runtime.cluster import Resident, start_cluster
+from vertexflow.runtime.driver import ship
+
+
+class WorkerOptions(TypedDict, total=False):
+    """Where a graph lives. Every constructor takes these."""
+
+    workers: int | None  # Ray actors, or 0 for this process
+    threads: int | None  # per worker
+    partitioner: str | Partitioner
+    buffer_hubs: bool
+    resources: Mapping[str, float] | None  # what each worker needs of its node
+    labels: Mapping[str, str] | None  # what its node must be labelled
+
+
+class InputOptions(WorkerOptions, total=False):
+    """What the input means. `read` and `from_edges` take these."""
+
+    directed: bool | None
+    source: str | int | None
+    target: str | int | None
+    weight: str | int | None
+    header: bool | None
+    columns: Sequence[str] | None
+    vertices: Any
+    bipartite: bool | None
+    duplicates: Literal["keep", "sum", "min", "max"] | None
+    format: str | None
+    separator: str | None
+    comment: str | None
+    decimal: str | None
+
+
+def read(
+    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], **options: Unpack[InputOptions]
+) -> Graph:
+    """A graph from a file, a folder, a glob or a remote path. Each worker reads its own share."""
+    return _load(io.file_source(path, _edge_options(options)), options)
+
+
+def from_edges(edges: Any, **options: Unpack[InputOptions]) -> Graph:
+    """A graph from a DataFrame, an Arrow table, arrays, tuples, a sparse matrix or an iterator of batches."""
+    return _load(io.table_source(edges, _edge_options(options)), options)
+
+
+def from_networkx(graph: Any, **options: Unpack[WorkerOptions]) -> Graph:
+    """A graph from any of NetworkX's, with its attributes as columns."""
+    _check_names(options, WorkerOptions)
+    return _load(io.networkx_source(graph), options)
+
+
+def from_hyperedges(hyperedges: Any, **options: Unpack[WorkerOptions]) -> Graph:
+    """The bipartite graph of hyperedges, on side 0, and their members, on side 1."""
+    _check_names(options, WorkerOptions)
+    return _load(io.hyperedge_source(hyperedges), options)
+
+
+def _check_names(options: Mapping[str, Any], known: Any) -> None:
+    for name in options.keys() - known.__annotations__.keys():
+        raise InputError(f"there is no option {name!r}; there are: {', '.join(known.__annotations__)}")
+
+
+def _edge_options(options: Mapping[str, Any]) -> io.EdgeOptions:
+    _check_names(options, InputOptions)
+    if options.get("duplicates") not in (None, "keep", "sum", "min", "max"):
+        raise InputError(f'duplicates is "keep", "sum", "min" or "max", not {options["duplicates"]!r}')
+    return io.EdgeOptions(
+        **{f.name: options[f.name] for f in dataclasses.fields(io.EdgeOptions) if f.name in options}
+    )
+
+
+def find_partitioner(choice: str | Partitioner) -> Partitioner:
+    known = importlib.import_module("vertexflow.partitioners").BY_NAME
+    if isinstance(choice, Partitioner):
+        return choice
+    if not isinstance(choice, str) or choice not in known:
+        raise InputError(f"partitioner is a vf.Partitioner or one of {', '.join(known)}, not {choice!r}")
+    return known[choice]()  # type: ignore[no-any-return]
+
+
+def _load(source: io.Source, options: Mapping[str, Any]) -> Graph:
+    reading = Reading(
+        source.name, source.directed, source.bipartite, source.labels, options.get("duplicates") or "mirror"
+    )
+    placement = Placement(
+        find_partitioner(options.get("partitioner", "chunk")), bool(options.get("buffer_hubs", True))
+    )
+    cluster = start_cluster(*(options.get(name) for name in ("workers", "threads", "resources", "labels")))
+
+    def build(key: int) -> Facts:
+        return cluster.run(
+            load_graph, key, ship(cluster, reading), ship(cluster, placement), each=source.split(cluster.size)
+        )[0]
+
+    try:
+        return Graph(cluster, Resident(cluster, build), owns_cluster=True)
+    except BaseException:
+        cluster.close()
+        raise

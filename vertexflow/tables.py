@@ -1,0 +1,42 @@
+"""The workers' Arrow tables as one table or DataFrame on the driver."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from vertexflow.engine.outcome import ORDER
+from vertexflow.engine.pickled import holds_pickles, python_values, whole
+from vertexflow.model.kinds import Kind, Nullable
+from vertexflow.runtime.driver import from_python
+
+
+def merged(tables: Sequence[pa.Table]) -> pa.Table:
+    table = pa.concat_tables(tables)
+    order = table[ORDER].to_numpy()
+    table = table.drop_columns(ORDER)
+    return table if (order[1:] >= order[:-1]).all() else table.take(np.argsort(order, kind="stable"))
+
+
+def to_frame(table: pa.Table, index: Sequence[str] = (), kinds: Mapping[str, Kind] = {}) -> pd.DataFrame:
+    columns = {name: _series(whole(table[name]), kinds.get(name)) for name in table.column_names}
+    frame = pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
+    return frame.set_index(list(index)) if index else frame
+
+
+def _series(values: pa.Array, kind: Kind | None) -> Any:
+    typ = values.type
+    if holds_pickles(typ) or pa.types.is_struct(typ) or (kind and pa.types.is_nested(typ)):
+        objects = np.empty(len(values), object)
+        for position, value in enumerate(python_values(values)):
+            objects[position] = from_python(kind, value) if kind else value
+        return pd.Series(objects, dtype=object)
+    if (values.null_count or isinstance(kind, Nullable)) and (
+        pa.types.is_integer(typ) or pa.types.is_boolean(typ)
+    ):
+        # Not as floats, which would change large ids.
+        name = "boolean" if pa.types.is_boolean(typ) else str(typ).replace("u", "U").replace("int", "Int")
+        return pd.Series(pd.api.types.pandas_dtype(name).__from_arrow__(values))
+    return values.to_pandas().copy()
