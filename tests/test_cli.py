@@ -80,8 +80,9 @@ def start(line):
 
 
 def test_pagerank_agrees_with_networkx(run):
-    expected = nx.pagerank(nx.DiGraph([("007", "7"), ("7", "ann"), ("007", "ann")]), alpha=0.7, tol=1e-12)
-    output, errors = run("pagerank edges.csv --damping 0.7")
+    graph = nx.DiGraph([("007", "7"), ("7", "ann"), ("007", "ann")])
+    expected = nx.pagerank(graph, alpha=0.7, personalization={"007": 2, "ann": 1}, tol=1e-12)
+    output, errors = run("pagerank edges.csv --damping 0.7 --personalization 007=2 ann=1")
     assert column(output) == pytest.approx(expected, rel=1e-4)
     assert errors == ""
 

@@ -256,6 +256,7 @@ def _value(parameter: _Parameter, given: bool | str | list[str], parse_id: Parse
         try:
             match _items(hint):
                 case (key, value):
+                    key = Id if key is Any else key  # to a type checker, a dict of names is no dict of ids
                     pairs = (word.rsplit("=", 1) for word in words)
                     return {_scalar(key, k, parse_id): _scalar(value, v, parse_id) for k, v in pairs}
                 case (item,):
