@@ -1,7 +1,7 @@
 """The built-in partitioners. `BY_NAME` holds those that `partitioner=` accepts as text."""
 
-from vertexflow.partitioners.chunk import Chunk
-from vertexflow.partitioners.hash import Hash
+from .chunk import Chunk
+from .hash import Hash
 
 import vertexflow as vf
 

@@ -27,6 +27,9 @@ class PageRank(vf.Pregel[Page, float]):
     def outflow(self, vertex: Page) -> float:
         return float(vertex.out_degree)
 
+    def spread(self, vertex: Page, share: float) -> None:
+        vertex.broadcast(share)
+
     def init(self, vertex: Page) -> None:
         vertex._restart = self.restarts.get(vertex.id, 0.0) if self.restarts else 1 / self.num_vertices
         vertex._outflow = self.outflow(vertex)
@@ -44,7 +47,7 @@ class PageRank(vf.Pregel[Page, float]):
         elif vertex._outflow == 0:
             self.stranded.add(score)
         else:
-            vertex.broadcast(score / vertex._outflow)
+            self.spread(vertex, score / vertex._outflow)
 
     def master(self) -> None:
         if self.iterations is None and not self.unsettled.value:
@@ -60,8 +63,9 @@ class WeightedPageRank(PageRank):
             total += edge.weight
         return total
 
-    def relay(self, message: float, edge: vf.Edge) -> float:
-        return message * edge.weight
+    def spread(self, vertex: Page, share: float) -> None:
+        for edge in vertex.out_edges:
+            edge.send(share * edge.weight)
 
 
 def pagerank(

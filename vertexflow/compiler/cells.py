@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from llvmlite import ir as ll
 from numba.core import types
+from numba.np.arrayobj import _empty_nd_impl, populate_array
 from numba.np.numpy_support import from_dtype
 
 from vertexflow.compiler.failures import Uncompilable
@@ -70,6 +71,15 @@ def store_item(
 ) -> None:
     value = context.cast(builder, value, given, typ.item)
     context.pack_value(builder, typ.item, value, _item_address(context, builder, typ, pointer, index))
+
+
+def prefetch(context: Any, builder: Any, typ: Pointer, pointer: Any, index: Any) -> None:
+    byte, word = ll.IntType(8).as_pointer(), ll.IntType(32)
+    hint = builder.module.declare_intrinsic(
+        "llvm.prefetch", [byte], ll.FunctionType(ll.VoidType(), [byte, word, word, word])
+    )
+    items = builder.bitcast(pointer, context.get_data_type(typ.item).as_pointer())
+    builder.call(hint, [builder.bitcast(builder.gep(items, [index]), byte), word(0), word(3), word(1)])
 
 
 def _setting(column: FrameType, name: str) -> Any:
@@ -142,7 +152,7 @@ class Place:
                 array = context.make_array(self.type)(context, builder)
                 size = I64(context.get_abi_sizeof(context.get_data_type(self.type.dtype)))
                 data = builder.inttoptr(address, array.data.type)
-                context.populate_array(
+                populate_array(
                     array, data, [length], [size], size, builder.inttoptr(owner, array.meminfo.type)
                 )
                 return array._getvalue()
@@ -208,8 +218,6 @@ def set_array_item(column: Any, array: Any, position: int, item: Any) -> None:
 
 
 def array_rule(function: Any, given: tuple[Any, ...]) -> Rule:
-    from numba.np.arrayobj import _empty_nd_impl
-
     typ, kind = value_type(given[0]), _setting(given[0], "kind")
     if function is new_array:
         return Rule(typ, lambda c, b, values: _empty_nd_impl(c, b, typ, [values[1]])._getvalue())

@@ -29,3 +29,11 @@ class Interpolated(Exception):
 
     def rebuild(self) -> Any:
         return self.args[0]("".join(map(str, self.args[1:])))
+
+
+class Rank(int):
+    """An opaque id among an exception's arguments."""
+
+
+class TextHash(tuple[int, int]):
+    """A string among an exception's arguments."""

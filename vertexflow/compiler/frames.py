@@ -166,6 +166,10 @@ def no_array(column: Cells) -> Any:
     """In native code, an empty row for a column of vectors, which owns nothing."""
 
 
+def prefetch(array: Any, index: int) -> None:
+    """In native code, starts to load an item of a frame's array. The index may be out of bounds."""
+
+
 def rank_of(opaque: Any) -> int:
     return opaque.rank  # type: ignore[no-any-return]
 

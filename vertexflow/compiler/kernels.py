@@ -96,8 +96,7 @@ class Loop:
             return self._function(*[frame.twin() for frame in frames], *rest)
         try:
             return self._native.entry(*[frame.address for frame in frames], *rest)
-        except Exception as raised:
-            error = raised.rebuild() if isinstance(raised, Interpolated) else raised
+        except Exception as error:
             code = frames[0]._words[0]
-            error.site = self._native.sites[code - 2] if code >= 2 else None  # type: ignore[union-attr]
-            raise error from None
+            error.site = self._native.sites[code - 2] if code >= 2 else None  # type: ignore[attr-defined]
+            raise

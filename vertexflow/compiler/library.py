@@ -188,6 +188,23 @@ def to_int(function: Any, a: float) -> Any:
     return unchecked(function, a)
 
 
+def round_to(number: Any, digits: int) -> Any:
+    """Rounds the exact value, as Python does: the product's rounding error settles what looks like a tie."""
+    scale = 10.0**digits
+    if is_int(number) or not abs(number * scale) < 2.0**53:
+        return number
+    scaled = number * scale
+    error = fused(float(number), scale, -scaled)
+    floor = unchecked(math.floor, scaled)
+    beyond_half = (scaled - floor - 0.5) + error
+    return math.copysign((floor + (beyond_half > 0 or (beyond_half == 0 and floor % 2 == 1))) / scale, number)
+
+
+def fused(a: float, b: float, c: float) -> float:
+    """`a * b + c`, rounded once. The compiler supplies it."""
+    raise NotImplementedError
+
+
 def total(items: Any, start: Any = 0) -> Any:
     for item in items:
         start = start + item

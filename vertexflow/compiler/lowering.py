@@ -6,6 +6,7 @@ from llvmlite import ir as ll
 from numba.core import ir, lowering, types
 
 from vertexflow.compiler import objects
+from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.inference import RuleSignature
 from vertexflow.compiler.native_types import I64, FrameType, Routine, Rule
 from vertexflow.compiler.rewrites import Body
@@ -73,6 +74,14 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         )
 
     def lower_inst(self, statement: Any) -> None:
+        try:
+            self._lower_statement(statement)
+        except Uncompilable as refusal:
+            raise Uncompilable(
+                refusal.reason, site=refusal.site or self.body.site(statement.loc)
+            ) from refusal
+
+    def _lower_statement(self, statement: Any) -> None:
         blocks = self.builder.function.blocks
         current, known = self.builder.block, len(blocks)
         signature = self.fndesc.calltypes.get(statement) if isinstance(statement, ir.Stmt) else None

@@ -7,16 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir as ll
-from numba.core import types
+from numba.core import cgutils, types
 from numba.core.datamodel import models
 from numba.core.imputils import lower_builtin, lower_cast
 from numba.core.pythonapi import NativeValue, box, unbox
 from numba.core.typeconv import Conversion
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.core.typing.typeof import typeof
-from numba.extending import register_model
+from numba.extending import intrinsic, overload_method, register_model
 from numba.np.numpy_support import from_dtype
 
+from vertexflow.compiler.failures import Rank, TextHash
+from vertexflow.compiler.fingerprint import hash_text
 from vertexflow.compiler.frames import Counter, Frame, SequenceView
 
 I64 = ll.IntType(64)
@@ -156,7 +158,7 @@ _model(SequenceType, lambda typ: [(f"m{i}", member) for i, member in enumerate(t
 _model(
     CursorType, lambda typ: [("items", typ.sequence), ("count", INT), ("next", types.EphemeralPointer(INT))]
 )
-_model(Routine, lambda typ: [("bound", typ.bound or BOOL)])
+_model(Routine, lambda typ: [("bound", BOOL if typ.bound is None else typ.bound)])
 
 
 def pack(context: Any, builder: Any, typ: Any, values: list[Any]) -> Any:
@@ -169,6 +171,25 @@ def pack(context: Any, builder: Any, typ: Any, values: list[Any]) -> Any:
 @unbox(FrameType)  # type: ignore[untyped-decorator]
 def _unbox_frame(typ: Any, address: Any, c: Any) -> Any:
     return NativeValue(c.builder.inttoptr(c.pyapi.long_as_longlong(address), I64.as_pointer()))
+
+
+def _box_as(cls: type, plain: Any, c: Any) -> Any:
+    maker = c.pyapi.unserialize(c.pyapi.serialize_object(cls))
+    boxed = c.pyapi.call_function_objargs(maker, [plain])
+    c.pyapi.decref(maker)
+    c.pyapi.decref(plain)
+    return boxed
+
+
+@box(OpaqueType)  # type: ignore[untyped-decorator]
+def _box_opaque(typ: Any, value: Any, c: Any) -> Any:
+    return _box_as(Rank, c.box(INT, value), c)
+
+
+@box(TextType)  # type: ignore[untyped-decorator]
+def _box_text(typ: Any, value: Any, c: Any) -> Any:
+    words = cgutils.pack_array(c.builder, cgutils.unpack_tuple(c.builder, value, 2))
+    return _box_as(TextHash, c.box(types.UniTuple(INT, 2), words), c)
 
 
 @box(MixedType)  # type: ignore[untyped-decorator]
@@ -204,8 +225,6 @@ def _mixed_truth(context: Any, builder: Any, source: Any, target: Any, value: An
 
 @lower_cast(types.StringLiteral, TextType)  # type: ignore[untyped-decorator]
 def _literal_text(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
-    from vertexflow.compiler.fingerprint import hash_text
-
     return pack(context, builder, TEXT, [I64(word) for word in hash_text(source.literal_value)])
 
 
@@ -222,16 +241,20 @@ class _Equality(AbstractTemplate):  # type: ignore[misc]
         return signature(BOOL, *arguments) if alike else None
 
 
-@infer_global(hash)
-class _Hash(AbstractTemplate):  # type: ignore[misc]
-    def generic(self, arguments: Any, keywords: Any) -> Any:
-        return signature(INT, *arguments) if isinstance(arguments[0], _Single) else None
+@intrinsic  # type: ignore[untyped-decorator]
+def _first_word(context: Any, typ: Any) -> Any:
+    return INT(typ), lambda c, b, s, values: values[0] if typ == OPAQUE else b.extract_value(values[0], 0)
 
 
+overload_method(_Single, "__hash__")(lambda value: lambda value: _first_word(value))
 lower_builtin(operator.eq, OpaqueType, OpaqueType)(lambda c, b, s, values: b.icmp_signed("==", *values))
 lower_builtin(operator.eq, TextType, TextType)(lambda c, b, s, values: same_text(b, *values))
-lower_builtin(hash, OpaqueType)(lambda c, b, s, values: values[0])
-lower_builtin(hash, TextType)(lambda c, b, s, values: b.extract_value(values[0], 0))
+
+
+@lower_cast(types.BaseNamedTuple, types.BaseNamedTuple)  # type: ignore[untyped-decorator]
+def _widen_members(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    casts = zip(cgutils.unpack_tuple(builder, value), source, target, strict=True)
+    return context.make_tuple(builder, target, [context.cast(builder, *cast) for cast in casts])
 
 
 def type_of_argument(value: Any) -> Any:

@@ -9,7 +9,7 @@ from llvmlite import ir as ll
 from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl, lower_builtin
 
-from vertexflow.compiler import cells, frames, library, rewrites
+from vertexflow.compiler import broadcasts, cells, frames, library, rewrites
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.native_types import (
     FLOAT,
@@ -26,7 +26,7 @@ from vertexflow.compiler.native_types import (
     pack,
     view_type,
 )
-from vertexflow.compiler.operations import converting, fail_if, is_whole
+from vertexflow.compiler.operations import constant_rule, converting, fail_if, is_whole
 from vertexflow.model import combiners
 
 if TYPE_CHECKING:
@@ -148,6 +148,10 @@ def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict
     if function is frames.no_array:
         typ = cells.value_type(owner)
         return Rule(typ, lambda context, builder, values: context.get_constant_null(typ))
+    if function is frames.prefetch:
+        return Rule(
+            types.none, lambda context, builder, values: cells.prefetch(context, builder, owner, *values)
+        )
     if function is frames.rank_of:
         return Rule(INT, lambda context, builder, values: values[0])
     if function is frames.digest:
@@ -155,6 +159,11 @@ def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict
     if function is frames.call_back:
         pointer = ll.FunctionType(I64, []).as_pointer()
         return Rule(INT, lambda c, builder, values: builder.call(builder.inttoptr(values[0], pointer), []))
+    if function is broadcasts.offer:
+        method = getattr(getattr(owner, "cls", None), f"_offer_{given[2].literal_value}", None)
+        if method is None or (given[1] != FLOAT and given[2].literal_value != "same"):
+            return constant_rule(False)
+        return unit.call(method, given[:2])
     if function is rewrites.bind:
         return _bound(given[0].function, given[1], position=1)
     if function is rewrites.check_assigned:

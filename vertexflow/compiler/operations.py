@@ -4,6 +4,7 @@ import math
 import operator
 from typing import TYPE_CHECKING, Any
 
+from llvmlite import ir as ll
 from numba.core import cgutils, types
 
 from vertexflow.compiler import library
@@ -25,6 +26,7 @@ from vertexflow.model.identity import NOT_A_NUMBER
 if TYPE_CHECKING:
     from vertexflow.compiler.unit import Unit
 
+DOUBLE = ll.DoubleType()
 _NAMES = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "and", "or", "xor")
 _IN_PLACE = {getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__") for name in _NAMES}
 _BINARY = set(_IN_PLACE.values())
@@ -260,6 +262,13 @@ def _arithmetic(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | N
         )
     if function is divmod:
         return unit.call(library.divide_with_rest, given)
+    if (
+        function is round
+        and isinstance(given[-1], types.IntegerLiteral)
+        and len(given) == 2
+        and 0 <= given[1].literal_value <= 15
+    ):
+        return unit.call(library.round_to, given)
     if len(given) == 1:
         return _unary(unit, function, plain[0])
     if function in _BINARY and len(given) == 2:
@@ -337,6 +346,11 @@ def primitive_for(function: Any, given: tuple[Any, ...]) -> Rule | None:
         if typ == MIXED:
             return Rule(INT, lambda context, builder, values: builder.extract_value(values[0], 1))
         return Rule(INT, lambda context, builder, values: context.cast(builder, values[0], typ, INT))
+    if function is library.fused:
+        fma = lambda builder: builder.module.declare_intrinsic(
+            "llvm.fma", [DOUBLE], ll.FunctionType(DOUBLE, [DOUBLE] * 3)
+        )  # noqa: E731
+        return Rule(FLOAT, lambda context, builder, values: builder.call(fma(builder), values))
     if function is library.present:
         if typ == types.none:
             raise Uncompilable("a value that is always None is used")

@@ -16,6 +16,8 @@ from vertexflow.compiler import library
 from vertexflow.compiler.failures import Interpolated, Site, Uncompilable
 from vertexflow.compiler.native_types import Constant, FrameType, ViewType
 
+_KNOWN = "object"  # a name for the globals that we add: Numba would report any other as undefined
+
 
 class Nested(NamedTuple):
     """A comprehension, lambda or inner function. Its first argument is a tuple of the variables it uses.
@@ -54,12 +56,13 @@ class Body:
         self.ir = interpreter.Interpreter(identity).interpret(bytecode.ByteCode(func_id=identity))
         self.ir.is_generator = False
         self.scope = next(iter(self.ir.blocks.values())).scope
-        self._spent: list[Any] = []  # the calls that made generator expressions, now folded
+        self.known: dict[str, Any] = {}  # the Constant or the type of some variables, before inference
+        self._spent: list[Any] = []  # expressions that others have replaced
 
     def site(self, loc: Any) -> Site:
         return Site(self.code.co_filename, loc.line or self.code.co_firstlineno, self.code.co_name)
 
-    def rewrite(self, arguments: tuple[Any, ...], users: bool) -> Any:
+    def rewrite(self, arguments: tuple[Any, ...], users: bool) -> None:
         if self.nested:
             self._take_captured()
         self._each(self._lift_closure)
@@ -70,7 +73,6 @@ class Body:
         if users:
             self._check_assignments()
         self.reindex()
-        return self.ir
 
     def reindex(self) -> None:
         self.ir._definitions = ir_utils.build_definitions(self.ir.blocks)
@@ -85,15 +87,15 @@ class Body:
                 body.append(statement)
             block.body = body
 
-    def _emit(self, body: list[Any], value: Any) -> Any:
+    def emit(self, body: list[Any], value: Any) -> Any:
         variable = self.scope.redefine("$vf", value.loc)
         body.append(ir.Assign(value, variable, value.loc))
         return variable
 
-    def _call(self, body: list[Any], function: Any, arguments: list[Any], loc: Any) -> Any:
-        return ir.Expr.call(self._emit(body, ir.Global("routine", function, loc)), arguments, (), loc)
+    def call(self, body: list[Any], function: Any, arguments: list[Any], loc: Any) -> Any:
+        return ir.Expr.call(self.emit(body, ir.Global(_KNOWN, function, loc)), arguments, (), loc)
 
-    def _definition(self, variable: Any, op: str | None = None) -> Any:
+    def definition(self, variable: Any, op: str | None = None) -> Any:
         found = ir_utils.guard(ir_utils.get_definition, self.ir, variable)
         return found if op is None or (isinstance(found, ir.Expr) and found.op == op) else None
 
@@ -124,18 +126,25 @@ class Body:
         """Binds an inner function to its variables where it is used, so that it sees their latest values."""
         if made.defaults:
             raise Uncompilable("an inner function's default values do not compile", site=self.site(made.loc))
-        items = self._definition(made.closure).items if made.closure else []
+        items = self.definition(made.closure).items if made.closure else []
         cells = self.code.co_cellvars
         named = zip(made.code.co_freevars, items, strict=True)
         variables = [self.scope.get(name) if name in cells else item for name, item in named]
-        function = self._emit(before, ir.Global("nested", Nested(made.code, self.outer, fold), made.loc))
-        captured = self._emit(before, ir.Expr.build_tuple(variables, made.loc))
-        return self._emit(before, self._call(before, bind, [function, captured], made.loc))
+        if made.code.co_name in made.code.co_freevars:
+            raise Uncompilable("recursion does not compile: write a loop", site=self.site(made.loc))
+        variables = [self._lifted(variable, before) for variable in variables]
+        function = self.emit(before, ir.Global(_KNOWN, Nested(made.code, self.outer, fold), made.loc))
+        captured = self.emit(before, ir.Expr.build_tuple(variables, made.loc))
+        return self.emit(before, self.call(before, bind, [function, captured], made.loc))
+
+    def _lifted(self, variable: Any, before: list[Any]) -> Any:
+        made = self.definition(variable, "make_function")
+        return self._close(made, before) if made else variable
 
     def _generator(self, variable: Any) -> Any:
         """The call that makes a generator expression, if that is what the variable holds."""
-        call = self._definition(variable, "call") if variable.name.startswith("$") else None
-        made = call and self._definition(call.func, "make_function")
+        call = self.definition(variable, "call") if variable.name.startswith("$") else None
+        made = call and self.definition(call.func, "make_function")
         return call if made and made.code.co_flags & inspect.CO_GENERATOR else None
 
     def _lift_closure(self, statement: Any, before: list[Any]) -> None:
@@ -143,32 +152,33 @@ class Body:
         if not (isinstance(call, ir.Expr) and call.op == "call") or self._generator(statement.target):
             return
 
-        def lifted(variable: Any) -> Any:
-            made = self._definition(variable, "make_function")
-            return self._close(made, before) if made else variable
-
+        method = self.definition(call.func, "getattr")
+        if method and method.attr == "__setitem__":  # a dict comprehension, whose type only a store settles
+            before.append(ir.SetItem(method.value, *call.args, call.loc))
+            self._spent += [method, call]
+            return
         generator = self._generator(call.args[0]) if call.args else None
-        call.func, call.args = lifted(call.func), [lifted(argument) for argument in call.args]
-        call.kws = [(name, lifted(value)) for name, value in call.kws]
+        call.func, *call.args = (self._lifted(variable, before) for variable in (call.func, *call.args))
+        call.kws = [(name, self._lifted(value, before)) for name, value in call.kws]
         if generator:
-            consumer = getattr(self._definition(call.func), "value", None)
+            consumer = getattr(self.definition(call.func), "value", None)
             fold, finish = library.fold_for(consumer, len(call.args), dict(call.kws))
-            function = self._close(self._definition(generator.func), before, fold)
+            function = self._close(self.definition(generator.func), before, fold)
             arguments = list(generator.args)
             if fold.seeded and len(call.args) > 1:
                 arguments.append(call.args.pop())
             elif fold.step:
-                arguments.append(self._emit(before, ir.Const(fold.start, call.loc)))
+                arguments.append(self.emit(before, ir.Const(fold.start, call.loc)))
             folded = ir.Expr.call(function, arguments, (), call.loc)
-            call.args[0] = self._emit(before, folded)
+            call.args[0] = self.emit(before, folded)
             if finish:
-                call.func = self._emit(before, ir.Global("finish", finish, call.loc))
+                call.func = self.emit(before, ir.Global(_KNOWN, finish, call.loc))
             self._spent.append(generator)
 
     def _fold_constants(self, arguments: tuple[Any, ...]) -> None:
         """Reads modules' attributes and frames' constants now, and drops the branches that they rule out."""
         self.reindex()
-        known: dict[str, Any] = {}
+        known = self.known
         for statement in self._statements():
             if not isinstance(statement, ir.Assign):
                 continue
@@ -186,9 +196,7 @@ class Body:
             elif isinstance(value, ir.Expr):
                 found = self._evaluate(value, known)
                 if isinstance(found, Constant):
-                    statement.value = ir.Global(
-                        value.attr if value.op == "getattr" else "constant", found.value, value.loc
-                    )
+                    statement.value = ir.Global(_KNOWN, found.value, value.loc)
             if isinstance(found, Constant) and isinstance(found.value, tuple) and type(found.value) is tuple:
                 statement.value = ir.Const(found.value, statement.loc, use_literal_type=False)
             if found is not None and len(self.ir._definitions[statement.target.name]) == 1:
@@ -227,35 +235,35 @@ class Body:
         call = (
             isinstance(statement, ir.Raise)
             and statement.exception
-            and self._definition(statement.exception, "call")
+            and self.definition(statement.exception, "call")
         )
         if not call or len(call.args) != 1:
             return
         spent: list[Any] = []
 
         def pieces(variable: Any) -> list[Any]:
-            made = self._definition(variable) if variable.name.startswith("$") else None
+            made = self.definition(variable) if variable.name.startswith("$") else None
             if isinstance(made, ir.Expr) and made.op == "binop" and made.fn is operator.add:
                 spent.append(made)
                 return pieces(made.lhs) + pieces(made.rhs)
             if isinstance(made, ir.Expr) and made.op == "call":
-                if getattr(self._definition(made.func), "value", None) is str:
+                if getattr(self.definition(made.func), "value", None) is str:
                     spent.append(made)
                     return [made.args[0]]
             return [variable]
 
         parts = pieces(call.args[0])
         if any(made.op == "call" for made in spent):
-            cls = self._definition(call.func).value
+            cls = self.definition(call.func).value
             for other in self._statements():
                 if isinstance(other, ir.Assign) and any(other.value is made for made in (call, *spent)):
                     other.value = ir.Const(None, other.loc)
-            found = [self._definition(part) for part in parts]
+            found = [self.definition(part) for part in parts]
             texts = [f.value if isinstance(f, ir.Const) else p for f, p in zip(found, parts, strict=True)]
             statement.__class__ = ir.DynamicRaise
             statement.__init__(Interpolated, (cls, *texts), statement.loc)
 
-    def _branch_out(self, label: int, position: int, test: Any, exit_body: list[Any]) -> int:
+    def branch_out(self, label: int, position: int, test: Any, exit_body: list[Any]) -> int:
         """Splits a block before `position`, where a true `test` leaves through `exit_body`."""
         block, rest_label, exit_label = (
             self.ir.blocks[label],
@@ -278,7 +286,7 @@ class Body:
 
         def leave(loc: Any) -> list[Any]:
             body: list[Any] = []
-            body.append(ir.Return(self._emit(body, ir.Expr.cast(total, loc)), loc))
+            body.append(ir.Return(self.emit(body, ir.Expr.cast(total, loc)), loc))
             return body
 
         for block in self.ir.blocks.values():
@@ -290,14 +298,14 @@ class Body:
                     item, loc, body = statement.value.value, statement.loc, []
                     statement.value = ir.Const(None, loc)
                     if fold.step:
-                        body.append(ir.Assign(self._call(body, fold.step, [total, item], loc), total, loc))
+                        body.append(ir.Assign(self.call(body, fold.step, [total, item], loc), total, loc))
                     else:
-                        append = self._emit(body, ir.Expr.getattr(total, "append", loc))
-                        self._emit(body, ir.Expr.call(append, [item], (), loc))
-                    done = fold.done and self._emit(body, self._call(body, fold.done, [total], loc))
+                        append = self.emit(body, ir.Expr.getattr(total, "append", loc))
+                        self.emit(body, ir.Expr.call(append, [item], (), loc))
+                    done = fold.done and self.emit(body, self.call(body, fold.done, [total], loc))
                     block.body[position:position] = body
                     if done:
-                        self._branch_out(label, position + len(body), done, leave(loc))
+                        self.branch_out(label, position + len(body), done, leave(loc))
                     return
 
     def _check_assignments(self) -> None:
@@ -316,8 +324,8 @@ class Body:
                 # Python 3.12 saves and restores a comprehension's variable, assigned or not.
                 if variable.name in flags and not (source is variable and statement.target.name[0] == "$"):
                     text = f"the variable {variable.unversioned_name!r} has no value here"
-                    arguments = [flags[variable.name], self._emit(before, ir.Const(text, statement.loc))]
-                    self._emit(before, self._call(before, check_assigned, arguments, statement.loc))
+                    arguments = [flags[variable.name], self.emit(before, ir.Const(text, statement.loc))]
+                    self.emit(before, self.call(before, check_assigned, arguments, statement.loc))
             if assigns and statement.target.name in flags:
                 before.append(ir.Assign(ir.Const(True, loc), flags[statement.target.name], loc))
 

@@ -18,6 +18,7 @@ from numba.core.typed_passes import InlineOverloads, PreLowerStripPhis
 from numba.core.untyped_passes import RewriteDynamicRaises
 
 from vertexflow.compiler import cells, library, objects, operations
+from vertexflow.compiler.broadcasts import offer_broadcasts
 from vertexflow.compiler.failures import Site, Uncompilable
 from vertexflow.compiler.fingerprint import is_core
 from vertexflow.compiler.frames import View
@@ -187,7 +188,7 @@ class Unit:
             return positional
         signature = inspect.signature(function, follow_wrapped=False)
         if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in signature.parameters.values()):
-            raise Uncompilable(f"`{function.__name__}` does not compile")
+            raise Uncompilable(f"`{function.__module__}.{function.__name__}` does not compile")
         try:
             bound = signature.bind(*positional, **keywords)
         except TypeError as error:
@@ -247,8 +248,12 @@ class Unit:
         self, body: Body, arguments: tuple[Any, ...], checked: bool, users: bool, entry: bool
     ) -> Lower:
         context = self.context.subtarget(enable_boundscheck=checked)
+        body.rewrite(arguments, users)
+        if users:
+            offer_broadcasts(body)
+            body.reindex()
         state = compiler.StateDict(
-            func_ir=body.rewrite(arguments, users), func_id=body.ir.func_id, typingctx=context.typing_context,
+            func_ir=body.ir, func_id=body.ir.func_id, typingctx=context.typing_context,
             targetctx=context, flags=self.flags, args=arguments, locals={}, pipeline=compiler.Compiler, typemap=None,
             calltypes=None, metadata={},
         )  # fmt: skip
@@ -267,7 +272,7 @@ class Unit:
         descriptor = funcdesc.PythonFunctionDescriptor(
             True, __name__, name, name, None, state.typemap, result, state.calltypes, body.ir.arg_names, (),
             mangler=lambda prefix, argtypes, **tags: context.mangler(prefix, (), uid=body.ir.func_id.unique_id),
-            argtypes=arguments, inline=not entry,
+            argtypes=arguments, inline=not entry, env_name=f"_ZN08NumbaEnv_{self.key}",
         )  # fmt: skip
         with context.push_code_library(self.library):
             lower = Lower(context, self.library, descriptor, body.ir, metadata={})

@@ -29,18 +29,25 @@ class Adjacency(Frame):
         rows: range,
         arcs: NDArray[Any] = NO_ARCS,
         flip: int = 0,
+        weights: NDArray[Any] | None = None,
     ) -> None:
         super().__init__(
-            offsets=offsets, neighbors=neighbors, arcs=arcs, listed=int(len(arcs) > 0), flip=flip
+            offsets=offsets,
+            neighbors=neighbors,
+            arcs=arcs,
+            listed=int(len(arcs) > 0),
+            flip=flip,
+            weights=weights,
+            count=len(neighbors),
         )
         self.rows = rows
 
     def arc(self, position: int) -> int:
         return self.arcs[position] if self.listed else position ^ self.flip  # type: ignore[no-any-return]
 
-    @property
-    def nbytes(self) -> int:
-        return int(8 * len(self.rows) + self.neighbors.nbytes + self.arcs.nbytes)
+    def with_weights(self, weights: NDArray[Any]) -> "Adjacency":
+        """The same arrays, and a weight at each position."""
+        return Adjacency(self.offsets, self.neighbors, self.rows, self.arcs, self.flip, weights)
 
     def degrees(self) -> NDArray[Any]:
         return np.diff(self.offsets[self.rows.start : self.rows.stop + 1])
@@ -69,17 +76,26 @@ class Adjacency(Frame):
         offsets = np.zeros(len(self.offsets), np.int64)
         _count_kept(self.offsets, self.rows.start, self.rows.stop, kept, offsets)
         arcs = self.arcs_at(np.flatnonzero(kept)) if with_arcs else NO_ARCS
-        return Adjacency(offsets, self.neighbors[kept], self.rows, arcs)
+        return Adjacency(
+            offsets,
+            self.neighbors[kept],
+            self.rows,
+            arcs,
+            0,
+            None if self.weights is None else self.weights[kept],
+        )
 
     def transposed(self, with_arcs: bool) -> "Adjacency":
         """The same arcs in the rows of their other ends, which may be any slots."""
         offsets = np.zeros(len(self.offsets) + 1, np.int64)
         neighbors = np.empty_like(self.neighbors)
-        positions = np.empty(len(neighbors) if with_arcs else 0, np.int64)
+        positions = np.empty(len(neighbors) if with_arcs or self.weights is not None else 0, np.int64)
         _transpose(
             self.offsets, self.neighbors, self.rows.start, self.rows.stop, offsets, neighbors, positions
         )
-        return Adjacency(offsets[:-1], neighbors, range(len(self.offsets) - 1), self.arcs_at(positions))
+        arcs = self.arcs_at(positions) if with_arcs else NO_ARCS
+        weights = None if self.weights is None else self.weights[positions]
+        return Adjacency(offsets[:-1], neighbors, range(len(self.offsets) - 1), arcs, 0, weights)
 
 
 @Kernel

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from vertexflow.compiler.failures import Rank, TextHash
 from vertexflow.compiler.fingerprint import hash_text
 from vertexflow.compiler.frames import Cells, SequenceView, no_array
 from vertexflow.compiler.kernels import Loop
@@ -33,6 +34,16 @@ class Codec:
         words = hash_text(text)
         self.texts[words] = text
         return words
+
+    def readable(self, value: Any) -> Any:
+        """An argument of an exception from compiled code, as the interpreter would have it."""
+        return (
+            self.id_at(value)
+            if isinstance(value, Rank)
+            else self.texts[value]
+            if isinstance(value, TextHash)
+            else value
+        )
 
     def id_at(self, rank: int) -> Id:
         return Id(rank, self.ids.original(rank) if 0 <= rank < self.ids.count else None)

@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 from vertexflow.compiler.frames import Frame, SequenceView
 from vertexflow.engine import folds
 from vertexflow.engine.columns import Column, column_of
-from vertexflow.engine.plan import DIRECTIONS, Block, Plan, plan_for
-from vertexflow.engine.post import LABEL, NO_PLACES, NOBODY, Parcel, Post
+from vertexflow.engine.courier import Courier
+from vertexflow.engine.mailbox import RETIRED
+from vertexflow.engine.plan import DIRECTIONS, WEIGHED, Block, Plan, plan_for
+from vertexflow.engine.post import LABEL, NOBODY, Parcel, Post
+from vertexflow.engine.tiles import fold_tiles
 from vertexflow.model.combiners import AnyOne
 
 if TYPE_CHECKING:
@@ -36,23 +39,22 @@ class Messages(SequenceView):
 class CombiningPost(Post):
     def bind(self, lanes: Sequence[Frame], broadcasts: bool) -> None:
         super().bind(lanes, broadcasts)
-        inbox, arcs = self.inbox, self.topology.out
-        self._drain = self._loop(folds.drain, inbox, inbox, 0, 0)
+        courier, self._threads = self.couriers[0], self.worker.threads if self._compiled else 1
+        self._drain = self.loop(folds.drain, courier, self.inbox, self.outboxes[0].box)
         if broadcasts:
-            self._pull = self._loop(folds.pull, inbox, arcs, NO_PLACES, 0, True, 0, 0)
-            self._push = self._loop(folds.push, inbox, arcs, NOBODY, 0, 0)
-        self._receive: Any = None
-        self._threads = self.worker.threads if self._compiled else 1
+            self.loop(folds.pull, courier, self.inbox, self.topology.out)
+            self.loop(folds.push, courier, self.inbox, self.topology.out)
+        self._weighers = [
+            Courier(self.values, self.channels, self.combiner, weighs=True) for _ in lanes if self.weighs
+        ]
 
     def _plan(self, channel: int) -> Plan:
         rule: Any = "lower" if self.topology.placement.buffer_hubs else "sender"
-        return plan_for(self.topology, DIRECTIONS[channel], rule, self.relays)
+        return plan_for(self.topology, DIRECTIONS[channel], rule, self.relays, channel == WEIGHED)
 
     def receive(self, slots: NDArray[Any], messages: pa.Array) -> None:
-        self._receive = self._receive or self._loop(folds.receive, self.inbox, self.values, NOBODY)
-        self._receive(
-            self.couriers[0], self.inbox, column_of(self.kind, messages, self.run.codec, LABEL), slots
-        )
+        frames = self.couriers[0], self.inbox, column_of(self.kind, messages, self.run.codec, LABEL)
+        self.loop(folds.receive, *frames)(*frames, slots)
 
     def send_off(self) -> list[Parcel | None] | None:
         if self._sent:
@@ -97,32 +99,54 @@ class CombiningPost(Post):
         self._finish()
 
     def _fold(self, block: Block, channel: int, senders: NDArray[Any]) -> None:
-        inbox, couriers, threads = self.inbox, self.couriers, self._threads
-        if self._pulls(1 / 50 if self.combiner is AnyOne else 1 / 8):
-            blank = couriers[0].plain and len(self._senders) == 1
-            if blank and len(senders) < len(self.channels):
-                self._blank_out()
-            arcs, cuts = block.pull, block.cuts
-            lanes = threads if len(arcs.neighbors) > 50_000 else 1
-            self.worker.parallel(
-                lambda i: self._pull(couriers[i], inbox, arcs, cuts, channel, blank, i, lanes), lanes
-            )
-            self._listed = False
+        couriers, threads = self._weighers if channel == WEIGHED else self.couriers, self._threads
+        share = 1 / 50 if self.combiner is AnyOne else 1 / 20 if self.plain else 1 / 8
+        listening = self._listening() if self._reach > len(self.channels) >> 4 else 1
+        if self._pulls(share * listening):
+            self._pull(block, couriers, channel, len(senders), listening)
         elif self._reach < 200_000 or threads == 1 or self.combiner is AnyOne:
-            self._push(couriers[0], inbox, block.push, senders, 0, 1)
-        else:
-            arcs, outboxes = block.push, self.outboxes
-            self.worker.parallel(
-                lambda i: self._push(couriers[i], outboxes[i].box, arcs, senders, i, threads)
+            self.loop(folds.push, couriers[0], self.inbox, block.push)(
+                couriers[0], self.inbox, block.push, senders, 0, 1
             )
+        else:
+            arcs, boxes = block.push, [outbox.box for outbox in self.outboxes]
+            push = self.loop(folds.push, couriers[0], boxes[0], arcs)
+            self.worker.parallel(lambda i: push(couriers[i], boxes[i], arcs, senders, i, threads))
             self.merge_boxes()
 
-    def _blank_out(self) -> None:
-        """Gives the identity to the vertices that sent nothing, so that a pull need not ask which did."""
-        values: Any = self.values
-        identity = self.combiner.identity_for(self.kind)  # type: ignore[union-attr]
-        identity = -0.0 if identity == 0 and type(identity) is float else getattr(identity, "rank", identity)
-        folds.blank_out(values.data, self.channels, np.array([identity], values.data.dtype))
+    def _listening(self) -> float:
+        """The share of the vertices that have not retired, which are all that a pull visits."""
+        status = self.inbox.status[self.run.own]
+        return (
+            1 - np.count_nonzero(status == RETIRED) / max(1, len(status)) if self.run.may_use("retire") else 1
+        )
+
+    def _pull(
+        self, block: Block, couriers: list[Courier], channel: int, senders: int, listening: float
+    ) -> None:
+        inbox, arcs, cuts, lanes = self.inbox, block.pull, block.cuts, self._threads
+        self._listed = False
+        blank = self.plain and len(self._senders) == 1
+        if blank and senders < len(self.channels):
+            folds.blank_out(self.values.data, self.channels, self.identity.data)
+        blank = blank and couriers[0].can_fold()
+        if blank and listening > 0.5 and (tiles := block.tiles):
+            tiled = self.loop(fold_tiles, couriers[0], tiles, inbox.values)
+
+            def fold(lane: int) -> None:
+                rows = inbox.values.data, inbox.status, tiles.bands, (lane, lanes), self.identity.data
+                folds.open_totals(*rows)
+                tiled(couriers[lane], tiles, inbox.values, lane, lanes)
+                folds.close_totals(*rows, arcs.offsets, arcs.neighbors, self.channels)
+
+            self.worker.parallel(fold)
+        else:
+            lanes = lanes if len(arcs.neighbors) > 50_000 else 1
+            pull = self.loop(folds.pull, couriers[0], inbox, arcs)
+            likely = block.likely if couriers[0].guesses else NOBODY
+            self.worker.parallel(
+                lambda i: pull(couriers[i], inbox, arcs, cuts, likely, channel, blank, i, lanes), lanes
+            )
 
     def merge_boxes(self) -> None:
         inbox, couriers, size = self.inbox, self.couriers, self.topology.size

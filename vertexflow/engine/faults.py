@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Iterable
 from typing import Any
 
-from vertexflow.compiler.failures import Site, Uncompilable
+from vertexflow.compiler.failures import Interpolated, Site, Uncompilable
 from vertexflow.compiler.fingerprint import is_core
 from vertexflow.engine.state import UnknownId
 from vertexflow.engine.views import explain
@@ -29,7 +29,8 @@ def site_of(error: BaseException) -> Site | None:
 
 def describe(error: Exception, where: str, views: Iterable[Any] = ()) -> str:
     """`where` goes on "raised ...", as in "at vertex 3 in superstep 0"."""
-    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    shown = error.rebuild() if isinstance(error, Interpolated) else error
+    text = f"{type(shown).__name__}: {shown}".removesuffix(": ")
     if isinstance(error, UnknownId):
         text = f"the graph has no vertex {error.args[0]!r}"
     elif isinstance(error, Uncompilable):

@@ -4,51 +4,37 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from vertexflow.compiler.frames import Counter, Frame
+from vertexflow.compiler.frames import prefetch
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.mailbox import MAIL, RETIRED
 
 
-class Courier(Frame):
-    """One thread's view of the broadcasts: `values[slot]`, sent along the channel `channels[slot]`."""
-
-    slot = Counter()  # the vertex at work, should its combiner or relay fail
-
-    def carry(self, sender: int, receiver: int, arcs: Any, position: int) -> Any:
-        if self.relays:
-            return self.relayed(self.values[sender], receiver, arcs.arc(position))
-        return self.values[sender]
-
-    def relayed(self, message: Any, receiver: int, arc: int) -> Any:
-        lane = self.lane
-        return self.values.check(lane.Program(lane).relay(message, lane.Crossed(lane, receiver, arc)))
-
-
-def fold_row(values: Any, neighbors: Any, position: int, stop: int, combine: Any) -> Any:
-    """Combines the neighbours' values, of which there is at least one."""
-    total = values[neighbors[position]]
-    position += 1
-    while position + 4 <= stop:  # in a tree, so that each step need not wait for the last
-        left = combine(values[neighbors[position]], values[neighbors[position + 1]])
-        right = combine(values[neighbors[position + 2]], values[neighbors[position + 3]])
-        total = combine(total, combine(left, right))
-        position += 4
-    while position < stop:
-        total = combine(total, values[neighbors[position]])
-        position += 1
-    return total
-
-
 def pull(
-    courier: Any, inbox: Any, arcs: Any, cuts: Any, channel: int, blank: bool, part: int, parts: int
+    courier: Any,
+    inbox: Any,
+    arcs: Any,
+    cuts: Any,
+    likely: Any,
+    channel: int,
+    blank: bool,
+    part: int,
+    parts: int,
 ) -> None:
-    """Each receiver looks for senders among its neighbours. With `blank`, the others hold the identity."""
+    """Each receiver looks for senders among its neighbours. With `blank`, the others hold the identity.
+
+    Where any one message will do, it first asks its `likely` neighbour, and mostly need not read its row.
+    """
     offsets, neighbors, channels, values = arcs.offsets, arcs.neighbors, courier.channels, courier.values
     for piece in range(part, len(cuts) - 1, parts):
         for receiver in range(cuts[piece], cuts[piece + 1]):
             if inbox.status[receiver] == RETIRED:
                 continue
             position, stop = offsets[receiver], offsets[receiver + 1]
+            if courier.guesses:  # noqa: SIM102 (decided at compile time)
+                if position < stop and channels[likely[receiver]] == channel:
+                    inbox.merge(receiver, values[likely[receiver]])
+                    continue
+            prefetch(neighbors, offsets[min(receiver + 16, cuts[piece + 1])])
             while position < stop and channels[neighbors[position]] != channel:
                 position += 1
             if position == stop:
@@ -56,13 +42,13 @@ def pull(
             courier.slot = receiver
             if courier.plain:  # noqa: SIM102 (decided at compile time)
                 if blank:
-                    inbox.merge(receiver, fold_row(values, neighbors, position, stop, inbox.combine))
+                    inbox.merge(receiver, courier.fold(arcs, 0, position, stop))
                     continue
-            total = courier.carry(neighbors[position], receiver, arcs, position)
+            total = courier.carry(arcs, position, neighbors[position], receiver)
             if not courier.any_one:
                 for later in range(position + 1, stop):
                     if channels[neighbors[later]] == channel:
-                        message = courier.carry(neighbors[later], receiver, arcs, later)
+                        message = courier.carry(arcs, later, neighbors[later], receiver)
                         total = values.check(inbox.combine(total, message))
             inbox.merge(receiver, total)
 
@@ -70,10 +56,11 @@ def pull(
 def push(courier: Any, box: Any, arcs: Any, senders: Any, part: int, parts: int) -> None:
     for index in range(part, len(senders), parts):
         sender = senders[index]
+        prefetch(arcs.neighbors, arcs.offsets[senders[min(index + 8 * parts, len(senders) - 1)]])
         for position in range(arcs.offsets[sender], arcs.offsets[sender + 1]):
             receiver = arcs.neighbors[position]
             courier.slot = receiver
-            box.put(receiver, courier.carry(sender, receiver, arcs, position))
+            box.put(receiver, courier.carry(arcs, position, sender, receiver))
 
 
 def drain(courier: Any, inbox: Any, box: Any, first: int, stop: int) -> None:
@@ -81,14 +68,14 @@ def drain(courier: Any, inbox: Any, box: Any, first: int, stop: int) -> None:
     if first < 0:
         for index in range(box.count):
             courier.slot = slot = box.woken[index]
-            box.status[slot] = 0
             inbox.put(slot, box.values[slot])
+            box.clear(slot)
     else:
         for slot in range(first, stop):
             if box.status[slot]:
                 courier.slot = slot
-                box.status[slot] = 0
                 inbox.merge(slot, box.values[slot])
+                box.clear(slot)
 
 
 def receive(courier: Any, inbox: Any, messages: Any, slots: Any) -> None:
@@ -167,6 +154,48 @@ def sort_by_receiver(
 
 @Kernel
 def blank_out(values: NDArray[Any], channels: NDArray[Any], identity: NDArray[Any]) -> None:
+    blank = identity[0]
     for slot in range(len(channels)):
-        if not channels[slot]:
-            values[slot] = identity[0]
+        values[slot] = values[slot] if channels[slot] else blank
+
+
+@Kernel
+def open_totals(
+    totals: NDArray[Any],
+    status: NDArray[Any],
+    bands: NDArray[Any],
+    lane: tuple[int, int],
+    identity: NDArray[Any],
+) -> None:
+    blank = identity[0]
+    for band in range(lane[0], len(bands) - 1, lane[1]):
+        values, states = totals[bands[band] : bands[band + 1]], status[bands[band] : bands[band + 1]]
+        for row in range(len(values)):
+            values[row] = values[row] if states[row] & MAIL else blank
+
+
+@Kernel
+def close_totals(
+    totals: NDArray[Any],
+    status: NDArray[Any],
+    bands: NDArray[Any],
+    lane: tuple[int, int],
+    identity: NDArray[Any],
+    offsets: NDArray[Any],
+    neighbors: NDArray[Any],
+    channels: NDArray[Any],
+) -> None:
+    """Marks who has mail. A total that is still the identity may or may not be a message."""
+    blank = identity[0]
+    for band in range(lane[0], len(bands) - 1, lane[1]):
+        values, states = totals[bands[band] : bands[band + 1]], status[bands[band] : bands[band + 1]]
+        doubts = 0
+        for row in range(len(values)):
+            states[row] |= MAIL * ((values[row] != blank) & (states[row] != RETIRED))
+            doubts += states[row] < MAIL
+        for row in range(bands[band], bands[band + 1] if doubts else 0):
+            if status[row] < MAIL:
+                for position in range(offsets[row], offsets[row + 1]):
+                    if channels[neighbors[position]]:
+                        status[row] |= MAIL
+                        break

@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 from vertexflow.engine import views
 from vertexflow.engine.columns import make_column
 from vertexflow.engine.combining import CombiningPost
-from vertexflow.engine.folds import fold_row, mark
-from vertexflow.engine.mailbox import AWAKE, MAIL, RETIRED
+from vertexflow.engine.courier import Courier, is_plain
+from vertexflow.engine.folds import mark
+from vertexflow.engine.mailbox import AWAKE, RETIRED
 from vertexflow.engine.plan import DIRECTIONS, OPPOSITE, plan_for
 from vertexflow.engine.post import Post
 from vertexflow.engine.reading import ignores, names_in
+from vertexflow.engine.tiles import fold_tiles
 from vertexflow.engine.vertex_run import VertexRun
 from vertexflow.engine.worker import Job, exchange
 from vertexflow.errors import ProgramError
-from vertexflow.model.combiners import AnyOne, Max, Min, Sum
-from vertexflow.model.kinds import BOOL, Ident, Scalar
-
-UPDATES_PER_VERTEX = 16  # on average, after which an async partition stops to exchange
+from vertexflow.model.combiners import AnyOne
+from vertexflow.model.kinds import BOOL
 
 
 def _gathered(lane: Any, slot: int, position: int) -> Any:
@@ -30,7 +30,7 @@ def _gathered(lane: Any, slot: int, position: int) -> Any:
     return lane.sums.check(lane.Program(lane).gather(lane.Seen(lane, slot), edge, lane.Neighbor(lane, other)))
 
 
-def _gather(lane: Any, slot: int, state: int) -> None:
+def gather_vertex(lane: Any, slot: int, state: int) -> None:
     sums, first, stop = lane.sums, lane.gather_arcs.offsets[slot], lane.gather_arcs.offsets[slot + 1]
     total = lane.identity[0]
     for position in range(first, stop):
@@ -45,20 +45,20 @@ def _offer(lane: Any, slots: Any, part: int, parts: int) -> None:
     """For a gather that reads only the neighbour: its value, once for each neighbour."""
     for index in range(len(slots) * part // parts, len(slots) * (part + 1) // parts):
         lane.slot = slot = slots[index]
-        lane.offers[slot] = lane.sums.check(lane.Program(lane).gather(None, None, lane.Neighbor(lane, slot)))
+        lane.courier.values[slot] = lane.sums.check(
+            lane.Program(lane).gather(None, None, lane.Neighbor(lane, slot))
+        )
 
 
 def _gather_offers(lane: Any, slot: int, state: int) -> None:
     arcs = lane.gather_arcs
     if arcs.offsets[slot] < arcs.offsets[slot + 1]:
-        lane.sums[slot] = fold_row(
-            lane.offers, arcs.neighbors, arcs.offsets[slot], arcs.offsets[slot + 1], lane.combine
-        )
+        lane.sums[slot] = lane.courier.fold(arcs, 0, arcs.offsets[slot], arcs.offsets[slot + 1])
     else:
         lane.sums[slot] = lane.identity[0]
 
 
-def _apply(lane: Any, slot: int, state: int) -> None:
+def apply_vertex(lane: Any, slot: int, state: int) -> None:
     lane.stays = 0
     if lane.gathers:
         lane.Program(lane).apply(lane.Vertex(lane, slot), lane.sums[slot])
@@ -68,7 +68,7 @@ def _apply(lane: Any, slot: int, state: int) -> None:
         lane.outbox.stay(slot)
 
 
-def _wakes(lane: Any, slot: int, position: int) -> bool:
+def wakes(lane: Any, slot: int, position: int) -> bool:
     arcs = lane.scatter_arcs
     other = arcs.neighbors[position]
     edge = lane.Scattered(lane, other, arcs.arc(position))
@@ -79,33 +79,12 @@ def _scatter(lane: Any, slot: int, state: int) -> None:
     arcs, outbox = lane.scatter_arcs, lane.outbox
     first, stop = arcs.offsets[slot], arcs.offsets[slot + 1]
     if lane.scatters_once:
-        if first < stop and _wakes(lane, slot, first):
+        if first < stop and wakes(lane, slot, first):
             outbox.broadcast(slot, True, lane.scatter_channel, stop - first)
     else:
         for position in range(first, stop):
-            if _wakes(lane, slot, position):
+            if wakes(lane, slot, position):
                 outbox.send(slot, arcs.neighbors[position], True)
-
-
-def _sweep(lane: Any, slots: Any) -> None:
-    """Runs each vertex whole, in order. One that is woken while it waits its turn runs only once."""
-    for slot in slots:
-        lane.slot = slot
-        lane.inbox.status[slot] = 0
-        if lane.gathers:
-            _gather(lane, slot, 0)
-        _apply(lane, slot, 0)
-        if lane.scatters:
-            arcs = lane.scatter_arcs
-            for position in range(arcs.offsets[slot], arcs.offsets[slot + 1]):
-                if _wakes(lane, slot, position):
-                    lane.inbox.put(arcs.neighbors[position], True)
-
-
-def _rank_by_priority(lane: Any, slots: Any, priorities: Any) -> None:
-    for index in range(len(slots)):
-        lane.slot = slots[index]
-        priorities[index] = -float(lane.Program(lane).priority(lane.Seen(lane, slots[index])))
 
 
 class GasRun(VertexRun):
@@ -157,7 +136,7 @@ class GasRun(VertexRun):
         gather, scatter = schema.gather_edges, schema.scatter_edges
         return {
             "sums": self._sums,
-            "offers": self._offers,
+            "courier": Courier(self._offers, None, schema.combiner),
             "identity": self._identity,
             "has_identity": schema.combiner is not None,
             "combine": schema.combiner and schema.combiner.function,
@@ -172,31 +151,30 @@ class GasRun(VertexRun):
 
     def make_loops(self) -> None:
         schema, lane, slots = self.schema, self.lanes[0], np.zeros(0, np.int32)
-        self._find_mirrors()
-        self.post.bind(self.lanes, broadcasts=lane.scatters_once and self.launch.mode == "sync")
-        if self.launch.mode == "async":
-            self._sweep = self.loop(_sweep, lane, slots)
-            self._prioritise = schema.method("priority") and self.loop(
-                _rank_by_priority, lane, slots, np.zeros(0)
-            )
-            return
-        self._gather = self.vertex_loop(_gather) if lane.gathers else None
-        self._apply = self.vertex_loop(_apply)
+        self.find_mirrors()
+        self.post.bind(self.lanes, broadcasts=lane.scatters_once)
+        self._gather = self.vertex_loop(gather_vertex) if lane.gathers else None
+        self._apply = self.vertex_loop(apply_vertex)
         self._scatter = self.vertex_loop(_scatter) if lane.scatters else None
         self._offer = None
-        plain = isinstance(schema.message, Scalar | Ident) and schema.combiner in (Sum, Min, Max)
-        if schema.gather_edges and plain and self._is_pure("gather", 1, 2):
+        if (
+            schema.gather_edges
+            and is_plain(schema.message, schema.combiner)
+            and self._is_pure("gather", 1, 2)
+        ):
             self._offer, self._gather_offers = (
                 self.loop(_offer, lane, slots, 0, 0),
                 self.vertex_loop(_gather_offers),
             )
             heard = self.topology.degrees_along(OPPOSITE[schema.gather_edges])[self.own]
-            mirrors = plan_for(self.topology, OPPOSITE[schema.gather_edges], "receiver").mirrors
+            plan = plan_for(self.topology, OPPOSITE[schema.gather_edges], "receiver")
+            mirrors, self._block = plan.mirrors, plan.late
+            self._tiled: Any = None
             self._offering = np.concatenate([np.flatnonzero(heard) + self.own.start, mirrors]).astype(
                 np.int32
             )
 
-    def _find_mirrors(self) -> None:
+    def find_mirrors(self) -> None:
         """Which fields the neighbours read, and which of them each peer needs."""
         schema = self.schema
         readers = [(schema.method(step), direction) for step, direction in
@@ -209,7 +187,7 @@ class GasRun(VertexRun):
         plans = [plan_for(self.topology, OPPOSITE[direction], "receiver") for _, direction in readers]
         self._mirrored = np.logical_or.reduce([plan.mirrored for plan in plans]) if self._shared else None
 
-    def _update_mirrors(self, changed: Callable[[], NDArray[Any]]) -> Job[None]:
+    def update_mirrors(self, changed: Callable[[], NDArray[Any]]) -> Job[None]:
         worker = self.worker
         if worker.count == 1 or self._mirrored is None:
             return
@@ -232,20 +210,18 @@ class GasRun(VertexRun):
 
     def start(self) -> Job[None]:
         yield from super().start()
-        yield from self._update_mirrors(self._everyone)
+        yield from self.update_mirrors(self._everyone)
 
     def mutate(self) -> Job[None]:
         yield from super().mutate()
-        yield from self._update_mirrors(self._everyone)
+        yield from self.update_mirrors(self._everyone)
 
     def compute(self) -> Job[int]:
-        if self.launch.mode == "async":
-            return (yield from self._sweeps())
         frontier, status = self.post.frontier, self.post.inbox.status
         if self._gather:
-            self.each_vertex(self._gather_offers if self._make_offers() else self._gather, 1)
+            self._gather_all()
         active = self.each_vertex(self._apply, 2)
-        yield from self._update_mirrors(frontier.active)
+        yield from self.update_mirrors(frontier.active)
         if self._scatter:
             self.each_vertex(self._scatter, 3)
         if frontier.dense:
@@ -256,9 +232,20 @@ class GasRun(VertexRun):
             mark(status, outbox.stayers[: outbox.staying], AWAKE)
         return active
 
+    def _gather_all(self) -> None:
+        if not self._make_offers():
+            self.each_vertex(self._gather, 1)
+        elif 2 * self.post.frontier.count_active() > len(self.topology.rows) and (tiles := self._block.tiles):
+            self._sums.fill(self.own, self._identity[0])
+            couriers, sums = [lane.courier for lane in self.lanes], self._sums
+            fold = self._tiled = self._tiled or self.loop(fold_tiles, couriers[0], tiles, sums, 0, 0)
+            self.worker.parallel(lambda lane: fold(couriers[lane], tiles, sums, lane, len(couriers)))
+        else:
+            self.each_vertex(self._gather_offers, 1)
+
     def _make_offers(self) -> bool:
         frontier, offer = self.post.frontier, self._offer
-        if not offer or not frontier.dense or 8 * frontier.size < len(self.topology.rows):
+        if not offer or not frontier.dense or 8 * frontier.count_active() < len(self.topology.rows):
             return False
         try:
             self.worker.parallel(
@@ -266,40 +253,7 @@ class GasRun(VertexRun):
             )
         except ProgramError:  # perhaps of a neighbour that nobody gathers from: going edge by edge will tell
             return False
-        return True
-
-    def _sweeps(self) -> Job[int]:
-        """The worker's partition runs on one thread, as each update is visible at once."""
-        inbox, lane, own = self.post.inbox, self.lanes[0], self.own
-        slots = self.post.frontier.active().astype(np.int32)
-        ran, stayers, remote = [slots[:0]], [slots[:0]], [slots[:0]]
-        updates, most = 0, UPDATES_PER_VERTEX * len(self.topology.rows)
-        while len(slots) and updates < most:
-            slots.sort()
-            if self._prioritise:
-                priorities = np.empty(len(slots))
-                self._prioritise(lane, slots, priorities)
-                slots = slots[np.argsort(priorities, kind="stable")]
-            inbox.count, lane.drawer, self.clock.phase = 0, -1, len(ran)
-            self._sweep(lane, slots)
-            updates += len(slots)
-            ran.append(slots)
-            stayers.append(lane.outbox.stayers[: lane.outbox.staying].copy())
-            lane.outbox.staying = 0
-            woken = inbox.woken[: inbox.count]
-            here = (woken >= own.start) & (woken < own.stop)
-            slots = woken[here]
-            remote.append(woken[~here])
-        # What is left for the next superstep goes the usual way: as stayers, and as messages.
-        waiting, staying = np.concatenate([slots, *remote]), np.unique(np.concatenate(stayers))
-        inbox.status[waiting] = 0
-        inbox.status[staying] = AWAKE
-        outbox = lane.outbox
-        outbox.stayers[: len(staying)], outbox.staying, outbox.sent = staying, len(staying), len(waiting)
-        outbox.box.woken[: len(waiting)], outbox.box.count = waiting, len(waiting)
-        outbox.box.status[waiting] = MAIL
-        yield from self._update_mirrors(lambda: np.flatnonzero(np.bincount(np.concatenate(ran))))
-        return updates
+        return self.lanes[0].courier.can_fold()  # type: ignore[no-any-return]
 
     def incoming(self, slot: int) -> Callable[[], dict[str, Any]]:
         return lambda: {"total": self._sums.outside(slot) if self.schema.gather_edges else None}

@@ -86,10 +86,6 @@ class Ids:
     def indexes(self) -> list[NumberIndex | None]:
         return [NumberIndex(side.to_numpy()) if side.type == pa.int64() else None for side in self.sides]
 
-    @property
-    def nbytes(self) -> int:
-        return int(sum(side.nbytes for side in self.sides))
-
     def find(self, values: pa.Array, side: int = 0) -> NDArray[Any]:
         """The ranks of values of the same type as that side's, and -1 for those that are not there."""
         if index := self.indexes[side]:

@@ -7,6 +7,7 @@ from vertexflow.engine.faults import with_site
 from vertexflow.engine.gas import GasRun
 from vertexflow.engine.pregel import PregelRun
 from vertexflow.engine.protocol import Launch, Ready, Summary
+from vertexflow.engine.sweeps import AsyncRun
 from vertexflow.engine.worker import Job, Round, Worker
 from vertexflow.errors import ProgramError
 
@@ -14,7 +15,8 @@ _MODELS = {"pregel": PregelRun, "gas": GasRun, "bsp": BspRun}
 
 
 def run_program(worker: Worker, key: int, graph: int, launch: Launch) -> Job[Summary]:
-    model, name, shard = _MODELS[launch.schema.model], launch.schema.cls.__name__, worker.held[graph]
+    model = AsyncRun if launch.mode == "async" else _MODELS[launch.schema.model]
+    name, shard = launch.schema.cls.__name__, worker.held[graph]
     forget_globals()
     refusal = None
     try:

@@ -54,8 +54,11 @@ def _decide(partitioner: Partitioner, outline: Outline) -> Layout:
     ):
         raise InputError(f"{name}.place_vertices must give each vertex a part from 0 to {outline.parts - 1}")
     degrees = outline.degrees.astype(np.int64)
-    # Hubs are read most, so they share the cache best side by side. The rest keep the locality of their ids.
-    order = np.where(degrees * count > 2 * degrees.sum(), 0xFFFF - np.minimum(degrees, 0xFFFF), 0xFFFF)
+    # Hubs are read most, so they share the cache best side by side. Where they hold much of the graph, all
+    # vertices go by degree, which also makes loops over edges predictable. Elsewhere ids keep their locality.
+    mean = degrees.sum() / max(count, 1)
+    skewed = 4 * degrees[degrees > 8 * mean].sum() > degrees.sum()
+    order = 0xFFFF - np.minimum(degrees if skewed else degrees * (degrees > 8 * mean), 0xFFFF)
     keys = parts.astype(np.int64) << 47 | order << 31 | np.arange(count)
     keys.sort()
     ranks = (keys & (2**31 - 1)).astype(np.int32)

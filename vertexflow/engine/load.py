@@ -137,15 +137,13 @@ def assemble(
 ) -> Job[Shard]:
     """A graph from any worker's edges between ranks, and its vertex columns for `ranks`. Uses `edges` up."""
     degrees = np.zeros((2, ids.count), np.int32)
-    ends = edges.tails, edges.heads
-    worker.map(lambda end: _tally(ends[end], degrees[end]), range(2))
+    worker.map(lambda pair: _tally(*pair), [(edges.tails, degrees[0]), (edges.heads, degrees[1])])
     outline = Outline(
         (yield from sum_over_workers(worker, degrees[0] + degrees[1])),
         np.full(worker.count, 1 / worker.count),
     )
     layout = yield from lay_out(worker, placement.partitioner, outline)
-    worker.map(lambda end: _recode(end, layout.slots), ends)
-    del ends
+    worker.map(lambda end: _recode(end, layout.slots), [edges.tails, edges.heads])
     if duplicates == "sum":
         edges.columns = {name: _summable(column) for name, column in widened(edges.columns).items()}
         edges.columns = edges.columns or {"weight": pa.array(np.ones(len(edges.tails), np.int64))}

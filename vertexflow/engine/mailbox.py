@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vertexflow.compiler.frames import Counter, Frame
+from vertexflow.compiler.frames import Counter, Frame, prefetch
 from vertexflow.engine.columns import Column
 from vertexflow.engine.shard import Topology
 
@@ -23,9 +23,11 @@ class Mailbox(Frame):
     woken: NDArray[Any]
     combine: Callable[[Any, Any], Any]
 
-    def __init__(self, values: Column, size: int, combine: Callable[[Any, Any], Any] | None) -> None:
+    def __init__(
+        self, values: Column, size: int, combine: Callable[[Any, Any], Any] | None, **more: Any
+    ) -> None:
         status, woken = np.zeros(size, np.uint8), np.empty(size, np.int32)
-        super().__init__(values=values, status=status, woken=woken, count=0, combine=combine)
+        super().__init__(values=values, status=status, woken=woken, count=0, combine=combine, **more)
 
     def merge(self, slot: int, message: Any) -> bool:
         """Safe beside other threads that have other slots. Returns whether the vertex was asleep."""
@@ -41,6 +43,32 @@ class Mailbox(Frame):
         if self.merge(slot, message):
             self.woken[self.count] = slot
             self.count += 1
+
+    def clear(self, slot: int) -> None:
+        self.status[slot] = 0
+
+    def expect(self, slot: int) -> None:
+        """Says that a message for this slot may come soon."""
+        prefetch(self.status, slot)
+
+
+class PlainMailbox(Mailbox):
+    """One thread's, for numbers. Empty slots hold the identity, so most messages never look at a status."""
+
+    def put(self, slot: int, message: Any) -> None:
+        before = self.values[slot]
+        self.values[slot] = self.combine(before, message)
+        if before == self.identity[0] and not self.status[slot]:
+            self.status[slot] = MAIL
+            self.woken[self.count] = slot
+            self.count += 1
+
+    def clear(self, slot: int) -> None:
+        self.status[slot] = 0
+        self.values[slot] = self.identity[0]
+
+    def expect(self, slot: int) -> None:
+        prefetch(self.values.data, slot)
 
 
 class Frontier(Frame):
@@ -76,6 +104,14 @@ class Frontier(Frame):
     def _arcs(self, listed: int | None) -> int:
         rows, degrees = self._topology.rows, self._topology.degrees
         return int(degrees[slice(rows.start, rows.stop) if listed is None else self.slots[:listed]].sum())
+
+    def count_active(self) -> int:
+        rows = self._topology.rows
+        return (
+            int(np.count_nonzero(self._status[rows.start : rows.stop] & (AWAKE | MAIL)))
+            if self.dense
+            else self.size
+        )
 
     def active(self) -> NDArray[Any]:
         rows = self._topology.rows

@@ -5,6 +5,7 @@ after it. The first sends one combined message per target. The second sends the 
 Placing the arc with its end of lower degree does both for hubs, which is where the traffic is.
 """
 
+import itertools
 from functools import cached_property
 from typing import Any, Literal
 
@@ -14,17 +15,19 @@ from numpy.typing import NDArray
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.adjacency import Adjacency
 from vertexflow.engine.shard import PIECES_PER_THREAD, Topology
+from vertexflow.engine.tiles import Tiles
 
 Rule = Literal["sender", "receiver", "lower"]
-DIRECTIONS = (None, "out", "in", "all")  # by channel, which is what a broadcast's direction is stored as
+DIRECTIONS = ("", "out", "in", "all", "out")  # by channel, which is what a broadcast's direction is stored as
+WEIGHED = 4  # the channel on which each edge's weight is added to the message, or multiplies it
 OPPOSITE = {"out": "in", "in": "out", "all": "all"}
 
 
 class Block:
     """Arcs that one worker folds. `push` has a row per sender and `pull` a row per receiver."""
 
-    def __init__(self, threads: int, with_arcs: bool, **given: Adjacency) -> None:
-        self._threads, self._with_arcs = threads, with_arcs
+    def __init__(self, topology: Topology, with_arcs: bool, **given: Adjacency) -> None:
+        self._worker, self._degrees, self._with_arcs = topology.worker, topology.degrees, with_arcs
         vars(self).update(given)  # the other is made when it is first needed
 
     @cached_property
@@ -37,26 +40,49 @@ class Block:
 
     @cached_property
     def cuts(self) -> NDArray[Any]:
-        return self.pull.cuts(PIECES_PER_THREAD * self._threads)
+        return self.pull.cuts(PIECES_PER_THREAD * self._worker.threads)
 
-    @property
-    def nbytes(self) -> int:
-        return sum(form.nbytes for form in vars(self).values() if isinstance(form, Adjacency))
+    @cached_property
+    def tiles(self) -> Tiles | None:
+        return Tiles(self._worker, self.pull) if Tiles.pay_for(self.pull) else None
+
+    @cached_property
+    def likely(self) -> NDArray[Any]:
+        """For each receiver, its neighbour of the highest degree, which a search tends to reach first."""
+        arcs, likely = self.pull, np.zeros(len(self._degrees), np.int32)
+        spans = list(itertools.pairwise(self.cuts.tolist()))
+        self._worker.map(
+            lambda span: _find_likely(arcs.offsets, arcs.neighbors, span, self._degrees, likely), spans
+        )
+        return likely
+
+    def forms(self) -> list[Any]:
+        """All that has been built."""
+        return [form for name, form in vars(self).items() if name[0] != "_" and form is not None]
 
 
 class Plan:
     """For broadcasts along one direction. It needs no word with other workers, as they all apply one rule."""
 
-    def __init__(self, topology: Topology, direction: str, rule: Rule, with_arcs: bool) -> None:
+    def __init__(
+        self, topology: Topology, direction: str, rule: Rule, with_arcs: bool, weighed: bool
+    ) -> None:
         worker, rows = topology.worker, topology.rows
         forward, backward = topology.adjacency(direction), topology.adjacency(OPPOSITE[direction])
+        if weighed:
+            forward = forward.with_weights(topology.out_columns["weight"].to_numpy())
+            backward = (
+                backward.with_weights(topology.in_columns["weight"].to_numpy())
+                if topology.directed
+                else forward
+            )
         self.early: Block | None = None  # own senders to other workers' receivers
         self.mirrored = np.zeros(
             (worker.count, len(rows) if worker.count > 1 else 0), bool
         )  # by peer and own row
         self.mirrors = np.zeros(0, np.int64)  # the slots of other workers' senders that are buffered here
         if worker.count == 1:
-            self.late = Block(worker.threads, with_arcs, push=forward, pull=backward)
+            self.late = Block(topology, with_arcs, push=forward, pull=backward)
             return
         # The end with the lower key holds the arc. Ties go to the same end in both directions.
         keys = topology.degrees.astype(np.int64) << 32 | np.arange(topology.size) * 0x9E3779B1 % 2**32
@@ -73,27 +99,40 @@ class Plan:
         _place_backward(backward.offsets, backward.neighbors, bounds, keys, bias, at_receiver, buffered)
         self.mirrors = np.flatnonzero(buffered)
         if rule != "receiver":
-            self.early = Block(worker.threads, with_arcs, push=forward.keeping(at_sender, with_arcs))
+            self.early = Block(topology, with_arcs, push=forward.keeping(at_sender, with_arcs))
             backward = backward.keeping(at_receiver, with_arcs)
-        self.late = Block(worker.threads, with_arcs, pull=backward)
+        self.late = Block(topology, with_arcs, pull=backward)
 
-    @property
-    def nbytes(self) -> int:
-        """Beyond what the topology holds."""
-        if not self.mirrored.size:
-            return 0
-        own = self.late.nbytes + (self.early.nbytes if self.early else -self.late.pull.nbytes)
-        return own + self.mirrored.nbytes + self.mirrors.nbytes
+    def forms(self) -> list[Any]:
+        return [self.mirrored, self.mirrors, *self.late.forms(), *(self.early.forms() if self.early else ())]
 
 
-def plan_for(topology: Topology, direction: str, rule: Rule, with_arcs: bool = False) -> Plan:
+def plan_for(
+    topology: Topology, direction: str, rule: Rule, with_arcs: bool = False, weighed: bool = False
+) -> Plan:
     key = (
         direction if topology.directed else "out",
+        weighed,
         *((rule, with_arcs) if topology.worker.count > 1 else ()),
     )
     if key not in topology.plans:
-        topology.plans[key] = Plan(topology, direction, rule, with_arcs)
+        topology.plans[key] = Plan(topology, direction, rule, with_arcs, weighed)
     return topology.plans[key]  # type: ignore[no-any-return]
+
+
+@Kernel
+def _find_likely(
+    offsets: NDArray[Any],
+    neighbors: NDArray[Any],
+    rows: tuple[int, int],
+    degrees: NDArray[Any],
+    likely: NDArray[Any],
+) -> None:
+    for row in range(rows[0], rows[1]):
+        best = 0
+        for position in range(offsets[row], offsets[row + 1]):
+            best = max(best, degrees[neighbors[position]] << 32 | neighbors[position])
+        likely[row] = best & 0xFFFFFFFF
 
 
 @Kernel

@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 from vertexflow.compiler.frames import Frame
 from vertexflow.engine import folds
 from vertexflow.engine.columns import Column, column_of, make_column
+from vertexflow.engine.courier import Courier, is_plain
 from vertexflow.engine.links import Batch
 from vertexflow.engine.log import Log
-from vertexflow.engine.mailbox import AWAKE, MAIL, Frontier, Mailbox
+from vertexflow.engine.mailbox import RETIRED, Frontier, Mailbox, PlainMailbox
 from vertexflow.engine.outbox import Outbox
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.plan import DIRECTIONS, Plan
+from vertexflow.engine.tiles import fold_tiles
 from vertexflow.model.combiners import AnyOne, Combiner, Max, Min, Sum
-from vertexflow.model.kinds import INT, Ident, Kind, Record, Scalar, parts
+from vertexflow.model.kinds import FLOAT, INT, Ident, Kind, Record, Scalar, parts
 
 if TYPE_CHECKING:
     from vertexflow.engine.vertex_run import VertexRun
@@ -26,6 +28,14 @@ if TYPE_CHECKING:
 NOBODY = np.zeros(0, np.int32)
 NO_PLACES = np.zeros(0, np.int64)
 LABEL = "a message"
+_EXAMPLES: dict[Any, tuple[Any, ...]] = {  # of what follows the frames
+    folds.drain: (0, 0),
+    folds.pull: (NO_PLACES, NOBODY, 0, True, 0, 0),
+    folds.push: (NOBODY, 0, 0),
+    folds.receive: (NOBODY,),
+    folds.relay_all: (NOBODY, NO_PLACES),
+    fold_tiles: (0, 0),
+}
 
 
 class Letters(NamedTuple):
@@ -44,6 +54,13 @@ class Parcel(NamedTuple):
     addressed: Any  # a Batch of combined messages, or Letters, or None
 
 
+def blank_of(column: Any, combiner: Any) -> Any:
+    """The column, with the identity in row 0. Only -0.0 leaves every float as it is when added."""
+    identity = column.check(combiner.identity_for(column.kind))
+    column[0] = -0.0 if column.kind == FLOAT and combiner is Sum else identity
+    return column
+
+
 class Post:
     """`send_off` runs before the barrier and `deliver` after it. They leave the next frontier in place."""
 
@@ -53,6 +70,13 @@ class Post:
         self.topology, self.worker = run.topology, run.worker
         size, own = self.topology.size, len(self.topology.rows)
         combine = combiner.function if combiner else None
+        self.plain = is_plain(kind, combiner) and not relays
+        steady_weights = (
+            self.topology.finite_weights and not run.may_use("add_edge") and not run.schema.edge_fields
+        )
+        self.weighs = self.plain and kind == FLOAT and steady_weights and run.may_use("weight")
+        if self.plain:
+            self.identity = blank_of(self._column(1), combiner)
         self.values, self.channels = self._column(size), np.zeros(size, np.uint8)
         self.inbox = Mailbox(self._column(size if combiner else 0), size, combine)
         self.frontier = Frontier(self.topology, self.inbox)
@@ -61,10 +85,13 @@ class Post:
                 own,
                 values=self.values,
                 channels=self.channels,
-                box=Mailbox(self._column(size if combiner else 0), size if combiner else 0, combine),
+                box=self._box(),
                 letters=Log(make_column(Record((INT, INT, kind)), 0, run.codec, LABEL)),
                 combines=combiner is not None,
+                relays=relays,
                 expands=relays and combiner is None,
+                adds_weights=self.weighs and combiner is not Sum,
+                multiplies_weights=self.weighs and combiner is Sum,
             )
             for _ in range(self.worker.threads)
         ]
@@ -76,32 +103,45 @@ class Post:
     def _column(self, size: int) -> Column:
         return make_column(self.kind, size, self.run.codec, LABEL)
 
+    def _box(self) -> Mailbox:
+        if not self.combiner:
+            return Mailbox(self._column(0), 0, None)
+        values, size = self._column(self.topology.size), self.topology.size
+        if not (self.plain and self.run.may_use("send")):
+            return Mailbox(values, size, self.combiner.function)
+        values.fill(slice(0, size), self.identity[0])
+        return PlainMailbox(values, size, self.combiner.function, identity=self.identity)
+
     def bind(self, lanes: Sequence[Frame], broadcasts: bool) -> None:
         """Compiles for the run's lanes, so that whatever cannot be compiled is known before the run."""
         self.topology = self.run.topology
         built_in = self.combiner in (Sum, Min, Max, AnyOne, None) and not self.relays
-        plain = isinstance(self.kind, Scalar | Ident) and self.combiner in (Sum, Min, Max) and not self.relays
-        shared = {"values": self.values, "channels": self.channels, "relays": self.relays, "slot": 0}
-        flags = {"plain": plain, "any_one": self.combiner is AnyOne}
         self.couriers = [
-            folds.Courier(**shared, **flags, lane=lane if self.relays else None) for lane in lanes
+            Courier(self.values, self.channels, self.combiner, lane if self.relays else None)
+            for lane in lanes
         ]
         # Built-in combiners of numbers need none of the user's code, so they are compiled in any case.
         self._compiled = self.run.compiled or (
             built_in and all(isinstance(part, Scalar | Ident | Record) for part in parts(self.kind))
         )
+        self._loops: dict[Any, Any] = {}
         if self.relays:
-            self._relay_all = self._loop(folds.relay_all, self.values, NOBODY, NO_PLACES)
+            self._relay_all = self.loop(folds.relay_all, self.couriers[0], self.values)
 
-    def _loop(self, function: Callable[..., Any], *examples: Any) -> Any:
-        return self.run.loop(function, self.couriers[0], *examples, compiled=self._compiled)
+    def loop(self, function: Callable[..., Any], courier: Courier, *frames: Frame) -> Any:
+        """`function` for frames like these, compiled when it is first asked for."""
+        key = function, courier.weighs, *map(type, frames)
+        if key not in self._loops:
+            examples = _EXAMPLES.get(function, ())
+            self._loops[key] = self.run.loop(function, courier, *frames, *examples, compiled=self._compiled)
+        return self._loops[key]
 
     def _plan(self, channel: int) -> Plan:
         raise NotImplementedError
 
     def wake_all(self) -> None:
         status = self.inbox.status[self.topology.rows.start : self.topology.rows.stop]
-        status[status <= MAIL] |= AWAKE
+        status |= status < RETIRED  # which is AWAKE
         self.frontier.reset(None)
 
     def collect(self) -> tuple[int, int]:
@@ -126,7 +166,9 @@ class Post:
             everyone = senders[0] if len(senders) == 1 else np.concatenate(senders)
             if used & (used - 1):
                 self._senders = {
-                    c: everyone[self.channels[everyone] == c] for c in (1, 2, 3) if used >> c & 1
+                    c: everyone[self.channels[everyone] == c]
+                    for c in range(1, len(DIRECTIONS))
+                    if used >> c & 1
                 }
             else:
                 self._senders = {used.bit_length() - 1: everyone}

@@ -116,6 +116,8 @@ class Run:
             return error
         if isinstance(error, views.NoWeight):
             return InputError(faults.with_site(str(self.topology.weight_fault), faults.site_of(error)))
+        if hasattr(error, "site"):
+            error.args = tuple(map(self.codec.readable, error.args))
         vertex = f" at vertex {self.topology.name_of(slot)!r}" if slot >= 0 else ""
         when = "init" if self.clock.phase < 0 else f"superstep {self.superstep}"
         return ProgramError(

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from vertexflow.compiler.frames import Frame
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.adjacency import Adjacency, merged
 from vertexflow.engine.edges import Columns, Duplicates, EdgeList, build_rows, send_to_owners
@@ -42,6 +44,7 @@ class Topology:
     out_degrees: NDArray[Any]  # int32, for all slots
     in_degrees: NDArray[Any]
     weight_fault: str | None  # why `edge.weight` cannot be read
+    finite_weights: bool  # whether there are weights, and no infinite one
     order_by: list[str]  # the columns that order parallel arcs
     into: Adjacency | None = None  # built on first use
     in_columns: Columns = field(default_factory=dict)
@@ -128,17 +131,14 @@ class Topology:
 
     @property
     def nbytes(self) -> int:
-        arrays = [*self.out_columns.values(), *self.in_columns.values(), self.layout.ranks, self.layout.slots]
-        held = [
-            *arrays,
-            self.out_degrees,
-            self.ids,
-            self.out,
-            self.into,
-            vars(self).get("_both"),
-            *self.plans.values(),
-        ]
-        return sum(part.nbytes for part in held if part is not None)
+        held = [self.layout.ranks, self.layout.slots, self.out_degrees, self.in_degrees, self.out, self.into]
+        held += [vars(self).get(name) for name in ("_both", "degrees", "program_ids")]
+        held += [form for plan in self.plans.values() for form in plan.forms()]
+        held += [member for form in held if isinstance(form, Frame) for _, member in form.members()]
+        sizes = {array.ctypes.data: array.nbytes for array in held if isinstance(array, np.ndarray)}
+        for column in (*self.out_columns.values(), *self.in_columns.values(), *self.ids.sides):
+            sizes.update({buffer.address: buffer.size for buffer in column.buffers() if buffer})
+        return sum(sizes.values())
 
 
 @dataclass(frozen=True)
@@ -164,12 +164,14 @@ def build_topology(
     out, columns = build_rows(worker, layout, edges, not directed, duplicates, order_by)
     loops = 0 if directed else _count_loops(out)
     arrivals = np.bincount(out.neighbors, minlength=ids.count).astype(np.int32) if directed else None
-    counted = yield from all_gather(worker, (out.degrees().astype(np.int32), loops, fault))
-    out_degrees = np.concatenate([degrees for degrees, _, _ in counted])
+    finite = "weight" in columns and not fault and not pc.any(pc.is_inf(columns["weight"])).as_py()
+    counted = yield from all_gather(worker, (out.degrees().astype(np.int32), loops, fault, finite))
+    degrees, loop_counts, faults, finites = zip(*counted, strict=True)
+    out_degrees = np.concatenate(degrees)
     in_degrees = out_degrees if arrivals is None else (yield from sum_over_workers(worker, arrivals))
     arcs = int(out_degrees.sum(dtype=np.int64))
-    num_edges = arcs if directed else (arcs + sum(loops for _, loops, _ in counted)) // 2
-    fault = min((fault for _, _, fault in counted if fault), default=None)
+    num_edges = arcs if directed else (arcs + sum(loop_counts)) // 2
+    fault = min(filter(None, faults), default=None)
     return Topology(
         worker,
         ids,
@@ -182,6 +184,7 @@ def build_topology(
         out_degrees,
         in_degrees,
         fault,
+        all(finites) and num_edges > 0,
         order_by,
     )
 

@@ -49,7 +49,7 @@ class GraphFrame(Frame):
             in_channel=2 if topology.directed else 1,
             all_channel=3 if topology.directed else 1,
             weighted=weighted,
-            weight_is_faulty=bool(topology.weight_fault),
+            weight_is_faulty=int(bool(topology.weight_fault)),
             out_weights=out_weights,
             in_weights=in_weights,
         )
@@ -64,8 +64,6 @@ class GraphFrame(Frame):
     def slot_of(self, id: Any) -> Any:
         rank = self.rank_of(id)
         if rank < 0:
-            if self.opaque:
-                raise UnknownId(None)
             raise UnknownId(self.ids.check(id))
         return self.slots[rank]
 

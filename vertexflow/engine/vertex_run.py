@@ -30,7 +30,9 @@ class VertexRun(Run):
     post: Post
 
     def needs_in_arcs(self) -> bool:
-        return self.may_use("broadcast", "in_edges", "edges")
+        return self.may_use("broadcast", "in_edges", "edges") or (
+            self.may_use("send") and self.may_use("out_edges")
+        )
 
     def prepare(self) -> Job[None]:
         schema = self.schema
@@ -153,7 +155,7 @@ class VertexRun(Run):
         self.post.wake_all()
 
     def unfinished(self) -> bool:
-        return len(self.post.frontier.active()) > 0
+        return self.post.frontier.count_active() > 0
 
     def mutated(self) -> bool:
         return REMOVED in self._edge_lanes and (

@@ -13,7 +13,10 @@ from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.aggregates import Table
 from vertexflow.engine.mailbox import AWAKE, RETIRED
 from vertexflow.engine.parameters import reader
+from vertexflow.engine.plan import WEIGHED
 from vertexflow.model.schema import Field, Schema
+
+_AHEAD = 24  # arcs: a message sent along one edge foretells those along the next
 
 
 class NoWeight(Exception):
@@ -41,9 +44,9 @@ class _Explained(View):
 def explain(error: AttributeError, views: Iterable[Any]) -> str | None:
     """A better message, if Python's is about one of these views."""
     words = str(error).split("'")
-    for view in views:
-        if type(error.obj) is view or (error.obj is None and view.__qualname__ in words):
-            return str(view.unknown(error.name or (words[1] if words[0] else words[3])))
+    named = [view for view in views if type(error.obj) is view or view.__qualname__ in words]
+    for view in named or [view for view in views if error.obj is None and view.__name__ in words]:
+        return str(view.unknown(error.name or (words[1] if words[0] else words[3])))
     return None
 
 
@@ -119,16 +122,16 @@ class VertexView(NeighborView):
     _edge: Any  # the class of its edges
 
     @property
-    def out_edges(self) -> "Edges":
-        return _edges_of(self, self._lane.graph.out)
+    def out_edges(self) -> Any:
+        return _edges_of(self, self._lane.graph.out, OutEdges)
 
     @property
-    def in_edges(self) -> "Edges":
-        return _edges_of(self, self._lane.graph.into)
+    def in_edges(self) -> Any:
+        return _edges_of(self, self._lane.graph.into, Edges)
 
     @property
-    def edges(self) -> "Edges":
-        return _edges_of(self, self._lane.graph.both)
+    def edges(self) -> Any:
+        return _edges_of(self, self._lane.graph.both, Edges)
 
     def has_edge(self, id: Any) -> bool:
         graph = self._lane.graph
@@ -191,9 +194,9 @@ class ApplyVertexView(ChangingVertexView):
         self._lane.stays = 1
 
 
-def _edges_of(vertex: Any, arcs: Any) -> "Edges":
+def _edges_of(vertex: Any, arcs: Any, edges: Any) -> Any:
     start = arcs.offsets[vertex._slot]
-    return Edges(vertex, arcs, start, arcs.offsets[vertex._slot + 1] - start)
+    return edges(vertex, arcs, start, arcs.offsets[vertex._slot + 1] - start)
 
 
 class Edges(SequenceView):
@@ -208,6 +211,14 @@ class Edges(SequenceView):
     def _at(self, position: int) -> Any:
         vertex, arcs, position = self._vertex, self._arcs, self._start + position
         return vertex._edge(vertex._lane, arcs.neighbors[position], arcs.arc(position))
+
+
+class OutEdges(Edges):
+    __slots__ = ()
+
+    def _at(self, position: int) -> Any:
+        arc = (self._start + position) & 0x7FFFFFFFFFFFFFFF  # so that the compiler knows it for an out-arc
+        return self._vertex._edge(self._vertex._lane, self._arcs.neighbors[arc], arc)
 
 
 class EdgeView(_Explained):
@@ -242,8 +253,28 @@ class PregelEdgeView(ChangingEdgeView):
     __slots__ = ()
 
     def send(self, message: Any) -> None:
-        lane = self._lane
+        lane, out = self._lane, self._lane.graph.out
+        if lane.outbox.combines:  # noqa: SIM102 (decided at compile time)
+            if 0 <= self._arc < out.count - _AHEAD:
+                lane.outbox.box.expect(out.neighbors[self._arc + _AHEAD])
         lane.outbox.send(lane.slot, self._other, lane.outbox.values.check(message))
+
+    # The compiler offers these what a loop would send along every out-edge.
+    def _offer_same(self, message: Any) -> bool:
+        return False if self._lane.outbox.relays else self._offer(message, 1)
+
+    def _offer_plus(self, message: float) -> bool:
+        return self._offer(message, WEIGHED) if self._lane.outbox.adds_weights else False
+
+    def _offer_times(self, message: float) -> bool:
+        return self._offer(message, WEIGHED) if self._lane.outbox.multiplies_weights else False
+
+    def _offer(self, message: Any, channel: int) -> bool:
+        lane, outbox = self._lane, self._lane.outbox
+        if outbox.channels[lane.slot] or outbox.last == lane.slot:
+            return False
+        outbox.broadcast(lane.slot, outbox.values.check(message), channel, lane.graph.out_degrees[lane.slot])
+        return True
 
 
 @Kernel

@@ -1,0 +1,1 @@
+"""Vertexflow beside its peers: `python -m benchmarks [SUITE ...]`."""

@@ -1,0 +1,53 @@
+"""What GAS, async execution and the checks on arithmetic cost."""
+
+import inspect
+
+import numpy as np
+
+import vertexflow as vf
+from benchmarks import textbook
+from benchmarks.measure import race, report, rmat, slowdown
+from benchmarks.pregel import answer, here
+from benchmarks.textbook import GasPageRank, GasShortestPaths, PageRank
+
+
+def gas():
+    graph = here(rmat(20))
+    graph.run(GasPageRank(iterations=1)), graph.run(PageRank(iterations=1))
+    (ours, result), (pregel, expected) = race(
+        lambda: graph.run(GasPageRank()), lambda: graph.run(PageRank()), rounds=9
+    )
+    np.testing.assert_allclose(answer(result), answer(expected), rtol=1e-9)
+    slowdown("GAS PageRank over the Pregel one", ours, pregel, 1.3)
+
+    with vf.datasets.grid(1000, workers=2, threads=1, partitioner="chunk") as grid:
+        program = GasShortestPaths(source=0)
+        grid.run(program, mode="async")
+        (swept, result), (stepped, expected) = race(
+            lambda: grid.run(program, mode="async"), lambda: grid.run(program), rounds=3
+        )
+        np.testing.assert_array_equal(answer(result), answer(expected))
+    slowdown("async shortest paths on the grid over sync", swept, stepped, 1 / 3)
+    report(
+        "its barriers over sync's",
+        result.supersteps / expected.supersteps,
+        f"{result.supersteps} against {expected.supersteps}",
+        most=0.1,
+    )
+
+
+def checks():
+    """The engine's own code is compiled without the checks, so a program that passes for it has none."""
+    source = inspect.getsource(PageRank).replace("PageRank", "Unchecked")
+    scope = {**vars(textbook), "__name__": "vertexflow.engine.unchecked"}
+    exec(source, scope)
+    graph, unchecked = here(rmat(20)), scope["Unchecked"]
+    graph.run(unchecked(iterations=1)), graph.run(PageRank(iterations=1))
+    (ours, result), (bare, expected) = race(
+        lambda: graph.run(PageRank()), lambda: graph.run(unchecked()), rounds=31
+    )
+    np.testing.assert_array_equal(answer(result), answer(expected))
+    slowdown("PageRank with checked arithmetic over without", ours, bare, 1.05)
+
+
+SUITES = {"gas": gas, "checks": checks}

@@ -1,0 +1,150 @@
+"""Users' Pregel programs against NetworKit and GraphBLAS, and what loading and compiling cost."""
+
+import ctypes
+import gc
+import tempfile
+import time
+
+import numpy as np
+import pyarrow as pa
+
+import vertexflow as vf
+from benchmarks.measure import (
+    CORES,
+    in_new_process,
+    memory,
+    race,
+    report,
+    reset_peak,
+    rmat,
+    rmat_file,
+    slowdown,
+    speedup,
+)
+from benchmarks.textbook import PageRank, Search, ShortestPaths
+
+
+def here(edges):
+    return vf.from_edges(edges, directed=False, workers=0, threads=CORES)
+
+
+def answer(result):
+    return result.to_pandas().iloc[:, 0].to_numpy()
+
+
+def distances(search, unreachable):
+    found = np.array(search.getDistances())
+    return np.where(found > 1e300, unreachable, found)
+
+
+def against_peers():
+    from benchmarks import peers
+    from benchmarks.peers import nk
+
+    edges = rmat(20)
+    arrays, source = peers.sorted_arrays(edges), int(edges.source[0])
+
+    def load_and_plan():
+        graph = here(edges)
+        graph.run(PageRank(iterations=1))
+        return graph
+
+    load_and_plan()
+    (ours, graph), (theirs, plain) = race(load_and_plan, lambda: peers.networkit_graph(*arrays[:2]), rounds=3)
+    speedup("from_edges and the first plan, against NetworKit's build", ours, theirs, 2)
+    weighted, matrix = peers.networkit_graph(*arrays), peers.graphblas_matrix(*arrays[:2])
+
+    (ours, result), (theirs, ranking), (algebra, scores) = race(
+        lambda: graph.run(PageRank()),
+        lambda: peers.networkit_pagerank(plain),
+        lambda: peers.graphblas_pagerank(matrix),
+        rounds=9,
+    )
+    np.testing.assert_allclose(answer(result), scores.to_dense(), rtol=1e-9)
+    np.testing.assert_allclose(answer(result), ranking.scores(), rtol=1e-9)
+    speedup("PageRank against NetworKit", ours, theirs, 4.5)
+    speedup("PageRank against GraphBLAS", ours, algebra, 1)
+
+    def search(what, graph, program, peer, unreachable, judge, target):
+        graph.run(program)
+        (ours, result), (theirs, found) = race(lambda: graph.run(program), lambda: peer.run(), rounds=9)
+        np.testing.assert_array_equal(answer(result), distances(found, unreachable))
+        judge(what, ours, theirs, target)
+
+    bfs, dijkstra = (
+        nk.distance.BFS(plain, source, storePaths=False),
+        nk.distance.Dijkstra(weighted, source, storePaths=False),
+    )
+    search("BFS against NetworKit", graph, Search(source=source), bfs, -1, speedup, 25)
+    search(
+        "ShortestPaths against NetworKit", graph, ShortestPaths(source=source), dijkstra, np.inf, speedup, 5
+    )
+    edges = vf.datasets.grid_edges(1000)
+    grid = peers.networkit_graph(*peers.sorted_arrays(edges)[:2])
+    bfs = nk.distance.BFS(grid, 0, storePaths=False)
+    search("BFS on the grid, over NetworKit's time", here(edges), Search(source=0), bfs, -1, slowdown, 2)
+
+    single = vf.from_edges(rmat(20), directed=False, workers=0, threads=1)
+    (two, _), (one, _) = race(lambda: graph.run(PageRank()), lambda: single.run(PageRank()), rounds=9)
+    speedup("PageRank on 2 threads against 1", two, one)
+
+
+def on_actors():
+    path = rmat_file(22, ".parquet")
+    local = vf.read(path, directed=False, workers=0, threads=CORES)
+    with vf.read(path, directed=False, workers=2, threads=1) as spread:
+        for graph in (local, spread):
+            graph.run(PageRank(iterations=1))
+        (actors, result), (threads, expected) = race(
+            lambda: spread.run(PageRank()), lambda: local.run(PageRank())
+        )
+        np.testing.assert_allclose(answer(result), answer(expected), rtol=1e-9)
+    slowdown("PageRank on R-MAT 22, 2 actors over 2 threads", actors, threads, 1.35)
+
+
+def resident():
+    gc.collect()
+    pa.default_memory_pool().release_unused()
+    ctypes.CDLL(None).malloc_trim(0)
+    return memory("VmRSS")
+
+
+def bytes_per_arc(path):
+    import pandas as pd
+
+    here(vf.datasets.rmat_edges(18)).run(PageRank(iterations=1))
+    edges = pd.read_parquet(path)
+    before = resident()
+    reset_peak()
+    graph = here(edges)
+    graph.run(PageRank(iterations=1))
+    return [(size - before) / (2 * graph.num_edges) for size in (memory("VmHWM"), resident())]
+
+
+def compile_seconds():
+    graph = here(vf.datasets.rmat_edges(8))
+    seconds = {}
+    for program in (
+        PageRank(),
+        ShortestPaths(source=0),
+        Search(source=0),
+        PageRank(damping=0.5, iterations=3),
+    ):
+        began = time.perf_counter()
+        graph.run(program)
+        seconds[repr(program)] = time.perf_counter() - began
+    return seconds
+
+
+def costs():
+    peak, held = in_new_process(bytes_per_arc, str(rmat_file(22, ".parquet")))
+    report("bytes held per arc, R-MAT 22 after PageRank", held, most=10)
+    report("bytes per arc at the peak of loading it", peak, most=24)
+    with tempfile.TemporaryDirectory() as empty:
+        *first, again = in_new_process(compile_seconds, VERTEXFLOW_CACHE=empty).items()
+    for name, seconds in first:
+        report(f"seconds to compile {name}", seconds, most=2)
+    report("seconds to run PageRank with new parameters", again[1], most=0.1)
+
+
+SUITES = {"pregel": against_peers, "actors": on_actors, "costs": costs}

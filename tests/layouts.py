@@ -1,0 +1,57 @@
+"""The ways to lay a graph out that the suite runs programs on."""
+
+import pytest
+
+from vertexflow import loading
+from vertexflow.runtime.cluster import start_cluster
+
+LAYOUTS = {
+    "1-thread": {"workers": 0, "threads": 1},
+    "2-threads": {"workers": 0, "threads": 2, "partitioner": "hash"},
+    "2-workers": {"workers": 2, "threads": 2, "partitioner": "chunk"},
+    "3-workers": {"workers": 3, "threads": 1, "partitioner": "hash"},
+}
+
+
+@pytest.fixture(scope="session")
+def started_actors(ray_cluster):
+    clusters = {}
+    yield clusters
+    for cluster in clusters.values():
+        type(cluster).close(cluster)
+
+
+@pytest.fixture
+def warm(started_actors, monkeypatch):
+    """Lets graphs share real actors, as starting new ones would take most of the suite's time."""
+
+    def start(workers, threads, *rest):
+        if not workers:
+            return start_cluster(workers, threads, *rest)
+        if (workers, threads) not in started_actors:
+            cluster = started_actors[workers, threads] = start_cluster(workers, threads, *rest)
+            cluster.close = lambda: None
+        return started_actors[workers, threads]
+
+    monkeypatch.setattr(loading, "start_cluster", start)
+
+
+def _options(request):
+    if LAYOUTS[request.param]["workers"]:
+        request.getfixturevalue("warm")
+    return LAYOUTS[request.param]
+
+
+@pytest.fixture(params=LAYOUTS)
+def layout(request):
+    return _options(request)
+
+
+@pytest.fixture(params=["2-threads", "3-workers"])
+def here_and_on_actors(request):
+    return _options(request)
+
+
+@pytest.fixture(params=[True, False], ids=["compiled", "interpreted"])
+def compile(request):
+    return request.param

@@ -1,0 +1,28 @@
+import os
+
+import pytest
+
+import vertexflow as vf
+from benchmarks.textbook import Page, PageRank
+from tests.graphs import column, load, messy
+
+LAYOUTS = [{"workers": 0, "threads": 2}, {"workers": 3, "threads": 1}]
+
+
+def test_a_sound_program_passes(warm):
+    graph = load(messy(), workers=0)
+    assert column(vf.testing.check(PageRank(iterations=3), graph, LAYOUTS)) == pytest.approx(
+        column(graph.run(PageRank(iterations=3)))
+    )
+
+
+class Unsound(vf.Pregel[Page, float]):
+    def compute(self, vertex, messages):
+        if self.superstep == 2:
+            vertex.score = os.getpid() if vertex.id >= 4 else 0
+            vertex.vote_to_halt()
+
+
+def test_the_first_difference_is_named(warm):
+    with pytest.raises(vf.ProgramError, match=r"workers=3.*vertex 4 in superstep 2 has score"):
+        vf.testing.check(Unsound(), load(messy(), workers=0), LAYOUTS)
