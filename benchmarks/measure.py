@@ -32,9 +32,7 @@ def race(*contestants: Callable[[], Any], rounds: int = 5) -> list[tuple[float, 
     return list(zip(map(statistics.median, seconds), results, strict=True))
 
 
-def report(
-    what: str, figure: float, detail: str = "", least: float | None = None, most: float | None = None
-) -> None:
+def report(what: str, figure: float, detail: str = "", least: float | None = None, most: float | None = None) -> None:
     met = (least is None or figure >= least) and (most is None or figure <= most)
     target = f">= {least:g}" if least is not None else f"<= {most:g}" if most is not None else ""
     print(f"{what:<66} {figure:>8.3g} {target:<9} {'' if met else 'MISSED':<7} {detail}", flush=True)

@@ -14,9 +14,7 @@ from benchmarks.textbook import GasPageRank, GasShortestPaths, PageRank
 def gas():
     graph = here(rmat(20))
     graph.run(GasPageRank(iterations=1)), graph.run(PageRank(iterations=1))
-    (ours, result), (pregel, expected) = race(
-        lambda: graph.run(GasPageRank()), lambda: graph.run(PageRank()), rounds=9
-    )
+    (ours, result), (pregel, expected) = race(lambda: graph.run(GasPageRank()), lambda: graph.run(PageRank()), rounds=9)
     np.testing.assert_allclose(answer(result), answer(expected), rtol=1e-9)
     slowdown("GAS PageRank over the Pregel one", ours, pregel, 1.3)
 
@@ -43,9 +41,7 @@ def checks():
     exec(source, scope)
     graph, unchecked = here(rmat(20)), scope["Unchecked"]
     graph.run(unchecked(iterations=1)), graph.run(PageRank(iterations=1))
-    (ours, result), (bare, expected) = race(
-        lambda: graph.run(PageRank()), lambda: graph.run(unchecked()), rounds=31
-    )
+    (ours, result), (bare, expected) = race(lambda: graph.run(PageRank()), lambda: graph.run(unchecked()), rounds=31)
     np.testing.assert_array_equal(answer(result), answer(expected))
     slowdown("PageRank with checked arithmetic over without", ours, bare, 1.05)
 

@@ -76,9 +76,7 @@ def against_peers():
         nk.distance.Dijkstra(weighted, source, storePaths=False),
     )
     search("BFS against NetworKit", graph, Search(source=source), bfs, -1, speedup, 25)
-    search(
-        "ShortestPaths against NetworKit", graph, ShortestPaths(source=source), dijkstra, np.inf, speedup, 5
-    )
+    search("ShortestPaths against NetworKit", graph, ShortestPaths(source=source), dijkstra, np.inf, speedup, 5)
     edges = vf.datasets.grid_edges(1000)
     grid = peers.networkit_graph(*peers.sorted_arrays(edges)[:2])
     bfs = nk.distance.BFS(grid, 0, storePaths=False)
@@ -95,9 +93,7 @@ def on_actors():
     with vf.read(path, directed=False, workers=2, threads=1) as spread:
         for graph in (local, spread):
             graph.run(PageRank(iterations=1))
-        (actors, result), (threads, expected) = race(
-            lambda: spread.run(PageRank()), lambda: local.run(PageRank())
-        )
+        (actors, result), (threads, expected) = race(lambda: spread.run(PageRank()), lambda: local.run(PageRank()))
         np.testing.assert_allclose(answer(result), answer(expected), rtol=1e-9)
     slowdown("PageRank on R-MAT 22, 2 actors over 2 threads", actors, threads, 1.35)
 

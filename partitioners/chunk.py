@@ -16,4 +16,5 @@ class Chunk(vf.Partitioner):
     def place_vertices(self, graph: vf.Outline) -> NDArray[Any]:
         weights = graph.degrees + 8.0 * (graph.parts - 1)
         middles = np.cumsum(weights) - weights / 2
-        return np.searchsorted(np.cumsum(graph.shares)[:-1] * weights.sum(), middles, side="right")
+        bounds = np.cumsum(graph.shares)[:-1] * weights.sum()
+        return np.asarray(np.searchsorted(bounds, middles, side="right"))

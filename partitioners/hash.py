@@ -10,6 +10,5 @@ import vertexflow as vf
 
 class Hash(vf.Partitioner):
     def place_vertices(self, graph: vf.Outline) -> NDArray[Any]:
-        # Multiples of the golden ratio spread evenly over [0, 1), whatever stride the ids have.
-        spread = np.arange(graph.num_vertices) * 0.6180339887498949 % 1
+        spread = np.random.default_rng(0).random(graph.num_vertices)  # a fixed function of the rank
         return np.searchsorted(np.cumsum(graph.shares)[:-1], spread, side="right")

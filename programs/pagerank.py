@@ -96,6 +96,4 @@ def pagerank(
     kind, graph = (PageRank, graph) if weight is None else (WeightedPageRank, graph.with_weight(weight))
     if iterations is None:
         options.setdefault("max_supersteps", 10_000)
-    return graph.run(
-        kind(damping=damping, iterations=iterations, tolerance=tolerance, restarts=restarts), **options
-    )
+    return graph.run(kind(damping=damping, iterations=iterations, tolerance=tolerance, restarts=restarts), **options)

@@ -26,9 +26,7 @@ def load(graph, **options):
     """Through `from_edges`, with the rows shuffled."""
     rows = [(*ends, data["weight"]) for *ends, data in graph.edges(data=True)]
     frame = pd.DataFrame(rows, columns=["source", "target", "weight"]).sample(frac=1)
-    return vf.from_edges(
-        frame, vertices=list(graph), directed=graph.is_directed(), duplicates="keep", **options
-    )
+    return vf.from_edges(frame, vertices=list(graph), directed=graph.is_directed(), duplicates="keep", **options)
 
 
 def column(result, name=None):

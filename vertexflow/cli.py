@@ -86,9 +86,7 @@ def _dispatch(argv: list[str], output: TextIO) -> None:
 
 def _add_run_options(parser: argparse.ArgumentParser) -> None:
     """A `dest` such as `read.header` names the call that an option is for, and its keyword there."""
-    parser.add_argument(
-        "program", metavar="PROGRAM", help="a name from `vertexflow list`, or my.py:MyProgram"
-    )
+    parser.add_argument("program", metavar="PROGRAM", help="a name from `vertexflow list`, or my.py:MyProgram")
     parser.add_argument("file", metavar="FILE", help="a file, folder, glob or URI")
 
     add = parser.add_argument_group("input").add_argument

@@ -10,27 +10,18 @@ from vertexflow.display.progress import Progress
 from vertexflow.engine import derive
 from vertexflow.engine.protocol import Launch
 from vertexflow.errors import ConvergenceWarning, InputError, ProgramError
-from vertexflow.io import vertex_table
-from vertexflow.model.facts import Facts
 from vertexflow.model.program import Program
 from vertexflow.model.schema import read_schema
 from vertexflow.model.stats import SuperstepStats
+from vertexflow.querying import Querying
+from vertexflow.reshaping import Reshaping
 from vertexflow.result import Result
-from vertexflow.runtime.cluster import Cluster, Resident
+from vertexflow.runtime.cluster import Resident
 from vertexflow.runtime.driver import Driver, warn
-from vertexflow.tables import merged, to_frame
 
 
-class Graph:
+class Graph(Reshaping, Querying):
     """Made by `read`, `from_edges` and their like. It never changes, and serves any number of runs."""
-
-    def __init__(self, cluster: Cluster, resident: Resident[Facts], owns_cluster: bool) -> None:
-        self._cluster, self._resident, self._owns_cluster = cluster, resident, owns_cluster
-        facts = resident.value
-        self.num_vertices, self.num_edges, self.directed = facts.num_vertices, facts.num_edges, facts.directed
-        self.bipartite = facts.bipartite
-        self.vertex_columns, self.edge_columns = facts.vertex_columns, facts.edge_columns
-        self._index = ("side", "id") if facts.bipartite else ("id",)
 
     def __repr__(self) -> str:
         kind = "directed" if self.directed else "undirected"
@@ -48,51 +39,12 @@ class Graph:
         if self._owns_cluster:
             self._cluster.close()
 
-    def _gather(self, job: Callable[..., Any], *arguments: Any) -> list[Any]:
-        return self._resident.use(lambda: self._cluster.run(job, self._resident.key, *arguments))
-
-    def _derive(
-        self, job: Callable[..., Any], *arguments: Any, parent: Resident[Any] | None = None
-    ) -> "Graph":
-        cluster, source = self._cluster, parent or self._resident
-        return Graph(
-            cluster,
-            Resident(cluster, lambda key: cluster.run(job, key, source.key, *arguments)[0], source),
-            False,
-        )
-
     @property
     def layout(self) -> pd.DataFrame:
         """A row per worker. `mirrors` counts the other workers' vertices that runs so far have buffered there."""
         frame = pd.DataFrame(self._gather(derive.layout_row)).rename_axis("worker")
         frame.insert(0, "node", self._cluster.nodes)
         return frame
-
-    def vertices(self) -> pd.DataFrame:
-        """The vertex columns, indexed by id."""
-        return to_frame(merged(self._gather(derive.vertex_table)), self._index)
-
-    def edges(self) -> pd.DataFrame:
-        """`source`, `target` and the edge columns. An undirected edge appears once, from its smaller id."""
-        return to_frame(merged(self._gather(derive.edge_table)))
-
-    def with_vertices(self, table: Any) -> "Graph":
-        """The graph with the columns of a table or file, joined by id. Vertices that it lacks get nulls."""
-        return self._derive(derive.with_vertices, vertex_table(table))
-
-    def with_weight(self, column: str) -> "Graph":
-        """The graph with that edge column as its `weight`."""
-        if column == "weight":
-            return self
-        if column not in self.edge_columns:
-            raise InputError(
-                f"the graph has no edge column {column!r}; it has: {', '.join(self.edge_columns) or 'none'}"
-            )
-        return self._derive(derive.with_weight, column)
-
-    def parse_id(self, text: str) -> Any:
-        """The id that this text spells, as a command line gives it."""
-        return self._resident.use(lambda: self._cluster.call(0, derive.parse_id, self._resident.key, text))
 
     def run(
         self,
@@ -117,9 +69,7 @@ class Graph:
         fold: makes every broadcast a push or a pull, where the engine would choose per superstep.
         """
         schema = read_schema(program)
-        if max_supersteps is not None and not (
-            isinstance(max_supersteps, numbers.Integral) and max_supersteps >= 1
-        ):
+        if max_supersteps is not None and not (isinstance(max_supersteps, numbers.Integral) and max_supersteps >= 1):
             raise InputError(f"max_supersteps must be a whole number, 1 or more, not {max_supersteps!r}")
         if not isinstance(seed, numbers.Integral) or not -(2**63) <= int(seed) < 2**63:
             raise InputError(f"seed must be a 64-bit integer, not {seed!r}")
@@ -144,9 +94,7 @@ class Graph:
                     on_superstep(stats)
 
             driver = Driver(program, launch, max_supersteps, tell)
-            result = Result(
-                self, Resident(cluster, lambda key: driver.drive(cluster, key, graph.key), graph), schema
-            )
+            result = Result(self, Resident(cluster, lambda key: driver.drive(cluster, key, graph.key), graph), schema)
         if not result.converged:
             warn(
                 f"{schema.cls.__name__} stopped after {result.supersteps} supersteps, before it converged",

@@ -15,7 +15,6 @@ from vertexflow.graph import Graph
 from vertexflow.model.facts import Facts
 from vertexflow.model.partitioner import Partitioner
 from vertexflow.runtime.cluster import Resident, start_cluster
-from vertexflow.runtime.driver import ship
 
 
 class WorkerOptions(TypedDict, total=False):
@@ -47,9 +46,7 @@ class InputOptions(WorkerOptions, total=False):
     decimal: str | None
 
 
-def read(
-    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], **options: Unpack[InputOptions]
-) -> Graph:
+def read(path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], **options: Unpack[InputOptions]) -> Graph:
     """A graph from a file, a folder, a glob or a remote path. Each worker reads its own share."""
     return _load(io.file_source(path, _edge_options(options)), options)
 
@@ -80,9 +77,7 @@ def _edge_options(options: Mapping[str, Any]) -> io.EdgeOptions:
     _check_names(options, InputOptions)
     if options.get("duplicates") not in (None, "keep", "sum", "min", "max"):
         raise InputError(f'duplicates is "keep", "sum", "min" or "max", not {options["duplicates"]!r}')
-    return io.EdgeOptions(
-        **{f.name: options[f.name] for f in dataclasses.fields(io.EdgeOptions) if f.name in options}
-    )
+    return io.EdgeOptions(**{f.name: options[f.name] for f in dataclasses.fields(io.EdgeOptions) if f.name in options})
 
 
 def find_partitioner(choice: str | Partitioner) -> Partitioner:
@@ -98,14 +93,12 @@ def _load(source: io.Source, options: Mapping[str, Any]) -> Graph:
     reading = Reading(
         source.name, source.directed, source.bipartite, source.labels, options.get("duplicates") or "mirror"
     )
-    placement = Placement(
-        find_partitioner(options.get("partitioner", "chunk")), bool(options.get("buffer_hubs", True))
-    )
+    placement = Placement(find_partitioner(options.get("partitioner", "chunk")), bool(options.get("buffer_hubs", True)))
     cluster = start_cluster(*(options.get(name) for name in ("workers", "threads", "resources", "labels")))
 
     def build(key: int) -> Facts:
         return cluster.run(
-            load_graph, key, ship(cluster, reading), ship(cluster, placement), each=source.split(cluster.size)
+            load_graph, key, cluster.ship(reading), cluster.ship(placement), each=source.split(cluster.size)
         )[0]
 
     try:

@@ -41,7 +41,7 @@ class Result:
         state = "converged" if self.converged else "not converged"
         return f"<Result of {self._schema.cls.__name__}: {', '.join(self._kinds) or 'no fields'}; {self.supersteps} supersteps, {state}>"
 
-    def _gather(self, job: Any, *arguments: Any) -> list[pa.Table]:
+    def _gather(self, job: Any, *arguments: Any) -> list[Any]:
         resident = self._resident
         return resident.use(lambda: self._source._cluster.run(job, resident.key, *arguments))
 
@@ -52,9 +52,7 @@ class Result:
     @cached_property
     def stats(self) -> pd.DataFrame:
         """A row per superstep."""
-        return pd.DataFrame(self._ending.stats, columns=SuperstepStats._fields).set_index(
-            "superstep", drop=True
-        )
+        return pd.DataFrame(self._ending.stats, columns=SuperstepStats._fields).set_index("superstep", drop=True)
 
     @cached_property
     def watched(self) -> pd.DataFrame:
@@ -91,9 +89,7 @@ class Result:
             raise InputError(f"a batch needs at least one row, not {rows}")
         for start in range(0, max(1, self._source.num_vertices), rows):
             table = plain_table(merged(self._gather(outcome.result_rows, start, start + rows)))
-            yield pa.RecordBatch.from_arrays(
-                [column.combine_chunks() for column in table.columns], schema=table.schema
-            )
+            yield pa.RecordBatch.from_arrays([column.combine_chunks() for column in table.columns], schema=table.schema)
 
     def top(self, k: int = 10, by: str | None = None, ascending: bool = False) -> pd.DataFrame:
         """The k rows with the greatest `by`, which is the first field unless given. Ties go by id."""
@@ -105,10 +101,8 @@ class Result:
             raise InputError(f"the column {by!r} holds {kind}, which has no order")
         if k < 0:
             raise InputError(f"k must be 0 or more, not {k}")
-        table = pa.concat_tables(self._gather(outcome.top_rows, k, by, ascending))
-        table = table.take(outcome.best_first(table, ascending)[:k]).drop_columns(
-            [outcome.ORDER, outcome.KEY]
-        )
+        table = pa.concat_tables(map(pa.table, self._gather(outcome.top_rows, k, by, ascending)))
+        table = table.take(outcome.best_first(table, ascending)[:k]).drop_columns([outcome.ORDER, outcome.KEY])
         return to_frame(table, self._source._index, self._kinds)
 
     def write(self, path: str | os.PathLike[str]) -> None:

@@ -13,8 +13,8 @@ from vertexflow.model.kinds import Kind, Nullable
 from vertexflow.runtime.driver import from_python
 
 
-def merged(tables: Sequence[pa.Table]) -> pa.Table:
-    table = pa.concat_tables(tables)
+def merged(parts: Sequence[Mapping[str, pa.Array]]) -> pa.Table:
+    table = pa.concat_tables(map(pa.table, parts))
     order = table[ORDER].to_numpy()
     table = table.drop_columns(ORDER)
     return table if (order[1:] >= order[:-1]).all() else table.take(np.argsort(order, kind="stable"))
@@ -33,9 +33,7 @@ def _series(values: pa.Array, kind: Kind | None) -> Any:
         for position, value in enumerate(python_values(values)):
             objects[position] = from_python(kind, value) if kind else value
         return pd.Series(objects, dtype=object)
-    if (values.null_count or isinstance(kind, Nullable)) and (
-        pa.types.is_integer(typ) or pa.types.is_boolean(typ)
-    ):
+    if (values.null_count or isinstance(kind, Nullable)) and (pa.types.is_integer(typ) or pa.types.is_boolean(typ)):
         # Not as floats, which would change large ids.
         name = "boolean" if pa.types.is_boolean(typ) else str(typ).replace("u", "U").replace("int", "Int")
         return pd.Series(pd.api.types.pandas_dtype(name).__from_arrow__(values))

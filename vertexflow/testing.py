@@ -52,9 +52,7 @@ def check(
                     )
                     if difference:
                         how = ", ".join(f"{name}={value!r}" for name, value in {**layout, **way}.items())
-                        raise ProgramError(
-                            f"{type(program).__name__} gives another answer with {how}: {difference}"
-                        )
+                        raise ProgramError(f"{type(program).__name__} gives another answer with {how}: {difference}")
     return expected
 
 

@@ -102,7 +102,5 @@ def test_rounding_to_digits():
 
 
 def test_division_of_large_ints_rounds_once():
-    pairs = (
-        np.random.default_rng(0).integers(-(2**63), 2**63, (3000, 2)) >> np.arange(6000).reshape(-1, 2) % 23
-    )
+    pairs = np.random.default_rng(0).integers(-(2**63), 2**63, (3000, 2)) >> np.arange(6000).reshape(-1, 2) % 23
     compare(["a / b"], pairs.tolist())

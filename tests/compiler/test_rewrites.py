@@ -171,9 +171,7 @@ def test_compiled_and_interpreted_runs_agree(vertices, data):
     ends = st.sampled_from(sorted(vertices))
     edges = data.draw(st.lists(st.tuples(ends, ends), max_size=15))
     wholes, reals = zip(*vertices.values(), strict=True)
-    graph = vf.from_edges(
-        edges, vertices={"id": list(vertices), "whole": wholes, "real": reals}, workers=0, threads=1
-    )
+    graph = vf.from_edges(edges, vertices={"id": list(vertices), "whole": wholes, "real": reals}, workers=0, threads=1)
 
     def answer(compile):
         try:

@@ -76,7 +76,7 @@ def test_a_failure_names_vertex_superstep_and_line(here_and_on_actors, compile):
     lines = inspect.getsource(inspect.getmodule(helper) or helper).splitlines()
     for fault, text in enumerate(TEXTS):
         with pytest.raises(vf.ProgramError, match="at vertex 2 in superstep 1") as caught:
-            graph.run(Faulty(fault=fault), compile=compile)
+            graph.run(Faulty(fault=fault), compile=compile, max_supersteps=3)
         line = next(number for number, code in enumerate(lines, 1) if code.endswith(f"  # {fault}"))
         assert text in str(caught.value) and f'test_faults.py", line {line},' in str(caught.value)
     assert column(graph.run(Search(source=1))) == {1: 0, 2: 1, 3: 2}
@@ -156,8 +156,6 @@ class Paused(vf.Pregel[State, float]):
 
 def test_the_interpreter_stops_at_a_breakpoint(monkeypatch):
     seen = []
-    monkeypatch.setattr(
-        "sys.breakpointhook", lambda: seen.append(inspect.currentframe().f_back.f_locals["vertex"].id)
-    )
+    monkeypatch.setattr("sys.breakpointhook", lambda: seen.append(inspect.currentframe().f_back.f_locals["vertex"].id))
     vf.from_edges([(1, 2)], workers=0).run(Paused(), compile=False)
     assert seen == [1, 2]

@@ -34,9 +34,7 @@ def test_gather_and_scatter_follow_their_edges(here_and_on_actors, compile, dire
     result = load(twin, **here_and_on_actors).run(
         Degrees(gather_edges=direction, scatter_edges=direction), compile=compile
     )
-    assert column(result) == dict(
-        {"in": twin.in_degree, "out": twin.out_degree, "all": twin.degree}[direction]
-    )
+    assert column(result) == dict({"in": twin.in_degree, "out": twin.out_degree, "all": twin.degree}[direction])
     near = {"in": twin.reverse(), "out": twin, "all": twin.to_undirected()}[direction]
     assert {v for v, woken in column(result, "woken").items() if woken} == {
         w for v in twin if v % 5 == 0 for w in near[v]
@@ -86,9 +84,7 @@ def test_pagerank_reaches_the_pregel_answer(here_and_on_actors, mode):
 
 def test_a_large_graph(layout):
     graph = vf.from_edges(vf.datasets.rmat_edges(14), **layout)
-    assert column(graph.run(GasPageRank(), compile=True)) == pytest.approx(
-        column(graph.run(PageRank())), rel=1e-12
-    )
+    assert column(graph.run(GasPageRank(), compile=True)) == pytest.approx(column(graph.run(PageRank())), rel=1e-12)
     assert column(graph.run(GasShortestPaths(source=1))) == column(graph.run(ShortestPaths(source=1)))
 
 

@@ -25,9 +25,7 @@ def rows(graph):
     ids=str,
 )
 def test_ids_come_back_as_they_went_in(here_and_on_actors, ids):
-    graph = vf.from_edges(
-        pd.DataFrame({"source": ids[:-1], "target": ids[1:], "weight": 0.5}), **here_and_on_actors
-    )
+    graph = vf.from_edges(pd.DataFrame({"source": ids[:-1], "target": ids[1:], "weight": 0.5}), **here_and_on_actors)
     ids = [id.item() if isinstance(id, np.generic) else id for id in ids]
     frame = programs.shortest_paths(graph, ids[0], parents=True).to_pandas()
     assert list(frame.index) == ids and list(frame["parent"][1:]) == ids[:-1]
@@ -131,8 +129,6 @@ def test_a_users_partitioner(warm):
 
 
 def test_chunk_balances_edges_where_ids_are_skewed(warm):
-    edges = pd.DataFrame(
-        [(a, b) for a in range(1, 2000) for b in range(0, 2000 // a)], columns=["source", "target"]
-    )
+    edges = pd.DataFrame([(a, b) for a in range(1, 2000) for b in range(0, 2000 // a)], columns=["source", "target"])
     layout = vf.from_edges(edges, workers=2, threads=2).layout
     assert layout["vertices"][0] < 0.6 * layout["vertices"][1]

@@ -80,9 +80,7 @@ def test_uncombined_messages_arrive_by_sender_then_as_sent(layout, busy):
     for way in WAYS:
         result = graph.run(Chatter(hub="v7", busy=busy), **way)
         rows = result.to_pandas().itertuples()
-        assert {id: list(zip(s, t, strict=True)) for id, s, t in rows} == {
-            v: sorted(m) for v, m in expected.items()
-        }
+        assert {id: list(zip(s, t, strict=True)) for id, s, t in rows} == {v: sorted(m) for v, m in expected.items()}
         assert result.stats["messages"][0] == sum(map(len, expected.values()))
 
 
@@ -147,9 +145,7 @@ def test_edges_iterate_by_neighbor_then_by_columns(here_and_on_actors, compile):
     for vertex, row in frame.iterrows():
         ins = sorted((tail, weight) for tail, _, weight in twin.in_edges(vertex, data="weight"))
         assert list(row.weights) == [weight for _, weight in ins]
-        assert list(row.neighbors) == sorted(
-            [tail for tail, _ in ins] + [head for _, head in twin.edges(vertex)]
-        )
+        assert list(row.neighbors) == sorted([tail for tail, _ in ins] + [head for _, head in twin.edges(vertex)])
         assert row.degrees == (twin.in_degree(vertex), twin.out_degree(vertex), twin.degree(vertex))
         assert row.mutual == sum(twin.has_edge(vertex, tail) for tail, _ in ins)
 
@@ -173,9 +169,7 @@ class Census(vf.Pregel[Total, int]):
         self.visits.add(100)
 
     def compute(self, vertex, messages):
-        vertex.total += (
-            self.arcs.value + self.bonus + self.by_degree.get(vertex.out_degree) + self.visits.value
-        )
+        vertex.total += self.arcs.value + self.bonus + self.by_degree.get(vertex.out_degree) + self.visits.value
         self.arcs.add(vertex.out_degree)
         self.visits.add(1)
         self.hub.add(Heaviest(vertex.degree, vertex.id))
@@ -291,9 +285,7 @@ class Compatriots(vf.Pregel[Account, str]):
                 vertex.send(vertex.boss, "FR")
         vertex.compatriots = sum(country == vertex.country for country in messages)
         vertex.score = (
-            (vertex.country == self.home)
-            + 10 * (vertex.id in self.chosen)
-            + self.prices.get(vertex.country, 0)
+            (vertex.country == self.home) + 10 * (vertex.id in self.chosen) + self.prices.get(vertex.country, 0)
         )
         vertex.vote_to_halt()
 
@@ -333,7 +325,7 @@ class Flood(vf.Pregel[Reach, set[vf.Id]]):
 def test_objects_run_interpreted_with_one_warning(here_and_on_actors):
     twin = messy(5, edges=50, name=text_name)
     graph = load(twin, **here_and_on_actors)
-    with pytest.warns(vf.CompileWarning, match="set") as caught:
+    with pytest.warns(vf.CompileWarning, match=r"set\(\)|set,") as caught:
         result = graph.run(Flood())
     assert len(caught) == 1 and not result.compiled
     assert column(result) == {vertex: nx.ancestors(twin, vertex) | {vertex} for vertex in twin}
@@ -370,9 +362,9 @@ def test_arrays_add_elementwise_and_reach_linear_algebra(here_and_on_actors, com
     twin = messy(6)
     lines = column(load(twin, **here_and_on_actors).run(Regress(), compile=compile))
     for vertex in twin:
-        points = np.array(
-            [(1, tail, weight) for tail, _, weight in twin.in_edges(vertex, data="weight")]
-        ).reshape(-1, 3)
+        points = np.array([(1, tail, weight) for tail, _, weight in twin.in_edges(vertex, data="weight")]).reshape(
+            -1, 3
+        )
         design = points[:, :2]
         expected = np.linalg.solve(design.T @ design + np.eye(2), design.T @ points[:, 2]) + np.array([1, 0])
         assert lines[vertex] == pytest.approx(expected)

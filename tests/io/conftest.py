@@ -20,9 +20,7 @@ def _contents(source, shares):
     tables = [list(part.edges()) for part in parts]
     assert all(tables)
     (names,) = {tuple(table.column_names) for part in tables for table in part}
-    edges = [
-        row for part in tables for table in part for row in zip(*table.to_pydict().values(), strict=True)
-    ]
+    edges = [row for part in tables for table in part for row in zip(*table.to_pydict().values(), strict=True)]
     listed = [part.vertices() for part in parts]
     vertices = None if listed[0] is None else [row for table in listed for row in table.to_pylist()]
     return Contents(source, list(names), edges, vertices)

@@ -31,9 +31,7 @@ def test_the_published_output(shared_data, here_and_on_actors, case, algorithm):
     words = (folder / f"{name}-{algorithm}").read_text().replace("9223372036854775807", "inf").split()
     expected = dict(zip(map(int, words[::2]), map(float, words[1::2]), strict=True))
     if algorithm == "WCC":
-        expected = {
-            id: min(other for other in expected if expected[other] == label) for id, label in expected.items()
-        }
+        expected = {id: min(other for other in expected if expected[other] == label) for id, label in expected.items()}
     actual = {id: math.inf if value is None else value for id, value in column(result).items()}
     assert actual == (pytest.approx(expected, rel=1e-4) if algorithm in ("PR", "SSSP", "LCC") else expected)
     assert result.compiled and result.converged

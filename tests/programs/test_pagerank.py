@@ -16,9 +16,7 @@ from vertexflow import programs
     ],
 )
 def test_known_scores(edges, personalization, scores):
-    result = programs.pagerank(
-        vf.from_edges(list(map(tuple, edges)), workers=0), personalization=personalization
-    )
+    result = programs.pagerank(vf.from_edges(list(map(tuple, edges)), workers=0), personalization=personalization)
     assert list(column(result).values()) == pytest.approx(scores, abs=1e-6)
 
 

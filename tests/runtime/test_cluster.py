@@ -41,15 +41,11 @@ def test_a_plain_job_gets_its_own_and_the_shared_arguments(cluster):
 
 def test_payloads_reach_their_addressees(cluster):
     def job(worker):
-        addressed = yield from exchange(
-            [(worker.index, to) if to != 1 else None for to in range(worker.count)]
-        )
+        addressed = yield from exchange([(worker.index, to) if to != 1 else None for to in range(worker.count)])
         return list(addressed), list((yield from all_gather(worker, worker.index)))
 
     everyone = list(range(cluster.size))
-    assert cluster.run(job) == [
-        ([(i, to) if to != 1 else None for i in everyone], everyone) for to in everyone
-    ]
+    assert cluster.run(job) == [([(i, to) if to != 1 else None for i in everyone], everyone) for to in everyone]
 
 
 def test_the_barrier_answers_only_rounds_with_reports(cluster):
@@ -124,9 +120,7 @@ def test_an_error_does_not_wait_for_a_worker_that_never_returns(three_actors, mo
             raise ProgramError("at once")
         time.sleep(1000)
 
-    resident = Resident(
-        three_actors, lambda key: three_actors.run(lambda worker: worker.held.update({key: 7}))
-    )
+    resident = Resident(three_actors, lambda key: three_actors.run(lambda worker: worker.held.update({key: 7})))
     key = resident.key
     with pytest.raises(ProgramError, match="at once"):
         three_actors.run(job)

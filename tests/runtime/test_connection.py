@@ -58,9 +58,7 @@ def survivors(processes):
 
 
 def test_the_default_stays_in_process_and_never_imports_ray(driver):
-    script = (
-        "print(start_cluster(None, None).run(lambda w: os.getpid()) == [os.getpid()], 'ray' in sys.modules)"
-    )
+    script = "print(start_cluster(None, None).run(lambda w: os.getpid()) == [os.getpid()], 'ray' in sys.modules)"
     assert driver(script).communicate() == ("True False\n", "")
 
 

@@ -42,16 +42,14 @@ def offer_broadcasts(body: Body) -> None:
                 name = body.emit(added, ir.Const(weighing, edge.loc))
                 taken = body.emit(added, body.call(added, offer, [edge, value, name], edge.loc))
                 inner.body[position:position] = added
-                body.branch_out(
-                    branch.truebr, position + len(added), taken, [ir.Jump(branch.falsebr, edge.loc)]
-                )
+                body.branch_out(branch.truebr, position + len(added), taken, [ir.Jump(branch.falsebr, edge.loc)])
 
 
 def _lone_send(body: Body, block: Any) -> tuple[int, Any, Any, str] | None:
     """If all that a loop's block does is `edge.send(...)` of such a value: where, the edge, the value, and how."""
-    first, *middle, last = block.body[:-1] if len(block.body) > 3 else [None] * 2
-    if not all(isinstance(statement, ir.Assign) for statement in (first, *middle, last)):
+    if len(block.body) < 4 or len(list(block.find_insts(ir.Assign))) < len(block.body) - 1:
         return None
+    first, *middle, last, _ = block.body
     edge, call = first.target, last.value
     if not (isinstance(first.value, ir.Var) and isinstance(call, ir.Expr) and call.op == "call"):
         return None
@@ -76,11 +74,7 @@ def _lone_send(body: Body, block: Any) -> tuple[int, Any, Any, str] | None:
             (sum_or_product.lhs, sum_or_product.rhs),
             (sum_or_product.rhs, sum_or_product.lhs),
         ):
-            if (
-                varying.get(weight.name) == "weight"
-                and value.name not in varying
-                and sum_or_product.fn in _WEIGHINGS
-            ):
+            if varying.get(weight.name) == "weight" and value.name not in varying and sum_or_product.fn in _WEIGHINGS:
                 return len(middle) + 1, edge, value, _WEIGHINGS[sum_or_product.fn]
     return None
 

@@ -66,9 +66,7 @@ def load_item(context: Any, builder: Any, typ: Pointer, pointer: Any, index: Any
     return context.cast(builder, value, typ.item, widened(typ.item))
 
 
-def store_item(
-    context: Any, builder: Any, typ: Pointer, pointer: Any, index: Any, value: Any, given: Any
-) -> None:
+def store_item(context: Any, builder: Any, typ: Pointer, pointer: Any, index: Any, value: Any, given: Any) -> None:
     value = context.cast(builder, value, given, typ.item)
     context.pack_value(builder, typ.item, value, _item_address(context, builder, typ, pointer, index))
 
@@ -102,9 +100,7 @@ def value_type(column: FrameType) -> Any:
         case Nullable():
             return types.Optional(value_type(column.members["inner"]))
         case Record():
-            return types.BaseTuple.from_types(
-                [value_type(column.members[c]) for c in _children(column)], kind.cls
-            )
+            return types.BaseTuple.from_types([value_type(column.members[c]) for c in _children(column)], kind.cls)
         case Vector(item):
             dtype = ident if isinstance(item, Ident) else from_dtype(np.dtype(item.dtype))
             return types.Array(dtype, 1, "C", readonly=not _setting(column, "writable"))
@@ -125,7 +121,7 @@ class Place:
         frame = load_member(self.builder, self.column, self.frame, name)
         return Place(self.context, self.builder, self.column.members[name], frame, self.row)
 
-    def _array(self, name: str) -> tuple[Any, ...]:
+    def _array(self, name: str) -> tuple[Any, Any, Any, Any, Any]:
         pointer = load_member(self.builder, self.column, self.frame, name)
         return self.context, self.builder, self.column.members[name], pointer, self.row
 
@@ -144,17 +140,13 @@ class Place:
                 optional.valid, optional.data = load_item(*self._array("valid")), self._child("inner").load()
                 return optional._getvalue()
             case Record():
-                return context.make_tuple(
-                    builder, self.type, [self._child(c).load() for c in _children(self.column)]
-                )
+                return context.make_tuple(builder, self.type, [self._child(c).load() for c in _children(self.column)])
             case Vector():
                 owner, address, length = (builder.load(word) for word in self._words(3))
                 array = context.make_array(self.type)(context, builder)
                 size = I64(context.get_abi_sizeof(context.get_data_type(self.type.dtype)))
                 data = builder.inttoptr(address, array.data.type)
-                populate_array(
-                    array, data, [length], [size], size, builder.inttoptr(owner, array.meminfo.type)
-                )
+                populate_array(array, data, [length], [size], size, builder.inttoptr(owner, array.meminfo.type))
                 return array._getvalue()
         return load_item(*self._array("data"))
 
@@ -245,9 +237,7 @@ def _check_scalar(kind: Any, stored: Any, given: Any, label: str) -> Rule:
         narrow = Rule(FLOAT, lambda context, builder, values: context.cast(builder, values[0], stored, FLOAT))
         return converting((given,), (FLOAT,), converting((FLOAT,), (stored,), narrow))
     if isinstance(stored, types.Integer) and (is_whole(given) or given == MIXED):
-        rule = convert_int(
-            INT if given == MIXED else types.unliteral(given), stored, f"too large for {label}"
-        )
+        rule = convert_int(INT if given == MIXED else types.unliteral(given), stored, f"too large for {label}")
 
         def code(context: Any, builder: Any, values: list[Any]) -> Any:
             is_float = builder.not_(builder.extract_value(values[0], 0))
@@ -283,9 +273,7 @@ def check_rule(unit: "Unit", column: FrameType, given: Any) -> Rule:
         return unit.call(copy_to_array, (column, given))
     if isinstance(kind, Scalar | Ident):
         rule = _check_scalar(kind, OPAQUE if wanted == OPAQUE else column.members["data"].item, given, label)
-    elif isinstance(kind, Nullable) or (
-        wanted == TEXT and (given == TEXT or isinstance(given, types.StringLiteral))
-    ):
+    elif isinstance(kind, Nullable) or (wanted == TEXT and (given == TEXT or isinstance(given, types.StringLiteral))):
         rule = converting((given,), (wanted,), Rule(wanted, lambda context, builder, values: values[0]))
     elif given == types.unicode_type or (
         isinstance(given, types.BaseAnonymousTuple | types.LiteralList) and isinstance(kind, Vector)
@@ -312,11 +300,7 @@ def digest_rule(typ: Any) -> Rule:
         return builder.xor(state, builder.lshr(state, I64(32)))
 
     def is_key(typ: Any) -> bool:
-        return (
-            all(map(is_key, typ))
-            if isinstance(typ, types.BaseTuple)
-            else typ in (OPAQUE, TEXT) or is_number(typ)
-        )
+        return all(map(is_key, typ)) if isinstance(typ, types.BaseTuple) else typ in (OPAQUE, TEXT) or is_number(typ)
 
     if not is_key(typ):
         raise Uncompilable(f"a key of type {describe(typ)} does not compile")

@@ -1,6 +1,7 @@
 """Where and why a program could not be compiled, or failed once it was."""
 
 import linecache
+import re
 from typing import Any, NamedTuple
 
 
@@ -10,8 +11,14 @@ class Site(NamedTuple):
     function: str
 
     def __str__(self) -> str:
-        text = linecache.getline(self.file, self.line).strip()
-        return f'File "{self.file}", line {self.line}, in {self.function}' + (f"\n    {text}" if text else "")
+        return f'File "{self.file}", line {self.line}, in {self.function}'
+
+
+def with_source(message: str) -> str:
+    """Adds the text of the line that ends a message. Only the driver has that of a notebook's cell."""
+    found = re.search(r'File "(.*)", line (\d+), in \S+$', message)
+    text = found and linecache.getline(found[1], int(found[2])).strip()
+    return f"{message}\n    {text}" if text else message
 
 
 class Uncompilable(Exception):

@@ -79,9 +79,7 @@ class Frame:
 
 
 def _for_python(value: Any) -> Any:
-    return (
-        value.data if isinstance(value, np.ndarray) else value.twin() if isinstance(value, Frame) else value
-    )
+    return value.data if isinstance(value, np.ndarray) else value.twin() if isinstance(value, Frame) else value
 
 
 class Cells(Frame):
@@ -115,9 +113,7 @@ class View:
 
     __slots__ = ()
     __match_args__: ClassVar[tuple[str, ...]] = ()
-    stands_in: ClassVar[bool] = (
-        False  # for a Python object, whose other attributes are left to the interpreter
-    )
+    stands_in: ClassVar[bool] = False  # for a Python object, whose other attributes are left to the interpreter
 
     @classmethod
     def unknown(cls, name: str) -> str:

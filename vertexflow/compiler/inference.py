@@ -100,11 +100,7 @@ class Inference:
             given = (function.bound, *given)
         if callee is not None:
             rule = self._unit.rule_for(callee, given, keywords, self._checked)
-            if (
-                rule is None
-                and isinstance(callee, pytypes.FunctionType | Nested)
-                and isinstance(function, Routine)
-            ):
+            if rule is None and isinstance(callee, pytypes.FunctionType | Nested) and isinstance(function, Routine):
                 rule = self._unit.call(callee, given, keywords)
             if rule is not None:
                 return RuleSignature(rule, given)
@@ -113,21 +109,18 @@ class Inference:
             isinstance(function, types.BoundFunction)
             and isinstance(function.this, types.DictType)
             and "'get'" in method
+            and not function.this.is_precise()
+            and len(given) == 2
         ):
-            if not function.this.is_precise() and len(given) == 2:  # d[key] = d.get(key, 0) + 1
-                return typing.signature(types.unliteral(given[1]), *given)
+            return typing.signature(types.unliteral(given[1]), *given)  # d[key] = d.get(key, 0) + 1
         try:
             found = (
-                None
-                if isinstance(function, Routine)
-                else self._numba.resolve_function_type(function, given, keywords)
+                None if isinstance(function, Routine) else self._numba.resolve_function_type(function, given, keywords)
             )
         except errors.TypingError:
             found = None
         if found is None:
-            name = getattr(callee, "__name__", None) or (
-                function if isinstance(function, str) else "this call"
-            )
+            name = getattr(callee, "__name__", None) or (function if isinstance(function, str) else "this call")
             name = {"getiter": "a loop", "getitem": "indexing"}.get(name, f"`{name}`")
             raise Uncompilable(f"{name} does not compile for ({', '.join(map(describe, given))})")
         return found
@@ -138,9 +131,7 @@ class Inference:
 
     def resolve_setattr(self, owner: Any, name: str, value: Any) -> Any:
         rule = self._deferring(lambda: objects.set_attribute(self._unit, owner, name, value))
-        return (
-            RuleSignature(rule, (owner, value)) if rule else self._numba.resolve_setattr(owner, name, value)
-        )
+        return RuleSignature(rule, (owner, value)) if rule else self._numba.resolve_setattr(owner, name, value)
 
     def resolve_setitem(self, *given: Any) -> Any:
         rule = self._deferring(lambda: objects.rule_for(self._unit, operator.setitem, given, {}))
@@ -161,10 +152,7 @@ class Inference:
         if isinstance(first, types.StringLiteral) and isinstance(second, types.StringLiteral):
             return TEXT
         if isinstance(first, types.BaseNamedTuple) and isinstance(second, types.BaseTuple):
-            if (
-                len(first) != len(second)
-                or getattr(second, "instance_class", None) is not first.instance_class
-            ):
+            if len(first) != len(second) or getattr(second, "instance_class", None) is not first.instance_class:
                 return None
             members = [self.unify_pairs(*both) for both in zip(first, second, strict=True)]
             return None if None in members else types.BaseTuple.from_types(members, first.instance_class)
@@ -187,7 +175,7 @@ def _check_containers(body: Body, typemap: Any, calltypes: Any) -> None:
     """Numba's lists and dicts convert what they are given, and its sets have another order than Python's."""
     for statement in (statement for block in body.ir.blocks.values() for statement in block.body):
         stored: list[tuple[Any, Any]] = []
-        value = getattr(statement, "value", None)
+        value: Any = getattr(statement, "value", None)
         if isinstance(statement, ir.SetItem | ir.StaticSetItem):
             owner, index = (
                 typemap[statement.target.name],
@@ -203,12 +191,8 @@ def _check_containers(body: Body, typemap: Any, calltypes: Any) -> None:
             owner = getattr(method, "this", None)
             if isinstance(owner, types.List | types.Set | types.DictType) and value in calltypes:
                 stored = list(zip([typemap[a.name] for a in value.args], calltypes[value].args, strict=False))
-            elif value.op == "build_map" and isinstance(
-                made := typemap[statement.target.name], types.DictType
-            ):
-                stored = [
-                    (typemap[v.name], t) for pair in value.items for v, t in zip(pair, made.key, strict=False)
-                ]
+            elif value.op == "build_map" and isinstance(made := typemap[statement.target.name], types.DictType):
+                stored = [(typemap[v.name], t) for pair in value.items for v, t in zip(pair, made.key, strict=False)]
             elif operands and isinstance(keyed := operands[0], types.DictType) and value.op == "getitem":
                 stored = [(operands[1], keyed.key_type)]
             ordered = value.op in ("getiter", "exhaust_iter") or callee_of(method) not in (
@@ -222,9 +206,7 @@ def _check_containers(body: Body, typemap: Any, calltypes: Any) -> None:
             if (any(isinstance(typ, types.Set) for typ in operands) and ordered) or "set.pop" in str(
                 getattr(method, "typing_key", "")
             ):
-                raise Uncompilable(
-                    "the order of a set does not compile: use sorted()", site=body.site(statement.loc)
-                )
+                raise Uncompilable("the order of a set does not compile: use sorted()", site=body.site(statement.loc))
         for given, held in stored:
             if _loses(given, held):
                 raise Uncompilable(

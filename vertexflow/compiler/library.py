@@ -205,6 +205,17 @@ def fused(a: float, b: float, c: float) -> float:
     raise NotImplementedError
 
 
+def for_array(number: Any) -> Any:
+    """A number that may be an int or a float, as a float. The compiler leaves any other as it is."""
+    if is_int(number) and abs(as_int(number)) > 2**53:
+        raise OverflowError("an int beside floats in an array would be rounded: convert it with float()")
+    return float(number)
+
+
+def list_for_array(function: Any, items: Any) -> Any:
+    return function([for_array(item) for item in items])
+
+
 def total(items: Any, start: Any = 0) -> Any:
     for item in items:
         start = start + item

@@ -56,30 +56,22 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         if not isinstance(signature, RuleSignature):
             return super().lower_expr(wanted, expression)
         if expression.op != "call":
-            return self._apply(
-                signature.rule, [getattr(expression, n) for n in _OPERANDS[expression.op]], wanted
-            )
+            return self._apply(signature.rule, [getattr(expression, n) for n in _OPERANDS[expression.op]], wanted)
         function = self.typeof(expression.func.name)
         bound = isinstance(function, Routine) and function.bound is not None
         values = [self.builder.extract_value(self.loadvar(expression.func.name), 0)] if bound else []
         values += [self.loadvar(variable.name) for variable in expression.args]
         if expression.vararg:
             spread = self.loadvar(expression.vararg.name)
-            values += [
-                self.builder.extract_value(spread, i) for i in range(len(self.typeof(expression.vararg.name)))
-            ]
+            values += [self.builder.extract_value(spread, i) for i in range(len(self.typeof(expression.vararg.name)))]
         values += [self.loadvar(variable.name) for _, variable in expression.kws]
-        return self._apply(
-            Rule(signature.rule.result, lambda c, b, _: signature.rule.code(c, b, values)), [], wanted
-        )
+        return self._apply(Rule(signature.rule.result, lambda c, b, _: signature.rule.code(c, b, values)), [], wanted)
 
     def lower_inst(self, statement: Any) -> None:
         try:
             self._lower_statement(statement)
         except Uncompilable as refusal:
-            raise Uncompilable(
-                refusal.reason, site=refusal.site or self.body.site(statement.loc)
-            ) from refusal
+            raise Uncompilable(refusal.reason, site=refusal.site or self.body.site(statement.loc)) from refusal
 
     def _lower_statement(self, statement: Any) -> None:
         blocks = self.builder.function.blocks
@@ -87,9 +79,7 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         signature = self.fndesc.calltypes.get(statement) if isinstance(statement, ir.Stmt) else None
         if isinstance(signature, RuleSignature):
             index = getattr(statement, "index_var", None) or getattr(statement, "index", None)
-            self._apply(
-                signature.rule, [statement.target, *([index] if index else []), statement.value], None
-            )
+            self._apply(signature.rule, [statement.target, *([index] if index else []), statement.value], None)
         else:
             super().lower_inst(statement)
         if not isinstance(statement, ir.Return) and (self.users or self.entry):

@@ -155,9 +155,7 @@ _model(TextType, lambda typ: [("low", INT), ("high", INT)])
 _model(MixedType, lambda typ: [("is_int", BOOL), ("whole", INT), ("real", FLOAT)])
 _model(ViewType, lambda typ: [(f"m{i}", member) for i, member in enumerate(typ.members.values())])
 _model(SequenceType, lambda typ: [(f"m{i}", member) for i, member in enumerate(typ.members.values())])
-_model(
-    CursorType, lambda typ: [("items", typ.sequence), ("count", INT), ("next", types.EphemeralPointer(INT))]
-)
+_model(CursorType, lambda typ: [("items", typ.sequence), ("count", INT), ("next", types.EphemeralPointer(INT))])
 _model(Routine, lambda typ: [("bound", BOOL if typ.bound is None else typ.bound)])
 
 

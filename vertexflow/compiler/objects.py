@@ -60,9 +60,7 @@ def get_attribute(unit: "Unit", owner: Any, name: str) -> Rule | None:
             return Rule(member, lambda c, b, values: cells.load_member(b, owner, values[0], name))
         if member is not None:
             position = list(owner.members).index(name)
-            return Rule(
-                member, lambda c, b, values: _keep(c, b, member, b.extract_value(values[0], position))
-            )
+            return Rule(member, lambda c, b, values: _keep(c, b, member, b.extract_value(values[0], position)))
     else:
         return None
     found = inspect.getattr_static(owner_class, name, _ABSENT)
@@ -111,7 +109,10 @@ def _item_rule(unit: "Unit", given: tuple[Any, ...]) -> Rule | None:
         return unit.call(owner.cls.__getitem__, given)
     if isinstance(owner, Pointer):
         if stored:
-            rule = Rule(types.none, lambda c, b, values: cells.store_item(c, b, owner, *values, stored[0]))
+            rule = Rule(
+                types.none,
+                lambda c, b, values: cells.store_item(c, b, owner, values[0], values[1], values[2], stored[0]),
+            )
         else:
             rule = Rule(cells.widened(owner.item), lambda c, b, values: cells.load_item(c, b, owner, *values))
         return converting(given, (owner, INT, *stored), rule)
@@ -128,7 +129,7 @@ def _item_rule(unit: "Unit", given: tuple[Any, ...]) -> Rule | None:
 
 
 def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule | None:
-    owner = given[0] if given else None
+    owner: Any = given[0] if given else None
     if function is operator.getitem or function is operator.setitem:
         return _item_rule(unit, given)
     if function in (len, operator.contains) and isinstance(owner, ViewType):
@@ -149,9 +150,7 @@ def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict
         typ = cells.value_type(owner)
         return Rule(typ, lambda context, builder, values: context.get_constant_null(typ))
     if function is frames.prefetch:
-        return Rule(
-            types.none, lambda context, builder, values: cells.prefetch(context, builder, owner, *values)
-        )
+        return Rule(types.none, lambda context, builder, values: cells.prefetch(context, builder, owner, *values))
     if function is frames.rank_of:
         return Rule(INT, lambda context, builder, values: values[0])
     if function is frames.digest:
@@ -168,9 +167,7 @@ def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict
         return _bound(given[0].function, given[1], position=1)
     if function is rewrites.check_assigned:
         message = given[1].literal_value
-        return Rule(
-            types.none, lambda c, b, values: fail_if(c, b, b.not_(values[0]), UnboundLocalError, message)
-        )
+        return Rule(types.none, lambda c, b, values: fail_if(c, b, b.not_(values[0]), UnboundLocalError, message))
     if function is combiners.add:
         return _add(unit, given)
     if function is combiners.plain:
@@ -180,9 +177,7 @@ def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict
 
 
 def _named_tuple(unit: "Unit", cls: Any, given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule:
-    build = unit.written(
-        ", ".join(cls._fields), f"({', '.join(cls._fields)},)", tuple(cls._field_defaults.values())
-    )
+    build = unit.written(", ".join(cls._fields), f"({', '.join(cls._fields)},)", tuple(cls._field_defaults.values()))
     rule = unit.call(build, given, keywords)
     members = [unit.stored(member) for member in rule.result]
     typ = types.BaseTuple.from_types(members, cls)
@@ -230,7 +225,5 @@ def _advance(context: Any, builder: Any, signature: Any, values: list[Any], resu
     more = builder.icmp_signed("<", position, count)
     result.set_valid(more)
     with builder.if_then(more):
-        result.yield_(
-            _unit_of(context).call(typ.cls._at, (typ, INT)).code(context, builder, [items, position])
-        )
+        result.yield_(_unit_of(context).call(typ.cls._at, (typ, INT)).code(context, builder, [items, position]))
         builder.store(builder.add(position, I64(1), flags=["nsw"]), cursor)

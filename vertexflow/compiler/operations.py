@@ -4,6 +4,7 @@ import math
 import operator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from llvmlite import ir as ll
 from numba.core import cgutils, types
 
@@ -126,6 +127,10 @@ def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict
         return unit.call(_OVER_ITEMS[function], given, keywords)
     if not given or keywords:
         return None
+    if function is library.for_array and plain != (MIXED,):
+        return converting(given, plain, unit.call(library.same, plain))
+    if function in (np.array, np.asarray) and len(given) == 1 and getattr(given[0], "dtype", None) == MIXED:
+        return unit.call(library.list_for_array, given, first=function)
     if function in (bool, operator.truth, operator.not_):
         return _truth(unit, function, given)
     if function in _COMPARISONS:
@@ -212,9 +217,7 @@ def _compare(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | None
             raise Uncompilable("text compiles only with == and != against other text")
         if symbol == "!=":
             return unit.call(library.unequal, given)
-        return converting(
-            given, (TEXT, TEXT), Rule(BOOL, lambda c, builder, values: same_text(builder, *values))
-        )
+        return converting(given, (TEXT, TEXT), Rule(BOOL, lambda c, builder, values: same_text(builder, *values)))
     if isinstance(a, types.BaseTuple) and isinstance(b, types.BaseTuple):
         text = str(function(len(a), len(b)))
         for i in reversed(range(min(len(a), len(b)))):
@@ -257,9 +260,7 @@ def _arithmetic(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | N
     if function is math.log and len(given) == 2:
         return unit.call(library.logarithm, given)
     if function in _PARTIAL:
-        return unit.call(
-            library.in_domain if len(given) == 1 else library.both_in_domain, given, first=function
-        )
+        return unit.call(library.in_domain if len(given) == 1 else library.both_in_domain, given, first=function)
     if function is divmod:
         return unit.call(library.divide_with_rest, given)
     if (
@@ -347,10 +348,11 @@ def primitive_for(function: Any, given: tuple[Any, ...]) -> Rule | None:
             return Rule(INT, lambda context, builder, values: builder.extract_value(values[0], 1))
         return Rule(INT, lambda context, builder, values: context.cast(builder, values[0], typ, INT))
     if function is library.fused:
-        fma = lambda builder: builder.module.declare_intrinsic(
-            "llvm.fma", [DOUBLE], ll.FunctionType(DOUBLE, [DOUBLE] * 3)
-        )  # noqa: E731
-        return Rule(FLOAT, lambda context, builder, values: builder.call(fma(builder), values))
+        signature = ll.FunctionType(DOUBLE, [DOUBLE] * 3)
+        return Rule(
+            FLOAT,
+            lambda c, b, values: b.call(b.module.declare_intrinsic("llvm.fma", [DOUBLE], signature), values),
+        )
     if function is library.present:
         if typ == types.none:
             raise Uncompilable("a value that is always None is used")

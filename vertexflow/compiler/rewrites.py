@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba.core import bytecode, interpreter, ir, ir_utils
-from numba.core.analysis import compute_cfg_from_blocks, compute_live_map, compute_use_defs
+from numba.core.analysis import compute_cfg_from_blocks, compute_use_defs
 from numba.core.unsafe import eh
 
 from vertexflow.compiler import library
@@ -68,6 +68,7 @@ class Body:
         self._each(self._lift_closure)
         self._fold_constants(arguments)
         self._each(self._join_raised_text)
+        self._each(self._spell_out_array)
         if self.nested and self.nested.fold:
             self._fold_yields(self.nested.fold)
         if users:
@@ -232,11 +233,7 @@ class Body:
 
     def _join_raised_text(self, statement: Any, before: list[Any]) -> None:
         """Leaves the f-string of a `raise` to Python, which alone formats numbers as Python does."""
-        call = (
-            isinstance(statement, ir.Raise)
-            and statement.exception
-            and self.definition(statement.exception, "call")
-        )
+        call = isinstance(statement, ir.Raise) and statement.exception and self.definition(statement.exception, "call")
         if not call or len(call.args) != 1:
             return
         spent: list[Any] = []
@@ -246,10 +243,13 @@ class Body:
             if isinstance(made, ir.Expr) and made.op == "binop" and made.fn is operator.add:
                 spent.append(made)
                 return pieces(made.lhs) + pieces(made.rhs)
-            if isinstance(made, ir.Expr) and made.op == "call":
-                if getattr(self.definition(made.func), "value", None) is str:
-                    spent.append(made)
-                    return [made.args[0]]
+            if (
+                isinstance(made, ir.Expr)
+                and made.op == "call"
+                and getattr(self.definition(made.func), "value", None) is str
+            ):
+                spent.append(made)
+                return [made.args[0]]
             return [variable]
 
         parts = pieces(call.args[0])
@@ -262,6 +262,32 @@ class Body:
             texts = [f.value if isinstance(f, ir.Const) else p for f, p in zip(found, parts, strict=True)]
             statement.__class__ = ir.DynamicRaise
             statement.__init__(Interpolated, (cls, *texts), statement.loc)
+
+    def _spell_out_array(self, statement: Any, before: list[Any]) -> None:
+        """`np.array([...])` gets tuples, which may mix ints and floats and need no memory of their own."""
+
+        def spelt(variable: Any) -> Any:
+            made = self.definition(variable, "build_list") if variable.name.startswith("$") else None
+            if not made or not made.items:
+                return self.emit(before, self.call(before, library.for_array, [variable], variable.loc))
+            items = [spelt(item) for item in made.items]
+            made.op, made.items = "build_tuple", []
+            return self.emit(before, ir.Expr.build_tuple(items, variable.loc))
+
+        call = getattr(statement, "value", None)
+        if (
+            isinstance(call, ir.Expr)
+            and call.op == "call"
+            and call.args
+            and getattr(self.definition(call.func), "value", None) is np.array
+        ):
+            made = self.definition(call.args[0], "build_list")
+            appended = any(
+                getattr(getattr(s, "value", None), "op", "") == "getattr" and self.definition(s.value.value) is made
+                for s in self._statements()
+            )
+            if made and not appended:
+                call.args[0] = spelt(call.args[0])
 
     def branch_out(self, label: int, position: int, test: Any, exit_body: list[Any]) -> int:
         """Splits a block before `position`, where a true `test` leaves through `exit_body`."""
@@ -295,7 +321,8 @@ class Body:
         for label, block in list(self.ir.blocks.items()):
             for position, statement in enumerate(block.body):
                 if isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Yield):
-                    item, loc, body = statement.value.value, statement.loc, []
+                    item, loc = statement.value.value, statement.loc
+                    body: list[Any] = []
                     statement.value = ir.Const(None, loc)
                     if fold.step:
                         body.append(ir.Assign(self.call(body, fold.step, [total, item], loc), total, loc))
@@ -312,7 +339,12 @@ class Body:
         """Gives a flag to each variable that some path reads before it is assigned."""
         blocks = self.ir.blocks
         uses = compute_use_defs(blocks)
-        live = compute_live_map(compute_cfg_from_blocks(blocks), blocks, uses.usemap, uses.defmap)
+        live = {label: set(names) for label, names in uses.usemap.items()}  # Numba's omits what has no value
+        size = -1
+        while size != (size := sum(map(len, live.values()))):
+            for label in sorted(blocks, reverse=True):
+                for successor in blocks[label].terminator.get_targets():
+                    live[label] |= live[successor] - uses.defmap[label]
         loc = self.ir.loc
         flags = {name: self.scope.redefine("$assigned", loc) for name in live[min(blocks)] if name[0] != "$"}
 

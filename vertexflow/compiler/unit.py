@@ -25,16 +25,22 @@ from vertexflow.compiler.frames import View
 from vertexflow.compiler.inference import Inference, callee_of
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.compiler.lowering import Lower
-from vertexflow.compiler.native_types import INT, TEXT, Routine, Rule, SequenceType, type_of_argument
+from vertexflow.compiler.native_types import (
+    INT,
+    TEXT,
+    Routine,
+    Rule,
+    SequenceType,
+    ViewType,
+    type_of_argument,
+)
 from vertexflow.compiler.rewrites import Body, Nested
 
 _LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _OURS = (any, all, sorted, pow, repr, getattr)  # which Numba may not know
 
 
-def compile_entry(
-    key: str, function: Callable[..., Any], examples: tuple[Any, ...]
-) -> tuple[Any, tuple[Site, ...]]:
+def compile_entry(key: str, function: Callable[..., Any], examples: tuple[Any, ...]) -> tuple[Any, tuple[Site, ...]]:
     """Raises `Uncompilable`."""
     flags = compiler.Flags()
     flags.nrt = True
@@ -59,7 +65,7 @@ class Unit:
         # All is inlined and optimised together in the end, so a pass over each function would be wasted.
         layout = self.context.codegen()._data_layout
         self.library._optimize_functions = lambda module: setattr(module, "data_layout", layout)
-        SequenceType.item_type = lambda typ: self.call(typ.cls._at, (typ, INT)).result  # type: ignore[misc]
+        SequenceType.item_type = lambda typ: self.call(typ.cls._at, (typ, INT)).result
 
     def finish(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         lower = self._compile(function, arguments, entry=True)
@@ -95,9 +101,7 @@ class Unit:
         ):
             raise Uncompilable("Python's and NumPy's random numbers do not compile: use vertex.random()")
         if isinstance(value, list | dict | set | np.random.Generator):
-            raise Uncompilable(
-                f"a global {type(value).__name__} does not compile: make it a tuple or a NumPy array"
-            )
+            raise Uncompilable(f"a global {type(value).__name__} does not compile: make it a tuple or a NumPy array")
         if type(value) is int and not -(2**63) <= value < 2**63:
             raise Uncompilable(f"{value} does not fit a 64-bit integer")
         if isinstance(value, frozenset):
@@ -128,12 +132,10 @@ class Unit:
     def convert(self, given: Any, wanted: Any, message: str) -> Rule:
         return cells.convert_int(given, wanted, message)
 
-    def rule_for(
-        self, function: Any, given: tuple[Any, ...], keywords: dict[str, Any], checked: bool
-    ) -> Rule | None:
+    def rule_for(self, function: Any, given: tuple[Any, ...], keywords: dict[str, Any], checked: bool) -> Rule | None:
         if function is library.unchecked:
-            rule = self.numbas(callee_of(given[0]), given[1:])
-            return Rule(rule.result, lambda context, builder, values: rule.code(context, builder, values[1:]))
+            own = self.numbas(callee_of(given[0]), given[1:])
+            return Rule(own.result, lambda context, builder, values: own.code(context, builder, values[1:]))
         rule = operations.primitive_for(function, given) or objects.rule_for(self, function, given, keywords)
         if rule is None and (checked or not all(map(operations.is_number, given))):
             return operations.rule_for(self, function, given, keywords)
@@ -163,13 +165,7 @@ class Unit:
         """A call to a Python function. Its code takes the values of `given`, then those of `keywords`."""
         keywords = keywords or {}
         passed = [*given, *keywords.values()]
-        operands = [
-            Rule(
-                typ if isinstance(typ, types.StringLiteral) else types.unliteral(typ),
-                lambda c, b, v, i=i: v[i],
-            )  # type: ignore[misc]
-            for i, typ in enumerate(passed)
-        ]
+        operands = [_operand(typ, position) for position, typ in enumerate(passed)]
         positional = [*([self.constant(first)] if first else []), *operands[: len(given)]]
         arguments = self._bind(function, positional, dict(zip(keywords, operands[len(given) :], strict=True)))
         descriptor = self._descriptor(function, tuple(argument.result for argument in arguments))
@@ -196,9 +192,7 @@ class Unit:
                 f"{function.__name__}(): {error}", mistake=function.__module__ != library.__name__
             ) from None
         bound.apply_defaults()
-        return [
-            value if isinstance(value, Rule) else self.constant(value) for value in bound.arguments.values()
-        ]
+        return [value if isinstance(value, Rule) else self.constant(value) for value in bound.arguments.values()]
 
     def _descriptor(self, function: Any, arguments: tuple[Any, ...]) -> Any:
         key = function, arguments
@@ -224,19 +218,15 @@ class Unit:
             return self._lower(body, arguments, not module.startswith("vertexflow.engine"), users, entry)
         except Uncompilable as error:
             refusal = error
-        except (
-            Exception
-        ) as error:  # Numba says "unsupported" in many ways, and the interpreter is always right
+        except Exception as error:  # Numba says "unsupported" in many ways, and the interpreter is always right
             if not users and not isinstance(error, errors.NumbaError):
                 raise
             line = getattr(getattr(error, "loc", None), "line", None) or _line_in(str(error), code)
-            refusal = Uncompilable(
-                "this statement does not compile", site=Site(code.co_filename, line, code.co_name)
-            )
+            refusal = Uncompilable("this statement does not compile", site=Site(code.co_filename, line, code.co_name))
             refusal.__cause__ = error
-        if code.co_filename.startswith(_LIBRARY_FOLDERS) and users and not module.startswith("vertexflow"):
-            if not any(type(typ).__module__.startswith("vertexflow") for typ in arguments):
-                raise Uncompilable(f"`{module}.{code.co_name}` does not compile") from refusal
+        installed = code.co_filename.startswith(_LIBRARY_FOLDERS) and not module.startswith("vertexflow")
+        if installed and not any(isinstance(typ, ViewType) for typ in arguments):  # a library, and no program
+            raise Uncompilable(f"`{module}.{code.co_name}` does not compile") from refusal
         if users and refusal.site is None:
             refusal.site = Site(code.co_filename, code.co_firstlineno, code.co_name)
         elif not users and refusal.site is not None and refusal.site.file == code.co_filename:
@@ -244,9 +234,7 @@ class Unit:
             refusal.site = None  # the caller's line says more
         raise refusal
 
-    def _lower(
-        self, body: Body, arguments: tuple[Any, ...], checked: bool, users: bool, entry: bool
-    ) -> Lower:
+    def _lower(self, body: Body, arguments: tuple[Any, ...], checked: bool, users: bool, entry: bool) -> Lower:
         context = self.context.subtarget(enable_boundscheck=checked)
         body.rewrite(arguments, users)
         if users:
@@ -279,6 +267,14 @@ class Unit:
             lower.unit, lower.body, lower.users, lower.entry = self, body, users, entry
             lower.lower()
         return lower
+
+
+def _operand(typ: Any, position: int) -> Rule:
+    """Only strings keep their values in their types, so that no function is compiled for each number."""
+    return Rule(
+        typ if isinstance(typ, types.StringLiteral) else types.unliteral(typ),
+        lambda c, b, values: values[position],
+    )
 
 
 def _line_in(message: str, code: pytypes.CodeType) -> int:

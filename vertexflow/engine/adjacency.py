@@ -90,18 +90,14 @@ class Adjacency(Frame):
         offsets = np.zeros(len(self.offsets) + 1, np.int64)
         neighbors = np.empty_like(self.neighbors)
         positions = np.empty(len(neighbors) if with_arcs or self.weights is not None else 0, np.int64)
-        _transpose(
-            self.offsets, self.neighbors, self.rows.start, self.rows.stop, offsets, neighbors, positions
-        )
+        _transpose(self.offsets, self.neighbors, self.rows.start, self.rows.stop, offsets, neighbors, positions)
         arcs = self.arcs_at(positions) if with_arcs else NO_ARCS
         weights = None if self.weights is None else self.weights[positions]
         return Adjacency(offsets[:-1], neighbors, range(len(self.offsets) - 1), arcs, 0, weights)
 
 
 @Kernel
-def _count_kept(
-    offsets: NDArray[Any], first: int, stop: int, kept: NDArray[Any], counted: NDArray[Any]
-) -> None:
+def _count_kept(offsets: NDArray[Any], first: int, stop: int, kept: NDArray[Any], counted: NDArray[Any]) -> None:
     total = 0
     for row in range(first, stop):
         for position in range(offsets[row], offsets[row + 1]):

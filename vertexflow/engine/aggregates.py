@@ -35,9 +35,7 @@ class Aggregator(Frame):
     def add(self, value: Any) -> None:
         partial = self.partial
         partial[0] = (
-            partial.check(self.combine(partial[0], partial.check(value)))
-            if self.used
-            else partial.check(value)
+            partial.check(self.combine(partial[0], partial.check(value))) if self.used else partial.check(value)
         )
         self.used = 1
 
@@ -153,8 +151,7 @@ class Rows:
     def __init__(self, run: "Run", name: str, kind: Record) -> None:
         self._run, self._kind = weakref.proxy(run), kind
         self.lanes = [
-            Log(make_column(Record((INT, kind)), 0, run.codec, f"the table {name}"))
-            for _ in range(run.worker.threads)
+            Log(make_column(Record((INT, kind)), 0, run.codec, f"the table {name}")) for _ in range(run.worker.threads)
         ]
         self.batches = [self._drain(self.lanes[0], 0)]
 

@@ -67,9 +67,7 @@ class _Peer(Peer):
         ):
             raise InputError(fault)
         if arcs.listed:
-            both = pa.concat_arrays(sides).take(
-                np.where(arcs.arcs < 0, ~arcs.arcs + len(sides[0]), arcs.arcs)
-            )
+            both = pa.concat_arrays(sides).take(np.where(arcs.arcs < 0, ~arcs.arcs + len(sides[0]), arcs.arcs))
             return _read_only(both.to_numpy(zero_copy_only=False))
         return _read_only(sides[arcs.flip].to_numpy(zero_copy_only=False))
 
@@ -136,9 +134,7 @@ class BspRun(Run):
                 self._program.superstep(peer, self.messages)
                 for key, value in peer.state.items():
                     if not isinstance(key, str) or np.asarray(value).dtype.kind not in "biuf":
-                        raise TypeError(
-                            f"peer.state[{key!r}] must be a number or an array of numbers, under a name"
-                        )
+                        raise TypeError(f"peer.state[{key!r}] must be a number or an array of numbers, under a name")
             except Exception as error:
                 raise self.blame(error, -1) from error
         sent = sum(map(len, peer.outgoing))
@@ -146,9 +142,7 @@ class BspRun(Run):
 
     def deliver(self, payloads: Sequence[Any]) -> None:
         self.messages = [
-            Message(sender, tuple(map(_read_only, arrays)))
-            for sender, sent in enumerate(payloads)
-            for arrays in sent
+            Message(sender, tuple(map(_read_only, arrays))) for sender, sent in enumerate(payloads) for arrays in sent
         ]
 
     def wake_all(self) -> None:

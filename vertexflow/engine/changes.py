@@ -20,9 +20,7 @@ _ORDER = "\0 order"  # tells parallel edges apart in the same way at both of the
 def share_writes(topology: Topology, fields: Sequence[Sequence[EdgeField]], links: Links) -> Job[None]:
     """Copies each written edge field to the edge's other end. If both ends wrote, the greater id wins."""
     worker, ranks = topology.worker, topology.layout.ranks
-    written = [
-        np.unique(np.concatenate([lane.written.drain().to_numpy() for lane in lanes])) for lanes in fields
-    ]
+    written = [np.unique(np.concatenate([lane.written.drain().to_numpy() for lane in lanes])) for lanes in fields]
     if topology.directed and topology.into is None:
         return
     parcels: list[list[Any]] = [[] for _ in range(worker.count)]
@@ -42,15 +40,11 @@ def share_writes(topology: Topology, fields: Sequence[Sequence[EdgeField]], link
     for parcel in (yield from exchange(parcels)):
         for number, outward, slots, writers, turns, values in parcel:
             inward = outward and topology.directed
-            positions = (
-                _first_arcs(topology.adjacency("in" if inward else "out"), ranks, slots, writers) + turns
-            )
+            positions = _first_arcs(topology.adjacency("in" if inward else "out"), ranks, slots, writers) + turns
             clash = np.isin(~positions if inward else positions, written[number])
             loop_wins = (writers == slots) & (not outward)
             taken = np.flatnonzero(~clash | (ranks[writers] > ranks[slots]) | loop_wins)
-            (fields[number][0].into if inward else fields[number][0].out).put(
-                positions[taken], values.take(taken)
-            )
+            (fields[number][0].into if inward else fields[number][0].out).put(positions[taken], values.take(taken))
 
 
 def _rows_of(arcs: Any, positions: NDArray[Any]) -> NDArray[Any]:
@@ -107,17 +101,11 @@ def mutate(
     old, positions = topology.own_edges()
     old.columns = {name: c for name, c in widened(old.columns).items() if not name.startswith("\0")}
     if any(weighed for _, weighed, _ in news):
-        absent = (
-            pa.nulls(len(positions), pa.int64())
-            if old.columns
-            else pa.array(np.ones(len(positions), np.int64))
-        )
+        absent = pa.nulls(len(positions), pa.int64()) if old.columns else pa.array(np.ones(len(positions), np.int64))
         column = old.columns.get("weight", absent)
         if not old.columns:
             weights = weights.fill_null(1)
-        old.columns["weight"] = (
-            column if all(whole for _, _, whole in news) else column.cast(pa.float64(), safe=False)
-        )
+        old.columns["weight"] = column if all(whole for _, _, whole in news) else column.cast(pa.float64(), safe=False)
     new = EdgeList(tails.to_numpy().astype(np.int32), heads.to_numpy().astype(np.int32), {})
     for name, column in old.columns.items():
         given = name == "weight" and weights.null_count < len(weights)
@@ -132,9 +120,7 @@ def mutate(
         old.columns[f"\0{name}"], new.columns[f"\0{name}"] = fields[name].out.take(positions), column
 
     edges = join([old, new])
-    marked = np.append(
-        fields[mark].out.take(positions).to_numpy(zero_copy_only=False), np.zeros(len(added), bool)
-    )
+    marked = np.append(fields[mark].out.take(positions).to_numpy(zero_copy_only=False), np.zeros(len(added), bool))
     edges = edges.take(np.flatnonzero(~(marked | gone[edges.tails] | gone[edges.heads])))
     return (
         yield from build_topology(

@@ -114,7 +114,7 @@ def make_column(kind: Kind, size: int, codec: Codec, label: str, writable: bool 
         Record: Records,
         Vector: Vectors,
     }
-    return classes.get(type(kind), Objects)(kind, size, codec, label, writable)  # type: ignore[no-any-return]
+    return classes.get(type(kind), Objects)(kind, size, codec, label, writable)
 
 
 class Numbers(Column):
@@ -125,9 +125,7 @@ class Numbers(Column):
         super().__init__(kind, codec, label, writable, data=data)
         self.adopt(data)
         self._family = data.dtype.kind
-        self._range = (
-            range(np.iinfo(data.dtype).min, np.iinfo(data.dtype).max + 1) if self._family in "iu" else None
-        )
+        self._range = range(np.iinfo(data.dtype).min, np.iinfo(data.dtype).max + 1) if self._family in "iu" else None
 
     def __getitem__(self, row: int) -> Any:
         return self._view[row]
@@ -230,9 +228,7 @@ class Texts(Column):
         return str(value)
 
     def take(self, rows: Rows, outside: bool = False) -> pa.Array:
-        return pa.array(
-            [self.codec.texts[low, high] for low, high in self.data[rows].tolist()], pa.large_string()
-        )
+        return pa.array([self.codec.texts[low, high] for low, high in self.data[rows].tolist()], pa.large_string())
 
     def put(self, rows: Rows, values: pa.Array, outside: bool = False) -> None:
         coded = pc.dictionary_encode(values)
@@ -280,9 +276,7 @@ class Records(Column):
     def __init__(self, kind: Any, size: int, codec: Codec, label: str, writable: bool) -> None:
         named = zip(kind.members, kind.names, strict=True)
         members = [make_column(member, size, codec, f"{label}'s {name}", writable) for member, name in named]
-        super().__init__(
-            kind, codec, label, writable, **{f"m{i}": member for i, member in enumerate(members)}
-        )
+        super().__init__(kind, codec, label, writable, **{f"m{i}": member for i, member in enumerate(members)})
 
     @property
     def parts(self) -> list[Column]:
@@ -321,9 +315,7 @@ class Vectors(Column):
 
     def __init__(self, kind: Any, size: int, codec: Codec, label: str, writable: bool) -> None:
         dtype = getattr(kind.item, "dtype", "int64")
-        super().__init__(
-            kind, codec, label, writable and kind.item != Ident(), data=np.zeros((size, 3), np.int64)
-        )
+        super().__init__(kind, codec, label, writable and kind.item != Ident(), data=np.zeros((size, 3), np.int64))
         self._item = make_column(kind.item, 1, codec, f"an item of {label}")
         self._raw = _RawVectors(dtype, self.data)
         weakref.finalize(self, self._raw.release).atexit = False
@@ -337,31 +329,22 @@ class Vectors(Column):
 
     def __setitem__(self, row: int, value: Any) -> None:
         flat = [item.rank for item in value] if self.opaque else value
-        self._raw.scatter(np.array([row]), np.array([0, len(value)]), flat)
+        self._raw.scatter(np.array([row], np.int64), np.array([0, len(value)]), flat)
 
     def check(self, value: Any) -> Any:
         if not isinstance(value, list | tuple | range | np.ndarray | SequenceView):
             raise self._refuse(value)
-        if (
-            isinstance(value, np.ndarray)
-            and value.dtype == self._raw.dtype
-            and value.ndim == 1
-            and not self.opaque
-        ):
+        if isinstance(value, np.ndarray) and value.dtype == self._raw.dtype and value.ndim == 1 and not self.opaque:
             array = value.copy()
         else:
-            array = np.array(
-                [self._item.check(item) for item in value], object if self.opaque else self._raw.dtype
-            )
+            array = np.array([self._item.check(item) for item in value], object if self.opaque else self._raw.dtype)
         array.flags.writeable = self.writable
         return array
 
     def take(self, rows: Rows, outside: bool = False) -> pa.Array:
         offsets = np.append(0, np.cumsum(self.data[rows, 2]))
         flat = self._raw.gather(indices(rows), offsets)
-        return pa.LargeListArray.from_arrays(
-            offsets, self.codec.ids.decode(flat) if outside and self.opaque else flat
-        )
+        return pa.LargeListArray.from_arrays(offsets, self.codec.ids.decode(flat) if outside and self.opaque else flat)
 
     def put(self, rows: Rows, values: pa.Array, outside: bool = False) -> None:
         if not hasattr(values.type, "value_field"):
@@ -393,7 +376,7 @@ class _RawVectors(Cells):
         return self._loops[function](self, *arguments)
 
     def get(self, row: int) -> NDArray[Any]:
-        return self._run(_get, int(row)) if self.data[row, 2] else np.zeros(0, self.dtype)  # type: ignore[no-any-return]
+        return self._run(_get, int(row)) if self.data[row, 2] else np.zeros(0, self.dtype)
 
     def gather(self, rows: NDArray[Any], offsets: NDArray[Any]) -> NDArray[Any]:
         flat = np.empty(offsets[-1], self.dtype)
@@ -461,9 +444,7 @@ class Objects(Column):
 
 
 def indices(rows: Rows) -> NDArray[Any]:
-    return (
-        np.arange(rows.start, rows.stop) if isinstance(rows, slice) else np.ascontiguousarray(rows, np.int64)
-    )
+    return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else np.ascontiguousarray(rows, np.int64)
 
 
 def column_of(kind: Kind, values: pa.Array, codec: Codec, label: str) -> Column:

@@ -44,9 +44,7 @@ class CombiningPost(Post):
         if broadcasts:
             self.loop(folds.pull, courier, self.inbox, self.topology.out)
             self.loop(folds.push, courier, self.inbox, self.topology.out)
-        self._weighers = [
-            Courier(self.values, self.channels, self.combiner, weighs=True) for _ in lanes if self.weighs
-        ]
+        self._weighers = [Courier(self.values, self.channels, self.combiner, weighs=True) for _ in lanes if self.weighs]
 
     def _plan(self, channel: int) -> Plan:
         rule: Any = "lower" if self.topology.placement.buffer_hubs else "sender"
@@ -75,14 +73,10 @@ class CombiningPost(Post):
         for peer in self._peers:
             rows = layout.rows(peer)
             slots = (
-                shares[peer]
-                if shares
-                else np.flatnonzero(inbox.status[rows.start : rows.stop].view(bool)) + rows.start
+                shares[peer] if shares else np.flatnonzero(inbox.status[rows.start : rows.stop].view(bool)) + rows.start
             )
             inbox.status[slots if shares else slice(rows.start, rows.stop)] = 0
-            combined = (
-                self.run.links.pack(peer, "combined", slots, inbox.values.take(slots)) if len(slots) else None
-            )
+            combined = self.run.links.pack(peer, "combined", slots, inbox.values.take(slots)) if len(slots) else None
             parcels[peer] = Parcel(self._pack_mirrors(peer), combined)
         own = shares[self.worker.index] if shares else NOBODY
         inbox.woken[: len(own)], inbox.count = own, len(own)
@@ -117,13 +111,9 @@ class CombiningPost(Post):
     def _listening(self) -> float:
         """The share of the vertices that have not retired, which are all that a pull visits."""
         status = self.inbox.status[self.run.own]
-        return (
-            1 - np.count_nonzero(status == RETIRED) / max(1, len(status)) if self.run.may_use("retire") else 1
-        )
+        return 1 - np.count_nonzero(status == RETIRED) / max(1, len(status)) if self.run.may_use("retire") else 1
 
-    def _pull(
-        self, block: Block, couriers: list[Courier], channel: int, senders: int, listening: float
-    ) -> None:
+    def _pull(self, block: Block, couriers: list[Courier], channel: int, senders: int, listening: float) -> None:
         inbox, arcs, cuts, lanes = self.inbox, block.pull, block.cuts, self._threads
         self._listed = False
         blank = self.plain and len(self._senders) == 1
@@ -156,14 +146,9 @@ class CombiningPost(Post):
                 self._drain(couriers[0], inbox, box, -1, 0)
         else:
             lanes, self._listed = self._threads, False
-            spans = [
-                (size * piece // (16 * lanes), size * (piece + 1) // (16 * lanes))
-                for piece in range(16 * lanes)
-            ]
+            spans = [(size * piece // (16 * lanes), size * (piece + 1) // (16 * lanes)) for piece in range(16 * lanes)]
             self.worker.parallel(
-                lambda i: [
-                    self._drain(couriers[i], inbox, box, *span) for span in spans[i::lanes] for box in boxes
-                ],
+                lambda i: [self._drain(couriers[i], inbox, box, *span) for span in spans[i::lanes] for box in boxes],
                 lanes,
             )
         for box in boxes:

@@ -47,7 +47,7 @@ class Courier(Frame):
             values=values,
             channels=channels,
             combine=combiner and combiner.function,
-            quickly={Min: _lesser, Max: _greater}.get(combiner, combiner and combiner.function),
+            quickly=_lesser if combiner is Min else _greater if combiner is Max else combiner and combiner.function,
             lane=lane,
             relays=lane is not None,
             weighs=weighs,
@@ -85,16 +85,10 @@ class Courier(Frame):
             total = combine(total, combine(left, right))
             position += 4
         if position + 2 <= stop:
-            total = combine(
-                total, combine(self._from(arcs, base, position), self._from(arcs, base, position + 1))
-            )
+            total = combine(total, combine(self._from(arcs, base, position), self._from(arcs, base, position + 1)))
             position += 2
         return combine(total, self._from(arcs, base, position)) if position < stop else total
 
     def can_fold(self) -> bool:
         values: Any = self.values
-        return (
-            self.quickly is self.combine
-            or values.data.dtype.kind != "f"
-            or not np.isnan(values.data.max(initial=0))
-        )
+        return self.quickly is self.combine or values.data.dtype.kind != "f" or not np.isnan(values.data.max(initial=0))

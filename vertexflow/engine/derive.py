@@ -59,9 +59,7 @@ def rebuild(
     edges = EdgeList(ranks[edges.tails], ranks[edges.heads], dict(edges.columns))
     directed = topology.directed if directed is None else directed
     return (
-        yield from assemble(
-            topology.worker, ids, edges, ranks[own], columns, directed, topology.placement, duplicates
-        )
+        yield from assemble(topology.worker, ids, edges, ranks[own], columns, directed, topology.placement, duplicates)
     )
 
 
@@ -73,9 +71,7 @@ def result_graph(worker: Worker, key: int, result: int) -> Job[Facts]:
     if outcome.gone is not None or outcome.edge_fields:
         edges, positions = topology.own_edges()
         edges.columns = {name: column for name, column in edges.columns.items() if not name.startswith("\0")}
-        edges.columns |= {
-            name: column.take(positions, outside=True) for name, column in outcome.edge_fields.items()
-        }
+        edges.columns |= {name: column.take(positions, outside=True) for name, column in outcome.edge_fields.items()}
         shard = yield from rebuild(shard, edges, None if outcome.gone is None else ~outcome.gone[own])
     return hold(worker, key, shard)
 
@@ -85,11 +81,7 @@ def with_vertices(worker: Worker, key: int, parent: int, table: pa.Table) -> Fac
     topology, keys = shard.topology, ["id"]
     if topology.ids.bipartite and "side" in table.column_names:
         keys = ["side", "id"]
-    ids = (
-        table["id"]
-        if len(keys) == 1
-        else pa.StructArray.from_arrays([whole(table[name]) for name in keys], keys)
-    )
+    ids = table["id"] if len(keys) == 1 else pa.StructArray.from_arrays([whole(table[name]) for name in keys], keys)
     if topology.ids.sides[0].type == pa.large_string() and pa.types.is_integer(ids.type) and len(keys) == 1:
         ids = ids.cast(pa.large_string())  # a file that happens to list only ids that look like integers
     ranks = topology.ids.encode(ids)
@@ -101,9 +93,7 @@ def with_vertices(worker: Worker, key: int, parent: int, table: pa.Table) -> Fac
     rows[topology.layout.slots[ranks]] = np.arange(len(ranks))
     own = rows[topology.rows.start : topology.rows.stop]
     columns = {name: whole(table[name]) for name in table.column_names if name not in keys}
-    return hold(
-        worker, key, replace(shard, columns=shard.columns | take(columns, pa.array(own, mask=own < 0)))
-    )
+    return hold(worker, key, replace(shard, columns=shard.columns | take(columns, pa.array(own, mask=own < 0))))
 
 
 def with_weight(worker: Worker, key: int, parent: int, name: str) -> Job[Facts]:
@@ -113,7 +103,7 @@ def with_weight(worker: Worker, key: int, parent: int, name: str) -> Job[Facts]:
     return hold(worker, key, (yield from rebuild(shard, edges)))
 
 
-def vertex_table(worker: Worker, key: int) -> pa.Table:
+def vertex_table(worker: Worker, key: int) -> Columns:
     shard: Shard = worker.held[key]
     slots = slots_by_id(shard.topology)
     return vertex_rows(shard.topology, slots, take(shard.columns, slots - shard.topology.rows.start))
@@ -128,10 +118,10 @@ def edge_rows(topology: Topology, edges: EdgeList) -> Columns:
     return {**ends, **widened(edges.columns)}
 
 
-def edge_table(worker: Worker, key: int) -> pa.Table:
+def edge_table(worker: Worker, key: int) -> Columns:
     topology: Topology = worker.held[key].topology
     edges, _ = topology.own_edges()
-    return pa.table({**edge_rows(topology, edges), ORDER: topology.layout.ranks[edges.tails]})
+    return {**edge_rows(topology, edges), ORDER: pa.array(topology.layout.ranks[edges.tails])}
 
 
 def layout_row(worker: Worker, key: int) -> dict[str, int]:

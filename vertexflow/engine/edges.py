@@ -1,5 +1,6 @@
 """Lists of edges, and how they become a worker's sorted rows of arcs."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -65,9 +66,7 @@ def narrowed(weights: pa.Array) -> pa.Array:
         return pa.array(single if np.array_equal(single, values) else values)
     low, high = int(values.min(initial=0)), int(values.max(initial=0))
     fits = [
-        dtype
-        for dtype in (np.uint8, np.int32, np.int64)
-        if np.iinfo(dtype).min <= low <= high <= np.iinfo(dtype).max
+        dtype for dtype in (np.uint8, np.int32, np.int64) if np.iinfo(dtype).min <= low <= high <= np.iinfo(dtype).max
     ]
     return pa.array(values.astype(fits[0] if fits else np.float64, copy=False))
 
@@ -128,7 +127,7 @@ def build_rows(
             return np.bincount(order[kept] >> (31 + bits), minlength=len(own) - 1), neighbors[kept], values
         return np.diff(own), neighbors, settle.unrepeated(sources >> 1)
 
-    blocks = worker.map(sort_block, list(zip(cuts, cuts[1:], strict=False)) or [(0, 0)])
+    blocks = worker.map(sort_block, list(itertools.pairwise(cuts)) or [(0, 0)])
     keys = keys[:0].copy()
     offsets = np.zeros(len(layout.ranks) + 1, np.int64)
     np.cumsum(np.concatenate([block[0] for block in blocks]), out=offsets[rows.start + 1 : rows.stop + 1])
@@ -136,14 +135,10 @@ def build_rows(
     return adjacency, concatenate([block[2] for block in blocks])
 
 
-def _bucket(
-    worker: Worker, layout: Layout, edges: EdgeList, both_ends: bool
-) -> tuple[NDArray[Any], NDArray[Any]]:
+def _bucket(worker: Worker, layout: Layout, edges: EdgeList, both_ends: bool) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each row's keys, unsorted. A key is the neighbour's rank, the edge's index, and whether it is reversed."""
     rows, lanes = layout.rows(worker.index), min(worker.threads, 8) if len(edges.tails) > 50_000 else 1
-    spans = [
-        (len(edges.tails) * lane // lanes, len(edges.tails) * (lane + 1) // lanes) for lane in range(lanes)
-    ]
+    spans = [(len(edges.tails) * lane // lanes, len(edges.tails) * (lane + 1) // lanes) for lane in range(lanes)]
     cursors = np.zeros((lanes, len(rows)), np.int64)  # each lane fills its own part of every row
     ends = edges.tails, edges.heads
     worker.parallel(lambda lane: _count(*ends, spans[lane], both_ends, rows.start, cursors[lane]), lanes)
@@ -224,9 +219,7 @@ def _unpack(
 class _Settler:
     """Orders a block's parallel arcs by their columns, and merges those that `duplicates` says to."""
 
-    def __init__(
-        self, columns: Columns, duplicates: Duplicates, both_ends: bool, order_by: Sequence[str]
-    ) -> None:
+    def __init__(self, columns: Columns, duplicates: Duplicates, both_ends: bool, order_by: Sequence[str]) -> None:
         self.columns, self.order_by = columns, order_by
         self.duplicates = "keep" if duplicates == "mirror" and not both_ends else duplicates
 
@@ -242,9 +235,7 @@ class _Settler:
             groups, sources = _group_numbers(groups[order]), sources[order]
         if self.duplicates in ("sum", "min", "max"):
             firsts = np.flatnonzero(np.diff(runs, prepend=-1))
-            return firsts, {
-                name: self._merge(c.take(sources >> 1), runs, firsts) for name, c in self.columns.items()
-            }
+            return firsts, {name: self._merge(c.take(sources >> 1), runs, firsts) for name, c in self.columns.items()}
         kept = np.arange(len(pairs))
         if self.duplicates == "mirror":
             sizes, backward = np.bincount(groups), np.bincount(groups, sources & 1)
@@ -270,10 +261,6 @@ def _group_numbers(ordered: NDArray[Any]) -> NDArray[Any]:
 
 def _value_order(values: pa.Array) -> NDArray[Any]:
     """Equal numbers for equal values, in the values' order."""
-    if (
-        pa.types.is_nested(values.type)
-        or isinstance(values.type, pa.BaseExtensionType)
-        or values.type == pa.null()
-    ):
+    if pa.types.is_nested(values.type) or isinstance(values.type, pa.BaseExtensionType) or values.type == pa.null():
         values = pa.array(map(repr, python_values(values)), pa.large_string())
     return pc.rank(values, tiebreaker="dense").to_numpy().astype(np.int64)  # type: ignore[no-any-return]

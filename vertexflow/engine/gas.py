@@ -45,9 +45,7 @@ def _offer(lane: Any, slots: Any, part: int, parts: int) -> None:
     """For a gather that reads only the neighbour: its value, once for each neighbour."""
     for index in range(len(slots) * part // parts, len(slots) * (part + 1) // parts):
         lane.slot = slot = slots[index]
-        lane.courier.values[slot] = lane.sums.check(
-            lane.Program(lane).gather(None, None, lane.Neighbor(lane, slot))
-        )
+        lane.courier.values[slot] = lane.sums.check(lane.Program(lane).gather(None, None, lane.Neighbor(lane, slot)))
 
 
 def _gather_offers(lane: Any, slot: int, state: int) -> None:
@@ -109,9 +107,7 @@ class GasRun(VertexRun):
             "Seen": views.vertex_view(schema, views.VertexView, "gather", still["gather"]),
             "Gathered": still["gather"],
             "Neighbor": views.vertex_view(schema, views.NeighborView, "gather"),
-            "Vertex": views.vertex_view(
-                schema, views.ApplyVertexView, "apply", still["apply"], self.edge_defaults
-            ),
+            "Vertex": views.vertex_view(schema, views.ApplyVertexView, "apply", still["apply"], self.edge_defaults),
             "Applied": still["apply"],
             "Scatterer": views.vertex_view(schema, views.VertexView, "scatter", still["apply"]),
             "Scattered": scattered,
@@ -120,9 +116,7 @@ class GasRun(VertexRun):
 
     def make_post(self) -> Post:
         schema, size = self.schema, self.topology.size
-        self._sums, self._offers = (
-            make_column(schema.message, size, self.codec, "a gathered value") for _ in range(2)
-        )
+        self._sums, self._offers = (make_column(schema.message, size, self.codec, "a gathered value") for _ in range(2))
         self._identity = make_column(schema.message, 1, self.codec, "the combiner's identity")
         if schema.combiner:
             try:
@@ -145,7 +139,7 @@ class GasRun(VertexRun):
             "gather_arcs": gather and topology.adjacency(gather),
             "scatters": scatter is not None,
             "scatter_arcs": scatter and topology.adjacency(scatter),
-            "scatter_channel": DIRECTIONS.index(scatter) if topology.directed else 1,
+            "scatter_channel": DIRECTIONS.index(scatter or "out") if topology.directed else 1,
             "scatters_once": scatter is not None and self._is_pure("scatter", 2, 3),
         }
 
@@ -153,15 +147,11 @@ class GasRun(VertexRun):
         schema, lane, slots = self.schema, self.lanes[0], np.zeros(0, np.int32)
         self.find_mirrors()
         self.post.bind(self.lanes, broadcasts=lane.scatters_once)
-        self._gather = self.vertex_loop(gather_vertex) if lane.gathers else None
+        self._gather: Any = self.vertex_loop(gather_vertex) if lane.gathers else None
         self._apply = self.vertex_loop(apply_vertex)
         self._scatter = self.vertex_loop(_scatter) if lane.scatters else None
         self._offer = None
-        if (
-            schema.gather_edges
-            and is_plain(schema.message, schema.combiner)
-            and self._is_pure("gather", 1, 2)
-        ):
+        if schema.gather_edges and is_plain(schema.message, schema.combiner) and self._is_pure("gather", 1, 2):
             self._offer, self._gather_offers = (
                 self.loop(_offer, lane, slots, 0, 0),
                 self.vertex_loop(_gather_offers),
@@ -170,9 +160,7 @@ class GasRun(VertexRun):
             plan = plan_for(self.topology, OPPOSITE[schema.gather_edges], "receiver")
             mirrors, self._block = plan.mirrors, plan.late
             self._tiled: Any = None
-            self._offering = np.concatenate([np.flatnonzero(heard) + self.own.start, mirrors]).astype(
-                np.int32
-            )
+            self._offering = np.concatenate([np.flatnonzero(heard) + self.own.start, mirrors]).astype(np.int32)
 
     def find_mirrors(self) -> None:
         """Which fields the neighbours read, and which of them each peer needs."""
@@ -248,9 +236,7 @@ class GasRun(VertexRun):
         if not offer or not frontier.dense or 8 * frontier.count_active() < len(self.topology.rows):
             return False
         try:
-            self.worker.parallel(
-                lambda i: offer(self.lanes[i], self._offering, i, frontier.lanes), frontier.lanes
-            )
+            self.worker.parallel(lambda i: offer(self.lanes[i], self._offering, i, frontier.lanes), frontier.lanes)
         except ProgramError:  # perhaps of a neighbour that nobody gathers from: going edge by edge will tell
             return False
         return self.lanes[0].courier.can_fold()  # type: ignore[no-any-return]

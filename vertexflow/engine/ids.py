@@ -49,7 +49,7 @@ class NumberIndex(Frame):
                 first = middle
             else:
                 stop = middle
-        return first if first < stop and (self.shift == 0 or self.ids[first] == id) else -1  # type: ignore[no-any-return]
+        return first if first < stop and (self.shift == 0 or self.ids[first] == id) else -1
 
     @cached_property
     def _find_all(self) -> Loop:
@@ -129,9 +129,7 @@ class Ids:
         ids = self.sides[side]
         if self.labels is not None:
             value = self._positions.get(value) if isinstance(value, Hashable) else None
-        if isinstance(value, bool) or not isinstance(
-            value, str if ids.type == pa.large_string() else numbers.Integral
-        ):
+        if isinstance(value, bool) or not isinstance(value, str if ids.type == pa.large_string() else numbers.Integral):
             return -1
         position = bisect.bisect_left(range(len(ids)), value, key=lambda i: ids[i].as_py())
         return position + side * self.split if position < len(ids) and ids[position].as_py() == value else -1

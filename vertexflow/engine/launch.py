@@ -24,8 +24,6 @@ def run_program(worker: Worker, key: int, graph: int, launch: Launch) -> Job[Sum
         yield from run.prepare()
     except Uncompilable as error:
         refusal = with_site(error.reason, error.site)
-        if __import__("os").environ.get("VFDEBUG"):
-            raise
         if error.mistake:
             raise ProgramError(f"{name}: {refusal}") from None
         if launch.compile:

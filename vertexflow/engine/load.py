@@ -46,9 +46,7 @@ def load(worker: Worker, share: Share, reading: Reading, placement: Placement) -
     vertices = share.vertices()
     listed, rows = _listed_ids(vertices, reading)
 
-    groups = (
-        [[sources, listed[0]], [targets, listed[1]]] if reading.bipartite else [[sources, targets, *listed]]
-    )
+    groups = [[sources, listed[0]], [targets, listed[1]]] if reading.bipartite else [[sources, targets, *listed]]
     sides = []
     for group in groups:
         sides.append((yield from agree_on_ids(worker, group, reading.name)))
@@ -62,14 +60,10 @@ def load(worker: Worker, share: Share, reading: Reading, placement: Placement) -
     if vertices is not None:
         yield from _check_listing(worker, ids, ranks)
         keys = ("id", "side") if reading.bipartite else ("id",)
-        described = {
-            name: [whole(vertices[name]).take(rows)] for name in vertices.column_names if name not in keys
-        }
+        described = {name: [whole(vertices[name]).take(rows)] for name in vertices.column_names if name not in keys}
     vertex_columns = yield from agree_on_columns(worker, described, reading.name)
     return (
-        yield from assemble(
-            worker, ids, edges, ranks, vertex_columns, reading.directed, placement, reading.duplicates
-        )
+        yield from assemble(worker, ids, edges, ranks, vertex_columns, reading.directed, placement, reading.duplicates)
     )
 
 
@@ -92,9 +86,7 @@ def _check_listing(worker: Worker, ids: Ids, ranks: NDArray[Any]) -> Job[None]:
     for rank in np.flatnonzero(counts != 1)[:1].tolist():
         if counts[rank]:
             raise InputError(f"the vertex {ids.original(rank)!r} is listed more than once")
-        raise InputError(
-            f"an edge has the end {ids.original(rank)!r}, which is not among the listed vertices"
-        )
+        raise InputError(f"an edge has the end {ids.original(rank)!r}, which is not among the listed vertices")
 
 
 def agree_on_columns(worker: Worker, pieces: dict[str, list[pa.Array]], name: str) -> Job[Columns]:
@@ -112,9 +104,7 @@ def agree_on_columns(worker: Worker, pieces: dict[str, list[pa.Array]], name: st
                 pa.chunked_array([a.cast(typ) if len(a) else pa.nulls(0, typ) for a in pieces.pop(key)], typ)
             )
         except pa.ArrowException:
-            raise InputError(
-                f"the column {key!r} of {name} mixes {' and '.join(sorted(map(str, types)))}"
-            ) from None
+            raise InputError(f"the column {key!r} of {name} mixes {' and '.join(sorted(map(str, types)))}") from None
     return columns
 
 
@@ -152,9 +142,7 @@ def assemble(
 
 
 def _summable(column: pa.Array) -> pa.Array:
-    return (
-        column.cast(pa.int64()) if pa.types.is_integer(column.type) and column.type != pa.uint64() else column
-    )
+    return column.cast(pa.int64()) if pa.types.is_integer(column.type) and column.type != pa.uint64() else column
 
 
 def place_columns(worker: Worker, layout: Layout, ranks: NDArray[Any], columns: Columns) -> Job[Columns]:

@@ -19,9 +19,7 @@ class Lookup(Frame):
 
     def __init__(self, keys: Column, values: Column, room: int, combine: Callable[[Any, Any], Any]) -> None:
         table = np.zeros(2 << room.bit_length(), np.int32)
-        super().__init__(
-            count=0, slot=-1, keys=keys, values=values, table=table, mask=len(table) - 1, combine=combine
-        )
+        super().__init__(count=0, slot=-1, keys=keys, values=values, table=table, mask=len(table) - 1, combine=combine)
 
     def place(self, key: Any) -> int:
         place = digest(key) & self.mask

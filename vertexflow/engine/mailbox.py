@@ -23,9 +23,7 @@ class Mailbox(Frame):
     woken: NDArray[Any]
     combine: Callable[[Any, Any], Any]
 
-    def __init__(
-        self, values: Column, size: int, combine: Callable[[Any, Any], Any] | None, **more: Any
-    ) -> None:
+    def __init__(self, values: Column, size: int, combine: Callable[[Any, Any], Any] | None, **more: Any) -> None:
         status, woken = np.zeros(size, np.uint8), np.empty(size, np.int32)
         super().__init__(values=values, status=status, woken=woken, count=0, combine=combine, **more)
 
@@ -84,10 +82,10 @@ class Frontier(Frame):
         self._few = len(topology.rows) // 64
 
     def bound(self, piece: int) -> int:
-        return self.cuts[piece] if self.dense else piece * self.size // self.pieces  # type: ignore[no-any-return]
+        return self.cuts[piece] if self.dense else piece * self.size // self.pieces
 
     def slot(self, position: int) -> int:
-        return position if self.dense else self.slots[position]  # type: ignore[no-any-return]
+        return position if self.dense else self.slots[position]
 
     def reset(self, listed: int | None) -> None:
         """To the first `listed` of the inbox's woken slots, or with None to whatever the statuses say."""
@@ -107,11 +105,7 @@ class Frontier(Frame):
 
     def count_active(self) -> int:
         rows = self._topology.rows
-        return (
-            int(np.count_nonzero(self._status[rows.start : rows.stop] & (AWAKE | MAIL)))
-            if self.dense
-            else self.size
-        )
+        return int(np.count_nonzero(self._status[rows.start : rows.stop] & (AWAKE | MAIL))) if self.dense else self.size
 
     def active(self) -> NDArray[Any]:
         rows = self._topology.rows

@@ -27,9 +27,7 @@ class Outbox(Frame):
 
     def __init__(self, own: int, **members: Any) -> None:
         counters = dict.fromkeys(("broadcasts", "used", "reach", "sent", "staying", "last"), 0)
-        super().__init__(
-            **counters, senders=np.empty(own, np.int32), stayers=np.empty(own, np.int32), **members
-        )
+        super().__init__(**counters, senders=np.empty(own, np.int32), stayers=np.empty(own, np.int32), **members)
         self._counters, self._blank = self._words[1:7], np.array([0, 0, 0, 0, 0, -1]).data
         self.take_counts()
 

@@ -1,4 +1,7 @@
-"""What a run leaves on a worker, and the jobs that read it."""
+"""What a run leaves on a worker, and the jobs that read it.
+
+Rows go to the driver as dicts of arrays, since Ray would strip a table of its column types of ours.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +13,7 @@ from numpy.typing import NDArray
 
 from vertexflow.engine.columns import Column
 from vertexflow.engine.edges import Columns
-from vertexflow.engine.pickled import plain_table
+from vertexflow.engine.pickled import plain_table, whole
 from vertexflow.engine.shard import Shard, Topology
 from vertexflow.engine.worker import Worker
 from vertexflow.io import Output
@@ -36,12 +39,12 @@ def slots_by_id(topology: Topology) -> NDArray[Any]:
     return slots if len(rows) == len(slots) else slots[(slots >= rows.start) & (slots < rows.stop)]
 
 
-def vertex_rows(topology: Topology, slots: NDArray[Any], columns: Columns) -> pa.Table:
+def vertex_rows(topology: Topology, slots: NDArray[Any], columns: Columns) -> Columns:
     ranks = topology.layout.ranks[slots]
-    return pa.table({**topology.ids.columns(ranks), **columns, ORDER: ranks})
+    return {**topology.ids.columns(ranks), **columns, ORDER: pa.array(ranks)}
 
 
-def result_rows(worker: Worker, key: int, start: int = 0, stop: int | None = None) -> pa.Table:
+def result_rows(worker: Worker, key: int, start: int = 0, stop: int | None = None) -> Columns:
     """The worker's rows among those of these ranks, by id."""
     outcome: Outcome = worker.held[key]
     topology = outcome.shard.topology
@@ -51,17 +54,15 @@ def result_rows(worker: Worker, key: int, start: int = 0, stop: int | None = Non
 
 
 def write_rows(worker: Worker, key: int, output: Output) -> None:
-    output.write_part(worker.index, plain_table(result_rows(worker, key).drop_columns(ORDER)))
+    output.write_part(worker.index, plain_table(pa.table(result_rows(worker, key)).drop_columns(ORDER)))
 
 
-def top_rows(worker: Worker, key: int, count: int, by: str, ascending: bool) -> pa.Table:
+def top_rows(worker: Worker, key: int, count: int, by: str, ascending: bool) -> Columns:
     outcome: Outcome = worker.held[key]
     topology = outcome.shard.topology
     slots = np.arange(topology.rows.start, topology.rows.stop)
     keys = outcome.fields[by].take(slots)  # ranks stand for opaque ids, and have their order
-    best = best_first(pa.table({KEY: keys, ORDER: topology.layout.ranks[slots]}), ascending)[
-        :count
-    ].to_numpy()
+    best = best_first(pa.table({KEY: keys, ORDER: topology.layout.ranks[slots]}), ascending)[:count].to_numpy()
     return vertex_rows(topology, slots[best], {**outcome.columns(slots[best]), KEY: keys.take(best)})
 
 
@@ -70,5 +71,6 @@ def best_first(table: pa.Table, ascending: bool) -> pa.Array:
     return pc.sort_indices(table, [(KEY, "ascending" if ascending else "descending"), (ORDER, "ascending")])
 
 
-def table_rows(worker: Worker, key: int, name: str) -> pa.Table:
-    return worker.held[key].tables[name]
+def table_rows(worker: Worker, key: int, name: str) -> Columns:
+    table = worker.held[key].tables[name]
+    return {column: whole(table[column]) for column in table.column_names}

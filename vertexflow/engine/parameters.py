@@ -19,6 +19,7 @@ class Items(SequenceView):
     """A list, to compiled code."""
 
     __slots__ = __match_args__ = ("_holder",)
+    _holder: Any
     stands_in = True
 
     def __len__(self) -> Any:
@@ -32,6 +33,7 @@ class Entries(View):
     """A dict, to compiled code."""
 
     __slots__ = __match_args__ = ("_holder",)
+    _holder: Any
     stands_in = True
 
     def __len__(self) -> Any:
@@ -85,9 +87,7 @@ class Holder:
             self._require_ids(parameter.kind, value, self._label)
             frame[0] = frame.check(value)
         elif isinstance(value, str) or not hasattr(value, "items" if parameter.key else "__len__"):
-            raise TypeError(
-                f"{self._label} takes a {'dict' if parameter.key else 'list'}, not {type(value).__name__}"
-            )
+            raise TypeError(f"{self._label} takes a {'dict' if parameter.key else 'list'}, not {type(value).__name__}")
         elif parameter.key and self._compiled:
             frame.lookup = self._lookup(dict(value.items()))
         elif parameter.key:
@@ -114,9 +114,7 @@ class Holder:
     def _column(self, kind: Kind, values: Sequence[Any], part: str) -> Column:
         column = make_column(kind, len(values), self._codec, f"{part} of {self._label}")
         if len(values) > 100 and kind in (FLOAT, Ident()):
-            with contextlib.suppress(
-                TypeError, OverflowError, pa.ArrowException
-            ):  # which the slow way explains
+            with contextlib.suppress(TypeError, OverflowError, pa.ArrowException):  # which the slow way explains
                 if not (array := pa.array(values)).null_count:
                     column.put(slice(0, len(values)), array, outside=True)
                     return column

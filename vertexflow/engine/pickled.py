@@ -57,9 +57,7 @@ def plain_table(table: pa.Table) -> pa.Table:
             try:
                 array = pa.array(values)
             except (pa.ArrowException, OverflowError):
-                array = pa.array(
-                    [None if value is None else str(value) for value in values], pa.large_string()
-                )
+                array = pa.array([None if value is None else str(value) for value in values], pa.large_string())
             table = table.set_column(position, field.name, array)
     return table
 

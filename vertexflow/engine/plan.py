@@ -51,9 +51,7 @@ class Block:
         """For each receiver, its neighbour of the highest degree, which a search tends to reach first."""
         arcs, likely = self.pull, np.zeros(len(self._degrees), np.int32)
         spans = list(itertools.pairwise(self.cuts.tolist()))
-        self._worker.map(
-            lambda span: _find_likely(arcs.offsets, arcs.neighbors, span, self._degrees, likely), spans
-        )
+        self._worker.map(lambda span: _find_likely(arcs.offsets, arcs.neighbors, span, self._degrees, likely), spans)
         return likely
 
     def forms(self) -> list[Any]:
@@ -64,22 +62,14 @@ class Block:
 class Plan:
     """For broadcasts along one direction. It needs no word with other workers, as they all apply one rule."""
 
-    def __init__(
-        self, topology: Topology, direction: str, rule: Rule, with_arcs: bool, weighed: bool
-    ) -> None:
+    def __init__(self, topology: Topology, direction: str, rule: Rule, with_arcs: bool, weighed: bool) -> None:
         worker, rows = topology.worker, topology.rows
         forward, backward = topology.adjacency(direction), topology.adjacency(OPPOSITE[direction])
         if weighed:
             forward = forward.with_weights(topology.out_columns["weight"].to_numpy())
-            backward = (
-                backward.with_weights(topology.in_columns["weight"].to_numpy())
-                if topology.directed
-                else forward
-            )
+            backward = backward.with_weights(topology.in_columns["weight"].to_numpy()) if topology.directed else forward
         self.early: Block | None = None  # own senders to other workers' receivers
-        self.mirrored = np.zeros(
-            (worker.count, len(rows) if worker.count > 1 else 0), bool
-        )  # by peer and own row
+        self.mirrored = np.zeros((worker.count, len(rows) if worker.count > 1 else 0), bool)  # by peer and own row
         self.mirrors = np.zeros(0, np.int64)  # the slots of other workers' senders that are buffered here
         if worker.count == 1:
             self.late = Block(topology, with_arcs, push=forward, pull=backward)
@@ -93,9 +83,7 @@ class Plan:
             np.empty(len(backward.neighbors), bool),
         )
         buffered = np.zeros(topology.size, bool)
-        _place_forward(
-            forward.offsets, forward.neighbors, bounds, keys, bias, owners, at_sender, self.mirrored
-        )
+        _place_forward(forward.offsets, forward.neighbors, bounds, keys, bias, owners, at_sender, self.mirrored)
         _place_backward(backward.offsets, backward.neighbors, bounds, keys, bias, at_receiver, buffered)
         self.mirrors = np.flatnonzero(buffered)
         if rule != "receiver":
@@ -107,9 +95,7 @@ class Plan:
         return [self.mirrored, self.mirrors, *self.late.forms(), *(self.early.forms() if self.early else ())]
 
 
-def plan_for(
-    topology: Topology, direction: str, rule: Rule, with_arcs: bool = False, weighed: bool = False
-) -> Plan:
+def plan_for(topology: Topology, direction: str, rule: Rule, with_arcs: bool = False, weighed: bool = False) -> Plan:
     key = (
         direction if topology.directed else "out",
         weighed,

@@ -71,9 +71,7 @@ class Post:
         size, own = self.topology.size, len(self.topology.rows)
         combine = combiner.function if combiner else None
         self.plain = is_plain(kind, combiner) and not relays
-        steady_weights = (
-            self.topology.finite_weights and not run.may_use("add_edge") and not run.schema.edge_fields
-        )
+        steady_weights = self.topology.finite_weights and not run.may_use("add_edge") and not run.schema.edge_fields
         self.weighs = self.plain and kind == FLOAT and steady_weights and run.may_use("weight")
         if self.plain:
             self.identity = blank_of(self._column(1), combiner)
@@ -117,8 +115,7 @@ class Post:
         self.topology = self.run.topology
         built_in = self.combiner in (Sum, Min, Max, AnyOne, None) and not self.relays
         self.couriers = [
-            Courier(self.values, self.channels, self.combiner, lane if self.relays else None)
-            for lane in lanes
+            Courier(self.values, self.channels, self.combiner, lane if self.relays else None) for lane in lanes
         ]
         # Built-in combiners of numbers need none of the user's code, so they are compiled in any case.
         self._compiled = self.run.compiled or (
@@ -166,9 +163,7 @@ class Post:
             everyone = senders[0] if len(senders) == 1 else np.concatenate(senders)
             if used & (used - 1):
                 self._senders = {
-                    c: everyone[self.channels[everyone] == c]
-                    for c in range(1, len(DIRECTIONS))
-                    if used >> c & 1
+                    c: everyone[self.channels[everyone] == c] for c in range(1, len(DIRECTIONS)) if used >> c & 1
                 }
             else:
                 self._senders = {used.bit_length() - 1: everyone}
@@ -217,7 +212,7 @@ class Post:
         if not logs:
             return None
         senders, receivers, messages = whole(pa.chunked_array(logs)).flatten()
-        letters = Letters(*(ends.to_numpy().astype(np.int32) for ends in (senders, receivers)), messages)
+        letters = Letters(senders.to_numpy().astype(np.int32), receivers.to_numpy().astype(np.int32), messages)
         if letters.receivers.min() >= 0:
             return letters
         entries = np.flatnonzero(letters.receivers >= 0)

@@ -31,9 +31,7 @@ class PregelRun(VertexRun):
         edge = views.edge_view(self.schema, views.PregelEdgeView, "compute")
         return {
             "Edge": edge,
-            "Vertex": views.vertex_view(
-                self.schema, views.PregelVertexView, "compute", edge, self.edge_defaults
-            ),
+            "Vertex": views.vertex_view(self.schema, views.PregelVertexView, "compute", edge, self.edge_defaults),
             "Crossed": views.edge_view(self.schema, views.EdgeView, "relay"),
         }
 
@@ -61,8 +59,5 @@ class PregelRun(VertexRun):
         elif stack is None:
             messages = [inbox.values.outside(slot)]
         else:
-            messages = [
-                stack.pool.outside(row)
-                for row in stack.sources[slice(*stack.bounds[2 * slot : 2 * slot + 2])]
-            ]
+            messages = [stack.pool.outside(row) for row in stack.sources[slice(*stack.bounds[2 * slot : 2 * slot + 2])]]
         return lambda: {"messages": messages}

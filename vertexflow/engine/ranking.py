@@ -30,9 +30,7 @@ class IdColumn:
                 numbers = piece.to_numpy()
                 low, high = int(numbers.min()), int(numbers.max())
                 self.low, self.high = min(self.low, low), max(self.high, high)
-                self.pieces.append(
-                    pa.array(numbers.astype(np.int32)) if -(2**31) <= low <= high < 2**31 else piece
-                )
+                self.pieces.append(pa.array(numbers.astype(np.int32)) if -(2**31) <= low <= high < 2**31 else piece)
             elif len(piece):
                 self.text = True
                 self.pieces.append(piece)
@@ -84,9 +82,7 @@ def agree_on_ids(worker: Worker, columns: Sequence[IdColumn], name: str) -> Job[
     texts, lows, highs = zip(*(summary for summaries in seen for summary in summaries), strict=True)
     typ = pa.large_string() if any(texts) else pa.int64() if max(highs) < 2**63 else pa.uint64()
     if typ == pa.uint64() and min(lows) < 0:
-        raise InputError(
-            f"{name} has the ids {min(lows)} and {max(highs)}, which no 64-bit type holds: make them text"
-        )
+        raise InputError(f"{name} has the ids {min(lows)} and {max(highs)}, which no 64-bit type holds: make them text")
     own = _sorted_union(worker.map(lambda column: column.distinct(typ), columns))
     if worker.count == 1:
         return own

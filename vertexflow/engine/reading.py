@@ -2,6 +2,7 @@
 
 import dis
 import inspect
+import itertools
 from typing import Any
 
 from vertexflow.compiler.fingerprint import Fingerprint
@@ -15,9 +16,7 @@ def names_in(schema: Schema, method: Any) -> set[str]:
     found = Fingerprint(method).names
     while found - names:
         names |= found
-        found = Fingerprint(
-            *(inspect.getattr_static(owner, name, None) for owner in owners for name in names)
-        ).names
+        found = Fingerprint(*(inspect.getattr_static(owner, name, None) for owner in owners for name in names)).names
     return names
 
 
@@ -28,7 +27,7 @@ def ignores(method: Any, *positions: int) -> bool:
         return False
     unwanted = {code.co_varnames[position] for position in positions}
     steps = list(dis.get_instructions(code))
-    for step, following in zip(steps, steps[1:], strict=False):
+    for step, following in itertools.pairwise(steps):
         names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
         if "FAST" in step.opname and unwanted.intersection(names):
             return False

@@ -59,14 +59,11 @@ class Run:
         self.watched: list[dict[str, Any]] = []
 
         self._holders = {p.name: Holder(p, self.codec, compiled) for p in schema.parameters}
-        self.parameters = Frame(
-            **{views.member(name): holder.frame for name, holder in self._holders.items()}
-        )
+        self.parameters = Frame(**{views.member(name): holder.frame for name, holder in self._holders.items()})
         self._set_parameters(launch.parameters)
         self.own = slice(topology.rows.start, topology.rows.stop)
         self.fields = {
-            f.name: make_column(f.kind, topology.size, self.codec, f"the field {f.name}", True)
-            for f in schema.fields
+            f.name: make_column(f.kind, topology.size, self.codec, f"the field {f.name}", True) for f in schema.fields
         }
         for field in schema.fields:
             start_field(
@@ -103,13 +100,9 @@ class Run:
         except (TypeError, OverflowError) as error:
             raise ProgramError(f"{self.schema.cls.__name__}: {error}") from None
 
-    def loop(
-        self, function: Callable[..., Any], *examples: Any, compiled: bool | None = None
-    ) -> Callable[..., Any]:
+    def loop(self, function: Callable[..., Any], *examples: Any, compiled: bool | None = None) -> Callable[..., Any]:
         """A `Loop` whose failures are the program's. The first frame's `slot` is the vertex at work."""
-        return _Blamed(
-            Loop(function, *examples, compiled=self.compiled if compiled is None else compiled), self
-        )
+        return _Blamed(Loop(function, *examples, compiled=self.compiled if compiled is None else compiled), self)
 
     def blame(self, error: Exception, slot: int) -> Exception:
         if isinstance(error, Error | bdb.BdbQuit):
@@ -120,9 +113,7 @@ class Run:
             error.args = tuple(map(self.codec.readable, error.args))
         vertex = f" at vertex {self.topology.name_of(slot)!r}" if slot >= 0 else ""
         when = "init" if self.clock.phase < 0 else f"superstep {self.superstep}"
-        return ProgramError(
-            faults.describe(error, f"{self.schema.cls.__name__} failed{vertex} in {when}", self.views)
-        )
+        return ProgramError(faults.describe(error, f"{self.schema.cls.__name__} failed{vertex} in {when}", self.views))
 
     def supersteps(self) -> Job[Summary]:
         links, master = self.links, self.schema.method("master") is not None
@@ -180,16 +171,11 @@ class Run:
 
     def _keyed_pairs(self, coming: bool) -> dict[str, pa.Array]:
         shown = self.keyed.items() if self.worker.index == 0 else ()
-        return {
-            name: keyed.pairs(keyed.coming if coming else keyed.current, outside=True)
-            for name, keyed in shown
-        }
+        return {name: keyed.pairs(keyed.coming if coming else keyed.current, outside=True) for name, keyed in shown}
 
     def outcome(self) -> Outcome:
         fields = {name: column for name, column in self.fields.items() if not name.startswith("_")}
-        return Outcome(
-            self.shard, fields, {name: pa.concat_tables(rows.batches) for name, rows in self.tables.items()}
-        )
+        return Outcome(self.shard, fields, {name: pa.concat_tables(rows.batches) for name, rows in self.tables.items()})
 
     def prepare(self) -> Job[None]:
         """Raises `Uncompilable`, on every worker or on none."""

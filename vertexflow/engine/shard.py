@@ -71,9 +71,7 @@ class Topology:
     def program_ids(self) -> NDArray[Any]:
         """By slot, what stands for each id inside a program."""
         return (
-            self.layout.ranks.astype(np.int64)
-            if self.ids.opaque
-            else self.ids.sides[0].to_numpy()[self.layout.ranks]
+            self.layout.ranks.astype(np.int64) if self.ids.opaque else self.ids.sides[0].to_numpy()[self.layout.ranks]
         )
 
     @cached_property
@@ -93,13 +91,7 @@ class Topology:
         return self.into if direction == "in" else self._both
 
     def degrees_along(self, direction: str) -> NDArray[Any]:
-        return (
-            self.degrees
-            if direction == "all"
-            else self.out_degrees
-            if direction == "out"
-            else self.in_degrees
-        )
+        return self.degrees if direction == "all" else self.out_degrees if direction == "out" else self.in_degrees
 
     def build_in_arcs(self) -> Job[None]:
         # An interrupted run may have left only some of the workers with theirs.
@@ -209,9 +201,7 @@ def _loops(offsets: NDArray[Any], neighbors: NDArray[Any], first: int, stop: int
 
 
 @Kernel
-def _count_upward(
-    offsets: NDArray[Any], neighbors: NDArray[Any], first: int, stop: int, ranks: NDArray[Any]
-) -> int:
+def _count_upward(offsets: NDArray[Any], neighbors: NDArray[Any], first: int, stop: int, ranks: NDArray[Any]) -> int:
     count = 0
     for row in range(first, stop):
         for neighbor in neighbors[offsets[row] : offsets[row + 1]]:
@@ -224,18 +214,14 @@ def _weight_fault(edges: EdgeList, ids: Ids, layout: Layout, names: list[str]) -
     if weights is None:
         listed = ", ".join(repr(name) for name in names if not name.startswith("\0"))
         return (
-            f"the graph has no column 'weight'; name one of its edge columns with weight=: {listed}"
-            if listed
-            else None
+            f"the graph has no column 'weight'; name one of its edge columns with weight=: {listed}" if listed else None
         )
     return column_fault("weight", weights, edges, ids, layout)
 
 
 def column_fault(name: str, values: pa.Array, edges: EdgeList, ids: Ids, layout: Layout) -> str | None:
     """Why an edge column cannot serve as weights."""
-    if not (
-        pa.types.is_integer(values.type) or pa.types.is_floating(values.type) or values.type == pa.null()
-    ):
+    if not (pa.types.is_integer(values.type) or pa.types.is_floating(values.type) or values.type == pa.null()):
         return f"the edge column {name!r} holds {values.type}, not numbers"
     missing = values.is_null(nan_is_null=True)
     if not missing.true_count:

@@ -61,9 +61,7 @@ class SortingPost(Post):
         self._kept = [letters] if letters else []
         if not self._peers:
             return None
-        shares = (
-            [letters.take(rows) for rows in self.topology.layout.split(letters.receivers)] if letters else []
-        )
+        shares = [letters.take(rows) for rows in self.topology.layout.split(letters.receivers)] if letters else []
         self._kept = shares[self.worker.index : self.worker.index + 1]
         parcels: list[Parcel | None] = [None] * self.worker.count
         for peer in self._peers:
@@ -87,9 +85,7 @@ class SortingPost(Post):
     def _make_room(self, letters: int) -> None:
         needed = self.topology.size + letters
         if needed >= 2**31:
-            raise ProgramError(
-                f"one worker got {letters:,} messages in a superstep: use a combiner, or more workers"
-            )
+            raise ProgramError(f"one worker got {letters:,} messages in a superstep: use a combiner, or more workers")
         if needed > self._room:
             self._room = needed
             self.stack.pool = self._column(needed)
@@ -99,9 +95,7 @@ class SortingPost(Post):
         if len(stack.sources) < len(arcs.neighbors):
             stack.sources = np.empty_like(arcs.neighbors)
         rest = self.channels, self.inbox.status, stack.bounds, stack.sources
-        self.worker.parallel(
-            lambda i: folds.list_senders(arcs.offsets, arcs.neighbors, cuts, (i, lanes), *rest)
-        )
+        self.worker.parallel(lambda i: folds.list_senders(arcs.offsets, arcs.neighbors, cuts, (i, lanes), *rest))
         self._listed = False
 
     def _sort(self, letters: Letters | None) -> None:
@@ -113,9 +107,7 @@ class SortingPost(Post):
         if letters:
             places = slice(self.topology.size, self.topology.size + len(letters.senders))
             self.stack.pool.put(places, letters.messages)
-            parts.append(
-                (letters.senders, letters.receivers, np.arange(places.start, places.stop, dtype=np.int32))
-            )
+            parts.append((letters.senders, letters.receivers, np.arange(places.start, places.stop, dtype=np.int32)))
         senders, receivers, sources = map(np.concatenate, zip(*parts, strict=True))
         order = self.topology.layout.ranks[senders].astype(np.int64) << 32 | np.arange(len(senders))
         order.sort()

@@ -76,7 +76,7 @@ class GraphFrame(Frame):
                 first = middle + 1
             else:
                 stop = middle
-        return first if first < arcs.offsets[slot + 1] and self.ranks[arcs.neighbors[first]] == rank else -1  # type: ignore[no-any-return]
+        return first if first < arcs.offsets[slot + 1] and self.ranks[arcs.neighbors[first]] == rank else -1
 
 
 def default_of(field: Field, column: Column) -> Any:
@@ -88,9 +88,7 @@ def default_of(field: Field, column: Column) -> Any:
         raise ProgramError(f"the default is wrong: {error}") from None
 
 
-def start_field(
-    field: Field, column: Column, rows: slice, given: Columns, own_ids: NDArray[Any], what: str
-) -> None:
+def start_field(field: Field, column: Column, rows: slice, given: Columns, own_ids: NDArray[Any], what: str) -> None:
     """Fills a field from its default, or from the vertex or edge column that it names."""
     if isinstance(field.default, ColumnDefault):
         name = field.default.name or field.name
@@ -153,9 +151,7 @@ def start_edge_field(field: Field, topology: Topology, codec: Codec, carried: bo
             column.put(slice(0, size), given[f"\0{field.name}"])
         elif arcs:
             if field.kind == Ident() and field.default is ...:
-                raise ProgramError(
-                    f"the edge field {field.name} needs a default: make it vf.Id | None = None"
-                )
+                raise ProgramError(f"the edge field {field.name} needs a default: make it vf.Id | None = None")
             start_field(field, column, slice(0, size), widened(given), np.zeros(0), "edge")
         return column
 

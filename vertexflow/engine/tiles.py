@@ -44,9 +44,7 @@ class Tiles(Frame):
             pairs, runs = (np.empty(offsets[-1] - offsets[0], dtype) for dtype in (np.int64, np.uint32))
             starts, places = np.zeros(segments + 2, np.int64), np.zeros((2, _LONGEST_RUN + 2), np.int64)
             _by_segment(offsets, arcs.neighbors, starts, pairs)
-            return runs[
-                : _into_runs(pairs, starts, offsets[0], places, senders, runs, firsts[band], *weights)
-            ].copy()
+            return runs[: _into_runs(pairs, starts, offsets[0], places, senders, runs, firsts[band], *weights)].copy()
 
         runs = worker.map(build, range(len(bands) - 1))
         firsts[:, :, 0] += np.cumsum([0, *map(len, runs[:-1])])[:, None]
@@ -62,9 +60,7 @@ class Tiles(Frame):
 
 
 @Kernel
-def _by_segment(
-    offsets: NDArray[Any], neighbors: NDArray[Any], starts: NDArray[Any], pairs: NDArray[Any]
-) -> None:
+def _by_segment(offsets: NDArray[Any], neighbors: NDArray[Any], starts: NDArray[Any], pairs: NDArray[Any]) -> None:
     for position in range(offsets[0], offsets[len(offsets) - 1]):
         starts[(neighbors[position] >> _BITS) + 2] += 1
     for segment in range(2, len(starts)):
@@ -134,7 +130,5 @@ def fold_tiles(courier: Any, tiles: Any, totals: Any, part: int, parts: int) -> 
                 prefetch(tiles.neighbors, stop + 512)
                 if courier.weighs:
                     prefetch(tiles.weights, stop + 512)
-                totals[row] = courier.combine(
-                    totals[row], courier.fold(tiles, segment << _BITS, position, stop)
-                )
+                totals[row] = courier.combine(totals[row], courier.fold(tiles, segment << _BITS, position, stop))
                 position = stop

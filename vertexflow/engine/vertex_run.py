@@ -30,9 +30,7 @@ class VertexRun(Run):
     post: Post
 
     def needs_in_arcs(self) -> bool:
-        return self.may_use("broadcast", "in_edges", "edges") or (
-            self.may_use("send") and self.may_use("out_edges")
-        )
+        return self.may_use("broadcast", "in_edges", "edges") or (self.may_use("send") and self.may_use("out_edges"))
 
     def prepare(self) -> Job[None]:
         schema = self.schema
@@ -43,9 +41,7 @@ class VertexRun(Run):
         kinds = Record((*(field.kind for field in schema.edge_fields), BOOL))
         self._removed = [Log(make_column(INT, 0, self.codec, "")) for _ in range(self.worker.threads)]
         added = Record((INT, INT, Nullable(FLOAT), kinds))
-        self._added = [
-            Log(make_column(added, 0, self.codec, "a new edge")) for _ in range(self.worker.threads)
-        ]
+        self._added = [Log(make_column(added, 0, self.codec, "a new edge")) for _ in range(self.worker.threads)]
         self._gone: Any = None  # by slot, once the graph has been mutated
         self._edge_removed = False
         self.edge_defaults = [
@@ -54,14 +50,10 @@ class VertexRun(Run):
         ]
         for position, field in enumerate(schema.edge_fields):
             if field.name != "weight" and self.edge_defaults[position] is None and field.default is not None:
-                self.edge_defaults[position] = default_of(
-                    field, make_column(field.kind, 0, self.codec, field.name)
-                )
+                self.edge_defaults[position] = default_of(field, make_column(field.kind, 0, self.codec, field.name))
         self.classes = self.make_views()
         still = views.edge_view(schema, views.EdgeView, "init")
-        self.classes["Newborn"] = views.vertex_view(
-            schema, views.ChangingVertexView, "init", still, self.edge_defaults
-        )
+        self.classes["Newborn"] = views.vertex_view(schema, views.ChangingVertexView, "init", still, self.edge_defaults)
         self.views += [*self.classes.values(), still]
         self.post = self.make_post()
         yield from self._bind()
@@ -169,9 +161,7 @@ class VertexRun(Run):
             whole(pa.chunked_array([log.drain() for log in logs])) for logs in (self._removed, self._added)
         )
         fields = {name: lanes[0] for name, lanes in self._edge_lanes.items()}
-        self.topology = yield from changes.mutate(
-            self.topology, fields, removed.to_numpy(), self._gone, added
-        )
+        self.topology = yield from changes.mutate(self.topology, fields, removed.to_numpy(), self._gone, added)
         self.post.inbox.status[removed.to_numpy()] = RETIRED
         self.post.frontier.reset(None)
         self.clock.num_vertices = self.topology.size - int(self._gone.sum())
@@ -181,9 +171,7 @@ class VertexRun(Run):
     def outcome(self) -> Outcome:
         shown = {name: lanes[0].out for name, lanes in self._edge_lanes.items() if name[0] not in "_\0"}
         outcome = super().outcome()
-        return replace(
-            outcome, shard=replace(self.shard, topology=self.topology), edge_fields=shown, gone=self._gone
-        )
+        return replace(outcome, shard=replace(self.shard, topology=self.topology), edge_fields=shown, gone=self._gone)
 
     def make_views(self) -> dict[str, Any]:
         """The classes that the model's passes make, by their names in a lane."""

@@ -34,9 +34,7 @@ class _Explained(View):
             return cls._rules[name]
         if hasattr(cls, name):
             return f"{cls._role}.{name} cannot be set"
-        close = difflib.get_close_matches(
-            name, [known for known in dir(cls) if not known.startswith("__")], 1
-        )
+        close = difflib.get_close_matches(name, [known for known in dir(cls) if not known.startswith("__")], 1)
         hint = f": did you mean {close[0]!r}?" if close else ""
         return f"{cls.__name__} has no {'parameter' if cls._role == 'self' else 'field'} {name!r}{hint}"
 
@@ -52,6 +50,7 @@ def explain(error: AttributeError, views: Iterable[Any]) -> str | None:
 
 class ProgramView(_Explained):
     __slots__ = __match_args__ = ("_lane",)
+    _lane: Any
     _role = "self"
 
     def __init__(self, lane: Any) -> None:
@@ -65,9 +64,7 @@ class ProgramView(_Explained):
         if name in ("wake_all", "halt"):
             return f"only master can call {name}()"
         advice = ". Only master can set a parameter: keep state in a field or an aggregator"
-        return super().unknown(name) + advice * (
-            not difflib.get_close_matches(name, dir(cls)) or hasattr(cls, name)
-        )
+        return super().unknown(name) + advice * (not difflib.get_close_matches(name, dir(cls)) or hasattr(cls, name))
 
     @property
     def num_vertices(self) -> Any:
@@ -143,9 +140,7 @@ class VertexView(NeighborView):
         if lane.drawer != self._slot:
             lane.drawer, lane.draws = self._slot, 0
         lane.draws += 1
-        return _draw(
-            clock.seed, lane.graph.ranks[self._slot], clock.superstep, clock.phase << 32 | lane.draws
-        )
+        return _draw(clock.seed, lane.graph.ranks[self._slot], clock.superstep, clock.phase << 32 | lane.draws)
 
 
 class ChangingVertexView(VertexView):
@@ -375,9 +370,7 @@ def edge_view(schema: Schema, behaviour: type, where: str) -> Any:
 
 def vertex_view(schema: Schema, behaviour: Any, where: str, edge: Any = None, edge_defaults: Any = ()) -> Any:
     writable = issubclass(behaviour, ChangingVertexView)
-    members: dict[str, Any] = {
-        field.name: _vertex_field(member(field.name), writable) for field in schema.fields
-    }
+    members: dict[str, Any] = {field.name: _vertex_field(member(field.name), writable) for field in schema.fields}
     writer = "apply" if schema.model == "gas" else "compute"
     frozen = f"{behaviour._role} is read-only in {where}: a vertex is written by its own {writer}"
     rules = dict.fromkeys([*members, "remove", "add_edge"] * (not writable), frozen)

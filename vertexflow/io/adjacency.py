@@ -31,9 +31,7 @@ def adjacency_source(files: Sequence[File], format: str, options: EdgeOptions) -
         name=files[0].path,
         directed=format != "metis" if options.directed is None else options.directed,
         edge_rows=FileRows([_Edges(file, parse, ["source", "target", *weights]) for file in files]),
-        vertex_rows=FileRows(
-            [_Vertices(files[0], files, parse, ["id", *columns], complete=format == "metis")]
-        ),
+        vertex_rows=FileRows([_Vertices(files[0], files, parse, ["id", *columns], complete=format == "metis")]),
     )
 
 
@@ -100,9 +98,7 @@ def _words(lines: pa.Array) -> tuple[pa.Array, np.ndarray, np.ndarray]:
 def _adjlist(file: File) -> Iterator[tuple[pa.Table, pa.Table]]:
     for _, lines in _lines(file, "#"):
         # Also written as `1: 2, 3`.
-        words, _, place = _words(
-            pc.ascii_trim_whitespace(pc.replace_substring_regex(lines, r":(\s|$)|,", " "))
-        )
+        words, _, place = _words(pc.ascii_trim_whitespace(pc.replace_substring_regex(lines, r":(\s|$)|,", " ")))
         ids, others = ids_from_text(pa.chunked_array([words])), np.flatnonzero(place)
         edges = pa.table({"source": ids.take(others - place[others]), "target": ids.take(others)})
         yield edges, pa.table({"id": ids.filter(place == 0)})
@@ -118,9 +114,7 @@ def _giraph(file: File) -> Iterator[tuple[pa.Table, pa.Table]]:
                     vertices.append((vertex, value))
                     edges += [(vertex, target, weight) for target, weight in links]
             except (ValueError, TypeError, RecursionError):
-                raise InputError(
-                    f"{file.path}, line {number}: expected [id, value, [[id, weight], ...]]"
-                ) from None
+                raise InputError(f"{file.path}, line {number}: expected [id, value, [[id, weight], ...]]") from None
         yield _table(edges, ["source", "target", "weight"], file), _table(vertices, ["id", "value"], file)
 
 
@@ -128,9 +122,7 @@ def _table(rows: Sequence[tuple[object, ...]], names: list[str], file: File) -> 
     table = pa.table(
         {name: to_array([row[i] for row in rows], f"{name} of {file.path}") for i, name in enumerate(names)}
     )
-    return Roles({name: i for i, name in enumerate(names)}, len(names) - 1).apply(
-        table, lambda row: file.path
-    )
+    return Roles({name: i for i, name in enumerate(names)}, len(names) - 1).apply(table, lambda row: file.path)
 
 
 @dataclass(frozen=True)

@@ -44,10 +44,7 @@ class Columnar:
                 parquet = pq.ParquetFile(stream)
                 for group in range(parquet.num_row_groups):
                     rows = parquet.metadata.row_group(group).num_rows
-                    if (
-                        rows
-                        and start <= (first + rows // 2) * self.file.size // parquet.metadata.num_rows < stop
-                    ):
+                    if rows and start <= (first + rows // 2) * self.file.size // parquet.metadata.num_rows < stop:
                         for batch in parquet.iter_batches(TABLE_ROWS, [group]):
                             yield first, batch
                             first += len(batch)
@@ -81,13 +78,8 @@ class Columnar:
             known = self.schema.field(field.name).type if field.name in self.schema.names else pa.null()
             if clash(field.type, known) or known == pa.null() != field.type:
                 row = table[field.name].is_valid().index(True).as_py()
-                raise InputError(
-                    f"{where(max(row, 0))}: the first lines have no {field.type} field {field.name!r}"
-                )
-        columns = [
-            table[f.name] if f.name in table.schema.names else pa.nulls(len(table), f.type)
-            for f in self.schema
-        ]
+                raise InputError(f"{where(max(row, 0))}: the first lines have no {field.type} field {field.name!r}")
+        columns = [table[f.name] if f.name in table.schema.names else pa.nulls(len(table), f.type) for f in self.schema]
         return self.roles.apply(pa.table(columns, self.schema.names), where)
 
 
@@ -130,8 +122,6 @@ def _json_schema(file: File) -> pa.Schema:
         try:
             kind = pa.uint64() if large else pa.array(column).type
         except (pa.ArrowException, OverflowError) as error:
-            raise InputError(
-                f"{file.path}: the field {name!r} must hold values of one type: {error}"
-            ) from None
+            raise InputError(f"{file.path}: the field {name!r} must hold values of one type: {error}") from None
         fields[name] = TEXT if kind == pa.string() else kind
     return pa.schema(fields)

@@ -134,13 +134,9 @@ def edge_roles(names: Sequence[str], options: EdgeOptions, origin: str) -> Roles
             free.remove(candidates[0])
     if missing := [role for role in ("source", "target") if role not in found]:
         if len(free) < len(missing):
-            raise InputError(
-                f"{origin}: an edge needs a source and a target, but the columns are {list(names)}"
-            )
+            raise InputError(f"{origin}: an edge needs a source and a target, but the columns are {list(names)}")
         known = [found[role] for role in ("source", "target") if role in found]
-        if len(free) > len(missing) and (
-            spelling(names[free[0]]) in _ROW_NUMBERS or (known and known[0] > free[1])
-        ):
+        if len(free) > len(missing) and (spelling(names[free[0]]) in _ROW_NUMBERS or (known and known[0] > free[1])):
             raise doubt
         found.update(zip(missing, free, strict=False))
     return _roles({role: found[role] for role in chosen if role in found}, names, 2, origin)

@@ -25,9 +25,7 @@ class Delimited:
     direction: tuple[int, str] | None = None  # a Gephi `Type` column, and what it must say in every row
 
     def empty(self) -> pa.Table:
-        return pa.table(
-            {name: pa.array([], self.types.get(name, pa.int64())) for name in self.roles.positions}
-        )
+        return pa.table({name: pa.array([], self.types.get(name, pa.int64())) for name in self.roles.positions})
 
     def read(self, start: int, stop: int) -> Iterator[pa.Table]:
         for offset, block in blocks(self.file, start, stop, self.layout.skip, self.layout.separator.encode()):
@@ -98,9 +96,7 @@ class Delimited:
         layout, separator = self.layout, self.layout.separator.encode()
         marks = re.escape(layout.comment.encode())
         comment = rb"|[\r\n][ \t]*[%b][^\r\n]*" % marks if marks else b""
-        parts = re.split(
-            rb'("(?<![^\r\n \t%b]")%b%b)' % (re.escape(separator), QUOTED[1:], comment), b"\n" + block
-        )
+        parts = re.split(rb'("(?<![^\r\n \t%b]")%b%b)' % (re.escape(separator), QUOTED[1:], comment), b"\n" + block)
         for i in range(1, len(parts), 2):
             if parts[i].startswith(b"\"'"):
                 parts[i] = re.sub(rb"^\"'('*[-=+@\t\r])", rb'"\1', parts[i])  # undoes `output.defuse`
@@ -124,9 +120,7 @@ class Delimited:
         text = comment.decode().strip()
         if self.layout.comment_is_sure or not re.match(r".\w", text):
             return
-        if [len(row.cells) for row in split_rows([text], self.layout.separator, "")] == [
-            len(self.layout.names)
-        ]:
+        if [len(row.cells) for row in split_rows([text], self.layout.separator, "")] == [len(self.layout.names)]:
             line = line_at(self.file, offset + max(block.find(comment) + 1, 0))
             raise InputError(
                 f"{self.file.path}, line {line}: can't tell whether {text!r:.80} is a comment or a row. "
@@ -138,9 +132,7 @@ class Delimited:
         if self.direction:
             position, word = self.direction
             if (row := first_true(pc.not_equal(pc.utf8_lower(table.column(position)), word))) >= 0:
-                raise BadValue(
-                    row, position, f"the edges above are {word}. Pass directed= to treat all alike"
-                )
+                raise BadValue(row, position, f"the edges above are {word}. Pass directed= to treat all alike")
         columns = {}
         for name, position in self.roles.positions.items():
             column = table.column(position)
@@ -193,9 +185,7 @@ class Delimited:
         if re.fullmatch(r"[-+]?[\d.,]+", value):
             problem += '. Pass decimal="," if commas are decimal marks, and remove any thousands separators'
         elif name != "weight":
-            problem += (
-                f", as the values in the first {HEAD_BYTES >> 10} kB are. Move a row like this one to the top"
-            )
+            problem += f", as the values in the first {HEAD_BYTES >> 10} kB are. Move a row like this one to the top"
         elif self.layout.header is None:
             problem += ". If this column is not the weight, name the columns with columns="
         raise BadValue(row, position, problem)
@@ -210,9 +200,7 @@ class Delimited:
 
     def _located(self, bad: BadValue, block: bytes, offset: int) -> InputError:
         lines = [line for line, _ in self._rows(block, offset)]
-        place = (
-            f"line {lines[bad.row]}" if bad.row < len(lines) else f"after line {line_at(self.file, offset)}"
-        )
+        place = f"line {lines[bad.row]}" if bad.row < len(lines) else f"after line {line_at(self.file, offset)}"
         name = self.layout.names[bad.position]
         return InputError(f"{self.file.path}, {place}, column {bad.position + 1} ({name}): {bad.problem}")
 

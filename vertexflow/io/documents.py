@@ -76,9 +76,7 @@ def _parse(data: bytes, file: File, format: str) -> Any:
         return nx.relabel_nodes(graph, labels) if usable else graph
     if format == "pajek":
         return _pajek([line for line in lines if not line.startswith("%")])
-    return nx.parse_edgelist(
-        [line for line in lines if line[0] != "#"], comments=None, create_using=nx.MultiDiGraph
-    )
+    return nx.parse_edgelist([line for line in lines if line[0] != "#"], comments=None, create_using=nx.MultiDiGraph)
 
 
 def _pajek(lines: list[str]) -> Any:
@@ -104,9 +102,7 @@ def _pajek(lines: list[str]) -> Any:
             if len(parts[-1]) != count or parts[-1].number_of_edges() != len(section) - 1:
                 raise ValueError(f"a line under {kind} does not join two of the {count} vertices")
     graph = nx.MultiDiGraph() if any(part.is_directed() for part in parts) else nx.MultiGraph()
-    graph.add_nodes_from(
-        (node, {k: v for k, v in data.items() if k != "id"}) for node, data in nodes.nodes.items()
-    )
+    graph.add_nodes_from((node, {k: v for k, v in data.items() if k != "id"}) for node, data in nodes.nodes.items())
     for part in parts:
         graph.add_edges_from((part.to_directed() if graph.is_directed() else part).edges(data=True))
     return graph

@@ -62,9 +62,7 @@ def to_table(data: Any) -> tuple[pa.Table, bool]:
     if isinstance(data, tuple) and data and all(map(is_array, data)):
         return _columns(data, range(len(data))), False
     if isinstance(data, str | bytes | Mapping) or not isinstance(data, Iterable):
-        raise InputError(
-            f"Expected a table, an array or a list of rows, not {data!r:.80}. For a file use read"
-        )
+        raise InputError(f"Expected a table, an array or a list of rows, not {data!r:.80}. For a file use read")
     return _rows(list(data))
 
 

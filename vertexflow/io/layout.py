@@ -73,16 +73,12 @@ def split_rows(lines: Sequence[str], separator: str, comment: str) -> list[_Row]
     return rows
 
 
-def sniff(
-    file: File, options: EdgeOptions, vertices: bool = False, header_hint: bool | None = None
-) -> Layout:
+def sniff(file: File, options: EdgeOptions, vertices: bool = False, header_hint: bool | None = None) -> Layout:
     raw = head_lines(file)
     decode(b"".join(raw), file, 0)
     lines = [line.decode("utf-8-sig") for line in raw]
     comment = "#%" if options.comment is None else options.comment
-    if options.separator is not None and (
-        len(options.separator.encode()) != 1 or options.separator in '"\r\n'
-    ):
+    if options.separator is not None and (len(options.separator.encode()) != 1 or options.separator in '"\r\n'):
         raise InputError(f"separator= must be one character, not {options.separator!r}")
     separator = options.separator or _separator(lines, comment, vertices, file.suffix)
     rows = split_rows(lines, separator, comment)
@@ -97,12 +93,8 @@ def sniff(
     if header is None:
         header = _vertex_header(top.cells, body) if vertices else _edge_header(top.cells, body, options)
     if header is None and (header := header_hint) is None:
-        fix = (
-            "Put a header with the name id above the ids" if vertices else "Pass header=True or header=False"
-        )
-        raise InputError(
-            f"{file.path}, line {top.line + 1}: can't tell whether {top.cells} is a header. {fix}"
-        )
+        fix = "Put a header with the name id above the ids" if vertices else "Pass header=True or header=False"
+        raise InputError(f"{file.path}, line {top.line + 1}: can't tell whether {top.cells} is a header. {fix}")
     numeric = all(is_number(cells[0]) for cells in (body if header else [top.cells, *body]))
     for row in rows[:first]:
         is_title = header or (numeric and not _has_usual_names(row.cells, vertices))
@@ -123,11 +115,7 @@ def sniff(
         # Comments above the rows are read with them, which tells whether they could be rows too.
         start = min(start, rows[first - 1].end if first else 0)
     if names is None or options.columns is not None:
-        names = (
-            default_names(width, None, file.path, ["id"])
-            if vertices
-            else edge_names(width, options, file.path)
-        )
+        names = default_names(width, None, file.path, ["id"]) if vertices else edge_names(width, options, file.path)
         if options.columns is None and not any(cells[-1] for cells in [top.cells, *body]) and width > 2:
             names[-1] = ""
     offsets = [3 * raw[0].startswith(codecs.BOM_UTF8), *accumulate(map(len, raw))]
@@ -193,13 +181,9 @@ def _first_row(rows: Sequence[_Row], file: File, vertices: bool) -> int:
         )
     # A spreadsheet pads its titles with separators to the width of the table.
     least = 1 if vertices else 2
-    fitting = [
-        i for i, row in enumerate(rows) if len(row.cells) == width and sum(map(bool, row.cells)) >= least
-    ]
+    fitting = [i for i, row in enumerate(rows) if len(row.cells) == width and sum(map(bool, row.cells)) >= least]
     for i, row in enumerate(rows[:10]):
-        if _has_usual_names(row.cells, vertices) and (
-            len(row.cells) == width or (i == 0 and len(row.cells) > 1)
-        ):
+        if _has_usual_names(row.cells, vertices) and (len(row.cells) == width or (i == 0 and len(row.cells) > 1)):
             later = {cell for row in rows[i:] for cell in row.cells}
             if not any(rows[j].cells[0] in later for j in fitting if j < i):
                 return i
@@ -230,9 +214,7 @@ def _edge_header(top: Sequence[str], body: Sequence[Sequence[str]], options: Edg
     """Whether the first row is a header. None if that can't be told."""
     ids = [cell for row in body for cell in row[:2]]
     recurs = not set(top[:2]).isdisjoint(ids)
-    named = {
-        name.lower() for name in (options.source, options.target, options.weight) if isinstance(name, str)
-    }
+    named = {name.lower() for name in (options.source, options.target, options.weight) if isinstance(name, str)}
     if named and named <= {cell.lower() for cell in top}:
         return True
     if all(ends := usual_ends(top)):

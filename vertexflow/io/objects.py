@@ -32,9 +32,7 @@ def networkx_source(graph: Any, options: EdgeOptions | None = None) -> RowSource
         ends.sort(axis=1)  # parallel edges that pointed opposite ways would pass for one edge listed twice
     first = {"source": ids.take(ends[:, 0]), "target": ids.take(ends[:, 1])}
     table = _with_attributes(first, [edge[2] for edge in edges])
-    roles = edge_roles(
-        table.column_names, EdgeOptions(source=0, target=1, weight=options.weight), "The graph"
-    )
+    roles = edge_roles(table.column_names, EdgeOptions(source=0, target=1, weight=options.weight), "The graph")
     return RowSource(
         name="the NetworkX graph",
         directed=directed,
@@ -57,9 +55,7 @@ def hyperedge_source(data: Any) -> Source:
                 raise TypeError
             groups[name] = list(dict.fromkeys(group))
         except TypeError:
-            raise InputError(
-                f"The hyperedge {name!r} must be a collection of ids, not {group!r:.80}"
-            ) from None
+            raise InputError(f"The hyperedge {name!r} must be a collection of ids, not {group!r:.80}") from None
     names, members = list(groups), [member for group in groups.values() for member in group]
     if any(member is None for member in members):
         raise InputError("A member of a hyperedge is None")
@@ -73,9 +69,7 @@ def hyperedge_source(data: Any) -> Source:
     vertices = None
     if listed:
         ids = pa.concat_arrays([sources, targets.unique()])
-        vertices = TableRows(
-            pa.table({"id": ids, "side": (np.arange(len(ids)) >= len(names)).astype(np.int64)})
-        )
+        vertices = TableRows(pa.table({"id": ids, "side": (np.arange(len(ids)) >= len(names)).astype(np.int64)}))
     edges = TableRows(pa.table({"source": sources.take(owners), "target": targets}))
     return RowSource("the hyperedges", False, True, labels, edge_rows=edges, vertex_rows=vertices)
 

@@ -45,9 +45,7 @@ class Output:
             suffix = (place.with_suffix("") if self.codec else place).suffix.lower()
             self.format = "parquet" if self.folder else _FORMATS.get(suffix)
             if self.format is None or (self.codec and self.format == "parquet"):
-                raise StorageError(
-                    f"Can't write {self.name}: end it in {', '.join(_FORMATS)}, or in / for a folder"
-                )
+                raise StorageError(f"Can't write {self.name}: end it in {', '.join(_FORMATS)}, or in / for a folder")
             self._check_target()
             # Beside the target, so that it is renamed and not copied; hidden, so that readers pass over it.
             self.staging = str(place.with_name(f".{place.name[:100]}.{uuid.uuid4().hex[:12]}"))
@@ -56,9 +54,7 @@ class Output:
     def write_part(self, index: int, table: pa.Table) -> None:
         with self._errors():
             if self.system.get_file_info(self.staging).type != fs.FileType.Directory:
-                raise StorageError(
-                    f"Can't write {self.name}: the workers don't all see its folder. Use shared storage"
-                )
+                raise StorageError(f"Can't write {self.name}: the workers don't all see its folder. Use shared storage")
             with self.system.open_output_stream(self._part(index), compression=None) as stream:
                 if self.format == "parquet":
                     pq.write_table(table, stream)
@@ -80,9 +76,7 @@ class Output:
                 if self.folder:
                     self._publish_folder(parts)
                 else:
-                    self.system.move(
-                        parts[0] if len(parts) == 1 and not self.codec else self._join(parts), self.path
-                    )
+                    self.system.move(parts[0] if len(parts) == 1 and not self.codec else self._join(parts), self.path)
         finally:
             self.abort()
 
@@ -96,18 +90,12 @@ class Output:
     def _check_target(self) -> None:
         kind = self.system.get_file_info(self.path).type
         if kind == (fs.FileType.File if self.folder else fs.FileType.Directory):
-            raise StorageError(
-                f"Can't write {self.name}: a {'file' if self.folder else 'folder'} has that name"
-            )
+            raise StorageError(f"Can't write {self.name}: a {'file' if self.folder else 'folder'} has that name")
         if kind == fs.FileType.Directory:
             found = self.system.get_file_info(fs.FileSelector(self.path))
-            ours = all(
-                i.is_file and re.fullmatch(rf"{_MARKER}|part-\d+\.parquet", i.base_name) for i in found
-            )
+            ours = all(i.is_file and re.fullmatch(rf"{_MARKER}|part-\d+\.parquet", i.base_name) for i in found)
             if found and not (ours and any(info.base_name == _MARKER for info in found)):
-                raise StorageError(
-                    f"Can't write {self.name}: the folder holds files that are not an earlier result"
-                )
+                raise StorageError(f"Can't write {self.name}: the folder holds files that are not an earlier result")
 
     def _join(self, parts: list[str]) -> str:
         joined = f"{self.staging}/joined"

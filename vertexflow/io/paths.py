@@ -107,9 +107,7 @@ def _expand(system: fs.FileSystem, path: str) -> list[fs.FileInfo]:
         if parts[:1] == ["**"]:
             deeper = [child for child in children(info.path) if not child.is_file and parts[1:]]
             return walk(info, parts[1:]) + [found for child in deeper for found in walk(child, parts)]
-        matches = [
-            child for child in children(info.path) if not parts or fnmatchcase(child.base_name, parts[0])
-        ]
+        matches = [child for child in children(info.path) if not parts or fnmatchcase(child.base_name, parts[0])]
         return [found for child in matches for found in walk(child, parts[1:])]
 
     info = system.get_file_info(path)

@@ -35,9 +35,7 @@ def table_source(data: Any, options: EdgeOptions) -> Source:
             wanted = {options.source, options.target, "source", "target"}
             if data.index.nlevels == 2 or data.index.name in wanted:
                 data = data.reset_index()
-    edges = (
-        _batches(data, options) if isinstance(data, Iterator | list) else _edges(data, options, "The table")
-    )
+    edges = _batches(data, options) if isinstance(data, Iterator | list) else _edges(data, options, "The table")
     return RowSource(
         name="the table",
         directed=options.directed is not False,
@@ -55,9 +53,7 @@ def _edges(data: Any, options: EdgeOptions, origin: str) -> pa.Table:
         )
     table, named = to_table(data)
     if not table.num_columns:
-        names = options.columns or [
-            n for n in (options.source, options.target, options.weight) if isinstance(n, str)
-        ]
+        names = options.columns or [n for n in (options.source, options.target, options.weight) if isinstance(n, str)]
         names = names if len(names) > 1 else ["source", "target", *names]
         table, named = pa.table({name: pa.array([], pa.int64()) for name in names}), True
     if not named:

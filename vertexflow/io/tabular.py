@@ -32,12 +32,8 @@ def tabular_readers(
     if format == "delimited":
         layouts = [sniff(file, options, vertices, header_hint) for file in files]
         _check_names(files, [layout.names for layout in layouts])
-        drafts = [
-            Delimited(f, each, roles(each.names, f), {}) for f, each in zip(files, layouts, strict=True)
-        ]
-        return _with_types(
-            [draft if vertices else _with_direction(draft, options) for draft in drafts], options
-        )
+        drafts = [Delimited(f, each, roles(each.names, f), {}) for f, each in zip(files, layouts, strict=True)]
+        return _with_types([draft if vertices else _with_direction(draft, options) for draft in drafts], options)
     readers = []
     for file in files:
         schema = read_schema(file, format)
@@ -58,9 +54,7 @@ def tabular_readers(
 def _check_names(files: Sequence[File], names: Sequence[Sequence[str]]) -> None:
     for file, found in zip(files, names, strict=True):
         if sorted(found) != sorted(names[0]):
-            raise InputError(
-                f"{files[0].path} has the columns {list(names[0])}, but {file.path} has {list(found)}"
-            )
+            raise InputError(f"{files[0].path} has the columns {list(names[0])}, but {file.path} has {list(found)}")
 
 
 def _with_direction(reader: Delimited, options: EdgeOptions) -> Delimited:
@@ -82,9 +76,7 @@ def _with_types(readers: Sequence[Delimited], options: EdgeOptions) -> list[Deli
         raise InputError(f"The files beside {first.file.path} differ in their edges' Type. Pass directed=")
     if options.decimal not in (None, ".", ","):
         raise InputError(f'decimal= must be "." or ",", not {options.decimal!r}')
-    values: dict[str, set[str]] = {
-        name: set() for name in list(first.roles.positions)[first.roles.id_count :]
-    }
+    values: dict[str, set[str]] = {name: set() for name in list(first.roles.positions)[first.roles.id_count :]}
     for reader in readers:
         for name in values.keys() & reader.roles.positions.keys():
             values[name].update(row[reader.roles.positions[name]] for row in reader.layout.sample)
@@ -96,12 +88,9 @@ def _with_types(readers: Sequence[Delimited], options: EdgeOptions) -> list[Deli
     fractions = any(not re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", value) for value in commas)
     decimal = options.decimal or ("," if fractions else ".")
     for name, found in values.items():
-        unread = types[name] == pa.int64() and any(
-            ("," if decimal == "." else ".") in value for value in found
-        )
+        unread = types[name] == pa.int64() and any(("," if decimal == "." else ".") in value for value in found)
         if types[name] == pa.null() or (unread and name != "weight"):
             types[name] = TEXT
     return [
-        replace(reader, layout=replace(reader.layout, sample=()), types=types, decimal=decimal)
-        for reader in readers
+        replace(reader, layout=replace(reader.layout, sample=()), types=types, decimal=decimal) for reader in readers
     ]

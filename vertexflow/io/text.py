@@ -71,9 +71,7 @@ def blocks(
             offset, end = boundary(start), boundary(stop) if stop < file.size else None
             stream.seek(offset)
         rest = b""
-        while data := stream.read(
-            BLOCK_BYTES if end is None else min(BLOCK_BYTES, max(end - offset - len(rest), 0))
-        ):
+        while data := stream.read(BLOCK_BYTES if end is None else min(BLOCK_BYTES, max(end - offset - len(rest), 0))):
             data = rest + data
             if offset == 0 and data.startswith(codecs.BOM_UTF8):
                 offset, data = 3, data[3:]
@@ -92,9 +90,7 @@ def blocks(
 
 
 def _endless(file: File, offset: int) -> InputError:
-    return InputError(
-        f"{file.path}, line {line_at(file, offset)}: a quote is never closed, or the row is too long"
-    )
+    return InputError(f"{file.path}, line {line_at(file, offset)}: a quote is never closed, or the row is too long")
 
 
 def _last_row_end(data: bytes, separator: bytes | None) -> int:

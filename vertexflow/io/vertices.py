@@ -24,9 +24,7 @@ def vertex_table(data: Any) -> pa.Table:
     return join_vertices(vertex_rows(data, bipartite=False).deal(1)[0])
 
 
-def vertex_rows(
-    data: Any, bipartite: bool, header_hint: bool | None = None, comment: str | None = None
-) -> Rows:
+def vertex_rows(data: Any, bipartite: bool, header_hint: bool | None = None, comment: str | None = None) -> Rows:
     """`header_hint` decides for a file that leaves its header in doubt."""
     rows: Rows
     if is_path(data) or isinstance(data, File):
@@ -40,9 +38,7 @@ def vertex_rows(
         table = vertex_roles(table.column_names, "vertices").apply(table, lambda row: f"vertices, row {row}")
         rows, names = TableRows(table), table.column_names
     if bipartite and "side" not in names:
-        raise InputError(
-            "The vertices of a bipartite graph need a column `side`: 0 for sources, 1 for targets"
-        )
+        raise InputError("The vertices of a bipartite graph need a column `side`: 0 for sources, 1 for targets")
     return rows
 
 
@@ -51,9 +47,7 @@ def _table(data: Any) -> pa.Table:
         data = data.to_frame(data.name or "value")
     if is_a(data, "pandas", "DataFrame") and "id" in data.index.names:
         data = data.reset_index(drop="id" in data.columns)
-    if isinstance(data, Iterable) and not (
-        is_frame(data) or isinstance(data, Mapping | pa.RecordBatchReader)
-    ):
+    if isinstance(data, Iterable) and not (is_frame(data) or isinstance(data, Mapping | pa.RecordBatchReader)):
         if isinstance(data, pa.Array | pa.ChunkedArray) or len(getattr(data, "shape", ())) == 1:
             if not getattr(getattr(data, "dtype", None), "names", None):
                 return pa.table({"id": to_array(data, "id")})
@@ -62,9 +56,7 @@ def _table(data: Any) -> pa.Table:
             if not data or (np.ndim(data[0]) == 0 and not isinstance(data[0], Mapping)):
                 return pa.table({"id": to_array(data, "id")})
     table, named = to_table(data)
-    return (
-        table if named else table.rename_columns(default_names(table.num_columns, None, "vertices", ["id"]))
-    )
+    return table if named else table.rename_columns(default_names(table.num_columns, None, "vertices", ["id"]))
 
 
 def numbered_vertices(counts: Sequence[int], first: int, origin: str) -> Rows:

@@ -78,6 +78,7 @@ class _BuiltIn(Combiner):
         self.name = name
 
     def identity_for(self, kind: Kind) -> Any:
+        refused: list[Kind]
         if self is Sum:
             refused = [p for p in parts(kind) if isinstance(p, Ident | Text | Nullable) or p == BOOL]
         else:

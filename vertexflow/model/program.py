@@ -21,7 +21,7 @@ class _Parameters(type):
 
     def __init__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> None:
         super().__init__(name, bases, members)
-        dataclasses.dataclass(cls, kw_only=True, eq=False)  # type: ignore[call-overload]
+        dataclasses.dataclass(cls, kw_only=True, eq=False)  # type: ignore[arg-type]
 
     if not TYPE_CHECKING:
 
@@ -31,9 +31,7 @@ class _Parameters(type):
                 signature.bind(None, *arguments, **parameters)
             except TypeError as error:
                 known = ", ".join(list(signature.parameters)[1:]) or "none"
-                raise ProgramError(
-                    f"{cls.__name__}(): {error}. Its parameters, given by name, are: {known}"
-                ) from None
+                raise ProgramError(f"{cls.__name__}(): {error}. Its parameters, given by name, are: {known}") from None
             return super().__call__(*arguments, **parameters)
 
 

@@ -89,19 +89,14 @@ def read_schema(program: Any) -> Schema:
     if not (isinstance(vertex, type) and issubclass(vertex, Vertex)):
         form = "State" if model == "bsp" else "State, float"
         raise ProgramError(
-            f"{cls.__name__} must name its types, as in vf.{base.__name__}[{form}], "
-            "where State subclasses vf.Vertex"
+            f"{cls.__name__} must name its types, as in vf.{base.__name__}[{form}], where State subclasses vf.Vertex"
         )
     edge = next(iter(_type_arguments(vertex, Vertex)), Edge)
     edge = edge if isinstance(edge, type) and issubclass(edge, Edge) else Edge
     message = kind_of(rest[0]) if rest else Anything()
 
-    gather, scatter = (
-        _direction(program, step) if model == "gas" else None for step in ("gather", "scatter")
-    )
-    needed = {"pregel": ["compute"], "gas": ["apply", *["gather"] * bool(gather)], "bsp": ["superstep"]}[
-        model
-    ]
+    gather, scatter = (_direction(program, step) if model == "gas" else None for step in ("gather", "scatter"))
+    needed = {"pregel": ["compute"], "gas": ["apply", *["gather"] * bool(gather)], "bsp": ["superstep"]}[model]
     optional = {"pregel": ["init", "relay"], "gas": ["init", "scatter", "priority"], "bsp": []}[model]
     _check_methods(cls, needed, [*optional, "master"])
     combiner = getattr(program, "combine", None)
@@ -183,27 +178,20 @@ def _check_methods(cls: type, needed: list[str], optional: list[str]) -> None:
 def _check_combiner(combiner: Any, kind: Kind, owner: str) -> None:
     if not isinstance(combiner, Combiner):
         raise ProgramError(
-            f"{owner} must be vf.Sum, vf.Min, vf.Max, vf.AnyOne or vf.Combiner(function, identity), "
-            f"not {combiner!r}"
+            f"{owner} must be vf.Sum, vf.Min, vf.Max, vf.AnyOne or vf.Combiner(function, identity), not {combiner!r}"
         )
     combiner.identity_for(kind)
 
 
 def _parameter(cls: type, name: str, hint: Any, value: Any) -> Parameter:
     if name in _PROGRAM_NAMES:
-        raise ProgramError(
-            f"{cls.__name__}.{name} cannot be a parameter, as that name is built in: rename it"
-        )
+        raise ProgramError(f"{cls.__name__}.{name} cannot be a parameter, as that name is built in: rename it")
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if (origin in (list, collections.abc.Sequence) and arguments) or (origin is tuple and ... in arguments):
         item = kind_of(arguments[0])
         if is_native(item):
             return Parameter(name, item, many=True)
-    if (
-        origin in (dict, collections.abc.Mapping)
-        and arguments
-        and all(is_native(kind_of(a)) for a in arguments)
-    ):
+    if origin in (dict, collections.abc.Mapping) and arguments and all(is_native(kind_of(a)) for a in arguments):
         return Parameter(name, kind_of(arguments[1]), many=True, key=kind_of(arguments[0]))
     kind = kind_of(hint)
     union = origin is not None and type(None) in arguments

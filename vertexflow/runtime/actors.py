@@ -64,9 +64,7 @@ class Actors:
         self._resume = [host.resume.options(num_returns=len(places)) for host in self._hosts]
         janitor.start()
 
-    def run(
-        self, job: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], barrier: Barrier | None
-    ) -> list[Any]:
+    def run(self, job: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], barrier: Barrier | None) -> list[Any]:
         ticket = next(self._tickets)
         workers = range(len(self.nodes))
         self._sweep()

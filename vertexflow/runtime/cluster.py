@@ -7,13 +7,14 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar, cast, overload
 
 from vertexflow.engine.worker import Job
 from vertexflow.errors import ClusterError, InputError, RecoveryWarning
 from vertexflow.runtime.crew import Barrier, Crew, WorkerLost
 from vertexflow.runtime.in_process import InProcess
 from vertexflow.runtime.resident import Resident
+from vertexflow.runtime.shipping import Shipped, by_value
 
 __all__ = ["Cluster", "Resident", "start_cluster"]
 
@@ -103,6 +104,10 @@ class Cluster:
         """One worker's result of a job that has no rounds."""
         result: T = (self._attempt.crew or self._working_crew()).call(index, job, args)
         return result
+
+    def ship(self, value: T) -> T:
+        """An argument that arrives on the workers as `value`, with the user's code that it refers to."""
+        return value if self.in_process else cast("T", Shipped(by_value(value)))
 
     def recovering(self, action: Callable[[Crew], T]) -> T:
         """Calls `action`, and again with a new crew after each loss. Of nested calls, the outermost does."""

@@ -20,9 +20,7 @@ class Crew(Protocol):
     nodes: list[str]  # per worker
     threads: list[int]  # per worker
 
-    def run(
-        self, job: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], barrier: Barrier | None
-    ) -> list[Any]:
+    def run(self, job: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], barrier: Barrier | None) -> list[Any]:
         """Runs `job(worker, *arguments[i])` on each worker i, to its end."""
 
     def call(self, index: int, job: Callable[..., Any], args: tuple[Any, ...]) -> Any:

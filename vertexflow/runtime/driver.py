@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import pickle
 import sys
 import time
 import traceback
@@ -13,18 +12,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vertexflow.compiler.failures import with_source
 from vertexflow.engine import faults
 from vertexflow.engine.launch import run_program
 from vertexflow.engine.pickled import python_values
 from vertexflow.engine.protocol import Begun, Command, Launch, Ready
 from vertexflow.engine.reading import names_in
-from vertexflow.errors import CompileWarning, Error, ProgramError
+from vertexflow.errors import CompileWarning, Error, InputError, ProgramError
 from vertexflow.model.identity import Id
 from vertexflow.model.kinds import Kind, Nullable, Record, Scalar, Vector
 from vertexflow.model.schema import Aggregate
 from vertexflow.model.stats import SuperstepStats
 from vertexflow.runtime.cluster import Cluster
-from vertexflow.runtime.shipping import by_value
 
 
 class Ending(NamedTuple):
@@ -60,34 +59,31 @@ class Driver:
         self._stats: list[SuperstepStats] = []
         self._busy: list[list[float]] = []
         self._totals: dict[str, list[Any]] = {a.name: [] for a in self._schema.aggregates if a.key is None}
-        self._master = (
-            _Master(_copied(self._pristine), self._launch) if self._schema.method("master") else None
-        )
-        self._halted = False
-        launch = self._launch if cluster.in_process else (self._shipped or ship(cluster, self._launch))
+        self._master = _Master(_copied(self._pristine), self._launch) if self._schema.method("master") else None
+        self._halted, self._last = False, 0.0
+        launch = self._launch if cluster.in_process else (self._shipped or cluster.ship(self._launch))
         self._shipped = None if cluster.in_process else launch  # so that a replay sees the same globals
-        summaries = cluster.run(run_program, key, graph, launch, barrier=self._barrier)
+        try:
+            summaries = cluster.run(run_program, key, graph, launch, barrier=self._barrier)
+        except (ProgramError, InputError) as error:
+            error.args = (with_source(str(error)),)
+            raise
         converged = self._halted or not any(summary.unfinished for summary in summaries)
         watched = [row for summary in summaries for row in summary.watched]
-        return Ending(
-            self._stats, self._busy, self._aggregates(summaries[0].keyed), converged, self._compiled, watched
-        )
+        return Ending(self._stats, self._busy, self._aggregates(summaries[0].keyed), converged, self._compiled, watched)
 
     def _barrier(self, reports: Sequence[Any]) -> Command | None:
         if type(reports[0]) is Ready:
-            return self._begin(reports[0])
+            self._begin(reports[0])
+            return None
         if type(reports[0]) is Begun:
             self._combine([report.parts for report in reports])
             return Command(stop=False, totals=self._totals)
-        active, staying, messages, records, size, seconds, parts, keyed, mutated, sizes = zip(
-            *reports, strict=True
-        )
+        active, staying, messages, records, size, seconds, parts, keyed, mutated, sizes = zip(*reports, strict=True)
         superstep, now = len(self._stats), time.perf_counter()
         if superstep and not any(active):  # the last messages were all to retired vertices
             return Command(stop=True, totals=None)
-        stats = SuperstepStats(
-            superstep, sum(active), sum(messages), now - self._last, sum(records), sum(size)
-        )
+        stats = SuperstepStats(superstep, sum(active), sum(messages), now - self._last, sum(records), sum(size))
         self._stats.append(stats)
         self._busy.append(list(seconds))
         self._last = now
@@ -95,18 +91,14 @@ class Driver:
             self._combine(parts)
         changed, wake_all = None, False
         if self._master:
-            changed, wake_all, self._halted = self._master.run(
-                superstep, sizes[0], self._aggregates(keyed[0])
-            )
-            changed = changed and ship(self._cluster, changed)
+            changed, wake_all, self._halted = self._master.run(superstep, sizes[0], self._aggregates(keyed[0]))
+            changed = changed and self._cluster.ship(changed)
         if superstep >= self._reached:
             self._reached = superstep + 1
             self._cluster.note_progress()
             if self._on_superstep:
                 self._on_superstep(stats)
-        stop = (
-            self._halted or not (wake_all or stats.messages or any(staying)) or superstep + 1 == self._limit
-        )
+        stop = self._halted or not (wake_all or stats.messages or any(staying)) or superstep + 1 == self._limit
         return Command(stop, self._totals, changed, wake_all, any(mutated))
 
     def _begin(self, ready: Ready) -> None:
@@ -114,7 +106,7 @@ class Driver:
         if ready.refusal and not self._warned:
             self._warned = True
             warn(
-                f"{self._schema.cls.__name__} runs interpreted, which is far slower: {ready.refusal}",
+                f"{self._schema.cls.__name__} runs interpreted, which is far slower: {with_source(ready.refusal)}",
                 CompileWarning,
             )
         self._last = time.perf_counter()
@@ -126,9 +118,7 @@ class Driver:
                     v for part in parts for v in part[declared.name]
                 ]
                 try:
-                    self._totals[declared.name] = values and [
-                        functools.reduce(declared.combiner.function, values)
-                    ]
+                    self._totals[declared.name] = values and [functools.reduce(declared.combiner.function, values)]
                     if (
                         values
                         and type(total := self._totals[declared.name][0]) is int
@@ -145,24 +135,11 @@ class Driver:
     def _value(self, declared: Aggregate, keyed: dict[str, Any]) -> Any:
         if declared.key is not None:
             pairs = [
-                from_python(Record((declared.key, declared.kind)), pair)
-                for pair in python_values(keyed[declared.name])
+                from_python(Record((declared.key, declared.kind)), pair) for pair in python_values(keyed[declared.name])
             ]
             return dict(pairs)
         values = self._totals[declared.name] or [declared.combiner.identity_for(declared.kind)]
         return from_python(declared.kind, values[0])
-
-
-class _Shipped(NamedTuple):
-    pickled: bytes
-
-    def __reduce__(self) -> Any:
-        return pickle.loads, (self.pickled,)
-
-
-def ship(cluster: Cluster, value: Any) -> Any:
-    """What arrives on the workers as `value`, with the user's code that it refers to."""
-    return value if cluster.in_process else _Shipped(by_value(value))
 
 
 def from_python(kind: Kind, value: Any) -> Any:
@@ -212,9 +189,7 @@ class _Master:
             halt=functools.partial(self._calls.add, "halt"),
         )
         self._keyed = {
-            a.name: from_python(a.kind, a.combiner.identity_for(a.kind))
-            for a in launch.schema.aggregates
-            if a.key
+            a.name: from_python(a.kind, a.combiner.identity_for(a.kind)) for a in launch.schema.aggregates if a.key
         }
 
     def run(
@@ -236,8 +211,6 @@ class _Master:
             where = f"{type(self._program).__name__}.master failed after superstep {superstep}"
             raise ProgramError(faults.describe(error, where)) from error
         changed = {
-            name: members[name]
-            for name, old in before.items()
-            if members[name] is not old or name in self._edited
+            name: members[name] for name, old in before.items() if members[name] is not old or name in self._edited
         }
         return changed, "wake_all" in self._calls, "halt" in self._calls

@@ -18,9 +18,7 @@ class InProcess:
         self._busy = threading.RLock()
         self._next_in_line = threading.RLock()
 
-    def run(
-        self, job: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], barrier: Barrier | None
-    ) -> list[Any]:
+    def run(self, job: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], barrier: Barrier | None) -> list[Any]:
         rounds = self.call(0, job, arguments[0])
         if not isinstance(rounds, GeneratorType):
             return [rounds]

@@ -2,11 +2,13 @@
 
 import functools
 import io
+import marshal
 import os
+import pickle
 import site
 import sys
 import sysconfig
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar
 
 from cloudpickle import cloudpickle
@@ -30,6 +32,16 @@ def by_value(obj: object) -> bytes:
     return file.getvalue()
 
 
+class Shipped:
+    """Is unpickled as the object that it holds the pickle of."""
+
+    def __init__(self, pickled: bytes) -> None:
+        self._pickled = pickled
+
+    def __reduce__(self) -> Any:
+        return pickle.loads, (self._pickled,)
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
@@ -37,16 +49,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, obj: Any) -> Any:
         self._seen.append(obj)
+        if isinstance(obj, CodeType):
+            return marshal.loads, (marshal.dumps(obj),)  # cloudpickle drops the file's name, which errors need
         if isinstance(obj, ModuleType) and _is_users(obj):
             # The contents are state and not arguments, as modules may refer to each other.
-            contents = {
-                k: v for k, v in vars(obj).items() if k not in ("__builtins__", "__loader__", "__spec__")
-            }
+            contents = {k: v for k, v in vars(obj).items() if k not in ("__builtins__", "__loader__", "__spec__")}
             return ModuleType, (obj.__name__,), contents
         if isinstance(obj, type):
-            reduced = (
-                cloudpickle._dynamic_class_reduce(obj) if _by_user(obj) else super().reducer_override(obj)
-            )
+            reduced = cloudpickle._dynamic_class_reduce(obj) if _by_user(obj) else super().reducer_override(obj)
             return _untracked(reduced)
         if isinstance(obj, FunctionType) and _by_user(obj):
             return self._dynamic_function_reduce(obj)
@@ -60,9 +70,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         """Describes the object that pickling stopped at, by the nearest name that refers to it."""
         last = self._seen[-1]
         for holder in reversed(self._seen):
-            names = (
-                holder.__globals__ if isinstance(holder, FunctionType) else getattr(holder, "__dict__", {})
-            )
+            names = holder.__globals__ if isinstance(holder, FunctionType) else getattr(holder, "__dict__", {})
             for name, value in names.items():
                 if value is last:
                     return f"`{name}` (a {type(last).__name__})"
