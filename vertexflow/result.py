@@ -39,7 +39,8 @@ class Result:
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "not converged"
-        return f"<Result of {self._schema.cls.__name__}: {', '.join(self._kinds) or 'no fields'}; {self.supersteps} supersteps, {state}>"
+        fields = ", ".join(self._kinds) or "no fields"
+        return f"<Result of {self._schema.cls.__name__}: {fields}; {self.supersteps} supersteps, {state}>"
 
     def _gather(self, job: Any, *arguments: Any) -> list[Any]:
         resident = self._resident

@@ -125,6 +125,15 @@ class Ids:
             raise InputError(f"{role} is {original!r}, but the graph has no such vertex{example}")
         return rank
 
+    def require_all(self, originals: Sequence[Any] | pa.Array, role: str) -> NDArray[Any]:
+        if not isinstance(originals, pa.Array):
+            ranks = {value: self.require(value, role) for value in dict.fromkeys(originals)}
+            return np.array([ranks[value] for value in originals], np.int32)
+        found = self.encode(originals)
+        for row in np.flatnonzero(found < 0)[:1].tolist():
+            self.require(python_values(originals[row : row + 1])[0], role)
+        return found
+
     def _rank_on(self, side: int, value: Any) -> int:
         ids = self.sides[side]
         if self.labels is not None:
