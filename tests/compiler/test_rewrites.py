@@ -79,6 +79,7 @@ FAST = [
     "seen = {e.neighbor: e.weight for e in vertex.out_edges}\nreturn sum(seen[e.neighbor] for e in vertex.in_edges if e.neighbor in seen)",
     "heap = [9]\nfor m in messages:\n    heapq.heappush(heap, m)\nreturn heap[0] + len(set(heap))",
     "grid = [[i * m for m in messages] for i in range(3)]\nreturn sum(sum(row) for row in grid) + np.zeros(2).sum()",
+    "weights = np.array([float(e.weight) for e in vertex.out_edges])\nreturn weights.sum() + all(w > 2 for w in weights)",
 ]
 
 SLOW = [

@@ -138,6 +138,11 @@ class Body:
         captured = self.emit(before, ir.Expr.build_tuple(variables, made.loc))
         return self.emit(before, self.call(before, bind, [function, captured], made.loc))
 
+    def _known(self, variable: Any) -> Any:
+        """Its value, if it is a global or a constant."""
+        found = self.definition(variable)
+        return found.value if isinstance(found, ir.Global | ir.FreeVar | ir.Const) else None
+
     def _lifted(self, variable: Any, before: list[Any]) -> Any:
         made = self.definition(variable, "make_function")
         return self._close(made, before) if made else variable
@@ -162,7 +167,7 @@ class Body:
         call.func, *call.args = (self._lifted(variable, before) for variable in (call.func, *call.args))
         call.kws = [(name, self._lifted(value, before)) for name, value in call.kws]
         if generator:
-            consumer = getattr(self.definition(call.func), "value", None)
+            consumer = self._known(call.func)
             fold, finish = library.fold_for(consumer, len(call.args), dict(call.kws))
             function = self._close(self.definition(generator.func), before, fold)
             arguments = list(generator.args)
@@ -243,11 +248,7 @@ class Body:
             if isinstance(made, ir.Expr) and made.op == "binop" and made.fn is operator.add:
                 spent.append(made)
                 return pieces(made.lhs) + pieces(made.rhs)
-            if (
-                isinstance(made, ir.Expr)
-                and made.op == "call"
-                and getattr(self.definition(made.func), "value", None) is str
-            ):
+            if isinstance(made, ir.Expr) and made.op == "call" and self._known(made.func) is str:
                 spent.append(made)
                 return [made.args[0]]
             return [variable]
@@ -275,12 +276,7 @@ class Body:
             return self.emit(before, ir.Expr.build_tuple(items, variable.loc))
 
         call = getattr(statement, "value", None)
-        if (
-            isinstance(call, ir.Expr)
-            and call.op == "call"
-            and call.args
-            and getattr(self.definition(call.func), "value", None) is np.array
-        ):
+        if isinstance(call, ir.Expr) and call.op == "call" and call.args and self._known(call.func) is np.array:
             made = self.definition(call.args[0], "build_list")
             appended = any(
                 getattr(getattr(s, "value", None), "op", "") == "getattr" and self.definition(s.value.value) is made

@@ -96,9 +96,8 @@ class Unit:
         if isinstance(value, Nested) or (isinstance(value, type) and issubclass(value, View)):
             return Routine(value)
         owner = getattr(value, "__self__", None)
-        if isinstance(owner, random.Random | np.random.RandomState) or "random" in str(
-            getattr(value, "__module__", "")
-        ):
+        module = f"{getattr(value, '__module__', '')}."
+        if isinstance(owner, random.Random | np.random.RandomState) or module.startswith(("random.", "numpy.random.")):
             raise Uncompilable("Python's and NumPy's random numbers do not compile: use vertex.random()")
         if isinstance(value, list | dict | set | np.random.Generator):
             raise Uncompilable(f"a global {type(value).__name__} does not compile: make it a tuple or a NumPy array")

@@ -1,5 +1,6 @@
 """The superstep of a program that thinks like a partition."""
 
+import itertools
 import types
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ from vertexflow.errors import InputError, ProgramError
 from vertexflow.model.peer import Arcs, Message, Peer
 
 T = TypeVar("T")
+_WORTH_THREADS = 20_000  # arcs
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:
@@ -28,7 +30,7 @@ def _read_only(array: NDArray[Any]) -> NDArray[Any]:
 class _Peer(Peer):
     def __init__(self, run: "BspRun") -> None:
         self._topology = topology = run.topology
-        self._links, self._columns = run.links, run.shard.columns
+        self._links, self._columns, self._seed = run.links, run.shard.columns, run.launch.seed
         self.index, self.count, self.threads = run.worker.index, run.worker.count, run.worker.threads
         self.start, self.stop, self.directed = topology.rows.start, topology.rows.stop, topology.directed
         self.ids, self.ranks = _read_only(topology.program_ids), _read_only(topology.layout.ranks)
@@ -50,7 +52,7 @@ class _Peer(Peer):
         arcs = self._topology.adjacency(along)
         return Arcs(_read_only(arcs.offsets[self.start : self.stop + 1]), _read_only(arcs.neighbors))
 
-    def edge_column(self, name: str = "weight", along: str = "out") -> NDArray[Any]:
+    def edge_column(self, name: str = "weight", along: str = "out", narrow: bool = False) -> NDArray[Any]:
         topology, out = self._topology, self._topology.out
         arcs = topology.adjacency(along)
         if name == "weight" and topology.weight_fault:
@@ -61,7 +63,8 @@ class _Peer(Peer):
             raise InputError(
                 f"the graph has no edge column {name!r}; it has: {', '.join(topology.out_columns) or 'none'}"
             )
-        sides = [widened(columns)[name] for columns in (topology.out_columns, topology.in_columns) if columns]
+        sides = [columns[name] for columns in (topology.out_columns, topology.in_columns) if columns]
+        sides = sides if narrow else [widened({name: side})[name] for side in sides]
         if fault := sides[0].null_count and column_fault(
             name, sides[0], EdgeList(out.tails(), out.neighbors, {}), topology.ids, topology.layout
         ):
@@ -70,6 +73,10 @@ class _Peer(Peer):
             both = pa.concat_arrays(sides).take(np.where(arcs.arcs < 0, ~arcs.arcs + len(sides[0]), arcs.arcs))
             return _read_only(both.to_numpy(zero_copy_only=False))
         return _read_only(sides[arcs.flip].to_numpy(zero_copy_only=False))
+
+    def random(self) -> NDArray[Any]:
+        draws = np.random.default_rng([self._seed % 2**64, self.superstep]).random(len(self.ranks))
+        return draws.take(self.ranks)
 
     def number(self, id: Any) -> int:
         rank = id.rank if hasattr(id, "rank") else self._topology.ids.require(id, "the id")
@@ -105,6 +112,13 @@ class _Peer(Peer):
 
     def parallel(self, task: Callable[[int], T]) -> list[T]:
         return self._topology.worker.parallel(task)
+
+    def sweep(self, task: Callable[[int, int, int], T]) -> list[T]:
+        if self.threads == 1 or len(self._topology.out.neighbors) < _WORTH_THREADS:
+            return [task(0, self.start, self.stop)]
+        turns = iter(list(itertools.pairwise(self._topology.cuts.tolist())))
+        done = self.parallel(lambda thread: [(run, task(thread, *run)) for run in turns])
+        return [result for _, result in sorted(itertools.chain(*done), key=lambda pair: pair[0])]
 
 
 class _Fields(types.SimpleNamespace):

@@ -45,8 +45,15 @@ class Peer(ABC):
     def arcs(self, along: Direction = "out") -> Arcs: ...
 
     @abstractmethod
-    def edge_column(self, name: str = "weight", along: Direction = "out") -> NDArray[Any]:
-        """An item for each of `arcs(along).neighbors`."""
+    def edge_column(self, name: str = "weight", along: Direction = "out", narrow: bool = False) -> NDArray[Any]:
+        """An item for each of `arcs(along).neighbors`.
+
+        `narrow` saves a copy: weights come as they are stored, in the smallest type that holds them exactly.
+        """
+
+    @abstractmethod
+    def random(self) -> NDArray[Any]:
+        """By number, a draw in [0, 1) for every vertex. It depends only on the seed, the vertex and the superstep."""
 
     @abstractmethod
     def number(self, id: Any) -> int: ...
@@ -73,3 +80,10 @@ class Peer(ABC):
     @abstractmethod
     def parallel(self, task: Callable[[int], T]) -> list[T]:
         """Calls `task(thread)` on each thread at once. A `vf.kernel` releases the GIL."""
+
+    @abstractmethod
+    def sweep(self, task: Callable[[int, int, int], T]) -> list[T]:
+        """Cuts the peer's own vertices into runs, and calls `task(thread, first, stop)` for each as threads come free.
+
+        The results are in order of number, and there is at least one.
+        """

@@ -1,0 +1,85 @@
+"""A minimum spanning forest: `result.graph` keeps only its edges, and each vertex names its `tree`.
+
+Borůvka's method (1926). In each round every tree takes its lightest edge to another, the joined trees find their
+root by pointer jumping, and the other edges inside a tree are removed.
+"""
+
+from typing import Any, NamedTuple
+
+import vertexflow as vf
+
+TELL, CHOOSE, JOIN, JUMP = range(4)
+
+
+class Span(vf.Edge):
+    _kept: bool = False
+
+
+class Member(vf.Vertex[Span]):
+    tree: vf.Id
+
+
+class Bridge(NamedTuple):
+    """Ordered by weight and then by its ends, so that equal weights cannot close a cycle."""
+
+    absent: bool  # true only of the identity of vf.Min
+    weight: float
+    low: vf.Id
+    high: vf.Id
+    far_tree: vf.Id
+
+
+class Boruvka(vf.Pregel[Member, vf.Id]):
+    phase: int = TELL
+    lightest = vf.KeyedAggregator[vf.Id, Bridge](vf.Min)  # by tree
+    parents = vf.KeyedAggregator[vf.Id, vf.Id](vf.Min)  # by vertex
+    busy = vf.Aggregator[bool](vf.Max)
+
+    def compute(self, vertex: Member, messages: vf.Messages[vf.Id]) -> None:
+        if self.phase == TELL:
+            vertex.broadcast(vertex.tree, along="all")
+        elif self.phase == CHOOSE:
+            for edge, tree in zip(vertex.edges, messages):  # noqa: B905 (one for one, as both go by id)
+                if tree != vertex.tree:
+                    low, high = min(vertex.id, edge.neighbor), max(vertex.id, edge.neighbor)
+                    self.lightest.add(vertex.tree, Bridge(False, edge.weight, low, high, tree))
+                    self.busy.add(True)
+                elif not edge._kept:
+                    edge.remove()
+        else:
+            parent = self.join(vertex) if self.phase == JOIN else self.parents.get(vertex.tree)
+            self.busy.add(parent != vertex.tree)
+            self.parents.add(vertex.id, parent)
+            vertex.tree = parent
+
+    def join(self, vertex: Member) -> vf.Id:
+        bridge = self.lightest.get(vertex.tree)
+        if bridge.absent:
+            return vertex.tree
+        if vertex.tree < bridge.far_tree and self.lightest.get(bridge.far_tree).far_tree == vertex.tree:
+            return vertex.tree  # the two trees chose each other, and this one stays a root
+        if vertex.id == bridge.low or vertex.id == bridge.high:
+            far_end = bridge.high if vertex.id == bridge.low else bridge.low
+            for edge in vertex.edges:
+                if edge.neighbor == far_end and float(edge.weight) == bridge.weight:
+                    edge._kept = True
+                    break
+        return bridge.far_tree
+
+    def master(self) -> None:
+        if self.phase == CHOOSE and not self.busy.value:
+            self.halt()
+        elif self.phase != JUMP or not self.busy.value:
+            self.phase = (self.phase + 1) % 4
+
+
+def spanning_forest(graph: vf.Graph, weight: str = "weight", **options: Any) -> vf.Result:
+    """A minimum spanning forest, as `result.graph`. Each vertex's `tree` is the id of one vertex in it.
+
+    Direction plays no part, loops go, and of parallel edges at most the lightest stays. Weights may be negative.
+
+    >>> graph = vf.from_edges([("a", "b", 1), ("b", "c", 2), ("a", "c", 5)], directed=False, workers=0)
+    >>> spanning_forest(graph).graph.edges().values.tolist()
+    [['a', 'b', 1], ['b', 'c', 2]]
+    """
+    return graph.with_weight(weight).run(Boruvka(), **options)
