@@ -27,7 +27,7 @@ def test_top_breaks_ties_by_id_and_puts_missing_values_last(result):
 def test_every_way_out_gives_the_same_rows(result, tmp_path):
     expected = result.to_pandas().reset_index()
     result.write(tmp_path / "out.parquet")
-    written = pd.read_parquet(tmp_path / "out.parquet").sort_values("id", ignore_index=True)
+    written = pd.read_parquet(tmp_path / "out.parquet")
     batches = pd.concat([batch.to_pandas() for batch in result.iter_batches(7)], ignore_index=True)
     for frame in (written, batches, result.to_arrow().to_pandas(), result.graph.vertices().reset_index()):
         pd.testing.assert_frame_equal(frame.astype({"depth": "Int64"}), expected)

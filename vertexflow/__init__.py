@@ -17,6 +17,7 @@ from vertexflow.errors import (
     RecoveryWarning,
     StorageError,
 )
+from vertexflow.exporting import Rows
 from vertexflow.graph import Graph
 from vertexflow.loading import from_edges, from_hyperedges, from_networkx, read
 from vertexflow.model.combiners import AnyOne, Combiner, Max, Min, Sum
@@ -58,6 +59,7 @@ __all__ = [
     "ProgramError",
     "RecoveryWarning",
     "Result",
+    "Rows",
     "StorageError",
     "Sum",
     "SuperstepStats",

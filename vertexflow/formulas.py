@@ -33,7 +33,9 @@ class Formula:
         try:
             values = frame.eval(expression) if isinstance(expression, str) else expression(frame)
             if isinstance(values, pd.Series) and not values.index.equals(rows):
-                values = values.reindex(rows)  # it was sorted or filtered
+                # It was sorted or filtered. Aligning it in pandas would turn integers into floats.
+                found = values.index.get_indexer(rows)
+                values = pa.array(values).take(pa.array(found, mask=found < 0))
             array = pa.array(np.full(len(rows), values) if np.isscalar(values) else values, from_pandas=True)
         except Exception as error:
             raise InputError(f"{self.option} raised {error!r}; its frame has the columns: {names}") from error

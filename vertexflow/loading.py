@@ -15,6 +15,7 @@ from vertexflow.graph import Graph
 from vertexflow.model.facts import Facts
 from vertexflow.model.partitioner import Partitioner
 from vertexflow.runtime.cluster import Resident, start_cluster
+from vertexflow.tables import readable
 
 
 class WorkerOptions(TypedDict, total=False):
@@ -53,7 +54,7 @@ def read(path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], **opti
 
 def from_edges(edges: Any, **options: Unpack[InputOptions]) -> Graph:
     """A graph from a DataFrame, an Arrow table, arrays, tuples, a sparse matrix or an iterator of batches."""
-    return _load(io.table_source(edges, _edge_options(options)), options)
+    return _load(io.table_source(readable(edges), _edge_options(options)), options)
 
 
 def from_networkx(graph: Any, **options: Unpack[WorkerOptions]) -> Graph:
@@ -65,7 +66,7 @@ def from_networkx(graph: Any, **options: Unpack[WorkerOptions]) -> Graph:
 def from_hyperedges(hyperedges: Any, **options: Unpack[WorkerOptions]) -> Graph:
     """The bipartite graph of hyperedges, on side 0, and their members, on side 1."""
     _check_names(options, WorkerOptions)
-    return _load(io.hyperedge_source(hyperedges), options)
+    return _load(io.hyperedge_source(readable(hyperedges)), options)
 
 
 def _check_names(options: Mapping[str, Any], known: Any) -> None:
@@ -77,6 +78,7 @@ def _edge_options(options: Mapping[str, Any]) -> io.EdgeOptions:
     _check_names(options, InputOptions)
     if options.get("duplicates") not in (None, "keep", "sum", "min", "max"):
         raise InputError(f'duplicates is "keep", "sum", "min" or "max", not {options["duplicates"]!r}')
+    options = {**options, "vertices": readable(options.get("vertices"))}
     return io.EdgeOptions(**{f.name: options[f.name] for f in dataclasses.fields(io.EdgeOptions) if f.name in options})
 
 
@@ -91,7 +93,12 @@ def find_partitioner(choice: str | Partitioner) -> Partitioner:
 
 def _load(source: io.Source, options: Mapping[str, Any]) -> Graph:
     reading = Reading(
-        source.name, source.directed, source.bipartite, source.labels, options.get("duplicates") or "mirror"
+        source.name,
+        source.directed,
+        source.bipartite,
+        source.labels,
+        options.get("duplicates") or "mirror",
+        source.untyped,
     )
     placement = Placement(find_partitioner(options.get("partitioner", "chunk")), bool(options.get("buffer_hubs", True)))
     cluster = start_cluster(*(options.get(name) for name in ("workers", "threads", "resources", "labels")))

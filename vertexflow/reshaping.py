@@ -7,32 +7,80 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from vertexflow.engine import derive, reshape
+from vertexflow.converting import Converting
+from vertexflow.engine import derive, joining, reshape, triplets
 from vertexflow.errors import InputError
+from vertexflow.exporting import Rows
 from vertexflow.formulas import Expression, Formula
-from vertexflow.handle import Handle
-from vertexflow.io import vertex_table
-from vertexflow.tables import merged, to_frame
+from vertexflow.io.vertices import vertex_rows
+from vertexflow.runtime.cluster import Resident
+from vertexflow.tables import readable
 
 
-class Reshaping(Handle):
+class Reshaping(Converting):
     def vertices(self) -> pd.DataFrame:
         """The vertex columns, indexed by id."""
-        return to_frame(merged(self._gather(derive.vertex_table)), self._index)
+        return self.vertex_rows.to_pandas()
 
     def edges(self) -> pd.DataFrame:
         """`source`, `target` and the edge columns. An undirected edge appears once, from its smaller id."""
-        return to_frame(merged(self._gather(derive.edge_table)))
+        return self.edge_rows.to_pandas()
 
-    def with_vertices(self, table: Any) -> Self:
-        """The graph with the columns of a table or file, joined by id. Vertices that it lacks get nulls."""
-        return self._derive(derive.with_vertices, vertex_table(table))
+    def triplets(self) -> pd.DataFrame:
+        """The rows of `edges()`, with each vertex column `x` of the two ends as `source_x` and `target_x`."""
+        return Rows(self._resident, triplets.triplet_table).to_pandas()
+
+    def degrees(self) -> pd.DataFrame:
+        """`degree`, `in_degree` and `out_degree`, as programs see them, indexed by id."""
+        return Rows(self._resident, derive.degree_table, index=self._index).to_pandas()
+
+    def with_vertices(self, table: Any, unknown: Literal["error", "ignore"] = "error") -> Self:
+        """The graph with the columns of a table or file, joined by id. Vertices that it lacks get nulls.
+
+        `unknown` is what to do about a row whose id the graph does not have.
+        """
+        _check_choice("unknown", unknown, ("error", "ignore"))
+        cluster, parent, strict = self._cluster, self._resident, unknown == "error"
+        frame = _with_object_ids(table)
+        if frame is not None:
+            ids = frame["id"].tolist()
+            if self.bipartite and "side" in frame:
+                ids = list(zip(frame["side"].tolist(), ids, strict=True))
+            ranks = parent.use(lambda: cluster.call(0, joining.find_objects, parent.key, cluster.ship(ids), strict))
+            table = frame.assign(id=ranks)
+        rows, ranked = vertex_rows(readable(table), bipartite=False), frame is not None
+
+        def build(key: int) -> Any:
+            return cluster.run(joining.with_vertices, key, parent.key, ranked, strict, each=rows.deal(cluster.size))[0]
+
+        return type(self)(cluster, Resident(cluster, build, parent), owns_cluster=False)
+
+    def aggregate_messages(
+        self,
+        to_source: Expression | None = None,
+        to_target: Expression | None = None,
+        combine: Literal["sum", "min", "max", "mean"] = "sum",
+        name: str = "message",
+    ) -> Self:
+        """The graph with a vertex column `name`: the messages that each vertex got from its edges, combined.
+
+        Messages come from a function of some rows of `triplets()`, or an expression such as `"source_age * weight"`.
+        A missing value is no message, and a vertex that gets none has a missing value.
+        """
+        _check_choice("combine", combine, ("sum", "min", "max", "mean"))
+        if to_source is None and to_target is None:
+            raise InputError("aggregate_messages needs to_source, to_target or both")
+        if not isinstance(name, str) or name in self._index:
+            raise InputError(f"{name!r} cannot be the name of a vertex column")
+        given = {"to_source": to_source, "to_target": to_target}
+        senders = [None if how is None else Formula(option, how).values for option, how in given.items()]
+        return self._derive(triplets.aggregate_messages, self._cluster.ship(senders), combine, name)
 
     def with_weight(self, column: str) -> Self:
         """The graph with that edge column as its `weight`."""
         if column == "weight":
             return self
-        _check_column(column, "edge", self.edge_columns)
+        self._check_column(column, "edge")
         return self._derive(derive.with_weight, column)
 
     def reverse(self) -> Self:
@@ -63,7 +111,7 @@ class Reshaping(Handle):
 
         Edges within a group become loops. Summing edges that have no columns counts them, as `weight`.
         """
-        _check_column(by, "vertex", self.vertex_columns)
+        self._check_column(by, "vertex")
         _check_choice("duplicates", duplicates, ("keep", "sum", "min", "max"))
         return self._derive(reshape.contract, by, duplicates)
 
@@ -80,9 +128,21 @@ def _listed(vertices: Iterable[Any]) -> Any:
     return ids
 
 
-def _check_column(name: str, kind: str, known: Sequence[str]) -> None:
-    if not isinstance(name, str) or name not in known:
-        raise InputError(f"the graph has no {kind} column {name!r}; it has: {', '.join(known) or 'none'}")
+def _with_object_ids(table: Any) -> pd.DataFrame | None:
+    """The table with a column `id`, if its ids are tuples or other objects that Arrow would refuse or change."""
+    if isinstance(table, dict) and isinstance(table.get("id"), list):
+        table = {**table, "id": pd.Series(table["id"], dtype=object)}
+        ids = table["id"]
+    elif isinstance(table, pd.DataFrame) and "id" in table.columns:
+        ids = table["id"]
+    elif isinstance(table, pd.DataFrame | pd.Series) and "id" in table.index.names:
+        ids = table.index.get_level_values("id")
+    else:
+        return None
+    if ids.dtype.kind not in "OM" or pd.api.types.infer_dtype(ids) in ("string", "integer", "empty", "categorical"):
+        return None
+    frame = table.to_frame(table.name or "value") if isinstance(table, pd.Series) else pd.DataFrame(table)
+    return frame.reset_index(drop="id" in frame.columns)
 
 
 def _check_choice(option: str, value: object, choices: Sequence[object]) -> None:

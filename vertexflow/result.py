@@ -1,36 +1,32 @@
 """The outcome of a run."""
 
-import os
-from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import pyarrow as pa
 
 from vertexflow.engine import derive, outcome
-from vertexflow.engine.pickled import plain_table
 from vertexflow.errors import InputError
-from vertexflow.io import Output
+from vertexflow.exporting import Rows
 from vertexflow.model.kinds import Ident, Nullable, Scalar, Text
 from vertexflow.model.schema import Schema
 from vertexflow.model.stats import SuperstepStats
 from vertexflow.runtime.cluster import Resident
 from vertexflow.runtime.driver import Ending
-from vertexflow.tables import merged, to_frame
+from vertexflow.tables import to_frame
 
 if TYPE_CHECKING:
     from vertexflow.graph import Graph
 
-BATCH_ROWS = 2**20
 
-
-class Result:
+class Result(Rows):
     """A row per vertex and a column per field. It stays on the workers until it is asked for."""
 
     def __init__(self, source: "Graph", resident: Resident[Ending], schema: Schema) -> None:
-        self._source, self._resident, self._schema = source, resident, schema
-        self._kinds = {field.name: field.kind for field in schema.fields if not field.name.startswith("_")}
+        kinds = {field.name: field.kind for field in schema.fields if not field.name.startswith("_")}
+        super().__init__(resident, outcome.result_rows, index=source._index, kinds=kinds)
+        self._source, self._schema = source, schema
         ending = self._ending = resident.value
         self.supersteps = len(ending.stats)
         self.converged = ending.converged
@@ -41,10 +37,6 @@ class Result:
         state = "converged" if self.converged else "not converged"
         fields = ", ".join(self._kinds) or "no fields"
         return f"<Result of {self._schema.cls.__name__}: {fields}; {self.supersteps} supersteps, {state}>"
-
-    def _gather(self, job: Any, *arguments: Any) -> list[Any]:
-        resident = self._resident
-        return resident.use(lambda: self._source._cluster.run(job, resident.key, *arguments))
 
     @property
     def columns(self) -> list[str]:
@@ -65,37 +57,24 @@ class Result:
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         """The program's tables. Rows are in order of superstep, then of the vertex that added them."""
-        return {
-            name: to_frame(
-                merged(self._gather(outcome.table_rows, name)),
-                kinds=dict(zip(row.names, row.members, strict=True)),
-            )
-            for name, row in self._schema.tables.items()
-        }
+        return {name: self.table(name).to_pandas() for name in self._schema.tables}
+
+    def table(self, name: str) -> Rows:
+        """One of `tables`, still on the workers."""
+        if name not in self._schema.tables:
+            raise InputError(f"the program has no table {name!r}; it has: {', '.join(self._schema.tables) or 'none'}")
+        row = self._schema.tables[name]
+        return Rows(self._resident, outcome.table_rows, name, kinds=dict(zip(row.names, row.members, strict=True)))
 
     @cached_property
     def graph(self) -> "Graph":
         """The graph as the program left it, with the fields as columns."""
         return self._source._derive(derive.result_graph, parent=self._resident)
 
-    def to_pandas(self) -> pd.DataFrame:
-        return to_frame(merged(self._gather(outcome.result_rows)), self._source._index, self._kinds)
-
-    def to_arrow(self) -> pa.Table:
-        return plain_table(merged(self._gather(outcome.result_rows)))
-
-    def iter_batches(self, rows: int = BATCH_ROWS) -> Iterator[pa.RecordBatch]:
-        """The rows in order of id, with one batch at a time on the driver."""
-        if rows < 1:
-            raise InputError(f"a batch needs at least one row, not {rows}")
-        for start in range(0, max(1, self._source.num_vertices), rows):
-            table = plain_table(merged(self._gather(outcome.result_rows, start, start + rows)))
-            yield pa.RecordBatch.from_arrays([column.combine_chunks() for column in table.columns], schema=table.schema)
-
     def top(self, k: int = 10, by: str | None = None, ascending: bool = False) -> pd.DataFrame:
         """The k rows with the greatest `by`, which is the first field unless given. Ties go by id."""
         by = next(iter(self._kinds), None) if by is None else by
-        if by not in self._kinds:
+        if by is None or by not in self._kinds:
             raise InputError(f"the result has no column {by!r}; it has: {', '.join(self._kinds) or 'none'}")
         kind = self._kinds[by]
         if not isinstance(kind.inner if isinstance(kind, Nullable) else kind, Scalar | Ident | Text):
@@ -105,18 +84,3 @@ class Result:
         table = pa.concat_tables(map(pa.table, self._gather(outcome.top_rows, k, by, ascending)))
         table = table.take(outcome.best_first(table, ascending)[:k]).drop_columns([outcome.ORDER, outcome.KEY])
         return to_frame(table, self._source._index, self._kinds)
-
-    def write(self, path: str | os.PathLike[str]) -> None:
-        """To one Parquet, CSV or JSON lines file, or to a folder of Parquet files. It appears whole or not at all."""
-        cluster, resident = self._source._cluster, self._resident
-
-        def attempt() -> None:
-            output = Output(path, cluster.size)
-            try:
-                cluster.run(outcome.write_rows, resident.key, output)
-                output.commit()
-            except BaseException:
-                output.abort()
-                raise
-
-        resident.use(attempt)

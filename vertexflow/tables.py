@@ -1,4 +1,4 @@
-"""The workers' Arrow tables as one table or DataFrame on the driver."""
+"""Tables on their way between the user and the workers."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,8 +9,18 @@ import pyarrow as pa
 
 from vertexflow.engine.outcome import ORDER
 from vertexflow.engine.pickled import holds_pickles, python_values, whole
+from vertexflow.io.frames import is_a
 from vertexflow.model.kinds import Kind, Nullable
 from vertexflow.runtime.driver import from_python
+
+
+def readable(data: Any) -> Any:
+    """A Ray Dataset as blocks that the workers can fetch, and anything else as it is."""
+    if not is_a(data, "ray.data", "Dataset"):
+        return data
+    from vertexflow.runtime.blocks import from_dataset
+
+    return from_dataset(data)
 
 
 def merged(parts: Sequence[Mapping[str, pa.Array]]) -> pa.Table:

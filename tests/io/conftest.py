@@ -1,5 +1,4 @@
 import pickle
-from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -52,11 +51,3 @@ def read_text(tmp_path, contents):
         return contents(file_source(tmp_path / name, EdgeOptions(**options)))
 
     return read
-
-
-@pytest.fixture
-def public_data():
-    folder = Path(__file__).resolve().parents[3] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("the public graphs are not in ../shared/data")
-    return folder

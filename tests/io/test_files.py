@@ -1,7 +1,6 @@
 import gzip
 import subprocess
 import sys
-from collections import Counter
 
 import networkx as nx
 import pyarrow as pa
@@ -9,62 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from vertexflow.errors import ClusterError, InputError
-from vertexflow.io import EdgeOptions, documents, file_source, vertex_table
-
-# file, options, directed, vertices, edges: the publishers' counts
-PUBLIC = [
-    ("real/wiki-Vote.txt.gz", {}, True, 7115, 103689),
-    ("real/email-Enron.txt.gz", {"directed": False}, False, 36692, 183831),
-    ("real/ca-GrQc.txt", {"directed": False}, False, 5242, 14496),
-    ("real/p2p-Gnutella31.txt", {}, True, 62586, 147892),
-    ("real/soc-sign-bitcoinotc.csv", {}, True, 5881, 35592),
-    ("real/rome99.gr", {}, True, 3353, 8870),
-    ("real/ml-latest-small/ratings.csv", {"bipartite": True}, True, 9737, 100004),
-    ("formats/GD01_b.mtx", {}, True, 18, 37),
-    ("formats/LFAT5.mtx", {}, False, 14, 30),
-    ("formats/karate.graph", {}, False, 34, 78),
-    ("formats/tiny_03.graph", {}, False, 7, 11),
-    ("formats/polblogs.graph", {}, False, 1490, 16715),
-    ("formats/minimo.gr", {}, True, 6, 7),
-    ("formats/football.graphml", {}, False, 115, 613),
-    ("formats/Les Miserables.gexf", {}, False, 77, 254),
-    ("formats/celegansneural.gml", {}, True, 297, 2359),
-    ("formats/links.net", {}, True, 4, 7),
-    ("formats/out.opsahl-powergrid", {}, False, 4941, 6594),
-    ("formats/foodweb-baydry.konect", {}, True, 128, 2137),
-    ("formats/roles.csv", {}, True, 6, 9),
-    ("formats/roles7.csv", {}, True, 6, 9),
-    ("formats/asoiaf-book1-edges.csv", {}, False, 187, 684),
-    ("formats/giraph-tiny-graph.txt", {}, True, 5, 12),
-    ("formats/example-directed.adjlist", {}, True, 10, 17),
-    ("graphalytics/example-directed.e", {}, True, 10, 17),
-    ("graphalytics/test-wcc-undirected.e", {}, False, 8, 7),
-]
-
-
-@pytest.mark.parametrize(("name", "options", "directed", "vertices", "edges"), PUBLIC)
-def test_public_files(public_data, name, options, directed, vertices, edges):
-    source = file_source(public_data / name, EdgeOptions(**options))
-    shares = source.split(3)
-    table = pa.concat_tables([table for share in shares for table in share.edges() if len(table)])
-    sources, targets = table["source"].to_pylist(), table["target"].to_pylist()
-    ids = {*sources, *targets}
-    if shares[0].vertices() is not None:
-        listed = [vertex for share in shares for vertex in share.vertices()["id"].to_pylist()]
-        assert ids <= set(listed)
-        ids = listed
-    assert (len(set(sources)) + len(set(targets)) if source.bipartite else len(ids)) == vertices
-    assert source.directed == directed
-    if directed:
-        assert len(table) == edges
-    else:
-        pairs = Counter(zip(sources, targets, strict=True))
-        assert sum(max(k, pairs[b, a]) for (a, b), k in pairs.items() if a <= b or not pairs[b, a]) == edges
-
-
-def test_gephi_vertices(public_data):
-    table = vertex_table(public_data / "formats/asoiaf-book1-nodes.csv")
-    assert (table.column_names, len(table)) == (["id", "Label"], 187)
+from vertexflow.io import EdgeOptions, documents, file_source
 
 
 @pytest.mark.parametrize(

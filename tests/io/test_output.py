@@ -9,7 +9,9 @@ import pytest
 from pyarrow import fs
 
 from vertexflow.errors import StorageError
-from vertexflow.io import Output, csv_text, vertex_table
+from vertexflow.io import Output, csv_text
+from vertexflow.io.source import join_vertices
+from vertexflow.io.vertices import vertex_rows
 
 IDS = ["=1+1", "'=1+1", "@x", "-5", "+1", "007", "NA", "#tag", " pad ", 'a "b",\nc', "é", "'tis", "\tx"]
 
@@ -28,7 +30,7 @@ def test_results_read_back(tmp_path, name, ids):
     table = pa.table({"id": pa.array(ids, pa.uint64() if 0 in ids else None), "score": [0.1] * len(ids)})
     write(f"{tmp_path}/{name}", table, 4)
     write(f"{tmp_path}/{name}", table, 3)
-    assert vertex_table(tmp_path / name).to_pydict() == table.to_pydict()
+    assert join_vertices(vertex_rows(tmp_path / name, bipartite=False).deal(1)[0]).to_pydict() == table.to_pydict()
     assert list(tmp_path.iterdir()) == [tmp_path / name]
     assert (tmp_path / name).is_dir() == (name in ("r", "r.v2/"))
 
@@ -68,4 +70,4 @@ def test_a_folder_on_a_file_system_that_is_not_local(tmp_path, monkeypatch):
     monkeypatch.setattr("vertexflow.io.output.locate", lambda path: (store, path))
     write("bucket/scores", pa.table({"id": [1, 2, 3]}), 3)
     write("bucket/scores", pa.table({"id": [4, 5]}), 2)
-    assert vertex_table(tmp_path / "bucket")["id"].to_pylist() == [4, 5]
+    assert join_vertices(vertex_rows(tmp_path / "bucket", bipartite=False).deal(1)[0])["id"].to_pylist() == [4, 5]

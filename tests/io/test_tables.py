@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse
 
 from vertexflow.errors import ClusterError, InputError
-from vertexflow.io import EdgeOptions, hyperedge_source, memory, networkx_source, table_source, vertex_table
+from vertexflow.io import EdgeOptions, hyperedge_source, memory, networkx_source, table_source
 
 ROWS = [(1, 2, 0.5), (2, 3, 4.0)]
 COLUMNS = {"src": [1, 2], "dst": [2, 3], "Weight": [0.5, 4.0]}
@@ -97,7 +97,6 @@ def test_bad_tables(data, message):
 def test_vertices_without_edges(contents, vertices):
     found = contents(table_source([], EdgeOptions(vertices=vertices)))
     assert (found.edges, [row["id"] for row in found.vertices]) == ([], [1, 2, 3])
-    assert vertex_table(vertices).column(0).to_pylist() == [1, 2, 3]
 
 
 def test_a_small_table_is_copied(contents):

@@ -1,6 +1,7 @@
 """Jobs that read a worker's share of a graph, or make a new graph from it."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +12,8 @@ from numpy.typing import NDArray
 from vertexflow.engine.edges import Columns, Duplicates, EdgeList, take, widened
 from vertexflow.engine.load import Reading, assemble, load
 from vertexflow.engine.outcome import ORDER, Outcome, slots_by_id, vertex_rows
-from vertexflow.engine.pickled import python_values, whole
-from vertexflow.engine.shard import Placement, Shard, Topology
+from vertexflow.engine.shard import Placement, Shard, Topology, column_fault
 from vertexflow.engine.worker import Job, Worker, all_gather
-from vertexflow.errors import InputError
 from vertexflow.io.source import Share
 from vertexflow.model.facts import Facts
 
@@ -76,26 +75,6 @@ def result_graph(worker: Worker, key: int, result: int) -> Job[Facts]:
     return hold(worker, key, shard)
 
 
-def with_vertices(worker: Worker, key: int, parent: int, table: pa.Table) -> Facts:
-    shard: Shard = worker.held[parent]
-    topology, keys = shard.topology, ["id"]
-    if topology.ids.bipartite and "side" in table.column_names:
-        keys = ["side", "id"]
-    ids = table["id"] if len(keys) == 1 else pa.StructArray.from_arrays([whole(table[name]) for name in keys], keys)
-    if topology.ids.sides[0].type == pa.large_string() and pa.types.is_integer(ids.type) and len(keys) == 1:
-        ids = ids.cast(pa.large_string())  # a file that happens to list only ids that look like integers
-    ranks = topology.ids.encode(ids)
-    for row in np.flatnonzero(ranks < 0)[:1].tolist():
-        topology.ids.require(python_values(ids[row : row + 1])[0], "an id in the table")
-    for rank in np.flatnonzero(np.bincount(ranks) > 1)[:1].tolist():
-        raise InputError(f"the vertex {topology.ids.original(rank)!r} is listed more than once")
-    rows = np.full(topology.size, -1)
-    rows[topology.layout.slots[ranks]] = np.arange(len(ranks))
-    own = rows[topology.rows.start : topology.rows.stop]
-    columns = {name: whole(table[name]) for name in table.column_names if name not in keys}
-    return hold(worker, key, replace(shard, columns=shard.columns | take(columns, pa.array(own, mask=own < 0))))
-
-
 def with_weight(worker: Worker, key: int, parent: int, name: str) -> Job[Facts]:
     shard: Shard = worker.held[parent]
     edges, _ = shard.topology.own_edges()
@@ -122,6 +101,27 @@ def edge_table(worker: Worker, key: int) -> Columns:
     topology: Topology = worker.held[key].topology
     edges, _ = topology.own_edges()
     return {**edge_rows(topology, edges), ORDER: pa.array(topology.layout.ranks[edges.tails])}
+
+
+def ranked_edges(worker: Worker, key: int, names: Sequence[str]) -> Columns:
+    """The ranks of the two ends, and then these columns."""
+    topology: Topology = worker.held[key].topology
+    edges, _ = topology.own_edges()
+    tails, heads = (pa.array(topology.layout.ranks[slots]) for slots in (edges.tails, edges.heads))
+    return {"\0tail": tails, "\0head": heads, **widened({name: edges.columns[name] for name in names}), ORDER: tails}
+
+
+def weight_fault(worker: Worker, key: int, name: str) -> str | None:
+    topology: Topology = worker.held[key].topology
+    edges, _ = topology.own_edges()
+    return column_fault(name, edges.columns[name], edges, topology.ids, topology.layout)
+
+
+def degree_table(worker: Worker, key: int) -> Columns:
+    topology: Topology = worker.held[key].topology
+    slots, names = slots_by_id(topology), {"degree": "all", "in_degree": "in", "out_degree": "out"}
+    degrees = {name: pa.array(topology.degrees_along(along)[slots], pa.int64()) for name, along in names.items()}
+    return vertex_rows(topology, slots, degrees)
 
 
 def layout_row(worker: Worker, key: int) -> dict[str, int]:

@@ -15,8 +15,7 @@ from vertexflow.compiler.frames import Frame
 from vertexflow.compiler.kernels import Kernel, Loop
 from vertexflow.engine.pickled import pickled, python_values, whole
 from vertexflow.errors import InputError
-
-MOST_VERTICES = 2**31 - 2
+from vertexflow.io.vertices import MOST_VERTICES
 
 
 @Kernel
@@ -97,17 +96,23 @@ class Ids:
     def encode(self, originals: pa.Array) -> NDArray[Any]:
         """The ranks of the user's ids, as `decode` gives them, and -1 for nulls and strangers."""
         originals = whole(originals)
-        known = self.sides[0].type
-        integers = pa.types.is_integer(originals.type)
-        text = pa.types.is_string(originals.type) or pa.types.is_large_string(originals.type)
-        alike = (
-            text
-            if known == pa.large_string()
-            else integers and (originals.type == pa.uint64()) == (known == pa.uint64())
-        )
-        if alike and not self.bipartite and self.labels is None and not originals.null_count:
-            return self.find(originals.cast(known))
+        if not self.bipartite:
+            return self.encode_on(0, originals)
+        if not originals.null_count and (pa.types.is_integer(originals.type) or originals.type == pa.large_string()):
+            first, second = self.encode_on(0, originals), self.encode_on(1, originals)
+            if not ((first >= 0) & (second >= 0)).any():
+                return np.maximum(first, second)  # type: ignore[no-any-return]
         return np.array([self.rank_of(value) for value in python_values(originals)], np.int32)
+
+    def encode_on(self, side: int, originals: pa.Array) -> NDArray[Any]:
+        known, typ = self.sides[side].type, originals.type
+        if known == pa.large_string():
+            alike = pa.types.is_string(typ) or pa.types.is_large_string(typ)
+        else:
+            alike = pa.types.is_integer(typ) and (typ == pa.uint64()) == (known == pa.uint64())
+        if alike and self.labels is None and not originals.null_count:
+            return self.find(originals.cast(known), side)
+        return np.array([self._rank_on(side, value) for value in python_values(originals)], np.int32)
 
     def rank_of(self, original: Any) -> int:
         """-1 if there is no such id. A bipartite graph's id is `(side, id)`, or the id if only one side has it."""

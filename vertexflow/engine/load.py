@@ -30,6 +30,7 @@ class Reading:
     bipartite: bool
     labels: Sequence[Hashable] | None
     duplicates: Duplicates
+    untyped: bool = False
 
 
 def load(worker: Worker, share: Share, reading: Reading, placement: Placement) -> Job[Shard]:
@@ -49,7 +50,7 @@ def load(worker: Worker, share: Share, reading: Reading, placement: Placement) -
     groups = [[sources, listed[0]], [targets, listed[1]]] if reading.bipartite else [[sources, targets, *listed]]
     sides = []
     for group in groups:
-        sides.append((yield from agree_on_ids(worker, group, reading.name)))
+        sides.append((yield from agree_on_ids(worker, group, reading.name, reading.untyped)))
     ids = Ids(sides, reading.labels)
     ends = [(sources, 0), (targets, len(sides) - 1)]
     edges = EdgeList(*worker.map(lambda end: end[0].ranks(ids, end[1]), ends), columns)  # type: ignore[call-arg]

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 
 from vertexflow.engine.columns import Column
 from vertexflow.engine.edges import Columns
-from vertexflow.engine.pickled import plain_table, whole
+from vertexflow.engine.pickled import whole
 from vertexflow.engine.shard import Shard, Topology
 from vertexflow.engine.worker import Worker
-from vertexflow.io import Output
 
 ORDER = "\0order"  # a column by which the driver merges the workers' tables
 KEY = "\0key"
@@ -44,17 +43,10 @@ def vertex_rows(topology: Topology, slots: NDArray[Any], columns: Columns) -> Co
     return {**topology.ids.columns(ranks), **columns, ORDER: pa.array(ranks)}
 
 
-def result_rows(worker: Worker, key: int, start: int = 0, stop: int | None = None) -> Columns:
-    """The worker's rows among those of these ranks, by id."""
+def result_rows(worker: Worker, key: int) -> Columns:
     outcome: Outcome = worker.held[key]
-    topology = outcome.shard.topology
-    slots = topology.layout.slots[start:stop]
-    slots = slots[(slots >= topology.rows.start) & (slots < topology.rows.stop)]
-    return vertex_rows(topology, slots, outcome.columns(slots))
-
-
-def write_rows(worker: Worker, key: int, output: Output) -> None:
-    output.write_part(worker.index, plain_table(pa.table(result_rows(worker, key)).drop_columns(ORDER)))
+    slots = slots_by_id(outcome.shard.topology)
+    return vertex_rows(outcome.shard.topology, slots, outcome.columns(slots))
 
 
 def top_rows(worker: Worker, key: int, count: int, by: str, ascending: bool) -> Columns:

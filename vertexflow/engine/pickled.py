@@ -50,16 +50,22 @@ def holds_pickles(typ: pa.DataType) -> bool:
 
 
 def plain_table(table: pa.Table) -> pa.Table:
-    """The table with Python objects as Arrow values, or as their text where Arrow has no type for them."""
     for position, field in enumerate(table.schema):
         if holds_pickles(field.type):
-            values = python_values(table[position])
-            try:
-                array = pa.array(values)
-            except (pa.ArrowException, OverflowError):
-                array = pa.array([None if value is None else str(value) for value in values], pa.large_string())
-            table = table.set_column(position, field.name, array)
+            table = table.set_column(position, field.name, plain_array(table[position]))
     return table
+
+
+def plain_array(objects: pa.Array) -> pa.Array:
+    """Python objects as Arrow values, or as their text where Arrow has no type for them."""
+    try:
+        return pa.array(python_values(objects))
+    except (pa.ArrowException, OverflowError):
+        return as_text(objects)
+
+
+def as_text(objects: pa.Array) -> pa.Array:
+    return pa.array([None if value is None else str(value) for value in python_values(objects)], pa.large_string())
 
 
 def whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -76,13 +76,14 @@ def _sorted_union(arrays: Sequence[pa.Array]) -> pa.Array:
     return pa.array(values[np.append(True, values[1:] != values[:-1])[: len(values)]])
 
 
-def agree_on_ids(worker: Worker, columns: Sequence[IdColumn], name: str) -> Job[pa.Array]:
+def agree_on_ids(worker: Worker, columns: Sequence[IdColumn], name: str, untyped: bool = False) -> Job[pa.Array]:
     """The distinct values of these columns on all workers, in order."""
     seen = yield from all_gather(worker, [(column.text, column.low, column.high) for column in columns])
     texts, lows, highs = zip(*(summary for summaries in seen for summary in summaries), strict=True)
-    typ = pa.large_string() if any(texts) else pa.int64() if max(highs) < 2**63 else pa.uint64()
-    if typ == pa.uint64() and min(lows) < 0:
+    too_wide = min(lows) < 0 and max(highs) >= 2**63
+    if too_wide and not (untyped or any(texts)):
         raise InputError(f"{name} has the ids {min(lows)} and {max(highs)}, which no 64-bit type holds: make them text")
+    typ = pa.large_string() if any(texts) or too_wide else pa.int64() if max(highs) < 2**63 else pa.uint64()
     own = _sorted_union(worker.map(lambda column: column.distinct(typ), columns))
     if worker.count == 1:
         return own

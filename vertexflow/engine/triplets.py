@@ -1,18 +1,27 @@
 """Edges together with the columns of both their ends."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from vertexflow.engine.derive import edge_rows
+from vertexflow.engine.derive import edge_rows, hold
 from vertexflow.engine.edges import Columns, EdgeList, concatenate, take
+from vertexflow.engine.load import agree_on_columns, place_columns
+from vertexflow.engine.outcome import ORDER
+from vertexflow.engine.pickled import whole
 from vertexflow.engine.shard import Shard
-from vertexflow.engine.worker import Job, exchange
+from vertexflow.engine.worker import Job, Worker, exchange
 from vertexflow.errors import InputError
+from vertexflow.model.facts import Facts
 
 BATCH_EDGES = 2**20
+
+Sender = Callable[[Columns], pa.Array]  # a message for each triplet, or a null for none
 
 
 def triplet_batches(shard: Shard, edges: EdgeList) -> Job[Iterator[tuple[EdgeList, Columns]]]:
@@ -43,3 +52,48 @@ def _triplets(shard: Shard, edges: EdgeList, rows: NDArray[Any], columns: Column
                 raise InputError(f"the edge column '{end}_{name}' has the name that triplets give a vertex column")
             triplets[f"{end}_{name}"] = column
     return triplets
+
+
+def triplet_table(worker: Worker, key: int) -> Job[Columns]:
+    shard: Shard = worker.held[key]
+    edges, _ = shard.topology.own_edges()
+    ends = yield from _fetch_ends(shard, edges)
+    return {**_triplets(shard, edges, *ends), ORDER: pa.array(shard.topology.layout.ranks[edges.tails])}
+
+
+def aggregate_messages(
+    worker: Worker, key: int, parent: int, senders: Sequence[Sender | None], combine: str, name: str
+) -> Job[Facts]:
+    """`senders` make the messages to the sources and to the targets. They are combined before they leave."""
+    shard: Shard = worker.held[parent]
+    layout = shard.topology.layout
+    slots, pieces = [np.zeros(0, np.int32)], [pa.array([], pa.float64())]
+    for edges, rows in (yield from triplet_batches(shard, shard.topology.own_edges()[0])):
+        for sender, receivers in zip(senders, (edges.tails, edges.heads), strict=True):
+            if sender and (messages := sender(rows)).null_count < len(messages):
+                slots.append(receivers[np.asarray(messages.is_valid())])
+                pieces.append(messages.drop_null())
+    values = (yield from agree_on_columns(worker, {name: pieces}, "the messages"))[name]
+    merge = "sum" if combine == "mean" else combine
+    if merge == "sum" and (pa.types.is_boolean(values.type) or pa.types.is_integer(values.type)):
+        # Arrow's sums of integers wrap, and those of decimals have room.
+        values = values.cast(pa.int64() if values.type == pa.bool_() else values.type).cast(pa.decimal128(38))
+    own = {"slot": pa.array(np.concatenate(slots)), "value": values, "count": pa.repeat(1, len(values))}
+    try:
+        own = _reduce(own, merge)
+        received = yield from exchange([take(own, rows) for rows in layout.split(own["slot"].to_numpy())])
+        own = _reduce(concatenate(received), merge)
+        values = own["value"]
+        if combine == "mean":
+            values = pc.divide(values.cast(pa.float64()), own["count"])
+        elif values.type == pa.decimal128(38):
+            values = values.cast(pa.int64())
+    except pa.ArrowException as error:
+        raise InputError(f"cannot take the {combine} of these messages: {error}") from None
+    columns = yield from place_columns(worker, layout, layout.ranks[own["slot"].to_numpy()], {name: values})
+    return hold(worker, key, replace(shard, columns=shard.columns | columns))
+
+
+def _reduce(messages: Columns, merge: str) -> Columns:
+    table = pa.table(messages).group_by("slot", use_threads=False).aggregate([("value", merge), ("count", "sum")])
+    return {"slot": whole(table["slot"]), "value": whole(table[f"value_{merge}"]), "count": whole(table["count_sum"])}

@@ -1,13 +1,14 @@
 """Readers, writers and converters."""
 
+from vertexflow.io.blocks import Blocks
 from vertexflow.io.files import file_source
 from vertexflow.io.objects import hyperedge_source, networkx_source
 from vertexflow.io.output import Output, csv_text
 from vertexflow.io.source import EdgeOptions, Share, Source
 from vertexflow.io.tables import table_source
-from vertexflow.io.vertices import vertex_table
 
 __all__ = [
+    "Blocks",
     "EdgeOptions",
     "Output",
     "Share",
@@ -17,5 +18,4 @@ __all__ = [
     "hyperedge_source",
     "networkx_source",
     "table_source",
-    "vertex_table",
 ]

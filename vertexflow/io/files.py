@@ -33,7 +33,7 @@ def file_source(path: Any, options: EdgeOptions) -> Source:
         if getattr(options, name) not in (None, name):
             raise InputError(f"{files[0].path} is {format}, to which {name}= does not apply")
     if format in ("metis", "adjlist", "giraph"):
-        source = adjacency_source(files, format, options)
+        source = replace(adjacency_source(files, format, options), untyped=format == "adjlist")
     elif format == "mtx":
         source = matrix_market_source(files[0], options)
     elif format == "dimacs":
@@ -69,6 +69,7 @@ def _edge_list(files: Sequence[File], format: str, options: EdgeOptions) -> Sour
         name=files[0].path + (f" and {len(files) - 1} more" if len(files) > 1 else ""),
         directed=directed if options.directed is None else options.directed,
         bipartite=bipartite,
+        untyped=format == "delimited",
         edge_rows=FileRows(readers),
         vertex_rows=None if vertices is None else vertex_rows(vertices, bipartite, header, options.comment),
     )

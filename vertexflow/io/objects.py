@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow.errors import InputError
+from vertexflow.io.blocks import Blocks
 from vertexflow.io.columns import TEXT, edge_roles, plain
 from vertexflow.io.frames import is_a, is_frame, to_array
 from vertexflow.io.memory import TableRows
@@ -44,7 +45,7 @@ def networkx_source(graph: Any, options: EdgeOptions | None = None) -> RowSource
 
 def hyperedge_source(data: Any) -> Source:
     """A mapping from hyperedges to members, a sequence of member lists, or a table of such pairs."""
-    if is_frame(data) or hasattr(data, "tocoo"):
+    if is_frame(data) or isinstance(data, Blocks) or hasattr(data, "tocoo"):
         return table_source(data, EdgeOptions(directed=False, bipartite=True))
     if isinstance(data, str) or not isinstance(data, Iterable):
         raise InputError(f"Expected a mapping or a sequence of hyperedges, not {data!r:.80}")

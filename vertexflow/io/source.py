@@ -31,6 +31,7 @@ class Source:
     bipartite: bool = False
     # Where the ids are objects that Arrow cannot hold: all of them, in order. Tables then hold positions.
     labels: Sequence[Hashable] | None = field(default=None, repr=False)
+    untyped: bool = False  # its ids are text, which counts as integers only where one 64-bit type holds them all
 
     def split(self, count: int) -> Sequence[Share]:
         """Shares that together hold every row once. Raises `ClusterError` if the input has changed."""

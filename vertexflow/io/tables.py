@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow.errors import InputError
+from vertexflow.io.blocks import ORIGIN, BlockRows, Blocks
 from vertexflow.io.columns import default_names, edge_names, edge_roles
 from vertexflow.io.frames import is_a, is_array, is_frame, to_table
 from vertexflow.io.memory import TableRows, copy
-from vertexflow.io.source import EdgeOptions, RowSource, Source
+from vertexflow.io.source import EdgeOptions, Rows, RowSource, Source
 from vertexflow.io.vertices import numbered_vertices, vertex_rows
 
 
@@ -35,12 +36,19 @@ def table_source(data: Any, options: EdgeOptions) -> Source:
             wanted = {options.source, options.target, "source", "target"}
             if data.index.nlevels == 2 or data.index.name in wanted:
                 data = data.reset_index()
-    edges = _batches(data, options) if isinstance(data, Iterator | list) else _edges(data, options, "The table")
+    rows: Rows
+    if isinstance(data, Blocks) and data.names:
+        names = default_names(len(data.names), options.columns, ORIGIN, data.names)
+        rows = BlockRows(data, edge_roles(names, options, ORIGIN))
+    elif isinstance(data, Iterator | list | Blocks):
+        rows = TableRows(_batches([] if isinstance(data, Blocks) else data, options))
+    else:
+        rows = TableRows(_edges(data, options, "The table"), owner)
     return RowSource(
         name="the table",
         directed=options.directed is not False,
         bipartite=bipartite,
-        edge_rows=TableRows(edges, owner),
+        edge_rows=rows,
         vertex_rows=vertices if options.vertices is None else vertex_rows(options.vertices, bipartite),
     )
 

@@ -8,20 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow.errors import InputError
+from vertexflow.io.blocks import BlockRows, Blocks
 from vertexflow.io.columns import default_names, vertex_roles
 from vertexflow.io.formats import detect
 from vertexflow.io.frames import is_a, is_frame, to_array, to_table
 from vertexflow.io.memory import TableRows
 from vertexflow.io.paths import File, FileRows, find_files, is_path
-from vertexflow.io.source import EdgeOptions, Rows, join_vertices
+from vertexflow.io.source import EdgeOptions, Rows
 from vertexflow.io.tabular import tabular_readers
 
-MAX_VERTICES = 2**31 - 1
-
-
-def vertex_table(data: Any) -> pa.Table:
-    """`id`, then the other columns, of a table, a file or a sequence of ids."""
-    return join_vertices(vertex_rows(data, bipartite=False).deal(1)[0])
+MOST_VERTICES = 2**31 - 2
 
 
 def vertex_rows(data: Any, bipartite: bool, header_hint: bool | None = None, comment: str | None = None) -> Rows:
@@ -33,6 +29,9 @@ def vertex_rows(data: Any, bipartite: bool, header_hint: bool | None = None, com
         files = [file for file in files if file.size] or files[:1]
         readers = tabular_readers(files, detect(files, None), options, vertices=True, header_hint=header_hint)
         rows, names = FileRows(readers), readers[0].empty().column_names
+    elif isinstance(data, Blocks):
+        roles = vertex_roles(data.names or ["id"], "vertices")
+        rows, names = BlockRows(data, roles), list(roles.positions)
     else:
         table = _table(data)
         table = vertex_roles(table.column_names, "vertices").apply(table, lambda row: f"vertices, row {row}")
@@ -43,7 +42,7 @@ def vertex_rows(data: Any, bipartite: bool, header_hint: bool | None = None, com
 
 
 def _table(data: Any) -> pa.Table:
-    if is_a(data, "pandas", "Series") and data.index.name == "id":
+    if is_a(data, "pandas", "Series") and "id" in data.index.names:
         data = data.to_frame(data.name or "value")
     if is_a(data, "pandas", "DataFrame") and "id" in data.index.names:
         data = data.reset_index(drop="id" in data.columns)
@@ -61,8 +60,8 @@ def _table(data: Any) -> pa.Table:
 
 def numbered_vertices(counts: Sequence[int], first: int, origin: str) -> Rows:
     """Ids that count up from `first`. Two counts are the sides of a bipartite graph."""
-    if sum(counts) > MAX_VERTICES:
-        raise InputError(f"{origin} has {sum(counts):,} vertices, and the limit is {MAX_VERTICES:,}")
+    if sum(counts) > MOST_VERTICES:
+        raise InputError(f"{origin} has {sum(counts):,} vertices, and the limit is {MOST_VERTICES:,}")
     return _Numbered([range(first, first + count) for count in counts])
 
 

@@ -1,0 +1,85 @@
+"""A graph as other libraries and files hold it."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vertexflow.engine import derive
+from vertexflow.engine.pickled import python_values
+from vertexflow.errors import InputError
+from vertexflow.exporting import Rows
+from vertexflow.handle import Handle
+from vertexflow.tables import merged
+
+
+class Converting(Handle):
+    @property
+    def vertex_rows(self) -> Rows:
+        """The rows of `vertices()`, still on the workers."""
+        return Rows(self._resident, derive.vertex_table, index=self._index)
+
+    @property
+    def edge_rows(self) -> Rows:
+        """The rows of `edges()`, still on the workers."""
+        return Rows(self._resident, derive.edge_table)
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Writes the edges, as `Result.write` does its rows."""
+        self.edge_rows.write(path)
+
+    def to_networkx(self) -> Any:
+        """With the columns as attributes. It is a multigraph only if there are parallel edges."""
+        import networkx as nx
+
+        vertices, edges = merged(self._gather(derive.vertex_table)), self._ranked_edges(self.edge_columns)
+        nodes = python_values(vertices["id"])
+        if self.bipartite:
+            nodes = list(zip(vertices["side"].to_pylist(), nodes, strict=True))
+        tails, heads = edges[0].to_numpy(), edges[1].to_numpy()
+        parallel = bool(((tails[1:] == tails[:-1]) & (heads[1:] == heads[:-1])).any())
+        graph = [[nx.Graph, nx.MultiGraph], [nx.DiGraph, nx.MultiDiGraph]][self.directed][parallel]()
+        graph.add_nodes_from(zip(nodes, _attributes(vertices, self.vertex_columns), strict=True))
+        ends = ([nodes[rank] for rank in ranks.tolist()] for ranks in (tails, heads))
+        graph.add_edges_from(zip(*ends, _attributes(edges, self.edge_columns), strict=True))
+        return graph
+
+    def to_scipy(self, weight: str | None = "weight") -> Any:
+        """The adjacency matrix as a `csr_array`, in the order of `vertices()`. Parallel edges add up.
+
+        An edge counts 1 where `weight` is None, or the graph has no edge columns.
+        """
+        from scipy import sparse
+
+        names = [] if weight is None or (weight == "weight" and not self.edge_columns) else [weight]
+        for name in names:
+            self._check_column(name, "edge")
+            if fault := min(filter(None, self._gather(derive.weight_fault, name)), default=None):
+                raise InputError(fault)
+        edges = self._ranked_edges(names)
+        tails, heads = edges[0].to_numpy(), edges[1].to_numpy()
+        values = edges[2].to_numpy() if names and len(edges) else np.ones(len(edges), np.int64)
+        values = values.astype(np.result_type(values, np.int64))  # sums of narrow numbers would wrap
+        if not self.directed:
+            back = tails != heads
+            tails, heads, values = np.r_[tails, heads[back]], np.r_[heads, tails[back]], np.r_[values, values[back]]
+        return sparse.csr_array((values, (tails, heads)), shape=(self.num_vertices,) * 2)
+
+    def _check_column(self, name: str, kind: str) -> None:
+        known = self.edge_columns if kind == "edge" else self.vertex_columns
+        if not isinstance(name, str) or name not in known:
+            raise InputError(f"the graph has no {kind} column {name!r}; it has: {', '.join(known) or 'none'}")
+
+    def _ranked_edges(self, names: Sequence[str]) -> pa.Table:
+        return merged(self._gather(derive.ranked_edges, names))
+
+
+def _attributes(table: pa.Table, names: Sequence[str]) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = [{} for _ in range(len(table))]
+    for name in names:
+        for row, value in zip(rows, python_values(table[name]), strict=True):
+            if value is not None:
+                row[name] = value
+    return rows

@@ -1,0 +1,88 @@
+"""The ways out for a table that lies on the workers."""
+
+import numbers
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from vertexflow.engine import export
+from vertexflow.engine.edges import concatenate
+from vertexflow.engine.pickled import plain_table
+from vertexflow.errors import InputError
+from vertexflow.io import Output
+from vertexflow.model.kinds import Kind
+from vertexflow.runtime.cluster import Resident
+from vertexflow.tables import merged, to_frame
+
+BATCH_ROWS = 2**20
+
+
+class Rows:
+    """A table that stays on the workers until it is asked for. Every way out gives the rows in the same order."""
+
+    def __init__(
+        self,
+        resident: Resident[Any],
+        job: Callable[..., Any],
+        *arguments: Any,
+        index: Sequence[str] = (),
+        kinds: Mapping[str, Kind] = {},
+    ) -> None:
+        self._resident, self._job, self._arguments = resident, job, arguments
+        self._index, self._kinds = index, kinds
+
+    def _gather(self, job: Callable[..., Any], *arguments: Any) -> list[Any]:
+        resident = self._resident
+        return resident.use(lambda: resident.cluster.run(job, resident.key, *arguments))
+
+    def _in_order(self) -> closing[Resident[int]]:
+        """Each worker gets a run of the rows, which it holds until the block ends."""
+        source, cluster = self._resident, self._resident.cluster
+
+        def build(key: int) -> int:
+            return cluster.run(export.put_in_order, key, self._job, source.key, *self._arguments)[0]
+
+        return closing(Resident(cluster, build, source))
+
+    def to_pandas(self) -> pd.DataFrame:
+        return to_frame(merged(self._gather(self._job, *self._arguments)), self._index, self._kinds)
+
+    def to_arrow(self) -> pa.Table:
+        return plain_table(merged(self._gather(self._job, *self._arguments)))
+
+    def iter_batches(self, rows: int = BATCH_ROWS) -> Iterator[pa.RecordBatch]:
+        """With one batch at a time on the driver."""
+        if not isinstance(rows, numbers.Integral) or rows < 1:
+            raise InputError(f"a batch needs at least one row, not {rows!r}")
+        with self._in_order() as ordered:
+            for start in range(0, max(1, ordered.value), rows):
+                fetch = partial(ordered.cluster.run, export.rows_between, ordered.key, start, start + rows)
+                yield pa.record_batch(concatenate(ordered.use(fetch)))
+
+    def to_ray(self) -> Any:
+        """A Ray Dataset, which outlives the graph. The rows of actors do not pass through the driver."""
+        from vertexflow.runtime.blocks import to_dataset
+
+        with self._in_order() as ordered:
+            return ordered.use(lambda: to_dataset(ordered.cluster, ordered.key))
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """To one Parquet, CSV or JSON lines file, or to a folder of Parquet files. It appears whole or not at all."""
+        cluster = self._resident.cluster
+
+        def attempt() -> None:
+            output = Output(path, cluster.size)
+            try:
+                with self._in_order() as ordered:
+                    cluster.run(export.write_stretch, ordered.key, output)
+                output.commit()
+            except BaseException:
+                output.abort()
+                raise
+
+        self._resident.use(attempt)
