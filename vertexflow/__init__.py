@@ -19,7 +19,7 @@ from vertexflow.errors import (
 )
 from vertexflow.exporting import Rows
 from vertexflow.graph import Graph
-from vertexflow.loading import from_edges, from_hyperedges, from_networkx, read
+from vertexflow.loading import from_edges, from_hyperedges, from_networkx, load, read
 from vertexflow.model.combiners import AnyOne, Combiner, Max, Min, Sum
 from vertexflow.model.identity import Id
 from vertexflow.model.kinds import Array
@@ -71,6 +71,7 @@ __all__ = [
     "from_hyperedges",
     "from_networkx",
     "kernel",
+    "load",
     "read",
     "testing",
 ]

@@ -1,5 +1,9 @@
 """Every error and warning that users see."""
 
+import sys
+import traceback
+import warnings
+
 
 class Error(Exception):
     """Something that a user can put right. The message names the cause."""
@@ -31,3 +35,13 @@ class ConvergenceWarning(UserWarning):
 
 class RecoveryWarning(UserWarning):
     """A worker or a checkpoint was lost, and the run goes on without it."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """At the user's own call, however deep we are."""
+    depth = 1
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if not frame.f_globals.get("__name__", "").startswith("vertexflow"):
+            break
+        depth += 1
+    warnings.warn(message, category, stacklevel=depth)

@@ -1,6 +1,7 @@
 """A graph that lives on its workers."""
 
 import numbers
+import os
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, Self
 
@@ -9,18 +10,20 @@ import pandas as pd
 from vertexflow.display.progress import Progress
 from vertexflow.engine import derive
 from vertexflow.engine.protocol import Launch
-from vertexflow.errors import ConvergenceWarning, InputError, ProgramError
+from vertexflow.errors import ConvergenceWarning, InputError, ProgramError, warn
 from vertexflow.model.program import Program
 from vertexflow.model.schema import read_schema
 from vertexflow.model.stats import SuperstepStats
 from vertexflow.querying import Querying
 from vertexflow.reshaping import Reshaping
 from vertexflow.result import Result
+from vertexflow.runtime.checkpoints import checkpoints_at
 from vertexflow.runtime.cluster import Resident
-from vertexflow.runtime.driver import Driver, warn
+from vertexflow.runtime.driver import Driver
+from vertexflow.saving import Saving
 
 
-class Graph(Reshaping, Querying):
+class Graph(Reshaping, Querying, Saving):
     """Made by `read`, `from_edges` and their like. It never changes, and serves any number of runs."""
 
     def __repr__(self) -> str:
@@ -52,6 +55,8 @@ class Graph(Reshaping, Querying):
         max_supersteps: int | None = None,
         compile: bool | None = None,
         seed: int = 0,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_every: int | None = None,
         mode: Literal["sync", "async"] = "sync",
         on_superstep: Callable[[SuperstepStats], object] | None = None,
         progress: bool | None = None,
@@ -62,6 +67,8 @@ class Graph(Reshaping, Querying):
 
         compile: True makes it an error if the program cannot be compiled, and False interprets it.
         seed: for `vertex.random()`.
+        checkpoint: a folder to write the run's state to, and to go on from if the same call was cut short.
+        checkpoint_every: supersteps between checkpoints; by default, so many that they cost about 3%.
         mode: "async" lets a GAS program's updates be seen at once within a partition.
         on_superstep: called with each superstep's stats.
         progress: whether to show it; by default, where someone is watching.
@@ -69,8 +76,11 @@ class Graph(Reshaping, Querying):
         fold: makes every broadcast a push or a pull, where the engine would choose per superstep.
         """
         schema = read_schema(program)
-        if max_supersteps is not None and not (isinstance(max_supersteps, numbers.Integral) and max_supersteps >= 1):
-            raise InputError(f"max_supersteps must be a whole number, 1 or more, not {max_supersteps!r}")
+        for name, count in (("max_supersteps", max_supersteps), ("checkpoint_every", checkpoint_every)):
+            if count is not None and not (isinstance(count, numbers.Integral) and count >= 1):
+                raise InputError(f"{name} must be a whole number, 1 or more, not {count!r}")
+        if checkpoint_every and checkpoint is None:
+            raise InputError("checkpoint_every needs a folder to write to: give checkpoint too")
         if not isinstance(seed, numbers.Integral) or not -(2**63) <= int(seed) < 2**63:
             raise InputError(f"seed must be a 64-bit integer, not {seed!r}")
         if mode not in ("sync", "async") or fold not in (None, "push", "pull"):
@@ -86,7 +96,10 @@ class Graph(Reshaping, Querying):
         launch = Launch(schema, parameters, compile, int(seed), mode, fold, watched)
         cluster, graph = self._cluster, self._resident
 
-        with Progress(schema.cls.__name__, progress) as display:
+        with (
+            Progress(schema.cls.__name__, progress) as display,
+            checkpoints_at(checkpoint, checkpoint_every, launch) as checkpoints,
+        ):
 
             def tell(stats: SuperstepStats) -> None:
                 display.update(stats)
@@ -94,7 +107,9 @@ class Graph(Reshaping, Querying):
                     on_superstep(stats)
 
             driver = Driver(program, launch, max_supersteps, tell)
+            driver.checkpoints = checkpoints
             result = Result(self, Resident(cluster, lambda key: driver.drive(cluster, key, graph.key), graph), schema)
+            driver.checkpoints = None  # the folder is no longer ours, should the result have to be replayed
         if not result.converged:
             warn(
                 f"{schema.cls.__name__} stopped after {result.supersteps} supersteps, before it converged",

@@ -3,18 +3,20 @@
 import dataclasses
 import importlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack
 
 from vertexflow import io
 from vertexflow.engine.derive import load_graph
 from vertexflow.engine.load import Reading
+from vertexflow.engine.saved import open_anew, open_as_saved
 from vertexflow.engine.shard import Placement
-from vertexflow.errors import InputError
+from vertexflow.errors import ClusterError, InputError, StorageError
 from vertexflow.graph import Graph
 from vertexflow.model.facts import Facts
 from vertexflow.model.partitioner import Partitioner
-from vertexflow.runtime.cluster import Resident, start_cluster
+from vertexflow.runtime.cluster import Cluster, Resident, start_cluster
+from vertexflow.saving import open_saved
 from vertexflow.tables import readable
 
 
@@ -69,6 +71,24 @@ def from_hyperedges(hyperedges: Any, **options: Unpack[WorkerOptions]) -> Graph:
     return _load(io.hyperedge_source(readable(hyperedges)), options)
 
 
+def load(path: str | os.PathLike[str], **options: Unpack[WorkerOptions]) -> Graph:
+    """A graph that `Graph.save` wrote. It opens fastest on as many workers as saved it, with no `partitioner`."""
+    _check_names(options, WorkerOptions)
+    archive = open_saved(path)
+
+    def build(cluster: Cluster, key: int, placement: Placement) -> Facts:
+        try:
+            unchanged = open_saved(path if "://" in os.fspath(path) else archive.folder.path) == archive
+        except StorageError:
+            unchanged = False
+        if not unchanged:
+            raise ClusterError(f"{archive.folder.path} has changed or gone since the graph was made from it")
+        as_saved = cluster.size == len(archive.about["starts"]) - 1 and "partitioner" not in options
+        return cluster.run(open_as_saved if as_saved else open_anew, key, archive, placement)[0]  # type: ignore[return-value]
+
+    return _on_new_workers(build, options)
+
+
 def _check_names(options: Mapping[str, Any], known: Any) -> None:
     for name in options.keys() - known.__annotations__.keys():
         raise InputError(f"there is no option {name!r}; there are: {', '.join(known.__annotations__)}")
@@ -100,16 +120,20 @@ def _load(source: io.Source, options: Mapping[str, Any]) -> Graph:
         options.get("duplicates") or "mirror",
         source.untyped,
     )
+
+    def build(cluster: Cluster, key: int, placement: Placement) -> Facts:
+        return cluster.run(load_graph, key, cluster.ship(reading), placement, each=source.split(cluster.size))[0]
+
+    return _on_new_workers(build, options)
+
+
+def _on_new_workers(build: Callable[[Cluster, int, Placement], Facts], options: Mapping[str, Any]) -> Graph:
     placement = Placement(find_partitioner(options.get("partitioner", "chunk")), bool(options.get("buffer_hubs", True)))
     cluster = start_cluster(*(options.get(name) for name in ("workers", "threads", "resources", "labels")))
-
-    def build(key: int) -> Facts:
-        return cluster.run(
-            load_graph, key, cluster.ship(reading), cluster.ship(placement), each=source.split(cluster.size)
-        )[0]
-
     try:
-        return Graph(cluster, Resident(cluster, build), owns_cluster=True)
+        return Graph(
+            cluster, Resident(cluster, lambda key: build(cluster, key, cluster.ship(placement))), owns_cluster=True
+        )
     except BaseException:
         cluster.close()
         raise

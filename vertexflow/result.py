@@ -31,6 +31,7 @@ class Result(Rows):
         self.supersteps = len(ending.stats)
         self.converged = ending.converged
         self.compiled = ending.compiled
+        self.resumed_from = ending.resumed_from
         self.aggregates = ending.aggregates
 
     def __repr__(self) -> str:

@@ -10,8 +10,7 @@ import pyarrow as pa
 from vertexflow.engine.outcome import ORDER
 from vertexflow.engine.pickled import holds_pickles, python_values, whole
 from vertexflow.io.frames import is_a
-from vertexflow.model.kinds import Kind, Nullable
-from vertexflow.runtime.driver import from_python
+from vertexflow.model.kinds import Kind, Nullable, from_python
 
 
 def readable(data: Any) -> Any:

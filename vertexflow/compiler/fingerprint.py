@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from vertexflow.compiler.frames import Frame
+from vertexflow.model.combiners import Combiner
+from vertexflow.model.outputs import Aggregator, KeyedAggregator
 
 _PACKAGE = Path(__file__).parent.parent
 _CORE = ("vertexflow.engine", "vertexflow.compiler", "vertexflow.model")
@@ -30,6 +32,8 @@ def _core_source() -> bytes:
 class Fingerprint:
     """Walks values, functions with the globals that they name, and classes with their members."""
 
+    _portable = False
+
     def __init__(self, *roots: Any) -> None:
         self.names: set[str] = set()  # every attribute and global that users' code names
         self.texts: set[str] = set()  # every string constant
@@ -39,7 +43,7 @@ class Fingerprint:
         for root in roots:
             self._add(root)
         text = repr(self._parts).encode(errors="backslashreplace")
-        self.key = hashlib.blake2b(_core_source() + text, digest_size=16).hexdigest()
+        self.key = hashlib.blake2b(text if self._portable else _core_source() + text, digest_size=16).hexdigest()
 
     def _add(self, value: Any) -> None:
         note = self._parts.append
@@ -95,8 +99,11 @@ class Fingerprint:
         else:
             note(type(value).__name__)
 
+    def _name_of(self, named: Any) -> Any:
+        return named.__name__ if self._portable else (named.__module__, named.__qualname__)
+
     def _add_class(self, cls: type) -> None:
-        self._parts.append((cls.__module__, cls.__qualname__, getattr(cls, "_fields", None)))
+        self._parts.append((self._name_of(cls), getattr(cls, "_fields", None)))
         generated = "_generated" in vars(cls)
         if not generated and (is_core(cls.__module__) or cls.__module__ in ("builtins", "typing", "numpy")):
             return
@@ -105,12 +112,12 @@ class Fingerprint:
         if issubclass(cls, tuple):
             self._add(tuple(getattr(cls, "_field_defaults", {}).items()))
         for name, member in sorted(vars(cls).items()):
-            if not name.startswith("__") and name != "master":
+            if not name.startswith("__") and (name != "master" or self._portable):
                 self._parts.append(name)
                 self._add(member)
 
     def _add_function(self, function: types.FunctionType) -> None:
-        self._parts.append((function.__module__, function.__qualname__))
+        self._parts.append(self._name_of(function))
         root = (function.__module__ or "").partition(".")[0]
         if root in ("numpy", "numba", "pandas", "scipy", "networkx", "collections"):
             return
@@ -133,7 +140,8 @@ class Fingerprint:
 
     def _add_code(self, code: types.CodeType) -> list[str]:
         self._parts.append((code.co_code, code.co_names, code.co_varnames, code.co_freevars))
-        self._parts.append((code.co_filename, code.co_firstlineno, code.co_linetable, code.co_argcount))
+        if not self._portable:
+            self._parts.append((code.co_filename, code.co_firstlineno, code.co_linetable, code.co_argcount))
         names = list(code.co_names)
         for constant in code.co_consts:
             if isinstance(constant, types.CodeType):
@@ -147,3 +155,27 @@ def hash_text(text: str) -> tuple[int, int]:
     """The two words that stand for a string in native code."""
     words = hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
     return int.from_bytes(words[:8], signed=True), int.from_bytes(words[8:], signed=True)
+
+
+class Meaning(Fingerprint):
+    """A digest of what a program or a value means, which is the same wherever its file lies and on any release."""
+
+    _portable = True
+
+    def _add(self, value: Any) -> None:
+        if isinstance(value, list | set | dict) and id(value) not in self._seen:
+            self._seen[id(value)] = len(self._seen), value
+            items = list(value.items() if isinstance(value, dict) else value)
+            value = tuple(items if isinstance(value, list) else sorted(items, key=repr))
+        elif isinstance(value, np.ndarray):
+            value = (
+                value.shape,
+                value.tolist() if value.dtype == object else hashlib.blake2b(value.tobytes()).digest(),
+            )
+        elif isinstance(value, np.generic):
+            value = value.item()
+        elif isinstance(value, Combiner | Aggregator | KeyedAggregator):
+            value = getattr(value, "name", None) or tuple(vars(value).values())[:2]
+        elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+            value = tuple(getattr(value, field.name) for field in dataclasses.fields(value))
+        super()._add(value)

@@ -62,9 +62,7 @@ class Adjacency(Frame):
     def expand(self, slots: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         """For every arc of these rows, in order: the row's index in `slots`, and the arc's position."""
         starts = self.offsets[slots]
-        counts = self.offsets[slots + 1] - starts
-        which = np.repeat(np.arange(len(slots)), counts)
-        return which, np.arange(len(which)) + (starts - (np.cumsum(counts) - counts))[which]
+        return spread_out(starts, self.offsets[slots + 1] - starts)
 
     def cuts(self, pieces: int) -> NDArray[Any]:
         """Slots that divide the rows into pieces of about equal work."""
@@ -94,6 +92,12 @@ class Adjacency(Frame):
         arcs = self.arcs_at(positions) if with_arcs else NO_ARCS
         weights = None if self.weights is None else self.weights[positions]
         return Adjacency(offsets[:-1], neighbors, range(len(self.offsets) - 1), arcs, 0, weights)
+
+
+def spread_out(starts: NDArray[Any], counts: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """For every position of these runs, in order: the run's index, and the position."""
+    which = np.repeat(np.arange(len(starts)), counts)
+    return which, np.arange(len(which)) + (starts - (np.cumsum(counts) - counts))[which]
 
 
 @Kernel

@@ -98,8 +98,8 @@ def mutate(
     )
     gone[np.concatenate([slots for slots, _, _ in news])] = True
 
-    old, positions = topology.own_edges()
-    old.columns = {name: c for name, c in widened(old.columns).items() if not name.startswith("\0")}
+    old, positions = edges_with_fields(topology, {name: fields[name] for name in names})
+    ours = {name: old.columns.pop(name) for name in list(old.columns) if name.startswith("\0")}
     if any(weighed for _, weighed, _ in news):
         absent = pa.nulls(len(positions), pa.int64()) if old.columns else pa.array(np.ones(len(positions), np.int64))
         column = old.columns.get("weight", absent)
@@ -110,27 +110,32 @@ def mutate(
     for name, column in old.columns.items():
         given = name == "weight" and weights.null_count < len(weights)
         new.columns[name] = weights.cast(column.type) if given else pa.nulls(len(added), column.type)
-    order_by = [*old.columns, _ORDER]
-    old.columns[_ORDER] = pa.array(positions - _first_arcs(topology.out, ranks, old.tails, old.heads))
+    old.columns |= ours
     # One vertex's additions are next to each other in the log, whichever thread it ran on.
     new.columns[_ORDER] = pa.array(
         (1 + (ranks[new.tails] > ranks[new.heads]).astype(np.int64) << 48) + np.arange(len(added))
     )
     for name, column in zip(names, values.flatten(), strict=False):
-        old.columns[f"\0{name}"], new.columns[f"\0{name}"] = fields[name].out.take(positions), column
+        new.columns[f"\0{name}"] = column
 
     edges = join([old, new])
     marked = np.append(fields[mark].out.take(positions).to_numpy(zero_copy_only=False), np.zeros(len(added), bool))
     edges = edges.take(np.flatnonzero(~(marked | gone[edges.tails] | gone[edges.heads])))
+    return (yield from topology_of(topology, edges))
+
+
+def edges_with_fields(topology: Topology, fields: dict[str, EdgeField]) -> tuple[EdgeList, NDArray[Any]]:
+    """As `own_edges`, with a column for each field."""
+    edges, positions = topology.own_edges()
+    turns = positions - _first_arcs(topology.out, topology.layout.ranks, edges.tails, edges.heads)
+    edges.columns = {name: c for name, c in widened(edges.columns).items() if not name.startswith("\0")}
+    edges.columns |= {_ORDER: pa.array(turns), **{f"\0{name}": f.out.take(positions) for name, f in fields.items()}}
+    return edges, positions
+
+
+def topology_of(old: Topology, edges: EdgeList) -> Job[Topology]:
+    """Such edges, on the old slots."""
+    order_by = [*(name for name in edges.columns if not name.startswith("\0")), _ORDER]
     return (
-        yield from build_topology(
-            worker,
-            topology.ids,
-            topology.layout,
-            edges,
-            topology.directed,
-            topology.placement,
-            "keep",
-            order_by,
-        )
+        yield from build_topology(old.worker, old.ids, old.layout, edges, old.directed, old.placement, "keep", order_by)
     )

@@ -433,6 +433,8 @@ class Objects(Column):
         return pickled(self._items[rows]) if self._live else wrap(self._items[rows])
 
     def put(self, rows: Rows, values: pa.Array, outside: bool = False) -> None:
+        if not outside and values.type == pa.large_binary():  # from a checkpoint
+            values = pa.ExtensionArray.from_storage(Pickled(), values)
         if isinstance(values.type, Pickled) and not self._live:
             self._items[rows] = values.storage.to_numpy(zero_copy_only=False)
         else:

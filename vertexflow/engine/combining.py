@@ -11,7 +11,7 @@ from vertexflow.compiler.frames import Frame, SequenceView
 from vertexflow.engine import folds
 from vertexflow.engine.columns import Column, column_of
 from vertexflow.engine.courier import Courier
-from vertexflow.engine.mailbox import RETIRED
+from vertexflow.engine.mailbox import MAIL, RETIRED
 from vertexflow.engine.plan import DIRECTIONS, WEIGHED, Block, Plan, plan_for
 from vertexflow.engine.post import LABEL, NOBODY, Parcel, Post
 from vertexflow.engine.tiles import fold_tiles
@@ -53,6 +53,14 @@ class CombiningPost(Post):
     def receive(self, slots: NDArray[Any], messages: pa.Array) -> None:
         frames = self.couriers[0], self.inbox, column_of(self.kind, messages, self.run.codec, LABEL)
         self.loop(folds.receive, *frames)(*frames, slots)
+
+    def waiting(self) -> tuple[NDArray[Any], pa.Array]:
+        receivers = self._with_mail()
+        return receivers, self.inbox.values.take(receivers)
+
+    def put_back(self, receivers: NDArray[Any], messages: pa.Array) -> None:
+        self.inbox.values.put(receivers, messages)
+        self.inbox.status[receivers] |= MAIL
 
     def send_off(self) -> list[Parcel | None] | None:
         if self._sent:

@@ -15,6 +15,7 @@ from vertexflow.engine.mailbox import AWAKE, RETIRED
 from vertexflow.engine.plan import DIRECTIONS, OPPOSITE, plan_for
 from vertexflow.engine.post import Post
 from vertexflow.engine.reading import ignores, names_in
+from vertexflow.engine.snapshots import Snapshot
 from vertexflow.engine.tiles import fold_tiles
 from vertexflow.engine.vertex_run import VertexRun
 from vertexflow.engine.worker import Job, exchange
@@ -198,6 +199,10 @@ class GasRun(VertexRun):
 
     def start(self) -> Job[None]:
         yield from super().start()
+        yield from self.update_mirrors(self._everyone)
+
+    def restore(self, snapshot: Snapshot) -> Job[None]:
+        yield from super().restore(snapshot)
         yield from self.update_mirrors(self._everyone)
 
     def mutate(self) -> Job[None]:

@@ -7,6 +7,7 @@ from vertexflow.engine.faults import with_site
 from vertexflow.engine.gas import GasRun
 from vertexflow.engine.pregel import PregelRun
 from vertexflow.engine.protocol import Launch, Ready, Summary
+from vertexflow.engine.snapshots import Resumption
 from vertexflow.engine.sweeps import AsyncRun
 from vertexflow.engine.worker import Job, Round, Worker
 from vertexflow.errors import ProgramError
@@ -14,7 +15,7 @@ from vertexflow.errors import ProgramError
 _MODELS = {"pregel": PregelRun, "gas": GasRun, "bsp": BspRun}
 
 
-def run_program(worker: Worker, key: int, graph: int, launch: Launch) -> Job[Summary]:
+def run_program(worker: Worker, key: int, graph: int, launch: Launch, resumption: Resumption | None) -> Job[Summary]:
     model = AsyncRun if launch.mode == "async" else _MODELS[launch.schema.model]
     name, shard = launch.schema.cls.__name__, worker.held[graph]
     forget_globals()
@@ -32,6 +33,6 @@ def run_program(worker: Worker, key: int, graph: int, launch: Launch) -> Job[Sum
         run = model(worker, shard, launch, compiled=False)
         yield from run.prepare()
     yield Round(None, Ready(refusal))
-    summary = yield from run.supersteps()
+    summary = yield from run.supersteps(resumption)
     worker.held[key] = run.outcome()
     return summary

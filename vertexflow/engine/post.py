@@ -14,7 +14,7 @@ from vertexflow.engine.columns import Column, column_of, make_column
 from vertexflow.engine.courier import Courier, is_plain
 from vertexflow.engine.links import Batch
 from vertexflow.engine.log import Log
-from vertexflow.engine.mailbox import RETIRED, Frontier, Mailbox, PlainMailbox
+from vertexflow.engine.mailbox import MAIL, RETIRED, Frontier, Mailbox, PlainMailbox
 from vertexflow.engine.outbox import Outbox
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.plan import DIRECTIONS, Plan
@@ -174,6 +174,16 @@ class Post:
 
     def deliver(self, parcels: Sequence[Parcel | None]) -> None:
         raise NotImplementedError
+
+    def waiting(self) -> tuple[NDArray[Any], pa.Array]:
+        """The receivers and the messages that have been delivered, each receiver's in order."""
+        raise NotImplementedError
+
+    def put_back(self, receivers: NDArray[Any], messages: pa.Array) -> None:
+        raise NotImplementedError
+
+    def _with_mail(self) -> NDArray[Any]:
+        return np.flatnonzero(self.inbox.status[self.run.own] & MAIL) + self.run.own.start
 
     def _pack_mirrors(self, peer: int) -> dict[int, Batch]:
         batches = {}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from vertexflow.model.schema import Schema
+from vertexflow.storage.archive import Draft, Entries
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,13 @@ class Command(NamedTuple):
     parameters: dict[str, Any] | None = None  # those that `master` set
     wake_all: bool = False
     mutate: bool = False
+    checkpoint: Draft | None = None
+
+
+class Written(NamedTuple):
+    """A worker's report after its part of a checkpoint."""
+
+    tables: Entries
 
 
 class Summary(NamedTuple):

@@ -1,6 +1,7 @@
 """One worker's side of a run: what all models share."""
 
 import bdb
+import pickle
 import time
 import weakref
 from collections.abc import Callable, Sequence
@@ -17,10 +18,12 @@ from vertexflow.engine.columns import Codec, make_column
 from vertexflow.engine.links import Links
 from vertexflow.engine.outcome import Outcome
 from vertexflow.engine.parameters import Holder
-from vertexflow.engine.protocol import Begun, Command, Launch, Report, Summary
+from vertexflow.engine.pickled import pickled, whole
+from vertexflow.engine.protocol import Begun, Command, Launch, Report, Summary, Written
 from vertexflow.engine.shard import Shard
+from vertexflow.engine.snapshots import Resumption, Snapshot, joined, ranked, to_owners
 from vertexflow.engine.state import start_field
-from vertexflow.engine.worker import Job, Round, Worker
+from vertexflow.engine.worker import Job, Round, Worker, all_gather
 from vertexflow.errors import Error, InputError, ProgramError
 
 
@@ -115,10 +118,15 @@ class Run:
         when = "init" if self.clock.phase < 0 else f"superstep {self.superstep}"
         return ProgramError(faults.describe(error, f"{self.schema.cls.__name__} failed{vertex} in {when}", self.views))
 
-    def supersteps(self) -> Job[Summary]:
+    def supersteps(self, resumption: Resumption | None) -> Job[Summary]:
         links, master = self.links, self.schema.method("master") is not None
-        yield from self.start()
-        if self.schema.aggregates and self.schema.method("init"):
+        if resumption:
+            self.superstep = resumption.superstep
+            yield from self.restore(joined(resumption.snapshots(self.worker)))
+            self._obey(Command(False, resumption.totals, resumption.parameters))
+        else:
+            yield from self.start()
+        if self.schema.aggregates and self.schema.method("init") and not resumption:
             self._obey((yield Round(None, Begun((yield from self._settle())))).command)
         while True:
             began = time.perf_counter()
@@ -152,6 +160,36 @@ class Run:
             if command.stop:
                 return Summary(self.unfinished(), self._keyed_pairs(coming=False), self.watched)
             self.superstep += 1
+            if draft := command.checkpoint:
+                written = [
+                    draft.write(f"{name}-{self.worker.index}", [table]) for name, table in self.snapshot().items()
+                ]
+                yield Round(None, Written({name: entry for entries in written for name, entry in entries.items()}))
+
+    def snapshot(self) -> Snapshot:
+        """A model adds its own tables, and takes them back in `restore`."""
+        fields = {views.member(name): column.take(self.own) for name, column in self.fields.items()}
+        snapshot = {
+            "vertices": ranked(self.topology.layout, self.own, **fields),
+            "watched": {"row": pickled(self.watched).storage},
+        }
+        for number, rows in enumerate(self.tables.values()):
+            table = pa.concat_tables(rows.batches)
+            snapshot[f"table{number}"] = {name: whole(table[name]) for name in table.column_names}
+        for number, keyed in enumerate(self.keyed.values()):
+            snapshot[f"keyed{number}"] = {"pair": keyed.pairs(keyed.current)[: None if self.worker.index == 0 else 0]}
+        return snapshot
+
+    def restore(self, snapshot: Snapshot) -> Job[None]:
+        """In the place of `start`. The workers' snapshots may hold any of the vertices."""
+        slots, fields = yield from to_owners(self.topology.layout, snapshot["vertices"])
+        for name, column in self.fields.items():
+            column.put(slots, fields[views.member(name)])
+        self.watched = list(map(pickle.loads, snapshot["watched"]["row"].to_pylist()))
+        for number, rows in enumerate(self.tables.values()):
+            rows.batches.append(pa.table(snapshot[f"table{number}"]).cast(rows.batches[0].schema))
+        for number, keyed in enumerate(self.keyed.values()):
+            keyed.coming = keyed.reduced((yield from all_gather(self.worker, snapshot[f"keyed{number}"]["pair"])))
 
     def _settle(self) -> Job[dict[str, list[Any]]]:
         for keyed in self.keyed.values():

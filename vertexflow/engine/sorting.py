@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from vertexflow.compiler.frames import Frame, SequenceView
 from vertexflow.engine import folds
+from vertexflow.engine.adjacency import spread_out
 from vertexflow.engine.columns import Column
 from vertexflow.engine.plan import DIRECTIONS, Block, Plan, plan_for
 from vertexflow.engine.post import NOBODY, Letters, Parcel, Post, join_letters
@@ -81,6 +83,16 @@ class SortingPost(Post):
         elif letters or self._senders:
             self._sort(join_letters(letters) if letters else None)
         self._finish()
+
+    def waiting(self) -> tuple[NDArray[Any], pa.Array]:
+        slots = self._with_mail()
+        starts, stops = self.stack.bounds.reshape(-1, 2)[slots].T
+        which, positions = spread_out(starts, stops - starts)
+        return slots[which], self.stack.pool.take(self.stack.sources[positions])
+
+    def put_back(self, receivers: NDArray[Any], messages: pa.Array) -> None:
+        self._make_room(len(receivers))
+        self._sort(Letters(np.zeros(len(receivers), np.int32), receivers, messages))  # one sender keeps the order
 
     def _make_room(self, letters: int) -> None:
         needed = self.topology.size + letters

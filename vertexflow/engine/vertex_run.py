@@ -10,14 +10,16 @@ import pyarrow as pa
 from vertexflow.compiler.frames import Frame
 from vertexflow.engine import changes, views
 from vertexflow.engine.columns import make_column
+from vertexflow.engine.edges import EdgeList
 from vertexflow.engine.log import Log
-from vertexflow.engine.mailbox import RETIRED, vertex_pass
+from vertexflow.engine.mailbox import AWAKE, RETIRED, vertex_pass
 from vertexflow.engine.outcome import Outcome
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.post import Post
 from vertexflow.engine.run import Run
+from vertexflow.engine.snapshots import Snapshot, ranked, to_owners
 from vertexflow.engine.state import REMOVED, GraphFrame, default_of, start_edge_field
-from vertexflow.engine.worker import Job
+from vertexflow.engine.worker import Job, all_gather
 from vertexflow.model.kinds import BOOL, FLOAT, INT, Nullable, Record
 from vertexflow.model.schema import Field
 
@@ -55,16 +57,18 @@ class VertexRun(Run):
         still = views.edge_view(schema, views.EdgeView, "init")
         self.classes["Newborn"] = views.vertex_view(schema, views.ChangingVertexView, "init", still, self.edge_defaults)
         self.views += [*self.classes.values(), still]
+        self._draws = self.may_use("random")
+        ranks = [self.topology.ids.require(id, "an id to watch") for id in self.launch.watch]
+        self._watching = [slot for slot in self.topology.layout.slots[ranks].tolist() if slot in self.topology.rows]
         self.post = self.make_post()
-        yield from self._bind()
+        yield from self._bind(carried=False)
 
-    def _bind(self) -> Job[None]:
+    def _bind(self, carried: bool) -> Job[None]:
         """Points the lanes and loops at the graph, at the start and again after each mutation."""
         topology = self.topology
         if self.needs_in_arcs():
             yield from topology.build_in_arcs()
         graph = GraphFrame(topology, self.codec, all_edges=self.may_use("edges"))
-        carried = self._gone is not None
         self._edge_lanes = {
             field.name: start_edge_field(field, topology, self.codec, carried) for field in self._edge_fields
         }
@@ -111,10 +115,6 @@ class VertexRun(Run):
         return sum(self.worker.parallel(lambda index: loop(lanes[index], index, count), count))
 
     def start(self) -> Job[None]:
-        self._draws = self.may_use("random")
-        self._watching = [self.topology.ids.require(id, "an id to watch") for id in self.launch.watch]
-        slots = self.topology.layout.slots[np.array(self._watching, np.int64)]
-        self._watching = slots[(slots >= self.own.start) & (slots < self.own.stop)].tolist()
         self.post.wake_all()
         if self._init:
             self.clock.phase = -1
@@ -163,10 +163,45 @@ class VertexRun(Run):
         fields = {name: lanes[0] for name, lanes in self._edge_lanes.items()}
         self.topology = yield from changes.mutate(self.topology, fields, removed.to_numpy(), self._gone, added)
         self.post.inbox.status[removed.to_numpy()] = RETIRED
+        yield from self._move_in()
+
+    def _move_in(self) -> Job[None]:
+        """To a new topology, which carries the edge fields as columns."""
         self.post.frontier.reset(None)
-        self.clock.num_vertices = self.topology.size - int(self._gone.sum())
+        self.clock.num_vertices = self.topology.size - (0 if self._gone is None else int(self._gone.sum()))
         self.clock.num_edges = self.topology.num_edges
-        yield from self._bind()
+        yield from self._bind(carried=True)
+
+    def snapshot(self) -> Snapshot:
+        layout, snapshot = self.topology.layout, super().snapshot()
+        snapshot["status"] = ranked(layout, self.own, status=self.post.inbox.status[self.own] & (AWAKE | RETIRED))
+        receivers, messages = self.post.waiting()
+        snapshot["messages"] = ranked(layout, receivers, message=messages)
+        if self._gone is not None:
+            snapshot["removed"] = ranked(layout, np.flatnonzero(self._gone[self.own]) + self.own.start)
+        if self._gone is not None or self.schema.edge_fields:
+            fields = {name: lanes[0] for name, lanes in self._edge_lanes.items() if name != REMOVED}
+            edges, _ = changes.edges_with_fields(self.topology, fields)
+            ends = {"\0 source": layout.ranks[edges.tails], "\0 target": layout.ranks[edges.heads]}
+            snapshot["edges"] = {**{name: pa.array(ranks) for name, ranks in ends.items()}, **edges.columns}
+        return snapshot
+
+    def restore(self, snapshot: Snapshot) -> Job[None]:
+        layout = self.topology.layout
+        yield from super().restore(snapshot)
+        slots, rows = yield from to_owners(layout, snapshot["status"])
+        self.post.inbox.status[slots] = rows["status"]
+        slots, rows = yield from to_owners(layout, snapshot["messages"])
+        self.post.put_back(slots, rows["message"])
+        self.post.frontier.reset(None)
+        if "removed" in snapshot:
+            self._gone = np.zeros(self.topology.size, bool)
+            removed = yield from all_gather(self.worker, snapshot["removed"]["rank"].to_numpy())
+            self._gone[layout.slots[np.concatenate(removed)]] = True
+        if columns := dict(snapshot.get("edges", {})):
+            tails, heads = (layout.slots[columns.pop(end).to_numpy()] for end in ("\0 source", "\0 target"))
+            self.topology = yield from changes.topology_of(self.topology, EdgeList(tails, heads, columns))
+            yield from self._move_in()
 
     def outcome(self) -> Outcome:
         shown = {name: lanes[0].out for name, lanes in self._edge_lanes.items() if name[0] not in "_\0"}

@@ -147,3 +147,16 @@ def zero(kind: Kind) -> Any:
         case Text():
             return ""
     return None
+
+
+def from_python(kind: Kind, value: Any) -> Any:
+    """A value from a worker, with the named tuples and arrays that the program declared."""
+    if value is None or isinstance(value, Id):  # an identity, which is no vertex
+        return None
+    if isinstance(kind, Nullable):
+        return from_python(kind.inner, value)
+    if isinstance(kind, Record):
+        return kind.make(map(from_python, kind.members, value))
+    if isinstance(kind, Vector) and isinstance(kind.item, Scalar):
+        return np.array(value, kind.item.dtype)
+    return value

@@ -1,0 +1,161 @@
+"""A run's folder of checkpoints: whose they are, when to write the next, and which to go on from."""
+
+import contextlib
+import pickle
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import cloudpickle
+import pyarrow as pa
+
+from vertexflow.compiler.fingerprint import Meaning
+from vertexflow.engine.digests import digest_part
+from vertexflow.engine.protocol import Launch
+from vertexflow.engine.worker import Worker
+from vertexflow.errors import RecoveryWarning, StorageError, warn
+from vertexflow.runtime.cluster import Cluster
+from vertexflow.storage.archive import MANIFEST, Archive, Damaged, Draft, Entries, Folder, remove_archive
+from vertexflow.storage.lock import locked
+
+WORK_PER_WRITE = 30  # by default, a run works this many times as long as it writes
+LEAST_SECONDS = 1.0
+_NAME = re.compile(r"superstep-(\d{9})")
+
+
+def _check_shared(worker: Worker, draft: Draft) -> None:
+    draft.check_shared()
+
+
+class Checkpoints:
+    def __init__(self, folder: Folder, every: int | None, launch: Launch, confirm: Callable[[], None]) -> None:
+        self._folder, self._every, self._confirm = folder, every, confirm
+        schema = launch.schema
+        self._identity: dict[str, Any] = {
+            "program": schema.cls.__name__,
+            "python": "{}.{}".format(*sys.version_info),
+            "code": Meaning(schema.cls, schema.vertex, schema.edge).key,
+            "state": [f"{field.name}: {field.kind}" for field in (*schema.fields, *schema.edge_fields)]
+            + [str(schema.message)],
+            "parameters": {name: Meaning(value).key for name, value in launch.parameters.items()},
+            "seed": launch.seed,
+            "mode": launch.mode,
+        }
+        self._previous: int | None = None
+        self._cost: float | None = None
+        self.draft: Draft | None = None
+
+    def candidates(self, cluster: Cluster, graph: int, limit: int | None) -> Iterator[Archive]:
+        """The checkpoints to try, the latest first. Refuses the folder if it is another run's, or not shared."""
+        self.abandon()
+        self._cluster, self._graph, self._previous = cluster, graph, None
+        archives = []
+        for superstep in sorted(self._supersteps(), reverse=True):
+            try:
+                archives.append(Archive.open(self._at(superstep)))
+                self._compare(archives[-1].about)
+            except Damaged as damage:
+                if MANIFEST in self._at(superstep).names():  # else it was never finished
+                    self.skip(damage)
+        probe = Draft.begin(self._folder)
+        try:
+            cluster.run(_check_shared, probe)
+        finally:
+            self._folder.delete(self._folder.our_files())
+        self._since = time.monotonic()
+        for archive in archives:
+            if limit is None or archive.about["superstep"] < limit:
+                self._previous = archive.about["superstep"]
+                yield archive
+        self._previous = None
+
+    def skip(self, damage: Damaged) -> None:
+        warn(f"{damage}; going back to the checkpoint before, or else to the start", RecoveryWarning)
+
+    def _supersteps(self) -> list[int]:
+        return [int(found[1]) for name in self._folder.names() if (found := _NAME.fullmatch(name))]
+
+    def _at(self, superstep: int) -> Folder:
+        return self._folder / f"superstep-{superstep:09}"
+
+    def _graph_digest(self) -> str:
+        if "graph" not in self._identity:
+            self._identity["graph"] = f"{sum(self._cluster.run(digest_part, self._graph)) % 2**64:016x}"
+        return str(self._identity["graph"])
+
+    def _compare(self, theirs: dict[str, Any]) -> None:
+        ours = self._identity
+        changed = [name for name in sorted({*ours["parameters"], *theirs["parameters"]})
+                   if ours["parameters"].get(name) != theirs["parameters"].get(name)]  # fmt: skip
+        changed += [name for name in ("seed", "mode") if ours[name] != theirs[name]]
+        # Bytecode differs between versions of Python, so across them only the declarations can be compared.
+        other_code = ours["code"] != theirs["code"] and ours["python"] == theirs["python"]
+        if ours["program"] != theirs["program"]:
+            whose = f"the program {theirs['program']}, not {ours['program']}"
+        elif changed:
+            whose = f"{ours['program']} with another value of {', '.join(changed)}"
+        elif other_code or ours["state"] != theirs["state"]:
+            whose = f"another version of {ours['program']}: its code, or a global that it reads, has changed"
+        elif self._graph_digest() != theirs["graph"]:
+            whose = "another graph"
+        else:
+            return
+        raise StorageError(f"{self._folder.path} holds the checkpoints of {whose}. Choose another folder, or remove it")
+
+    def begin_if_due(self, superstep: int, vertices: int, edges: int) -> Draft | None:
+        """`superstep` is the next to run."""
+        if self._every:
+            due = superstep % self._every == 0
+        else:  # until it has been measured, a guess at what writing the vertices and digesting the edges cost
+            cost = (1e-7 * vertices + 5e-9 * edges) / self._cluster.size if self._cost is None else self._cost
+            due = time.monotonic() - self._since >= max(WORK_PER_WRITE * cost, LEAST_SECONDS)
+        if due:
+            self._graph_digest()
+            self._superstep, self._since = superstep, time.monotonic()
+            self.draft = Draft.begin(self._at(superstep))
+        return self.draft
+
+    def commit(self, parts: Sequence[Entries], driver: dict[str, Any]) -> None:
+        """Then drops all but this checkpoint and the one before."""
+        assert self.draft
+        tables = {name: entry for part in parts for name, entry in part.items()}
+        try:
+            pickles = pa.array(map(cloudpickle.dumps, driver.values()), pa.large_binary())
+        except Exception as error:
+            raise StorageError(f"what master keeps cannot go in a checkpoint: {error}") from error
+        tables |= self.draft.write("driver", [{"name": pa.array(list(driver)), "pickle": pickles}])
+        self._confirm()
+        self.draft.commit("checkpoint", {**self._identity, "superstep": self._superstep, "workers": len(parts)}, tables)
+        self.draft = None
+        for superstep in set(self._supersteps()) - {self._superstep, self._previous}:
+            remove_archive(self._at(superstep))
+        now = time.monotonic()
+        self._previous, self._cost, self._since = self._superstep, now - self._since, now
+
+    def abandon(self) -> None:
+        if self.draft:
+            self.draft.abandon()
+            self.draft = None
+
+
+def driver_state(archive: Archive) -> dict[str, Any]:
+    table = archive.read("driver")
+    return dict(zip(table["name"].to_pylist(), map(pickle.loads, table["pickle"].to_pylist()), strict=True))
+
+
+@contextlib.contextmanager
+def checkpoints_at(path: Any, every: int | None, launch: Launch) -> Iterator[Checkpoints | None]:
+    if path is None:
+        yield None
+        return
+    folder = Folder.at(path)
+    if MANIFEST in folder.names():
+        raise StorageError(f"{folder.path} is a saved graph or a single checkpoint: give a run its own folder")
+    with locked(folder) as confirm:
+        checkpoints = Checkpoints(folder, every, launch, confirm)
+        try:
+            yield checkpoints
+        finally:
+            checkpoints.abandon()

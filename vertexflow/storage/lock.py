@@ -1,0 +1,79 @@
+"""One writer for a folder at a time. A lock never outlives its holder."""
+
+import contextlib
+import fcntl
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+
+from vertexflow.errors import StorageError
+from vertexflow.storage.archive import Folder
+
+LOCK = "vertexflow.lock"
+BEAT_SECONDS = 1.0
+SILENT_BEATS = 8  # after which a lease is taken for a dead holder's
+
+
+@contextlib.contextmanager
+def locked(folder: Folder) -> Iterator[Callable[[], None]]:
+    """Gives a function to call before each commit, which raises if the lock has been lost."""
+    with folder.trying("create"):
+        folder.system.create_dir(folder.path)
+    with (_flocked if folder.local else _leased)(folder) as confirm:
+        yield confirm
+
+
+def _in_use(folder: Folder) -> StorageError:
+    return StorageError(f"another run is writing to {folder.path}: wait for it, or choose another folder")
+
+
+@contextlib.contextmanager
+def _flocked(folder: Folder) -> Iterator[Callable[[], None]]:
+    with contextlib.ExitStack() as stack:
+        with folder.trying("write to"):
+            file = stack.enter_context(open(f"{folder.path}/{LOCK}", "ab"))
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise _in_use(folder) from None
+        yield lambda: None
+
+
+@contextlib.contextmanager
+def _leased(folder: Folder) -> Iterator[Callable[[], None]]:
+    """Object stores have no locks, so the holder rewrites a file on a beat, and others watch it."""
+    found = folder.read(LOCK)
+    for _ in range(SILENT_BEATS if found else 0):
+        time.sleep(BEAT_SECONDS)
+        if folder.read(LOCK) not in (found, None):
+            raise _in_use(folder)
+    name, done = uuid.uuid4().hex.encode(), threading.Event()
+
+    def sign() -> None:
+        with folder.writing(LOCK) as stream:
+            stream.write(b"%s %d" % (name, time.time_ns()))
+
+    def confirm() -> None:
+        if not (folder.read(LOCK) or name).startswith(name):
+            raise _in_use(folder)
+
+    def beat() -> None:
+        while not done.wait(BEAT_SECONDS):
+            with contextlib.suppress(StorageError):  # the next commit will say
+                confirm()
+                sign()
+
+    sign()
+    time.sleep(BEAT_SECONDS / 4)  # of two that began at once, the later signature stands
+    confirm()
+    beating = threading.Thread(target=beat, daemon=True)
+    beating.start()
+    try:
+        yield confirm
+    finally:
+        done.set()
+        beating.join()
+        with contextlib.suppress(StorageError):
+            confirm()
+            folder.delete([LOCK])
