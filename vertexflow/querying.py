@@ -1,12 +1,160 @@
 """Questions that a graph answers at once."""
 
-from typing import Any
+import numbers
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from vertexflow.engine import derive
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from vertexflow.engine import derive, fetching, matching, patterns, searching
+from vertexflow.engine.conditions import Where
+from vertexflow.engine.edges import concatenate
+from vertexflow.engine.pickled import python_values
+from vertexflow.errors import InputError
 from vertexflow.handle import Handle
+from vertexflow.model.state import Direction
+from vertexflow.tables import merged, to_frame
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+MOST_MATCHES = 1_000_000  # where no limit is given
 
 
 class Querying(Handle):
+    """A batch of ids is a list, an array, a Series or the like. A tuple is one id."""
+
     def parse_id(self, text: str) -> Any:
         """The id that this text spells, as a command line gives it."""
         return self._resident.use(lambda: self._cluster.call(0, derive.parse_id, self._resident.key, text))
+
+    def vertex(self, id: Any) -> Any:
+        """A dict of the vertex's columns. For a batch of ids, a DataFrame with a row for each, in their order."""
+        if _is_batch(id):
+            return to_frame(merged(self._ask(fetching.many_vertices, _listed(id))), self._index)
+        return next(row for row in self._ask(fetching.one_vertex, id) if row is not None)
+
+    def neighbors(self, id: Any, along: Direction = "out") -> Any:
+        """A list of the vertex's neighbours, in order and once each. For a batch of ids, a dict of such lists."""
+        ids, found = _listed(id), {}
+        for part in self._ask(fetching.neighbors, ids, check_direction(along)):
+            found.update(part)
+        return {id: found[position] for position, id in enumerate(ids)} if _is_batch(id) else found[0]
+
+    def neighborhood(
+        self,
+        id: Any,
+        hops: int | None = 3,
+        where: Mapping[str, Any] | None = None,
+        along: Direction = "out",
+        limit: int | None = None,
+    ) -> pd.DataFrame:
+        """The `depth` and the columns of the vertices within `hops` of an id or a batch, by depth and then by id.
+
+        where: for each column, the value or the list of values to keep. The search passes through all vertices.
+        limit: keeps the first rows, and goes no deeper than it must to find them.
+        """
+        reach = _reach(id, hops, along, where, limit)
+        table = merged(self._ask(searching.neighborhood, reach))[:limit]
+        names = {searching.DEPTH: "depth", "depth": "vertex_depth"}
+        return to_frame(table.rename_columns([names.get(name, name) for name in table.column_names]), self._index)
+
+    def path(self, source: Any, target: Any, along: Direction = "out") -> list[Any] | None:
+        """The ids on a path of the fewest edges, both ends included, or None if there is no path."""
+        found: list[Any] | None = self._ask(searching.path, [source, target], check_direction(along))[0]
+        return found
+
+    def ego(self, id: Any, hops: int | None = 1, along: Direction = "out", limit: int | None = None) -> "nx.Graph":
+        """The neighbourhood and all edges within it, with their columns. A multigraph if it has parallel edges."""
+        return self._assemble(self._ask(searching.ego, _reach(id, hops, along, None, limit)))
+
+    def match(
+        self, pattern: str, where: Mapping[str, Mapping[str, Any]] | None = None, limit: int | None = None
+    ) -> pd.DataFrame:
+        """A row for each way to give a pattern's variables distinct vertices, as in "(a)->(b); (b)-(c)<-(a)".
+
+        where: for each variable, conditions as `neighborhood` takes them. "id" stands for the vertex's id.
+        limit: ends the search at this many rows. Without one, more than a million are an error.
+        """
+        links = patterns.parse(pattern)
+        where = {} if where is None else where
+        if not isinstance(where, Mapping) or not all(isinstance(value, Mapping) for value in where.values()):
+            raise InputError(f'where gives conditions by variable, as in {{"a": {{"name": "David"}}}}, not {where!r}')
+        steps = patterns.plan(links, {name: _conditions(value) for name, value in where.items()})
+        most = MOST_MATCHES + 1 if limit is None else check_count("limit", limit)
+        table = pa.table(self._ask(matching.match, steps, list(links), most)[0])
+        if limit is None and len(table) > MOST_MATCHES:
+            raise InputError(f"the pattern has more than {MOST_MATCHES:,} matches: give a limit, or a narrower where")
+        return to_frame(table)
+
+    def _ask(self, job: Callable[..., Any], about: Any, *arguments: Any) -> list[Any]:
+        """`about` may hold ids of the user's own classes, whose code must then go along."""
+        return self._gather(job, about if isinstance(about, int | str) else self._cluster.ship(about), *arguments)
+
+    def _assemble(self, pieces: Sequence[fetching.Piece]) -> "nx.Graph":
+        import networkx as nx
+
+        vertices = merged([piece.vertices for piece in pieces])
+        keys = [python_values(vertices[name]) for name in self._index]
+        ids = list(zip(*keys, strict=True)) if self.bipartite else keys[0]
+        ends = np.concatenate([piece.ends for piece in pieces])
+        order = np.lexsort(ends.T[::-1])
+        parallel = (ends[order[1:]] == ends[order[:-1]]).all(axis=1).any()
+        graph = ((nx.Graph, nx.MultiGraph), (nx.DiGraph, nx.MultiDiGraph))[self.directed][int(parallel)]()
+        columns = {name: vertices[name] for name in vertices.column_names if name not in self._index}
+        graph.add_nodes_from(zip(ids, _attributes(columns, len(ids)), strict=True))
+        attributes = _attributes(concatenate([piece.edges for piece in pieces]), len(ends))
+        graph.add_edges_from((ids[a], ids[b], attributes[row]) for row, (a, b) in zip(order, ends[order], strict=True))
+        return graph
+
+
+def check_count(name: str, value: Any, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
+    return int(value)
+
+
+def check_direction(along: Any) -> str:
+    if not isinstance(along, str) or along not in searching.OPPOSITE:
+        raise InputError(f'along is "out", "in" or "all", not {along!r}')
+    return along
+
+
+def _is_batch(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | tuple | frozenset)
+
+
+def _listed(value: Any) -> list[Any]:
+    if isinstance(value, pa.Array | pa.ChunkedArray):
+        return python_values(value)
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuU":
+        return list(np.atleast_1d(value).tolist())
+    return list(value) if _is_batch(value) else [value]
+
+
+def _conditions(where: Any) -> Where:
+    if not isinstance(where, Mapping):
+        raise InputError(f'where gives values by column, as in {{"name": "David"}}, not {where!r}')
+    return {name: _listed(value) for name, value in where.items()}
+
+
+def _reach(id: Any, hops: Any, along: Any, where: Any, limit: Any) -> searching.Reach:
+    return searching.Reach(
+        _listed(id),
+        None if hops is None else check_count("hops", hops),
+        check_direction(along),
+        {} if where is None else _conditions(where),
+        None if limit is None else check_count("limit", limit),
+    )
+
+
+def _attributes(columns: Mapping[str, pa.Array], count: int) -> list[dict[str, Any]]:
+    """A dict per row, without its nulls, as NetworkX has it."""
+    rows: list[dict[str, Any]] = [{} for _ in range(count)]
+    for name, column in columns.items():
+        for row, value in zip(rows, python_values(column), strict=True):
+            if value is not None:
+                row[name] = value
+    return rows

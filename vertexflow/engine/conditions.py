@@ -1,0 +1,71 @@
+"""A query's `where`: the values that vertex columns must have."""
+
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from vertexflow.engine.pickled import holds_pickles, python_values
+from vertexflow.engine.shard import Shard, Topology
+from vertexflow.errors import InputError
+
+Where = Mapping[str, list[Any]]  # by column: any of these values will do
+
+# By name: a text column and its dictionary encoding, made by the first query that tests much of it.
+_encodings: "weakref.WeakKeyDictionary[Topology, dict[str, tuple[pa.Array, pa.Array]]]" = weakref.WeakKeyDictionary()
+
+
+class Conditions:
+    def __init__(self, shard: Shard, where: Where) -> None:
+        self._shard, self._where = shard, where
+        for name in where:
+            if name not in shard.columns:
+                known = ", ".join(shard.columns) or "none"
+                raise InputError(f"the graph has no vertex column {name!r}; it has: {known}")
+            self._test(name, shard.columns[name][:0])  # a value of the wrong type is an error, whatever is reached
+
+    def hold_for(self, slots: NDArray[Any]) -> NDArray[Any]:
+        """For each of these slots, which are the worker's own."""
+        kept = np.ones(len(slots), np.bool_)
+        for name in self._where:
+            kept &= self._test(name, self._shard.columns[name].take(slots - self._shard.topology.rows.start))
+        return kept
+
+    def narrow(self, mask: NDArray[Any]) -> NDArray[Any]:
+        """The same, for a mask over all of the worker's own vertices."""
+        for name in self._where:
+            column = self._shard.columns[name]
+            if column.type not in (pa.string(), pa.large_string()):
+                mask = mask & self._test(name, column)
+                continue
+            known = _encodings.setdefault(self._shard.topology, {})
+            if name not in known or known[name][0] is not column:
+                known[name] = column, column.dictionary_encode(null_encoding="encode")
+            encoded = known[name][1]
+            wanted, codes = self._test(name, encoded.dictionary), encoded.indices.to_numpy()
+            mask = mask & (codes == int(wanted.argmax()) if np.count_nonzero(wanted) == 1 else wanted[codes])
+        return mask
+
+    def _test(self, name: str, values: pa.Array) -> NDArray[Any]:
+        wanted = self._where[name]
+        if holds_pickles(values.type) or pa.types.is_nested(values.type) or values.type == pa.null():
+            return np.array([value in wanted for value in python_values(values)], np.bool_)
+        kept = np.zeros(len(values), np.bool_)
+        for value in wanted:
+            try:
+                equal = values.is_null(nan_is_null=True) if value is None else pc.equal(values, _like(values, value))
+            except (pa.ArrowException, TypeError, OverflowError):
+                raise InputError(f"the column {name!r} holds {values.type}, which cannot equal {value!r}") from None
+            kept |= equal.fill_null(False).to_numpy(zero_copy_only=False)
+        return kept
+
+
+def _like(values: pa.Array, value: Any) -> pa.Scalar:
+    """In the column's own type where that is what the user means: 0.1 is not the same number in 32 bits."""
+    rounds = pa.types.is_floating(values.type) and isinstance(value, float)
+    unsigned = values.type == pa.uint64() and type(value) is int and value >= 0
+    return pa.scalar(value, values.type if rounds or unsigned else None)
