@@ -12,6 +12,7 @@ import typing
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import redirect_stdout
+from io import TextIOWrapper
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, NamedTuple, TextIO
@@ -35,6 +36,8 @@ class _Parameter(NamedTuple):
 
 def main(argv: Sequence[str] | None = None) -> int:
     output = sys.stdout
+    if isinstance(output, TextIOWrapper):
+        output.reconfigure(encoding="utf-8")  # whatever the locale, as in the files that are read and written
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

@@ -2,13 +2,15 @@
 
 import csv
 import gzip
+import io
 import random
+import sys
 from collections import Counter
 
 import pytest
 
 import vertexflow as vf
-from vertexflow import programs
+from vertexflow import cli, programs
 
 # file, options, directed, vertices, edges: the publishers' counts
 PUBLIC = [
@@ -131,6 +133,13 @@ def test_faults_are_named(read, written, name, options, message):
 def test_a_nan_weight_names_its_edge(read):
     with pytest.raises(vf.Error, match="from 2 to 3"):
         programs.shortest_paths(read("1 2 0.5\n2 3 NaN\n"), 1)
+
+
+def test_ids_are_printed_in_any_locale(tmp_path, monkeypatch):
+    (tmp_path / "edges.csv").write_bytes("source,target\nZoë,北京\n".encode())
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="ascii"))
+    assert cli.main(["run", "pagerank", str(tmp_path / "edges.csv"), "--workers", "0"]) == 0
+    assert [row[0] for row in csv.reader(sys.stdout.buffer.getvalue().decode().splitlines())] == ["id", "Zoë", "北京"]
 
 
 IDS = [
