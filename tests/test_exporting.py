@@ -74,3 +74,13 @@ def test_networkx_gets_back_what_it_gave(here_and_on_actors):
             graph.to_scipy(weight)
     sides = vf.from_edges([(1, 1)], bipartite=True, **here_and_on_actors).reverse()
     assert list(sides.to_networkx().edges) == [((1, 1), (0, 1))]
+
+
+def test_batches_go_on_after_the_workers_are_replaced():
+    graph = load(messy(), workers=0)
+    graph = graph.with_vertices(graph.degrees()).subgraph("degree > 3")
+    batches = graph.vertex_rows.iter_batches(7)
+    rows = next(batches).to_pylist()
+    graph._cluster.resize(0)
+    rows += [row for batch in batches for row in batch.to_pylist()]
+    assert rows == graph.vertices().reset_index().to_dict("records")

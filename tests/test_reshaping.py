@@ -86,6 +86,7 @@ def test_mistakes_are_named(here_and_on_actors):
         (lambda: graph.subgraph("aeg > 1"), "aeg.*columns: age"),
         (lambda: graph.subgraph(lambda v: v.age), "true or false"),
         (lambda: graph.subgraph(edges=lambda t: [True] * 7), "7 values"),
+        (lambda: graph.subgraph(lambda v: v.age.reset_index(drop=True) > 5), "labels that are not"),
         (lambda: graph.subgraph([1, 9]), "9, but the graph has no such vertex"),
         (lambda: graph.subgraph(edges=5), "function"),
         (lambda: graph.contract("aeg"), "it has: age"),

@@ -35,6 +35,8 @@ class Formula:
             if isinstance(values, pd.Series) and not values.index.equals(rows):
                 # It was sorted or filtered. Aligning it in pandas would turn integers into floats.
                 found = values.index.get_indexer(rows)
+                if (found >= 0).sum() < len(values):
+                    raise KeyError("the Series has labels that are not in the frame's index")
                 values = pa.array(values).take(pa.array(found, mask=found < 0))
             array = pa.array(np.full(len(rows), values) if np.isscalar(values) else values, from_pandas=True)
         except Exception as error:
