@@ -30,6 +30,7 @@ from vertexflow.model.program import BSP, GAS, Messages, Pregel, Program
 from vertexflow.model.state import Edge, Vertex, column
 from vertexflow.model.stats import SuperstepStats
 from vertexflow.result import Result
+from vertexflow.viewing import plot_partitioners
 
 __all__ = [
     "BSP",
@@ -72,6 +73,7 @@ __all__ = [
     "from_networkx",
     "kernel",
     "load",
+    "plot_partitioners",
     "read",
     "testing",
 ]

@@ -14,16 +14,16 @@ from vertexflow.errors import ConvergenceWarning, InputError, ProgramError, warn
 from vertexflow.model.program import Program
 from vertexflow.model.schema import read_schema
 from vertexflow.model.stats import SuperstepStats
-from vertexflow.querying import Querying
 from vertexflow.reshaping import Reshaping
 from vertexflow.result import Result
 from vertexflow.runtime.checkpoints import checkpoints_at
 from vertexflow.runtime.cluster import Resident
 from vertexflow.runtime.driver import Driver
 from vertexflow.saving import Saving
+from vertexflow.viewing import GraphViewing
 
 
-class Graph(Reshaping, Querying, Saving):
+class Graph(Reshaping, GraphViewing, Saving):
     """Made by `read`, `from_edges` and their like. It never changes, and serves any number of runs."""
 
     def __repr__(self) -> str:

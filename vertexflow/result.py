@@ -15,12 +15,13 @@ from vertexflow.model.stats import SuperstepStats
 from vertexflow.runtime.cluster import Resident
 from vertexflow.runtime.driver import Ending
 from vertexflow.tables import to_frame
+from vertexflow.viewing import ResultViewing
 
 if TYPE_CHECKING:
     from vertexflow.graph import Graph
 
 
-class Result(Rows):
+class Result(Rows, ResultViewing):
     """A row per vertex and a column per field. It stays on the workers until it is asked for."""
 
     def __init__(self, source: "Graph", resident: Resident[Ending], schema: Schema) -> None:

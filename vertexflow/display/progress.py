@@ -1,22 +1,28 @@
-"""A line on standard error that follows a run."""
+"""A line that follows a run, on standard error or under a notebook's cell."""
 
 import math
 import shutil
 import sys
 import time
-from typing import Self
+from typing import Any, Self
 
+from vertexflow.display.optional import require
+from vertexflow.display.summaries import note
 from vertexflow.model.stats import SuperstepStats
 
 REFRESH_SECONDS = 0.1
+QUIET_SECONDS = 0.3  # a notebook keeps every output, so a loop of short runs must not make one each
 
 
 class Progress:
-    """Redraws one line in place, and wipes it at the end. `enabled=None` means only on a terminal."""
+    """Redraws one line in place, and wipes it at the end. `enabled=None` means only where someone is watching."""
 
     def __init__(self, title: str, enabled: bool | None) -> None:
         self._title = title
-        self._enabled = bool(sys.stderr and sys.stderr.isatty()) if enabled is None else enabled
+        self._in_notebook = _in_notebook()
+        self._enabled = (self._in_notebook or bool(sys.stderr and sys.stderr.isatty())) if enabled is None else enabled
+        self._quiet_seconds = 0 if enabled else QUIET_SECONDS
+        self._output: Any = None
         self._started = time.monotonic()
         self._drawn_at = -math.inf
         self._width = 0
@@ -41,9 +47,23 @@ class Progress:
         )
 
     def _draw(self, line: str, end: str = "") -> None:
+        if self._in_notebook:
+            self._draw_in_cell(line)
+            return
         line = line[: shutil.get_terminal_size().columns - 1]  # a wrapped line could not be redrawn
         print(f"\r{line:{self._width or ''}}", end=end, file=sys.stderr, flush=True)
         self._width = len(line)
+
+    def _draw_in_cell(self, line: str) -> None:
+        content = {"text/plain": line, "text/html": note(line)} if line else {}
+        if self._output:
+            self._output.update(content, raw=True)
+        elif line and time.monotonic() - self._started >= self._quiet_seconds:
+            self._output = require("IPython.display").display(content, raw=True, display_id=True)
+
+
+def _in_notebook() -> bool:
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
 
 
 def _duration(seconds: float) -> str:
