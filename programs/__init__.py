@@ -1,24 +1,49 @@
 """The algorithm library. Each function takes the graph first, and passes the options of `Graph.run` on."""
 
+from .als import als
+from .betweenness_centrality import betweenness_centrality
 from .bfs import bfs
 from .bipartite_matching import bipartite_matching
 from .connected_components import connected_components
+from .core_number import core_number
+from .eigenvector_centrality import eigenvector_centrality
+from .greedy_color import greedy_color
+from .harmonic_centrality import harmonic_centrality
+from .hits import hits
 from .independent_set import independent_set
+from .katz_centrality import katz_centrality
 from .label_propagation import label_propagation
+from .louvain import louvain
 from .pagerank import pagerank
 from .random_walks import node2vec_walks, random_walks
 from .shortest_paths import shortest_paths
 from .spanning_forest import spanning_forest
+from .strongly_connected_components import strongly_connected_components
+from .topological_layers import topological_layers
+from .triangles import clustering, triangles
 
 __all__ = [
+    "als",
+    "betweenness_centrality",
     "bfs",
     "bipartite_matching",
+    "clustering",
     "connected_components",
+    "core_number",
+    "eigenvector_centrality",
+    "greedy_color",
+    "harmonic_centrality",
+    "hits",
     "independent_set",
+    "katz_centrality",
     "label_propagation",
+    "louvain",
     "node2vec_walks",
     "pagerank",
     "random_walks",
     "shortest_paths",
     "spanning_forest",
+    "strongly_connected_components",
+    "topological_layers",
+    "triangles",
 ]

@@ -8,6 +8,8 @@ from typing import Any
 
 import vertexflow as vf
 
+from .sources import listed
+
 
 class Visit(vf.Vertex):
     depth: int | None = None
@@ -18,12 +20,12 @@ class Branch(Visit):
 
 
 class Search(vf.Pregel[Visit, bool]):
-    source: vf.Id
+    sources: dict[vf.Id, bool]
     max_depth: int | None
     combine = vf.AnyOne
 
     def compute(self, vertex: Visit, messages: vf.Messages[bool]) -> None:
-        if messages or vertex.id == self.source:
+        if messages or vertex.id in self.sources:
             vertex.depth = self.superstep
             if self.superstep != self.max_depth:
                 vertex.broadcast(True)
@@ -33,12 +35,12 @@ class Search(vf.Pregel[Visit, bool]):
 
 
 class SearchTree(vf.Pregel[Branch, vf.Id]):
-    source: vf.Id
+    sources: dict[vf.Id, bool]
     max_depth: int | None
     combine = vf.Min
 
     def compute(self, vertex: Branch, messages: vf.Messages[vf.Id]) -> None:
-        if messages or vertex.id == self.source:
+        if messages or vertex.id in self.sources:
             vertex.depth = self.superstep
             vertex.parent = messages[0] if messages else None
             if self.superstep != self.max_depth:
@@ -50,18 +52,21 @@ class SearchTree(vf.Pregel[Branch, vf.Id]):
 
 def bfs(
     graph: vf.Graph,
-    source: vf.Id | int | str,
+    source: vf.Id | int | str | list[vf.Id],
     max_depth: int | None = None,
     parents: bool = False,
     **options: Any,
 ) -> vf.Result:
-    """The `depth` of each vertex along out-edges, missing where there is no path of at most `max_depth` edges.
+    """The `depth` of each vertex along out-edges from a source, or from the nearest in a list of them.
 
-    With `parents`, also its `parent`: the smallest id one step nearer. Weights, loops and repeats play no part.
+    It is missing where there is no path of at most `max_depth` edges. With `parents`, also its `parent`: the
+    smallest id one step nearer. Weights, loops and repeats play no part.
 
     >>> bfs(vf.from_edges([(1, 2), (2, 3), (4, 3)], workers=0), 1).to_pandas()["depth"].tolist()
     [0, 1, 2, <NA>]
     """
     if max_depth is not None and max_depth < 0:
         raise vf.InputError(f"max_depth must be 0 or more, not {max_depth}")
-    return graph.run((SearchTree if parents else Search)(source=source, max_depth=max_depth), **options)
+    return graph.run(
+        (SearchTree if parents else Search)(sources=dict.fromkeys(listed(source), True), max_depth=max_depth), **options
+    )

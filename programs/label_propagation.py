@@ -6,6 +6,8 @@ networks" (2007). With a number of iterations it is LDBC Graphalytics' CDLP.
 
 from typing import Any
 
+import numpy as np
+
 import vertexflow as vf
 
 
@@ -13,33 +15,56 @@ class Voter(vf.Vertex):
     label: vf.Id
 
 
-class LabelPropagation(vf.Pregel[Voter, vf.Id]):
+@vf.kernel
+def _vote(arcs: vf.Arcs, start: int, first: int, stop: int, labels: Any, loyal: bool, votes: Any, winners: Any) -> None:
+    """A `loyal` vertex keeps a label that ties for first place. `votes` is all zeros before and after."""
+    heard = np.empty(0, np.uint32)
+    for vertex in range(first, stop):
+        neighbors = arcs.neighbors[arcs.offsets[vertex - start] : arcs.offsets[vertex - start + 1]]
+        if len(neighbors) > len(heard):
+            heard = np.empty(2 * len(neighbors), np.uint32)
+        count = 0
+        for neighbor in neighbors:
+            label = labels[neighbor]
+            heard[count] = label
+            count += votes[label] == 0
+            votes[label] = int(votes[label]) + 1
+        own, best = int(votes[labels[vertex]]), 0
+        for label in heard[:count]:
+            best = max(best, int(votes[label]) << 32 | (0xFFFFFFFF - int(label)))  # most votes, then the smallest
+            votes[label] = 0
+        stays = count == 0 or (loyal and own == best >> 32)
+        winners[vertex - start] = int(labels[vertex]) if stays else 0xFFFFFFFF - (best & 0xFFFFFFFF)
+
+
+class LabelPropagation(vf.BSP[Voter]):
+    """Each peer has every vertex's label, as a rank, and tells the others of its changes."""
+
     iterations: int | None
     restless = vf.Aggregator[bool](vf.Max)
 
-    def compute(self, vertex: Voter, messages: vf.Messages[vf.Id]) -> None:
-        if messages:
-            labels = sorted(messages)
-            winner, most, own, run = labels[0], 0, 0, 0
-            for i, label in enumerate(labels):
-                run = run + 1 if i > 0 and label == labels[i - 1] else 1
-                own += label == vertex.label
-                if run > most:
-                    winner, most = label, run
-            if self.iterations is not None:
-                vertex.label = winner
-            elif own < most:
-                # If all moved at once, neighbours could swap labels for ever.
-                self.restless.add(True)
-                if vertex.random() < 0.5:
-                    vertex.label = winner
-        if self.superstep == self.iterations:
-            vertex.vote_to_halt()
-        else:
-            vertex.broadcast(vertex.label, along="all")
+    def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
+        if peer.superstep == 0:
+            peer.state["labels"] = peer.ranks.astype(np.uint32)
+        labels, arcs, loyal = peer.state["labels"], peer.arcs("all"), self.iterations is None
+        for vertices, news in (message.arrays for message in messages):
+            labels[vertices] = news
+        if self.iterations == 0:
+            return
+        own = labels[peer.start : peer.stop]
+        winners, votes = np.empty_like(own), np.zeros((peer.threads, len(labels)), np.int32)
+        peer.sweep(lambda t, first, stop: _vote(arcs, peer.start, first, stop, labels, loyal, votes[t], winners))
+        moving = winners != own
+        self.restless.add(bool(moving.any()) and peer.superstep + 1 != self.iterations)
+        if loyal:  # if all moved at once, neighbours could swap labels for ever
+            moving &= peer.random()[peer.start : peer.stop] < 0.5
+        rows = np.flatnonzero(moving)
+        own[rows] = winners[rows]
+        peer.fields.label[rows] = peer.ids[peer.numbers[own[rows]]]
+        peer.send_to_others(peer.start + rows, own[rows])
 
     def master(self) -> None:
-        if self.iterations is None and self.superstep > 0 and not self.restless.value:
+        if not self.restless.value:
             self.halt()
 
 

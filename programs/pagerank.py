@@ -23,6 +23,7 @@ class PageRank(vf.Pregel[Page, float]):
     combine = vf.Sum
     stranded = vf.Aggregator[float](vf.Sum)  # the score of vertices without a way out
     unsettled = vf.Aggregator[bool](vf.Max)
+    change = vf.Aggregator[float](vf.Sum)
 
     def outflow(self, vertex: Page) -> float:
         return float(vertex.out_degree)
@@ -39,8 +40,9 @@ class PageRank(vf.Pregel[Page, float]):
         if self.superstep > 0:
             restarting = 1 - self.damping + self.damping * self.stranded.value
             score = restarting * vertex._restart + self.damping * sum(messages)
-        if abs(score - vertex.score) > self.tolerance * score:
-            self.unsettled.add(True)
+        if self.iterations is None:
+            self.change.add(abs(score - vertex.score))
+            self.unsettled.add(abs(score - vertex.score) > self.tolerance * score)
         vertex.score = score
         if self.superstep == self.iterations:
             vertex.vote_to_halt()

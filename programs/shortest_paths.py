@@ -1,16 +1,28 @@
-"""Shortest paths: the `distance` of each vertex from a source, by Bellman and Ford's relaxation."""
+"""Shortest paths: the `distance` of each vertex from the nearest source.
+
+Meyer and Sanders, "Δ-stepping: a parallelizable shortest path algorithm" (2003). A peer empties its buckets in
+order, up to a horizon that all share. A graph with a negative weight gets Bellman and Ford's relaxation instead.
+"""
 
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import vertexflow as vf
+
+from .sources import listed
+
+BUCKETS = 1024  # and one more, for all that lies beyond them
+STRIDE = 16  # how far the horizon is ahead, in mean weights over the mean degree
 
 
 class Place(vf.Vertex):
     distance: float = math.inf
 
 
-class Stop(Place):
+class Stop(vf.Vertex):
+    distance: float = vf.column()
     parent: vf.Id | None = None
 
 
@@ -19,49 +31,177 @@ class Offer(NamedTuple):
     via: vf.Id
 
 
-def _refuse_cycle(superstep: int, num_vertices: int) -> None:
-    if superstep >= num_vertices:
-        raise vf.InputError("the source reaches a negative cycle, so there are no shortest paths")
+@vf.kernel
+def _file(links: Any, vertex: int, bucket: int) -> None:
+    """Moves a vertex to the back of a bucket, or with -1 out of all.
+
+    A bucket is a ring through `links`, (before, after), whose head comes after the vertices. A free vertex is a ring.
+    """
+    before, after = int(links[vertex, 0]), int(links[vertex, 1])
+    links[before, 1], links[after, 0] = after, before
+    head = len(links) - 1 - BUCKETS + bucket if bucket >= 0 else vertex
+    last = int(links[head, 0]) if bucket >= 0 else vertex
+    links[vertex, 0], links[vertex, 1] = last, head
+    links[last, 1], links[head, 0] = vertex, vertex
 
 
-class Distances(vf.Pregel[Place, float]):
-    source: vf.Id
+@vf.kernel
+def _ring(links: Any, bucket: int) -> Any:
+    head, members = len(links) - 1 - BUCKETS + bucket, []
+    vertex = int(links[head, 1])
+    while vertex != head:
+        members.append(vertex)
+        vertex = int(links[vertex, 1])
+    return members
+
+
+@vf.kernel
+def _accept(links: Any, distances: Any, vertices: Any, offers: Any) -> None:
+    for i in range(len(vertices)):
+        if offers[i] < distances[vertices[i]]:
+            distances[vertices[i]] = offers[i]
+            _file(links, int(vertices[i]), BUCKETS)
+
+
+@vf.kernel
+def _relax(
+    arcs: vf.Arcs, weights: Any, start: int, links: Any, distances: Any, delta: float, horizon: float, foreign: Any
+) -> float:
+    """Settles all up to the horizon, and flags other peers' vertices that came nearer. Returns the nearest left."""
+    size, stop, width = len(distances), start + len(arcs.offsets) - 1, delta
+    while True:
+        waiting, base = _ring(links, BUCKETS), math.inf
+        for vertex in waiting:
+            base = min(base, distances[vertex])
+        if base > horizon or not waiting:
+            return base
+        reach, scale, work = min(horizon, base + width * (BUCKETS - 1)), 1 / width, 0
+        for vertex in waiting:
+            if distances[vertex] <= reach:
+                _file(links, vertex, int(min((distances[vertex] - base) * scale, BUCKETS - 1.0)))
+        for head in range(size, size + BUCKETS):
+            while int(links[head, 1]) != head:
+                vertex = int(links[head, 1])
+                _file(links, vertex, -1)
+                first, last, here = arcs.offsets[vertex - start], arcs.offsets[vertex - start + 1], distances[vertex]
+                neighbors, lengths = arcs.neighbors[first:last], weights[first:last]
+                work += 1 + len(neighbors)
+                for i in range(len(neighbors)):
+                    neighbor, offer = int(neighbors[i]) & 0x7FFFFFFF, here + float(lengths[i])
+                    if offer < distances[neighbor]:
+                        distances[neighbor] = offer
+                        if start <= neighbor < stop:
+                            bucket = int(min((offer - base) * scale, BUCKETS - 1.0)) if offer <= reach else BUCKETS
+                            _file(links, neighbor, max(bucket, head - size))
+                        else:
+                            foreign[neighbor] = True
+        # Sorting the far bucket again must not cost more than the work that it brings.
+        width = min(4 * width, 1e300) if work < len(waiting) else max(delta, width / 4)
+
+
+class DeltaStepping(vf.BSP[Place]):
+    sources: list[vf.Id]
+    nearest = vf.Aggregator[float](vf.Min)
+    stride = vf.Aggregator[float](vf.Max, persistent=True)
+    negative = vf.Aggregator[bool](vf.Max)
+
+    def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
+        state, weights = peer.state, peer.edge_column(narrow=True)
+        if peer.superstep == 0:
+            self.begin(peer, weights)
+            return
+        links, distances, foreign = state["links"], state["distances"], np.zeros(len(peer.ids), np.bool_)
+        for message in messages:
+            _accept(links, distances, *message.arrays)
+        horizon = self.nearest.value + self.stride.value if peer.count > 1 else math.inf
+        self.nearest.add(_relax(peer.arcs(), weights, peer.start, links, distances, state["delta"], horizon, foreign))
+        nearer = np.flatnonzero(foreign)
+        peer.send_to_owners(nearer, distances[nearer])
+        self.nearest.add(float(distances[nearer].min(initial=math.inf)))
+        peer.fields.distance = distances[peer.start : peer.stop]
+
+    def begin(self, peer: vf.Peer, weights: Any) -> None:
+        size, sample = len(peer.ids), weights[:: len(weights) // 4096 + 1].astype(float)
+        sample, degrees = sample[(sample > 1e-290) & (sample < 1e290)], peer.out_degrees.astype(float)
+        typical, arcs = float(np.median(sample)) if len(sample) else 1.0, degrees.sum() + 1
+        links, distances = (
+            np.arange(size + BUCKETS + 1, dtype=np.int32).repeat(2).reshape(-1, 2),
+            np.full(size, math.inf),
+        )
+        # Narrow enough that a vertex at the end of a typical edge seldom has a lighter one, and is scanned once.
+        peer.state.update(
+            links=links, distances=distances, delta=float(typical * arcs / (np.square(degrees).sum() + 1))
+        )
+        own = np.array([n for n in map(peer.number, self.sources) if peer.start <= n < peer.stop], np.int64)
+        _accept(links, distances, own, np.zeros(len(own)))
+        self.nearest.add(0.0)
+        self.stride.add(float(STRIDE * typical * size / arcs))
+        self.negative.add(bool(weights.min(initial=0) < 0))
+
+    def master(self) -> None:
+        if self.negative.value or self.nearest.value == math.inf:
+            self.halt()
+
+
+class BellmanFord(vf.Pregel[Place, float]):
+    sources: dict[vf.Id, float]
     combine = vf.Min
+    floor = vf.Aggregator[float](vf.Sum, persistent=True)  # no path without a cycle is shorter
+
+    def init(self, vertex: Place) -> None:
+        self.floor.add(min(0.0, min((float(edge.weight) for edge in vertex.out_edges), default=0.0)))
 
     def compute(self, vertex: Place, messages: vf.Messages[float]) -> None:
-        best = min(messages, default=0.0 if vertex.id == self.source else math.inf)
+        best = messages[0] if messages else self.sources.get(vertex.id, math.inf)
         if best < vertex.distance:
-            _refuse_cycle(self.superstep, self.num_vertices)
+            if self.superstep >= self.num_vertices or best < 1.001 * self.floor.value:
+                raise vf.CycleError("the source reaches a negative cycle, so there are no shortest paths")
             vertex.distance = best
             for edge in vertex.out_edges:
                 edge.send(best + edge.weight)
         vertex.vote_to_halt()
 
 
-class Routes(vf.Pregel[Stop, Offer]):
-    source: vf.Id
+class Parents(vf.Pregel[Stop, Offer]):
+    """A breadth-first search along the edges that shortest paths use, so that weights of 0 make no circles."""
+
+    sources: dict[vf.Id, float]
     combine = vf.Min
 
     def compute(self, vertex: Stop, messages: vf.Messages[Offer]) -> None:
-        best = messages[0].distance if messages else 0.0 if vertex.id == self.source else math.inf
-        if best < vertex.distance:
-            _refuse_cycle(self.superstep, self.num_vertices)
-            vertex.distance = best
+        best = messages[0].distance if messages else self.sources.get(vertex.id, math.inf)
+        if best <= vertex.distance < math.inf:
             vertex.parent = messages[0].via if messages else None
             for edge in vertex.out_edges:
-                edge.send(Offer(best + edge.weight, vertex.id))
-        vertex.vote_to_halt()
+                edge.send(Offer(vertex.distance + edge.weight, vertex.id))
+            vertex.retire()
+        else:
+            vertex.vote_to_halt()
 
 
 def shortest_paths(
-    graph: vf.Graph, source: vf.Id | int | str, weight: str = "weight", parents: bool = False, **options: Any
+    graph: vf.Graph,
+    source: vf.Id | int | str | list[vf.Id],
+    weight: str = "weight",
+    parents: bool = False,
+    **options: Any,
 ) -> vf.Result:
-    """The `distance` of each vertex along out-edges, `inf` where there is no path, and with `parents` its `parent`.
+    """The `distance` of each vertex along out-edges from a source, or from the nearest in a list of them.
 
-    Of parallel edges the lightest counts. Weights may be negative, but a negative cycle is an error.
+    It is `inf` where there is no path. With `parents`, also each vertex's `parent` on a shortest path of the fewest
+    edges. Of parallel edges the lightest counts. Weights may be negative, but a negative cycle within reach raises
+    `vf.CycleError`; a negative loop is one, and so is a negative undirected edge.
 
     >>> graph = vf.from_edges([("a", "b", 0), ("b", "c", 2), ("a", "c", 5)], workers=0)
     >>> shortest_paths(graph, "a").to_pandas()["distance"].to_dict()
     {'a': 0.0, 'b': 0.0, 'c': 2.0}
     """
-    return graph.with_weight(weight).run((Routes if parents else Distances)(source=source), **options)
+    graph, sources = graph.with_weight(weight), dict.fromkeys(listed(source), 0.0)
+    distances = graph.run(DeltaStepping(sources=list(sources)), **options)
+    if distances.aggregates["negative"]:
+        distances = graph.run(BellmanFord(sources=sources), **options)
+    if not parents:
+        return distances
+    tree = distances.graph.run(Parents(sources=sources), **options)
+    tree.converged &= distances.converged
+    return tree

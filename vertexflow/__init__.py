@@ -11,6 +11,8 @@ from vertexflow.errors import (
     ClusterError,
     CompileWarning,
     ConvergenceWarning,
+    CycleError,
+    DivergenceError,
     Error,
     InputError,
     ProgramError,
@@ -25,9 +27,9 @@ from vertexflow.model.identity import Id
 from vertexflow.model.kinds import Array
 from vertexflow.model.outputs import Aggregator, KeyedAggregator, Table
 from vertexflow.model.partitioner import Outline, Partitioner
-from vertexflow.model.peer import Message, Peer
+from vertexflow.model.peer import Arcs, Message, Peer
 from vertexflow.model.program import BSP, GAS, Messages, Pregel, Program
-from vertexflow.model.state import Edge, Vertex, column
+from vertexflow.model.state import Direction, Edge, Vertex, column
 from vertexflow.model.stats import SuperstepStats
 from vertexflow.result import Result
 from vertexflow.viewing import plot_partitioners
@@ -37,11 +39,15 @@ __all__ = [
     "GAS",
     "Aggregator",
     "AnyOne",
+    "Arcs",
     "Array",
     "ClusterError",
     "Combiner",
     "CompileWarning",
     "ConvergenceWarning",
+    "CycleError",
+    "Direction",
+    "DivergenceError",
     "Edge",
     "Error",
     "Graph",

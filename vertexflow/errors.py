@@ -13,6 +13,14 @@ class InputError(Error):
     """A file, a table, an id or an option is wrong."""
 
 
+class CycleError(InputError):
+    """The graph has a cycle that leaves the question without an answer."""
+
+
+class DivergenceError(InputError):
+    """An iteration grows without bound on this graph with these parameters."""
+
+
 class ProgramError(Error):
     """A program is malformed, or raised while it ran."""
 

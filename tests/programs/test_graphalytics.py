@@ -11,6 +11,7 @@ from vertexflow import programs
 ALGORITHMS = {
     "BFS": lambda graph, given: programs.bfs(graph, int(given["bfs.source-vertex"])),
     "CDLP": lambda graph, given: programs.label_propagation(graph, int(given["cdlp.max-iterations"])),
+    "LCC": lambda graph, given: programs.clustering(graph),
     "PR": lambda graph, given: programs.pagerank(
         graph, float(given["pr.damping-factor"]), int(given["pr.num-iterations"])
     ),
@@ -21,11 +22,11 @@ ALGORITHMS = {
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("case", ["example-directed", "test-{}-directed", "test-{}-undirected"])
-def test_the_published_output(shared_data, here_and_on_actors, case, algorithm):
+def test_the_published_output(shared_data, here_and_on_two, case, algorithm):
     name, folder = case.format(algorithm.lower()), shared_data / "graphalytics"
     lines = (folder / f"{name}.properties").read_text().splitlines()
     given = dict(line.removeprefix(f"graph.{name}.").split(" = ") for line in lines if " = " in line)
-    graph = vf.read(folder / f"{name}.e", directed=given["directed"] == "true", **here_and_on_actors)
+    graph = vf.read(folder / f"{name}.e", directed=given["directed"] == "true", **here_and_on_two)
     result = ALGORITHMS[algorithm](graph, given)
 
     words = (folder / f"{name}-{algorithm}").read_text().replace("9223372036854775807", "inf").split()

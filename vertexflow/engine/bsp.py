@@ -106,6 +106,12 @@ class _Peer(Peer):
         for peer in range(self.count):
             self._post(peer, copies)
 
+    def send_to_others(self, *arrays: Any) -> None:
+        copies = tuple(np.array(array) for array in arrays) if self.count > 1 else ()
+        for peer in range(self.count):
+            if peer != self.index:
+                self._post(peer, copies)
+
     def send_to_owners(self, numbers: NDArray[Any], *arrays: NDArray[Any]) -> None:
         if len(numbers) and not 0 <= numbers.min() <= numbers.max() < len(self.ids):
             raise IndexError("a number is no vertex's")

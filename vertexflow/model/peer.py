@@ -71,6 +71,9 @@ class Peer(ABC):
         """This peer included."""
 
     @abstractmethod
+    def send_to_others(self, *arrays: Any) -> None: ...
+
+    @abstractmethod
     def send_to_owners(self, numbers: NDArray[Any], *arrays: NDArray[Any]) -> None:
         """Each owner gets its own vertices' numbers, and the matching items of the arrays."""
 

@@ -1,0 +1,174 @@
+"""The library's algorithms, each against the fastest of the libraries that have it."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import vertexflow as vf
+from benchmarks.measure import CORES, race, rmat, slowdown, speedup
+from benchmarks.pregel import answer, distances
+from vertexflow import programs
+
+ITERATIONS = 3
+
+
+def contest(what, ours, rivals, rounds, target, judge=speedup):
+    """Times ours against each rival. Returns our answer and theirs."""
+    ours()
+    (seconds, result), *others = race(ours, *rivals.values(), rounds=rounds)
+    if rounds == 1:  # only the rivals are too slow to repeat
+        ((seconds, result),) = race(ours, rounds=3)
+    best, name = min((theirs, name) for name, (theirs, _) in zip(rivals, others, strict=True))
+    judge(f"{what} against {name}, the fastest of {len(rivals)}", seconds, best, target)
+    return result, [found for _, found in others]
+
+
+def same_groups(result, labels):
+    _, first, groups = np.unique(labels, return_index=True, return_inverse=True)
+    np.testing.assert_array_equal(answer(result), first[groups])
+
+
+class Forms:
+    """One graph in each library's own form, from sorted edges."""
+
+    def __init__(self, edges, directed=False):
+        import igraph
+        from scipy.sparse import csr_array
+
+        from benchmarks import peers
+
+        if directed:
+            ordered = edges.sort_values(["source", "target"])
+            tails, heads = (ordered[end].to_numpy(np.uint64) for end in ("source", "target"))
+            weights = np.ones(len(tails))
+        else:
+            tails, heads, weights = peers.sorted_arrays(edges)
+        size = int(max(tails.max(), heads.max())) + 1
+        self.ours = vf.from_edges(edges, directed=directed, workers=0, threads=CORES)
+        self.arrays = tails, heads, weights
+        self.networkit = peers.nk.GraphFromCoo((tails, heads), n=size, directed=directed)
+        self.igraph = igraph.Graph(size, np.stack([tails, heads], axis=1).astype(np.int64), directed)
+        matrix = csr_array((weights, (tails.astype(np.int32), heads.astype(np.int32))), (size, size))
+        self.scipy = matrix if directed else matrix + matrix.T
+
+
+def paths(what, forms, source, target):
+    from scipy.sparse import csgraph
+
+    from benchmarks import peers
+
+    dijkstra = peers.nk.distance.Dijkstra(peers.networkit_graph(*forms.arrays), source, storePaths=False)
+    forms.igraph.es["weight"] = forms.arrays[2]
+    rivals = {
+        "NetworKit": dijkstra.run,
+        "SciPy": lambda: csgraph.dijkstra(forms.scipy, indices=source),
+        "igraph": lambda: forms.igraph.distances(source, weights="weight"),
+    }
+    result, (first, second, _) = contest(what, lambda: programs.shortest_paths(forms.ours, source), rivals, 3, target)
+    np.testing.assert_array_equal(answer(result), distances(first, np.inf))
+    np.testing.assert_array_equal(answer(result), second)
+
+
+def components(what, function, forms, networkit, target):
+    from scipy.sparse import csgraph
+
+    # On a symmetric matrix the strong components are the weak ones, and SciPy finds them without a transpose.
+    rivals = {
+        "NetworKit": lambda: networkit(forms.networkit).run(),
+        "SciPy": lambda: csgraph.connected_components(forms.scipy, connection="strong"),
+        "igraph": forms.igraph.connected_components,
+    }
+    result, (_, (_, labels), _) = contest(what, lambda: function(forms.ours), rivals, 3, target)
+    same_groups(result, labels)
+
+
+def triangles(forms):
+    from benchmarks.peers import gb, nk
+
+    degrees = np.diff(forms.scipy.indptr)
+    order = np.argsort(-degrees, kind="stable")
+    places = np.argsort(order)
+    tails, heads = (places[ends.astype(np.int64)] for ends in forms.arrays[:2])
+    size = len(order)
+    lower = gb.Matrix.from_coo(np.maximum(tails, heads), np.minimum(tails, heads), 1, nrows=size, ncols=size).wait()
+    upper = lower.T.new().wait()
+
+    def algebra():
+        bottom = gb.semiring.plus_pair(lower @ lower.T).new(mask=lower.S)
+        top = gb.semiring.plus_pair(upper @ lower.T).new(mask=upper.S)
+        sums = bottom.reduce_rowwise(), bottom.reduce_columnwise(), top.reduce_rowwise()
+        return sum(part.new().to_dense(0) for part in sums)[places]
+
+    # A coefficient is a count over a product of degrees, so the rivals' times serve for both.
+    (networkit, scores), (graphblas, counts), (igraph, _) = race(
+        lambda: nk.centrality.LocalClusteringCoefficient(forms.networkit, turbo=True).run().scores(),
+        algebra,
+        forms.igraph.transitivity_local_undirected,
+        rounds=1,
+    )
+    best, name = min((networkit, "NetworKit"), (graphblas, "GraphBLAS"), (igraph, "igraph"))
+    for function, expected in ((programs.triangles, counts), (programs.clustering, scores)):
+        ((seconds, result),) = race(lambda: function(forms.ours), rounds=3)  # noqa: B023
+        np.testing.assert_allclose(answer(result), expected, rtol=1e-12)
+        speedup(f"{function.__name__} against {name}, the fastest of 3", seconds, best, 3)
+
+
+def communities(forms):
+    """igraph cannot stop after a number of iterations, and its Louvain is several times slower than NetworKit's."""
+    from benchmarks.peers import nk
+
+    graph, theirs = forms.ours, forms.networkit
+    rivals = {"NetworKit": lambda: nk.community.PLP(theirs, updateThreshold=0, maxIterations=ITERATIONS).run()}
+    what = f"label propagation, {ITERATIONS} iterations,"
+    result, (found,) = contest(what, lambda: programs.label_propagation(graph, ITERATIONS), rivals, 1, 1)
+    assert result.supersteps == found.numberOfIterations() == ITERATIONS
+
+    rivals = {"NetworKit": lambda: nk.community.PLM(theirs).run().getPartition()}
+    result, (found,) = contest("Louvain's time", lambda: programs.louvain(graph), rivals, 1, 1.5, slowdown)
+    quality = nk.community.Modularity().getQuality
+    ours = nk.Partition(graph.num_vertices, answer(result).tolist())
+    np.testing.assert_allclose(result.aggregates["modularity"], quality(ours, theirs), atol=1e-9)
+    assert result.aggregates["modularity"] > quality(found, theirs) - 0.01
+
+
+def against_peers(scale=20, side=1000):
+    from benchmarks.peers import nk
+
+    edges = rmat(scale)
+    forms = Forms(edges)
+    components("connected components", programs.connected_components, forms, nk.components.ConnectedComponents, 5)
+    paths("shortest paths", forms, int(edges.source[0]), 6)
+    rivals = {
+        "NetworKit": lambda: nk.centrality.CoreDecomposition(forms.networkit).run(),
+        "igraph": forms.igraph.coreness,
+    }
+    result, (_, cores) = contest("core numbers", lambda: programs.core_number(forms.ours), rivals, 3, 1)
+    np.testing.assert_array_equal(answer(result), cores)
+    triangles(forms)
+    communities(forms)
+
+    forms = Forms(edges, directed=True)
+    strong = programs.strongly_connected_components
+    components("strongly connected components", strong, forms, nk.components.StronglyConnectedComponents, 1)
+    paths("shortest paths on the grid", Forms(vf.datasets.grid_edges(side)), 0, 1)
+
+
+def start_up():
+    path = Path(__file__).resolve().parents[2] / "shared/data/real/wiki-Vote.txt.gz"
+    if not path.exists():
+        print("start-up is not measured: it needs ../shared/data")
+        return
+
+    def python(*arguments):
+        return lambda: subprocess.check_output([sys.executable, *arguments], text=True)
+
+    command = python("-m", "vertexflow", "run", "pagerank", str(path), "--top", "1")
+    command()
+    (ours, printed), (imports, _) = race(command, python("-c", "import numba, pandas, pyarrow"))
+    assert printed.splitlines()[1].startswith("4037,")
+    slowdown("a second `vertexflow run pagerank`, over its imports", ours, imports, 2)
+
+
+SUITES = {"algorithms": against_peers, "start-up": start_up}

@@ -1,0 +1,81 @@
+"""Alternating least squares: a `bias` and `factors` for each user and item, which predict their ratings.
+
+Koren, Bell and Volinsky, "Matrix Factorization Techniques for Recommender Systems" (2009). The two sides take turns,
+and each vertex solves a small ridge regression on the other side's factors.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+import vertexflow as vf
+
+
+class Taste(vf.Vertex):
+    bias: float = 0.0
+    factors: vf.Array[float]
+
+
+class Als(vf.Pregel[Taste, vf.Array[float]]):
+    """A message is the sender's factors, and then its bias."""
+
+    rank: int
+    iterations: int
+    regularization: float
+    ratings = vf.Aggregator[float](vf.Sum, persistent=True)
+
+    def init(self, vertex: Taste) -> None:
+        vertex.factors = np.array([0.2 * vertex.random() - 0.1 for _ in range(self.rank)])
+        if vertex.side == 0:
+            self.ratings.add(sum((float(edge.weight) for edge in vertex.edges), 0.0))
+
+    def compute(self, vertex: Taste, messages: vf.Messages[vf.Array[float]]) -> None:
+        rank, prior = self.rank, self.ratings.value / max(self.num_edges, 1) / 2  # two biases make up the mean rating
+        if self.superstep == 0:
+            vertex.bias = prior
+            if vertex.side == 1:
+                vertex.broadcast(np.append(vertex.factors, prior), along="all")
+        elif messages:
+            matrix, target, row = self.regularization * np.eye(rank + 1), np.zeros(rank + 1), np.ones(rank + 1)
+            for edge, other in zip(vertex.edges, messages):  # noqa: B905 (one for one, as both go by id)
+                for i in range(rank):
+                    row[i] = other[i]
+                for i in range(rank + 1):
+                    target[i] += row[i] * (edge.weight - other[rank] - prior)
+                    for j in range(rank + 1):
+                        matrix[i, j] += row[i] * row[j]
+            fitted = np.linalg.solve(matrix, target)
+            fitted[rank] += prior
+            vertex.factors, vertex.bias = fitted[:rank], fitted[rank]
+            if self.superstep < 2 * self.iterations:
+                vertex.broadcast(fitted, along="all")
+        vertex.vote_to_halt()
+
+
+def als(
+    graph: vf.Graph,
+    rank: int = 10,
+    iterations: int = 10,
+    regularization: float = 12.0,
+    weight: str = "weight",
+    **options: Any,
+) -> vf.Result:
+    """A `bias` and `rank` `factors` for each vertex of a graph of ratings, loaded with `bipartite=True`.
+
+    A rating is predicted by the two biases plus the dot product of the two vectors of factors. The column `weight`
+    holds the ratings, and each repeat counts. Direction plays no part, and a bipartite graph has no loops.
+
+    >>> graph = vf.from_edges([("ann", "tea", 5), ("bob", "tea", 1)], bipartite=True, workers=0)
+    >>> fit = als(graph, regularization=0.001).to_pandas()
+    >>> ann, tea = fit.loc[0, "ann"], fit.loc[1, "tea"]
+    >>> round(float(ann.bias + tea.bias + np.dot(ann.factors, tea.factors)), 1)
+    5.0
+    """
+    if not graph.bipartite:
+        raise vf.InputError("als needs a graph loaded with bipartite=True")
+    if rank < 1 or iterations < 1 or not 0 < regularization < math.inf:
+        raise vf.InputError("rank and iterations must be 1 or more, and regularization finite and above 0")
+    return graph.with_weight(weight).run(
+        Als(rank=rank, iterations=iterations, regularization=regularization), **options
+    )
