@@ -15,6 +15,4 @@ import vertexflow as vf
 class Chunk(vf.Partitioner):
     def place_vertices(self, graph: vf.Outline) -> NDArray[Any]:
         weights = graph.degrees + 8.0 * (graph.parts - 1)
-        middles = np.cumsum(weights) - weights / 2
-        bounds = np.cumsum(graph.shares)[:-1] * weights.sum()
-        return np.asarray(np.searchsorted(bounds, middles, side="right"))
+        return graph.part_at((np.cumsum(weights) - weights / 2) / max(weights.sum(), 1))

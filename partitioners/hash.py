@@ -10,5 +10,4 @@ import vertexflow as vf
 
 class Hash(vf.Partitioner):
     def place_vertices(self, graph: vf.Outline) -> NDArray[Any]:
-        spread = np.random.default_rng(0).random(graph.num_vertices)  # a fixed function of the rank
-        return np.searchsorted(np.cumsum(graph.shares)[:-1], spread, side="right")
+        return graph.part_at(np.random.default_rng(0).random(graph.num_vertices))  # a fixed function of the rank

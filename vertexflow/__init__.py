@@ -6,6 +6,7 @@ import pkgutil
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 from vertexflow import datasets, testing
+from vertexflow.comparing import compare_partitioners
 from vertexflow.compiler.kernels import Kernel as kernel
 from vertexflow.errors import (
     ClusterError,
@@ -73,6 +74,7 @@ __all__ = [
     "Table",
     "Vertex",
     "column",
+    "compare_partitioners",
     "datasets",
     "from_edges",
     "from_hyperedges",

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple, TextIO
 
 import pyarrow as pa
 
+from vertexflow import partition_command
 from vertexflow.errors import Error, InputError, ProgramError
 from vertexflow.io import Output, csv_text
 from vertexflow.loading import read
@@ -72,6 +73,9 @@ def _dispatch(argv: list[str], output: TextIO) -> None:
         allow_abbrev=False,
     )
     _add_run_options(run)
+    compare = commands.add_parser("partition", help="compare the partitioners", argument_default=argparse.SUPPRESS)
+    _add_input_options(compare)
+    partition_command.add_options(compare)
     if argv[:1] == ["run"] and argv[1:] and not argv[1].startswith("-"):
         with redirect_stdout(sys.stderr):  # what a program prints must not end up in the CSV
             program = _find_program(argv[1])
@@ -80,6 +84,8 @@ def _dispatch(argv: list[str], output: TextIO) -> None:
         arguments = vars(run.parse_args(argv[1:]))
         with redirect_stdout(sys.stderr):
             _run(program, parameters, arguments, output)
+    elif argv[:1] == ["partition"]:
+        partition_command.print_table(vars(compare.parse_args(argv[1:])), output)
     elif parser.parse_args(argv).command == "run":
         run.error("name the program first, before any option")
     else:
@@ -87,9 +93,8 @@ def _dispatch(argv: list[str], output: TextIO) -> None:
             print(f"{name:32}{_summary(function)}")
 
 
-def _add_run_options(parser: argparse.ArgumentParser) -> None:
+def _add_input_options(parser: argparse.ArgumentParser) -> None:
     """A `dest` such as `read.header` names the call that an option is for, and its keyword there."""
-    parser.add_argument("program", metavar="PROGRAM", help="a name from `vertexflow list`, or my.py:MyProgram")
     parser.add_argument("file", metavar="FILE", help="a file, folder, glob or URI")
 
     add = parser.add_argument_group("input").add_argument
@@ -114,6 +119,10 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
     add("--bipartite", dest="read.bipartite", action="store_true", help="sources and targets are apart")
     add("--duplicates", dest="read.duplicates", choices=["keep", "sum", "min", "max"], help="repeated pairs")
 
+
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("program", metavar="PROGRAM", help="a name from `vertexflow list`, or my.py:MyProgram")
+    _add_input_options(parser)
     add = parser.add_argument_group("running").add_argument
     add("--workers", dest="read.workers", type=int, metavar="N", help="Ray actors; 0 stays in this process")
     add("--threads", dest="read.threads", type=int, metavar="N", help="threads per worker")

@@ -1,12 +1,14 @@
 """The ways to make a graph."""
 
 import dataclasses
-import importlib
+import math
+import numbers
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack
 
 from vertexflow import io
+from vertexflow.comparing import find_partitioner
 from vertexflow.engine.derive import load_graph
 from vertexflow.engine.load import Reading
 from vertexflow.engine.saved import open_anew, open_as_saved
@@ -27,6 +29,7 @@ class WorkerOptions(TypedDict, total=False):
     threads: int | None  # per worker
     partitioner: str | Partitioner
     buffer_hubs: bool
+    capacities: Sequence[float] | None  # the share of the work that each worker gets
     resources: Mapping[str, float] | None  # what each worker needs of its node
     labels: Mapping[str, str] | None  # what its node must be labelled
 
@@ -102,13 +105,13 @@ def _edge_options(options: Mapping[str, Any]) -> io.EdgeOptions:
     return io.EdgeOptions(**{f.name: options[f.name] for f in dataclasses.fields(io.EdgeOptions) if f.name in options})
 
 
-def find_partitioner(choice: str | Partitioner) -> Partitioner:
-    known = importlib.import_module("vertexflow.partitioners").BY_NAME
-    if isinstance(choice, Partitioner):
-        return choice
-    if not isinstance(choice, str) or choice not in known:
-        raise InputError(f"partitioner is a vf.Partitioner or one of {', '.join(known)}, not {choice!r}")
-    return known[choice]()  # type: ignore[no-any-return]
+def _capacities(given: Any) -> tuple[float, ...] | None:
+    if given is None:
+        return None
+    values = list(given) if isinstance(given, Iterable) else []
+    if not values or not all(isinstance(value, numbers.Real) and 0 < float(value) < math.inf for value in values):
+        raise InputError(f"capacities is a list of positive numbers, one for each worker, not {given!r}")
+    return tuple(map(float, values))
 
 
 def _load(source: io.Source, options: Mapping[str, Any]) -> Graph:
@@ -129,6 +132,11 @@ def _load(source: io.Source, options: Mapping[str, Any]) -> Graph:
 
 def _on_new_workers(build: Callable[[Cluster, int, Placement], Facts], options: Mapping[str, Any]) -> Graph:
     placement = Placement(find_partitioner(options.get("partitioner", "chunk")), bool(options.get("buffer_hubs", True)))
+    if capacities := _capacities(options.get("capacities")):
+        if options.get("workers") not in (None, len(capacities)) and (options["workers"], len(capacities)) != (0, 1):
+            raise InputError(f"there are {len(capacities)} capacities for {options['workers']} workers")
+        placement = dataclasses.replace(placement, capacities=capacities)
+        options = {**options, "workers": len(capacities)} if options.get("workers") is None else options
     cluster = start_cluster(*(options.get(name) for name in ("workers", "threads", "resources", "labels")))
     try:
         return Graph(

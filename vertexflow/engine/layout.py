@@ -6,10 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vertexflow.engine.worker import Job, Worker, all_gather
-from vertexflow.errors import InputError
-from vertexflow.model.partitioner import Outline, Partitioner
-
 
 @dataclass(frozen=True)
 class Layout:
@@ -36,24 +32,14 @@ class Layout:
         return np.split(np.argsort(owners, kind="stable"), np.cumsum(counts)[:-1])
 
 
-def lay_out(worker: Worker, partitioner: Partitioner, outline: Outline) -> Job[Layout]:
-    """One worker decides, so a partitioner need not be deterministic."""
-    own = _decide(partitioner, outline) if worker.index == 0 else None
-    layout: Layout = (yield from all_gather(worker, own))[0]  # type: ignore[assignment]
-    return layout
+def holding_keys(degrees: NDArray[Any]) -> NDArray[Any]:
+    """By slot. Where hubs are buffered, the end with the lower key holds an arc. No two keys are equal."""
+    return degrees.astype(np.int64) << 32 | np.arange(len(degrees)) * 0x9E3779B1 % 2**32
 
 
-def _decide(partitioner: Partitioner, outline: Outline) -> Layout:
-    name, count = type(partitioner).__name__, outline.num_vertices
-    try:
-        parts = np.asarray(partitioner.place_vertices(outline))
-    except Exception as error:
-        raise InputError(f"the partitioner {name} raised {error!r}") from error
-    if parts.shape != (count,) or (
-        count and not (parts.dtype.kind in "iu" and 0 <= parts.min() <= parts.max() < outline.parts)
-    ):
-        raise InputError(f"{name}.place_vertices must give each vertex a part from 0 to {outline.parts - 1}")
-    degrees = outline.degrees.astype(np.int64)
+def arrange(parts: NDArray[Any], degrees: NDArray[Any], workers: int) -> Layout:
+    """From the part and the degree of each rank."""
+    count, degrees = len(parts), degrees.astype(np.int64)
     # Hubs are read most, so they share the cache best side by side. Where they hold much of the graph, all
     # vertices go by degree, which also makes loops over edges predictable. Elsewhere ids keep their locality.
     mean = degrees.sum() / max(count, 1)
@@ -64,4 +50,4 @@ def _decide(partitioner: Partitioner, outline: Outline) -> Layout:
     ranks = (keys & (2**31 - 1)).astype(np.int32)
     slots = np.empty(count, np.int32)
     slots[ranks] = np.arange(count, dtype=np.int32)
-    return Layout(np.searchsorted(keys, np.arange(outline.parts + 1) << 47), ranks, slots)
+    return Layout(np.searchsorted(keys, np.arange(workers + 1) << 47), ranks, slots)

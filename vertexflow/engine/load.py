@@ -1,7 +1,7 @@
 """Workers read their shares of an input, and make it a graph together."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.edges import Columns, Duplicates, EdgeList, concatenate, narrowed, take, widened
 from vertexflow.engine.ids import Ids
-from vertexflow.engine.layout import Layout, lay_out
+from vertexflow.engine.layout import Layout
+from vertexflow.engine.partitioning import lay_out
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.ranking import IdColumn, agree_on_ids
 from vertexflow.engine.shard import Placement, Shard, build_topology, sum_over_workers
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 from vertexflow.errors import InputError
 from vertexflow.io.source import Share
-from vertexflow.model.partitioner import Outline
 
 
 @dataclass(frozen=True)
@@ -129,11 +129,9 @@ def assemble(
     """A graph from any worker's edges between ranks, and its vertex columns for `ranks`. Uses `edges` up."""
     degrees = np.zeros((2, ids.count), np.int32)
     worker.map(lambda pair: _tally(*pair), [(edges.tails, degrees[0]), (edges.heads, degrees[1])])
-    outline = Outline(
-        (yield from sum_over_workers(worker, degrees[0] + degrees[1])),
-        np.full(worker.count, 1 / worker.count),
-    )
-    layout = yield from lay_out(worker, placement.partitioner, outline)
+    degrees = yield from sum_over_workers(worker, degrees[0] + degrees[1])
+    layout = yield from lay_out(worker, placement, degrees, edges, ranks, columns)
+    placement = replace(placement, derived=True)
     worker.map(lambda end: _recode(end, layout.slots), [edges.tails, edges.heads])
     if duplicates == "sum":
         edges.columns = {name: _summable(column) for name, column in widened(edges.columns).items()}

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.adjacency import Adjacency
+from vertexflow.engine.layout import holding_keys
 from vertexflow.engine.shard import PIECES_PER_THREAD, Topology
 from vertexflow.engine.tiles import Tiles
 
@@ -74,8 +75,7 @@ class Plan:
         if worker.count == 1:
             self.late = Block(topology, with_arcs, push=forward, pull=backward)
             return
-        # The end with the lower key holds the arc. Ties go to the same end in both directions.
-        keys = topology.degrees.astype(np.int64) << 32 | np.arange(topology.size) * 0x9E3779B1 % 2**32
+        keys = holding_keys(topology.degrees)
         owners, bounds = topology.layout.owners(), (rows.start, rows.stop)
         bias = {"sender": 1, "receiver": -1, "lower": 0}[rule]
         at_sender, at_receiver = (

@@ -27,6 +27,8 @@ class Placement:
 
     partitioner: Partitioner
     buffer_hubs: bool = True
+    capacities: tuple[float, ...] | None = None  # by worker, if the user gave them
+    derived: bool = False  # a graph made from another may lack the columns that the partitioner reads
 
 
 @dataclass(eq=False)

@@ -27,10 +27,11 @@ Job = Generator[Round, Reply, T]
 class Worker:
     """One process's share of the graphs and results, and its threads."""
 
-    def __init__(self, index: int, count: int, threads: int) -> None:
+    def __init__(self, index: int, count: int, threads: int, node_memory: float = 2.0**62) -> None:
         self.index = index
         self.count = count
         self.threads = threads
+        self.node_memory = node_memory  # its share, in bytes
         self.held: dict[int, Any] = {}  # what stays between jobs, by the driver's key
         self._pool = ThreadPoolExecutor(max(1, threads - 1), thread_name_prefix="vertexflow")
 
@@ -70,3 +71,9 @@ def exchange(payloads: Sequence[T]) -> Job[Sequence[T]]:
 def all_gather(worker: Worker, value: T) -> Job[Sequence[T]]:
     """Every worker's value, in the workers' order."""
     return (yield from exchange([value] * worker.count))
+
+
+def gather(worker: Worker, value: T) -> Job[Sequence[T]]:
+    """Every worker's value on worker 0, and nothing on the others."""
+    values = yield from exchange([value, *[None] * (worker.count - 1)])
+    return values if worker.index == 0 else []  # type: ignore[return-value]

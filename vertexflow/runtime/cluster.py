@@ -132,7 +132,7 @@ class Cluster:
 
     def resize(self, workers: int) -> None:
         """Replaces the workers by that many. Residents are rebuilt when they are next used."""
-        _check_count("workers", workers, least=0)
+        check_count("workers", workers, least=0)
         with self._replacing:
             self._check_open()
             if self._resources:
@@ -195,11 +195,11 @@ def start_cluster(
     The default is an actor per node of the user's Ray, and this process where there is none.
     """
     if workers is not None:
-        workers = _check_count("workers", workers, least=0)
+        workers = check_count("workers", workers, least=0)
     elif not _user_has_ray():
         workers = 0
     if threads is not None:
-        threads = _check_count("threads", threads, least=1)
+        threads = check_count("threads", threads, least=1)
         if threads > MAX_THREADS:
             raise InputError(f"threads must be at most {MAX_THREADS}, not {threads}")
     if workers == 0 and (resources or labels):
@@ -210,7 +210,7 @@ def start_cluster(
     return Cluster(workers, threads, resources or {}, labels or {})
 
 
-def _check_count(name: str, value: object, least: int) -> int:
+def check_count(name: str, value: object, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
     return int(value)
