@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TextIO
 
 import pyarrow as pa
 
-from vertexflow import partition_command
+from vertexflow import partition_command, storage_command
 from vertexflow.errors import Error, InputError, ProgramError
 from vertexflow.io import Output, csv_text
 from vertexflow.loading import read
@@ -76,6 +76,12 @@ def _dispatch(argv: list[str], output: TextIO) -> None:
     compare = commands.add_parser("partition", help="compare the partitioners", argument_default=argparse.SUPPRESS)
     _add_input_options(compare)
     partition_command.add_options(compare)
+    convert = commands.add_parser("convert", help="save a graph, to open it faster", argument_default=argparse.SUPPRESS)
+    _add_input_options(convert)
+    _add_worker_options(convert)
+    convert.add_argument("folder", metavar="FOLDER", help="where to save it")
+    info = commands.add_parser("info", help="describe a graph or a run's checkpoints", argument_default=argparse.SUPPRESS)
+    _add_input_options(info)
     if argv[:1] == ["run"] and argv[1:] and not argv[1].startswith("-"):
         with redirect_stdout(sys.stderr):  # what a program prints must not end up in the CSV
             program = _find_program(argv[1])
@@ -86,6 +92,10 @@ def _dispatch(argv: list[str], output: TextIO) -> None:
             _run(program, parameters, arguments, output)
     elif argv[:1] == ["partition"]:
         partition_command.print_table(vars(compare.parse_args(argv[1:])), output)
+    elif argv[:1] == ["convert"]:
+        storage_command.convert(vars(convert.parse_args(argv[1:])), output)
+    elif argv[:1] == ["info"]:
+        storage_command.describe(vars(info.parse_args(argv[1:])), output)
     elif parser.parse_args(argv).command == "run":
         run.error("name the program first, before any option")
     else:
@@ -118,15 +128,26 @@ def _add_input_options(parser: argparse.ArgumentParser) -> None:
     add("--vertices", dest="read.vertices", metavar="FILE", help="vertices and their columns")
     add("--bipartite", dest="read.bipartite", action="store_true", help="sources and targets are apart")
     add("--duplicates", dest="read.duplicates", choices=["keep", "sum", "min", "max"], help="repeated pairs")
+    add("--format", dest="read.format", metavar="NAME", help="where the name and the content leave it in doubt")
+    for name in ("separator", "comment", "decimal"):
+        add(f"--{name}", dest=f"read.{name}", metavar="C", help=f"a text file's {name} character")
+
+
+def _add_worker_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("workers").add_argument
+    add("--workers", dest="read.workers", type=int, metavar="N", help="Ray actors; 0 stays in this process")
+    add("--threads", dest="read.threads", type=int, metavar="N", help="threads per worker")
+    add("--partitioner", dest="read.partitioner", metavar="NAME", help="how vertices are shared out")
+    add("--memory", dest="read.memory", metavar="SIZE", help="a budget for each worker, such as 256MB")
 
 
 def _add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("program", metavar="PROGRAM", help="a name from `vertexflow list`, or my.py:MyProgram")
     _add_input_options(parser)
+    _add_worker_options(parser)
     add = parser.add_argument_group("running").add_argument
-    add("--workers", dest="read.workers", type=int, metavar="N", help="Ray actors; 0 stays in this process")
-    add("--threads", dest="read.threads", type=int, metavar="N", help="threads per worker")
-    add("--partitioner", dest="read.partitioner", metavar="NAME", help="how vertices are shared out")
+    add("--checkpoint", dest="run.checkpoint", metavar="FOLDER", help="write checkpoints there, and resume from them")
+    add("--checkpoint-every", dest="run.checkpoint_every", type=int, metavar="N", help="supersteps between them")
     add("--max-supersteps", dest="run.max_supersteps", type=int, metavar="N", help="stop there, and warn")
     add("--seed", dest="run.seed", type=int, metavar="N", help="for vertex.random()")
     add("--no-compile", dest="run.compile", action="store_false", help="run the program interpreted")
@@ -162,7 +183,7 @@ def _run(program: Any, parameters: list[_Parameter], arguments: dict[str, Any], 
     if path:
         Output(path, 1).abort()
 
-    with read(arguments["file"], **options("read")) as graph:
+    with storage_command.open_graph(arguments) as graph:
         if isinstance(program, type):
             result = graph.run(program(**values(graph.parse_id)), **options("run"))
         else:

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from vertexflow import io
 from vertexflow.comparing import find_partitioner
+from vertexflow.engine.budget import parse_size
 from vertexflow.engine.derive import load_graph
 from vertexflow.engine.load import Reading
 from vertexflow.engine.saved import open_anew, open_as_saved
@@ -28,6 +29,7 @@ class WorkerOptions(TypedDict, total=False):
     workers: int | None  # Ray actors, or 0 for this process
     threads: int | None  # per worker
     partitioner: str | Partitioner
+    memory: str | int | None  # a budget for each worker, such as "256MB": the edges then stay on disk
     buffer_hubs: bool
     capacities: Sequence[float] | None  # the share of the work that each worker gets
     resources: Mapping[str, float] | None  # what each worker needs of its node
@@ -86,7 +88,11 @@ def load(path: str | os.PathLike[str], **options: Unpack[WorkerOptions]) -> Grap
             unchanged = False
         if not unchanged:
             raise ClusterError(f"{archive.folder.path} has changed or gone since the graph was made from it")
-        as_saved = cluster.size == len(archive.about["starts"]) - 1 and "partitioner" not in options
+        as_saved = (
+            cluster.size == len(archive.about["starts"]) - 1
+            and "partitioner" not in options
+            and options.get("memory") is None
+        )
         return cluster.run(open_as_saved if as_saved else open_anew, key, archive, placement)[0]  # type: ignore[return-value]
 
     return _on_new_workers(build, options)
@@ -131,7 +137,11 @@ def _load(source: io.Source, options: Mapping[str, Any]) -> Graph:
 
 
 def _on_new_workers(build: Callable[[Cluster, int, Placement], Facts], options: Mapping[str, Any]) -> Graph:
-    placement = Placement(find_partitioner(options.get("partitioner", "chunk")), bool(options.get("buffer_hubs", True)))
+    memory = None if options.get("memory") is None else parse_size(options["memory"])
+    partitioner = find_partitioner(options.get("partitioner", "chunk"))
+    placement = Placement(partitioner, bool(options.get("buffer_hubs", True)), memory)
+    if memory is not None and (partitioner.needs_edges or partitioner.cuts_vertices):
+        raise InputError(f"memory= cannot be combined with {type(partitioner).__name__}, which holds all edges at once")
     if capacities := _capacities(options.get("capacities")):
         if options.get("workers") not in (None, len(capacities)) and (options["workers"], len(capacities)) != (0, 1):
             raise InputError(f"there are {len(capacities)} capacities for {options['workers']} workers")

@@ -4,7 +4,7 @@ import argparse
 from typing import Any, TextIO
 
 from vertexflow.comparing import compare_partitioners
-from vertexflow.loading import read
+from vertexflow.storage_command import open_graph
 
 _FORMATS = {"edge_cut": "{:.2%}", "replication": "{:.2f}", "balance": "{:.2f}", "records": "{:,}", "seconds": "{:.3f}"}
 
@@ -17,7 +17,6 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def print_table(arguments: dict[str, Any], output: TextIO) -> None:
-    options = {key.removeprefix("read."): value for key, value in arguments.items() if key.startswith("read.")}
-    with read(arguments["file"], **options) as graph:
+    with open_graph(arguments) as graph:
         table = compare_partitioners(graph, arguments["parts"], arguments["partitioners"]).reset_index()
     print(table.to_string(index=False, formatters={name: form.format for name, form in _FORMATS.items()}), file=output)

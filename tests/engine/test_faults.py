@@ -2,10 +2,12 @@ import inspect
 import math
 import os
 import signal
+import sys
 import threading
 from typing import NamedTuple
 
 import pytest
+from IPython.core.interactiveshell import InteractiveShell
 
 import vertexflow as vf
 from benchmarks.textbook import PageRank, Search
@@ -146,6 +148,43 @@ def test_the_graph_is_usable_after_ctrl_c(here_and_on_actors):
     with pytest.raises(KeyboardInterrupt):
         graph.run(PageRank(iterations=10**9), on_superstep=lambda stats: stats.superstep or interrupt.start())
     assert column(graph.run(Search(source=2))) == {1: -1, 2: 0, 3: 1}
+
+
+class Stuck(vf.Pregel[State, float]):
+    def compute(self, vertex, messages):
+        while self.superstep and vertex.score >= 0:
+            vertex.count = vertex.count % 7 + 1
+
+
+def test_ctrl_c_ends_a_compiled_loop_on_every_thread():
+    graph = vf.datasets.grid(100, workers=0, threads=2)
+    interrupt = threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        graph.run(Stuck(), compile=True, on_superstep=lambda stats: interrupt.start())
+    assert max(column(graph.run(Search(source=0))).values()) == 198
+
+
+CELL = """
+import vertexflow as vf
+class Twice(vf.Vertex):
+    value: int = 0
+class Doubler(vf.Pregel[Twice, int]):
+    def compute(self, vertex, messages):
+        vertex.value = FACTOR * vertex.id // (vertex.id - POLE)
+        vertex.vote_to_halt()
+"""
+
+
+def test_a_program_from_a_notebook_cell(warm, monkeypatch, tmp_path):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # which the shell replaces
+    shell = InteractiveShell()
+    shell.run_cell(f"FACTOR, POLE = 2, 0{CELL}").raise_error()
+    graph = vf.from_edges([(1, 2)], workers=2, threads=2)
+    assert column(graph.run(shell.ev("Doubler()"), compile=True)) == {1: 2, 2: 2}
+    shell.run_cell("POLE = 2")
+    with pytest.raises(vf.ProgramError, match=r"at vertex 2 .*\n.*line 7.*\n +vertex.value = FACTOR"):
+        graph.run(shell.ev("Doubler()"), compile=True)
 
 
 class Paused(vf.Pregel[State, float]):

@@ -1,11 +1,13 @@
 """Typed IR becomes LLVM IR: Numba's lowering, with our rules, and failures that know their line."""
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir as ll
-from numba.core import ir, lowering, types
+from numba.core import cgutils, ir, lowering, types
+from numba.core.analysis import compute_cfg_from_blocks
 
-from vertexflow.compiler import objects
+from vertexflow.compiler import interrupts, objects
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.inference import RuleSignature
 from vertexflow.compiler.native_types import I64, FrameType, Routine, Rule
@@ -72,6 +74,34 @@ class Lower(lowering.Lower):  # type: ignore[misc]
             self._lower_statement(statement)
         except Uncompilable as refusal:
             raise Uncompilable(refusal.reason, site=refusal.site or self.body.site(statement.loc)) from refusal
+
+    def pre_block(self, block: Any) -> None:
+        super().pre_block(block)
+        if self.users and any(block is self.blocks[label] for label in self._while_heads):
+            self._poll()
+
+    @functools.cached_property
+    def _while_heads(self) -> list[int]:
+        heads = (loop.header for loop in compute_cfg_from_blocks(self.func_ir.blocks).loops().values())
+        return [label for label in heads if not any(self.blocks[label].find_exprs("iternext"))]
+
+    def _poll(self) -> None:
+        builder = self.builder
+        counter = cgutils.alloca_once(builder, I64)
+        with builder.goto_entry_block():
+            builder.store(I64(0), counter)
+        builder.store(count := builder.add(builder.load(counter), I64(1)), counter)
+        with cgutils.if_unlikely(builder, builder.icmp_signed("==", builder.and_(count, I64(2**24 - 1)), I64(0))):
+            python = self.context.get_python_api(builder)
+            gil = python.gil_ensure()
+            poll = python.unserialize(python.serialize_object(interrupts.poll))
+            with builder.if_then(cgutils.is_not_null(builder, poll)):  # unpickling runs Python, and may raise too
+                python.decref(python.call_function_objargs(poll, []))
+                python.decref(poll)
+            raised = cgutils.is_not_null(builder, python.err_occurred())
+            python.gil_release(gil)
+            with builder.if_then(raised):
+                self.call_conv.return_exc(builder)
 
     def _lower_statement(self, statement: Any) -> None:
         blocks = self.builder.function.blocks

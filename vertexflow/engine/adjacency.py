@@ -66,7 +66,8 @@ class Adjacency(Frame):
 
     def cuts(self, pieces: int) -> NDArray[Any]:
         """Slots that divide the rows into pieces of about equal work."""
-        work = self.offsets[self.rows.start : self.rows.stop + 1] + 8 * np.arange(len(self.rows) + 1)
+        work = np.arange(0, 8 * len(self.rows) + 8, 8)
+        work += self.offsets[self.rows.start : self.rows.stop + 1]
         return self.rows.start + np.searchsorted(work, np.arange(pieces + 1) * int(work[-1]) // pieces)
 
     def keeping(self, kept: NDArray[Any], with_arcs: bool) -> "Adjacency":
@@ -132,14 +133,13 @@ def _transpose(
                 positions[target] = position
 
 
-def merged(out: Adjacency, into: Adjacency, ranks: NDArray[Any]) -> Adjacency:
-    """Each row's out-arcs and in-arcs together by neighbour id, the out-arcs first among equals."""
-    offsets = out.offsets + into.offsets
-    count = len(out.neighbors) + len(into.neighbors)
-    neighbors, arcs = np.empty(count, np.int32), np.empty(count, np.int64)
-    rows = out.rows.start, out.rows.stop
-    _merge(out.offsets, out.neighbors, into.offsets, into.neighbors, rows, ranks, neighbors, arcs)
-    return Adjacency(offsets, neighbors, out.rows, arcs)
+def merged(out: Adjacency, into: Adjacency, ranks: NDArray[Any], rows: range) -> Adjacency:
+    """These rows' out-arcs and in-arcs together by neighbour id, the out-arcs first among equals."""
+    offsets, span = np.zeros(len(out.offsets), np.int64), slice(rows.start, rows.stop + 1)
+    offsets[span] = out.offsets[span] + into.offsets[span] - out.offsets[rows.start] - into.offsets[rows.start]
+    neighbors, arcs = np.empty(offsets[rows.stop], np.int32), np.empty(offsets[rows.stop], np.int64)
+    _merge(out.offsets, out.neighbors, into.offsets, into.neighbors, (rows.start, rows.stop), ranks, neighbors, arcs)
+    return Adjacency(offsets, neighbors, rows, arcs)
 
 
 @Kernel
@@ -153,13 +153,14 @@ def _merge(
     neighbors: NDArray[Any],
     arcs: NDArray[Any],
 ) -> None:
-    a = b = 0
+    a, b = out_offsets[rows[0]], in_offsets[rows[0]]
+    first = a + b
     for row in range(rows[0], rows[1]):
         a_stop, b_stop = out_offsets[row + 1], in_offsets[row + 1]
         while a < a_stop or b < b_stop:
             if b == b_stop or (a < a_stop and ranks[outs[a]] <= ranks[ins[b]]):
-                neighbors[a + b], arcs[a + b] = outs[a], a
+                neighbors[a + b - first], arcs[a + b - first] = outs[a], a
                 a += 1
             else:
-                neighbors[a + b], arcs[a + b] = ins[b], ~b
+                neighbors[a + b - first], arcs[a + b - first] = ins[b], ~b
                 b += 1

@@ -3,6 +3,7 @@
 import numbers
 import pickle
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
@@ -77,13 +78,14 @@ class Column(Cells):
         return pickle.loads(cloudpickle.dumps(self[row]))
 
     def grow(self, size: int) -> None:
+        self.replace_arrays(lambda old: np.concatenate([old, np.zeros((size - len(old), *old.shape[1:]), old.dtype)]))
+
+    def replace_arrays(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
         for name, member in self.members():
             if isinstance(member, Column):
-                member.grow(size)
+                member.replace_arrays(change)
             elif isinstance(member, np.ndarray):
-                grown = np.zeros((size, *member.shape[1:]), member.dtype)
-                grown[: len(member)] = member
-                setattr(self, name, grown)
+                setattr(self, name, change(member))
 
     def let_move(self) -> None:
         self.moves = True
@@ -163,8 +165,8 @@ class Numbers(Column):
     def outside(self, row: int) -> Any:
         return self[row]
 
-    def grow(self, size: int) -> None:
-        super().grow(size)
+    def replace_arrays(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
+        super().replace_arrays(change)
         self.adopt(self.data)
 
     def adopt(self, data: NDArray[Any]) -> None:
@@ -356,8 +358,8 @@ class Vectors(Column):
         items.put(slice(0, len(flat)), flat, outside)
         self._raw.scatter(indices(rows), np.append(0, np.cumsum(pc.list_value_length(values))), items.data)
 
-    def grow(self, size: int) -> None:
-        super().grow(size)
+    def replace_arrays(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
+        super().replace_arrays(change)
         self._raw.data = self.data
 
 
@@ -441,8 +443,8 @@ class Objects(Column):
             for row, value in zip(indices(rows).tolist(), python_values(values), strict=True):
                 self[row] = value
 
-    def grow(self, size: int) -> None:
-        self._items = np.append(self._items, np.full(size - len(self._items), None, object))
+    def replace_arrays(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
+        self._items = change(self._items)
 
 
 def indices(rows: Rows) -> NDArray[Any]:

@@ -1,5 +1,6 @@
 """Messages with a combiner: each vertex gets one or none."""
 
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,13 +10,14 @@ from numpy.typing import NDArray
 
 from vertexflow.compiler.frames import Frame, SequenceView
 from vertexflow.engine import folds
+from vertexflow.engine.adjacency import Adjacency
 from vertexflow.engine.columns import Column, column_of
 from vertexflow.engine.courier import Courier
 from vertexflow.engine.mailbox import MAIL, RETIRED
 from vertexflow.engine.plan import DIRECTIONS, WEIGHED, Block, Plan, plan_for
 from vertexflow.engine.post import LABEL, NOBODY, Parcel, Post
-from vertexflow.engine.tiles import fold_tiles
-from vertexflow.model.combiners import AnyOne
+from vertexflow.engine.tiles import Tiles, fold_tiles
+from vertexflow.model.combiners import AnyOne, Sum
 
 if TYPE_CHECKING:
     pass
@@ -47,7 +49,7 @@ class CombiningPost(Post):
         self._weighers = [Courier(self.values, self.channels, self.combiner, weighs=True) for _ in lanes if self.weighs]
 
     def _plan(self, channel: int) -> Plan:
-        rule: Any = "lower" if self.topology.placement.buffer_hubs else "sender"
+        rule: Any = "receiver" if self.topology.budget else "lower" if self.topology.placement.buffer_hubs else "sender"
         return plan_for(self.topology, DIRECTIONS[channel], rule, self.relays, channel == WEIGHED)
 
     def receive(self, slots: NDArray[Any], messages: pa.Array) -> None:
@@ -69,8 +71,13 @@ class CombiningPost(Post):
                 self.receive(letters.receivers, letters.messages)
         if not self._peers:
             return None
-        for channel, senders in self._senders.items():
-            self._fold(self._plan(channel).early, channel, senders)  # type: ignore[arg-type]
+        for channel, senders in list(self._senders.items()):
+            plan = self._plan(channel)
+            if plan.early:
+                self._fold(plan.early, channel, senders)
+            elif not self._pulls(1 / 20):  # on disk, only the senders' own workers have their arcs to push along
+                self._push(plan.forward, channel, self._senders.pop(channel))
+                self.channels.put(senders, 0)
         return self._pack()
 
     def _pack(self) -> list[Parcel | None]:
@@ -101,19 +108,26 @@ class CombiningPost(Post):
         self._finish()
 
     def _fold(self, block: Block, channel: int, senders: NDArray[Any]) -> None:
-        couriers, threads = self._weighers if channel == WEIGHED else self.couriers, self._threads
         share = 1 / 50 if self.combiner is AnyOne else 1 / 20 if self.plain else 1 / 8
         listening = self._listening() if self._reach > len(self.channels) >> 4 else 1
-        if self._pulls(share * listening):
-            self._pull(block, couriers, channel, len(senders), listening)
-        elif self._reach < 200_000 or threads == 1 or self.combiner is AnyOne:
-            self.loop(folds.push, couriers[0], self.inbox, block.push)(
-                couriers[0], self.inbox, block.push, senders, 0, 1
-            )
+        if self._pulls(share * listening) or (self._peers and self.topology.budget):
+            self._pull(block, channel, len(senders), listening)
         else:
-            arcs, boxes = block.push, [outbox.box for outbox in self.outboxes]
+            self._push(block.push, channel, senders)
+
+    def _push(self, arcs: Adjacency, channel: int, senders: NDArray[Any]) -> None:
+        couriers, windows = self._weighers if channel == WEIGHED else self.couriers, self.run.windows
+        if windows:
+            push = self.loop(folds.push, couriers[0], self.inbox, arcs)
+            for first, stop, own in windows.holding(senders):
+                windows.admit(first, stop, [arcs])
+                push(couriers[0], self.inbox, arcs, own, 0, 1)
+        elif self._reach < 200_000 or self._threads == 1 or self.combiner is AnyOne:
+            self.loop(folds.push, couriers[0], self.inbox, arcs)(couriers[0], self.inbox, arcs, senders, 0, 1)
+        else:
+            boxes = [outbox.box for outbox in self.outboxes]
             push = self.loop(folds.push, couriers[0], boxes[0], arcs)
-            self.worker.parallel(lambda i: push(couriers[i], boxes[i], arcs, senders, i, threads))
+            self.worker.parallel(lambda i: push(couriers[i], boxes[i], arcs, senders, i, self._threads))
             self.merge_boxes()
 
     def _listening(self) -> float:
@@ -121,30 +135,39 @@ class CombiningPost(Post):
         status = self.inbox.status[self.run.own]
         return 1 - np.count_nonzero(status == RETIRED) / max(1, len(status)) if self.run.may_use("retire") else 1
 
-    def _pull(self, block: Block, couriers: list[Courier], channel: int, senders: int, listening: float) -> None:
-        inbox, arcs, cuts, lanes = self.inbox, block.pull, block.cuts, self._threads
+    def _pull(self, block: Block, channel: int, senders: int, listening: float) -> None:
+        couriers, inbox, arcs = self._weighers if channel == WEIGHED else self.couriers, self.inbox, block.pull
         self._listed = False
         blank = self.plain and len(self._senders) == 1
         if blank and senders < len(self.channels):
             folds.blank_out(self.values.data, self.channels, self.identity.data)
         blank = blank and couriers[0].can_fold()
-        if blank and listening > 0.5 and (tiles := block.tiles):
-            tiled = self.loop(fold_tiles, couriers[0], tiles, inbox.values)
+        if blank and listening > 0.5 and block.tiles:
+            self._pull_tiles(block.tiles, arcs, couriers, senders)
+            return
+        lanes = self._threads if len(arcs.neighbors) > 50_000 else 1
+        pull, likely = self.loop(folds.pull, couriers[0], inbox, arcs), block.likely if couriers[0].guesses else NOBODY
 
-            def fold(lane: int) -> None:
-                rows = inbox.values.data, inbox.status, tiles.bands, (lane, lanes), self.identity.data
-                folds.open_totals(*rows)
-                tiled(couriers[lane], tiles, inbox.values, lane, lanes)
-                folds.close_totals(*rows, arcs.offsets, arcs.neighbors, self.channels)
+        def fold(cuts: NDArray[Any], lane: int) -> None:
+            pull(couriers[lane], inbox, arcs, cuts, likely, channel, blank, lane, lanes)
 
-            self.worker.parallel(fold)
-        else:
-            lanes = lanes if len(arcs.neighbors) > 50_000 else 1
-            pull = self.loop(folds.pull, couriers[0], inbox, arcs)
-            likely = block.likely if couriers[0].guesses else NOBODY
-            self.worker.parallel(
-                lambda i: pull(couriers[i], inbox, arcs, cuts, likely, channel, blank, i, lanes), lanes
-            )
+        for cuts in block.cuts_in_turn(self.run.windows):
+            self.worker.parallel(functools.partial(fold, cuts), lanes)
+
+    def _pull_tiles(self, tiles: Tiles, arcs: Adjacency, couriers: list[Courier], senders: int) -> None:
+        inbox, lanes, identity, live = self.inbox, self._threads, self.identity.data, tiles.live(self.channels)
+        tiled = self.loop(fold_tiles, couriers[0], tiles, inbox.values)
+        # The least or greatest of some messages is the identity only if one of them is. Sums may cancel.
+        doubtful = self.combiner is Sum or np.count_nonzero(self.values.data != identity[0]) < senders
+
+        def fold(first: int, stop: int, lane: int) -> None:
+            rows = inbox.values.data, inbox.status, tiles.bands[first : stop + 1], (lane, lanes), identity
+            folds.open_totals(*rows)
+            tiled(couriers[lane], tiles, inbox.values, live, first + lane, stop, lanes)
+            folds.close_totals(*rows, bool(doubtful), arcs.offsets, arcs.neighbors, self.channels)
+
+        for first, stop in tiles.columns(lanes, self.run.windows, live):
+            self.worker.parallel(functools.partial(fold, first, stop))
 
     def merge_boxes(self) -> None:
         inbox, couriers, size = self.inbox, self.couriers, self.topology.size

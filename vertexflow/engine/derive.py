@@ -1,7 +1,7 @@
 """Jobs that read a worker's share of a graph, or make a new graph from it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from vertexflow.engine.edges import Columns, Duplicates, EdgeList, take, widened
 from vertexflow.engine.load import Reading, assemble, load
 from vertexflow.engine.outcome import ORDER, Outcome, slots_by_id, vertex_rows
 from vertexflow.engine.shard import Placement, Shard, Topology, column_fault
+from vertexflow.engine.streamed_load import load_within_budget
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.io.source import Share
 from vertexflow.model.facts import Facts
@@ -31,8 +32,12 @@ def hold(worker: Worker, key: int, shard: Shard) -> Facts:
     )
 
 
+def loader_for(placement: Placement) -> Callable[[Worker, Share, Reading, Placement], Job[Shard]]:
+    return load if placement.memory is None else load_within_budget
+
+
 def load_graph(worker: Worker, share: Share, key: int, reading: Reading, placement: Placement) -> Job[Facts]:
-    return hold(worker, key, (yield from load(worker, share, reading, placement)))
+    return hold(worker, key, (yield from loader_for(placement)(worker, share, reading, placement)))
 
 
 def rebuild(

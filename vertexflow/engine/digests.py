@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.edges import Columns, widened
-from vertexflow.engine.pickled import python_values
+from vertexflow.engine.pickled import python_values, whole
 from vertexflow.engine.shard import Shard
 from vertexflow.engine.worker import Worker
 
@@ -23,7 +23,9 @@ def digest_part(worker: Worker, key: int) -> int:
     if "digest" not in vars(topology):
 
         def arcs(start: int) -> int:
-            columns = {name: column[start : start + _BATCH] for name, column in topology.out_columns.items()}
+            columns = {name: whole(c[start : start + _BATCH]) for name, c in topology.out_columns.items()}
+            if topology.budget:
+                topology.budget.release()
             neighbors = out.neighbors[start : start + _BATCH]
             row = (
                 out.rows.start

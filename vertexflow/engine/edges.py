@@ -79,15 +79,21 @@ def widened(columns: Columns) -> Columns:
     return {**columns, "weight": weights.cast(pa.float64() if weights.type == pa.float32() else pa.int64())}
 
 
-def send_to_owners(worker: Worker, layout: Layout, edges: EdgeList, both_ends: bool) -> Job[EdgeList]:
-    """Each edge goes to the owner of its tail, and with `both_ends` to the owner of its head too."""
-    if worker.count == 1:
-        return edges
+def deal(layout: Layout, edges: EdgeList, both_ends: bool) -> list[NDArray[Any]]:
+    """For each owner, the edges that it has the tail of, and with `both_ends` the head."""
     shares = layout.split(edges.tails)
     if both_ends:
         for peer, rows in enumerate(layout.split(edges.heads)):
             tails, own = edges.tails[rows], layout.rows(peer)
             shares[peer] = np.concatenate([shares[peer], rows[(tails < own.start) | (tails >= own.stop)]])
+    return shares
+
+
+def send_to_owners(worker: Worker, layout: Layout, edges: EdgeList, both_ends: bool) -> Job[EdgeList]:
+    """Each edge goes to the owner of its tail, and with `both_ends` to the owner of its head too."""
+    if worker.count == 1:
+        return edges
+    shares = deal(layout, edges, both_ends)
     parts = [edges.take(shares.pop(0)) for _ in range(worker.count)]
     edges.clear()
     return join((yield from exchange(parts)))
@@ -100,14 +106,15 @@ def build_rows(
     both_ends: bool,
     duplicates: Duplicates = "keep",
     order_by: Sequence[str] | None = None,
+    rows: range | None = None,
 ) -> tuple[Adjacency, Columns]:
     """The worker's rows from edges between slots, sorted by neighbour id and then by columns. Uses `edges` up."""
     if len(edges.tails) > MOST_EDGES:
         raise InputError(
             f"one worker would hold {len(edges.tails):,} edges, over the limit of {MOST_EDGES:,}: use more workers"
         )
-    rows, columns = layout.rows(worker.index), edges.columns
-    starts, keys = _bucket(worker, layout, edges, both_ends)
+    rows, columns = layout.rows(worker.index) if rows is None else rows, edges.columns
+    starts, keys = _bucket(worker, layout, rows, edges, both_ends)
     edges.clear()
     # A block has at most 2**15 rows and 2**16 arcs, or else one row, so its sort keys fit 63 bits.
     hubs = np.flatnonzero(np.diff(starts) > _BLOCK)
@@ -135,9 +142,11 @@ def build_rows(
     return adjacency, concatenate([block[2] for block in blocks])
 
 
-def _bucket(worker: Worker, layout: Layout, edges: EdgeList, both_ends: bool) -> tuple[NDArray[Any], NDArray[Any]]:
+def _bucket(
+    worker: Worker, layout: Layout, rows: range, edges: EdgeList, both_ends: bool
+) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each row's keys, unsorted. A key is the neighbour's rank, the edge's index, and whether it is reversed."""
-    rows, lanes = layout.rows(worker.index), min(worker.threads, 8) if len(edges.tails) > 50_000 else 1
+    lanes = min(worker.threads, 8) if len(edges.tails) > 50_000 else 1
     spans = [(len(edges.tails) * lane // lanes, len(edges.tails) * (lane + 1) // lanes) for lane in range(lanes)]
     cursors = np.zeros((lanes, len(rows)), np.int64)  # each lane fills its own part of every row
     ends = edges.tails, edges.heads

@@ -181,6 +181,7 @@ def close_totals(
     bands: NDArray[Any],
     lane: tuple[int, int],
     identity: NDArray[Any],
+    doubtful: bool,
     offsets: NDArray[Any],
     neighbors: NDArray[Any],
     channels: NDArray[Any],
@@ -193,7 +194,7 @@ def close_totals(
         for row in range(len(values)):
             states[row] |= MAIL * ((values[row] != blank) & (states[row] != RETIRED))
             doubts += states[row] < MAIL
-        for row in range(bands[band], bands[band + 1] if doubts else 0):
+        for row in range(bands[band], bands[band + 1] if doubts and doubtful else 0):
             if status[row] < MAIL:
                 for position in range(offsets[row], offsets[row + 1]):
                     if channels[neighbors[position]]:

@@ -230,9 +230,10 @@ class GasRun(VertexRun):
             self.each_vertex(self._gather, 1)
         elif 2 * self.post.frontier.count_active() > len(self.topology.rows) and (tiles := self._block.tiles):
             self._sums.fill(self.own, self._identity[0])
-            couriers, sums = [lane.courier for lane in self.lanes], self._sums
-            fold = self._tiled = self._tiled or self.loop(fold_tiles, couriers[0], tiles, sums, 0, 0)
-            self.worker.parallel(lambda lane: fold(couriers[lane], tiles, sums, lane, len(couriers)))
+            couriers, sums, live = [lane.courier for lane in self.lanes], self._sums, tiles.live(None)
+            fold = self._tiled = self._tiled or self.loop(fold_tiles, couriers[0], tiles, sums, live, 0, 0, 0)
+            for first, stop in tiles.columns(len(couriers), self.windows, live):
+                self.worker.parallel(lambda i: fold(couriers[i], tiles, sums, live, first + i, stop, len(couriers)))  # noqa: B023
         else:
             self.each_vertex(self._gather_offers, 1)
 

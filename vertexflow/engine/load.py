@@ -9,16 +9,19 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from vertexflow.compiler.kernels import Kernel
+from vertexflow.engine.budget import check_fit
 from vertexflow.engine.edges import Columns, Duplicates, EdgeList, concatenate, narrowed, take, widened
 from vertexflow.engine.ids import Ids
 from vertexflow.engine.layout import Layout
 from vertexflow.engine.partitioning import lay_out
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.ranking import IdColumn, agree_on_ids
-from vertexflow.engine.shard import Placement, Shard, build_topology, sum_over_workers
+from vertexflow.engine.shard import Placement, Shard, build_topology, sum_over_workers, tally
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 from vertexflow.errors import InputError
 from vertexflow.io.source import Share
+
+_BUILDING_BYTES = 14  # for each arc, beyond what reading it took
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,10 @@ class Reading:
 def load(worker: Worker, share: Share, reading: Reading, placement: Placement) -> Job[Shard]:
     sources, targets = IdColumn(), IdColumn()
     pieces: dict[str, list[pa.Array]] = {}
+    rows = 0
     for table in share.edges():
+        rows += len(table)
+        check_fit(reading.name, rows * _BUILDING_BYTES * (2 - reading.directed))
         sources.append(table["source"])
         targets.append(table["target"])
         for name in table.column_names[2:]:
@@ -44,28 +50,33 @@ def load(worker: Worker, share: Share, reading: Reading, placement: Placement) -
             pieces.setdefault(name, []).append(narrowed(column) if name == "weight" else column)
     del table
     columns = yield from agree_on_columns(worker, pieces, reading.name)
+    ids, ranks, vertex_columns = yield from find_ids(worker, share, reading, sources, targets)
+    tails, heads = worker.map(lambda end: end[0].ranks(ids, end[1]), [(sources, 0), (targets, len(ids.sides) - 1)])
+    edges = EdgeList(tails, heads, columns)
+    del tails, heads, columns
+    return (
+        yield from assemble(worker, ids, edges, ranks, vertex_columns, reading.directed, placement, reading.duplicates)
+    )
+
+
+def find_ids(
+    worker: Worker, share: Share, reading: Reading, sources: IdColumn, targets: IdColumn
+) -> Job[tuple[Ids, NDArray[Any], Columns]]:
+    """The graph's ids, and the ranks and columns of the vertices that the share lists."""
     vertices = share.vertices()
     listed, rows = _listed_ids(vertices, reading)
-
     groups = [[sources, listed[0]], [targets, listed[1]]] if reading.bipartite else [[sources, targets, *listed]]
     sides = []
     for group in groups:
         sides.append((yield from agree_on_ids(worker, group, reading.name, reading.untyped)))
     ids = Ids(sides, reading.labels)
-    ends = [(sources, 0), (targets, len(sides) - 1)]
-    edges = EdgeList(*worker.map(lambda end: end[0].ranks(ids, end[1]), ends), columns)  # type: ignore[call-arg]
-    del columns
-
     ranks = np.concatenate([column.ranks(ids, side) for side, column in enumerate(listed)])
     described: dict[str, list[pa.Array]] = {}
     if vertices is not None:
         yield from _check_listing(worker, ids, ranks)
         keys = ("id", "side") if reading.bipartite else ("id",)
         described = {name: [whole(vertices[name]).take(rows)] for name in vertices.column_names if name not in keys}
-    vertex_columns = yield from agree_on_columns(worker, described, reading.name)
-    return (
-        yield from assemble(worker, ids, edges, ranks, vertex_columns, reading.directed, placement, reading.duplicates)
-    )
+    return ids, ranks, (yield from agree_on_columns(worker, described, reading.name))
 
 
 def _listed_ids(vertices: pa.Table | None, reading: Reading) -> tuple[list[IdColumn], NDArray[Any]]:
@@ -128,16 +139,22 @@ def assemble(
 ) -> Job[Shard]:
     """A graph from any worker's edges between ranks, and its vertex columns for `ranks`. Uses `edges` up."""
     degrees = np.zeros((2, ids.count), np.int32)
-    worker.map(lambda pair: _tally(*pair), [(edges.tails, degrees[0]), (edges.heads, degrees[1])])
+    worker.map(lambda pair: tally(*pair), [(edges.tails, degrees[0]), (edges.heads, degrees[1])])
     degrees = yield from sum_over_workers(worker, degrees[0] + degrees[1])
     layout = yield from lay_out(worker, placement, degrees, edges, ranks, columns)
     placement = replace(placement, derived=True)
     worker.map(lambda end: _recode(end, layout.slots), [edges.tails, edges.heads])
-    if duplicates == "sum":
-        edges.columns = {name: _summable(column) for name, column in widened(edges.columns).items()}
-        edges.columns = edges.columns or {"weight": pa.array(np.ones(len(edges.tails), np.int64))}
+    edges.columns = prepared(edges, duplicates)
     topology = yield from build_topology(worker, ids, layout, edges, directed, placement, duplicates)
     return Shard(topology, (yield from place_columns(worker, layout, ranks, columns)))
+
+
+def prepared(edges: EdgeList, duplicates: Duplicates) -> Columns:
+    """The columns, with room for sums where repeats are to be summed. Edges without any are then counted."""
+    if duplicates != "sum":
+        return edges.columns
+    columns = {name: _summable(column) for name, column in widened(edges.columns).items()}
+    return columns or {"weight": pa.array(np.ones(len(edges.tails), np.int64))}
 
 
 def _summable(column: pa.Array) -> pa.Array:
@@ -154,12 +171,6 @@ def place_columns(worker: Worker, layout: Layout, ranks: NDArray[Any], columns: 
     rows = np.full(len(own), -1)
     rows[arrived - own.start] = np.arange(len(arrived))
     return take(concatenate([part for _, part in received]), pa.array(rows, mask=rows < 0))
-
-
-@Kernel
-def _tally(ranks: NDArray[Any], counts: NDArray[Any]) -> None:
-    for rank in ranks:
-        counts[rank] += 1
 
 
 @Kernel

@@ -1,6 +1,6 @@
 """Where combined messages wait, and which vertices run next."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from vertexflow.compiler.frames import Counter, Frame, prefetch
 from vertexflow.engine.columns import Column
 from vertexflow.engine.shard import Topology
+from vertexflow.engine.windows import Windows, pieces
 
 # The bits of a vertex's status. A halted vertex with no mail has none, and a retired one no other.
 AWAKE, MAIL, RETIRED = 1, 2, 4
@@ -75,6 +76,8 @@ class Frontier(Frame):
     size = Counter()
     dense = Counter()
     pieces = Counter()
+    cuts: NDArray[Any]
+    slots: NDArray[Any]
 
     def __init__(self, topology: Topology, inbox: Mailbox) -> None:
         super().__init__(slots=inbox.woken, cuts=topology.cuts, size=0, dense=0, pieces=0)
@@ -103,6 +106,21 @@ class Frontier(Frame):
         rows, degrees = self._topology.rows, self._topology.degrees
         return int(degrees[slice(rows.start, rows.stop) if listed is None else self.slots[:listed]].sum())
 
+    def narrowed(self, windows: Windows) -> Iterator[tuple[int, int]]:
+        cuts, slots, size = self.cuts, self.slots, self.size
+        pieces_before = self.pieces
+        if self.dense:
+            for first, stop in windows:
+                if (self._status[first:stop] & (AWAKE | MAIL)).any():
+                    self.cuts = pieces(first, stop, self.lanes)
+                    self.pieces = len(self.cuts) - 1
+                    yield first, stop
+        else:
+            for first, stop, own in windows.holding(slots[:size]):
+                self.slots, self.size = own, len(own)
+                yield first, stop
+        self.cuts, self.slots, self.size, self.pieces = cuts, slots, size, pieces_before
+
     def count_active(self) -> int:
         rows = self._topology.rows
         return int(np.count_nonzero(self._status[rows.start : rows.stop] & (AWAKE | MAIL))) if self.dense else self.size
@@ -111,7 +129,7 @@ class Frontier(Frame):
         rows = self._topology.rows
         if self.dense:
             return np.flatnonzero(self._status[rows.start : rows.stop] & (AWAKE | MAIL)) + rows.start
-        return self.slots[: self.size].astype(np.int64)  # type: ignore[no-any-return]
+        return self.slots[: self.size].astype(np.int64)
 
 
 def vertex_pass(visit: Callable[[Any, int, int], None]) -> Callable[[Any, int, int], int]:

@@ -34,13 +34,18 @@ class Outcome:
 
 
 def slots_by_id(topology: Topology) -> NDArray[Any]:
+    if topology.budget:
+        topology.budget.tidy()
     slots, rows = topology.layout.slots, topology.rows
     return slots if len(rows) == len(slots) else slots[(slots >= rows.start) & (slots < rows.stop)]
 
 
 def vertex_rows(topology: Topology, slots: NDArray[Any], columns: Columns) -> Columns:
     ranks = topology.layout.ranks[slots]
-    return {**topology.ids.columns(ranks), **columns, ORDER: pa.array(ranks)}
+    rows = {**topology.ids.columns(ranks), **columns, ORDER: pa.array(ranks)}
+    if topology.budget:
+        topology.budget.tidy()
+    return rows
 
 
 def result_rows(worker: Worker, key: int) -> Columns:

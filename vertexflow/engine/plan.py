@@ -5,7 +5,9 @@ after it. The first sends one combined message per target. The second sends the 
 Placing the arc with its end of lower degree does both for hubs, which is where the traffic is.
 """
 
+import copy
 import itertools
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Literal
 
@@ -17,6 +19,7 @@ from vertexflow.engine.adjacency import Adjacency
 from vertexflow.engine.layout import holding_keys
 from vertexflow.engine.shard import PIECES_PER_THREAD, Topology
 from vertexflow.engine.tiles import Tiles
+from vertexflow.engine.windows import Windows, pieces
 
 Rule = Literal["sender", "receiver", "lower"]
 DIRECTIONS = ("", "out", "in", "all", "out")  # by channel, which is what a broadcast's direction is stored as
@@ -28,11 +31,16 @@ class Block:
     """Arcs that one worker folds. `push` has a row per sender and `pull` a row per receiver."""
 
     def __init__(self, topology: Topology, with_arcs: bool, **given: Adjacency) -> None:
-        self._worker, self._degrees, self._with_arcs = topology.worker, topology.degrees, with_arcs
+        self._topology, self._with_arcs = copy.copy(topology), with_arcs
+        self._topology.plans = {}  # as the plans hold this block, and a cycle would delay the freeing of a graph
+        self._worker, self._degrees = topology.worker, topology.degrees
         vars(self).update(given)  # the other is made when it is first needed
 
     @cached_property
     def push(self) -> Adjacency:
+        self._topology.require(
+            16 * len(self.pull.neighbors), "sending both broadcasts and other messages without a combiner"
+        )
         return self.pull.transposed(self._with_arcs)
 
     @cached_property
@@ -45,15 +53,25 @@ class Block:
 
     @cached_property
     def tiles(self) -> Tiles | None:
-        return Tiles(self._worker, self.pull) if Tiles.pay_for(self.pull) else None
+        return Tiles(self._worker, self.pull, self._topology.budget) if Tiles.pay_for(self.pull) else None
 
     @cached_property
     def likely(self) -> NDArray[Any]:
         """For each receiver, its neighbour of the highest degree, which a search tends to reach first."""
         arcs, likely = self.pull, np.zeros(len(self._degrees), np.int32)
-        spans = list(itertools.pairwise(self.cuts.tolist()))
-        self._worker.map(lambda span: _find_likely(arcs.offsets, arcs.neighbors, span, self._degrees, likely), spans)
+        for cuts in self.cuts_in_turn():
+            spans = list(itertools.pairwise(cuts.tolist()))
+            self._worker.map(
+                lambda span: _find_likely(arcs.offsets, arcs.neighbors, span, self._degrees, likely), spans
+            )
         return likely
+
+    def cuts_in_turn(self, windows: Windows | None = None) -> Iterator[NDArray[Any]]:
+        """For a pull: all the cuts at once, or under a budget those of each window."""
+        if not self._topology.budget:
+            return iter([self.cuts])
+        spans = windows.over(self.pull) if windows else self._topology.spans(self.pull)
+        return (pieces(*span, self._worker.threads) for span in spans)
 
     def forms(self) -> list[Any]:
         """All that has been built."""
@@ -69,22 +87,22 @@ class Plan:
         if weighed:
             forward = forward.with_weights(topology.out_columns["weight"].to_numpy())
             backward = backward.with_weights(topology.in_columns["weight"].to_numpy()) if topology.directed else forward
+        self.forward = forward  # all the arcs of own senders
         self.early: Block | None = None  # own senders to other workers' receivers
         self.mirrored = np.zeros((worker.count, len(rows) if worker.count > 1 else 0), bool)  # by peer and own row
         self.mirrors = np.zeros(0, np.int64)  # the slots of other workers' senders that are buffered here
         if worker.count == 1:
             self.late = Block(topology, with_arcs, push=forward, pull=backward)
             return
-        keys = holding_keys(topology.degrees)
-        owners, bounds = topology.layout.owners(), (rows.start, rows.stop)
         bias = {"sender": 1, "receiver": -1, "lower": 0}[rule]
-        at_sender, at_receiver = (
-            np.empty(len(forward.neighbors), bool),
-            np.empty(len(backward.neighbors), bool),
-        )
-        buffered = np.zeros(topology.size, bool)
-        _place_forward(forward.offsets, forward.neighbors, bounds, keys, bias, owners, at_sender, self.mirrored)
-        _place_backward(backward.offsets, backward.neighbors, bounds, keys, bias, at_receiver, buffered)
+        keys = holding_keys(topology.degrees[: 0 if bias else None])
+        owners, buffered, bounds = topology.layout.owners(), np.zeros(topology.size, bool), (rows.start, rows.stop)
+        at_sender, at_receiver = (np.empty(len(arcs.neighbors) * (bias >= 0), bool) for arcs in (forward, backward))
+        for span in topology.spans(forward, backward):
+            _place_forward(
+                forward.offsets, forward.neighbors, bounds, span, keys, bias, owners, at_sender, self.mirrored
+            )
+            _place_backward(backward.offsets, backward.neighbors, bounds, span, keys, bias, at_receiver, buffered)
         self.mirrors = np.flatnonzero(buffered)
         if rule != "receiver":
             self.early = Block(topology, with_arcs, push=forward.keeping(at_sender, with_arcs))
@@ -126,18 +144,20 @@ def _place_forward(
     offsets: NDArray[Any],
     neighbors: NDArray[Any],
     rows: tuple[int, int],
+    span: tuple[int, int],
     keys: NDArray[Any],
     bias: int,
     owners: NDArray[Any],
     at_sender: NDArray[Any],
     mirrored: NDArray[Any],
 ) -> None:
-    for sender in range(rows[0], rows[1]):
+    for sender in range(span[0], span[1]):
         for position in range(offsets[sender], offsets[sender + 1]):
             receiver = neighbors[position]
             remote = (receiver < rows[0]) | (receiver >= rows[1])
             here = bias > 0 if bias else keys[sender] < keys[receiver]
-            at_sender[position] = remote & here
+            if len(at_sender):
+                at_sender[position] = remote & here
             mirrored[owners[receiver], sender - rows[0]] |= remote & (not here)
 
 
@@ -146,15 +166,17 @@ def _place_backward(
     offsets: NDArray[Any],
     neighbors: NDArray[Any],
     rows: tuple[int, int],
+    span: tuple[int, int],
     keys: NDArray[Any],
     bias: int,
     at_receiver: NDArray[Any],
     buffered: NDArray[Any],
 ) -> None:
-    for receiver in range(rows[0], rows[1]):
+    for receiver in range(span[0], span[1]):
         for position in range(offsets[receiver], offsets[receiver + 1]):
             sender = neighbors[position]
             remote = (sender < rows[0]) | (sender >= rows[1])
             there = bias > 0 if bias else keys[sender] < keys[receiver]
-            at_receiver[position] = not (remote & there)
+            if len(at_receiver):
+                at_receiver[position] = not (remote & there)
             buffered[sender] |= remote & (not there)

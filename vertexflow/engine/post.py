@@ -34,7 +34,7 @@ _EXAMPLES: dict[Any, tuple[Any, ...]] = {  # of what follows the frames
     folds.push: (NOBODY, 0, 0),
     folds.receive: (NOBODY,),
     folds.relay_all: (NOBODY, NO_PLACES),
-    fold_tiles: (0, 0),
+    fold_tiles: (np.zeros(0, bool), 0, 0, 0),
 }
 
 

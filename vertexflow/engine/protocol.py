@@ -46,6 +46,7 @@ class Report(NamedTuple):
     keyed: dict[str, pa.Array]  # the keyed aggregators, from one worker, if `master` may read them
     mutated: bool
     sizes: tuple[int, int]  # vertices and edges
+    bytes_read: int
 
 
 class Command(NamedTuple):

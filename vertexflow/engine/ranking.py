@@ -22,6 +22,7 @@ class IdColumn:
         self.pieces: list[pa.Array] = []
         self.low, self.high = 2**64, -(2**64)
         self.text = False
+        self._distinct = 0
         self._codes: pa.ChunkedArray | None = None
 
     def append(self, values: pa.ChunkedArray) -> None:
@@ -37,6 +38,14 @@ class IdColumn:
 
     def __len__(self) -> int:
         return sum(map(len, self.pieces))
+
+    def compact(self) -> int:
+        """Now and then drops the repeats, for a load that needs only the distinct ids. Returns how many at least."""
+        if len(self) > self._distinct + max(self._distinct // 2, 2**16):
+            types = {piece.type for piece in self.pieces}
+            self.pieces = [_sorted_union([piece for piece in self.pieces if piece.type == typ]) for typ in types]
+            self._distinct = len(self)
+        return self._distinct // (1 + self.text)
 
     def distinct(self, typ: pa.DataType) -> pa.Array:
         if typ == pa.int64() and 0 <= self.high - self.low <= 8 * len(self):

@@ -23,6 +23,7 @@ from vertexflow.engine.protocol import Begun, Command, Launch, Report, Summary, 
 from vertexflow.engine.shard import Shard
 from vertexflow.engine.snapshots import Resumption, Snapshot, joined, ranked, to_owners
 from vertexflow.engine.state import start_field
+from vertexflow.engine.windows import Windows, width
 from vertexflow.engine.worker import Job, Round, Worker, all_gather
 from vertexflow.errors import Error, InputError, ProgramError
 
@@ -61,6 +62,8 @@ class Run:
         self.superstep = 0
         self.watched: list[dict[str, Any]] = []
 
+        self.windows: Windows | None = None
+        mapped = self._plan_memory() if topology.budget else False
         self._holders = {p.name: Holder(p, self.codec, compiled) for p in schema.parameters}
         self.parameters = Frame(**{views.member(name): holder.frame for name, holder in self._holders.items()})
         self._set_parameters(launch.parameters)
@@ -68,18 +71,44 @@ class Run:
         self.fields = {
             f.name: make_column(f.kind, topology.size, self.codec, f"the field {f.name}", True) for f in schema.fields
         }
+        self.mapped_bytes = sum(width(field.kind) for field in schema.fields) * mapped  # of a vertex's fields
         for field in schema.fields:
-            start_field(
-                field,
-                self.fields[field.name],
-                self.own,
-                shard.columns,
-                topology.program_ids[self.own],
-                "vertex",
-            )
+            column = self.fields[field.name]
+            if mapped:
+                column.replace_arrays(topology.budget.in_place_of)  # type: ignore[union-attr]
+            for first, stop in self.windows or [(self.own.start, self.own.stop)]:
+                given = {name: c[first - self.own.start : stop - self.own.start] for name, c in shard.columns.items()}
+                start_field(field, column, slice(first, stop), given, topology.program_ids[first:stop], "vertex")
+                if self.windows:
+                    self.windows.budget.release()
         self.totals = {a.name: Total(self, a) for a in schema.aggregates if a.key is None}
         self.keyed = {a.name: KeyedTotals(self, a) for a in schema.aggregates if a.key is not None}
         self.tables = {name: Rows(self, name, kind) for name, kind in schema.tables.items()}
+
+    def _plan_memory(self) -> bool:
+        """Shares the budget out. Returns whether the fields must lie on disk too."""
+        schema, topology, budget = self.schema, self.topology, self.topology.budget
+        assert budget
+        message, fields = width(schema.message), sum(width(field.kind) for field in schema.fields)
+        # What is read at random stays in memory: degrees, statuses, lists of slots, messages and ids.
+        each = (
+            28
+            + 8 * topology.directed
+            + 2 * message
+            + 16 * (schema.combiner is None)
+            + 16 * self.may_use("neighbor", "send")
+        )
+        each += self.worker.threads * (message + 5) * (self.may_use("send") or schema.model == "gas")
+        each += fields * (schema.model != "pregel")  # which neighbours or peers read
+        held = each * topology.size + sum(column.nbytes for column in self.shard.columns.values())
+        held += 2 * len(topology.out.neighbors) * sum(width(field.kind) + 24 for field in schema.edge_fields)
+        spare = budget.require(held, f"running {schema.cls.__name__}")
+        mapped = schema.model == "pregel" and 2 * fields * topology.size > spare
+        # The allocator's slack, and pages that the system maps beside those asked for, take the other half.
+        budget.room = (spare - fields * topology.size * (schema.model == "pregel" and not mapped)) // 2
+        self.windows = Windows(budget, topology.rows, topology.degrees)
+        budget.take_bytes_read()
+        return mapped
 
     def may_use(self, *names: str) -> bool:
         """Compiled code can reach only what it names. Interpreted code may reach anything."""
@@ -128,6 +157,8 @@ class Run:
             yield from self.start()
         if self.schema.aggregates and self.schema.method("init") and not resumption:
             self._obey((yield Round(None, Begun((yield from self._settle())))).command)
+        if self.windows:
+            self.windows.budget.tidy()
         while True:
             began = time.perf_counter()
             self.clock.superstep = self.superstep
@@ -149,6 +180,7 @@ class Run:
                 shown,
                 self.mutated(),
                 sizes,
+                self.windows.budget.take_bytes_read() if self.windows else 0,
             )
             links.records = links.bytes = 0
 

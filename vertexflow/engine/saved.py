@@ -9,19 +9,19 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow.engine.adjacency import Adjacency
-from vertexflow.engine.derive import hold
+from vertexflow.engine.derive import hold, loader_for
 from vertexflow.engine.edges import Columns
 from vertexflow.engine.ids import Ids
 from vertexflow.engine.layout import Layout
-from vertexflow.engine.load import Reading, load
-from vertexflow.engine.pickled import holds_pickles
+from vertexflow.engine.load import Reading
+from vertexflow.engine.pickled import holds_pickles, whole
 from vertexflow.engine.shard import Placement, Shard, Topology
 from vertexflow.engine.worker import Job, Worker
 from vertexflow.errors import StorageError
 from vertexflow.model.facts import Facts
 from vertexflow.storage.archive import Archive, Damaged, Draft, Entries
 
-_BATCH = 2**19
+_BATCH = 2**18
 _OURS = "vertexflow:"  # begins the names of columns that are not the user's
 
 
@@ -59,7 +59,9 @@ def save_part(worker: Worker, key: int, draft: Draft) -> tuple[dict[str, Any], E
 def _arcs(topology: Topology) -> Iterator[Columns]:
     neighbors = topology.out.neighbors
     for start in range(0, max(1, len(neighbors)), _BATCH):
-        columns = {name: column[start : start + _BATCH] for name, column in topology.out_columns.items()}
+        columns = {name: whole(column[start : start + _BATCH]) for name, column in topology.out_columns.items()}
+        if topology.budget:
+            topology.budget.release()
         yield {f"{_OURS}neighbor": pa.array(neighbors[start : start + _BATCH]), **columns}
 
 
@@ -153,7 +155,7 @@ class _SavedShare:
 def open_anew(worker: Worker, key: int, archive: Archive, placement: Placement) -> Job[Facts]:
     share = _SavedShare(archive, range(worker.index, len(archive.about["starts"]) - 1, worker.count))
     reading = Reading(archive.folder.path, archive.about["directed"], False, None, "keep")
-    shard = yield from load(worker, share, reading, placement)
+    shard = yield from loader_for(placement)(worker, share, reading, placement)
     topology = replace(shard.topology, ids=_read_ids(archive), weight_fault=archive.about["weight_fault"])
     _expect(archive, topology.size == shard.topology.size)
     return hold(worker, key, replace(shard, topology=topology))

@@ -1,5 +1,6 @@
 """One worker's share of a graph."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,9 +13,13 @@ from numpy.typing import NDArray
 from vertexflow.compiler.frames import Frame
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.adjacency import Adjacency, merged
+from vertexflow.engine.budget import Budget
 from vertexflow.engine.edges import Columns, Duplicates, EdgeList, build_rows, send_to_owners
 from vertexflow.engine.ids import Ids
 from vertexflow.engine.layout import Layout
+from vertexflow.engine.pickled import whole
+from vertexflow.engine.spilling import build_rows_on_disk, shelve_rows
+from vertexflow.engine.windows import Windows
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 from vertexflow.model.partitioner import Partitioner
 
@@ -27,6 +32,7 @@ class Placement:
 
     partitioner: Partitioner
     buffer_hubs: bool = True
+    memory: int | None = None  # bytes for each worker
     capacities: tuple[float, ...] | None = None  # by worker, if the user gave them
     derived: bool = False  # a graph made from another may lack the columns that the partitioner reads
 
@@ -51,6 +57,7 @@ class Topology:
     into: Adjacency | None = None  # built on first use
     in_columns: Columns = field(default_factory=dict)
     plans: dict[Any, Any] = field(default_factory=dict)
+    budget: Budget | None = None  # if the arcs are on disk
 
     @property
     def rows(self) -> range:
@@ -72,9 +79,9 @@ class Topology:
     @cached_property
     def program_ids(self) -> NDArray[Any]:
         """By slot, what stands for each id inside a program."""
-        return (
-            self.layout.ranks.astype(np.int64) if self.ids.opaque else self.ids.sides[0].to_numpy()[self.layout.ranks]
-        )
+        ranks = self.layout.ranks
+        ids = ranks.astype(np.int64) if self.ids.opaque else self.ids.sides[0].to_numpy()[ranks]
+        return self.budget.keep(ids) if self.budget else ids
 
     @cached_property
     def cuts(self) -> NDArray[Any]:
@@ -83,7 +90,21 @@ class Topology:
     @cached_property
     def _both(self) -> Adjacency:
         assert self.into is not None
-        return merged(self.out, self.into, self.layout.ranks)
+        if not self.budget:
+            return merged(self.out, self.into, self.layout.ranks, self.rows)
+        parts = ((merged(self.out, self.into, self.layout.ranks, range(*span)), {}) for span in self.spans())  # type: ignore[var-annotated]
+        return shelve_rows(self.budget, self.rows, self.size, parts)[0]
+
+    def spans(self, *adjacencies: Adjacency) -> Iterator[tuple[int, int]]:
+        """The own rows, for a loop that reads these arcs: all at once, or under a budget a window at a time."""
+        if self.budget:
+            return Windows(self.budget, self.rows, self.degrees).over(*adjacencies)
+        return iter([(self.rows.start, self.rows.stop)])
+
+    def require(self, size: int, what: str) -> None:
+        """For work that holds that many bytes at once, whatever the budget."""
+        if self.budget:
+            self.budget.require(size + 32 * self.size, what)
 
     def adjacency(self, direction: str) -> Adjacency:
         """Any direction but "out" must come after `build_in_arcs`."""
@@ -97,16 +118,31 @@ class Topology:
 
     def build_in_arcs(self) -> Job[None]:
         # An interrupted run may have left only some of the workers with theirs.
-        if self.directed and not all((yield from all_gather(self.worker, self.into is not None))):
-            edges = EdgeList(self.out.neighbors, self.out.tails(), self.out_columns)
-            edges = yield from send_to_owners(self.worker, self.layout, edges, both_ends=False)
+        if not self.directed or all((yield from all_gather(self.worker, self.into is not None))):
+            return
+        batches = (self._reversed(*span) for span in self.spans(self.out))
+        if self.budget:
+            rest = self.in_degrees[self.rows.start : self.rows.stop], False, "keep", lambda arcs, columns: None
+            into, self.in_columns = yield from build_rows_on_disk(self.worker, self.budget, self.layout, batches, *rest)  # type: ignore[arg-type]
+        else:
+            edges = yield from send_to_owners(self.worker, self.layout, next(batches), both_ends=False)
             into, self.in_columns = build_rows(self.worker, self.layout, edges, False, order_by=self.order_by)
-            into.flip = -1
-            self.into = into
+        into.flip = -1
+        self.into = into
+
+    def _reversed(self, first: int, stop: int) -> EdgeList:
+        offsets = self.out.offsets[first : stop + 1]
+        arcs, heads = (
+            slice(offsets[0], offsets[-1]),
+            np.repeat(np.arange(first, stop, dtype=np.int32), np.diff(offsets)),
+        )
+        return EdgeList(self.out.neighbors[arcs], heads, {name: whole(c[arcs]) for name, c in self.out_columns.items()})
 
     def own_edges(self) -> tuple[EdgeList, NDArray[Any]]:
         """The edges that this worker answers for, between slots, and the position of each among its out-arcs."""
-        edges, ranks = EdgeList(self.out.tails(), self.out.neighbors, self.out_columns), self.layout.ranks
+        self.require(64 * len(self.out.neighbors), "listing, reshaping or mutating the edges")
+        columns = {name: whole(column) for name, column in self.out_columns.items()}
+        edges, ranks = EdgeList(self.out.tails(), self.out.neighbors, columns), self.layout.ranks
         if self.directed:
             return edges, np.arange(len(edges.tails))
         positions = np.flatnonzero(ranks[edges.tails] <= ranks[edges.heads])
@@ -117,7 +153,7 @@ class Topology:
         return (
             len(out.neighbors)
             if self.directed
-            else _count_upward(out.offsets, out.neighbors, out.rows.start, out.rows.stop, self.layout.ranks)
+            else sum(_count_upward(out.offsets, out.neighbors, *span, self.layout.ranks) for span in self.spans(out))
         )
 
     def name_of(self, slot: int) -> Any:
@@ -131,6 +167,9 @@ class Topology:
         held += [member for form in held if isinstance(form, Frame) for _, member in form.members()]
         sizes = {array.ctypes.data: array.nbytes for array in held if isinstance(array, np.ndarray)}
         for column in (*self.out_columns.values(), *self.in_columns.values(), *self.ids.sides):
+            if isinstance(column, pa.ChunkedArray):
+                sizes[id(column)] = column.nbytes
+                continue
             sizes.update({buffer.address: buffer.size for buffer in column.buffers() if buffer})
         return sum(sizes.values())
 
@@ -153,44 +192,64 @@ def build_topology(
 ) -> Job[Topology]:
     """From any worker's edges between slots, with columns of the same types on all. Uses `edges` up."""
     order_by = list(edges.columns) if order_by is None else order_by
-    fault = _weight_fault(edges, ids, layout, order_by)
+    census = Census(ids, layout, directed)
+    census.see_edges(edges, order_by)
     edges = yield from send_to_owners(worker, layout, edges, both_ends=not directed)
     out, columns = build_rows(worker, layout, edges, not directed, duplicates, order_by)
-    loops = 0 if directed else _count_loops(out)
-    arrivals = np.bincount(out.neighbors, minlength=ids.count).astype(np.int32) if directed else None
-    finite = "weight" in columns and not fault and not pc.any(pc.is_inf(columns["weight"])).as_py()
-    counted = yield from all_gather(worker, (out.degrees().astype(np.int32), loops, fault, finite))
-    degrees, loop_counts, faults, finites = zip(*counted, strict=True)
-    out_degrees = np.concatenate(degrees)
-    in_degrees = out_degrees if arrivals is None else (yield from sum_over_workers(worker, arrivals))
-    arcs = int(out_degrees.sum(dtype=np.int64))
-    num_edges = arcs if directed else (arcs + sum(loop_counts)) // 2
-    fault = min(filter(None, faults), default=None)
-    return Topology(
-        worker,
-        ids,
-        layout,
-        directed,
-        placement,
-        num_edges,
-        out,
-        columns,
-        out_degrees,
-        in_degrees,
-        fault,
-        all(finites) and num_edges > 0,
-        order_by,
-    )
+    census.see_rows(out, columns)
+    return (yield from census.topology(worker, placement, out, columns, order_by))
+
+
+class Census:
+    """What the workers must tell each other of their rows, gathered while those are built."""
+
+    def __init__(self, ids: Ids, layout: Layout, directed: bool) -> None:
+        self._ids, self._layout, self._directed = ids, layout, directed
+        self._arrivals = np.zeros(ids.count if directed else 0, np.int32)
+        self._loops, self._finite = 0, True
+        self._fault: str | None = None
+
+    def see_edges(self, edges: EdgeList, names: list[str]) -> None:
+        """Before repeats are merged, which could hide a NaN."""
+        self._fault = self._fault or _weight_fault(edges, self._ids, self._layout, names)
+
+    def see_rows(self, out: Adjacency, columns: Columns) -> None:
+        if self._directed:
+            tally(out.neighbors, self._arrivals)
+        else:
+            self._loops += _loops(out.offsets, out.neighbors, out.rows.start, out.rows.stop)
+        if "weight" not in columns or (
+            pa.types.is_floating(columns["weight"].type) and pc.any(pc.is_inf(columns["weight"])).as_py()
+        ):
+            self._finite = False
+
+    def topology(
+        self, worker: Worker, placement: Placement, out: Adjacency, columns: Columns, order_by: list[str]
+    ) -> Job[Topology]:
+        counted = yield from all_gather(
+            worker, (out.degrees().astype(np.int32), self._loops, self._fault, self._finite)
+        )
+        degrees, loops, faults, finites = zip(*counted, strict=True)
+        out_degrees = np.concatenate(degrees)
+        in_degrees = (yield from sum_over_workers(worker, self._arrivals)) if self._directed else out_degrees
+        arcs = int(out_degrees.sum(dtype=np.int64))
+        num_edges = arcs if self._directed else (arcs + sum(loops)) // 2
+        fault = min(filter(None, faults), default=None)
+        graph = self._ids, self._layout, self._directed, placement, num_edges
+        weights = fault, all(finites) and not fault and num_edges > 0
+        return Topology(worker, *graph, out, columns, out_degrees, in_degrees, *weights, order_by)
+
+
+@Kernel
+def tally(slots: NDArray[Any], counts: NDArray[Any]) -> None:
+    for slot in slots:
+        counts[slot] += 1
 
 
 def sum_over_workers(worker: Worker, own: NDArray[Any]) -> Job[NDArray[Any]]:
     """Each worker adds up one slice, so the traffic does not grow with the square of their number."""
     slices = yield from exchange(np.array_split(own, worker.count))
     return np.concatenate((yield from all_gather(worker, sum(slices[1:], slices[0]))))
-
-
-def _count_loops(out: Adjacency) -> int:
-    return _loops(out.offsets, out.neighbors, out.rows.start, out.rows.stop)
 
 
 @Kernel

@@ -78,7 +78,7 @@ class SortingPost(Post):
         for senders in self._senders.values():
             self.stack.pool.put(senders, self.values.take(senders))
         self._unpack_mirrors(parcels, self.stack.pool)
-        if not letters and len(self._senders) == 1 and self._pulls(1 / 16):
+        if not letters and len(self._senders) == 1 and (self._pulls(1 / 16) or self._must_stream()):
             self._pull(self._plan(next(iter(self._senders))).late)
         elif letters or self._senders:
             self._sort(join_letters(letters) if letters else None)
@@ -94,6 +94,10 @@ class SortingPost(Post):
         self._make_room(len(receivers))
         self._sort(Letters(np.zeros(len(receivers), np.int32), receivers, messages))  # one sender keeps the order
 
+    def _must_stream(self) -> bool:
+        windows = self.run.windows
+        return bool(windows and (self._peers or 4 * self._reach > windows.arcs))
+
     def _make_room(self, letters: int) -> None:
         needed = self.topology.size + letters
         if needed >= 2**31:
@@ -103,14 +107,16 @@ class SortingPost(Post):
             self.stack.pool = self._column(needed)
 
     def _pull(self, block: Block) -> None:
-        stack, arcs, cuts, lanes = self.stack, block.pull, block.cuts, self.worker.threads
+        stack, arcs, lanes, budget = self.stack, block.pull, self.worker.threads, self.topology.budget
         if len(stack.sources) < len(arcs.neighbors):
-            stack.sources = np.empty_like(arcs.neighbors)
+            stack.sources = (budget.zeros if budget else np.empty)(len(arcs.neighbors), np.int32)
         rest = self.channels, self.inbox.status, stack.bounds, stack.sources
-        self.worker.parallel(lambda i: folds.list_senders(arcs.offsets, arcs.neighbors, cuts, (i, lanes), *rest))
+        for cuts in block.cuts_in_turn(self.run.windows):
+            self.worker.parallel(lambda i: folds.list_senders(arcs.offsets, arcs.neighbors, cuts, (i, lanes), *rest))  # noqa: B023
         self._listed = False
 
     def _sort(self, letters: Letters | None) -> None:
+        self.topology.require(64 * self._reach, "sending both broadcasts and other messages without a combiner")
         parts = []  # of senders, receivers and places in the pool
         for channel, senders in self._senders.items():
             arcs = self._plan(channel).late.push

@@ -13,6 +13,7 @@ from vertexflow.engine.adjacency import Adjacency
 from vertexflow.engine.columns import Codec, Column, make_column
 from vertexflow.engine.edges import Columns, widened
 from vertexflow.engine.log import Log
+from vertexflow.engine.pickled import whole
 from vertexflow.engine.shard import Topology
 from vertexflow.errors import InputError, ProgramError
 from vertexflow.model.kinds import INT, Ident, Nullable, is_native, zero
@@ -149,10 +150,17 @@ def start_edge_field(field: Field, topology: Topology, codec: Codec, carried: bo
         column = make_column(field.kind, size, codec, f"the edge field {field.name}")
         if arcs and carried and field.name != REMOVED:
             column.put(slice(0, size), given[f"\0{field.name}"])
-        elif arcs:
+        elif arcs and field.name != REMOVED:  # which starts as untouched zeros
             if field.kind == Ident() and field.default is ...:
                 raise ProgramError(f"the edge field {field.name} needs a default: make it vf.Id | None = None")
-            start_field(field, column, slice(0, size), widened(given), np.zeros(0), "edge")
+            start_field(
+                field,
+                column,
+                slice(0, size),
+                widened({name: whole(c) for name, c in given.items()}),
+                np.zeros(0),
+                "edge",
+            )
         return column
 
     out, into = side(topology.out, topology.out_columns), side(topology.into, topology.in_columns)

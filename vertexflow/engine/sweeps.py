@@ -1,5 +1,6 @@
 """Asynchronous GAS: a partition runs each vertex whole, again and again, before it hears from the others."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -56,8 +57,8 @@ def _scan(lane: Any, first: int, stop: int, step: int) -> int:
     for turn in range(chunks):
         chunk = (first >> _CHUNK) + (turn if step > 0 else chunks - 1 - turn)
         if lane.waiting[chunk]:
-            lane.waiting[chunk] = False
             low, high = max(first, chunk << _CHUNK), min(stop, chunk + 1 << _CHUNK)
+            lane.waiting[chunk] = high - low < 1 << _CHUNK  # the rest of the chunk is another scan's
             for slot in range(low, high) if step > 0 else range(high - 1, low - 1, -1):
                 if lane.inbox.status[slot] & (AWAKE | MAIL):
                     _update(lane, slot)
@@ -107,7 +108,8 @@ class AsyncRun(GasRun):
             if self.schema.method("priority"):
                 ran = self._by_priority()
             else:
-                ran = self._sweep(lane, own.start, own.stop, -1 if sweeps % 2 else 1)
+                step = -1 if sweeps % 2 else 1
+                ran = sum(self._sweep(lane, *span, step) for span in self._spans(step))
             if not ran:
                 break
             updates, sweeps = updates + ran, sweeps + 1
@@ -125,6 +127,15 @@ class AsyncRun(GasRun):
         yield from self.update_mirrors(lambda: np.flatnonzero(lane.marks[own]) + own.start)
         lane.marks[own] = 0
         return updates
+
+    def _spans(self, step: int) -> Iterator[tuple[int, int]]:
+        if not self.windows:
+            yield self.own.start, self.own.stop
+            return
+        for first, stop in list(self.windows)[::step]:
+            if (self.post.inbox.status[first:stop] & (AWAKE | MAIL)).any():
+                self.windows.admit(first, stop, self.arcs_read(), 8)
+                yield first, stop
 
     def _by_priority(self) -> int:
         """One sweep over the vertices that wait now. Those that it wakes get their turn in the next."""

@@ -7,6 +7,7 @@ by length so that the processor foresees where each ends. The segments follow Zh
 Work for Graph Analytics" (2017).
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from numpy.typing import NDArray
 from vertexflow.compiler.frames import Frame, prefetch
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.adjacency import Adjacency
+from vertexflow.engine.budget import Budget, Shelf
+from vertexflow.engine.windows import Windows
 from vertexflow.engine.worker import Worker
 
 _BITS = 16
@@ -31,12 +34,15 @@ class Tiles(Frame):
         slots = len(arcs.offsets)
         return 2 << _BITS < slots <= 256 << _BITS and len(arcs.neighbors) > 6 * slots
 
-    def __init__(self, worker: Worker, arcs: Adjacency) -> None:
+    def __init__(self, worker: Worker, arcs: Adjacency, budget: Budget | None) -> None:
         work = len(arcs.neighbors) + 8 * len(arcs.rows)
         bands = arcs.cuts(-(-work // (_BAND_WORK * worker.threads)) * worker.threads)
         segments = (len(arcs.offsets) >> _BITS) + 1
-        senders = np.empty(len(arcs.neighbors), np.uint16)
-        weights = (senders[:0],) * 2 if arcs.weights is None else (arcs.weights, np.empty_like(arcs.weights))
+        blank: Any = budget.zeros if budget else np.empty
+        senders = blank(len(arcs.neighbors), np.uint16)
+        weights = (
+            (senders[:0],) * 2 if arcs.weights is None else (arcs.weights, blank(len(senders), arcs.weights.dtype))
+        )
         firsts = np.empty((len(bands) - 1, segments + 1, 2), np.int64)
 
         def build(band: int) -> NDArray[Any]:
@@ -46,16 +52,45 @@ class Tiles(Frame):
             _by_segment(offsets, arcs.neighbors, starts, pairs)
             return runs[: _into_runs(pairs, starts, offsets[0], places, senders, runs, firsts[band], *weights)].copy()
 
-        runs = worker.map(build, range(len(bands) - 1))
-        firsts[:, :, 0] += np.cumsum([0, *map(len, runs[:-1])])[:, None]
+        if budget:
+            shelf = Shelf()
+            for first in range(0, len(firsts), worker.threads):
+                for built in worker.map(build, range(first, first + worker.threads)):
+                    shelf.append(built)
+                budget.release()
+            runs = budget.map(shelf.file, np.uint32)
+            budget.tidy()
+        else:
+            runs = np.concatenate(worker.map(build, range(len(firsts))))
+        counts = firsts[:, -1, 0].copy()
+        firsts[:, :, 0] += (np.cumsum(counts) - counts)[:, None]
         super().__init__(
             bands=bands,
-            count=len(bands) - 1,
             segments=segments,
             firsts=firsts.ravel(),
-            runs=np.concatenate(runs),
+            runs=runs,
             neighbors=senders,
             weights=None if arcs.weights is None else weights[1],
+        )
+
+    def columns(self, lanes: int, windows: Windows | None, live: NDArray[Any]) -> Iterator[tuple[int, int]]:
+        """Runs of bands: all at once, or under a budget as many as a window holds. Only `live` segments are read."""
+        count = len(self.bands) - 1
+        step = max(1, 3 * windows.arcs // (_BAND_WORK * lanes)) * lanes if windows else count
+        for first in range(0, count, step):
+            if windows:
+                sizes = np.diff(self.firsts.reshape(count, -1, 2)[first : first + step], axis=1)[:, live].sum(
+                    axis=(0, 1)
+                )
+                size = int(4 * sizes[0] + (2 + (0 if self.weights is None else self.weights.itemsize)) * sizes[1])
+                windows.budget.admit((self.address, first, size), size)
+            yield first, min(count, first + step)
+
+    def live(self, channels: NDArray[Any] | None) -> NDArray[Any]:
+        """Which segments have a sender."""
+        starts = range(0, self.segments << _BITS, 1 << _BITS)
+        return np.array(
+            [channels is None or channels[start : start + (1 << _BITS)].max(initial=0) > 0 for start in starts]
         )
 
 
@@ -117,10 +152,10 @@ def _into_runs(
     return count
 
 
-def fold_tiles(courier: Any, tiles: Any, totals: Any, part: int, parts: int) -> None:
+def fold_tiles(courier: Any, tiles: Any, totals: Any, live: Any, first: int, stop_band: int, parts: int) -> None:
     """Combines into `totals`, whose rows must hold the identity or a total so far."""
     for segment in range(tiles.segments):
-        for band in range(part, tiles.count, parts):
+        for band in range(first, stop_band if live[segment] else 0, parts):
             tile, first_row = 2 * (band * (tiles.segments + 1) + segment), tiles.bands[band]
             position = tiles.firsts[tile + 1]
             for run in range(tiles.firsts[tile], tiles.firsts[tile + 2]):

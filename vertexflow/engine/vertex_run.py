@@ -1,6 +1,6 @@
 """What Pregel and GAS share: lanes, passes over the frontier, messages, edge fields and mutation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from vertexflow.compiler.frames import Frame
 from vertexflow.engine import changes, views
+from vertexflow.engine.adjacency import Adjacency
 from vertexflow.engine.columns import make_column
 from vertexflow.engine.edges import EdgeList
 from vertexflow.engine.log import Log
@@ -19,6 +20,7 @@ from vertexflow.engine.post import Post
 from vertexflow.engine.run import Run
 from vertexflow.engine.snapshots import Snapshot, ranked, to_owners
 from vertexflow.engine.state import REMOVED, GraphFrame, default_of, start_edge_field
+from vertexflow.engine.windows import Windows, width
 from vertexflow.engine.worker import Job, all_gather
 from vertexflow.model.kinds import BOOL, FLOAT, INT, Nullable, Record
 from vertexflow.model.schema import Field
@@ -36,10 +38,8 @@ class VertexRun(Run):
 
     def prepare(self) -> Job[None]:
         schema = self.schema
-        self._edge_fields = [
-            *schema.edge_fields,
-            *[Field(REMOVED, BOOL, False)] * self.may_use("remove", "add_edge"),
-        ]
+        mutates = self.may_use("remove", "add_edge")
+        self._edge_fields = [*schema.edge_fields, *[Field(REMOVED, BOOL, False)] * mutates]
         kinds = Record((*(field.kind for field in schema.edge_fields), BOOL))
         self._removed = [Log(make_column(INT, 0, self.codec, "")) for _ in range(self.worker.threads)]
         added = Record((INT, INT, Nullable(FLOAT), kinds))
@@ -110,9 +110,34 @@ class VertexRun(Run):
             self.clock.phase = phase
             for lane in lanes:
                 lane.drawer = -1
+        if self.windows:
+            return sum(
+                sum(self.worker.parallel(lambda i: loop(lanes[i], i, count), count))
+                for _ in self._each_window(self.windows)
+            )
         if count == 1:
             return loop(lanes[0], 0, 1)  # type: ignore[no-any-return]
         return sum(self.worker.parallel(lambda index: loop(lanes[index], index, count), count))
+
+    def arcs_read(self) -> list[Adjacency]:
+        """By the passes over the vertices."""
+        named = {"out": ("out_edges", "has_edge"), "in": ("in_edges",), "all": ("edges",)}
+        along = {*(d for d in named if self.may_use(*named[d])), self.schema.gather_edges, self.schema.scatter_edges}
+        if self.schema.model == "pregel" and not self.schema.combiner and self.may_use("broadcast"):
+            along.add("all" if self.topology.directed and self.lanes[0].graph.both else "in")  # the messages lie so
+        return [self.topology.adjacency(direction) for direction in along if direction]
+
+    def _each_window(self, windows: Windows) -> Iterator[None]:
+        """Narrows the frontier to each window that it reaches into, in turn."""
+        arcs, weights = self.arcs_read(), self.lanes[0].graph.out_weights
+        weight_bytes = weights.itemsize if weights is not None and self.may_use("weight") else 0
+        for first, stop in self.post.frontier.narrowed(windows):
+            windows.admit(first, stop, arcs, weight_bytes, self.mapped_bytes + 8 * self.may_use("id"))
+            yield
+            letters = sum(outbox.letters.size for outbox in self.post.outboxes)
+            self.topology.require(
+                letters * (64 + 4 * width(self.schema.message)), "a superstep's messages, without a combiner,"
+            )
 
     def start(self) -> Job[None]:
         self.post.wake_all()
@@ -166,7 +191,8 @@ class VertexRun(Run):
         yield from self._move_in()
 
     def _move_in(self) -> Job[None]:
-        """To a new topology, which carries the edge fields as columns."""
+        """To a new topology, which carries the edge fields as columns, and is in memory."""
+        self.windows = None
         self.post.frontier.reset(None)
         self.clock.num_vertices = self.topology.size - (0 if self._gone is None else int(self._gone.sum()))
         self.clock.num_edges = self.topology.num_edges

@@ -4,9 +4,12 @@ A job is a function `job(worker, *args)`. One that talks to the other workers is
 runs it, yields a `Round` at the same places, and is resumed with a `Reply` once all have got there.
 """
 
+import threading
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, NamedTuple, TypeVar
+
+from vertexflow.compiler import interrupts
 
 T = TypeVar("T")
 
@@ -33,7 +36,8 @@ class Worker:
         self.threads = threads
         self.node_memory = node_memory  # its share, in bytes
         self.held: dict[int, Any] = {}  # what stays between jobs, by the driver's key
-        self._pool = ThreadPoolExecutor(max(1, threads - 1), thread_name_prefix="vertexflow")
+        helpers = self._helpers = set[int]()
+        self._pool = ThreadPoolExecutor(max(1, threads - 1), "vertexflow", lambda: helpers.add(threading.get_ident()))
 
     def parallel(self, task: Callable[[int], T], lanes: int | None = None) -> list[T]:
         """Calls `task(lane)` for each lane at once, lane 0 on the calling thread."""
@@ -42,10 +46,12 @@ class Worker:
             return [task(0)]
         others = [self._pool.submit(task, lane) for lane in range(1, lanes)]
         try:
-            first = task(0)
-        finally:
-            wait(others)  # kernels hold raw pointers into arrays that an exception would free
-        return [first, *(other.result() for other in others)]
+            return [task(0), *(other.result() for other in others)]
+        except BaseException:
+            interrupts.stopping.update(self._helpers)
+            wait(others)  # so that the next job finds the threads free
+            interrupts.stopping.difference_update(self._helpers)
+            raise
 
     def map(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         """The function of each item. Each thread takes the next item when it is free."""

@@ -12,7 +12,7 @@ from vertexflow.errors import InputError
 from vertexflow.io.source import EdgeOptions
 
 TEXT = pa.large_string()
-TABLE_ROWS = 1 << 20
+TABLE_ROWS = 1 << 18
 
 _SOURCES = ("startid", "source", "src", "from", "fromnodeid", "origin", "node1", "id1", "vertex1", "start")
 _TARGETS = (

@@ -57,7 +57,7 @@ class Output:
                 raise StorageError(f"Can't write {self.name}: the workers don't all see its folder. Use shared storage")
             with self.system.open_output_stream(self._part(index), compression=None) as stream:
                 if self.format == "parquet":
-                    pq.write_table(table, stream)
+                    pq.write_table(table, stream, row_group_size=2 * _BATCH_ROWS)
                     return
                 for start in range(0, max(len(table), 1), _BATCH_ROWS):
                     batch = table.slice(start, _BATCH_ROWS)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from vertexflow.errors import InputError
 from vertexflow.io.paths import HEAD_BYTES, File
 
-BLOCK_BYTES = 16 << 20
+BLOCK_BYTES = 4 << 20
 ROW_BYTES = 1 << 20
 QUOTED = rb'"(?:[^"]++|"")*+"'
 
@@ -81,7 +81,7 @@ def blocks(
             if cut:
                 yield offset, data[:cut]
             offset, rest = offset + cut, data[cut:]
-            if len(rest) > (ROW_BYTES if separator else 16 * BLOCK_BYTES):
+            if len(rest) > (ROW_BYTES if separator else 64 * BLOCK_BYTES):
                 raise _endless(file, offset)
         if rest:
             if _last_row_end(rest + b"\n", separator) <= len(rest):

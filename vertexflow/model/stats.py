@@ -10,3 +10,4 @@ class SuperstepStats(NamedTuple):
     seconds: float
     records_sent: int  # between workers
     bytes_sent: int
+    bytes_read: int = 0  # from disk, under a memory budget

@@ -90,11 +90,15 @@ class Driver:
     def _barrier(self, reports: Sequence[Any]) -> Command | None:
         if type(reports[0]) is not Report:
             return self._between_supersteps(reports)
-        active, staying, messages, records, size, seconds, parts, keyed, mutated, sizes = zip(*reports, strict=True)
+        active, staying, messages, records, size, seconds, parts, keyed, mutated, sizes, read = zip(
+            *reports, strict=True
+        )
         superstep, now = len(self._stats), time.perf_counter()
         if superstep and not any(active):  # the last messages were all to retired vertices
             return Command(stop=True, totals=None)
-        stats = SuperstepStats(superstep, sum(active), sum(messages), now - self._last, sum(records), sum(size))
+        stats = SuperstepStats(
+            superstep, sum(active), sum(messages), now - self._last, sum(records), sum(size), sum(read)
+        )
         self._stats.append(stats)
         self._busy.append(list(seconds))
         self._last = now
