@@ -22,7 +22,6 @@ import pyarrow as pa
 from vertexflow import partition_command, storage_command
 from vertexflow.errors import Error, InputError, ProgramError
 from vertexflow.io import Output, csv_text
-from vertexflow.loading import read
 from vertexflow.model.identity import Id
 from vertexflow.model.program import Program
 
@@ -80,7 +79,9 @@ def _dispatch(argv: list[str], output: TextIO) -> None:
     _add_input_options(convert)
     _add_worker_options(convert)
     convert.add_argument("folder", metavar="FOLDER", help="where to save it")
-    info = commands.add_parser("info", help="describe a graph or a run's checkpoints", argument_default=argparse.SUPPRESS)
+    info = commands.add_parser(
+        "info", help="describe a graph or a run's checkpoints", argument_default=argparse.SUPPRESS
+    )
     _add_input_options(info)
     if argv[:1] == ["run"] and argv[1:] and not argv[1].startswith("-"):
         with redirect_stdout(sys.stderr):  # what a program prints must not end up in the CSV

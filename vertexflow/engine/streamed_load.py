@@ -11,15 +11,14 @@ from vertexflow.engine.budget import Budget, Shelf
 from vertexflow.engine.edges import EdgeList, narrowed
 from vertexflow.engine.ids import Ids
 from vertexflow.engine.layout import Layout
-from vertexflow.engine.partitioning import lay_out
 from vertexflow.engine.load import Reading, agree_on_columns, find_ids, place_columns, prepared
+from vertexflow.engine.partitioning import lay_out
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.ranking import IdColumn
 from vertexflow.engine.shard import Census, Placement, Shard, sum_over_workers, tally
 from vertexflow.engine.spilling import build_rows_on_disk, regrouped
 from vertexflow.engine.worker import Job, Worker
 from vertexflow.io.source import Share
-from vertexflow.model.partitioner import Outline
 
 BYTES_PER_VERTEX = 72  # at the height of a load, which is while the vertices are laid out
 _HASHED_BYTES = 120  # more, for each id that is looked up in a hash table
@@ -83,7 +82,9 @@ def load_within_budget(worker: Worker, share: Share, reading: Reading, placement
     degrees = degrees[layout.ranks[own.start : own.stop]]
     rest = degrees, not reading.directed, reading.duplicates, census.see_rows
     out, edge_columns = yield from build_rows_on_disk(worker, budget, layout, between_slots(), *rest)
-    topology = yield from census.topology(worker, replace(placement, derived=True), out, edge_columns, list(edge_columns))
+    topology = yield from census.topology(
+        worker, replace(placement, derived=True), out, edge_columns, list(edge_columns)
+    )
     topology.budget, budget.bytes_read = budget, 0
     budget.tidy()
     return Shard(topology, vertex_columns)
