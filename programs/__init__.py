@@ -6,6 +6,7 @@ from .bfs import bfs
 from .bipartite_matching import bipartite_matching
 from .connected_components import connected_components
 from .core_number import core_number
+from .distance_oracle import distance_oracle
 from .eigenvector_centrality import eigenvector_centrality
 from .greedy_color import greedy_color
 from .harmonic_centrality import harmonic_centrality
@@ -30,6 +31,7 @@ __all__ = [
     "clustering",
     "connected_components",
     "core_number",
+    "distance_oracle",
     "eigenvector_centrality",
     "greedy_color",
     "harmonic_centrality",

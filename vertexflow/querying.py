@@ -1,5 +1,6 @@
 """Questions that a graph answers at once."""
 
+import bisect
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -26,6 +27,8 @@ MOST_MATCHES = 1_000_000  # where no limit is given
 class Querying(Handle):
     """A batch of ids is a list, an array, a Series or the like. A tuple is one id."""
 
+    _splitters: Sequence[Any] = ()  # a guess at which worker has which ids, learnt from the last miss
+
     def parse_id(self, text: str) -> Any:
         """The id that this text spells, as a command line gives it."""
         return self._resident.use(lambda: self._cluster.call(0, derive.parse_id, self._resident.key, text))
@@ -34,7 +37,7 @@ class Querying(Handle):
         """A dict of the vertex's columns. For a batch of ids, a DataFrame with a row for each, in their order."""
         if _is_batch(id):
             return to_frame(merged(self._ask(fetching.many_vertices, _listed(id))), self._index)
-        return next(row for row in self._ask(fetching.one_vertex, id) if row is not None)
+        return self._resident.use(lambda: self._look_up(id.item() if isinstance(id, np.integer | np.str_) else id))
 
     def neighbors(self, id: Any, along: Direction = "out") -> Any:
         """A list of the vertex's neighbours, in order and once each. For a batch of ids, a dict of such lists."""
@@ -91,7 +94,20 @@ class Querying(Handle):
 
     def _ask(self, job: Callable[..., Any], about: Any, *arguments: Any) -> list[Any]:
         """`about` may hold ids of the user's own classes, whose code must then go along."""
-        return self._gather(job, about if isinstance(about, int | str) else self._cluster.ship(about), *arguments)
+        return self._gather(job, self._cluster.ship(about), *arguments)
+
+    def _look_up(self, id: Any) -> dict[str, Any]:
+        """One call to one worker where shares are ranges of ids, and otherwise at most two."""
+        cluster = self._cluster
+        owner = min(
+            bisect.bisect([first for first in self._splitters if type(first) is type(id)], id), cluster.size - 1
+        )
+        id = id if type(id) in (int, str) else cluster.ship(id)
+        while isinstance(
+            answer := cluster.call(owner, fetching.one_vertex, self._resident.key, id), fetching.Elsewhere
+        ):
+            owner, self._splitters = answer
+        return answer
 
     def _assemble(self, pieces: Sequence[fetching.Piece]) -> "nx.Graph":
         import networkx as nx

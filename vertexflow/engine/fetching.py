@@ -27,6 +27,11 @@ class Piece(NamedTuple):
     ends: NDArray[Any]  # a row per edge: the positions of its source and target among the subgraph's ids
 
 
+class Elsewhere(NamedTuple):
+    owner: int
+    splitters: list[Any]  # the first id of each worker after the first, were their shares ranges of ids
+
+
 def find_slots(topology: Topology, originals: Sequence[Any]) -> NDArray[Any]:
     ids, ranks = topology.ids, np.full(len(originals), -1)
     if len(originals) > max(16, ids.count // BULK_SHARE):
@@ -73,13 +78,16 @@ def rows_of(shard: Shard, slots: NDArray[Any]) -> Columns:
     return vertex_rows(shard.topology, slots, take(shard.columns, slots - shard.topology.rows.start))
 
 
-def one_vertex(worker: Worker, key: int, original: Any) -> dict[str, Any] | None:
+def one_vertex(worker: Worker, key: int, original: Any) -> dict[str, Any] | Elsewhere:
     """As plain values, which Ray carries much faster than arrays."""
     shard: Shard = worker.held[key]
     topology = shard.topology
     slot = int(topology.layout.slots[topology.ids.require(original, "the id")])
     if slot not in topology.rows:
-        return None
+        ids, starts = topology.ids, topology.layout.starts[1:-1]
+        plain = ids.labels is None and not ids.bipartite
+        splitters = [ids.original(int(rank)) for rank in starts if plain and rank < ids.count]
+        return Elsewhere(int(np.searchsorted(starts, slot, side="right")), splitters)
     return {
         name: python_values(column.slice(slot - topology.rows.start, 1))[0] for name, column in shard.columns.items()
     }
