@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test chaos lint bench
+.PHONY: lab notebooks demo test chaos lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -21,6 +21,12 @@ lint: $(VENV)/.installed-lint
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+lab: $(VENV)/.installed-notebook
+	$(BIN)/jupyter lab notebooks $(ARGS)
+
+notebooks: $(VENV)/.installed-notebook
+	$(BIN)/python notebooks/execute.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

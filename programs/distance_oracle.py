@@ -6,7 +6,7 @@ a Memory Cloud" (2013). One run searches from many of them at once, with a bit f
 
 import numbers
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -184,4 +184,4 @@ def distance_oracle(
         scores = betweenness_centrality(graph, samples=samples, **options)
     else:
         scores = graph.run(Degree() if by == "degree" else LocalBetweenness(samples=samples), **options)
-    return DistanceOracle(graph, scores.top(landmarks).index.tolist(), options)
+    return DistanceOracle(graph, scores.top(cast(int, landmarks)).index.tolist(), options)

@@ -111,7 +111,10 @@ class Scene:
         axes.scatter(*self.places.T, widths**2, list(colors), zorder=2, **{"edgecolors": "white", "lw": 0.6} | marks)
         axes.set_axis_off()
         taken: list[NDArray[Any]] = []
-        for vertex in np.argsort(-self.radii, kind="stable")[: 2 * MOST_LABELS] if scale == 1 else ():
+        order = np.argsort(-self.radii, kind="stable")
+        if len(order) > 2 * MOST_LABELS:  # only those that stand out, which on a lattice is none
+            order = order[self.radii[order] > self.radii[order[2 * MOST_LABELS]]]
+        for vertex in order if scale == 1 else ():
             place = self.places[vertex]
             if len(taken) < MOST_LABELS and not any((abs(place - other) < (0.22, 0.07)).all() for other in taken):
                 taken.append(place)
