@@ -31,7 +31,7 @@ class Conditions:
     def hold_for(self, slots: NDArray[Any]) -> NDArray[Any]:
         """For each of these slots, which are the worker's own."""
         kept = np.ones(len(slots), np.bool_)
-        for name in self._where:
+        for name in self._where if len(slots) else ():
             kept &= self._test(name, self._shard.columns[name].take(slots - self._shard.topology.rows.start))
         return kept
 

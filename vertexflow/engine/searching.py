@@ -54,10 +54,20 @@ class Reach(NamedTuple):
 
 
 @Kernel
-def _mark(offsets: NDArray[Any], neighbors: NDArray[Any], frontier: NDArray[Any], reached: NDArray[Any]) -> None:
-    for slot in frontier:
-        for neighbor in neighbors[offsets[slot] : offsets[slot + 1]]:
-            reached[np.uint32(neighbor)] = True
+def _mark(offsets: NDArray[Any], neighbors: NDArray[Any], frontier: NDArray[Any], reached: NDArray[Any]) -> int:
+    """Rows lie far apart, so it first reads a word from each cache line of several, and their misses overlap.
+
+    The result only keeps those reads from being optimised away.
+    """
+    read = 0
+    for first in range(0, len(frontier), 16):
+        for slot in frontier[first : first + 16]:
+            for position in range(offsets[slot], min(offsets[slot + 1], offsets[slot] + 512), 16):
+                read += neighbors[position]
+        for slot in frontier[first : first + 16]:
+            for neighbor in neighbors[offsets[slot] : offsets[slot + 1]]:
+                reached[np.uint32(neighbor)] = True
+    return read
 
 
 class _Search:
