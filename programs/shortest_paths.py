@@ -1,7 +1,8 @@
 """Shortest paths: the `distance` of each vertex from the nearest source.
 
 Meyer and Sanders, "Δ-stepping: a parallelizable shortest path algorithm" (2003). A peer empties its buckets in
-order, up to a horizon that all share. A graph with a negative weight gets Bellman and Ford's relaxation instead.
+order, up to a horizon that all share. Bellman and Ford's relaxation serves where a weight is negative. It is tried
+first on a graph of hubs too, where it needs few supersteps and each is one broadcast on all threads.
 """
 
 import math
@@ -15,6 +16,7 @@ from .sources import listed
 
 BUCKETS = 1024  # and one more, for all that lies beyond them
 STRIDE = 16  # how far the horizon is ahead, in mean weights over the mean degree
+PATIENCE = 48  # supersteps, after which a graph of hubs turns out to have long paths as well
 
 
 class Place(vf.Vertex):
@@ -99,11 +101,21 @@ def _relax(
         width = min(4 * width, 1e300) if work < len(waiting) else max(delta, width / 4)
 
 
+class Survey(vf.BSP[vf.Vertex]):
+    negative = vf.Aggregator[bool](vf.Max)
+    hubs = vf.Aggregator[bool](vf.Max)
+
+    def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
+        degrees = peer.out_degrees
+        self.negative.add(bool(peer.edge_column(narrow=True).min(initial=0) < 0))
+        self.hubs.add(bool(4 * degrees[degrees > 8 * degrees.mean()].sum() > degrees.sum()) if len(degrees) else False)
+        peer.vote_to_halt()
+
+
 class DeltaStepping(vf.BSP[Place]):
     sources: list[vf.Id]
     nearest = vf.Aggregator[float](vf.Min)
     stride = vf.Aggregator[float](vf.Max, persistent=True)
-    negative = vf.Aggregator[bool](vf.Max)
 
     def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
         state, weights = peer.state, peer.edge_column(narrow=True)
@@ -136,20 +148,21 @@ class DeltaStepping(vf.BSP[Place]):
         _accept(links, distances, own, np.zeros(len(own)))
         self.nearest.add(0.0)
         self.stride.add(float(STRIDE * typical * size / arcs))
-        self.negative.add(bool(weights.min(initial=0) < 0))
 
     def master(self) -> None:
-        if self.negative.value or self.nearest.value == math.inf:
+        if self.nearest.value == math.inf:
             self.halt()
 
 
 class BellmanFord(vf.Pregel[Place, float]):
     sources: dict[vf.Id, float]
+    negative: bool
     combine = vf.Min
     floor = vf.Aggregator[float](vf.Sum, persistent=True)  # no path without a cycle is shorter
 
     def init(self, vertex: Place) -> None:
-        self.floor.add(min(0.0, min((float(edge.weight) for edge in vertex.out_edges), default=0.0)))
+        if self.negative:
+            self.floor.add(min(0.0, min((float(edge.weight) for edge in vertex.out_edges), default=0.0)))
 
     def compute(self, vertex: Place, messages: vf.Messages[float]) -> None:
         best = messages[0] if messages else self.sources.get(vertex.id, math.inf)
@@ -160,6 +173,10 @@ class BellmanFord(vf.Pregel[Place, float]):
             for edge in vertex.out_edges:
                 edge.send(best + edge.weight)
         vertex.vote_to_halt()
+
+    def master(self) -> None:
+        if self.superstep == PATIENCE and not self.negative:
+            self.halt()
 
 
 class Parents(vf.Pregel[Stop, Offer]):
@@ -197,11 +214,19 @@ def shortest_paths(
     {'a': 0.0, 'b': 0.0, 'c': 2.0}
     """
     graph, sources = graph.with_weight(weight), dict.fromkeys(listed(source), 0.0)
-    distances = graph.run(DeltaStepping(sources=list(sources)), **options)
-    if distances.aggregates["negative"]:
-        distances = graph.run(BellmanFord(sources=sources), **options)
+    distances = _distances(graph, sources, options)
     if not parents:
         return distances
+    options = {name: value for name, value in options.items() if not name.startswith("checkpoint")}
     tree = distances.graph.run(Parents(sources=sources), **options)
     tree.converged &= distances.converged
     return tree
+
+
+def _distances(graph: vf.Graph, sources: dict[Any, float], options: dict[str, Any]) -> vf.Result:
+    found = graph.run(Survey(), progress=False).aggregates
+    if found["negative"] or (found["hubs"] and not options.get("checkpoint")):  # a checkpoint is for one program
+        result = graph.run(BellmanFord(sources=sources, negative=found["negative"]), **options)
+        if found["negative"] or result.supersteps <= PATIENCE:
+            return result
+    return graph.run(DeltaStepping(sources=list(sources)), **options)

@@ -19,11 +19,10 @@ WAYS: tuple[vf.Direction, ...] = ("out", "in")
 
 
 @vf.kernel
-def _flood(arcs: vf.Arcs, start: int, groups: Any, lowest: Any, vertices: Any, tickets: Any) -> Any:
-    """Spreads rising tickets within groups, so that no vertex changes twice. Returns other peers' changed vertices."""
+def _flood(arcs: vf.Arcs, start: int, groups: Any, lowest: Any, vertices: Any, tickets: Any, foreign: Any) -> int:
+    """Spreads rising tickets within groups, so that no vertex changes twice. Counts and lists other peers' that do."""
     stop = start + len(arcs.offsets) - 1
-    queue, foreign = np.empty(stop - start, np.int32), np.empty(len(lowest), np.int32)
-    count = 0
+    queue, count = np.empty(stop - start, np.int32), 0
     for i in range(len(vertices)):
         ticket, group = int(tickets[i]), groups[vertices[i]]
         if lowest[vertices[i]] <= ticket:
@@ -34,7 +33,7 @@ def _flood(arcs: vf.Arcs, start: int, groups: Any, lowest: Any, vertices: Any, t
             row = int(queue[head]) - start
             head += 1
             for neighbor in arcs.neighbors[arcs.offsets[row] : arcs.offsets[row + 1]]:
-                if lowest[neighbor] > ticket and groups[neighbor] == group:
+                if int(lowest[neighbor]) > ticket and groups[neighbor] == group:
                     lowest[neighbor] = ticket
                     if start <= int(neighbor) < stop:
                         queue[tail] = neighbor
@@ -42,7 +41,7 @@ def _flood(arcs: vf.Arcs, start: int, groups: Any, lowest: Any, vertices: Any, t
                     else:
                         foreign[count] = neighbor
                         count += 1
-    return foreign[:count]
+    return count
 
 
 class Pivots(vf.BSP[Member]):
@@ -89,9 +88,8 @@ class Pivots(vf.BSP[Member]):
                 self.pass_on(peer, way, foreign)
 
     def flood(self, peer: vf.Peer, way: int, vertices: Any, tickets: Any) -> Any:
-        return _flood(
-            peer.arcs(WAYS[way]), peer.start, peer.state["groups"], peer.state["lowest"][way], vertices, tickets
-        )
+        arcs, lowest, foreign = peer.arcs(WAYS[way]), peer.state["lowest"][way], np.empty(len(peer.ids), np.int32)
+        return foreign[: _flood(arcs, peer.start, peer.state["groups"], lowest, vertices, tickets, foreign)]
 
     def pass_on(self, peer: vf.Peer, way: int, foreign: Any) -> None:
         peer.send_to_owners(foreign, np.full(len(foreign), way, np.int8), peer.state["lowest"][way][foreign])

@@ -24,6 +24,7 @@ from vertexflow.errors import Error, InputError, ProgramError
 from vertexflow.io import Output, csv_text
 from vertexflow.model.identity import Id
 from vertexflow.model.program import Program
+from vertexflow.result import Result
 
 ParseId = Callable[[str], Any]
 
@@ -206,7 +207,8 @@ def _print_csv(tables: Iterable[pa.Table], output: TextIO) -> None:
 def _library() -> dict[str, Any]:
     programs = importlib.import_module("vertexflow.programs")
     exported = {name: getattr(programs, name) for name in sorted(programs.__all__)}
-    return {name: function for name, function in exported.items() if inspect.isfunction(function)}
+    functions = {name: function for name, function in exported.items() if inspect.isfunction(function)}
+    return {name: f for name, f in functions.items() if typing.get_type_hints(f).get("return") is Result}
 
 
 def _summary(program: Any) -> str:

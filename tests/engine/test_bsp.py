@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 
@@ -49,3 +51,42 @@ class Hoarder(vf.BSP[Tally]):
 def test_state_must_be_storable():
     with pytest.raises(vf.ProgramError, match=r"peer.state\['things'\]"):
         vf.from_edges([(1, 2)], workers=0).run(Hoarder())
+
+
+class Draws(vf.Vertex):
+    number: float = 0.0
+    arcs: int = 0
+
+
+@vf.kernel
+def rest_of(numbers):
+    return numbers[1:]
+
+
+class Sweeper(vf.BSP[Draws]):
+    heard = vf.Aggregator[int](vf.Sum)
+
+    def superstep(self, peer, messages):
+        if peer.superstep == 0:
+            peer.fields.number = peer.random()[peer.start : peer.stop]
+            peer.fields.arcs = np.concatenate(peer.sweep(lambda _, first, stop: peer.out_degrees[first:stop]))
+            assert np.array_equal(peer.edge_column(narrow=True), peer.edge_column())
+            peer.send_to_others([1])
+        self.heard.add(len(messages))
+        peer.vote_to_halt()
+
+
+def test_sweeps_cover_each_vertex_and_draws_ignore_the_layout(here_and_on_actors):
+    edges, workers = vf.datasets.rmat_edges(12), here_and_on_actors["workers"]
+    result = vf.from_edges(edges, **here_and_on_actors).run(Sweeper(), seed=-3)
+    frame = result.to_pandas()
+    assert frame.equals(vf.from_edges(edges, workers=0, threads=1).run(Sweeper(), seed=-3).to_pandas())
+    assert frame["arcs"][frame["arcs"] > 0].to_dict() == edges["source"].value_counts().to_dict()
+    assert frame["number"].is_unique and result.aggregates["heard"] == workers * (workers - 1)
+
+
+def test_a_view_that_a_kernel_returns_keeps_its_array_alive():
+    numbers = np.arange(5)
+    alive, rest = weakref.ref(numbers), rest_of(numbers)
+    del numbers
+    assert alive() is not None and rest.tolist() == [1, 2, 3, 4]

@@ -3,8 +3,13 @@ import pytest
 from tests.layouts import LAYOUTS
 
 
-@pytest.fixture(params=["2-threads", "2-workers"])
-def here_and_on_two(request):
+def _layout(request):
     if LAYOUTS[request.param]["workers"]:
         request.getfixturevalue("warm")
     return LAYOUTS[request.param]
+
+
+here_and_on_two = pytest.fixture(_layout, params=["2-threads", "2-workers"], name="here_and_on_two")
+here_and_slowly_on_two = pytest.fixture(
+    _layout, params=["2-threads", pytest.param("2-workers", marks=pytest.mark.chaos)], name="here_and_slowly_on_two"
+)

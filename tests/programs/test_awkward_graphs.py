@@ -119,3 +119,10 @@ def test_a_graph_without_edges_has_a_row_for_each_vertex(name):
         result = getattr(programs, name)(graph)
         assert list(result.to_pandas().index) == ids and not result.to_pandas().isna().any(axis=None)
         assert result.converged
+
+
+@pytest.mark.parametrize("tail", [5, 200])
+def test_distances_on_a_hub_with_a_tail(tail):
+    edges = [(0, -leaf, 2) for leaf in range(1, 1000)] + [(i, i + 1, 3) for i in range(tail)]
+    distances = column(programs.shortest_paths(here(edges, directed=False), -1))
+    assert (distances[-2], distances[tail]) == (4, 2 + 3 * tail)

@@ -25,8 +25,8 @@ def values(result):
 
 
 @pytest.mark.parametrize("name", FIGURES)
-def test_components_triangles_and_clustering(shared_data, here_and_on_two, name):
-    graph = vf.read(shared_data / "real" / name, bipartite=name.startswith("ml-"), **here_and_on_two)
+def test_components_triangles_and_clustering(shared_data, here_and_slowly_on_two, name):
+    graph = vf.read(shared_data / "real" / name, bipartite=name.startswith("ml-"), **here_and_slowly_on_two)
     assert FIGURES[name] == (
         values(programs.connected_components(graph)).value_counts().max(),
         values(programs.strongly_connected_components(graph)).value_counts().max(),
@@ -35,8 +35,8 @@ def test_components_triangles_and_clustering(shared_data, here_and_on_two, name)
     )
 
 
-def test_distances_in_rome(shared_data, here_and_on_two):
-    distances = values(programs.shortest_paths(vf.read(shared_data / "real/rome99.gr", **here_and_on_two), 1))
+def test_distances_in_rome(shared_data, here_and_slowly_on_two):
+    distances = values(programs.shortest_paths(vf.read(shared_data / "real/rome99.gr", **here_and_slowly_on_two), 1))
     assert (distances.max(), distances.sum()) == (69_102, 116_006_476)
 
 
@@ -46,20 +46,20 @@ def enron(shared_data):
     return twin, nx.community.modularity(twin, nx.community.louvain_communities(twin, seed=0))
 
 
-def test_louvain_and_cores_on_enron(shared_data, here_and_on_two, enron):
+def test_louvain_and_cores_on_enron(shared_data, here_and_slowly_on_two, enron):
     twin, theirs = enron
-    graph = vf.read(shared_data / "real/email-Enron.txt.gz", directed=False, **here_and_on_two)
+    graph = vf.read(shared_data / "real/email-Enron.txt.gz", directed=False, **here_and_slowly_on_two)
     result = programs.louvain(graph)
     ours = nx.community.modularity(twin, result.to_pandas().groupby("label").groups.values())
     assert result.aggregates["modularity"] == pytest.approx(ours) and ours >= theirs - 0.01
     assert values(programs.core_number(graph)).to_dict() == nx.core_number(twin)
 
 
-def test_als_beats_each_films_mean(shared_data, here_and_on_two):
+def test_als_beats_each_films_mean(shared_data, here_and_slowly_on_two):
     ratings = pd.read_csv(shared_data / "real/ml-latest-small/ratings.csv").drop(columns="timestamp")
     held = ratings.sample(frac=0.1, random_state=0)
     known = ratings.drop(held.index)
-    graph = vf.from_edges(known, source="userId", target="movieId", bipartite=True, **here_and_on_two)
+    graph = vf.from_edges(known, source="userId", target="movieId", bipartite=True, **here_and_slowly_on_two)
     fit = programs.als(graph, weight="rating", compile=True).to_pandas()
 
     held = held[held.movieId.isin(known.movieId)]

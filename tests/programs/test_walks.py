@@ -23,9 +23,9 @@ def test_walks_follow_edges_until_there_are_none(here_and_on_actors):
 
 
 @pytest.mark.parametrize(("p", "q", "weight"), [(1, 1, None), (1, 1, "weight"), (0.5, 3, "weight"), (3, 0.5, None)])
-def test_steps_are_as_likely_as_the_definition_says(here_and_on_actors, p, q, weight):
+def test_steps_are_as_likely_as_the_definition_says(here_and_slowly_on_two, p, q, weight):
     twin = messy(1, vertices=9, edges=14, name=text_name)
-    graph = load(twin, **here_and_on_actors)
+    graph = load(twin, **here_and_slowly_on_two)
     taken = defaultdict(Counter)
     for path in paths_of(programs.node2vec_walks(graph, 5, 1500, p, q, weight, compile=True)):
         for before, last, vertex in zip(path, path[1:], path[2:], strict=False):

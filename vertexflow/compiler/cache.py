@@ -15,6 +15,8 @@ import numpy as np
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
+from numba.cpython import hashing  # noqa: F401 (defines symbols that stored code may link to)
 
 from vertexflow.compiler.failures import Site
 
@@ -31,7 +33,7 @@ def load_or_compile(
     key: str, function: Callable[..., Any], examples: tuple[Any, ...]
 ) -> tuple[Callable[..., Any], tuple[Site, ...]]:
     context = cpu_target.target_context
-    context.refresh()
+    rtsys.initialize(context)
     platform = sys.version, numba.__version__, np.__version__, context.codegen().magic_tuple()
     path = _folder() / hashlib.blake2b(repr((key, platform)).encode(), digest_size=16).hexdigest()
     with contextlib.suppress(OSError):
@@ -42,6 +44,7 @@ def load_or_compile(
 
     from vertexflow.compiler.unit import compile_entry
 
+    context.refresh()  # slow, as it imports all that Numba can compile, and stored code has no need of it
     result, sites = compile_entry(key, function, examples)
     if not result.library.has_dynamic_globals:
         with contextlib.suppress(OSError):  # a read-only or full disk costs only the time to compile again

@@ -25,11 +25,38 @@ _OPERANDS = {
 }
 
 
+def _is_plain(typ: Any, arrays: bool = True) -> bool:
+    """Whether it is made only of numbers and arrays, and so cannot keep hold of another array."""
+    if isinstance(typ, types.BaseTuple):
+        return all(_is_plain(member, arrays) for member in typ)
+    return arrays if isinstance(typ, types.Array) else isinstance(typ, types.Number | types.Boolean | types.NoneType)
+
+
 class Lower(lowering.Lower):  # type: ignore[misc]
     unit: "Unit"
     body: Body
     users: bool  # whether a failure in this function is reported at its line
     entry: bool
+
+    def extract_function_arguments(self) -> Any:
+        """The caller keeps a kernel's arrays alive, so unless one can escape, they need no reference counts.
+
+        Those are atomic, and would be paid at each slice and each call.
+        """
+        self.fnargs = super().extract_function_arguments()
+        given = self.fndesc.argtypes
+        if self.entry and all(map(_is_plain, given)) and _is_plain(self.fndesc.restype, arrays=False):
+            self.fnargs = tuple(map(self._borrowed, given, self.fnargs))
+        return self.fnargs
+
+    def _borrowed(self, typ: Any, value: Any) -> Any:
+        if isinstance(typ, types.Array):
+            position = self.context.data_model_manager[typ].get_field_position("meminfo")
+            return self.builder.insert_value(value, value.type.elements[position](None), position)
+        for position, member in enumerate(typ if isinstance(typ, types.BaseTuple) else ()):
+            item = self._borrowed(member, self.builder.extract_value(value, position))
+            value = self.builder.insert_value(value, item, position)
+        return value
 
     def _apply(self, rule: Rule, variables: list[Any], wanted: Any, first: Any = None) -> Any:
         values = [self.loadvar(variable.name) for variable in variables]
