@@ -54,7 +54,7 @@ class Forms:
         self.scipy = matrix if directed else matrix + matrix.T
 
 
-def paths(what, forms, source, target):
+def paths(what, forms, source, rounds, target):
     from scipy.sparse import csgraph
 
     from benchmarks import peers
@@ -66,7 +66,9 @@ def paths(what, forms, source, target):
         "SciPy": lambda: csgraph.dijkstra(forms.scipy, indices=source),
         "igraph": lambda: forms.igraph.distances(source, weights="weight"),
     }
-    result, (first, second, _) = contest(what, lambda: programs.shortest_paths(forms.ours, source), rivals, 3, target)
+    result, (first, second, _) = contest(
+        what, lambda: programs.shortest_paths(forms.ours, source), rivals, rounds, target
+    )
     np.testing.assert_array_equal(answer(result), distances(first, np.inf))
     np.testing.assert_array_equal(answer(result), second)
 
@@ -139,7 +141,7 @@ def against_peers(scale=20, side=1000):
     edges = rmat(scale)
     forms = Forms(edges)
     components("connected components", programs.connected_components, forms, nk.components.ConnectedComponents, 5)
-    paths("shortest paths", forms, int(edges.source[0]), 6)
+    paths("shortest paths", forms, int(edges.source[0]), 1, 6)
     rivals = {
         "NetworKit": lambda: nk.centrality.CoreDecomposition(forms.networkit).run(),
         "igraph": forms.igraph.coreness,
@@ -152,7 +154,7 @@ def against_peers(scale=20, side=1000):
     forms = Forms(edges, directed=True)
     strong = programs.strongly_connected_components
     components("strongly connected components", strong, forms, nk.components.StronglyConnectedComponents, 1)
-    paths("shortest paths on the grid", Forms(vf.datasets.grid_edges(side)), 0, 1)
+    paths("shortest paths on the grid", Forms(vf.datasets.grid_edges(side)), 0, 3, 1)
 
 
 def start_up():

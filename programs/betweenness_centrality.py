@@ -4,6 +4,7 @@ Brandes, "A faster algorithm for betweenness centrality" (2001), for a batch of 
 outwards level by level, and then add up the dependencies inwards. A cell is one vertex in one source's search.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -131,7 +132,7 @@ class Brandes(vf.BSP[Reached]):
 
 def betweenness_centrality(
     graph: vf.Graph,
-    sources: list[vf.Id] | None = None,
+    sources: Sequence[vf.Id | int | str] | None = None,
     samples: int | None = None,
     normalized: bool = True,
     **options: Any,

@@ -4,6 +4,7 @@ The engine turns from pushing to pulling where the frontier is large, as in Beam
 "Direction-Optimizing Breadth-First Search" (2012).
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import vertexflow as vf
@@ -52,7 +53,7 @@ class SearchTree(vf.Pregel[Branch, vf.Id]):
 
 def bfs(
     graph: vf.Graph,
-    source: vf.Id | int | str | list[vf.Id],
+    source: vf.Id | int | str | Sequence[vf.Id | int | str],
     max_depth: int | None = None,
     parents: bool = False,
     **options: Any,

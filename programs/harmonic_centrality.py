@@ -4,6 +4,7 @@ Boldi and Vigna, "Axioms for Centrality" (2014). A word holds a bit for each of 
 and others, "The More the Merrier: Efficient Multi-Source Graph Traversal" (2014).
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ class Harmonic(vf.BSP[Reached]):
 
 
 def harmonic_centrality(
-    graph: vf.Graph, sources: list[vf.Id] | None = None, samples: int | None = None, **options: Any
+    graph: vf.Graph, sources: Sequence[vf.Id | int | str] | None = None, samples: int | None = None, **options: Any
 ) -> vf.Result:
     """The harmonic closeness `score` of each vertex: the sum of 1 over its distance from each of the others.
 

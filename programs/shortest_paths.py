@@ -6,6 +6,7 @@ first on a graph of hubs too, where it needs few supersteps and each is one broa
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -198,7 +199,7 @@ class Parents(vf.Pregel[Stop, Offer]):
 
 def shortest_paths(
     graph: vf.Graph,
-    source: vf.Id | int | str | list[vf.Id],
+    source: vf.Id | int | str | Sequence[vf.Id | int | str],
     weight: str = "weight",
     parents: bool = False,
     **options: Any,

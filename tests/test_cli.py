@@ -178,3 +178,10 @@ def test_ctrl_c_is_quiet():
         assert process.stderr.readline() == "running\n"
         process.send_signal(signal.SIGINT)
         assert (*process.communicate(), process.returncode) == ("", "", 130)
+
+
+def test_a_search_takes_one_source_or_several(capsys, tmp_path):
+    (tmp_path / "path.txt").write_text("1 2\n2 3\n")
+    for sources, depths in ((["1"], "012"), (["1", "3"], "010")):
+        assert main(["run", "bfs", str(tmp_path / "path.txt"), "--workers", "0", "--source", *sources]) == 0
+        assert "".join(line[-1] for line in capsys.readouterr().out.split()[1:]) == depths

@@ -8,11 +8,11 @@ from typing import Any
 
 import networkx as nx
 
-from vertexflow import programs
 from vertexflow.errors import ConvergenceWarning, DivergenceError
 from vertexflow.result import Result
 
 from .conversion import Converted, decline
+from .library import programs
 
 __all__ = [
     "betweenness_centrality",

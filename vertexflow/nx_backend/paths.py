@@ -6,11 +6,11 @@ from typing import Any
 
 import networkx as nx
 
-from vertexflow import programs
 from vertexflow.errors import CycleError
 from vertexflow.result import Result
 
 from .conversion import Converted
+from .library import programs
 
 __all__ = [
     "bfs_layers",

@@ -5,9 +5,8 @@ from typing import Any
 
 import networkx as nx
 
-from vertexflow import programs
-
 from .conversion import Converted, decline, seed_from
+from .library import programs
 
 __all__ = [
     "asyn_lpa_communities",
