@@ -1,5 +1,6 @@
 """The library's algorithms, each against the fastest of the libraries that have it."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import vertexflow as vf
-from benchmarks.measure import CORES, race, rmat, slowdown, speedup
+from benchmarks.measure import CORES, race, rmat, scratch, slowdown, speedup
 from benchmarks.pregel import answer, distances
 from vertexflow import programs
 
@@ -163,8 +164,11 @@ def start_up():
         print("start-up is not measured: it needs ../shared/data")
         return
 
+    # Both sides run from bytecode, as installed packages do, even where a clone may not write any.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(scratch())}
+
     def python(*arguments):
-        return lambda: subprocess.check_output([sys.executable, *arguments], text=True)
+        return lambda: subprocess.check_output([sys.executable, *arguments], env=environment, text=True)
 
     command = python("-m", "vertexflow", "run", "pagerank", str(path), "--top", "1")
     command()

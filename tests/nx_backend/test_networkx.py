@@ -52,6 +52,7 @@ def python(tmp_path):
 
 
 @pytest.mark.chaos
+@pytest.mark.timeout(900)
 def test_networkxs_own_tests_pass(python):
     folder = Path(networkx.__file__).parent
     options = [
