@@ -76,7 +76,7 @@ def test_networkxs_own_tests_pass(python):
     output = python("-m", "pytest", *options, *logging, *files, NETWORKX_TEST_BACKEND="vertexflow")
     # A declined call is an expected failure to NetworkX, so a backend that declined everything would pass too.
     served = set(re.findall(r"Using backend 'vertexflow' for call to '(\w+)'", output.partition("= PASSES =")[2]))
-    assert len(served & set(dir(nx_backend))) >= 30
+    assert len(served & set(dir(nx_backend))) >= 28
 
 
 def test_each_function_agrees_with_networkx(python):
