@@ -73,20 +73,25 @@ def oracle(landmarks=32, sources=100):
     if not ENRON.exists():
         print("skipped: needs email-Enron in ../shared/data, which is not part of the repository")
         return
-    with vf.read(ENRON, directed=False, workers=2) as graph:
+    compare_landmarks("chunk", ["degree", "betweenness", "local_betweenness"], landmarks, sources)
+    compare_landmarks("hash", ["local_betweenness"], landmarks, sources)  # the only one that depends on it
+
+
+def compare_landmarks(partitioner, ways, landmarks, sources):
+    with vf.read(ENRON, directed=False, workers=2, partitioner=partitioner) as graph:
         edges, count, random = graph.edges(), graph.num_vertices, np.random.default_rng(0)
         matrix = scipy.sparse.csr_array((np.ones(len(edges)), (edges["source"], edges["target"])), (count, count))
         starts, ends = random.choice(count, sources, replace=False), random.integers(count, size=(sources, 100))
         exact = np.take_along_axis(shortest_path(matrix, directed=False, unweighted=True, indices=starts), ends, 1)
         pairs, exact = (np.repeat(starts, 100), ends.ravel()), exact.ravel()
         joined = np.isfinite(exact) & (exact > 0)
-        for by in ("degree", "betweenness", "local_betweenness"):
+        for by in ways:
             [(seconds, built)] = race(lambda by=by: programs.distance_oracle(graph, landmarks, by), rounds=3)
             lower, upper = built.bounds(*pairs)
             assert (lower <= exact).all() and (exact <= upper).all()
             truth, estimate = exact[joined], upper[joined]
             detail = f"{np.mean(truth == estimate):.1%} exact, lower bound {np.mean(lower[joined] / truth):.2f} of true"
-            what = f"email-Enron, {landmarks} landmarks by {by}"
+            what = f"Enron, {landmarks} landmarks by {by}, {partitioner}"
             report(f"{what}: true / estimate", np.mean(truth / estimate), detail)
             report(f"{what}: seconds", seconds)
 

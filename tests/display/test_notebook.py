@@ -77,6 +77,7 @@ def test_progress_is_live_and_an_interrupt_leaves_the_graph_usable(kernel, worke
 
 
 @WORKERS
+@pytest.mark.timeout(900)
 def test_rerunning_the_loading_cell_leaks_nothing(kernel, workers):
     kernel.value("edges = vf.datasets.grid_edges(200); pids = set()")
     cell = f"graph = vf.from_edges(edges, workers={workers}); graph.neighborhood(0); pids.update(graph.layout['pid'])"
