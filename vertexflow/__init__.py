@@ -13,6 +13,7 @@ from vertexflow.errors import (
     CompileWarning,
     ConvergenceWarning,
     CycleError,
+    DeadlineWarning,
     DivergenceError,
     Error,
     InputError,
@@ -32,6 +33,7 @@ from vertexflow.model.peer import Arcs, Message, Peer
 from vertexflow.model.program import BSP, GAS, Messages, Pregel, Program
 from vertexflow.model.state import Direction, Edge, Vertex, column
 from vertexflow.model.stats import SuperstepStats
+from vertexflow.placing import Estimate
 from vertexflow.result import Result
 from vertexflow.viewing import plot_partitioners
 
@@ -47,10 +49,12 @@ __all__ = [
     "CompileWarning",
     "ConvergenceWarning",
     "CycleError",
+    "DeadlineWarning",
     "Direction",
     "DivergenceError",
     "Edge",
     "Error",
+    "Estimate",
     "Graph",
     "Id",
     "InputError",

@@ -41,6 +41,10 @@ class ConvergenceWarning(UserWarning):
     """A run hit a limit before it converged."""
 
 
+class DeadlineWarning(UserWarning):
+    """No number of workers is predicted to finish a run in time."""
+
+
 class RecoveryWarning(UserWarning):
     """A worker or a checkpoint was lost, and the run goes on without it."""
 

@@ -14,6 +14,7 @@ from vertexflow.errors import ConvergenceWarning, InputError, ProgramError, warn
 from vertexflow.model.program import Program
 from vertexflow.model.schema import read_schema
 from vertexflow.model.stats import SuperstepStats
+from vertexflow.placing import Placing
 from vertexflow.reshaping import Reshaping
 from vertexflow.result import Result
 from vertexflow.runtime.checkpoints import checkpoints_at
@@ -23,7 +24,7 @@ from vertexflow.saving import Saving
 from vertexflow.viewing import GraphViewing
 
 
-class Graph(Reshaping, GraphViewing, Saving):
+class Graph(Reshaping, GraphViewing, Saving, Placing):
     """Made by `read`, `from_edges` and their like. It never changes, and serves any number of runs."""
 
     def __repr__(self) -> str:
@@ -62,6 +63,8 @@ class Graph(Reshaping, GraphViewing, Saving):
         progress: bool | None = None,
         watch: Iterable[Any] = (),
         fold: Literal["push", "pull"] | None = None,
+        adaptive: bool = True,
+        deadline: float | None = None,
     ) -> Result:
         """Runs a program to its end, or for `max_supersteps`.
 
@@ -74,6 +77,8 @@ class Graph(Reshaping, GraphViewing, Saving):
         progress: whether to show it; by default, where someone is watching.
         watch: ids whose fields and messages go in `result.watched`.
         fold: makes every broadcast a push or a pull, where the engine would choose per superstep.
+        adaptive: whether work may move from slower workers to faster ones.
+        deadline: seconds from now. The graph is first resized to the fewest workers that are predicted to meet it.
         """
         schema = read_schema(program)
         for name, count in (("max_supersteps", max_supersteps), ("checkpoint_every", checkpoint_every)):
@@ -93,7 +98,9 @@ class Graph(Reshaping, GraphViewing, Saving):
         if watched and schema.model == "bsp":
             raise ProgramError("watch is for Pregel and GAS programs")
         parameters = {parameter.name: vars(program)[parameter.name] for parameter in schema.parameters}
-        launch = Launch(schema, parameters, compile, int(seed), mode, fold, watched)
+        launch = Launch(schema, parameters, compile, int(seed), mode, fold, watched, bool(adaptive))
+        if deadline is not None:
+            self._fit_deadline(program, launch, max_supersteps, deadline)
         cluster, graph = self._cluster, self._resident
 
         with (
@@ -102,7 +109,7 @@ class Graph(Reshaping, GraphViewing, Saving):
         ):
 
             def tell(stats: SuperstepStats) -> None:
-                display.update(stats)
+                display.update(stats, driver.seconds_left())
                 if on_superstep:
                     on_superstep(stats)
 

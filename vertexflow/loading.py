@@ -16,6 +16,8 @@ from vertexflow.engine.saved import open_anew, open_as_saved
 from vertexflow.engine.shard import Placement
 from vertexflow.errors import ClusterError, InputError, StorageError
 from vertexflow.graph import Graph
+from vertexflow.io.paths import FileRows
+from vertexflow.io.source import RowSource
 from vertexflow.model.facts import Facts
 from vertexflow.model.partitioner import Partitioner
 from vertexflow.runtime.cluster import Cluster, Resident, start_cluster
@@ -92,6 +94,7 @@ def load(path: str | os.PathLike[str], **options: Unpack[WorkerOptions]) -> Grap
             cluster.size == len(archive.about["starts"]) - 1
             and "partitioner" not in options
             and options.get("memory") is None
+            and options.get("capacities") is None
         )
         return cluster.run(open_as_saved if as_saved else open_anew, key, archive, placement)[0]  # type: ignore[return-value]
 
@@ -133,10 +136,18 @@ def _load(source: io.Source, options: Mapping[str, Any]) -> Graph:
     def build(cluster: Cluster, key: int, placement: Placement) -> Facts:
         return cluster.run(load_graph, key, cluster.ship(reading), placement, each=source.split(cluster.size))[0]
 
-    return _on_new_workers(build, options)
+    return _on_new_workers(build, options, _needed_bytes(source))
 
 
-def _on_new_workers(build: Callable[[Cluster, int, Placement], Facts], options: Mapping[str, Any]) -> Graph:
+def _needed_bytes(source: io.Source) -> int:
+    """A rough guess from the sizes of the files, by which nodes with too little memory are passed over."""
+    rows = source.edge_rows if isinstance(source, RowSource) else None
+    return 6 * sum(reader.file.size for reader in rows.readers) if isinstance(rows, FileRows) else 0
+
+
+def _on_new_workers(
+    build: Callable[[Cluster, int, Placement], Facts], options: Mapping[str, Any], needed_bytes: int = 0
+) -> Graph:
     memory = None if options.get("memory") is None else parse_size(options["memory"])
     partitioner = find_partitioner(options.get("partitioner", "chunk"))
     placement = Placement(partitioner, bool(options.get("buffer_hubs", True)), memory)
@@ -147,7 +158,9 @@ def _on_new_workers(build: Callable[[Cluster, int, Placement], Facts], options: 
             raise InputError(f"there are {len(capacities)} capacities for {options['workers']} workers")
         placement = dataclasses.replace(placement, capacities=capacities)
         options = {**options, "workers": len(capacities)} if options.get("workers") is None else options
-    cluster = start_cluster(*(options.get(name) for name in ("workers", "threads", "resources", "labels")))
+    cluster = start_cluster(
+        options.get("workers"), options.get("threads"), options.get("resources"), options.get("labels"), needed_bytes
+    )
     try:
         return Graph(
             cluster, Resident(cluster, lambda key: build(cluster, key, cluster.ship(placement))), owns_cluster=True

@@ -34,6 +34,13 @@ class Result(Rows, ResultViewing):
         self.compiled = ending.compiled
         self.resumed_from = ending.resumed_from
         self.aggregates = ending.aggregates
+        self.node_seconds, self.moves = ending.node_seconds, ending.moves
+
+    def energy(self, watts: float) -> float:
+        """Joules, for nodes that each draw so many watts."""
+        if not isinstance(watts, int | float) or not watts > 0:
+            raise InputError(f"watts must be a positive number, not {watts!r}")
+        return self.node_seconds * watts
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "not converged"

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import vertexflow as vf
+from benchmarks.textbook import ShortestPaths
 from tests.graphs import column, load, messy
 from vertexflow import cli, partitioners, programs
 from vertexflow.engine.partitioning import capped_shares
@@ -84,7 +85,7 @@ def test_the_same_answers_and_the_records_that_the_table_says(warm, name, direct
     here, there = load(twin, workers=0), load(twin, partitioner=name, **ACTORS)
     ranked = programs.pagerank(there, iterations=4)
     assert column(ranked) == pytest.approx(column(programs.pagerank(here, iterations=4)))
-    assert column(programs.shortest_paths(there, -20)) == column(programs.shortest_paths(here, -20))
+    assert column(there.run(ShortestPaths(source=-20))) == column(here.run(ShortestPaths(source=-20)))
     if name in ("range", "random_cut") or not isinstance(name, str):
         assert ranked.stats.records_sent[1] == vf.compare_partitioners(there, partitioners=name).records.item()
 

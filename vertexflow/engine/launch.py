@@ -6,10 +6,11 @@ from vertexflow.engine.bsp import BspRun
 from vertexflow.engine.cutting import CutGasRun, CutPregelRun
 from vertexflow.engine.faults import with_site
 from vertexflow.engine.gas import GasRun
+from vertexflow.engine.moving import brought_home, rebalanced
 from vertexflow.engine.pregel import PregelRun
-from vertexflow.engine.protocol import Launch, Ready, Summary
+from vertexflow.engine.protocol import Launch, Moved, Ready, Summary
 from vertexflow.engine.run import Run
-from vertexflow.engine.snapshots import Resumption
+from vertexflow.engine.snapshots import Handover, Resumption
 from vertexflow.engine.sweeps import AsyncRun
 from vertexflow.engine.worker import Job, Round, Worker
 from vertexflow.errors import InputError, ProgramError
@@ -39,7 +40,25 @@ def run_program(worker: Worker, key: int, graph: int, launch: Launch, resumption
     if refusal:
         run = model(worker, shard, launch, compiled=False)
         yield from run.prepare()
-    yield Round(None, Ready(refusal))
-    summary = yield from run.supersteps(resumption)
-    worker.held[key] = run.outcome()
+    yield Round(
+        None,
+        Ready(refusal, (len(shard.topology.out.neighbors), shard.topology.size) if _movable(run, resumption) else None),
+    )
+    summary, moved = (yield from run.stopwatch.timing(run.supersteps(resumption))), False
+    while isinstance(summary, Handover):
+        copy, share = yield from rebalanced(run.shard, summary.busy)
+        run, moved = model(worker, copy, launch, run.compiled), True
+        yield from run.prepare()
+        yield Round(None, Moved(share))
+        summary = yield from run.stopwatch.timing(run.supersteps(summary))
+    worker.held[key] = (yield from brought_home(run.outcome(), shard)) if moved else run.outcome()
     return summary
+
+
+def _movable(run: Run, resumption: Resumption | None) -> bool:
+    """BSP and async programs see their partitions, and a vertex cut and given capacities are the user's choice."""
+    placement = run.topology.placement
+    allowed = run.launch.adaptive and run.worker.count > 1 and not (placement.capacities or placement.memory)
+    if resumption and run.may_use("remove", "add_edge"):  # the checkpoint may hold a mutated graph
+        return False
+    return allowed and type(run) in (PregelRun, GasRun) and not run.schema.edge_fields

@@ -40,8 +40,13 @@ def starting_shares(worker: Worker, placement: Placement, arcs: int) -> Job[NDAr
     """The capacities that were given, if they are for this many workers. Else by threads, as far as memory allows."""
     if placement.capacities and len(placement.capacities) == worker.count:
         return np.asarray(np.divide(placement.capacities, sum(placement.capacities)))
-    threads, memory = np.array((yield from all_gather(worker, (worker.threads, worker.node_memory))), float).T
-    return capped_shares(threads, memory / max(1, BYTES_PER_ARC * arcs))
+    threads = np.array((yield from all_gather(worker, worker.threads)), float)
+    return capped_shares(threads, (yield from memory_limits(worker, arcs)))
+
+
+def memory_limits(worker: Worker, arcs: int) -> Job[NDArray[Any]]:
+    """The share of so many arcs that each worker has room for."""
+    return np.array((yield from all_gather(worker, worker.node_memory / max(1, BYTES_PER_ARC * arcs))))
 
 
 def capped_shares(speeds: NDArray[Any], limits: NDArray[Any]) -> NDArray[Any]:

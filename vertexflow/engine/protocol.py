@@ -19,12 +19,20 @@ class Launch:
     mode: str = "sync"
     fold: str | None = None
     watch: Sequence[Any] = ()
+    adaptive: bool = True
 
 
 class Ready(NamedTuple):
     """A worker's report before the first superstep."""
 
     refusal: str | None  # why the program was not compiled
+    movable: tuple[int, int] | None = None  # its arcs and all vertices, if work may move between the workers
+
+
+class Moved(NamedTuple):
+    """A worker's report after a move."""
+
+    share: float  # of the work
 
 
 class Begun(NamedTuple):
@@ -41,7 +49,7 @@ class Report(NamedTuple):
     messages: int
     records_sent: int
     bytes_sent: int
-    seconds: float  # at work, since the last barrier
+    seconds: float  # at work since the last report, without the waits for other workers
     parts: dict[str, list[Any]]  # of the aggregators
     keyed: dict[str, pa.Array]  # the keyed aggregators, from one worker, if `master` may read them
     mutated: bool
@@ -58,6 +66,7 @@ class Command(NamedTuple):
     wake_all: bool = False
     mutate: bool = False
     checkpoint: Draft | None = None
+    move: list[float] | None = None  # the seconds that each worker has been taking, which a move is to even out
 
 
 class Written(NamedTuple):

@@ -2,7 +2,6 @@
 
 import bdb
 import pickle
-import time
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,8 +20,9 @@ from vertexflow.engine.parameters import Holder
 from vertexflow.engine.pickled import pickled, whole
 from vertexflow.engine.protocol import Begun, Command, Launch, Report, Summary, Written
 from vertexflow.engine.shard import Shard
-from vertexflow.engine.snapshots import Resumption, Snapshot, joined, ranked, to_owners
+from vertexflow.engine.snapshots import Handover, Resumption, Snapshot, joined, ranked, to_owners
 from vertexflow.engine.state import start_field
+from vertexflow.engine.stopwatch import Stopwatch
 from vertexflow.engine.windows import Windows, width
 from vertexflow.engine.worker import Job, Round, Worker, all_gather
 from vertexflow.errors import Error, InputError, ProgramError
@@ -59,7 +59,8 @@ class Run:
             superstep=0, phase=0, num_vertices=topology.size, num_edges=topology.num_edges, seed=launch.seed
         )
         self.views: list[Any] = [views.program_view(schema, compiled)]
-        self.superstep = 0
+        self.superstep, self.stopwatch = 0, Stopwatch()
+        self.settings: dict[str, Any] = {}  # the parameters, as `master` has left them
         self.watched: list[dict[str, Any]] = []
 
         self.windows: Windows | None = None
@@ -126,6 +127,7 @@ class Run:
         )
 
     def _set_parameters(self, values: dict[str, Any]) -> None:
+        self.settings |= values
         try:
             for name, value in values.items():
                 self._holders[name].set(value)
@@ -147,7 +149,8 @@ class Run:
         when = "init" if self.clock.phase < 0 else f"superstep {self.superstep}"
         return ProgramError(faults.describe(error, f"{self.schema.cls.__name__} failed{vertex} in {when}", self.views))
 
-    def supersteps(self, resumption: Resumption | None) -> Job[Summary]:
+    def supersteps(self, resumption: Resumption | Handover | None) -> Job[Summary | Handover]:
+        """To the end of the run, or to a barrier at which the driver calls for a move."""
         links, master = self.links, self.schema.method("master") is not None
         if resumption:
             self.superstep = resumption.superstep
@@ -160,7 +163,6 @@ class Run:
         if self.windows:
             self.windows.budget.tidy()
         while True:
-            began = time.perf_counter()
             self.clock.superstep = self.superstep
             (active, staying, messages), payloads = yield from self.step()
             parts = (yield from self._settle()) if self.schema.aggregates else {}
@@ -168,7 +170,7 @@ class Run:
                 table.settle(self.superstep)
             shown = self._keyed_pairs(coming=True) if master and self.keyed else {}
             sizes = self.clock.num_vertices, self.clock.num_edges
-            seconds = time.perf_counter() - began
+            seconds = self.stopwatch.lap()
             report = Report(
                 active,
                 staying,
@@ -197,6 +199,8 @@ class Run:
                     draft.write(f"{name}-{self.worker.index}", [table]) for name, table in self.snapshot().items()
                 ]
                 yield Round(None, Written({name: entry for entries in written for name, entry in entries.items()}))
+            if command.move:
+                return Handover(self.superstep, command.totals, self.settings, self.snapshot(), command.move)
 
     def snapshot(self) -> Snapshot:
         """A model adds its own tables, and takes them back in `restore`."""

@@ -39,6 +39,20 @@ class Resumption:
         return snapshots if own else [{name: take(table, np.zeros(0, int)) for name, table in snapshots[0].items()}]
 
 
+@dataclass(frozen=True)
+class Handover:
+    """As a `Resumption`, but kept in memory while work moves between the workers."""
+
+    superstep: int
+    totals: dict[str, list[Any]]
+    parameters: dict[str, Any]
+    snapshot: Snapshot
+    busy: list[float]  # seconds per superstep, by worker
+
+    def snapshots(self, worker: Worker) -> list[Snapshot]:
+        return [self.snapshot]
+
+
 def joined(snapshots: Sequence[Snapshot]) -> Snapshot:
     return {name: concatenate([snapshot[name] for snapshot in snapshots]) for name in snapshots[0]}
 

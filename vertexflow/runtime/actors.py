@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -39,7 +40,7 @@ class WorkerTraceback(Exception):
 class Actors:
     def __init__(self, places: list[Node], request: Request, threads: int | None) -> None:
         self.nodes = [node.name for node in places]
-        self._session = connection.session()
+        self._session, began = connection.session(), time.perf_counter()
         self._tickets = itertools.count()
         self._garbage: deque[int] = deque()
         self._sweeping = threading.Lock()
@@ -51,7 +52,7 @@ class Actors:
         try:
             self._hosts += (host.options(**request.actor_options(node)).remote() for node in places)
             opening = [
-                host.open.remote(index, len(places), threads, node.cpus, sharing[node.id])
+                host.open.remote(index, len(places), threads, node.cpus, sharing[node.id], node.memory)
                 for index, (host, node) in enumerate(zip(self._hosts, places, strict=True))
             ]
             opened = ray.get(opening, timeout=START_SECONDS)
@@ -62,6 +63,7 @@ class Actors:
         self._watchdog = Watchdog(places, [pid for pid, _ in opened])
         self._begin = [host.begin.options(num_returns=len(places)) for host in self._hosts]
         self._resume = [host.resume.options(num_returns=len(places)) for host in self._hosts]
+        self.start_seconds = time.perf_counter() - began
         janitor.start()
 
     def run(self, job: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], barrier: Barrier | None) -> list[Any]:

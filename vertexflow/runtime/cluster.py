@@ -11,10 +11,12 @@ from typing import Any, TypeVar, cast, overload
 
 from vertexflow.engine.worker import Job
 from vertexflow.errors import ClusterError, InputError, RecoveryWarning
+from vertexflow.runtime.costs import Size
 from vertexflow.runtime.crew import Barrier, Crew, WorkerLost
 from vertexflow.runtime.in_process import InProcess
 from vertexflow.runtime.resident import Resident
 from vertexflow.runtime.shipping import Shipped, by_value
+from vertexflow.runtime.sizes import sizes_on_ray, sizes_on_this_machine
 
 __all__ = ["Cluster", "Resident", "start_cluster"]
 
@@ -40,17 +42,28 @@ class Cluster:
         threads: int | None,
         resources: Mapping[str, float],
         labels: Mapping[str, str],
+        needed_bytes: int = 0,
     ) -> None:
+        self.needed_bytes = needed_bytes  # by all workers together, as far as is known
         self._threads, self._resources, self._labels = threads, dict(resources), dict(labels)
         self._attempt = _Attempt()
         self._replacing = threading.RLock()
         self._closed = False
         self._adopt(self._start(workers))
-        self._wanted = 0 if self.in_process else self.size
+        self._wanted = self.workers
 
     @property
     def size(self) -> int:
         return len(self.nodes)
+
+    @property
+    def workers(self) -> int:
+        """As users count them: 0 is this process."""
+        return 0 if self.in_process else self.size
+
+    @property
+    def start_seconds(self) -> float:
+        return self._crew.start_seconds
 
     @property
     def nodes(self) -> list[str]:
@@ -140,6 +153,15 @@ class Cluster:
             self._replace(self._start(int(workers)))
             self._wanted = int(workers)
 
+    def sizes(self, counts: Sequence[int] | None) -> list[Size]:
+        """The present size, and then what each of these numbers of workers would have, or a range of those that fit."""
+        if self.in_process:
+            return sizes_on_this_machine(counts, self.threads, self._threads)
+        from vertexflow.runtime.placement import Request
+
+        request = Request(None, False, self._resources, self._labels, self.needed_bytes)
+        return sizes_on_ray(counts, request, self.nodes, (self._attempt.crew or self._crew).threads, self._threads)
+
     def close(self) -> None:
         with self._replacing:
             self._closed = True
@@ -168,7 +190,7 @@ class Cluster:
         from vertexflow.runtime.actors import start_actors
         from vertexflow.runtime.placement import Request
 
-        return start_actors(Request(workers, or_fewer, self._resources, self._labels), self._threads)
+        return start_actors(Request(workers, or_fewer, self._resources, self._labels, self.needed_bytes), self._threads)
 
     def _replace(self, crew: Crew) -> None:
         self._finalizer.detach()
@@ -189,6 +211,7 @@ def start_cluster(
     threads: int | None,
     resources: Mapping[str, float] | None = None,
     labels: Mapping[str, str] | None = None,
+    needed_bytes: int = 0,
 ) -> Cluster:
     """Starts `workers` Ray actors, each with `resources`, on nodes with `labels`; 0 is this process.
 
@@ -207,7 +230,7 @@ def start_cluster(
     for name, amount in (resources or {}).items():
         if not isinstance(amount, numbers.Real) or not amount > 0:
             raise InputError(f"resources[{name!r}] must be a positive number, not {amount!r}")
-    return Cluster(workers, threads, resources or {}, labels or {})
+    return Cluster(workers, threads, resources or {}, labels or {}, needed_bytes)
 
 
 def check_count(name: str, value: object, least: int) -> int:

@@ -19,6 +19,7 @@ class WorkerLost(ClusterError):
 class Crew(Protocol):
     nodes: list[str]  # per worker
     threads: list[int]  # per worker
+    start_seconds: float  # that starting actors takes
 
     def run(self, job: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], barrier: Barrier | None) -> list[Any]:
         """Runs `job(worker, *arguments[i])` on each worker i, to its end."""

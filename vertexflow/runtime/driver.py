@@ -11,12 +11,14 @@ from vertexflow.compiler.failures import with_source
 from vertexflow.engine import faults
 from vertexflow.engine.launch import run_program
 from vertexflow.engine.pickled import python_values
-from vertexflow.engine.protocol import Begun, Command, Launch, Ready, Report
+from vertexflow.engine.protocol import Begun, Command, Launch, Moved, Ready, Report
 from vertexflow.engine.snapshots import Resumption
 from vertexflow.errors import CompileWarning, InputError, ProgramError, warn
 from vertexflow.model.kinds import Record, Scalar, from_python
 from vertexflow.model.schema import Aggregate
 from vertexflow.model.stats import SuperstepStats
+from vertexflow.runtime import forecast
+from vertexflow.runtime.balancer import Balancer
 from vertexflow.runtime.checkpoints import Checkpoints, driver_state
 from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.master import Master, copied
@@ -33,6 +35,9 @@ class Ending(NamedTuple):
     compiled: bool
     watched: list[dict[str, Any]]
     resumed_from: int | None
+    seconds: float
+    node_seconds: float  # with the attempts that were lost
+    moves: dict[int, list[float]]  # the workers' new shares, by the first superstep that had them
 
 
 class Driver:
@@ -50,7 +55,9 @@ class Driver:
         self._pristine = copied(program)
         self._shipped: Launch | None = None
         self._reached = 0  # supersteps that the caller has been told of
-        self._warned = False
+        self.warned = False
+        self._node_seconds = 0.0
+        self._foreseen: tuple[float, float | None] = (0.0, None)  # when, and the seconds that were left
         self.checkpoints: Checkpoints | None = None
 
     def drive(self, cluster: Cluster, key: int, graph: int) -> Ending:
@@ -71,7 +78,9 @@ class Driver:
         self._totals: dict[str, list[Any]] = {a.name: [] for a in self._schema.aggregates if a.key is None}
         self._totals |= state.get("totals", {})
         self._master = Master(copied(self._pristine), self._launch) if self._schema.method("master") else None
-        self._halted, self._last = False, 0.0
+        self._halted, self._last, began = False, 0.0, time.perf_counter()
+        self._balancer: Balancer | None = None
+        self._moves: dict[int, list[float]] = {}
         if archive:
             parameters = self._master.take_up(state["master"]) if self._master else {}
             resumption = cluster.ship(Resumption(len(self._stats), self._totals, parameters, archive))
@@ -82,10 +91,19 @@ class Driver:
         except (ProgramError, InputError) as error:
             error.args = (with_source(str(error)),)
             raise
+        finally:
+            seconds = time.perf_counter() - began
+            self._node_seconds += seconds * len(set(cluster.nodes))
         converged = self._halted or not any(summary.unfinished for summary in summaries)
         watched = [row for summary in summaries for row in summary.watched]
         aggregates, resumed_from = self._aggregates(summaries[0].keyed), archive.about["superstep"] if archive else None
-        return Ending(self._stats, self._busy, aggregates, converged, self._compiled, watched, resumed_from)
+        spent = seconds, self._node_seconds, self._moves
+        return Ending(self._stats, self._busy, aggregates, converged, self._compiled, watched, resumed_from, *spent)
+
+    def seconds_left(self) -> float | None:
+        if self._last - self._foreseen[0] > 0.05:  # a forecast costs as much as a small superstep
+            self._foreseen = self._last, forecast.seconds_left(self._launch, self._limit, self._stats)
+        return self._foreseen[1]
 
     def _barrier(self, reports: Sequence[Any]) -> Command | None:
         if type(reports[0]) is not Report:
@@ -115,7 +133,16 @@ class Driver:
                 self._on_superstep(stats)
         stop = self._halted or not (wake_all or stats.messages or any(staying)) or superstep + 1 == self._limit
         draft = self.checkpoints.begin_if_due(superstep + 1, *sizes[0]) if self.checkpoints and not stop else None
-        return Command(stop, self._totals, changed, wake_all, any(mutated), draft)
+        if any(mutated):
+            self._balancer = None  # a move copies the graph as it was loaded
+        balancer = self._balancer
+        move = balancer.judge(stats.active, stats.seconds, seconds, self._supersteps_left()) if balancer else None
+        return Command(stop, self._totals, changed, wake_all, any(mutated), draft, move)
+
+    def _supersteps_left(self) -> int:
+        """Where nothing tells, a run is taken to be half done."""
+        end, done = forecast.horizon(self._launch, self._limit, self._stats), len(self._stats)
+        return (end.supersteps if end else min(2 * done, self._limit or 2 * done)) - done
 
     def _between_supersteps(self, reports: Sequence[Any]) -> Command | None:
         if type(reports[0]) is Begun:
@@ -123,6 +150,11 @@ class Driver:
             return Command(stop=False, totals=self._totals)
         if type(reports[0]) is Ready:
             self._begin(reports[0])
+            if reports[0].movable:
+                self._balancer = Balancer([report.movable[0] for report in reports], reports[0].movable[1])
+        elif type(reports[0]) is Moved and self._balancer:
+            shares = self._moves[len(self._stats)] = [report.share for report in reports]
+            self._balancer.begin(shares)
         elif self.checkpoints:
             state = {"stats": list(map(tuple, self._stats)), "busy": self._busy, "totals": self._totals}
             self.checkpoints.commit(
@@ -132,8 +164,8 @@ class Driver:
 
     def _begin(self, ready: Ready) -> None:
         self._compiled = self._launch.compile is not False and not ready.refusal
-        if ready.refusal and not self._warned:
-            self._warned = True
+        if ready.refusal and not self.warned:
+            self.warned = True
             warn(
                 f"{self._schema.cls.__name__} runs interpreted, which is far slower: {with_source(ready.refusal)}",
                 CompileWarning,

@@ -33,11 +33,13 @@ Outcome = Paused | Finished | Failed
 class Host:
     """`begin` and `resume` return an outcome, then a value per peer, which Ray stores apart."""
 
-    def open(self, index: int, count: int, threads: int | None, cpus: int, sharing: int) -> tuple[int, int]:
-        """Makes the worker, one of `sharing` on a node of `cpus`. Returns its process id and threads."""
+    def open(
+        self, index: int, count: int, threads: int | None, cpus: int, sharing: int, memory: float
+    ) -> tuple[int, int]:
+        """Makes the worker, one of `sharing` on a node of `cpus` and `memory`. Returns its pid and threads."""
         threads = threads or max(1, min(cpus, usable_cores()) // sharing)
         pa.set_cpu_count(threads)  # Ray leaves it at one, as the actor reserves no CPU
-        self._worker = Worker(index, count, threads)
+        self._worker = Worker(index, count, threads, min(memory, 2.0**62) / sharing)
         self._jobs: dict[int, Job[Any]] = {}
         self._own_payloads: dict[int, Any] = {}
         return os.getpid(), threads

@@ -11,6 +11,8 @@ from vertexflow.runtime.crew import Barrier, WorkerLost, usable_cores
 
 
 class InProcess:
+    start_seconds = 6.0  # a guess, with a Ray to start first
+
     def __init__(self, threads: int | None) -> None:
         self.nodes = [socket.gethostname()]
         self.threads = [threads or usable_cores()]

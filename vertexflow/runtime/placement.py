@@ -29,6 +29,7 @@ class Node(NamedTuple):
     name: str
     cpus: int
     room: int  # for workers
+    memory: float = math.inf
 
     def pin(self) -> NodeAffinitySchedulingStrategy:
         return NodeAffinitySchedulingStrategy(self.id, soft=False)
@@ -39,6 +40,7 @@ class Request(NamedTuple):
     or_fewer: bool
     resources: Mapping[str, float]  # reserved by each worker
     labels: Mapping[str, str]  # in the syntax of Ray's label selectors
+    bytes: int = 0  # that the workers will need between them, where that is known
 
     def actor_options(self, node: Node) -> dict[str, Any]:
         custom = dict(self.resources)
@@ -62,9 +64,16 @@ class Request(NamedTuple):
 
 def place(request: Request) -> list[Node]:
     """A node for each worker, spread as widely as they go."""
-    nodes = _wait_for_room(request)
-    turns = [node for turn in range(max(node.room for node in nodes)) for node in nodes if turn < node.room]
-    return turns[: request.workers or len(nodes)]
+    return choose(_wait_for_room(request), request.workers, request.bytes)
+
+
+def choose(nodes: list[Node], workers: int | None, needed: int) -> list[Node]:
+    """First the places with the memory for a worker's part of `needed`, then the emptiest, then the fastest."""
+    if workers is None:
+        return nodes
+    places = [(node, turn) for node in nodes for turn in range(node.room)]
+    places.sort(key=lambda place: (place[0].memory < (place[1] + 1) * needed / workers, place[1]))
+    return [node for node, _ in places[:workers]]
 
 
 def _wait_for_room(request: Request) -> list[Node]:
@@ -92,7 +101,7 @@ def _scale_up(request: Request, workers: int) -> None:
     )
     asked = last_launch = time.monotonic()
     try:
-        while not demand.wait(1) and _room(_nodes(request)) < workers:
+        while not demand.wait(1) and _room(suitable_nodes(request)) < workers:
             now, scaling = time.monotonic(), _status().autoscaling_state
             if scaling.pending_instance_requests or scaling.pending_instances:
                 last_launch = now
@@ -104,12 +113,12 @@ def _scale_up(request: Request, workers: int) -> None:
 
 def _settled_nodes(request: Request, wanted: int) -> list[Node]:
     deadline = time.monotonic() + (RELEASE_SECONDS if request.resources else 0)
-    while _room(nodes := _nodes(request)) < wanted and time.monotonic() < deadline:
+    while _room(nodes := suitable_nodes(request)) < wanted and time.monotonic() < deadline:
         time.sleep(0.1)
     return nodes
 
 
-def _nodes(request: Request) -> list[Node]:
+def suitable_nodes(request: Request) -> list[Node]:
     """The nodes that suit and have room, largest first."""
     free = state.available_resources_per_node() if request.resources else {}
     nodes = []
@@ -120,8 +129,8 @@ def _nodes(request: Request) -> list[Node]:
             limit = max(8, 2 * cpus) if connection.is_private() else cpus
             if room := request.room(limit, free.get(node["NodeID"], {})):
                 name = f"{node['NodeManagerHostname']}/{node['NodeID'][:8]}"
-                nodes.append(Node(node["NodeID"], name, cpus, room))
-    return sorted(nodes, key=lambda node: (-node.cpus, node.id))
+                nodes.append(Node(node["NodeID"], name, cpus, room, node["Resources"].get("memory", math.inf)))
+    return sorted(nodes, key=lambda node: (-node.cpus, -node.memory, node.id))
 
 
 def _room(nodes: list[Node]) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -28,6 +29,7 @@ class Resident(Generic[V]):
     """
 
     value: V  # what `build` last returned
+    seconds: float  # that it took, with its parents
 
     def __init__(self, cluster: Cluster, build: Callable[[int], V], *parents: Resident[Any]) -> None:
         self.cluster = cluster
@@ -71,11 +73,13 @@ class Resident(Generic[V]):
                 return
             for parent in self._parents:
                 parents.enter_context(parent._lent(crew))
+            began = time.perf_counter()
             try:
                 self.value = self._build(self.key)
             except BaseException:
                 crew.free(self.key)
                 raise
+            self.seconds = time.perf_counter() - began + sum(parent.seconds for parent in self._parents)
             self._drop()
             self._crew = crew
             self._free = weakref.finalize(self, crew.free, self.key)

@@ -1,0 +1,49 @@
+"""Decides at each barrier whether moving work between the workers would pay."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from vertexflow.runtime.costs import PLAN_SECONDS_PER_ARC
+
+SETTLING = 2  # supersteps after a start or a move, which build plans and compile
+LEAST_SUPERSTEPS, LEAST_SECONDS = 6, 0.3  # to judge by
+LEAST_BUSY = 0.003  # seconds of a superstep, below which the time is overhead that no move would shift
+LEAST_SAVING = 0.15  # of a superstep
+MOVE_SECONDS = 0.3  # even for the smallest graph
+MARGIN = 2  # the gain over the cost
+
+
+class Balancer:
+    """Judges by supersteps in which most vertices run. In others, a worker's time tells where the frontier is."""
+
+    def __init__(self, arcs: Sequence[int], vertices: int) -> None:
+        self._vertices = vertices
+        self._cost = MOVE_SECONDS + 2 * PLAN_SECONDS_PER_ARC * max(arcs)
+        self.begin([count + 1 for count in arcs])
+
+    def begin(self, shares: Sequence[float]) -> None:
+        self._shares = np.divide(shares, sum(shares))
+        self._window: list[Sequence[float]] = []
+        self._settling, self._seconds = SETTLING, 0.0
+
+    def judge(self, active: int, seconds: float, busy: Sequence[float], left: int) -> list[float] | None:
+        """Each worker's seconds per superstep, if it is time to move with that many supersteps left."""
+        self._settling -= 1
+        if self._settling >= 0 or 2 * active < self._vertices:
+            return None
+        self._window.append(busy)
+        self._seconds += seconds
+        if len(self._window) < LEAST_SUPERSTEPS or self._seconds < LEAST_SECONDS:
+            return None
+        window, superstep = np.array(self._window), self._seconds / len(self._window)
+        self._window, self._seconds = [], 0.0
+        usual = (window.sum(axis=0) - window.max(axis=0)) / (len(window) - 1) + 1e-9  # one hiccup is forgiven
+        saving = usual.max() - 1 / (self._shares / usual).sum()
+        steady = np.mean(window.argmax(axis=1) == usual.argmax()) >= 0.8
+        if not steady or usual.max() < LEAST_BUSY or saving < LEAST_SAVING * superstep:
+            return None
+        if saving * left < MARGIN * self._cost:
+            return None
+        self._cost *= 2  # so that workers whose speeds keep changing are not chased for ever
+        return usual.tolist()  # type: ignore[no-any-return]
