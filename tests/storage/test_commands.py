@@ -13,5 +13,10 @@ def test_convert_info_and_a_run_with_checkpoints(tmp_path, capsys):
     assert {*facts, "stored graph, format version 1"} <= set(output("info", tmp_path / "saved"))
 
     options = ["--checkpoint", tmp_path / "run", "--checkpoint-every", 1, "--memory", "64MB", "--workers", 0]
-    assert output("run", "bfs", tmp_path / "saved", "--source", "c", *options) == ["id,depth", '"a",2', '"b",1', '"c",0']
+    assert output("run", "bfs", tmp_path / "saved", "--source", "c", *options) == [
+        "id,depth",
+        '"a",2',
+        '"b",1',
+        '"c",0',
+    ]
     assert "superstep 2" in output("info", tmp_path / "run")

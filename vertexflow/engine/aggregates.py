@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow.compiler.frames import Counter, Frame, View
-from vertexflow.engine.columns import Column, column_of, make_column
+from vertexflow.engine.column import Column
+from vertexflow.engine.columns import column_of, make_column
 from vertexflow.engine.log import Log
 from vertexflow.engine.lookup import Lookup, insert
 from vertexflow.engine.pickled import whole

@@ -1,8 +1,7 @@
-"""Values of one kind in arrays that compiled and interpreted code both use, and their Arrow form."""
+"""A column for each kind of value, and its Arrow form."""
 
 import numbers
 import pickle
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -12,111 +11,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from vertexflow.compiler.failures import Rank, TextHash
-from vertexflow.compiler.fingerprint import hash_text
-from vertexflow.compiler.frames import Cells, SequenceView, no_array
-from vertexflow.compiler.kernels import Loop
-from vertexflow.engine.ids import Ids
+from vertexflow.engine.column import Codec, Column, Rows, indices
 from vertexflow.engine.pickled import Pickled, pickled, python_values, whole, wrap
+from vertexflow.engine.vectors import Vectors
 from vertexflow.model.identity import HIGHEST, LOWEST, Id
 from vertexflow.model.kinds import Ident, Kind, Nullable, Record, Scalar, Text, Vector
-
-Rows = NDArray[Any] | slice
-
-
-class Codec:
-    """What a run's ids and texts stand for."""
-
-    def __init__(self, ids: Ids) -> None:
-        self.ids = ids
-        self.texts: dict[tuple[int, int], str] = {(0, 0): ""}
-
-    def intern(self, text: str) -> tuple[int, int]:
-        words = hash_text(text)
-        self.texts[words] = text
-        return words
-
-    def readable(self, value: Any) -> Any:
-        """An argument of an exception from compiled code, as the interpreter would have it."""
-        return (
-            self.id_at(value)
-            if isinstance(value, Rank)
-            else self.texts[value]
-            if isinstance(value, TextHash)
-            else value
-        )
-
-    def id_at(self, rank: int) -> Id:
-        return Id(rank, self.ids.original(rank) if 0 <= rank < self.ids.count else None)
-
-
-class Column(Cells):
-    """`take` and `put` move rows between workers. With `outside`, ids are the user's own and not ranks.
-
-    Reads and writes by index are not checked: users' values go through `check` first.
-    """
-
-    def __init__(self, kind: Kind, codec: Codec, label: str, writable: bool, **storage: Any) -> None:
-        opaque = codec.ids.opaque and Ident() in (kind, getattr(kind, "item", None))
-        super().__init__(kind=kind, opaque=opaque, writable=writable, label=label, **storage)
-        self.codec = codec
-
-    def take(self, rows: Rows, outside: bool = False) -> pa.Array:
-        raise NotImplementedError
-
-    def put(self, rows: Rows, values: pa.Array, outside: bool = False) -> None:
-        raise NotImplementedError
-
-    def fill(self, rows: slice, value: Any) -> None:
-        """For a checked value."""
-        if rows.start < rows.stop:
-            self[rows.start] = value
-            self.put(rows, self.take(np.full(rows.stop - rows.start, rows.start)))
-
-    def outside(self, row: int) -> Any:
-        """A value for the driver."""
-        return pickle.loads(cloudpickle.dumps(self[row]))
-
-    def grow(self, size: int) -> None:
-        self.replace_arrays(lambda old: np.concatenate([old, np.zeros((size - len(old), *old.shape[1:]), old.dtype)]))
-
-    def replace_arrays(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
-        for name, member in self.members():
-            if isinstance(member, Column):
-                member.replace_arrays(change)
-            elif isinstance(member, np.ndarray):
-                setattr(self, name, change(member))
-
-    def let_move(self) -> None:
-        self.moves = True
-        for _, member in self.members():
-            if isinstance(member, Column):
-                member.let_move()
-
-    def read_only(self) -> "Column":
-        """The same rows, whose arrays cannot be written through."""
-        alias = object.__new__(type(self))
-        members = {name: m.read_only() if isinstance(m, Column) else m for name, m in self.members()}
-        Cells.__init__(alias, **{**members, "writable": False})
-        vars(alias).update({**vars(self), **vars(alias), "owner": self})
-        return alias
-
-    def _refuse(self, value: Any) -> TypeError:
-        name = "id" if isinstance(value, Id) else "None" if value is None else type(value).__name__
-        return TypeError(f"{self.label} takes {self.kind}, not {'array' if name == 'ndarray' else name}")
 
 
 def make_column(kind: Kind, size: int, codec: Codec, label: str, writable: bool = False) -> Column:
     """`writable` is for state. Other columns hold values, which no reader can change for the others."""
-    classes = {
-        Scalar: Numbers,
-        Ident: Idents,
-        Text: Texts,
-        Nullable: Nullables,
-        Record: Records,
-        Vector: Vectors,
-    }
+    if isinstance(kind, Vector):
+        return Vectors(
+            kind, size, codec, label, writable, lambda n: make_column(kind.item, n, codec, f"an item of {label}")
+        )
+    classes = {Scalar: Numbers, Ident: Idents, Text: Texts, Nullable: Nullables, Record: Records}
     return classes.get(type(kind), Objects)(kind, size, codec, label, writable)
+
+
+def column_of(kind: Kind, values: pa.Array, codec: Codec, label: str) -> Column:
+    column = make_column(kind, len(values), codec, label)
+    column.put(slice(0, len(values)), whole(values))
+    return column
 
 
 class Numbers(Column):
@@ -310,109 +225,6 @@ class Records(Column):
             part.fill(rows, item)
 
 
-class Vectors(Column):
-    """Each row holds a reference to an array of Numba's, so an array lives for as long as anything uses it."""
-
-    data: NDArray[Any]
-
-    def __init__(self, kind: Any, size: int, codec: Codec, label: str, writable: bool) -> None:
-        dtype = getattr(kind.item, "dtype", "int64")
-        super().__init__(kind, codec, label, writable and kind.item != Ident(), data=np.zeros((size, 3), np.int64))
-        self._item = make_column(kind.item, 1, codec, f"an item of {label}")
-        self._raw = _RawVectors(dtype, self.data)
-        weakref.finalize(self, self._raw.release).atexit = False
-
-    def __getitem__(self, row: int) -> Any:
-        array = self._raw.get(row)
-        if self.opaque:
-            array = np.array([self.codec.id_at(rank) for rank in array.tolist()], object)
-        array.flags.writeable = self.writable
-        return array
-
-    def __setitem__(self, row: int, value: Any) -> None:
-        flat = [item.rank for item in value] if self.opaque else value
-        self._raw.scatter(np.array([row], np.int64), np.array([0, len(value)]), flat)
-
-    def check(self, value: Any) -> Any:
-        if not isinstance(value, list | tuple | range | np.ndarray | SequenceView):
-            raise self._refuse(value)
-        if isinstance(value, np.ndarray) and value.dtype == self._raw.dtype and value.ndim == 1 and not self.opaque:
-            array = value.copy()
-        else:
-            array = np.array([self._item.check(item) for item in value], object if self.opaque else self._raw.dtype)
-        array.flags.writeable = self.writable
-        return array
-
-    def take(self, rows: Rows, outside: bool = False) -> pa.Array:
-        offsets = np.append(0, np.cumsum(self.data[rows, 2]))
-        flat = self._raw.gather(indices(rows), offsets)
-        return pa.LargeListArray.from_arrays(offsets, self.codec.ids.decode(flat) if outside and self.opaque else flat)
-
-    def put(self, rows: Rows, values: pa.Array, outside: bool = False) -> None:
-        if not hasattr(values.type, "value_field"):
-            raise TypeError(f"{self.label} takes {self.kind}, not {values.type}")
-        flat = values.flatten()
-        if flat.null_count:
-            raise TypeError(f"{self._item.label} is null")
-        items: Any = make_column(self._item.kind, len(flat), self.codec, self._item.label)
-        items.put(slice(0, len(flat)), flat, outside)
-        self._raw.scatter(indices(rows), np.append(0, np.cumsum(pc.list_value_length(values))), items.data)
-
-    def replace_arrays(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
-        super().replace_arrays(change)
-        self._raw.data = self.data
-
-
-class _RawVectors(Cells):
-    """The rows of a column of vectors, with ids as plain numbers."""
-
-    def __init__(self, dtype: str, data: NDArray[Any]) -> None:
-        super().__init__(kind=Vector(Scalar(dtype)), opaque=False, writable=True, label="", data=data)
-        self.dtype = np.dtype(dtype)
-        self._loops: dict[Any, Loop] = {}
-        self._run(_release, 0)  # compiled now, as a finalizer must not wait for the compiler
-
-    def _run(self, function: Any, *arguments: Any) -> Any:
-        if function not in self._loops:
-            self._loops[function] = Loop(function, self, *arguments, compiled=True)
-        return self._loops[function](self, *arguments)
-
-    def get(self, row: int) -> NDArray[Any]:
-        return self._run(_get, int(row)) if self.data[row, 2] else np.zeros(0, self.dtype)
-
-    def gather(self, rows: NDArray[Any], offsets: NDArray[Any]) -> NDArray[Any]:
-        flat = np.empty(offsets[-1], self.dtype)
-        self._run(_gather, rows, offsets, flat)
-        return flat
-
-    def scatter(self, rows: NDArray[Any], offsets: NDArray[Any], flat: Any) -> None:
-        self._run(_scatter, rows, offsets.astype(np.int64), np.ascontiguousarray(flat, self.dtype))
-
-    def release(self) -> None:
-        self._run(_release, len(self.data))
-
-
-def _get(column: Any, row: int) -> Any:
-    return column[row]
-
-
-def _release(column: Any, size: int) -> None:
-    for row in range(size):
-        column[row] = no_array(column)
-
-
-def _gather(column: Any, rows: NDArray[Any], offsets: NDArray[Any], flat: NDArray[Any]) -> None:
-    for i in range(len(rows)):
-        array = column[rows[i]]
-        for j in range(len(array)):
-            flat[offsets[i] + j] = array[j]
-
-
-def _scatter(column: Any, rows: NDArray[Any], offsets: NDArray[Any], flat: NDArray[Any]) -> None:
-    for i in range(len(rows)):
-        column[rows[i]] = column.check(flat[offsets[i] : offsets[i + 1]])
-
-
 class Objects(Column):
     """State is held as it is. A value is held pickled, so that each reader gets its own on any layout."""
 
@@ -445,13 +257,3 @@ class Objects(Column):
 
     def replace_arrays(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
         self._items = change(self._items)
-
-
-def indices(rows: Rows) -> NDArray[Any]:
-    return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else np.ascontiguousarray(rows, np.int64)
-
-
-def column_of(kind: Kind, values: pa.Array, codec: Codec, label: str) -> Column:
-    column = make_column(kind, len(values), codec, label)
-    column.put(slice(0, len(values)), whole(values))
-    return column

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from vertexflow.compiler.frames import Frame, SequenceView
 from vertexflow.engine import folds
 from vertexflow.engine.adjacency import Adjacency
-from vertexflow.engine.columns import Column, column_of
+from vertexflow.engine.column import Column
+from vertexflow.engine.columns import column_of
 from vertexflow.engine.courier import Courier
 from vertexflow.engine.mailbox import MAIL, RETIRED
 from vertexflow.engine.plan import DIRECTIONS, WEIGHED, Block, Plan, plan_for

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from vertexflow.compiler.frames import Counter, Frame, prefetch
-from vertexflow.engine.columns import Column
+from vertexflow.engine.column import Column
 from vertexflow.model.combiners import AnyOne, Combiner, Max, Min, Sum
 from vertexflow.model.kinds import FLOAT, INT, Ident, Kind, Scalar
 

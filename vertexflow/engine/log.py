@@ -6,7 +6,7 @@ import weakref
 import pyarrow as pa
 
 from vertexflow.compiler.frames import Callback, Counter, Frame, call_back
-from vertexflow.engine.columns import Column
+from vertexflow.engine.column import Column
 
 
 class Log(Frame):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from vertexflow.compiler.frames import Counter, Frame, digest
-from vertexflow.engine.columns import Column
+from vertexflow.engine.column import Column
 
 
 class Lookup(Frame):

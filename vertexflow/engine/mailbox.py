@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vertexflow.compiler.frames import Counter, Frame, prefetch
-from vertexflow.engine.columns import Column
+from vertexflow.engine.column import Column
 from vertexflow.engine.shard import Topology
 from vertexflow.engine.windows import Windows, pieces
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from vertexflow.engine.columns import Column
+from vertexflow.engine.column import Column
 from vertexflow.engine.edges import Columns
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.shard import Shard, Topology

@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from vertexflow.compiler.frames import Frame, SequenceView, View
 from vertexflow.compiler.kernels import Loop
-from vertexflow.engine.columns import Codec, Column, make_column
+from vertexflow.engine.column import Codec, Column
+from vertexflow.engine.columns import make_column
 from vertexflow.engine.lookup import Lookup, insert
 from vertexflow.model.combiners import first
 from vertexflow.model.kinds import FLOAT, Anything, Ident, Kind, Nullable, Record, Vector

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from vertexflow.compiler.frames import Frame
 from vertexflow.engine import folds
-from vertexflow.engine.columns import Column, column_of, make_column
+from vertexflow.engine.column import Column
+from vertexflow.engine.columns import column_of, make_column
 from vertexflow.engine.courier import Courier, is_plain
 from vertexflow.engine.links import Batch
 from vertexflow.engine.log import Log

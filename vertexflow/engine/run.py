@@ -13,7 +13,8 @@ from vertexflow.compiler.frames import Counter, Frame
 from vertexflow.compiler.kernels import Loop
 from vertexflow.engine import faults, views
 from vertexflow.engine.aggregates import KeyedTotals, Rows, Total
-from vertexflow.engine.columns import Codec, make_column
+from vertexflow.engine.column import Codec
+from vertexflow.engine.columns import make_column
 from vertexflow.engine.links import Links
 from vertexflow.engine.outcome import Outcome
 from vertexflow.engine.parameters import Holder

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from vertexflow.compiler.frames import Frame, SequenceView
 from vertexflow.engine import folds
 from vertexflow.engine.adjacency import spread_out
-from vertexflow.engine.columns import Column
+from vertexflow.engine.column import Column
 from vertexflow.engine.plan import DIRECTIONS, Block, Plan, plan_for
 from vertexflow.engine.post import NOBODY, Letters, Parcel, Post, join_letters
 from vertexflow.errors import ProgramError

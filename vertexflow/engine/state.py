@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from vertexflow.compiler.frames import Frame, rank_of
 from vertexflow.engine.adjacency import Adjacency
-from vertexflow.engine.columns import Codec, Column, make_column
+from vertexflow.engine.column import Codec, Column
+from vertexflow.engine.columns import make_column
 from vertexflow.engine.edges import Columns, widened
 from vertexflow.engine.log import Log
 from vertexflow.engine.pickled import whole
