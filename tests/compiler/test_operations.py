@@ -67,7 +67,7 @@ def outcome(function, *arguments):
 
 def compare(expressions, pairs, preamble=""):
     body = "".join(f"    if which == {i}: return {text}\n" for i, text in enumerate(expressions))
-    scope = {"math": math, "__name__": __name__}
+    scope = {"math": math, "np": np, "__name__": __name__}
     exec(f"def function(which, a, b):\n    {preamble}\n{body}    return 0", scope)
     kernel = vf.kernel(scope["function"])
     for (which, text), (a, b) in itertools.product(enumerate(expressions), pairs):
@@ -99,6 +99,10 @@ def test_rounding_to_digits():
         *np.random.default_rng(0).normal(0, 1e6, 300).tolist(),
     ]
     compare(["round(a, 0)", "round(a, 2)", "round(a, 9)"], [(number, 0) for number in numbers])
+
+
+def test_a_narrow_array_refuses_what_it_cannot_hold():
+    compare(["int(cell[0])"], [(a, 0) for a in (-129, -128, 127, 300)], "cell = np.zeros(1, np.int8); cell[0] = a")
 
 
 def test_division_of_large_ints_rounds_once():

@@ -1,5 +1,6 @@
 """Everyday Python stays compiled, and the rest is left to the interpreter, with the same answers."""
 
+import enum
 import heapq  # noqa: F401 (this and the like are for the programs below)
 import json  # noqa: F401
 import math
@@ -29,6 +30,17 @@ class Offer(NamedTuple):
     price: float
     seller: vf.Id
     rounds: int = 1
+
+
+class Backward(NamedTuple):
+    rank: int
+
+    def __lt__(self, other):
+        return self.rank > other.rank
+
+
+class Colour(enum.IntEnum):
+    RED = 3
 
 
 PRIMES = (2, 3, 5)
@@ -95,6 +107,11 @@ SLOW = [
     ("x = 'a' if messages else 1\nreturn x == 1", "different types"),
     ("return (2**64 + vertex.degree) % 7", "64-bit"),
     ("return len(vertex.out_edges[1:])", "slice"),
+    ("f = lambda z: 2 * z\nreturn 1 if f is None else f(2)", "inner function"),
+    ("return min(Backward(1), Backward(2)).rank", "operators of its own"),
+    ("return Colour.RED", "enum"),
+    ("y = True if messages else 1\nreturn y is True", "`is`"),
+    ("return math.nope if vertex.degree < 0 else 1", "no attribute 'nope'"),
 ]
 
 
@@ -124,8 +141,10 @@ settings_module = types.ModuleType("settings_module")
 
 
 class Limited(vf.Pregel[State, int]):
+    settings = settings_module
+
     def compute(self, vertex, messages):
-        vertex.value = LIMIT + TABLE[0] + settings_module.bonus
+        vertex.value = LIMIT + TABLE[0] + self.settings.bonus
         vertex.vote_to_halt()
 
 

@@ -9,11 +9,19 @@ import scipy.sparse.csgraph
 
 import vertexflow as vf
 from benchmarks.textbook import Components, GasPageRank, GasShortestPaths, PageRank, Search, ShortestPaths
-from tests.engine.test_pregel import Look
+from tests.engine.test_pregel import Look, Total
 from tests.graphs import column
 from tests.storage.programs import Gossip, Spread, everything, stored_graph
 from vertexflow import programs
 from vertexflow.engine import budget
+
+
+class Heard(vf.Pregel[Total, int]):
+    def compute(self, vertex, messages):
+        vertex.total = sum(position * sender for position, sender in enumerate(messages))
+        if self.superstep == 0:
+            vertex.broadcast(vertex.id, along="all")
+        vertex.vote_to_halt()
 
 
 def needed(attempt):
@@ -37,7 +45,9 @@ def test_programs_run_unchanged(here_and_on_actors, directed):
         assert column(tight.run(program)) == column(whole.run(program))
     swept = tight.run(GasShortestPaths(source=1), mode="async")
     assert column(swept) == column(whole.run(ShortestPaths(source=1)))
-    assert column(programs.label_propagation(tight, 3)) == column(programs.label_propagation(whole, 3))
+    assert column(tight.run(Heard())) == column(whole.run(Heard()))
+    for function in (programs.connected_components, programs.label_propagation):
+        assert column(function(tight)) == column(function(whole))
 
 
 def test_text_ids_other_columns_mutation_and_saving(tmp_path):

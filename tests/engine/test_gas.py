@@ -171,3 +171,24 @@ class Picky(vf.GAS[Count, float]):
 def test_a_gather_that_nobody_asks_for_does_not_fail():
     result = vf.from_edges([(i, i + 1) for i in range(6000)], workers=0).run(Picky(), compile=True)
     assert sum(column(result).values()) == 6000
+
+
+FIELD = "woken"
+
+
+class ByName(vf.GAS[Count, int]):
+    combine = vf.Sum
+
+    def init(self, vertex):
+        vertex.woken = 1
+
+    def gather(self, vertex, edge, neighbor):
+        return getattr(neighbor, FIELD)
+
+    def apply(self, vertex, total):
+        vertex.edges_seen = total
+
+
+def test_a_field_that_is_read_by_name_is_mirrored(warm):
+    twin = messy()
+    assert column(load(twin, workers=3, threads=1).run(ByName(), compile=True)) == dict(twin.in_degree)

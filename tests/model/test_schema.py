@@ -1,3 +1,5 @@
+import dataclasses
+
 import pytest
 
 import vertexflow as vf
@@ -89,3 +91,27 @@ def test_a_column_that_does_not_suit_its_field(columns, text):
 def test_async_is_refused_for_pregel():
     with pytest.raises(vf.ProgramError, match="async"):
         vf.from_edges([(1, 2)], workers=0).run(PageRank(), mode="async")
+
+
+class Notes(vf.Vertex):
+    total: float = dataclasses.field(default=0.5)
+
+
+class Weigher(vf.Pregel[Notes, float]):
+    factor: float = 2.0
+    seeds: set[vf.Id] = {"a"}  # noqa: RUF012
+    prices: dict[vf.Id, float] = {"b": 3.0}  # noqa: RUF012
+
+    def compute(self, vertex, messages):
+        vertex.total += self.factor * (vertex.id in self.seeds)
+        vertex.total += sum(price for id, price in self.prices.items() if id == vertex.id)
+        vertex.vote_to_halt()
+
+
+class Heavier(Weigher):
+    factor = 10.0
+
+
+def test_defaults_as_people_write_them(compile):
+    result = vf.from_edges([("a", "b")], workers=0).run(Heavier(), compile=compile)
+    assert result.to_pandas()["total"].tolist() == [10.5, 3.5]

@@ -1,11 +1,14 @@
 """Machine code on disk, keyed by content. Writes are atomic, so any number of workers may share it."""
 
 import contextlib
+import fcntl
+import gc
 import hashlib
 import os
 import sys
 import tempfile
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -36,15 +39,45 @@ def load_or_compile(
     rtsys.initialize(context)
     platform = sys.version, numba.__version__, np.__version__, context.codegen().magic_tuple()
     path = _folder() / hashlib.blake2b(repr((key, platform)).encode(), digest_size=16).hexdigest()
+    if found := _load(path, context):
+        return found
+    with _turn(path):
+        return _load(path, context) or _compile(path, key, function, examples)
+
+
+def _load(path: Path, context: Any) -> tuple[Callable[..., Any], tuple[Site, ...]] | None:
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if hashlib.sha256(stored[32:]).digest() == stored[:32]:
             reduced, sites = cloudpickle.loads(stored[32:])
             return CompileResult._rebuild(context, *reduced).entry_point, sites
+    return None
 
+
+@contextlib.contextmanager
+def _turn(path: Path) -> Iterator[None]:
+    """A node's workers all want the same code at once: one compiles it, while the others wait, though not for ever."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = stack.enter_context(path.with_name(f"lock-{path.name[:2]}").open("ab"))
+            for _ in range(1000):
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                time.sleep(0.02)
+        if gc.isenabled():  # the compiler makes many objects and little garbage
+            gc.disable()
+            stack.callback(gc.enable)
+        yield
+
+
+def _compile(
+    path: Path, key: str, function: Callable[..., Any], examples: tuple[Any, ...]
+) -> tuple[Callable[..., Any], tuple[Site, ...]]:
     from vertexflow.compiler.unit import compile_entry
 
-    context.refresh()  # slow, as it imports all that Numba can compile, and stored code has no need of it
+    cpu_target.target_context.refresh()  # slow, and of no use to stored code
     result, sites = compile_entry(key, function, examples)
     if not result.library.has_dynamic_globals:
         with contextlib.suppress(OSError):  # a read-only or full disk costs only the time to compile again
@@ -53,7 +86,6 @@ def load_or_compile(
 
 
 def _store(path: Path, content: bytes) -> None:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
         file.write(hashlib.sha256(content).digest() + content)
     os.replace(file.name, path)

@@ -1,5 +1,6 @@
 """Native access to frames' members and to columns, and the checks on what is stored in them."""
 
+import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -190,6 +191,17 @@ def convert_int(given: Any, wanted: Any, message: str) -> Rule:
         return value
 
     return Rule(widened(wanted), code)
+
+
+def narrow_store(unit: "Unit", array: Any, index: Any, given: Any) -> Rule | None:
+    """NumPy refuses a Python int that an array's items cannot hold, where Numba would wrap it."""
+    if not (isinstance(array, types.Array) and isinstance(array.dtype, types.Integer) and array.dtype != INT):
+        return None
+    if types.unliteral(given) != INT or not array.mutable or array.ndim != 1 or not is_whole(index):
+        return None
+    check = convert_int(INT, array.dtype, f"the int does not fit an array of {array.dtype}")
+    store = unit.numbas(operator.setitem, (array, types.unliteral(index), check.result))
+    return Rule(types.none, lambda c, b, values: store.code(c, b, [*values[:2], check.code(c, b, values[2:])]))
 
 
 def copy_to_array(column: Any, items: Any) -> Any:

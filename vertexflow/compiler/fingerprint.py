@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import functools
 import hashlib
+import sys
 import types
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,12 @@ import numpy as np
 
 from vertexflow.compiler.frames import Frame
 from vertexflow.model.combiners import Combiner
+from vertexflow.model.kinds import is_plain_tuple
 from vertexflow.model.outputs import Aggregator, KeyedAggregator
 
 _PACKAGE = Path(__file__).parent.parent
 _CORE = ("vertexflow.engine", "vertexflow.compiler", "vertexflow.model")
+_STEADY = {"vertexflow", "numpy", "numba", "pandas", "scipy", "networkx", *sys.stdlib_module_names}
 _SIMPLE = (bool, int, float, complex, bytes, type(None), type(...), np.generic, enum.Enum)
 
 
@@ -39,9 +42,23 @@ class Fingerprint:
         self.texts: set[str] = set()  # every string constant
         self.borrowed: list[Any] = []  # arrays that the machine code points into
         self._parts: list[Any] = []
+        self._modules: list[types.ModuleType] = []  # the user's own
         self._seen: dict[int, tuple[int, Any]] = {}
         for root in roots:
             self._add(root)
+        if "getattr" in self.names:
+            self.names |= self.texts
+        followed: set[tuple[int, str]] = set()
+        while news := [
+            (n, name)
+            for n, module in enumerate(self._modules)
+            for name in sorted(self.names & vars(module).keys())
+            if (n, name) not in followed
+        ]:
+            followed.update(news)
+            for number, name in news:  # so that `config.LIMIT` is read as well as `LIMIT`
+                self._parts.append(name)
+                self._add(vars(self._modules[number])[name])
         text = repr(self._parts).encode(errors="backslashreplace")
         self.key = hashlib.blake2b(text if self._portable else _core_source() + text, digest_size=16).hexdigest()
 
@@ -94,6 +111,9 @@ class Fingerprint:
             self._add((type(value), *vars(value).values()))
         elif hasattr(type(value), "py_func") or "py_func" in getattr(value, "__dict__", ()):  # a kernel
             self._add(value.py_func)
+        elif isinstance(value, types.ModuleType) and value.__name__.partition(".")[0] not in _STEADY:
+            note(value.__name__)
+            self._modules.append(value)
         elif isinstance(value, types.ModuleType | types.BuiltinFunctionType | np.ufunc | np.dtype):
             note((getattr(value, "__module__", ""), getattr(value, "__name__", None) or str(value)))
         else:
@@ -110,7 +130,7 @@ class Fingerprint:
         for base in cls.__bases__:
             self._add(base)
         if issubclass(cls, tuple):
-            self._add(tuple(getattr(cls, "_field_defaults", {}).items()))
+            self._add((*getattr(cls, "_field_defaults", {}).items(), *[False] * (not is_plain_tuple(cls))))
         for name, member in sorted(vars(cls).items()):
             if not name.startswith("__") and (name != "master" or self._portable):
                 self._parts.append(name)
@@ -128,15 +148,10 @@ class Fingerprint:
         self._add((function.__defaults__, tuple((function.__kwdefaults__ or {}).items())))
         names = self._add_code(function.__code__)
         self.names.update(names)
-        cells = [cell.cell_contents for cell in function.__closure__ or () if cell != types.CellType()]
-        scopes = [function.__globals__, *(vars(cell) for cell in cells if isinstance(cell, types.ModuleType))]
-        for scope in scopes:  # grows, so that `config.LIMIT` is read as well as `LIMIT`
-            for name in names:
-                if name in scope:
-                    self._parts.append(name)
-                    self._add(value := scope[name])
-                    if isinstance(value, types.ModuleType) and all(vars(value) is not s for s in scopes):
-                        scopes.append(vars(value))
+        for name in names:
+            if name in function.__globals__:
+                self._parts.append(name)
+                self._add(function.__globals__[name])
 
     def _add_code(self, code: types.CodeType) -> list[str]:
         self._parts.append((code.co_code, code.co_names, code.co_varnames, code.co_freevars))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from numba.core import errors, ir, types, typing
 from numba.core.typed_passes import type_inference_stage
 
-from vertexflow.compiler import objects
+from vertexflow.compiler import cells, objects
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.native_types import BOOL, FLOAT, INT, MIXED, TEXT, Routine, Rule, describe
 from vertexflow.compiler.operations import is_number, is_whole
@@ -135,6 +135,8 @@ class Inference:
 
     def resolve_setitem(self, *given: Any) -> Any:
         rule = self._deferring(lambda: objects.rule_for(self._unit, operator.setitem, given, {}))
+        if not rule and self._checked:
+            rule = cells.narrow_store(self._unit, *given)
         return RuleSignature(rule, given) if rule else self._numba.resolve_setitem(*given)
 
     def unify_types(self, *given: Any) -> Any:
@@ -143,6 +145,10 @@ class Inference:
     def unify_pairs(self, first: Any, second: Any) -> Any:
         if first == second:
             return first
+        if isinstance(first, Routine) and isinstance(second, Routine) and first.function == second.function:
+            # A closure may capture a list or a dict before the type of its items is known.
+            bound = None if first.bound is None or second.bound is None else self.unify_pairs(first.bound, second.bound)
+            return None if bound is None else Routine(first.function, bound)
         pair = {types.unliteral(first), types.unliteral(second)}
         if self._checked and len(pair) == 2 and all(map(is_number, pair)):
             if pair <= {INT, FLOAT, BOOL, MIXED}:

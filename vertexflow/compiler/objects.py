@@ -73,7 +73,8 @@ def get_attribute(unit: "Unit", owner: Any, name: str) -> Rule | None:
     if found is _ABSENT and issubclass(owner_class, frames.View) and not owner_class.stands_in:
         raise Uncompilable(owner_class.unknown(name), mistake=True)
     if found is _ABSENT or isinstance(found, classmethod | pytypes.FunctionType):
-        raise Uncompilable(f"{owner_class.__name__}.{name} does not compile")
+        owner_name = "a parameter's " if getattr(owner_class, "stands_in", False) else f"{owner_class.__name__}."
+        raise Uncompilable(f"{owner_name}{name} does not compile")
     return unit.constant(found.__func__ if isinstance(found, staticmethod) else found, name)
 
 

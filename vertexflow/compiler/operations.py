@@ -133,6 +133,8 @@ def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict
         return unit.call(library.list_for_array, given, first=function)
     if function in (bool, operator.truth, operator.not_):
         return _truth(unit, function, given)
+    if function in (operator.is_, operator.is_not) and all(map(is_number, plain)) and plain != (BOOL, BOOL):
+        raise Uncompilable("`is` between numbers does not compile: use ==")
     if function in _COMPARISONS:
         return _compare(unit, function, given)
     if function is operator.contains and isinstance(given[0], SequenceType | types.BaseTuple | types.List):

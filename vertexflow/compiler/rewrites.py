@@ -49,6 +49,13 @@ class Body:
             cells = tuple(pytypes.CellType(None) for _ in self.nested.code.co_freevars)
             function = pytypes.FunctionType(self.nested.code, self.outer.__globals__, closure=cells)
         self.code = function.__code__
+        steps = {step.opname for step in dis.get_instructions(self.code)}
+        if self.code.co_exceptiontable and "PUSH_EXC_INFO" not in steps:
+            # From Python 3.12 comprehensions and generators have handlers that only tidy up, and look like `try`.
+            bare = self.code.replace(co_exceptiontable=b"")
+            function = pytypes.FunctionType(
+                bare, function.__globals__, None, function.__defaults__, function.__closure__
+            )
         identity = bytecode.FunctionIdentity.from_function(function)
         if identity.is_generator and not (self.nested and self.nested.fold):
             raise Uncompilable("a generator does not compile here: build a list instead")
@@ -66,6 +73,7 @@ class Body:
         if self.nested:
             self._take_captured()
         self._each(self._lift_closure)
+        self._each(self._refuse_stray_closure)
         self._fold_constants(arguments)
         self._each(self._join_raised_text)
         self._each(self._spell_out_array)
@@ -181,6 +189,31 @@ class Body:
                 call.func = self.emit(before, ir.Global(_KNOWN, finish, call.loc))
             self._spent.append(generator)
 
+    def _refuse_stray_closure(self, statement: Any, before: list[Any]) -> None:
+        """Only calls have been given their closures, so any other use would see none."""
+        value = getattr(statement, "value", None)
+        used = (
+            value.list_vars()
+            if isinstance(value, ir.Expr)
+            else []
+            if isinstance(statement, ir.Assign)
+            else statement.list_vars()
+        )
+        captures = (
+            isinstance(value, ir.Expr)
+            and value.op == "build_tuple"
+            and any(
+                made.closure and self.definition(made.closure) is value
+                for block in self.ir.blocks.values()
+                for made in block.find_exprs("make_function")
+            )
+        )
+        if not captures and not any(value is spent for spent in self._spent):
+            for variable in used:
+                if self.definition(variable, "make_function"):
+                    reason = "an inner function or generator expression compiles only where it is called or passed"
+                    raise Uncompilable(reason, site=self.site(statement.loc))
+
     def _fold_constants(self, arguments: tuple[Any, ...]) -> None:
         """Reads modules' attributes and frames' constants now, and drops the branches that they rule out."""
         self.reindex()
@@ -233,7 +266,10 @@ class Body:
             if isinstance(owner, FrameType | ViewType):
                 return owner.members.get(expression.attr)
             if isinstance(owner, Constant) and isinstance(owner.value, pytypes.ModuleType):
-                return Constant(getattr(owner.value, expression.attr, None))
+                if not hasattr(owner.value, expression.attr):
+                    reason = f"module {owner.value.__name__!r} has no attribute {expression.attr!r}"
+                    raise Uncompilable(reason, site=self.site(expression.loc))
+                return Constant(getattr(owner.value, expression.attr))
         return None
 
     def _join_raised_text(self, statement: Any, before: list[Any]) -> None:

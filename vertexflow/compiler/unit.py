@@ -1,5 +1,6 @@
 """One kernel and every function that it calls, compiled into a single LLVM module."""
 
+import enum
 import functools
 import inspect
 import random
@@ -35,6 +36,7 @@ from vertexflow.compiler.native_types import (
     type_of_argument,
 )
 from vertexflow.compiler.rewrites import Body, Nested
+from vertexflow.model.kinds import is_plain_tuple
 
 _LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _OURS = (any, all, sorted, pow, repr, getattr)  # which Numba may not know
@@ -91,6 +93,12 @@ class Unit:
 
     def type_of(self, value: Any) -> Any:
         """The type of a constant or a global."""
+        if isinstance(value, enum.Enum | enum.EnumType):
+            raise Uncompilable("an enum does not compile: use plain ints")
+        if isinstance(value, tuple) or (isinstance(value, type) and issubclass(value, tuple)):
+            cls = value if isinstance(value, type) else type(value)
+            if not is_plain_tuple(cls):
+                raise Uncompilable(f"{cls.__name__} has operators of its own, which do not compile")
         if isinstance(value, Kernel):
             return Routine(value.py_func)
         if isinstance(value, Nested) or (isinstance(value, type) and issubclass(value, View)):

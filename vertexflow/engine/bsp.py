@@ -131,6 +131,11 @@ class _Peer(Peer):
         return self._topology.worker.parallel(task)
 
     def sweep(self, task: Callable[[int, int, int], T]) -> list[T]:
+        if self._topology.budget:
+            spans = self._topology.spans(self._topology.out)
+            return [
+                task(0, a, b) for span in spans for a, b in [np.clip(span, self.start, self.stop).tolist()] if a < b
+            ] or [task(0, self.start, self.stop)]
         if self.threads == 1 or len(self._topology.out.neighbors) < _WORTH_THREADS:
             return [task(0, self.start, self.stop)]
         turns = iter(list(itertools.pairwise(np.unique(self._topology.cuts.clip(self.start, self.stop)).tolist())))
@@ -168,6 +173,8 @@ class BspRun(Run):
             if peer.incoming or not peer.halted:
                 active += max(1, peer.stop - peer.start)
                 self._run_peer(peer)
+        if self.topology.budget:
+            self.topology.budget.tidy()
         sent = sum(len(messages) for peer in self.peers for messages in peer.outgoing)
         payloads = [[(p.index, to, p.outgoing[to]) for p in self.peers for to in seats] for seats in self._seats]
         return (active, sum(not peer.halted for peer in self.peers), sent), payloads

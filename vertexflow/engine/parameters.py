@@ -1,7 +1,7 @@
 """A program's parameters on a worker. They are data to the compiled code, so new values need no new code."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -30,8 +30,8 @@ class Items(SequenceView):
         return self._holder.items[position]
 
 
-class Entries(View):
-    """A dict, to compiled code."""
+class Members(View):
+    """A set, to compiled code. It has no order to loop in."""
 
     __slots__ = __match_args__ = ("_holder",)
     _holder: Any
@@ -42,6 +42,22 @@ class Entries(View):
 
     def __contains__(self, key: Any) -> Any:
         return self._holder.lookup.row(key) > 0
+
+
+class Entries(Members):
+    """A dict, to compiled code."""
+
+    __slots__ = ()
+
+    def keys(self) -> Any:
+        return [self._holder.lookup.keys[row + 1] for row in range(len(self))]
+
+    def values(self) -> Any:
+        return [self._holder.lookup.values[row + 1] for row in range(len(self))]
+
+    def items(self) -> Any:
+        lookup = self._holder.lookup
+        return [(lookup.keys[row + 1], lookup.values[row + 1]) for row in range(len(self))]
 
     def __getitem__(self, key: Any) -> Any:
         row = self._holder.lookup.row(key)
@@ -56,7 +72,11 @@ class Entries(View):
 
 def reader(parameter: Parameter, name: str, compiled: bool) -> property:
     """For the program's view, whose lane has the parameter's holder under that name."""
-    view = None if not compiled else Entries if parameter.key else Items if parameter.many else None
+    view = (
+        (Members if parameter.members_only else Entries if parameter.key else Items)
+        if compiled and parameter.many
+        else None
+    )
 
     def one(self: Any) -> Any:
         return getattr(self._lane.parameters, name)[0]
@@ -84,6 +104,8 @@ class Holder:
 
     def set(self, value: Any) -> None:
         parameter, frame = self._parameter, self.frame
+        if parameter.members_only and isinstance(value, Collection) and not isinstance(value, str):
+            value = dict.fromkeys(value, True)
         if not parameter.many:
             self._require_ids(parameter.kind, value, self._label)
             frame[0] = frame.check(value)
@@ -93,7 +115,8 @@ class Holder:
             frame.lookup = self._lookup(dict(value.items()))
         elif parameter.key:
             keys, values = self._pairs(dict(value.items()))
-            frame[0] = {keys[row]: values[row] for row in range(len(value))}
+            entries = {keys[row]: values[row] for row in range(len(value))}
+            frame[0] = set(entries) if parameter.members_only else entries
         elif self._compiled:
             frame.count, frame.items = len(value), self._column(parameter.kind, list(value), "an item")
         else:

@@ -33,7 +33,8 @@ class _Explained(View):
         if name in cls._rules:
             return cls._rules[name]
         if hasattr(cls, name):
-            return f"{cls._role}.{name} cannot be set"
+            plain = cls._role != "self" and isinstance(getattr(cls, name), bool | int | float | str)
+            return f"{cls._role}.{name} cannot be set" + ": only an annotated attribute is a field" * plain
         close = difflib.get_close_matches(name, [known for known in dir(cls) if not known.startswith("__")], 1)
         hint = f": did you mean {close[0]!r}?" if close else ""
         return f"{cls.__name__} has no {'parameter' if cls._role == 'self' else 'field'} {name!r}{hint}"

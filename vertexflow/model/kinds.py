@@ -104,12 +104,18 @@ def kind_of(annotation: Any) -> Kind:
         return Record(tuple(map(kind_of, arguments)))
     if origin is not None or not isinstance(annotation, type):
         return anything
-    if issubclass(annotation, tuple) and hasattr(annotation, "_fields"):
+    if issubclass(annotation, tuple) and hasattr(annotation, "_fields") and is_plain_tuple(annotation):
         hints = typing.get_type_hints(annotation)
         return Record(tuple(kind_of(hints.get(name, object)) for name in annotation._fields), annotation)
     if issubclass(annotation, np.generic) and annotation.__name__ in _NUMPY:
         return Scalar(annotation.__name__)
     return _PLAIN.get(annotation, anything)
+
+
+def is_plain_tuple(cls: type) -> bool:
+    """Whether it compares, adds and iterates as any tuple does."""
+    names = ["eq", "ne", "lt", "le", "gt", "ge", "hash", "len", "bool", "getitem", "iter", "contains", "add", "mul"]
+    return all(getattr(cls, f"__{name}__", None) is getattr(tuple, f"__{name}__", None) for name in names)
 
 
 def kind_of_value(value: Any) -> Kind:

@@ -1,9 +1,13 @@
 """The three ways to write a program."""
 
+import copy
 import dataclasses
+import functools
 import inspect
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, dataclass_transform
+
+import numpy as np
 
 from vertexflow.errors import ProgramError
 from vertexflow.model.combiners import Combiner
@@ -21,6 +25,13 @@ class _Parameters(type):
 
     def __init__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> None:
         super().__init__(name, bases, members)
+        # A dataclass would ignore a new default without an annotation, and refuse a list as one.
+        inherited = getattr(cls, "__dataclass_fields__", {})
+        annotations = {name: inherited[name].type for name in members if name in inherited}
+        cls.__annotations__ = annotations = annotations | inspect.get_annotations(cls)
+        for name, annotation in annotations.items():
+            if isinstance(members.get(name), list | dict | set | np.ndarray) and "ClassVar" not in str(annotation):
+                setattr(cls, name, dataclasses.field(default_factory=functools.partial(copy.copy, members[name])))
         dataclasses.dataclass(cls, kw_only=True, eq=False)  # type: ignore[arg-type]
 
     if not TYPE_CHECKING:

@@ -1,6 +1,7 @@
 """What a program's class declares, checked once on the driver."""
 
 import collections.abc
+import dataclasses
 import inspect
 import typing
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Any, Literal
 
 from vertexflow.errors import ProgramError
 from vertexflow.model.combiners import Combiner
-from vertexflow.model.kinds import Anything, Kind, Record, is_native, kind_of, kind_of_value
+from vertexflow.model.kinds import BOOL, Anything, Kind, Record, is_native, kind_of, kind_of_value
 from vertexflow.model.outputs import Aggregator, KeyedAggregator, Table
 from vertexflow.model.program import BSP, GAS, Pregel, Program
 from vertexflow.model.state import Edge, Vertex
@@ -46,6 +47,7 @@ class Parameter:
     kind: Kind
     many: bool = False  # a list of that kind, or with a `key` a dict
     key: Kind | None = None
+    members_only: bool = False  # a set of the keys
 
 
 @dataclass(frozen=True)
@@ -147,7 +149,9 @@ def _hints(cls: type) -> dict[str, Any]:
     try:
         hints = typing.get_type_hints(cls)
     except NameError as error:
-        raise ProgramError(f"an annotation of {cls.__name__} cannot be resolved: {error}") from None
+        raise ProgramError(
+            f"an annotation of {cls.__name__} cannot be resolved: {error}. Define it at module level"
+        ) from None
     return {name: hint for name, hint in hints.items() if typing.get_origin(hint) is not typing.ClassVar}
 
 
@@ -155,7 +159,15 @@ def _fields(cls: type, taken: set[str]) -> tuple[Field, ...]:
     hints = _hints(cls)
     for name in taken.intersection(hints):
         raise ProgramError(f"{cls.__name__}.{name} cannot be a field, as that name is built in: rename it")
-    return tuple(Field(name, kind_of(hint), getattr(cls, name, ...)) for name, hint in hints.items())
+    return tuple(Field(name, kind_of(hint), _default(getattr(cls, name, ...))) for name, hint in hints.items())
+
+
+def _default(value: Any) -> Any:
+    if not isinstance(value, dataclasses.Field):
+        return value
+    if value.default_factory is not dataclasses.MISSING:
+        return value.default_factory()
+    return ... if value.default is dataclasses.MISSING else value.default
 
 
 def _direction(program: Any, step: str) -> str | None:
@@ -191,6 +203,8 @@ def _parameter(cls: type, name: str, hint: Any, value: Any) -> Parameter:
         item = kind_of(arguments[0])
         if is_native(item):
             return Parameter(name, item, many=True)
+    if origin in (set, frozenset, collections.abc.Set) and arguments and is_native(kind_of(arguments[0])):
+        return Parameter(name, BOOL, many=True, key=kind_of(arguments[0]), members_only=True)
     if origin in (dict, collections.abc.Mapping) and arguments and all(is_native(kind_of(a)) for a in arguments):
         return Parameter(name, kind_of(arguments[1]), many=True, key=kind_of(arguments[0]))
     kind = kind_of(hint)
