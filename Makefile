@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: lab notebooks demo test chaos lint bench
+.PHONY: lab notebooks demo test slow chaos lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -10,8 +10,11 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
+slow: $(VENV)/.installed-test
+	$(BIN)/python -m pytest -n 2 --dist loadfile -m 'slow and not chaos' $(ARGS)
+
 chaos: $(VENV)/.installed-test
-	$(BIN)/python -m pytest -m chaos $(ARGS)
+	$(BIN)/python -m pytest -n 2 -m chaos $(ARGS)
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

@@ -11,10 +11,7 @@ gb.ss.config["nthreads"] = CORES
 
 
 def sorted_arrays(edges):
-    low, high = (
-        np.minimum(edges.source, edges.target).to_numpy(),
-        np.maximum(edges.source, edges.target).to_numpy(),
-    )
+    low, high = (np.minimum(edges.source, edges.target).to_numpy(), np.maximum(edges.source, edges.target).to_numpy())
     order = np.lexsort((high, low))
     return low[order].astype(np.uint64), high[order].astype(np.uint64), edges.weight.to_numpy(float)[order]
 

@@ -120,12 +120,7 @@ def bytes_per_arc(path):
 def compile_seconds():
     graph = here(vf.datasets.rmat_edges(8))
     seconds = {}
-    for program in (
-        PageRank(),
-        ShortestPaths(source=0),
-        Search(source=0),
-        PageRank(damping=0.5, iterations=3),
-    ):
+    for program in (PageRank(), ShortestPaths(source=0), Search(source=0), PageRank(damping=0.5, iterations=3)):
         began = time.perf_counter()
         graph.run(program)
         seconds[repr(program)] = time.perf_counter() - began

@@ -42,7 +42,7 @@ def _options(request):
     return LAYOUTS[request.param]
 
 
-@pytest.fixture(params=LAYOUTS)
+@pytest.fixture(params=["1-thread", "2-threads", pytest.param("2-workers", marks=pytest.mark.slow), "3-workers"])
 def layout(request):
     return _options(request)
 

@@ -16,6 +16,8 @@ import ray.data
 import vertexflow as vf
 from tests.graphs import load, messy, text_name
 
+pytestmark = pytest.mark.slow
+
 FACTORIES, PRODUCTS, MONTHS, MARKETS = 6, 4, 12, 3
 OUTPUT = np.random.default_rng(0).integers(100, size=(FACTORIES, PRODUCTS, MONTHS))
 PRICES = np.random.default_rng(1).uniform(1, 9, size=(PRODUCTS, MARKETS))

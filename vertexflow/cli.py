@@ -113,19 +113,8 @@ def _add_input_options(parser: argparse.ArgumentParser) -> None:
     add("--directed", dest="read.directed", action="store_true", help="the default, unless the format says")
     add("--undirected", dest="read.directed", action="store_false", help="edges go both ways")
     for end in ("source", "target", "weight"):
-        add(
-            f"--{end}-column",
-            dest=f"read.{end}",
-            type=_column,
-            metavar="C",
-            help="a name, or a position from 0",
-        )
-    add(
-        "--header",
-        dest="read.header",
-        action=argparse.BooleanOptionalAction,
-        help="the first row holds names",
-    )
+        add(f"--{end}-column", dest=f"read.{end}", type=_column, metavar="C", help="a name, or a position from 0")
+    add("--header", dest="read.header", action=argparse.BooleanOptionalAction, help="the first row holds names")
     add("--columns", dest="read.columns", type=_names, metavar="A,B,C", help="names for a file without them")
     add("--vertices", dest="read.vertices", metavar="FILE", help="vertices and their columns")
     add("--bipartite", dest="read.bipartite", action="store_true", help="sources and targets are apart")

@@ -85,11 +85,7 @@ def test_operators(left, right):
 
 
 def test_a_variable_that_holds_an_int_or_a_float():
-    compare(
-        [*ARITHMETIC, *UNARY],
-        list(itertools.product(INTS, [-2, 0, 3, 2**53])),
-        "a = math.inf if a == 7 else a",
-    )
+    compare([*ARITHMETIC, *UNARY], list(itertools.product(INTS, [-2, 0, 3, 2**53])), "a = math.inf if a == 7 else a")
 
 
 def test_rounding_to_digits():

@@ -184,8 +184,7 @@ EDGE_CASES = st.sampled_from([0, -1, 2**53 + 1, 2**63 - 1, -(2**63)]) | st.integ
 
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(
-    st.dictionaries(EDGE_CASES, st.tuples(EDGE_CASES, st.floats(allow_nan=False)), min_size=1, max_size=8),
-    st.data(),
+    st.dictionaries(EDGE_CASES, st.tuples(EDGE_CASES, st.floats(allow_nan=False)), min_size=1, max_size=8), st.data()
 )
 def test_compiled_and_interpreted_runs_agree(vertices, data):
     ends = st.sampled_from(sorted(vertices))

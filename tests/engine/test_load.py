@@ -94,11 +94,7 @@ def test_repeated_pairs(here_and_on_actors, directed, duplicates, expected):
 def test_a_row_longer_than_a_block(here_and_on_actors):
     leaves = np.random.default_rng(0).permutation(100_000) + 1
     hub = np.zeros_like(leaves)
-    both_ways = {
-        "source": np.r_[hub, leaves],
-        "target": np.r_[leaves, hub],
-        "weight": np.r_[leaves, leaves] / 3,
-    }
+    both_ways = {"source": np.r_[hub, leaves], "target": np.r_[leaves, hub], "weight": np.r_[leaves, leaves] / 3}
     edges = vf.from_edges(both_ways, directed=False, **here_and_on_actors).edges()
     assert list(edges["target"]) == list(range(1, 100_001)) and (edges["weight"] == edges["target"] / 3).all()
 

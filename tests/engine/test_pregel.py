@@ -27,10 +27,7 @@ def test_textbook_programs_give_one_answer(layout, directed):
 
 def test_a_graph_large_enough_for_threads_and_dense_frontiers(layout):
     edges = vf.datasets.rmat_edges(14)
-    twin, graph = (
-        nx.from_pandas_edgelist(edges, edge_attr=True),
-        vf.from_edges(edges, directed=False, **layout),
-    )
+    twin, graph = (nx.from_pandas_edgelist(edges, edge_attr=True), vf.from_edges(edges, directed=False, **layout))
     distances = dict.fromkeys(twin, math.inf) | nx.single_source_dijkstra_path_length(twin, 0)
     depths = dict.fromkeys(twin, -1) | nx.single_source_shortest_path_length(twin, 0)
     scores = nx.pagerank(twin, weight=None, tol=1e-14, max_iter=500)
@@ -224,11 +221,7 @@ def test_stopping_short_is_said_and_halt_is_not(here_and_on_actors):
         result = graph.run(Forever(), max_supersteps=3, on_superstep=seen.append)
     assert caught[0].filename == __file__
     assert (column(result), result.converged) == ({1: 3, 2: 1, 3: 3}, False)
-    assert [(stats.superstep, stats.active, stats.messages) for stats in seen] == [
-        (0, 3, 2),
-        (1, 2, 1),
-        (2, 2, 1),
-    ]
+    assert [(stats.superstep, stats.active, stats.messages) for stats in seen] == [(0, 3, 2), (1, 2, 1), (2, 2, 1)]
     assert graph.run(Forever(until=4)).converged
 
 
@@ -291,12 +284,7 @@ class Compatriots(vf.Pregel[Account, str]):
 
 
 def test_vertex_columns_text_and_container_parameters(here_and_on_actors, compile):
-    people = {
-        "id": list("abc"),
-        "country": ["FR", "FR", "é"],
-        "credit": [1, None, 3],
-        "boss": [None, "a", "a"],
-    }
+    people = {"id": list("abc"), "country": ["FR", "FR", "é"], "credit": [1, None, 3], "boss": [None, "a", "a"]}
     graph = vf.from_edges([("a", "b"), ("a", "c")], vertices=people, **here_and_on_actors)
     frame = graph.run(Compatriots(home="é", chosen=["b"], prices={"FR": 0.25}), compile=compile).to_pandas()
     assert frame.fillna("-").values.tolist() == [
@@ -373,11 +361,7 @@ def test_arrays_add_elementwise_and_reach_linear_algebra(here_and_on_actors, com
 def test_watch_records_fields_and_messages(here_and_on_actors):
     graph = vf.from_edges([("a", "b", 1), ("b", "c", 2), ("a", "c", 5)], **here_and_on_actors)
     watched = graph.run(ShortestPaths(source="a"), watch=["c"]).watched
-    assert watched.reset_index().values.tolist() == [
-        [0, "c", math.inf, []],
-        [1, "c", 5, [5]],
-        [2, "c", 3, [3]],
-    ]
+    assert watched.reset_index().values.tolist() == [[0, "c", math.inf, []], [1, "c", 5, [5]], [2, "c", 3, [3]]]
 
 
 def test_hubs_are_buffered(shared_data, ray_cluster):

@@ -17,21 +17,11 @@ from vertexflow.io import EdgeOptions, documents, file_source
         ("g.graph", "% c\r\n3 1 11\r\n7 2 5\r\n8 1 5\r\n9\r\n", [(1, 2, 5), (2, 1, 5)], [1, 2, 3]),
         ("g.graph", "3 1\n\n3\n2\n", [(2, 3), (3, 2)], [1, 2, 3]),
         ("g.txt", "c hello\np edge 3 1\ne 1 2\n", [(1, 2)], [1, 2, 3]),
-        (
-            "g.mtx",
-            "%%MatrixMarket matrix coordinate real general\n%\n2 1 1\n2 1 .5",
-            [(2, 1, 0.5)],
-            [1, 2, 1],
-        ),
+        ("g.mtx", "%%MatrixMarket matrix coordinate real general\n%\n2 1 1\n2 1 .5", [(2, 1, 0.5)], [1, 2, 1]),
         ("g.adjlist", "# c\na b c\nd\n", [("a", "b"), ("a", "c")], ["a", "d", "b", "c"]),
         ("g.txt", '["7",0,[["8",2.5]]]\n', [("7", "8", 2.5)], ["7", "8"]),
         ("g.net", "*Vertices 3\n*Arcs\n1 2\n*Edges\n2 3\n", [(1, 2), (2, 3), (3, 2)], [1, 2, 3]),
-        (
-            "g.json",
-            '{"src":"7","dst":"2024-01-01"}\n\n{"dst":"a","src":"b"}',
-            [("7", "2024-01-01"), ("b", "a")],
-            [],
-        ),
+        ("g.json", '{"src":"7","dst":"2024-01-01"}\n\n{"dst":"a","src":"b"}', [("7", "2024-01-01"), ("b", "a")], []),
         ("g.jsonl", '{"src":18446744073709551615,"dst":0}\n', [(2**64 - 1, 0)], []),
     ],
 )

@@ -21,6 +21,7 @@ COLUMNS = {"src": [1, 2], "dst": [2, 3], "Weight": [0.5, 4.0]}
         lambda: ROWS,
         lambda: tuple(ROWS),
         lambda: iter(ROWS),
+        lambda: [(np.int64(a), np.int64(b), np.float64(w)) for a, b, w in ROWS],
         lambda: [list(row) for row in ROWS],
         lambda: [(a, b, {"weight": w}) for a, b, w in ROWS],
         lambda: COLUMNS,

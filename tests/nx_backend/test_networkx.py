@@ -13,6 +13,8 @@ import pytest
 
 from vertexflow import nx_backend
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).resolve().parents[2]
 SUITES = [
     *(f"centrality/tests/test_{name}_centrality.py" for name in ("betweenness", "eigenvector", "harmonic", "katz")),

@@ -3,8 +3,10 @@ import pytest
 
 import vertexflow as vf
 from benchmarks.textbook import Components, GasPageRank, GasShortestPaths
+from tests.engine.test_pregel import Relayed
 from tests.graphs import load, messy
-from vertexflow import programs
+
+pytestmark = pytest.mark.slow
 
 
 class Tally(vf.Vertex):
@@ -55,7 +57,7 @@ def test_gas(pair, program):
 
 
 def test_uncombined_messages_go_by_the_homes(pair):
-    same(pair, lambda graph: programs.label_propagation(graph, iterations=2, compile=False))
+    same(pair, lambda graph: graph.run(Relayed(), compile=False))
 
 
 def test_a_gather_crosses_the_cut_once_each_way(warm):

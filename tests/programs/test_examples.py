@@ -7,6 +7,8 @@ import pytest
 
 from vertexflow import programs
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("name", programs.__all__)
 def test_the_example_runs(name):

@@ -8,6 +8,8 @@ import pytest
 import vertexflow as vf
 from vertexflow import programs
 
+pytestmark = pytest.mark.slow
+
 # The largest weak and strong components, the triangles and the mean clustering.
 FIGURES = {
     "wiki-Vote.txt.gz": (7066, 1300, 608_389, 0.1409),

@@ -16,6 +16,8 @@ import pytest
 
 from vertexflow.runtime.head import SWITCHES
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def driver(tmp_path):

@@ -10,6 +10,8 @@ from tests.graphs import load, messy, text_name
 from vertexflow import programs
 from vertexflow.runtime.balancer import Balancer
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def restless(warm, monkeypatch):

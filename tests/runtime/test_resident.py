@@ -14,7 +14,7 @@ from vertexflow.errors import ClusterError, InputError, ProgramError, RecoveryWa
 from vertexflow.runtime import actors, watchdog
 from vertexflow.runtime.cluster import Resident, start_cluster
 
-pytestmark = pytest.mark.filterwarnings("error::vertexflow.errors.RecoveryWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::vertexflow.errors.RecoveryWarning")]
 
 
 def numbers(cluster, builds):

@@ -8,6 +8,8 @@ from vertexflow.display.progress import Progress
 from vertexflow.runtime.costs import Sample, Size, run_seconds
 from vertexflow.runtime.placement import Node, choose
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_model_shares_compute_and_adds_barriers():
     def predicted(seconds, size):

@@ -19,6 +19,8 @@ from tests.storage.test_saving import assert_same
 from vertexflow.storage import lock
 from vertexflow.storage.archive import Folder
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def s3(tmp_path_factory):

@@ -70,10 +70,7 @@ def _lone_send(body: Body, block: Any) -> tuple[int, Any, Any, str] | None:
         return (len(middle) + 1, edge, message, "same") if len(varying) == 3 else None
     sum_or_product = varying[message.name]
     if len(varying) == 5 and isinstance(sum_or_product, ir.Expr) and sum_or_product.op == "binop":
-        for value, weight in (
-            (sum_or_product.lhs, sum_or_product.rhs),
-            (sum_or_product.rhs, sum_or_product.lhs),
-        ):
+        for value, weight in ((sum_or_product.lhs, sum_or_product.rhs), (sum_or_product.rhs, sum_or_product.lhs)):
             if varying.get(weight.name) == "weight" and value.name not in varying and sum_or_product.fn in _WEIGHINGS:
                 return len(middle) + 1, edge, value, _WEIGHINGS[sum_or_product.fn]
     return None

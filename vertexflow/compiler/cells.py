@@ -37,11 +37,7 @@ def member_address(builder: Any, typ: FrameType, frame: Any, name: str) -> Any:
 
 
 def load_member(builder: Any, typ: FrameType, frame: Any, name: str) -> Any:
-    address, member, note = (
-        member_address(builder, typ, frame, name),
-        typ.members[name],
-        builder.module.add_metadata,
-    )
+    address, member, note = (member_address(builder, typ, frame, name), typ.members[name], builder.module.add_metadata)
     word = builder.load(address if member == INT else builder.bitcast(address, I64.as_pointer().as_pointer()))
     if not (typ.is_counter(name) or typ.moves):
         word.set_metadata("invariant.load", note([]))  # so that LLVM lifts it out of loops
@@ -269,8 +265,7 @@ def check_rule(unit: "Unit", column: FrameType, given: Any) -> Rule:
     kind, wanted, label = _setting(column, "kind"), value_type(column), _setting(column, "label")
     if isinstance(kind, Nullable) and given != types.none:
         rule = unit.call(
-            unit.written("column, x", "None if x is None else column.inner.check(present(x))"),
-            (column, given),
+            unit.written("column, x", "None if x is None else column.inner.check(present(x))"), (column, given)
         )
         return Rule(wanted, lambda c, b, values: c.cast(b, rule.code(c, b, values), rule.result, wanted))
     if isinstance(given, types.Optional):

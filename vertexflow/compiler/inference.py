@@ -183,10 +183,7 @@ def _check_containers(body: Body, typemap: Any, calltypes: Any) -> None:
         stored: list[tuple[Any, Any]] = []
         value: Any = getattr(statement, "value", None)
         if isinstance(statement, ir.SetItem | ir.StaticSetItem):
-            owner, index = (
-                typemap[statement.target.name],
-                getattr(statement, "index_var", None) or statement.index,
-            )
+            owner, index = (typemap[statement.target.name], getattr(statement, "index_var", None) or statement.index)
             if isinstance(owner, types.List):
                 stored = [(getattr(typemap[value.name], "dtype", typemap[value.name]), owner.dtype)]
             elif isinstance(owner, types.DictType):

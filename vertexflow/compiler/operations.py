@@ -352,8 +352,7 @@ def primitive_for(function: Any, given: tuple[Any, ...]) -> Rule | None:
     if function is library.fused:
         signature = ll.FunctionType(DOUBLE, [DOUBLE] * 3)
         return Rule(
-            FLOAT,
-            lambda c, b, values: b.call(b.module.declare_intrinsic("llvm.fma", [DOUBLE], signature), values),
+            FLOAT, lambda c, b, values: b.call(b.module.declare_intrinsic("llvm.fma", [DOUBLE], signature), values)
         )
     if function is library.present:
         if typ == types.none:

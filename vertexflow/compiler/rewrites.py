@@ -323,11 +323,7 @@ class Body:
 
     def branch_out(self, label: int, position: int, test: Any, exit_body: list[Any]) -> int:
         """Splits a block before `position`, where a true `test` leaves through `exit_body`."""
-        block, rest_label, exit_label = (
-            self.ir.blocks[label],
-            max(self.ir.blocks) + 1,
-            max(self.ir.blocks) + 2,
-        )
+        block, rest_label, exit_label = (self.ir.blocks[label], max(self.ir.blocks) + 1, max(self.ir.blocks) + 2)
         for new, body in ((rest_label, block.body[position:]), (exit_label, exit_body)):
             self.ir.blocks[new] = ir.Block(self.scope, block.loc)
             self.ir.blocks[new].body = body

@@ -26,15 +26,7 @@ from vertexflow.compiler.frames import View
 from vertexflow.compiler.inference import Inference, callee_of
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.compiler.lowering import Lower
-from vertexflow.compiler.native_types import (
-    INT,
-    TEXT,
-    Routine,
-    Rule,
-    SequenceType,
-    ViewType,
-    type_of_argument,
-)
+from vertexflow.compiler.native_types import INT, TEXT, Routine, Rule, SequenceType, ViewType, type_of_argument
 from vertexflow.compiler.rewrites import Body, Nested
 from vertexflow.model.kinds import is_plain_tuple
 
@@ -215,10 +207,7 @@ class Unit:
 
     def _compile(self, function: Any, arguments: tuple[Any, ...], entry: bool = False) -> Lower:
         outer = function.outer if isinstance(function, Nested) else function
-        code, module = (
-            function.code if isinstance(function, Nested) else function.__code__,
-            outer.__module__ or "",
-        )
+        code, module = (function.code if isinstance(function, Nested) else function.__code__, outer.__module__ or "")
         users = not is_core(module)
         try:
             body = Body(function)
@@ -279,8 +268,7 @@ class Unit:
 def _operand(typ: Any, position: int) -> Rule:
     """Only strings keep their values in their types, so that no function is compiled for each number."""
     return Rule(
-        typ if isinstance(typ, types.StringLiteral) else types.unliteral(typ),
-        lambda c, b, values: values[position],
+        typ if isinstance(typ, types.StringLiteral) else types.unliteral(typ), lambda c, b, values: values[position]
     )
 
 

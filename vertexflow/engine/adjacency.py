@@ -76,12 +76,7 @@ class Adjacency(Frame):
         _count_kept(self.offsets, self.rows.start, self.rows.stop, kept, offsets)
         arcs = self.arcs_at(np.flatnonzero(kept)) if with_arcs else NO_ARCS
         return Adjacency(
-            offsets,
-            self.neighbors[kept],
-            self.rows,
-            arcs,
-            0,
-            None if self.weights is None else self.weights[kept],
+            offsets, self.neighbors[kept], self.rows, arcs, 0, None if self.weights is None else self.weights[kept]
         )
 
     def transposed(self, with_arcs: bool) -> "Adjacency":

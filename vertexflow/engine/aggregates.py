@@ -91,11 +91,7 @@ class KeyedTotals:
 
     def __init__(self, run: "Run", declared: Aggregate) -> None:
         assert declared.key is not None
-        self._run, self._declared, self._kind = (
-            weakref.proxy(run),
-            declared,
-            Record((declared.key, declared.kind)),
-        )
+        self._run, self._declared, self._kind = (weakref.proxy(run), declared, Record((declared.key, declared.kind)))
         self._label = f"the aggregator {declared.name}"
         self.current = self.coming = self._lookup(0)
         logs = [Log(make_column(self._kind, 0, run.codec, self._label)) for _ in range(run.worker.threads)]

@@ -79,11 +79,7 @@ def _search_rows(
 
 
 def mutate(
-    topology: Topology,
-    fields: dict[str, EdgeField],
-    removed: NDArray[Any],
-    gone: NDArray[Any],
-    added: pa.Array,
+    topology: Topology, fields: dict[str, EdgeField], removed: NDArray[Any], gone: NDArray[Any], added: pa.Array
 ) -> Job[Topology]:
     """The graph after removals and then additions, on the same slots, with the edge fields as columns.
 

@@ -35,12 +35,7 @@ class Courier(Frame):
     slot = Counter()  # the vertex at work, should its combiner or relay fail
 
     def __init__(
-        self,
-        values: Column,
-        channels: Any,
-        combiner: Combiner | None,
-        lane: Frame | None = None,
-        weighs: bool = False,
+        self, values: Column, channels: Any, combiner: Combiner | None, lane: Frame | None = None, weighs: bool = False
     ) -> None:
         super().__init__(
             slot=-1,

@@ -53,11 +53,7 @@ def rebuild(
     own = np.arange(topology.rows.start, topology.rows.stop)
     if kept is not None:
         by_rank = np.concatenate((yield from all_gather(topology.worker, kept)))[topology.layout.slots]
-        ids, own, columns = (
-            ids.subset(np.flatnonzero(by_rank)),
-            own[kept],
-            take(columns, np.flatnonzero(kept)),
-        )
+        ids, own, columns = (ids.subset(np.flatnonzero(by_rank)), own[kept], take(columns, np.flatnonzero(kept)))
         ranks = np.where(by_rank, np.cumsum(by_rank) - 1, -1).astype(np.int32)[ranks]
         edges = edges.take(np.flatnonzero((ranks[edges.tails] >= 0) & (ranks[edges.heads] >= 0)))
     edges = EdgeList(ranks[edges.tails], ranks[edges.heads], dict(edges.columns))

@@ -48,10 +48,7 @@ def concatenate(parts: Sequence[Columns]) -> Columns:
 
 
 def join(lists: Sequence[EdgeList]) -> EdgeList:
-    tails, heads = (
-        np.concatenate([part.tails for part in lists]),
-        np.concatenate([part.heads for part in lists]),
-    )
+    tails, heads = (np.concatenate([part.tails for part in lists]), np.concatenate([part.heads for part in lists]))
     return EdgeList(tails, heads, concatenate([part.columns for part in lists]))
 
 
@@ -155,20 +152,14 @@ def _bucket(
     cursors = np.cumsum(cursors, axis=0) - cursors + starts[:-1]
     keys = np.empty(starts[-1], np.int64)
     worker.parallel(
-        lambda lane: _scatter(*ends, spans[lane], both_ends, rows.start, cursors[lane], layout.ranks, keys),
-        lanes,
+        lambda lane: _scatter(*ends, spans[lane], both_ends, rows.start, cursors[lane], layout.ranks, keys), lanes
     )
     return starts, keys
 
 
 @Kernel
 def _count(
-    tails: NDArray[Any],
-    heads: NDArray[Any],
-    span: tuple[int, int],
-    both: bool,
-    first: int,
-    counts: NDArray[Any],
+    tails: NDArray[Any], heads: NDArray[Any], span: tuple[int, int], both: bool, first: int, counts: NDArray[Any]
 ) -> None:
     for edge in range(span[0], span[1]):
         tail, head = tails[edge] - first, heads[edge] - first

@@ -10,15 +10,7 @@ from vertexflow.engine.mailbox import MAIL, RETIRED
 
 
 def pull(
-    courier: Any,
-    inbox: Any,
-    arcs: Any,
-    cuts: Any,
-    likely: Any,
-    channel: int,
-    blank: bool,
-    part: int,
-    parts: int,
+    courier: Any, inbox: Any, arcs: Any, cuts: Any, likely: Any, channel: int, blank: bool, part: int, parts: int
 ) -> None:
     """Each receiver looks for senders among its neighbours. With `blank`, the others hold the identity.
 
@@ -161,11 +153,7 @@ def blank_out(values: NDArray[Any], channels: NDArray[Any], identity: NDArray[An
 
 @Kernel
 def open_totals(
-    totals: NDArray[Any],
-    status: NDArray[Any],
-    bands: NDArray[Any],
-    lane: tuple[int, int],
-    identity: NDArray[Any],
+    totals: NDArray[Any], status: NDArray[Any], bands: NDArray[Any], lane: tuple[int, int], identity: NDArray[Any]
 ) -> None:
     blank = identity[0]
     for band in range(lane[0], len(bands) - 1, lane[1]):

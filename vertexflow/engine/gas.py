@@ -153,10 +153,7 @@ class GasRun(VertexRun):
         self._scatter = self.vertex_loop(_scatter) if lane.scatters else None
         self._offer = None
         if schema.gather_edges and is_plain(schema.message, schema.combiner) and self._is_pure("gather", 1, 2):
-            self._offer, self._gather_offers = (
-                self.loop(_offer, lane, slots, 0, 0),
-                self.vertex_loop(_gather_offers),
-            )
+            self._offer, self._gather_offers = (self.loop(_offer, lane, slots, 0, 0), self.vertex_loop(_gather_offers))
             heard = self.topology.degrees_along(OPPOSITE[schema.gather_edges])[self.own]
             plan = plan_for(self.topology, OPPOSITE[schema.gather_edges], "receiver")
             mirrors, self._block = plan.mirrors, plan.late

@@ -126,11 +126,7 @@ def plan_for(topology: Topology, direction: str, rule: Rule, with_arcs: bool = F
 
 @Kernel
 def _find_likely(
-    offsets: NDArray[Any],
-    neighbors: NDArray[Any],
-    rows: tuple[int, int],
-    degrees: NDArray[Any],
-    likely: NDArray[Any],
+    offsets: NDArray[Any], neighbors: NDArray[Any], rows: tuple[int, int], degrees: NDArray[Any], likely: NDArray[Any]
 ) -> None:
     for row in range(rows[0], rows[1]):
         best = 0

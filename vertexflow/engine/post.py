@@ -152,12 +152,7 @@ class Post:
                 senders.append(outbox.senders[:own_broadcasts])
             if own_staying:
                 inbox.woken[staying : staying + own_staying] = outbox.stayers[:own_staying]
-            used, reach, sent, staying = (
-                used | own_used,
-                reach + own_reach,
-                sent + own_sent,
-                staying + own_staying,
-            )
+            used, reach, sent, staying = (used | own_used, reach + own_reach, sent + own_sent, staying + own_staying)
         inbox.count, self._reach, self._sent, self._listed = staying, reach, sent, True
         self._senders = {}
         if senders:

@@ -115,10 +115,7 @@ class AsyncRun(GasRun):
             updates, sweeps = updates + ran, sweeps + 1
 
         # What is left for the next superstep goes the usual way: as stayers, and as messages.
-        waiting, staying = (
-            np.flatnonzero(status & (AWAKE | MAIL)),
-            np.flatnonzero(lane.marks[own] & 2) + own.start,
-        )
+        waiting, staying = (np.flatnonzero(status & (AWAKE | MAIL)), np.flatnonzero(lane.marks[own] & 2) + own.start)
         status[waiting], status[staying] = 0, AWAKE
         outbox = lane.outbox
         outbox.stayers[: len(staying)], outbox.staying, outbox.sent = staying, len(staying), len(waiting)

@@ -136,8 +136,7 @@ class _MetisCounts:
 def _metis_counts(file: File) -> _MetisCounts:
     head = file.head().decode("utf-8-sig", "replace")
     match = re.match(
-        r"(?:\s*+%[^\r\n]*+)*+\s*(\d+)[ \t]+(\d+)(?:[ \t]+([01]{1,3})(?:[ \t]+(\d{1,3}))?)?[ \t]*(?![^\r\n])",
-        head,
+        r"(?:\s*+%[^\r\n]*+)*+\s*(\d+)[ \t]+(\d+)(?:[ \t]+([01]{1,3})(?:[ \t]+(\d{1,3}))?)?[ \t]*(?![^\r\n])", head
     )
     if not match:
         raise InputError(f'{file.path} has no METIS line of counts. For an edge list pass format="delimited"')

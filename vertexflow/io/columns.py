@@ -15,20 +15,7 @@ TEXT = pa.large_string()
 TABLE_ROWS = 1 << 18
 
 _SOURCES = ("startid", "source", "src", "from", "fromnodeid", "origin", "node1", "id1", "vertex1", "start")
-_TARGETS = (
-    "endid",
-    "target",
-    "dst",
-    "to",
-    "tonodeid",
-    "destination",
-    "dest",
-    "tgt",
-    "node2",
-    "id2",
-    "vertex2",
-    "end",
-)
+_TARGETS = ("endid", "target", "dst", "to", "tonodeid", "destination", "dest", "tgt", "node2", "id2", "vertex2", "end")
 _ROW_NUMBERS = ("id", "edgeid", "edge", "index", "row", "key", "no")
 
 

@@ -69,10 +69,7 @@ class Delimited:
             csv.ReadOptions(column_names=names, block_size=2 * ROW_BYTES),
             csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in block),
             csv.ConvertOptions(
-                column_types=dict.fromkeys(names, TEXT),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
+                column_types=dict.fromkeys(names, TEXT), null_values=[""], strings_can_be_null=True, check_utf8=False
             ),
         )
 

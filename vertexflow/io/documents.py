@@ -55,9 +55,7 @@ def _parse(data: bytes, file: File, format: str) -> Any:
     if format == "gexf":
         # NetworkX knows the namespace of version 1.2, and the later one differs in nothing that is read here.
         data = re.sub(
-            rb'(xmlns(?::viz)?=")http://(?:www\.)?gexf\.net/1\.[23](?:draft)?',
-            rb"\1http://www.gexf.net/1.2draft",
-            data,
+            rb'(xmlns(?::viz)?=")http://(?:www\.)?gexf\.net/1\.[23](?:draft)?', rb"\1http://www.gexf.net/1.2draft", data
         )
         graph = nx.read_gexf(io.BytesIO(data))
         if any("weight" in attributes for attributes in graph.edges.values()):

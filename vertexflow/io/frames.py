@@ -20,7 +20,7 @@ def is_frame(value: Any) -> bool:
 
 
 def is_array(value: Any) -> bool:
-    return isinstance(value, list | range | pa.Array | pa.ChunkedArray) or hasattr(value, "shape")
+    return isinstance(value, list | range | pa.Array | pa.ChunkedArray) or bool(getattr(value, "shape", ()))
 
 
 def to_array(values: Any, name: str) -> pa.Array | pa.ChunkedArray:

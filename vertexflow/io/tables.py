@@ -87,9 +87,7 @@ def _batches(data: Iterator[Any] | list[Any], options: EdgeOptions) -> pa.Table:
     first = next(items, None)
     if first is None or not _is_batch(first):
         return _edges(
-            data if isinstance(data, list) else [first, *items] if first is not None else [],
-            options,
-            "The table",
+            data if isinstance(data, list) else [first, *items] if first is not None else [], options, "The table"
         )
     # Each is copied, because a producer may fill the same buffer again.
     tables = [copy(_edges(batch, options, f"Batch {i}")) for i, batch in enumerate(chain([first], items))]

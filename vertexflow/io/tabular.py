@@ -18,11 +18,7 @@ TABULAR = ("delimited", "parquet", "arrow", "jsonl")
 
 
 def tabular_readers(
-    files: Sequence[File],
-    format: str,
-    options: EdgeOptions,
-    vertices: bool = False,
-    header_hint: bool | None = None,
+    files: Sequence[File], format: str, options: EdgeOptions, vertices: bool = False, header_hint: bool | None = None
 ) -> Sequence[Delimited | Columnar]:
     def roles(names: Sequence[str], file: File) -> Roles:
         return vertex_roles(names, file.path) if vertices else edge_roles(names, options, file.path)

@@ -66,20 +66,7 @@ def _refuse(*operands: Any) -> NoReturn:
     raise TypeError(NOT_A_NUMBER)
 
 
-for _name in (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "and",
-    "or",
-    "xor",
-    "lshift",
-    "rshift",
-):
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"):
     setattr(Id, f"__{_name}__", _refuse)
     setattr(Id, f"__r{_name}__", _refuse)
 for _name in ("neg", "abs", "int", "float", "index", "bool"):

@@ -81,12 +81,7 @@ Kind = Scalar | Ident | Text | Nullable | Record | Vector | Anything
 
 BOOL, INT, FLOAT = Scalar("bool"), Scalar("int64"), Scalar("float64")
 _PLAIN: dict[Any, Kind] = {bool: BOOL, int: INT, float: FLOAT, str: Text(), Id: Ident()}
-_NUMPY = {
-    "bool",
-    "float32",
-    "float64",
-    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-}
+_NUMPY = {"bool", "float32", "float64", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))}
 
 
 def kind_of(annotation: Any) -> Kind:

@@ -81,28 +81,16 @@ class Cluster:
 
     @overload
     def run(
-        self,
-        job: Callable[..., Job[T]],
-        *args: Any,
-        each: Sequence[Any] | None = None,
-        barrier: Barrier | None = None,
+        self, job: Callable[..., Job[T]], *args: Any, each: Sequence[Any] | None = None, barrier: Barrier | None = None
     ) -> list[T]: ...
 
     @overload
     def run(
-        self,
-        job: Callable[..., T],
-        *args: Any,
-        each: Sequence[Any] | None = None,
-        barrier: Barrier | None = None,
+        self, job: Callable[..., T], *args: Any, each: Sequence[Any] | None = None, barrier: Barrier | None = None
     ) -> list[T]: ...
 
     def run(
-        self,
-        job: Callable[..., Any],
-        *args: Any,
-        each: Sequence[Any] | None = None,
-        barrier: Barrier | None = None,
+        self, job: Callable[..., Any], *args: Any, each: Sequence[Any] | None = None, barrier: Barrier | None = None
     ) -> list[Any]:
         """Each worker's result of `job(worker, *args)`, or of `job(worker, each[i], *args)`.
 

@@ -36,8 +36,7 @@ class Master:
         self._initial = dict(vars(program))
         self._calls: set[str] = set()
         vars(program).update(
-            wake_all=functools.partial(self._calls.add, "wake_all"),
-            halt=functools.partial(self._calls.add, "halt"),
+            wake_all=functools.partial(self._calls.add, "wake_all"), halt=functools.partial(self._calls.add, "halt")
         )
         self._keyed = {
             a.name: from_python(a.kind, a.combiner.identity_for(a.kind)) for a in launch.schema.aggregates if a.key
