@@ -109,11 +109,11 @@ class Checkpoints:
         if self._every:
             due = superstep % self._every == 0
         else:  # until it has been measured, a guess at what writing the vertices and digesting the edges cost
-            cost = (1e-7 * vertices + 5e-9 * edges) / self._cluster.size if self._cost is None else self._cost
+            cost = (1e-7 * vertices + 2e-8 * edges) / self._cluster.size if self._cost is None else self._cost
             due = time.monotonic() - self._since >= max(WORK_PER_WRITE * cost, LEAST_SECONDS)
         if due:
-            self._graph_digest()
             self._superstep, self._since = superstep, time.monotonic()
+            self._graph_digest()  # counted in the first one's cost, so the wait for the second pays for it
             self.draft = Draft.begin(self._at(superstep))
         return self.draft
 
