@@ -6,6 +6,7 @@ import signal
 import threading
 import time
 
+import psutil
 import pytest
 
 import vertexflow as vf
@@ -109,8 +110,15 @@ def test_a_node_removed_from_three(ray_cluster, tmp_path):
     node = ray_cluster.add_node(num_cpus=4, object_store_memory=2**28, no_monitor=True)
     graph = stored_graph(workers=3, threads=1)
     assert graph.layout["node"].nunique() == 3
+    actors = [psutil.Process(int(pid)) for pid in graph.layout["pid"]]
+
+    def remove(stats):
+        if stats.superstep == 5:
+            ray_cluster.remove_node(node, allow_graceful=False)
+            while all(actor.is_running() and actor.status() != psutil.STATUS_ZOMBIE for actor in actors):
+                time.sleep(0.05)  # an actor outlives its node for a moment, and the run would finish in it
+
     with pytest.warns(vf.RecoveryWarning):
-        remove = lambda stats: stats.superstep == 5 and ray_cluster.remove_node(node, allow_graceful=False)  # noqa: E731
         result = graph.run(PageRank(), checkpoint=tmp_path, checkpoint_every=2, on_superstep=remove)
     assert graph.layout["node"].nunique() == 2
     assert result.resumed_from == 4 and column(result) == pytest.approx(column(stored_graph(workers=0).run(PageRank())))
