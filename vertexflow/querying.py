@@ -13,6 +13,7 @@ from vertexflow.engine import derive, fetching, matching, patterns, searching
 from vertexflow.engine.conditions import Where
 from vertexflow.engine.edges import concatenate
 from vertexflow.engine.pickled import python_values
+from vertexflow.engine.plan import OPPOSITE
 from vertexflow.errors import InputError
 from vertexflow.handle import Handle
 from vertexflow.model.state import Direction
@@ -133,7 +134,7 @@ def check_count(name: str, value: Any, least: int = 0) -> int:
 
 
 def check_direction(along: Any) -> str:
-    if not isinstance(along, str) or along not in searching.OPPOSITE:
+    if not isinstance(along, str) or along not in OPPOSITE:
         raise InputError(f'along is "out", "in" or "all", not {along!r}')
     return along
 

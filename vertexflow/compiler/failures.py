@@ -2,7 +2,11 @@
 
 import linecache
 import re
+import sysconfig
 from typing import Any, NamedTuple
+
+# A line in one of these is not the user's own.
+LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 
 class Site(NamedTuple):

@@ -4,7 +4,6 @@ import enum
 import functools
 import inspect
 import random
-import sysconfig
 import types as pytypes
 import warnings
 from collections.abc import Callable
@@ -20,7 +19,7 @@ from numba.core.untyped_passes import RewriteDynamicRaises
 
 from vertexflow.compiler import cells, library, objects, operations
 from vertexflow.compiler.broadcasts import offer_broadcasts
-from vertexflow.compiler.failures import Site, Uncompilable
+from vertexflow.compiler.failures import LIBRARY_FOLDERS, Site, Uncompilable
 from vertexflow.compiler.fingerprint import is_core
 from vertexflow.compiler.frames import View
 from vertexflow.compiler.inference import Inference, callee_of
@@ -30,7 +29,6 @@ from vertexflow.compiler.native_types import INT, TEXT, Routine, Rule, SequenceT
 from vertexflow.compiler.rewrites import Body, Nested
 from vertexflow.model.kinds import is_plain_tuple
 
-_LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _OURS = (any, all, sorted, pow, repr, getattr)  # which Numba may not know
 
 
@@ -220,7 +218,7 @@ class Unit:
             line = getattr(getattr(error, "loc", None), "line", None) or _line_in(str(error), code)
             refusal = Uncompilable("this statement does not compile", site=Site(code.co_filename, line, code.co_name))
             refusal.__cause__ = error
-        installed = code.co_filename.startswith(_LIBRARY_FOLDERS) and not module.startswith("vertexflow")
+        installed = code.co_filename.startswith(LIBRARY_FOLDERS) and not module.startswith("vertexflow")
         if installed and not any(isinstance(typ, ViewType) for typ in arguments):  # a library, and no program
             raise Uncompilable(f"`{module}.{code.co_name}` does not compile") from refusal
         if users and refusal.site is None:

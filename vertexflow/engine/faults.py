@@ -1,16 +1,13 @@
 """Turns what went wrong in a program into a message for its author."""
 
-import sysconfig
 import traceback
 from collections.abc import Iterable
 from typing import Any
 
-from vertexflow.compiler.failures import Interpolated, Site, Uncompilable
+from vertexflow.compiler.failures import LIBRARY_FOLDERS, Interpolated, Site, Uncompilable
 from vertexflow.compiler.fingerprint import is_core
 from vertexflow.engine.state import UnknownId
 from vertexflow.engine.views import explain
-
-_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 
 def site_of(error: BaseException) -> Site | None:
@@ -23,7 +20,7 @@ def site_of(error: BaseException) -> Site | None:
         if not is_core(frame.f_globals.get("__name__"))
         and not frame.f_globals.get("__name__", "").startswith("vertexflow.runtime")
     ]
-    own = [site for site in sites if not site.file.startswith(_LIBRARIES)]
+    own = [site for site in sites if not site.file.startswith(LIBRARY_FOLDERS)]
     return own[-1] if own else sites[0] if sites else None
 
 

@@ -16,7 +16,7 @@ from vertexflow.engine.conditions import Conditions
 from vertexflow.engine.edges import Columns
 from vertexflow.engine.fetching import RANK_BITS, RANK_MASK, arcs_along, distinct, find_slots, neighbor_keys, owned
 from vertexflow.engine.patterns import Step
-from vertexflow.engine.searching import OPPOSITE
+from vertexflow.engine.plan import OPPOSITE
 from vertexflow.engine.shard import Shard
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 

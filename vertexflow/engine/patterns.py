@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from vertexflow.engine.conditions import Where
-from vertexflow.engine.searching import OPPOSITE
+from vertexflow.engine.plan import OPPOSITE
 from vertexflow.errors import InputError
 
 _VARIABLE = re.compile(r"\(\s*([^\W\d]\w*)\s*\)")

@@ -30,6 +30,7 @@ from vertexflow.engine.fetching import (
 )
 from vertexflow.engine.outcome import ORDER
 from vertexflow.engine.pickled import python_values
+from vertexflow.engine.plan import OPPOSITE
 from vertexflow.engine.shard import Shard, Topology
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 
@@ -37,7 +38,6 @@ DEPTH = "\0depth"
 DENSE_SHARE = 16  # a step is dense with more than one arc for this many vertices,
 DENSE_ARCS = 4096  # and more than this many in all
 ARCS_PER_THREAD = 2**18
-OPPOSITE = {"out": "in", "in": "out", "all": "all"}
 
 # Clean masks over a worker's own vertices, which searches borrow. One that is interrupted never returns its own.
 _spare: "weakref.WeakKeyDictionary[Topology, list[NDArray[Any]]]" = weakref.WeakKeyDictionary()
