@@ -3,12 +3,11 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 
 import vertexflow as vf
-from benchmarks.measure import CORES, race, rmat, scratch, slowdown, speedup
+from benchmarks.measure import CORES, public_graph, race, rmat, scratch, slowdown, speedup
 from benchmarks.pregel import answer, distances
 from vertexflow import programs
 
@@ -141,7 +140,7 @@ def against_peers(scale=20, side=1000):
 
     edges = rmat(scale)
     forms = Forms(edges)
-    components("connected components", programs.connected_components, forms, nk.components.ConnectedComponents, 5)
+    components("connected components", programs.connected_components, forms, nk.components.ConnectedComponents, 10)
     paths("shortest paths", forms, int(edges.source[0]), 1, 6)
     rivals = {
         "NetworKit": lambda: nk.centrality.CoreDecomposition(forms.networkit).run(),
@@ -159,9 +158,7 @@ def against_peers(scale=20, side=1000):
 
 
 def start_up():
-    path = Path(__file__).resolve().parents[2] / "shared/data/real/wiki-Vote.txt.gz"
-    if not path.exists():
-        print("start-up is not measured: it needs ../shared/data")
+    if not (path := public_graph("wiki-Vote.txt.gz")):
         return
 
     # Both sides run from bytecode, as installed packages do, even where a clone may not write any.

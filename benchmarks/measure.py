@@ -55,6 +55,13 @@ def scratch() -> Path:
     return Path(scratch.folder.name)
 
 
+def public_graph(name: str) -> Path | None:
+    path = Path(__file__).resolve().parents[2] / "shared" / "data" / "real" / name
+    if not path.exists():
+        print(f"skipped: needs {name} in ../shared/data, which is not part of the repository")
+    return path if path.exists() else None
+
+
 @functools.lru_cache(maxsize=2)
 def rmat(scale: int) -> pd.DataFrame:
     return vf.datasets.rmat_edges(scale)

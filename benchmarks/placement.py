@@ -58,7 +58,7 @@ def adaptive(scale=20, iterations=300, rounds=3):
             print("moves:", {step: np.round(shares, 2).tolist() for step, shares in result.moves.items()})
             return ours, equal
 
-        slowdown("adaptive placement on equal workers, over none", *compare(rounds + 2), most=1.03)
+        slowdown("adaptive placement on equal workers, over none", *compare(3 * rounds), most=1.03)
         with slowed(graph.layout.pid):
             speedup("adaptive placement with one worker at a third of its speed", *compare(rounds), least=1.4)
 

@@ -13,6 +13,7 @@ from benchmarks.measure import (
     CORES,
     in_new_process,
     memory,
+    public_graph,
     race,
     report,
     reset_peak,
@@ -62,8 +63,8 @@ def against_peers():
     )
     np.testing.assert_allclose(answer(result), scores.to_dense(), rtol=1e-9)
     np.testing.assert_allclose(answer(result), ranking.scores(), rtol=1e-9)
-    speedup("PageRank against NetworKit", ours, theirs, 4.5)
-    speedup("PageRank against GraphBLAS", ours, algebra, 1)
+    speedup("PageRank against NetworKit", ours, theirs, 6)
+    speedup("PageRank against GraphBLAS", ours, algebra, 2)
 
     def search(what, graph, program, peer, unreachable, judge, target):
         graph.run(program)
@@ -75,8 +76,8 @@ def against_peers():
         nk.distance.BFS(plain, source, storePaths=False),
         nk.distance.Dijkstra(weighted, source, storePaths=False),
     )
-    search("BFS against NetworKit", graph, Search(source=source), bfs, -1, speedup, 25)
-    search("ShortestPaths against NetworKit", graph, ShortestPaths(source=source), dijkstra, np.inf, speedup, 5)
+    search("BFS against NetworKit", graph, Search(source=source), bfs, -1, speedup, 50)
+    search("ShortestPaths against NetworKit", graph, ShortestPaths(source=source), dijkstra, np.inf, speedup, 8)
     edges = vf.datasets.grid_edges(1000)
     grid = peers.networkit_graph(*peers.sorted_arrays(edges)[:2])
     bfs = nk.distance.BFS(grid, 0, storePaths=False)
@@ -84,7 +85,37 @@ def against_peers():
 
     single = vf.from_edges(rmat(20), directed=False, workers=0, threads=1)
     (two, _), (one, _) = race(lambda: graph.run(PageRank()), lambda: single.run(PageRank()), rounds=9)
-    speedup("PageRank on 2 threads against 1", two, one)
+    speedup("PageRank on 2 threads against 1", two, one, 1.8)
+
+
+def plain_pagerank(graph, damping=0.85, iterations=20):
+    """By NetworkX's fastest way to its neighbours."""
+    count = len(graph)
+    scores = dict.fromkeys(graph, 1 / count)
+    for _ in range(iterations):
+        inflow, stranded = dict.fromkeys(graph, 0.0), 0.0
+        for vertex, neighbors in graph.adjacency():
+            if neighbors:
+                share = scores[vertex] / len(neighbors)
+                for neighbor in neighbors:
+                    inflow[neighbor] += share
+            else:
+                stranded += scores[vertex]
+        scores = {vertex: (1 - damping) / count + damping * (inflow[vertex] + stranded / count) for vertex in graph}
+    return scores
+
+
+def interpreted():
+    import networkx as nx
+
+    if path := public_graph("email-Enron.txt.gz"):
+        graph, plain = vf.read(path, directed=False, workers=0), nx.read_edgelist(path, nodetype=int)
+        graph.run(PageRank(iterations=1), compile=False)
+        (ours, result), (theirs, scores) = race(
+            lambda: graph.run(PageRank(), compile=False), lambda: plain_pagerank(plain), rounds=9
+        )
+        np.testing.assert_allclose(answer(result), [scores[id] for id in sorted(scores)], rtol=1e-9)
+        slowdown("interpreted PageRank on email-Enron, over plain Python", ours, theirs, 1)
 
 
 def on_actors():
@@ -95,7 +126,7 @@ def on_actors():
             graph.run(PageRank(iterations=1))
         (actors, result), (threads, expected) = race(lambda: spread.run(PageRank()), lambda: local.run(PageRank()))
         np.testing.assert_allclose(answer(result), answer(expected), rtol=1e-9)
-    slowdown("PageRank on R-MAT 22, 2 actors over 2 threads", actors, threads, 1.35)
+    slowdown("PageRank on R-MAT 22, 2 actors over 2 threads", actors, threads, 1.15)
 
 
 def resident():
@@ -138,4 +169,4 @@ def costs():
     report("seconds to run PageRank with new parameters", again[1], most=0.1)
 
 
-SUITES = {"pregel": against_peers, "actors": on_actors, "costs": costs}
+SUITES = {"pregel": against_peers, "interpreted": interpreted, "actors": on_actors, "costs": costs}

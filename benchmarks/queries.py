@@ -1,17 +1,13 @@
 """Online queries against SciPy and a bare Ray call, and the distance oracle's accuracy and cost."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import scipy.sparse
 from scipy.sparse.csgraph import shortest_path
 
 import vertexflow as vf
-from benchmarks.measure import race, report, slowdown, speedup
+from benchmarks.measure import public_graph, race, report, slowdown, speedup
 from vertexflow import programs
-
-ENRON = Path(__file__).resolve().parents[2] / "shared" / "data" / "real" / "email-Enron.txt.gz"
 
 
 def scipy_search(matrix, wanted, source, hops=3):
@@ -70,15 +66,13 @@ def look_up(graph, names):
 
 
 def oracle(landmarks=32, sources=100):
-    if not ENRON.exists():
-        print("skipped: needs email-Enron in ../shared/data, which is not part of the repository")
-        return
-    compare_landmarks("chunk", ["degree", "betweenness", "local_betweenness"], landmarks, sources)
-    compare_landmarks("hash", ["local_betweenness"], landmarks, sources)  # the only one that depends on it
+    if path := public_graph("email-Enron.txt.gz"):
+        compare_landmarks(path, "chunk", ["degree", "betweenness", "local_betweenness"], landmarks, sources)
+        compare_landmarks(path, "hash", ["local_betweenness"], landmarks, sources)  # the only one that depends on it
 
 
-def compare_landmarks(partitioner, ways, landmarks, sources):
-    with vf.read(ENRON, directed=False, workers=2, partitioner=partitioner) as graph:
+def compare_landmarks(path, partitioner, ways, landmarks, sources):
+    with vf.read(path, directed=False, workers=2, partitioner=partitioner) as graph:
         edges, count, random = graph.edges(), graph.num_vertices, np.random.default_rng(0)
         matrix = scipy.sparse.csr_array((np.ones(len(edges)), (edges["source"], edges["target"])), (count, count))
         starts, ends = random.choice(count, sources, replace=False), random.integers(count, size=(sources, 100))

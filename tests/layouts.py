@@ -5,10 +5,11 @@ import pytest
 from vertexflow import loading
 from vertexflow.runtime.cluster import start_cluster
 
+# Two workers share a node, and talk over lines. Three are spread over two, and talk through Ray.
 LAYOUTS = {
     "1-thread": {"workers": 0, "threads": 1},
     "2-threads": {"workers": 0, "threads": 2, "partitioner": "hash"},
-    "2-workers": {"workers": 2, "threads": 2, "partitioner": "chunk"},
+    "2-workers": {"workers": 2, "threads": 2, "partitioner": "chunk", "labels": {"zone": "a"}},
     "3-workers": {"workers": 3, "threads": 1, "partitioner": "hash"},
 }
 
@@ -28,15 +29,16 @@ def warm(started_actors, monkeypatch):
     def start(workers, threads, *rest):
         if not workers:
             return start_cluster(workers, threads, *rest)
-        if (workers, threads) not in started_actors:
-            cluster = started_actors[workers, threads] = start_cluster(workers, threads, *rest)
+        key = workers, threads, repr(rest[:2])
+        if key not in started_actors:
+            cluster = started_actors[key] = start_cluster(workers, threads, *rest)
             cluster.close = lambda: None
-        return started_actors[workers, threads]
+        return started_actors[key]
 
     monkeypatch.setattr(loading, "start_cluster", start)
 
 
-def _options(request):
+def options_of(request):
     if LAYOUTS[request.param]["workers"]:
         request.getfixturevalue("warm")
     return LAYOUTS[request.param]
@@ -44,12 +46,12 @@ def _options(request):
 
 @pytest.fixture(params=["1-thread", "2-threads", pytest.param("2-workers", marks=pytest.mark.slow), "3-workers"])
 def layout(request):
-    return _options(request)
+    return options_of(request)
 
 
 @pytest.fixture(params=["2-threads", "3-workers"])
 def here_and_on_actors(request):
-    return _options(request)
+    return options_of(request)
 
 
 @pytest.fixture(params=[True, False], ids=["compiled", "interpreted"])

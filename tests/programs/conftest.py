@@ -1,17 +1,10 @@
 import pytest
 
-from tests.layouts import LAYOUTS
+from tests.layouts import options_of
 
-
-def _layout(request):
-    if LAYOUTS[request.param]["workers"]:
-        request.getfixturevalue("warm")
-    return LAYOUTS[request.param]
-
-
-here_and_on_two = pytest.fixture(_layout, params=["2-threads", "2-workers"], name="here_and_on_two")
+here_and_on_two = pytest.fixture(options_of, params=["2-threads", "2-workers"], name="here_and_on_two")
 here_and_slowly_on_two = pytest.fixture(
-    _layout, params=["2-threads", pytest.param("2-workers", marks=pytest.mark.chaos)], name="here_and_slowly_on_two"
+    options_of, params=["2-threads", pytest.param("2-workers", marks=pytest.mark.chaos)], name="here_and_slowly_on_two"
 )
 
 

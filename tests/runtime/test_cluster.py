@@ -18,15 +18,23 @@ from vertexflow.runtime.cluster import Resident, start_cluster
 
 
 @pytest.fixture(scope="module")
-def three_actors(ray_cluster):
-    cluster = start_cluster(3, 1)
-    yield cluster
-    cluster.close()
+def clusters(ray_cluster):
+    """Actors on one node go by lines, and those on two through Ray."""
+    started = {"two nodes": start_cluster(3, 1), "one node": start_cluster(3, 1, labels={"zone": "a"})}
+    assert [bool(cluster._crew._addresses) for cluster in started.values()] == [False, True]
+    yield started
+    for cluster in started.values():
+        cluster.close()
 
 
-@pytest.fixture(params=["in process", "three actors"])
+@pytest.fixture(params=["two nodes", "one node"])
+def three_actors(request, clusters):
+    return clusters[request.param]
+
+
+@pytest.fixture(params=["in process", "two nodes", "one node"])
 def cluster(request):
-    return start_cluster(0, 2) if request.param == "in process" else request.getfixturevalue("three_actors")
+    return start_cluster(0, 2) if request.param == "in process" else request.getfixturevalue("clusters")[request.param]
 
 
 def test_a_plain_job_gets_its_own_and_the_shared_arguments(cluster):
@@ -57,7 +65,7 @@ def test_the_barrier_answers_only_rounds_with_reports(cluster):
     assert cluster.run(job, barrier=tuple) == [(None, tuple(range(cluster.size)), 0)] * cluster.size
 
 
-def test_large_payloads_are_not_copied_and_a_workers_own_is_not_pickled(three_actors):
+def test_payloads_are_read_only_and_a_workers_own_is_not_pickled(three_actors):
     def job(worker):
         own = threading.Lock()
         payloads = [np.full(500_000, worker.index)] * worker.count
@@ -67,6 +75,18 @@ def test_large_payloads_are_not_copied_and_a_workers_own_is_not_pickled(three_ac
         return [(int(array[-1]), array.flags.writeable) for array in received]
 
     assert three_actors.run(job) == [[(i, False) for i in range(3) if i != to] for to in range(3)]
+
+
+def test_payloads_outlast_later_rounds_and_jobs(three_actors):
+    def job(worker, sizes):
+        kept = []
+        for size in sizes:
+            kept.append((yield from all_gather(worker, np.full(size, size + worker.index))))
+        return [[(len(part), int(part.min()), int(part.max())) for part in parts] for parts in kept]
+
+    for sizes in ([5_000_000, 1, 300_000], [7, 200_000]):
+        expected = [[(size, size + sender, size + sender) for sender in range(3)] for size in sizes]
+        assert three_actors.run(job, sizes) == [expected] * 3
 
 
 def test_a_payload_for_all_peers_is_pickled_once_and_not_opened_by_the_driver(three_actors):
@@ -116,6 +136,7 @@ def test_an_error_does_not_wait_for_a_worker_that_never_returns(three_actors, mo
     monkeypatch.setattr(actors, "WIND_DOWN_SECONDS", 0.1)
 
     def job(worker):
+        yield Round(None)
         if worker.index == 1:
             raise ProgramError("at once")
         time.sleep(1000)

@@ -62,9 +62,9 @@ def held(cluster):
     return set().union(*cluster.run(lambda worker: set(worker.held)))
 
 
-@pytest.fixture
-def cluster(ray_cluster):
-    cluster = start_cluster(2, 1)
+@pytest.fixture(params=[{}, {"zone": "a"}], ids=["two nodes", "one node"])
+def cluster(ray_cluster, request):
+    cluster = start_cluster(2, 1, labels=request.param)
     yield cluster
     cluster.close()
 

@@ -61,9 +61,8 @@ def test_a_seeded_kill(ray_cluster, tmp_path, seed):
             killers.append(kill_when(begun if moment == "checkpoint" else lambda: time.monotonic() > due, victim))
 
     with pytest.warns(vf.RecoveryWarning) as caught:
-        graph = stored_graph(
-            workers=2, threads=1, partitioner=Fatal(tmp_path / "once") if moment == "loading" else "hash"
-        )
+        partitioner = Fatal(tmp_path / "once") if moment == "loading" else "hash"
+        graph = stored_graph(workers=2, threads=1, partitioner=partitioner, labels={"zone": "a"} if seed % 5 < 2 else {})
         victim = int(graph.layout["pid"][rng.randrange(2)])
         result = graph.run(program, on_superstep=strike, **options)
         for killer in killers:

@@ -18,6 +18,7 @@ from vertexflow.compiler.native_types import (
     MIXED,
     OPAQUE,
     TEXT,
+    Constant,
     FrameType,
     Pointer,
     Rule,
@@ -33,19 +34,40 @@ if TYPE_CHECKING:
 
 
 def member_address(builder: Any, typ: FrameType, frame: Any, name: str) -> Any:
+    """What may change during a call is always in the frame's own table, and never in a copy."""
+    if typ.is_counter(name) or typ.moves:
+        frame = _load_pointer(builder, builder.gep(frame, [I64(len(typ.words) + 1)], inbounds=True))
     return builder.gep(frame, [I64(typ.words[name])], inbounds=True)
 
 
+def _load_pointer(builder: Any, address: Any) -> Any:
+    return builder.load(builder.bitcast(address, I64.as_pointer().as_pointer()))
+
+
+def _store_pointer(builder: Any, pointer: Any, address: Any) -> None:
+    builder.store(pointer, builder.bitcast(address, pointer.type.as_pointer()))
+
+
 def load_member(builder: Any, typ: FrameType, frame: Any, name: str) -> Any:
-    address, member, note = (member_address(builder, typ, frame, name), typ.members[name], builder.module.add_metadata)
-    word = builder.load(address if member == INT else builder.bitcast(address, I64.as_pointer().as_pointer()))
-    if not (typ.is_counter(name) or typ.moves):
-        word.set_metadata("invariant.load", note([]))  # so that LLVM lifts it out of loops
-    if isinstance(member, FrameType):
-        word.set_metadata("dereferenceable", note([I64(8 * (len(member.words) + 1))]))
-        word.set_metadata("align", note([I64(8)]))
-        word.set_metadata("noundef", note([]))
-    return word
+    address = member_address(builder, typ, frame, name)
+    return builder.load(address) if typ.members[name] == INT else _load_pointer(builder, address)
+
+
+def local_copy(context: Any, builder: Any, typ: FrameType, frame: Any) -> Any:
+    """The frame and those in it, on the stack. LLVM keeps of that what is used, and knows that no store changes it."""
+    table = builder.bitcast(builder.alloca(ll.ArrayType(I64, len(typ.words) + 2)), I64.as_pointer())
+    _store_pointer(builder, frame, builder.gep(table, [I64(len(typ.words) + 1)]))
+    for name, member in typ.members.items():
+        if typ.moves or typ.is_counter(name) or isinstance(member, Constant):
+            continue
+        word, address = load_member(builder, typ, frame, name), builder.gep(table, [I64(typ.words[name])])
+        if isinstance(member, FrameType):
+            word = local_copy(context, builder, member, word)
+        elif isinstance(member, Pointer) and typ.members.get("single") == Constant(True):
+            item = builder.load(_item_address(context, builder, member, word, I64(0)))
+            builder.store(item, word := builder.alloca(item.type))
+        builder.store(word, address) if member == INT else _store_pointer(builder, word, address)
+    return table
 
 
 def widened(item: Any) -> Any:

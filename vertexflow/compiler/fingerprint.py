@@ -84,12 +84,15 @@ class Fingerprint:
 
     def _add_frame(self, frame: Frame) -> None:
         self._add(type(frame))
-        self._parts.append(frame.moves)
-        for name, member in frame.members():
-            self._parts.append(name)
-            if isinstance(member, np.ndarray):
-                self._parts.append(member.dtype.char)
-            elif type(member) is not int:
+        note, members = self._parts.append, vars(frame)
+        note((frame.moves, " ".join(frame._index)))
+        for name in frame._index:
+            kind = type(member := members[name])
+            if kind is np.ndarray or isinstance(member, np.ndarray):
+                note(member.dtype.char)
+            elif kind is int or kind is bool or member is None:
+                note(0 if kind is int else member)
+            else:
                 self._add(member)
 
     def _add_object(self, value: Any) -> None:

@@ -5,8 +5,9 @@ Nothing here imports Numba.
 """
 
 import ctypes
+import itertools
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -32,7 +33,8 @@ class Frame:
     An int, an array or another frame may be replaced between calls by one of the same type. Native code
     sees an array as a bare pointer, without bounds, whose items it reads as 64-bit numbers. Any other
     member (a bool, a function, a class) is a constant of the compiled code, and `if self.flag:` is
-    decided at compile time. Word 0 receives the site of a failure.
+    decided at compile time. Word 0 receives the site of a failure, and the word after the members is the table's
+    address.
     """
 
     moves = False  # whether native code must expect the arrays to be replaced while it runs
@@ -43,28 +45,23 @@ class Frame:
     address: int
 
     def __init__(self, **members: Any) -> None:
-        table = np.zeros(len(members) + 17, np.int64)  # padded, as threads must not share a cache line
-        index = {name: word for word, name in enumerate(members, 1)}
-        vars(self).update(_index=index, _words=table.data, _twin=None, address=table.ctypes.data)
-        for name, value in members.items():
-            setattr(self, name, value)
+        words = (ctypes.c_int64 * (len(members) + 17))()  # padded, as threads must not share a cache line
+        index = dict(zip(members, itertools.count(1)))
+        words[1 : len(members) + 2] = [*map(_word, members.values()), address := ctypes.addressof(words)]
+        vars(self).update(
+            members, _index=index, _words=memoryview(words).cast("B").cast("q"), _twin=None, address=address
+        )
 
     def __setattr__(self, name: str, value: Any) -> None:
-        word = self._index.get(name)
-        if word is not None:
-            if type(value) is int:
-                self._words[word] = value
-            elif isinstance(value, np.ndarray):
-                assert value.flags.c_contiguous
-                self._words[word] = value.ctypes.data
-            elif isinstance(value, Frame):
-                self._words[word] = value.address
+        if word := self._index.get(name):
+            self._words[word] = value if type(value) is int else _word(value)
         self.__dict__[name] = value
         if self._twin is not None:
             self._twin.__dict__[name] = _for_python(value)
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"{type(self).__name__} has no member {name!r}")
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def members(self) -> Iterator[tuple[str, Any]]:
         return ((name, self.__dict__[name]) for name in self._index)
@@ -76,6 +73,15 @@ class Frame:
             vars(twin).update({name: _for_python(value) for name, value in vars(self).items()})
             self.__dict__["_twin"] = twin
         return self._twin
+
+
+def _word(member: Any) -> int:
+    if type(member) is int:
+        return member
+    if isinstance(member, np.ndarray):
+        assert member.flags.c_contiguous
+        return int(member.ctypes.data)
+    return member.address if isinstance(member, Frame) else 0
 
 
 def _for_python(value: Any) -> Any:
@@ -93,6 +99,7 @@ class Cells(Frame):
     opaque: bool  # whether ids are ranks
     writable: bool  # whether the arrays that it hands out are
     label: str  # what it holds, for messages
+    single: bool  # in a column of numbers: whether it has one row, which native code never writes
 
     def check(self, value: Any) -> Any:
         """The value as this column holds it, with arrays copied. Raises if it is of another type."""

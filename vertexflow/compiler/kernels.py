@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
@@ -24,16 +25,24 @@ class Native(NamedTuple):
 
 _loaded: dict[str, Native] = {}
 _lock = threading.RLock()
+_compiling = [0.0]
+
+
+def working_clock() -> float:
+    """Seconds, without those that this process has spent on compiling and loading machine code."""
+    return time.perf_counter() - _compiling[0]
 
 
 def _native(function: Callable[..., Any], examples: tuple[Any, ...], shapes: Any) -> Native:
     fingerprint = Fingerprint(function, shapes)
     with _lock:
         if fingerprint.key not in _loaded:
+            began = time.perf_counter()
             from vertexflow.compiler.cache import load_or_compile  # Numba is slow to import
 
             entry, sites = load_or_compile(fingerprint.key, function, examples)
             _loaded[fingerprint.key] = Native(entry, sites, fingerprint.borrowed)
+            _compiling[0] += time.perf_counter() - began
         return _loaded[fingerprint.key]
 
 

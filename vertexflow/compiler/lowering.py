@@ -7,7 +7,7 @@ from llvmlite import ir as ll
 from numba.core import cgutils, ir, lowering, types
 from numba.core.analysis import compute_cfg_from_blocks
 
-from vertexflow.compiler import interrupts, objects
+from vertexflow.compiler import cells, interrupts, objects
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.inference import RuleSignature
 from vertexflow.compiler.native_types import I64, FrameType, Routine, Rule
@@ -45,6 +45,12 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         """
         self.fnargs = super().extract_function_arguments()
         given = self.fndesc.argtypes
+        if self.entry:
+            self._given = self.fnargs
+            self.fnargs = tuple(
+                cells.local_copy(self.context, self.builder, typ, value) if isinstance(typ, FrameType) else value
+                for typ, value in zip(given, self.fnargs, strict=True)
+            )
         if self.entry and all(map(_is_plain, given)) and _is_plain(self.fndesc.restype, arrays=False):
             self.fnargs = tuple(map(self._borrowed, given, self.fnargs))
         return self.fnargs
@@ -81,6 +87,8 @@ class Lower(lowering.Lower):  # type: ignore[misc]
             rule = objects.get_attribute(self.unit, self.typeof(expression.value.name), expression.attr)
             if rule:
                 return self._apply(rule, [expression.value], wanted)
+        if expression.op == "iternext" and self.typeof(expression.value.name) == types.range_iter64_type:
+            return self._next_in_range(self.loadvar(expression.value.name), wanted)
         signature = self.fndesc.calltypes.get(expression)
         if not isinstance(signature, RuleSignature):
             return super().lower_expr(wanted, expression)
@@ -95,6 +103,16 @@ class Lower(lowering.Lower):  # type: ignore[misc]
             values += [self.builder.extract_value(spread, i) for i in range(len(self.typeof(expression.vararg.name)))]
         values += [self.loadvar(variable.name) for _, variable in expression.kws]
         return self._apply(Rule(signature.rule.result, lambda c, b, _: signature.rule.code(c, b, values)), [], wanted)
+
+    def _next_in_range(self, iterator: Any, wanted: Any) -> Any:
+        """Steps on even at the end. Numba's own step is conditional, which hides from LLVM that the loop counts."""
+        builder, state = self.builder, self.context.make_helper(self.builder, types.range_iter64_type, iterator)
+        pair = self.context.make_helper(builder, wanted)
+        count, value = builder.load(state.count), builder.load(state.iter)
+        builder.store(builder.sub(count, I64(1), flags=["nsw"]), state.count)
+        builder.store(builder.add(value, state.step), state.iter)
+        pair.first, pair.second = value, builder.icmp_signed(">", count, I64(0))
+        return pair._getvalue()
 
     def lower_inst(self, statement: Any) -> None:
         try:
@@ -153,5 +171,5 @@ class Lower(lowering.Lower):  # type: ignore[misc]
             site = status.type(self.unit.status_for(self.body.site(loc)))
             status = builder.select(builder.icmp_signed("==", status, status.type(1)), site, status)
         if self.entry and self.fndesc.argtypes and isinstance(self.fndesc.argtypes[0], FrameType):
-            builder.store(builder.sext(status, I64), self.fnargs[0])
+            builder.store(builder.sext(status, I64), self._given[0])
         builder.ret(status)

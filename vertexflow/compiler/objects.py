@@ -225,6 +225,6 @@ def _advance(context: Any, builder: Any, signature: Any, values: list[Any], resu
     position = builder.load(cursor)
     more = builder.icmp_signed("<", position, count)
     result.set_valid(more)
+    builder.store(builder.add(position, I64(1), flags=["nsw"]), cursor)
     with builder.if_then(more):
         result.yield_(_unit_of(context).call(typ.cls._at, (typ, INT)).code(context, builder, [items, position]))
-        builder.store(builder.add(position, I64(1), flags=["nsw"]), cursor)

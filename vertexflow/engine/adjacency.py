@@ -70,14 +70,18 @@ class Adjacency(Frame):
         work += self.offsets[self.rows.start : self.rows.stop + 1]
         return self.rows.start + np.searchsorted(work, np.arange(pieces + 1) * int(work[-1]) // pieces)
 
-    def keeping(self, kept: NDArray[Any], with_arcs: bool) -> "Adjacency":
-        """Only the positions that are true in the mask."""
+    def keeping(self, marks: NDArray[Any], bits: int, with_arcs: bool) -> "Adjacency":
+        """Only the positions whose marks have any of these bits."""
         offsets = np.zeros(len(self.offsets), np.int64)
-        _count_kept(self.offsets, self.rows.start, self.rows.stop, kept, offsets)
-        arcs = self.arcs_at(np.flatnonzero(kept)) if with_arcs else NO_ARCS
-        return Adjacency(
-            offsets, self.neighbors[kept], self.rows, arcs, 0, None if self.weights is None else self.weights[kept]
-        )
+        _count_kept(self.offsets, self.rows.start, self.rows.stop, marks, bits, offsets)
+        arcs = self.arcs_at(np.flatnonzero(marks & bits)) if with_arcs else NO_ARCS
+
+        def compressed(items: NDArray[Any]) -> NDArray[Any]:
+            _compress(items, marks, bits, left := np.empty(offsets[self.rows.stop] + 1, items.dtype))
+            return left[:-1]
+
+        weights = None if self.weights is None else compressed(self.weights)
+        return Adjacency(offsets, compressed(self.neighbors), self.rows, arcs, 0, weights)
 
     def transposed(self, with_arcs: bool) -> "Adjacency":
         """The same arcs in the rows of their other ends, which may be any slots."""
@@ -97,12 +101,23 @@ def spread_out(starts: NDArray[Any], counts: NDArray[Any]) -> tuple[NDArray[Any]
 
 
 @Kernel
-def _count_kept(offsets: NDArray[Any], first: int, stop: int, kept: NDArray[Any], counted: NDArray[Any]) -> None:
+def _count_kept(
+    offsets: NDArray[Any], first: int, stop: int, marks: NDArray[Any], bits: int, counted: NDArray[Any]
+) -> None:
     total = 0
     for row in range(first, stop):
         for position in range(offsets[row], offsets[row + 1]):
-            total += kept[position]
+            total += marks[np.uint64(position)] & bits != 0
         counted[row + 1] = total
+
+
+@Kernel
+def _compress(items: NDArray[Any], marks: NDArray[Any], bits: int, left: NDArray[Any]) -> None:
+    """Without a branch. `left` needs room for one more."""
+    count = 0
+    for position in range(len(marks)):
+        left[np.uint64(count)] = items[position]
+        count += marks[position] & bits != 0
 
 
 @Kernel

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from vertexflow.compiler.frames import Counter, Frame, View
 from vertexflow.engine.column import Column
-from vertexflow.engine.columns import column_of, make_column
+from vertexflow.engine.columns import column_of, make_column, single_value
 from vertexflow.engine.log import Log
 from vertexflow.engine.lookup import Lookup, insert
 from vertexflow.engine.pickled import whole
@@ -53,7 +53,7 @@ class Total:
 
     def __init__(self, run: "Run", declared: Aggregate) -> None:
         label = f"the aggregator {declared.name}"
-        self.current = make_column(declared.kind, 1, run.codec, label)
+        self.current = single_value(declared.kind, run.codec, label)
         self.current[0] = self._identity = _identity(declared, self.current)
         self.lanes = [
             Aggregator(

@@ -13,6 +13,7 @@ from vertexflow.compiler.failures import Rank, TextHash
 from vertexflow.compiler.fingerprint import hash_text
 from vertexflow.compiler.frames import Cells
 from vertexflow.engine.ids import Ids
+from vertexflow.engine.spares import Spares
 from vertexflow.model.identity import Id
 from vertexflow.model.kinds import Ident, Kind
 
@@ -20,10 +21,10 @@ Rows = NDArray[Any] | slice
 
 
 class Codec:
-    """What a run's ids and texts stand for."""
+    """What a run's ids and texts stand for, and where its columns get their memory."""
 
-    def __init__(self, ids: Ids) -> None:
-        self.ids = ids
+    def __init__(self, ids: Ids, spares: Spares) -> None:
+        self.ids, self.spares = ids, spares
         self.texts: dict[tuple[int, int], str] = {(0, 0): ""}
 
     def intern(self, text: str) -> tuple[int, int]:

@@ -1,9 +1,10 @@
 """A column for each kind of value, and its Arrow form."""
 
+import functools
 import numbers
 import pickle
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 import cloudpickle
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.column import Codec, Column, Rows, indices
 from vertexflow.engine.pickled import Pickled, pickled, python_values, whole, wrap
 from vertexflow.engine.vectors import Vectors
@@ -28,21 +30,47 @@ def make_column(kind: Kind, size: int, codec: Codec, label: str, writable: bool 
     return classes.get(type(kind), Objects)(kind, size, codec, label, writable)
 
 
+def single_value(kind: Kind, codec: Codec, label: str, writable: bool = False) -> Column:
+    """A column of one row that changes only between loops, so that they can lift out what they compute from it."""
+    column = make_column(kind, 1, codec, label, writable)
+    column.single = isinstance(column, Numbers)
+    return column
+
+
 def column_of(kind: Kind, values: pa.Array, codec: Codec, label: str) -> Column:
     column = make_column(kind, len(values), codec, label)
     column.put(slice(0, len(values)), whole(values))
     return column
 
 
+def _are_many_slots(rows: Rows) -> TypeGuard[NDArray[Any]]:
+    """NumPy would first widen them to 64 bits."""
+    return isinstance(rows, np.ndarray) and len(rows) > 50_000 and rows.dtype == np.int32
+
+
+@Kernel
+def _gather(data: NDArray[Any], slots: NDArray[Any], taken: NDArray[Any]) -> None:
+    for index in range(len(slots)):
+        taken[index] = data[np.uint32(slots[index])]
+
+
+@Kernel
+def _scatter(data: NDArray[Any], slots: NDArray[Any], values: NDArray[Any]) -> None:
+    for index in range(len(slots)):
+        data[np.uint32(slots[index])] = values[index]
+
+
 class Numbers(Column):
     data: NDArray[Any]
+    _view: Any
+    _family: str
+    _range: range | None
 
     def __init__(self, kind: Any, size: int, codec: Codec, label: str, writable: bool) -> None:
-        data = np.zeros(size, getattr(kind, "dtype", "int64"))
-        super().__init__(kind, codec, label, writable, data=data)
-        self.adopt(data)
-        self._family = data.dtype.kind
-        self._range = range(np.iinfo(data.dtype).min, np.iinfo(data.dtype).max + 1) if self._family in "iu" else None
+        dtype = getattr(kind, "dtype", "int64")
+        data = codec.spares.zeros(size, dtype) if size == codec.ids.count else np.zeros(size, dtype)
+        super().__init__(kind, codec, label, writable, data=data, single=False)
+        vars(self).update(_view=_view_of(data), _family=data.dtype.kind, _range=_range_of(data.dtype))
 
     def __getitem__(self, row: int) -> Any:
         return self._view[row]
@@ -64,6 +92,9 @@ class Numbers(Column):
         raise self._refuse(value)
 
     def take(self, rows: Rows, outside: bool = False) -> pa.Array:
+        if _are_many_slots(rows):
+            _gather(self.data, rows, taken := np.empty(len(rows), self.data.dtype))
+            return pa.array(taken)
         return pa.array(self.data[rows].copy() if isinstance(rows, slice) else self.data.take(rows))
 
     def put(self, rows: Rows, values: pa.Array, outside: bool = False) -> None:
@@ -72,7 +103,10 @@ class Numbers(Column):
             if not (whole_number or pa.types.is_floating(values.type) or pa.types.is_decimal(values.type)):
                 raise TypeError(f"{self.label} takes {self.kind}, not {values.type}")
             values = values.cast(pa.from_numpy_dtype(self.data.dtype), safe=self._family != "f")
-        self.data[rows] = values.to_numpy(zero_copy_only=False)
+        if _are_many_slots(rows) and len(rows) == len(values):
+            _scatter(self.data, rows, values.to_numpy(zero_copy_only=False))
+        else:
+            self.data[rows] = values.to_numpy(zero_copy_only=False)
 
     def fill(self, rows: slice, value: Any) -> None:
         self.data[rows] = value
@@ -86,7 +120,16 @@ class Numbers(Column):
 
     def adopt(self, data: NDArray[Any]) -> None:
         self.data = data
-        self._view = data.data if data.dtype != np.uint64 else data  # as only NumPy's scalar wraps
+        self._view = _view_of(data)
+
+
+def _view_of(data: NDArray[Any]) -> Any:
+    return data.data if data.dtype != np.uint64 else data  # as only NumPy's scalar wraps
+
+
+@functools.cache
+def _range_of(dtype: Any) -> range | None:
+    return range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1) if dtype.kind in "iu" else None
 
 
 class Idents(Numbers):

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +16,9 @@ from vertexflow.engine.columns import column_of
 from vertexflow.engine.courier import Courier
 from vertexflow.engine.mailbox import MAIL, RETIRED
 from vertexflow.engine.plan import DIRECTIONS, WEIGHED, Block, Plan, plan_for
-from vertexflow.engine.post import LABEL, NOBODY, Parcel, Post
-from vertexflow.engine.tiles import Tiles, fold_tiles
+from vertexflow.engine.post import LABEL, NOBODY, Parcel, Post, Senders
+from vertexflow.engine.tiles import Tiles, pull_tiles
 from vertexflow.model.combiners import AnyOne, Sum
-
-if TYPE_CHECKING:
-    pass
 
 
 class Messages(SequenceView):
@@ -43,10 +40,10 @@ class CombiningPost(Post):
     def bind(self, lanes: Sequence[Frame], broadcasts: bool) -> None:
         super().bind(lanes, broadcasts)
         courier, self._threads = self.couriers[0], self.worker.threads if self._compiled else 1
-        self._drain = self.loop(folds.drain, courier, self.inbox, self.outboxes[0].box)
-        if broadcasts:
-            self.loop(folds.pull, courier, self.inbox, self.topology.out)
-            self.loop(folds.push, courier, self.inbox, self.topology.out)
+        if not self._built_in:
+            self.loop(folds.drain, courier, self.inbox, self.outboxes[0].box)
+            for fold in (folds.pull, folds.push) * broadcasts:
+                self.loop(fold, courier, self.inbox, self.topology.out)
         self._weighers = [Courier(self.values, self.channels, self.combiner, weighs=True) for _ in lanes if self.weighs]
 
     def _plan(self, channel: int) -> Plan:
@@ -77,8 +74,9 @@ class CombiningPost(Post):
             if plan.early:
                 self._fold(plan.early, channel, senders)
             elif not self._pulls(1 / 20):  # on disk, only the senders' own workers have their arcs to push along
-                self._push(plan.forward, channel, self._senders.pop(channel))
-                self.channels.put(senders, 0)
+                self._push(plan.forward, channel, self._senders.pop(channel).slots())
+                self.channels.put(senders.slots(), 0)
+                self._complete = False
         return self._pack()
 
     def _pack(self) -> list[Parcel | None]:
@@ -88,10 +86,13 @@ class CombiningPost(Post):
         shares = [woken[rows] for rows in layout.split(woken)] if self._listed else []
         for peer in self._peers:
             rows = layout.rows(peer)
+            theirs = slice(rows.start, rows.stop)
             slots = (
-                shares[peer] if shares else np.flatnonzero(inbox.status[rows.start : rows.stop].view(bool)) + rows.start
+                shares[peer]
+                if shares
+                else self.run.links.listed(peer, "combined", inbox.status[theirs] > 0, rows.start)
             )
-            inbox.status[slots if shares else slice(rows.start, rows.stop)] = 0
+            inbox.status[slots if shares else theirs] = 0
             combined = self.run.links.pack(peer, "combined", slots, inbox.values.take(slots)) if len(slots) else None
             parcels[peer] = Parcel(self._pack_mirrors(peer), combined)
         own = shares[self.worker.index] if shares else NOBODY
@@ -108,13 +109,13 @@ class CombiningPost(Post):
             self._fold(self._plan(channel).late, channel, senders)
         self._finish()
 
-    def _fold(self, block: Block, channel: int, senders: NDArray[Any]) -> None:
+    def _fold(self, block: Block, channel: int, senders: Senders) -> None:
         share = 1 / 50 if self.combiner is AnyOne else 1 / 20 if self.plain else 1 / 8
         listening = self._listening() if self._reach > len(self.channels) >> 4 else 1
         if self._pulls(share * listening) or (self._peers and self.topology.budget):
-            self._pull(block, channel, len(senders), listening)
+            self._pull(block, channel, senders.size(), listening)
         else:
-            self._push(block.push, channel, senders)
+            self._push(block.push, channel, senders.slots())
 
     def _push(self, arcs: Adjacency, channel: int, senders: NDArray[Any]) -> None:
         couriers, windows = self._weighers if channel == WEIGHED else self.couriers, self.run.windows
@@ -123,24 +124,26 @@ class CombiningPost(Post):
             for first, stop, own in windows.holding(senders):
                 windows.admit(first, stop, [arcs])
                 push(couriers[0], self.inbox, arcs, own, 0, 1)
-        elif self._reach < 200_000 or self._threads == 1 or self.combiner is AnyOne:
+        elif self._reach < 100_000 or self._threads == 1 or self.combiner is AnyOne:
             self.loop(folds.push, couriers[0], self.inbox, arcs)(couriers[0], self.inbox, arcs, senders, 0, 1)
         else:
+            for outbox in self.outboxes:
+                outbox.box = outbox.box if len(outbox.box.status) else self._box(self.topology.size)
             boxes = [outbox.box for outbox in self.outboxes]
             push = self.loop(folds.push, couriers[0], boxes[0], arcs)
             self.worker.parallel(lambda i: push(couriers[i], boxes[i], arcs, senders, i, self._threads))
             self.merge_boxes()
 
     def _listening(self) -> float:
-        """The share of the vertices that have not retired, which are all that a pull visits."""
-        status = self.inbox.status[self.run.own]
+        """About the share of the vertices that have not retired, which are all that a pull visits."""
+        status = self.inbox.status[self.run.own][:: len(self.topology.rows) // 4096 | 1]
         return 1 - np.count_nonzero(status == RETIRED) / max(1, len(status)) if self.run.may_use("retire") else 1
 
     def _pull(self, block: Block, channel: int, senders: int, listening: float) -> None:
         couriers, inbox, arcs = self._weighers if channel == WEIGHED else self.couriers, self.inbox, block.pull
         self._listed = False
         blank = self.plain and len(self._senders) == 1
-        if blank and senders < len(self.channels):
+        if blank and not self._complete:
             folds.blank_out(self.values.data, self.channels, self.identity.data)
         blank = blank and couriers[0].can_fold()
         if blank and listening > 0.5 and block.tiles:
@@ -156,16 +159,15 @@ class CombiningPost(Post):
             self.worker.parallel(functools.partial(fold, cuts), lanes)
 
     def _pull_tiles(self, tiles: Tiles, arcs: Adjacency, couriers: list[Courier], senders: int) -> None:
-        inbox, lanes, identity, live = self.inbox, self._threads, self.identity.data, tiles.live(self.channels)
-        tiled = self.loop(fold_tiles, couriers[0], tiles, inbox.values)
+        inbox, lanes, live = self.inbox, self._threads, tiles.live(None if self._complete else self.channels)
+        tiled = self.loop(pull_tiles, couriers[0], tiles, inbox, arcs)
         # The least or greatest of some messages is the identity only if one of them is. Sums may cancel.
-        doubtful = self.combiner is Sum or np.count_nonzero(self.values.data != identity[0]) < senders
+        sure = 2 if self._complete else 0
+        if not sure and self.combiner is not Sum:
+            sure = int(np.count_nonzero(self.values.data != self.identity.data[0]) == senders)
 
         def fold(first: int, stop: int, lane: int) -> None:
-            rows = inbox.values.data, inbox.status, tiles.bands[first : stop + 1], (lane, lanes), identity
-            folds.open_totals(*rows)
-            tiled(couriers[lane], tiles, inbox.values, live, first + lane, stop, lanes)
-            folds.close_totals(*rows, bool(doubtful), arcs.offsets, arcs.neighbors, self.channels)
+            tiled(couriers[lane], tiles, inbox, arcs, live, (first + lane, stop, lanes), sure)
 
         for first, stop in tiles.columns(lanes, self.run.windows, live):
             self.worker.parallel(functools.partial(fold, first, stop))
@@ -173,15 +175,17 @@ class CombiningPost(Post):
     def merge_boxes(self) -> None:
         inbox, couriers, size = self.inbox, self.couriers, self.topology.size
         boxes = [outbox.box for outbox in self.outboxes if outbox.box.count]
+        if not boxes:
+            return
+        drain = self.loop(folds.drain, couriers[0], inbox, boxes[0])
         if sum(box.count for box in boxes) < max(size // 16, 4096):
             for box in boxes:
-                self._drain(couriers[0], inbox, box, -1, 0)
+                drain(couriers[0], inbox, box, -1, 0)
         else:
             lanes, self._listed = self._threads, False
             spans = [(size * piece // (16 * lanes), size * (piece + 1) // (16 * lanes)) for piece in range(16 * lanes)]
             self.worker.parallel(
-                lambda i: [self._drain(couriers[i], inbox, box, *span) for span in spans[i::lanes] for box in boxes],
-                lanes,
+                lambda i: [drain(couriers[i], inbox, box, *span) for span in spans[i::lanes] for box in boxes], lanes
             )
         for box in boxes:
             box.count = 0

@@ -6,6 +6,8 @@ import numpy as np
 
 from vertexflow.compiler.frames import Counter, Frame, prefetch
 from vertexflow.engine.column import Column
+from vertexflow.engine.columns import single_value
+from vertexflow.engine.mailbox import STRETCH
 from vertexflow.model.combiners import AnyOne, Combiner, Max, Min, Sum
 from vertexflow.model.kinds import FLOAT, INT, Ident, Kind, Scalar
 
@@ -15,6 +17,14 @@ def is_plain(kind: Kind, combiner: Combiner | None) -> bool:
     if combiner is Sum:
         return kind in (INT, FLOAT)
     return isinstance(kind, Scalar | Ident) and combiner in (Min, Max)
+
+
+def blank_of(values: Column, combiner: Any) -> Column:
+    """A column with the identity. Only -0.0 leaves every float as it is when added."""
+    column = single_value(values.kind, values.codec, values.label)
+    identity = column.check(combiner.identity_for(column.kind))
+    column[0] = -0.0 if column.kind == FLOAT and combiner is Sum else identity
+    return column
 
 
 def _lesser(a: Any, b: Any) -> Any:
@@ -44,6 +54,10 @@ class Courier(Frame):
             combine=combiner and combiner.function,
             quickly=_lesser if combiner is Min else _greater if combiner is Max else combiner and combiner.function,
             lane=lane,
+            identity=blank_of(values, combiner) if is_plain(values.kind, combiner) else None,
+            found=np.empty(STRETCH, np.int32),  # room for the folds' lists
+            positions=np.empty(STRETCH, np.int64),
+            overflows=combiner is Sum and values.kind == INT,
             relays=lane is not None,
             weighs=weighs,
             adds=weighs and combiner is not Sum,
@@ -66,23 +80,23 @@ class Courier(Frame):
         lane = self.lane
         return self.values.check(lane.Program(lane).relay(message, lane.Crossed(lane, receiver, arc)))
 
-    def _from(self, arcs: Any, base: int, position: int) -> Any:
-        return self.carry(arcs, position, base + arcs.neighbors[position], 0)
+    def _from(self, arcs: Any, position: int) -> Any:
+        return self.carry(arcs, position, arcs.neighbors[position], 0)
 
-    def fold(self, arcs: Any, base: int, position: int, stop: int) -> Any:
-        """Combines plain values from `base` plus each neighbour. There is at least one, and no NaN to compare."""
-        combine, total = self.quickly, self._from(arcs, base, position)
+    def fold(self, arcs: Any, position: int, stop: int) -> Any:
+        """Combines the neighbours' plain values. There is at least one, and no NaN to compare."""
+        combine, total = self.quickly, self._from(arcs, position)
         position += 1
         while position + 4 <= stop:  # in a tree, so that each step need not wait for the last
             prefetch(arcs.neighbors, position + 512)
-            left = combine(self._from(arcs, base, position), self._from(arcs, base, position + 1))
-            right = combine(self._from(arcs, base, position + 2), self._from(arcs, base, position + 3))
+            left = combine(self._from(arcs, position), self._from(arcs, position + 1))
+            right = combine(self._from(arcs, position + 2), self._from(arcs, position + 3))
             total = combine(total, combine(left, right))
             position += 4
         if position + 2 <= stop:
-            total = combine(total, combine(self._from(arcs, base, position), self._from(arcs, base, position + 1)))
+            total = combine(total, combine(self._from(arcs, position), self._from(arcs, position + 1)))
             position += 2
-        return combine(total, self._from(arcs, base, position)) if position < stop else total
+        return combine(total, self._from(arcs, position)) if position < stop else total
 
     def can_fold(self) -> bool:
         values: Any = self.values

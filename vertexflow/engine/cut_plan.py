@@ -19,9 +19,10 @@ KEY = "cut"  # in `Topology.plans`
 class CutPlan:
     """For broadcasts along one direction."""
 
-    def __init__(self, block: Block, mirrored: NDArray[Any]) -> None:
+    def __init__(self, block: Block, mirrored: NDArray[Any], mirrors: NDArray[Any]) -> None:
         self.block = block  # from any senders to any receivers
         self.mirrored = mirrored  # by peer and own row
+        self.mirrors = mirrors  # the slots of other workers' senders that have arcs here
 
 
 class Cut:
@@ -29,10 +30,7 @@ class Cut:
 
     def __init__(self, topology: Topology, edges: EdgeList, as_tail: NDArray[Any], as_head: NDArray[Any]) -> None:
         self._edges, self._as_tail, self._as_head = edges, as_tail, as_head  # those two by peer and own row
-        held = np.zeros(topology.size, bool)
-        held[edges.tails] = held[edges.heads] = True
-        held[topology.rows.start : topology.rows.stop] = False
-        self.mirrors = np.flatnonzero(held)
+        self.mirrors = _foreign(topology, np.concatenate([edges.tails, edges.heads]))
         self._plans: dict[tuple[str, bool], CutPlan] = {}
 
     def plan(self, topology: Topology, direction: str, weighed: bool = False) -> CutPlan:
@@ -45,13 +43,21 @@ class Cut:
             arcs = join([edges] * (direction != "in") + [turned] * (direction != "out"))
             mirrored = self._as_tail & (direction != "in") | self._as_head & (direction != "out")
             block = Block(topology, False, pull=_by_head(arcs, topology.size, weighed))
-            self._plans[direction, weighed] = CutPlan(block, mirrored)
+            self._plans[direction, weighed] = CutPlan(block, mirrored, _foreign(topology, arcs.tails))
         return self._plans[direction, weighed]
 
     def forms(self) -> list[Any]:
         edges = self._edges
         planned = [form for plan in self._plans.values() for form in (plan.mirrored, *plan.block.forms())]
         return [edges.tails, edges.heads, *(c.to_numpy() for c in edges.columns.values()), self.mirrors, *planned]
+
+
+def _foreign(topology: Topology, slots: NDArray[Any]) -> NDArray[Any]:
+    """Those that other workers own, once each."""
+    held = np.zeros(topology.size, bool)
+    held[slots] = True
+    held[topology.rows.start : topology.rows.stop] = False
+    return np.flatnonzero(held)
 
 
 def _by_head(arcs: EdgeList, size: int, weighed: bool) -> Adjacency:

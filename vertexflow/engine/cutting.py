@@ -37,7 +37,7 @@ class CuttingPost(CombiningPost):
         for channel, senders in self._senders.items():
             self._fold(self._plan(channel).block, channel, senders)
         while self._senders:
-            self.channels.put(self._senders.popitem()[1], 0)
+            self.channels.put(self._senders.popitem()[1].slots(), 0)
         return super().send_off()
 
 
@@ -74,7 +74,7 @@ def _fold_offers(lane: Any, arcs: Any, cuts: Any, part: int, parts: int) -> None
         for slot in range(cuts[piece], cuts[piece + 1]):
             lane.slot, first, stop = slot, arcs.offsets[slot], arcs.offsets[slot + 1]
             if first < stop:
-                lane.sums[slot] = lane.courier.fold(arcs, 0, first, stop)
+                lane.sums[slot] = lane.courier.fold(arcs, first, stop)
             else:
                 lane.sums[slot] = lane.identity[0]
 

@@ -2,57 +2,93 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from vertexflow.compiler.frames import prefetch
 from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine.mailbox import MAIL, RETIRED
+from vertexflow.engine.mailbox import MAIL, RETIRED, STRETCH
+
+_AHEAD = 16  # rows
+_BATCH = 128  # arcs
 
 
 def pull(
     courier: Any, inbox: Any, arcs: Any, cuts: Any, likely: Any, channel: int, blank: bool, part: int, parts: int
 ) -> None:
-    """Each receiver looks for senders among its neighbours. With `blank`, the others hold the identity.
-
-    Where any one message will do, it first asks its `likely` neighbour, and mostly need not read its row.
-    """
-    offsets, neighbors, channels, values = arcs.offsets, arcs.neighbors, courier.channels, courier.values
+    """Each receiver looks for senders among its neighbours. With `blank`, the others hold the identity."""
+    found = courier.found
     for piece in range(part, len(cuts) - 1, parts):
-        for receiver in range(cuts[piece], cuts[piece + 1]):
-            if inbox.status[receiver] == RETIRED:
-                continue
-            position, stop = offsets[receiver], offsets[receiver + 1]
-            if courier.guesses:  # noqa: SIM102 (decided at compile time)
-                if position < stop and channels[likely[receiver]] == channel:
-                    inbox.merge(receiver, values[likely[receiver]])
-                    continue
-            prefetch(neighbors, offsets[min(receiver + 16, cuts[piece + 1])])
-            while position < stop and channels[neighbors[position]] != channel:
-                position += 1
-            if position == stop:
-                continue
-            courier.slot = receiver
-            if courier.plain:  # noqa: SIM102 (decided at compile time)
-                if blank:
-                    inbox.merge(receiver, courier.fold(arcs, 0, position, stop))
-                    continue
-            total = courier.carry(arcs, position, neighbors[position], receiver)
-            if not courier.any_one:
-                for later in range(position + 1, stop):
-                    if channels[neighbors[later]] == channel:
-                        message = courier.carry(arcs, later, neighbors[later], receiver)
-                        total = values.check(inbox.combine(total, message))
-            inbox.merge(receiver, total)
+        for first in range(cuts[piece], cuts[piece + 1], STRETCH):
+            count = inbox.sift(first, min(first + STRETCH, cuts[piece + 1]), RETIRED, RETIRED, found)
+            if courier.guesses:
+                count = _guess(courier, inbox, likely, channel, count)
+            for index in range(min(count, _AHEAD)):
+                prefetch(arcs.neighbors, arcs.offsets[found[index]])
+            for index in range(count):
+                prefetch(arcs.neighbors, arcs.offsets[found[min(index + _AHEAD, count - 1)]])
+                _pull_row(courier, inbox, arcs, found[index], channel, blank)
+
+
+def _guess(courier: Any, inbox: Any, likely: Any, channel: int, count: int) -> int:
+    """Where any one message will do, each receiver first asks its likely neighbour. Those that failed stay listed."""
+    left = 0
+    for index in range(count):
+        receiver = courier.found[index]
+        if courier.channels[likely[receiver]] == channel:
+            inbox.merge(receiver, courier.values[likely[receiver]])
+        else:
+            courier.found[left] = receiver
+            left += 1
+    return left
+
+
+def _pull_row(courier: Any, inbox: Any, arcs: Any, receiver: int, channel: int, blank: bool) -> None:
+    neighbors, channels = arcs.neighbors, courier.channels
+    position, stop = arcs.offsets[receiver], arcs.offsets[receiver + 1]
+    while position < stop and channels[neighbors[position]] != channel:
+        position += 1
+    if position == stop:
+        return
+    courier.slot = receiver
+    if courier.plain:  # noqa: SIM102 (decided at compile time)
+        if blank:
+            inbox.merge(receiver, courier.fold(arcs, position, stop))
+            return
+    total = courier.carry(arcs, position, neighbors[position], receiver)
+    if not courier.any_one:
+        for later in range(position + 1, stop):
+            if channels[neighbors[later]] == channel:
+                message = courier.carry(arcs, later, neighbors[later], receiver)
+                total = courier.values.check(inbox.combine(total, message))
+    inbox.merge(receiver, total)
 
 
 def push(courier: Any, box: Any, arcs: Any, senders: Any, part: int, parts: int) -> None:
-    for index in range(part, len(senders), parts):
-        sender = senders[index]
-        prefetch(arcs.neighbors, arcs.offsets[senders[min(index + 8 * parts, len(senders) - 1)]])
-        for position in range(arcs.offsets[sender], arcs.offsets[sender + 1]):
-            receiver = arcs.neighbors[position]
-            courier.slot = receiver
-            box.put(receiver, courier.carry(arcs, position, sender, receiver))
+    """Lists a stretch of arcs and asks for their receivers' places before it delivers, so that the misses overlap."""
+    count, last = 0, len(senders) - 1
+    for first in range(part * _AHEAD, len(senders), parts * _AHEAD):
+        for index in range(first, min(first + _AHEAD, len(senders))):
+            sender, coming = senders[index], arcs.offsets[senders[min(index + parts * _AHEAD, last)]]
+            prefetch(arcs.offsets, senders[min(index + 2 * parts * _AHEAD, last)])
+            prefetch(arcs.neighbors, coming)
+            if courier.weighs:
+                prefetch(arcs.weights, coming)
+            for position in range(arcs.offsets[sender], arcs.offsets[sender + 1]):
+                box.expect(arcs.neighbors[position])
+                courier.found[count], courier.positions[count] = sender, position
+                count += 1
+                if count == _BATCH:
+                    _deliver(courier, box, arcs, count)
+                    count = 0
+    _deliver(courier, box, arcs, count)
+
+
+def _deliver(courier: Any, box: Any, arcs: Any, count: int) -> None:
+    for index in range(count):
+        position = courier.positions[index]
+        courier.slot = receiver = arcs.neighbors[position]
+        box.put(receiver, courier.carry(arcs, position, courier.found[index], receiver))
 
 
 def drain(courier: Any, inbox: Any, box: Any, first: int, stop: int) -> None:
@@ -84,8 +120,8 @@ def relay_all(courier: Any, messages: Any, receivers: Any, arcs: Any) -> None:
 
 @Kernel
 def mark(channels: NDArray[Any], slots: NDArray[Any], channel: int) -> None:
-    for slot in slots:
-        channels[slot] = channel
+    for index in range(len(slots)):
+        channels[np.uint64(slots[index])] = channel
 
 
 @Kernel
@@ -149,42 +185,3 @@ def blank_out(values: NDArray[Any], channels: NDArray[Any], identity: NDArray[An
     blank = identity[0]
     for slot in range(len(channels)):
         values[slot] = values[slot] if channels[slot] else blank
-
-
-@Kernel
-def open_totals(
-    totals: NDArray[Any], status: NDArray[Any], bands: NDArray[Any], lane: tuple[int, int], identity: NDArray[Any]
-) -> None:
-    blank = identity[0]
-    for band in range(lane[0], len(bands) - 1, lane[1]):
-        values, states = totals[bands[band] : bands[band + 1]], status[bands[band] : bands[band + 1]]
-        for row in range(len(values)):
-            values[row] = values[row] if states[row] & MAIL else blank
-
-
-@Kernel
-def close_totals(
-    totals: NDArray[Any],
-    status: NDArray[Any],
-    bands: NDArray[Any],
-    lane: tuple[int, int],
-    identity: NDArray[Any],
-    doubtful: bool,
-    offsets: NDArray[Any],
-    neighbors: NDArray[Any],
-    channels: NDArray[Any],
-) -> None:
-    """Marks who has mail. A total that is still the identity may or may not be a message."""
-    blank = identity[0]
-    for band in range(lane[0], len(bands) - 1, lane[1]):
-        values, states = totals[bands[band] : bands[band + 1]], status[bands[band] : bands[band + 1]]
-        doubts = 0
-        for row in range(len(values)):
-            states[row] |= MAIL * ((values[row] != blank) & (states[row] != RETIRED))
-            doubts += states[row] < MAIL
-        for row in range(bands[band], bands[band + 1] if doubts and doubtful else 0):
-            if status[row] < MAIL:
-                for position in range(offsets[row], offsets[row + 1]):
-                    if channels[neighbors[position]]:
-                        status[row] |= MAIL
-                        break

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vertexflow.compiler.frames import Frame
 from vertexflow.engine import views
-from vertexflow.engine.columns import make_column
+from vertexflow.engine.columns import make_column, single_value
 from vertexflow.engine.combining import CombiningPost
 from vertexflow.engine.courier import Courier, is_plain
 from vertexflow.engine.folds import mark
@@ -52,7 +53,7 @@ def _offer(lane: Any, slots: Any, part: int, parts: int) -> None:
 def _gather_offers(lane: Any, slot: int, state: int) -> None:
     arcs = lane.gather_arcs
     if arcs.offsets[slot] < arcs.offsets[slot + 1]:
-        lane.sums[slot] = lane.courier.fold(arcs, 0, arcs.offsets[slot], arcs.offsets[slot + 1])
+        lane.sums[slot] = lane.courier.fold(arcs, arcs.offsets[slot], arcs.offsets[slot + 1])
     else:
         lane.sums[slot] = lane.identity[0]
 
@@ -118,7 +119,7 @@ class GasRun(VertexRun):
     def make_post(self) -> Post:
         schema, size = self.schema, self.topology.size
         self._sums, self._offers = (make_column(schema.message, size, self.codec, "a gathered value") for _ in range(2))
-        self._identity = make_column(schema.message, 1, self.codec, "the combiner's identity")
+        self._identity = single_value(schema.message, self.codec, "the combiner's identity")
         if schema.combiner:
             try:
                 self._identity[0] = self._identity.check(schema.combiner.identity_for(schema.message))
@@ -130,6 +131,7 @@ class GasRun(VertexRun):
         schema, topology = self.schema, self.topology
         gather, scatter = schema.gather_edges, schema.scatter_edges
         return {
+            "frozen": Frame(**{views.member(name): column.read_only() for name, column in self.fields.items()}),
             "sums": self._sums,
             "courier": Courier(self._offers, None, schema.combiner),
             "identity": self._identity,

@@ -47,7 +47,9 @@ def run_program(worker: Worker, key: int, graph: int, launch: Launch, resumption
     summary, moved = (yield from run.stopwatch.timing(run.supersteps(resumption))), False
     while isinstance(summary, Handover):
         copy, share = yield from rebalanced(run.shard, summary.busy)
-        run, moved = model(worker, copy, launch, run.compiled), True
+        compiled = run.compiled
+        del run  # so that the next can have its memory
+        run, moved = model(worker, copy, launch, compiled), True
         yield from run.prepare()
         yield Round(None, Moved(share))
         summary = yield from run.stopwatch.timing(run.supersteps(summary))

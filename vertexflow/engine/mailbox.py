@@ -8,11 +8,14 @@ from numpy.typing import NDArray
 
 from vertexflow.compiler.frames import Counter, Frame, prefetch
 from vertexflow.engine.column import Column
+from vertexflow.engine.columns import Numbers
 from vertexflow.engine.shard import Topology
 from vertexflow.engine.windows import Windows, pieces
 
 # The bits of a vertex's status. A halted vertex with no mail has none, and a retired one no other.
 AWAKE, MAIL, RETIRED = 1, 2, 4
+STRETCH = 512  # slots that a dense loop sifts at a time
+_EACH_BYTE = 0x0101010101010101
 
 
 class Mailbox(Frame):
@@ -25,8 +28,37 @@ class Mailbox(Frame):
     combine: Callable[[Any, Any], Any]
 
     def __init__(self, values: Column, size: int, combine: Callable[[Any, Any], Any] | None, **more: Any) -> None:
-        status, woken = np.zeros(size, np.uint8), np.empty(size, np.int32)
-        super().__init__(values=values, status=status, woken=woken, count=0, combine=combine, **more)
+        words, woken = values.codec.spares.zeros(size // 8 + 1, np.int64), values.codec.spares.empty(size, np.int32)
+        status = words.view(np.uint8)[:size]
+        super().__init__(
+            values=values,
+            status=status,
+            words=words,
+            woken=woken,
+            count=0,
+            combine=combine,
+            has_numbers=isinstance(values, Numbers),
+            **more,
+        )
+
+    def sift(self, first: int, stop: int, flipped: int, bits: int, found: Any) -> int:
+        """Lists the slots whose status has any of the bits, once some are flipped. Returns how many there are.
+
+        A branch on each status would often be mispredicted.
+        """
+        count, slot = 0, first
+        while slot < stop:
+            if slot & 7 or slot + 8 > stop:
+                found[count] = slot
+                count += (self.status[slot] ^ flipped) & bits != 0
+                slot += 1
+                continue
+            if (self.words[slot >> 3] ^ flipped * _EACH_BYTE) & bits * _EACH_BYTE:
+                for step in range(8):
+                    found[count] = slot + step
+                    count += (self.status[slot + step] ^ flipped) & bits != 0
+            slot += 8
+        return count
 
     def merge(self, slot: int, message: Any) -> bool:
         """Safe beside other threads that have other slots. Returns whether the vertex was asleep."""
@@ -49,6 +81,8 @@ class Mailbox(Frame):
     def expect(self, slot: int) -> None:
         """Says that a message for this slot may come soon."""
         prefetch(self.status, slot)
+        if self.has_numbers:
+            prefetch(self.values.data, slot)
 
 
 class PlainMailbox(Mailbox):
@@ -82,18 +116,25 @@ class Frontier(Frame):
     def __init__(self, topology: Topology, inbox: Mailbox) -> None:
         super().__init__(slots=inbox.woken, cuts=topology.cuts, size=0, dense=0, pieces=0)
         self._topology, self._status = topology, inbox.status
-        self._few = len(topology.rows) // 64
+        self.few = max(4096, len(topology.rows) // 64)  # the most that are worth a list
 
     def bound(self, piece: int) -> int:
         return self.cuts[piece] if self.dense else piece * self.size // self.pieces
 
-    def slot(self, position: int) -> int:
-        return position if self.dense else self.slots[position]
+    def take(self, inbox: Any, first: int, stop: int, found: Any) -> Any:
+        """Lists the active slots between two positions, and returns how many there are."""
+        if self.dense:
+            return inbox.sift(first, stop, 0, AWAKE | MAIL, found)
+        count = 0
+        for position in range(first, stop):
+            found[count] = self.slots[position]
+            count += inbox.status[found[count]] & (AWAKE | MAIL) != 0
+        return count
 
     def reset(self, listed: int | None) -> None:
         """To the first `listed` of the inbox's woken slots, or with None to whatever the statuses say."""
         topology = self._topology
-        dense = listed is None or listed > max(self._few, 4096)
+        dense = listed is None or listed > self.few
         size = len(topology.rows) if listed is None else listed
         # Waking a thread takes as long as some thousands of arcs do.
         small = size < 4096 and (size * topology.most_arcs < 50_000 or self._arcs(listed) < 50_000)
@@ -136,15 +177,15 @@ def vertex_pass(visit: Callable[[Any, int, int], None]) -> Callable[[Any, int, i
     """A loop that calls `visit(lane, slot, status)` for this lane's part of the frontier, and counts."""
 
     def loop(lane: Any, part: int, parts: int) -> int:
-        frontier, status, visited = lane.frontier, lane.inbox.status, 0
+        frontier, found, visited = lane.frontier, lane.found, 0
         for piece in range(part, frontier.pieces, parts):
-            for position in range(frontier.bound(piece), frontier.bound(piece + 1)):
-                slot = frontier.slot(position)
-                state = status[slot]
-                if state & (AWAKE | MAIL):
-                    lane.slot = slot
-                    visit(lane, slot, state)
-                    visited += 1
+            first, stop = frontier.bound(piece), frontier.bound(piece + 1)
+            while first < stop:
+                count = frontier.take(lane.inbox, first, min(first + STRETCH, stop), found)
+                for index in range(count):
+                    lane.slot = slot = found[index]
+                    visit(lane, slot, lane.inbox.status[slot])
+                first, visited = first + STRETCH, visited + count
         return visited
 
     return loop

@@ -29,6 +29,7 @@ def rebalanced(shard: Shard, busy: Sequence[float]) -> Job[tuple[Shard, float]]:
     layout = replace(old.layout, starts=starts)
 
     new = replace(old, layout=layout, plans={}, into=None, in_columns={})
+    new.spares = old.spares
     new.out, new.out_columns = yield from _shifted(layout, worker.index, old.out, old.out_columns, old.out_degrees)
     if all((yield from all_gather(worker, old.into is not None))) and old.into:
         new.into, new.in_columns = yield from _shifted(layout, worker.index, old.into, old.in_columns, old.in_degrees)
@@ -58,7 +59,8 @@ def _shifted(
     spans = [
         slice(int(arcs.offsets[span.start]), int(arcs.offsets[span.stop])) for span in _overlaps(arcs.rows, layout)
     ]
-    neighbors = np.concatenate((yield from exchange([arcs.neighbors[span] for span in spans])))
+    parts = [part for part in (yield from exchange([arcs.neighbors[span] for span in spans])) if len(part)]
+    neighbors = parts[0] if len(parts) == 1 else np.concatenate([arcs.neighbors[:0], *parts])
     rows, offsets = layout.rows(index), np.zeros_like(arcs.offsets)
     np.cumsum(degrees[rows.start : rows.stop], out=offsets[rows.start + 1 : rows.stop + 1])
     return Adjacency(offsets, neighbors, rows, flip=arcs.flip), (yield from _sent(columns, spans, index))

@@ -1,5 +1,6 @@
 """What one thread's vertices send during a pass."""
 
+from array import array
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from vertexflow.compiler.frames import Counter, Frame
 from vertexflow.engine.log import Log
 from vertexflow.engine.mailbox import Mailbox
+from vertexflow.engine.spares import Spares
 
 
 class Outbox(Frame):
@@ -25,10 +27,11 @@ class Outbox(Frame):
     box: Mailbox
     letters: Log
 
-    def __init__(self, own: int, **members: Any) -> None:
+    def __init__(self, own: int, spares: Spares, **members: Any) -> None:
         counters = dict.fromkeys(("broadcasts", "used", "reach", "sent", "staying", "last"), 0)
-        super().__init__(**counters, senders=np.empty(own, np.int32), stayers=np.empty(own, np.int32), **members)
-        self._counters, self._blank = self._words[1:7], np.array([0, 0, 0, 0, 0, -1]).data
+        lists = {name: spares.empty(own, np.int32) for name in ("senders", "stayers")}
+        super().__init__(**counters, **lists, **members)
+        self._counters, self._blank = self._words[1:7], memoryview(array("q", [0, 0, 0, 0, 0, -1]))
         self.take_counts()
 
     def take_counts(self) -> list[int]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from vertexflow.compiler.frames import Frame, SequenceView, View
 from vertexflow.compiler.kernels import Loop
 from vertexflow.engine.column import Codec, Column
-from vertexflow.engine.columns import make_column
+from vertexflow.engine.columns import make_column, single_value
 from vertexflow.engine.lookup import Lookup, insert
 from vertexflow.model.combiners import first
 from vertexflow.model.kinds import FLOAT, Anything, Ident, Kind, Nullable, Record, Vector
@@ -100,7 +100,7 @@ class Holder:
             self.frame = Frame(count=0, items=self._column(parameter.kind, [], "an item"))
         else:
             kind = Anything() if parameter.many else parameter.kind
-            self.frame = make_column(kind, 1, codec, self._label, writable=isinstance(kind, Anything))
+            self.frame = single_value(kind, codec, self._label, writable=isinstance(kind, Anything))
 
     def set(self, value: Any) -> None:
         parameter, frame = self._parameter, self.frame

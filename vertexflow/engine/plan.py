@@ -9,7 +9,7 @@ import copy
 import itertools
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,7 @@ Rule = Literal["sender", "receiver", "lower"]
 DIRECTIONS = ("", "out", "in", "all", "out")  # by channel, which is what a broadcast's direction is stored as
 WEIGHED = 4  # the channel on which each edge's weight is added to the message, or multiplies it
 OPPOSITE = {"out": "in", "in": "out", "all": "all"}
+_INSIDE, _HERE, _THERE = 1, 2, 4
 
 
 class Block:
@@ -53,11 +54,13 @@ class Block:
 
     @cached_property
     def tiles(self) -> Tiles | None:
-        return Tiles(self._worker, self.pull, self._topology.budget) if Tiles.pay_for(self.pull) else None
+        return (
+            Tiles(self._worker, self.pull, self._degrees, self._topology.budget) if Tiles.pay_for(self.pull) else None
+        )
 
     @cached_property
     def likely(self) -> NDArray[Any]:
-        """For each receiver, its neighbour of the highest degree, which a search tends to reach first."""
+        """For each receiver, its neighbour of the highest degree, which a search tends to reach first, or nobody."""
         arcs, likely = self.pull, np.zeros(len(self._degrees), np.int32)
         for cuts in self.cuts_in_turn():
             spans = list(itertools.pairwise(cuts.tolist()))
@@ -94,19 +97,13 @@ class Plan:
         if worker.count == 1:
             self.late = Block(topology, with_arcs, push=forward, pull=backward)
             return
-        bias = {"sender": 1, "receiver": -1, "lower": 0}[rule]
-        keys = holding_keys(topology.degrees[: 0 if bias else None])
-        owners, buffered, bounds = topology.layout.owners(), np.zeros(topology.size, bool), (rows.start, rows.stop)
-        at_sender, at_receiver = (np.empty(len(arcs.neighbors) * (bias >= 0), bool) for arcs in (forward, backward))
-        for span in topology.spans(forward, backward):
-            _place_forward(
-                forward.offsets, forward.neighbors, bounds, span, keys, bias, owners, at_sender, self.mirrored
-            )
-            _place_backward(backward.offsets, backward.neighbors, bounds, span, keys, bias, at_receiver, buffered)
-        self.mirrors = np.flatnonzero(buffered)
+        outward = _hold(topology, forward, {"sender": _HERE, "receiver": _THERE}.get(rule))
+        same = backward is forward and rule == "lower"
+        inward = outward if same else _hold(topology, backward, {"sender": _THERE, "receiver": _HERE}.get(rule))
+        self.mirrored, self.mirrors = outward.away, np.flatnonzero(inward.met)
         if rule != "receiver":
-            self.early = Block(topology, with_arcs, push=forward.keeping(at_sender, with_arcs))
-            backward = backward.keeping(at_receiver, with_arcs)
+            self.early = Block(topology, with_arcs, push=forward.keeping(outward.places, _HERE, with_arcs))
+            backward = backward.keeping(inward.places, _INSIDE | _HERE, with_arcs)
         self.late = Block(topology, with_arcs, pull=backward)
 
     def forms(self) -> list[Any]:
@@ -129,50 +126,57 @@ def _find_likely(
     offsets: NDArray[Any], neighbors: NDArray[Any], rows: tuple[int, int], degrees: NDArray[Any], likely: NDArray[Any]
 ) -> None:
     for row in range(rows[0], rows[1]):
-        best = 0
+        best = len(degrees)
         for position in range(offsets[row], offsets[row + 1]):
-            best = max(best, degrees[neighbors[position]] << 32 | neighbors[position])
+            best = max(best, degrees[neighbors[position]] + 1 << 32 | neighbors[position])
         likely[row] = best & 0xFFFFFFFF
 
 
+class _Holding(NamedTuple):
+    """Where a worker's arcs are folded."""
+
+    places: NDArray[Any]  # by position: _INSIDE if both ends are its own, else _HERE or _THERE; none under a budget
+    away: NDArray[Any]  # by peer and own row: whether that peer folds an arc of the row
+    met: NDArray[Any]  # by slot: whether another worker's vertex has an arc that is folded here
+
+
+def _hold(topology: Topology, arcs: Adjacency, place: int | None) -> _Holding:
+    """All arcs between workers go to that place, or with None each to its end of lower degree."""
+    worker, rows = topology.worker, topology.rows
+    keys, owners = holding_keys(topology.degrees[: 0 if place else None]), topology.layout.owners()
+    places = np.empty(0 if topology.budget else len(arcs.neighbors), np.uint8)
+    holding = _Holding(places, np.zeros((worker.count, len(rows)), bool), np.zeros(topology.size, bool))
+
+    def find(span: tuple[int, int]) -> None:
+        _find_places(arcs.offsets, arcs.neighbors, (*span, rows.start, worker.index), keys, place or 0, owners, holding)
+
+    if topology.budget:
+        for span in topology.spans(arcs):
+            find(span)
+    else:
+        worker.map(find, list(itertools.pairwise(topology.cuts.tolist())))
+    holding.away[worker.index] = holding.met[rows.start : rows.stop] = False
+    return holding
+
+
 @Kernel
-def _place_forward(
+def _find_places(
     offsets: NDArray[Any],
     neighbors: NDArray[Any],
-    rows: tuple[int, int],
-    span: tuple[int, int],
+    bounds: tuple[int, int, int, int],
     keys: NDArray[Any],
-    bias: int,
+    place: int,
     owners: NDArray[Any],
-    at_sender: NDArray[Any],
-    mirrored: NDArray[Any],
+    holding: _Holding,
 ) -> None:
-    for sender in range(span[0], span[1]):
-        for position in range(offsets[sender], offsets[sender + 1]):
-            receiver = neighbors[position]
-            remote = (receiver < rows[0]) | (receiver >= rows[1])
-            here = bias > 0 if bias else keys[sender] < keys[receiver]
-            if len(at_sender):
-                at_sender[position] = remote & here
-            mirrored[owners[receiver], sender - rows[0]] |= remote & (not here)
-
-
-@Kernel
-def _place_backward(
-    offsets: NDArray[Any],
-    neighbors: NDArray[Any],
-    rows: tuple[int, int],
-    span: tuple[int, int],
-    keys: NDArray[Any],
-    bias: int,
-    at_receiver: NDArray[Any],
-    buffered: NDArray[Any],
-) -> None:
-    for receiver in range(span[0], span[1]):
-        for position in range(offsets[receiver], offsets[receiver + 1]):
-            sender = neighbors[position]
-            remote = (sender < rows[0]) | (sender >= rows[1])
-            there = bias > 0 if bias else keys[sender] < keys[receiver]
-            if len(at_receiver):
-                at_receiver[position] = not (remote & there)
-            buffered[sender] |= remote & (not there)
+    """Without branches: a mark that does not apply goes to the worker's own part, which is cleared afterwards."""
+    first, stop, start, own = bounds
+    for row in range(first, stop):
+        key, away = 0 if place else keys[row], holding.away[:, row - start]
+        for position in range(offsets[row], offsets[row + 1]):
+            other = np.uint32(neighbors[np.uint64(position)])
+            owner, here = owners[other], place == _HERE if place else key < keys[other]
+            if len(holding.places):
+                holding.places[np.uint64(position)] = 1 << (owner != own) * (2 - here)
+            away[np.uint64(owner + here * (own - owner))] = True
+            holding.met[np.uint64(row + here * (other - row))] = True

@@ -12,14 +12,14 @@ from vertexflow.compiler.frames import Frame
 from vertexflow.engine import folds
 from vertexflow.engine.column import Column
 from vertexflow.engine.columns import column_of, make_column
-from vertexflow.engine.courier import Courier, is_plain
+from vertexflow.engine.courier import Courier, blank_of, is_plain
 from vertexflow.engine.links import Batch
 from vertexflow.engine.log import Log
 from vertexflow.engine.mailbox import MAIL, RETIRED, Frontier, Mailbox, PlainMailbox
 from vertexflow.engine.outbox import Outbox
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.plan import DIRECTIONS, Plan
-from vertexflow.engine.tiles import fold_tiles
+from vertexflow.engine.tiles import pull_tiles
 from vertexflow.model.combiners import AnyOne, Combiner, Max, Min, Sum
 from vertexflow.model.kinds import FLOAT, INT, Ident, Kind, Record, Scalar, parts
 
@@ -35,7 +35,7 @@ _EXAMPLES: dict[Any, tuple[Any, ...]] = {  # of what follows the frames
     folds.push: (NOBODY, 0, 0),
     folds.receive: (NOBODY,),
     folds.relay_all: (NOBODY, NO_PLACES),
-    fold_tiles: (np.zeros(0, bool), 0, 0, 0),
+    pull_tiles: (np.zeros(0, bool), (0, 0, 0), 0),
 }
 
 
@@ -48,18 +48,23 @@ class Letters(NamedTuple):
         return Letters(self.senders[rows], self.receivers[rows], self.messages.take(rows))
 
 
+class Senders(list[NDArray[Any]]):
+    """Slots in parts, which are joined only for a fold that goes through them."""
+
+    def size(self) -> int:
+        return sum(map(len, self))
+
+    def slots(self) -> NDArray[Any]:
+        if len(self) != 1:
+            self[:] = [np.concatenate([NOBODY, *self])]
+        return self[0]
+
+
 class Parcel(NamedTuple):
     """What one worker sends another at the barrier."""
 
     mirrors: dict[int, Batch]  # broadcasts, by channel
     addressed: Any  # a Batch of combined messages, or Letters, or None
-
-
-def blank_of(column: Any, combiner: Any) -> Any:
-    """The column, with the identity in row 0. Only -0.0 leaves every float as it is when added."""
-    identity = column.check(combiner.identity_for(column.kind))
-    column[0] = -0.0 if column.kind == FLOAT and combiner is Sum else identity
-    return column
 
 
 class Post:
@@ -74,17 +79,19 @@ class Post:
         self.plain = is_plain(kind, combiner) and not relays
         steady_weights = self.topology.finite_weights and not run.may_use("add_edge") and not run.schema.edge_fields
         self.weighs = self.plain and kind == FLOAT and steady_weights and run.may_use("weight")
+        self.values = self._column(size)
+        self.channels = self.topology.spares.zeros(size + 1, np.uint8)[:size]  # one past the end is nobody's
         if self.plain:
-            self.identity = blank_of(self._column(1), combiner)
-        self.values, self.channels = self._column(size), np.zeros(size, np.uint8)
+            self.identity = blank_of(self.values, combiner)
         self.inbox = Mailbox(self._column(size if combiner else 0), size, combine)
         self.frontier = Frontier(self.topology, self.inbox)
         self.outboxes = [
             Outbox(
                 own,
+                self.topology.spares,
                 values=self.values,
                 channels=self.channels,
-                box=self._box(),
+                box=self._box(size if combiner and (run.may_use("send") or run.schema.model == "gas") else 0),
                 letters=Log(make_column(Record((INT, INT, kind)), 0, run.codec, LABEL)),
                 combines=combiner is not None,
                 relays=relays,
@@ -94,7 +101,8 @@ class Post:
             )
             for _ in range(self.worker.threads)
         ]
-        self._senders: dict[int, NDArray[Any]] = {}  # of this superstep's broadcasts, by channel
+        self._senders: dict[int, Senders] = {}  # of this superstep's broadcasts, by channel
+        self._complete = False  # whether one channel is in use, and all who have an arc along it have sent
         self._reach = 0
         self._listed = True  # whether `inbox.woken` has every vertex that will run
         self._peers = [peer for peer in range(self.worker.count) if peer != self.worker.index]
@@ -102,26 +110,24 @@ class Post:
     def _column(self, size: int) -> Column:
         return make_column(self.kind, size, self.run.codec, LABEL)
 
-    def _box(self) -> Mailbox:
-        if not self.combiner:
-            return Mailbox(self._column(0), 0, None)
-        values, size = self._column(self.topology.size), self.topology.size
-        if not (self.plain and self.run.may_use("send")):
-            return Mailbox(values, size, self.combiner.function)
+    def _box(self, size: int) -> Mailbox:
+        """One thread's."""
+        values = self._column(size)
+        if not self.plain:
+            return Mailbox(values, size, self.combiner and self.combiner.function)  # type: ignore[arg-type]
         values.fill(slice(0, size), self.identity[0])
-        return PlainMailbox(values, size, self.combiner.function, identity=self.identity)
+        return PlainMailbox(values, size, self.combiner.function, identity=self.identity)  # type: ignore[union-attr]
 
     def bind(self, lanes: Sequence[Frame], broadcasts: bool) -> None:
         """Compiles for the run's lanes, so that whatever cannot be compiled is known before the run."""
         self.topology = self.run.topology
-        built_in = self.combiner in (Sum, Min, Max, AnyOne, None) and not self.relays
         self.couriers = [
             Courier(self.values, self.channels, self.combiner, lane if self.relays else None) for lane in lanes
         ]
-        # Built-in combiners of numbers need none of the user's code, so they are compiled in any case.
-        self._compiled = self.run.compiled or (
-            built_in and all(isinstance(part, Scalar | Ident | Record) for part in parts(self.kind))
-        )
+        # Built-in combiners of numbers need none of the user's code, so they are compiled in any case, when needed.
+        numbers = all(isinstance(part, Scalar | Ident | Record) for part in parts(self.kind))
+        self._built_in = numbers and self.combiner in (Sum, Min, Max, AnyOne, None) and not self.relays
+        self._compiled = self.run.compiled or self._built_in
         self._loops: dict[Any, Any] = {}
         if self.relays:
             self._relay_all = self.loop(folds.relay_all, self.couriers[0], self.values)
@@ -144,25 +150,27 @@ class Post:
 
     def collect(self) -> tuple[int, int]:
         """Empties the outboxes' lists. Returns how many vertices stay awake, and how many messages were sent."""
-        inbox, senders = self.inbox, []
+        inbox, senders, stayers = self.inbox, Senders(), []
         used = reach = sent = staying = 0
         for outbox in self.outboxes:
             own_broadcasts, own_used, own_reach, own_sent, own_staying, _ = outbox.take_counts()
             if own_broadcasts:
                 senders.append(outbox.senders[:own_broadcasts])
             if own_staying:
-                inbox.woken[staying : staying + own_staying] = outbox.stayers[:own_staying]
+                stayers.append(outbox.stayers[:own_staying])
             used, reach, sent, staying = (used | own_used, reach + own_reach, sent + own_sent, staying + own_staying)
-        inbox.count, self._reach, self._sent, self._listed = staying, reach, sent, True
-        self._senders = {}
-        if senders:
-            everyone = senders[0] if len(senders) == 1 else np.concatenate(senders)
-            if used & (used - 1):
-                self._senders = {
-                    c: everyone[self.channels[everyone] == c] for c in range(1, len(DIRECTIONS)) if used >> c & 1
-                }
-            else:
-                self._senders = {used.bit_length() - 1: everyone}
+        self._reach, self._sent, self._listed = reach, sent, staying <= self.frontier.few
+        inbox.count = staying * self._listed
+        if stayers and self._listed:
+            np.concatenate(stayers, out=inbox.woken[:staying])
+        self._senders, self._complete = {}, False
+        if used & (used - 1):
+            everyone = senders.slots()
+            channels = (channel for channel in range(1, len(DIRECTIONS)) if used >> channel & 1)
+            self._senders = {c: Senders([everyone[self.channels[everyone] == c]]) for c in channels}
+        elif used:
+            self._senders = {used.bit_length() - 1: senders}
+            self._complete = reach == len(self.topology.adjacency(DIRECTIONS[used.bit_length() - 1]).neighbors)
         return staying, reach + sent
 
     def send_off(self) -> list[Parcel | None] | None:
@@ -182,21 +190,30 @@ class Post:
         return np.flatnonzero(self.inbox.status[self.run.own] & MAIL) + self.run.own.start
 
     def _pack_mirrors(self, peer: int) -> dict[int, Batch]:
-        batches = {}
+        batches, links, own = {}, self.run.links, self.run.own
         for channel, senders in self._senders.items():
-            slots = senders[self._plan(channel).mirrored[peer].take(senders - self.topology.rows.start)]
+            mirrored = self._plan(channel).mirrored[peer]
+            if senders.size() > self.frontier.few:
+                slots = links.listed(peer, channel, (self.channels[own] == channel) & mirrored, own.start)
+            else:
+                slots = senders.slots()[mirrored.take(senders.slots() - own.start)]
             if len(slots):
-                batches[channel] = self.run.links.pack(peer, channel, slots, self.values.take(slots))
+                batches[channel] = links.pack(peer, channel, slots, self.values.take(slots))
         return batches
 
     def _unpack_mirrors(self, parcels: Sequence[Parcel | None], values: Column) -> None:
+        arrived = 0
         for peer in self._peers:
             for channel, batch in parcels[peer].mirrors.items():  # type: ignore[union-attr]
                 slots = self.run.links.unpack(peer, channel, batch)
                 values.put(slots, batch.values[0])
                 folds.mark(self.channels, slots, channel)
-                self._senders[channel] = np.concatenate([self._senders.get(channel, NOBODY), slots])
-                self._reach += int(self.topology.degrees_along(DIRECTIONS[channel]).take(slots).sum()) // 2
+                self._senders.setdefault(channel, Senders()).append(slots)
+                step, degrees = len(slots) // 4096 + 1, self.topology.degrees_along(DIRECTIONS[channel])
+                self._reach += int(degrees.take(slots[::step]).sum()) * step // 2
+                arrived += len(slots)
+        channel, *others = self._senders or [0]
+        self._complete = self._complete and not others and arrived == len(self._plan(channel).mirrors)
 
     def _pulls(self, share: float) -> bool:
         """Whether the senders' arcs are more than this share of the worker's."""
@@ -206,10 +223,10 @@ class Post:
 
     def _finish(self) -> None:
         for senders in self._senders.values():
-            if len(senders) > len(self.channels) >> 5:
+            if senders.size() > len(self.channels) >> 5:
                 self.channels.fill(0)
             else:
-                self.channels.put(senders, 0)
+                self.channels.put(senders.slots(), 0)
         self.frontier.reset(self.inbox.count if self._listed else None)
 
     def _drain_letters(self) -> Letters | None:

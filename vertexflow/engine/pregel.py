@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from vertexflow.engine import views
+from vertexflow.engine import interpreting, views
 from vertexflow.engine.combining import CombiningPost, Messages
 from vertexflow.engine.mailbox import AWAKE, MAIL
 from vertexflow.engine.post import Post
@@ -45,7 +45,11 @@ class PregelRun(VertexRun):
         return {"stack": getattr(self.post, "stack", None)}
 
     def make_loops(self) -> None:
-        self._compute = self.vertex_loop(_compute)
+        if self.compiled:
+            self._compute = self.vertex_loop(_compute)
+        else:
+            interpreting.bind_broadcast(self.classes["Vertex"], self.post.outboxes[0])
+            self._compute = self.loop(interpreting.pregel_pass(_messages), self.lanes[0], 0, 0)
         self.post.bind(self.lanes, broadcasts=self.may_use("broadcast"))
 
     def compute(self) -> Job[int]:

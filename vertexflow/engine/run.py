@@ -14,7 +14,7 @@ from vertexflow.compiler.kernels import Loop
 from vertexflow.engine import faults, views
 from vertexflow.engine.aggregates import KeyedTotals, Rows, Total
 from vertexflow.engine.column import Codec
-from vertexflow.engine.columns import make_column
+from vertexflow.engine.columns import Numbers, make_column
 from vertexflow.engine.links import Links
 from vertexflow.engine.outcome import Outcome
 from vertexflow.engine.parameters import Holder
@@ -38,11 +38,6 @@ class Lane(Frame):
     stays = Counter()
 
 
-class Clock(Frame):
-    superstep = Counter()
-    phase = Counter()  # tells apart the random numbers of the passes in one superstep
-
-
 class Run:
     """A model fills in `prepare`, `start`, `step`, `deliver`, `wake_all` and `unfinished`."""
 
@@ -50,13 +45,14 @@ class Run:
         self.worker, self.shard, self.topology = worker, shard, shard.topology
         self.launch, self.schema, self.compiled = launch, launch.schema, compiled
         schema, topology = self.schema, self.topology
-        self.codec, self.links = Codec(topology.ids), Links()
+        self.codec, self.links = Codec(topology.ids, topology.spares), Links(topology.lists)
         combiners = [schema.combiner, *(aggregate.combiner for aggregate in schema.aggregates)]
         code = Fingerprint(schema.cls, schema.vertex, schema.edge, *(c.function for c in combiners if c))
         self._names = code.names
         for text in code.texts:
             self.codec.intern(text)
-        self.clock = Clock(
+        # The phase tells apart the random numbers of the passes in one superstep.
+        self.clock = Frame(
             superstep=0, phase=0, num_vertices=topology.size, num_edges=topology.num_edges, seed=launch.seed
         )
         self.views: list[Any] = [views.program_view(schema, compiled)]
@@ -165,6 +161,8 @@ class Run:
             self.windows.budget.tidy()
         while True:
             self.clock.superstep = self.superstep
+            if self.schema.model != "bsp" and not self.compiled:
+                self._pin_numbers()
             (active, staying, messages), payloads = yield from self.step()
             parts = (yield from self._settle()) if self.schema.aggregates else {}
             for table in self.tables.values():
@@ -202,6 +200,14 @@ class Run:
                 yield Round(None, Written({name: entry for entries in written for name, entry in entries.items()}))
             if command.move:
                 return Handover(self.superstep, command.totals, self.settings, self.snapshot(), command.move)
+
+    def _pin_numbers(self) -> None:
+        """Makes plain attributes of what holds for a whole superstep, as the interpreter reads those far faster."""
+        pinned = {name: getattr(self.clock, name) for name in ("superstep", "num_vertices", "num_edges")}
+        pinned |= {name: holder.frame[0] for name, holder in self._holders.items() if isinstance(holder.frame, Numbers)}
+        pinned |= {name: total.lanes[0] for name, total in self.totals.items()}
+        for name, value in pinned.items():
+            setattr(self.views[0], name, value)
 
     def snapshot(self) -> Snapshot:
         """A model adds its own tables, and takes them back in `restore`."""

@@ -17,7 +17,9 @@ from vertexflow.engine.budget import Budget
 from vertexflow.engine.edges import Columns, Duplicates, EdgeList, build_rows, send_to_owners
 from vertexflow.engine.ids import Ids
 from vertexflow.engine.layout import Layout
+from vertexflow.engine.links import Lists
 from vertexflow.engine.pickled import whole
+from vertexflow.engine.spares import Spares
 from vertexflow.engine.spilling import build_rows_on_disk, shelve_rows
 from vertexflow.engine.windows import Windows
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
@@ -70,6 +72,14 @@ class Topology:
     @cached_property
     def degrees(self) -> NDArray[Any]:
         return self.out_degrees + self.in_degrees if self.directed else self.out_degrees
+
+    @cached_property
+    def spares(self) -> Spares:
+        return Spares(self.size, 0 if self.budget else 10 + 2 * self.worker.threads)
+
+    @cached_property
+    def lists(self) -> Lists:
+        return {}
 
     @cached_property
     def most_arcs(self) -> int:

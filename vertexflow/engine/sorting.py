@@ -76,7 +76,7 @@ class SortingPost(Post):
         letters = [*self._kept, *(parcels[p].addressed for p in self._peers if parcels[p].addressed)]  # type: ignore[union-attr]
         self._make_room(sum(len(part.senders) for part in letters))
         for senders in self._senders.values():
-            self.stack.pool.put(senders, self.values.take(senders))
+            self.stack.pool.put(senders.slots(), self.values.take(senders.slots()))
         self._unpack_mirrors(parcels, self.stack.pool)
         if not letters and len(self._senders) == 1 and (self._pulls(1 / 16) or self._must_stream()):
             self._pull(self._plan(next(iter(self._senders))).late)
@@ -118,8 +118,8 @@ class SortingPost(Post):
     def _sort(self, letters: Letters | None) -> None:
         self.topology.require(64 * self._reach, "sending both broadcasts and other messages without a combiner")
         parts = []  # of senders, receivers and places in the pool
-        for channel, senders in self._senders.items():
-            arcs = self._plan(channel).late.push
+        for channel, listed in self._senders.items():
+            arcs, senders = self._plan(channel).late.push, listed.slots()
             which, positions = arcs.expand(senders)
             parts.append((senders[which], arcs.neighbors[positions], senders[which]))
         if letters:

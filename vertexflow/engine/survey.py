@@ -1,6 +1,5 @@
 """What each partitioner would make of a graph, worked out on one worker without moving the graph."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vertexflow.compiler.kernels import Kernel
+from vertexflow.compiler.kernels import Kernel, working_clock
 from vertexflow.engine import partitioning
 from vertexflow.engine.layout import arrange, holding_keys
 from vertexflow.engine.shard import Shard
@@ -50,14 +49,14 @@ def _judge(
     arcs: NDArray[Any],
     directed: bool,
 ) -> Quality:
-    (sources, targets), began = ends, time.perf_counter()
+    (sources, targets), began = ends, working_clock()
     outline = replace(outline, edges=ends if partitioner.needs_edges else None)
     homes = partitioning.place_vertices(partitioner, outline)
     if partitioner.cuts_vertices:
         places = partitioning.place_edges(partitioner, outline, homes, sources, targets)
-        seconds, loads = time.perf_counter() - began, np.bincount(places, minlength=1)
+        seconds, loads = working_clock() - began, np.bincount(places, minlength=1)
     else:
-        seconds, loads = time.perf_counter() - began, np.bincount(homes, outline.degrees, minlength=1)
+        seconds, loads = working_clock() - began, np.bincount(homes, outline.degrees, minlength=1)
         layout = arrange(homes, outline.degrees, outline.parts)
         keys = holding_keys(arcs[layout.ranks])[layout.slots]
         places = homes[np.where(keys[sources] < keys[targets], sources, targets)]

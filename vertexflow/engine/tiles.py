@@ -1,14 +1,16 @@
 """A second form of a large block's arcs, for pulls in which nearly everyone sends.
 
 A pull reads its senders' values at random, so it runs at the speed of whichever cache holds them. Here the
-senders are cut into segments that fit a core's own cache, and the receivers into bands. A tile has the arcs
-of one segment and one band, with both ends as 16-bit offsets. Its arcs lie in runs of one receiver, sorted
-by length so that the processor foresees where each ends. The segments follow Zhang et al., "Making Caches
+senders are cut into segments that fit a core's own caches, and the receivers into bands. A tile has the arcs
+of one segment and one band, with both ends as 16-bit offsets. The segments follow Zhang et al., "Making Caches
 Work for Graph Analytics" (2017).
+
+A run is some arcs of one receiver. Eight runs of one length are interleaved in a slice, and are folded side by
+side, so that no step waits for the one before. The arcs that are left over follow the slices, one by one.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,40 +19,59 @@ from vertexflow.compiler.frames import Frame, prefetch
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.adjacency import Adjacency
 from vertexflow.engine.budget import Budget, Shelf
+from vertexflow.engine.mailbox import MAIL, RETIRED
 from vertexflow.engine.windows import Windows
 from vertexflow.engine.worker import Worker
 
-_BITS = 16
-_LONGEST_RUN = 253
+_GRAIN = 12  # bits: segments are made of stretches of this many slots, one of which fits the first-level cache
+_MOST_GRAINS = 16
+_LONGEST_RUN = 127
 _BAND_WORK = 2**18  # a row counts 8, so a band has fewer than 2**16
 
 
+class _Band(NamedTuple):
+    """A band while it is built."""
+
+    arcs: NDArray[Any]  # by segment: position in the band << 32 | row << 16 | sender
+    starts: NDArray[Any]  # of each segment's
+    rows: NDArray[Any]
+    firsts: NDArray[Any]
+
+
 class Tiles(Frame):
-    """`firsts[2 * (band * (segments + 1) + segment)]` is a tile's first run, and the next word its first arc."""
+    """`firsts[band, segment]` has three positions: in `rows` of the slices and of the single arcs, and in `senders`.
+
+    In `rows` a slice is its length and its eight rows, and a single arc is its row. `pairs` is `senders` by twos.
+    """
 
     @staticmethod
     def pay_for(arcs: Adjacency) -> bool:
         """Not for values that fit the cache anyway, nor for segments too many to share a receiver's arcs."""
         slots = len(arcs.offsets)
-        return 2 << _BITS < slots <= 256 << _BITS and len(arcs.neighbors) > 6 * slots
+        return 2**17 < slots <= 2**24 and len(arcs.neighbors) > 2 * slots + 2 * int(np.count_nonzero(arcs.degrees()))
 
-    def __init__(self, worker: Worker, arcs: Adjacency, budget: Budget | None) -> None:
+    def __init__(self, worker: Worker, arcs: Adjacency, degrees: NDArray[Any], budget: Budget | None) -> None:
         work = len(arcs.neighbors) + 8 * len(arcs.rows)
         bands = arcs.cuts(-(-work // (_BAND_WORK * worker.threads)) * worker.threads)
-        segments = (len(arcs.offsets) >> _BITS) + 1
+        segments = _segments(degrees)
+        homes = np.repeat(np.arange(len(segments) - 1), np.diff(segments) >> _GRAIN)
         blank: Any = budget.zeros if budget else np.empty
-        senders = blank(len(arcs.neighbors), np.uint16)
+        # Each tile starts at an even position.
+        senders = blank((len(arcs.neighbors) + len(bands) * len(segments) + 1) & ~1, np.uint16)
         weights = (
             (senders[:0],) * 2 if arcs.weights is None else (arcs.weights, blank(len(senders), arcs.weights.dtype))
         )
-        firsts = np.empty((len(bands) - 1, segments + 1, 2), np.int64)
+        firsts = np.empty((len(bands) - 1, len(segments), 3), np.int64)
 
-        def build(band: int) -> NDArray[Any]:
-            offsets = arcs.offsets[bands[band] : bands[band + 1] + 1]
-            pairs, runs = (np.empty(offsets[-1] - offsets[0], dtype) for dtype in (np.int64, np.uint32))
-            starts, places = np.zeros(segments + 2, np.int64), np.zeros((2, _LONGEST_RUN + 2), np.int64)
-            _by_segment(offsets, arcs.neighbors, starts, pairs)
-            return runs[: _into_runs(pairs, starts, offsets[0], places, senders, runs, firsts[band], *weights)].copy()
+        def build(number: int) -> NDArray[Any]:
+            offsets = arcs.offsets[bands[number] : bands[number + 1] + 1]
+            count, first = int(offsets[-1] - offsets[0]), int(offsets[0])
+            starts = np.zeros(len(segments) + 1, np.int64)
+            band = _Band(np.empty(count, np.int64), starts, np.empty(count, np.uint16), firsts[number])
+            _by_segment(offsets, arcs.neighbors, homes, segments, band)
+            spare = np.empty((3, np.diff(starts).max() + 2 * _LONGEST_RUN + 4), np.int32)
+            place = first + number * len(segments)
+            return band.rows[: _into_slices(band, spare, place, senders, weights[0][first:], weights[1])].copy()
 
         if budget:
             shelf = Shelf()
@@ -58,19 +79,22 @@ class Tiles(Frame):
                 for built in worker.map(build, range(first, first + worker.threads)):
                     shelf.append(built)
                 budget.release()
-            runs = budget.map(shelf.file, np.uint32)
+            rows = budget.map(shelf.file, np.uint16)
             budget.tidy()
         else:
-            runs = np.concatenate(worker.map(build, range(len(firsts))))
+            rows = np.concatenate(worker.map(build, range(len(firsts))))
         counts = firsts[:, -1, 0].copy()
-        firsts[:, :, 0] += (np.cumsum(counts) - counts)[:, None]
+        firsts[:, :, :2] += (np.cumsum(counts) - counts)[:, None, None]
         super().__init__(
             bands=bands,
             segments=segments,
+            stride=len(segments),
             firsts=firsts.ravel(),
-            runs=runs,
-            neighbors=senders,
+            rows=rows,
+            senders=senders,
+            pairs=senders.view(np.uint32),
             weights=None if arcs.weights is None else weights[1],
+            heard=arcs.offsets[1:] > arcs.offsets[:-1],  # by slot: whether it has an arc
         )
 
     def columns(self, lanes: int, windows: Windows | None, live: NDArray[Any]) -> Iterator[tuple[int, int]]:
@@ -79,91 +103,205 @@ class Tiles(Frame):
         step = max(1, 3 * windows.arcs // (_BAND_WORK * lanes)) * lanes if windows else count
         for first in range(0, count, step):
             if windows:
-                sizes = np.diff(self.firsts.reshape(count, -1, 2)[first : first + step], axis=1)[:, live].sum(
-                    axis=(0, 1)
-                )
-                size = int(4 * sizes[0] + (2 + (0 if self.weights is None else self.weights.itemsize)) * sizes[1])
+                firsts = self.firsts.reshape(count, -1, 3)[first : first + step]
+                rows, _, arcs = np.diff(firsts, axis=1)[:, live].sum(axis=(0, 1))
+                size = int(2 * rows + (2 + (0 if self.weights is None else self.weights.itemsize)) * arcs)
                 windows.budget.admit((self.address, first, size), size)
             yield first, min(count, first + step)
 
     def live(self, channels: NDArray[Any] | None) -> NDArray[Any]:
-        """Which segments have a sender."""
-        starts = range(0, self.segments << _BITS, 1 << _BITS)
-        return np.array(
-            [channels is None or channels[start : start + (1 << _BITS)].max(initial=0) > 0 for start in starts]
-        )
+        """Which segments have a sender. None stands for all."""
+        if channels is None:
+            return np.ones(self.stride - 1, bool)
+        return np.maximum.reduceat(channels, self.segments[:-1]) > 0
+
+
+def _segments(degrees: NDArray[Any]) -> NDArray[Any]:
+    """Their first slots, and the end. A stretch of hubs with two arcs for every vertex is a segment by itself."""
+    sample = degrees[32::64].astype(np.int64)
+    hot = 64 * np.bincount(np.arange(len(sample)) >> _GRAIN - 6, sample, -(-len(degrees) >> _GRAIN)) > 2 * len(degrees)
+    starts = [0]
+    for grain in range(1, len(hot)):
+        if hot[grain] or hot[grain - 1] or grain - starts[-1] == _MOST_GRAINS:
+            starts.append(grain)
+    return np.array([grain << _GRAIN for grain in (*starts, len(hot))])
 
 
 @Kernel
-def _by_segment(offsets: NDArray[Any], neighbors: NDArray[Any], starts: NDArray[Any], pairs: NDArray[Any]) -> None:
+def _by_segment(
+    offsets: NDArray[Any], neighbors: NDArray[Any], homes: NDArray[Any], segments: NDArray[Any], band: _Band
+) -> None:
+    starts = band.starts
     for position in range(offsets[0], offsets[len(offsets) - 1]):
-        starts[(neighbors[position] >> _BITS) + 2] += 1
+        starts[np.uint64(homes[np.uint32(neighbors[np.uint64(position)]) >> _GRAIN] + 2)] += 1
     for segment in range(2, len(starts)):
         starts[segment] += starts[segment - 1]
     for row in range(len(offsets) - 1):
         for position in range(offsets[row], offsets[row + 1]):
-            segment = (neighbors[position] >> _BITS) + 1
-            pairs[starts[segment]] = (position - offsets[0]) << 32 | row << 16 | neighbors[position] & 0xFFFF
-            starts[segment] += 1
+            sender = np.uint32(neighbors[np.uint64(position)])
+            home = np.uint32(homes[sender >> _GRAIN])
+            place = starts[home + 1]
+            band.arcs[np.uint64(place)] = (position - offsets[0]) << 32 | row << 16 | sender - segments[home]
+            starts[home + 1] = place + 1
 
 
 @Kernel
-def _into_runs(
-    pairs: NDArray[Any],
-    starts: NDArray[Any],
-    base: int,
-    places: NDArray[Any],
-    senders: NDArray[Any],
-    runs: NDArray[Any],
-    firsts: NDArray[Any],
-    given: NDArray[Any],
-    weights: NDArray[Any],
-) -> int:
-    """A run is its row, and in its low byte its length. Returns how many there are."""
-    count = 0
-    for segment in range(len(firsts)):
-        firsts[segment, 0], firsts[segment, 1] = count, base + starts[segment]
-        for length in range(_LONGEST_RUN + 2):
-            places[0, length] = 0
-        for filling in range(2):  # first count the runs of each length, then put them in their places
-            position, stop = starts[segment], starts[segment + 1]
-            while position < stop:
-                row, length = pairs[position] >> 16 & 0xFFFF, 1
-                while (
-                    length < _LONGEST_RUN
-                    and position + length < stop
-                    and pairs[position + length] >> 16 & 0xFFFF == row
-                ):
-                    length += 1
-                if filling:
-                    runs[places[0, length]] = row << 8 | length
-                    for step in range(length):
-                        senders[places[1, length] + step] = pairs[position + step]
-                    for step in range(length if len(weights) else 0):
-                        weights[places[1, length] + step] = given[base + (pairs[position + step] >> 32)]
-                    places[1, length] += length
-                places[0, length] += 1
-                position += length
-            arc = firsts[segment, 1]
-            for length in range(1, 1 if filling else _LONGEST_RUN + 1):
-                many = places[0, length]
-                places[0, length], places[1, length] = count, arc
-                count, arc = count + many, arc + many * length
+def _runs_by_length(arcs: NDArray[Any], heads: NDArray[Any], order: NDArray[Any], places: NDArray[Any]) -> int:
+    """Run r has the arcs from `heads[r]` to `heads[r + 1]`. Lists them in `order`, and counts them."""
+    count, row, length = 0, -1, 0
+    for position in range(len(arcs)):
+        heads[np.uint64(count)] = position
+        fresh = (arcs[position] >> 16 & 0xFFFF != row) | (length == _LONGEST_RUN)
+        count, row, length = count + fresh, arcs[position] >> 16 & 0xFFFF, 1 if fresh else length + 1
+    heads[count] = len(arcs)
+    places[: _LONGEST_RUN + 2] = 0
+    for run in range(count):
+        places[heads[run + 1] - heads[run] + 1] += 1
+    for length in range(_LONGEST_RUN):
+        places[length + 1] += places[length]
+    for run in range(count):
+        length = heads[run + 1] - heads[run]
+        order[places[length]] = run
+        places[length] += 1
     return count
+
+
+@Kernel
+def _into_slices(
+    band: _Band, spare: NDArray[Any], place: int, senders: NDArray[Any], given: NDArray[Any], weights: NDArray[Any]
+) -> int:
+    """Returns how many items of the band's `rows` it has filled."""
+    heads, order, filled = spare[0], spare[1], 0
+    for segment in range(len(band.firsts) - 1):
+        arcs, place = band.arcs[band.starts[segment] : band.starts[segment + 1]], place + (place & 1)
+        band.firsts[segment, 0], band.firsts[segment, 2] = filled, place
+        runs = _runs_by_length(arcs, heads, order, spare[2])
+        lengths, unsliced = spare[2], runs  # by place in the order: how many of the run's arcs its slice took
+        while unsliced >= 8:
+            length = heads[order[unsliced - 8] + 1] - heads[order[unsliced - 8]]
+            if length == 1:
+                break
+            unsliced -= 8
+            band.rows[filled] = length
+            for turn in range(8):
+                head, lengths[unsliced + turn] = heads[order[unsliced + turn]], length
+                band.rows[filled + 1 + turn] = arcs[head] >> 16
+                for step in range(length):
+                    _put(arcs[np.uint64(head + step)], place + 8 * step + turn, senders, given, weights)
+            filled, place = filled + 9, place + 8 * length
+        band.firsts[segment, 1] = filled
+        for turn in range(runs):
+            for position in range(
+                heads[order[turn]] + (lengths[turn] if turn >= unsliced else 0), heads[order[turn] + 1]
+            ):
+                band.rows[filled] = arcs[position] >> 16
+                _put(arcs[position], place, senders, given, weights)
+                filled, place = filled + 1, place + 1
+    last = len(band.firsts) - 1
+    band.firsts[last, 0], band.firsts[last, 1], band.firsts[last, 2] = filled, filled, place
+    return filled
+
+
+@Kernel
+def _put(arc: int, place: int, senders: NDArray[Any], given: NDArray[Any], weights: NDArray[Any]) -> None:
+    senders[np.uint64(place)] = arc
+    if len(weights):
+        weights[np.uint64(place)] = given[np.uint64(arc >> 32)]
 
 
 def fold_tiles(courier: Any, tiles: Any, totals: Any, live: Any, first: int, stop_band: int, parts: int) -> None:
     """Combines into `totals`, whose rows must hold the identity or a total so far."""
-    for segment in range(tiles.segments):
+    for segment in range(tiles.stride - 1):
+        base = tiles.segments[segment]
         for band in range(first, stop_band if live[segment] else 0, parts):
-            tile, first_row = 2 * (band * (tiles.segments + 1) + segment), tiles.bands[band]
-            position = tiles.firsts[tile + 1]
-            for run in range(tiles.firsts[tile], tiles.firsts[tile + 2]):
-                courier.slot = row = first_row + (tiles.runs[run] >> 8)
-                stop = position + (tiles.runs[run] & 0xFF)
-                prefetch(tiles.runs, run + 128)
-                prefetch(tiles.neighbors, stop + 512)
-                if courier.weighs:
-                    prefetch(tiles.weights, stop + 512)
-                totals[row] = courier.combine(totals[row], courier.fold(tiles, segment << _BITS, position, stop))
-                position = stop
+            tile, top = 3 * (band * tiles.stride + segment), tiles.bands[band]
+            at, singles, position = tiles.firsts[tile], tiles.firsts[tile + 1], tiles.firsts[tile + 2]
+            while at < singles:
+                prefetch(tiles.rows, at + 256)
+                position = _fold_slice(courier, tiles, totals, (base, top), at + 1, position)
+                at += 9
+            for single in range(singles, tiles.firsts[tile + 3]):
+                row, message = (
+                    top + tiles.rows[single],
+                    courier.carry(tiles, position, base + tiles.senders[position], 0),
+                )
+                totals[row] = _combined(courier, row, totals[row], message)
+                position += 1
+
+
+def _fold_slice(courier: Any, tiles: Any, totals: Any, corner: tuple[int, int], at: int, position: int) -> Any:
+    base, top = corner
+    pair = position >> 1
+    stop = pair + 4 * tiles.rows[at - 1]
+    a, b = _two(courier, tiles, base, pair)
+    c, d = _two(courier, tiles, base, pair + 1)
+    e, f = _two(courier, tiles, base, pair + 2)
+    g, h = _two(courier, tiles, base, pair + 3)
+    pair += 4
+    while pair < stop:
+        prefetch(tiles.pairs, pair + 512)
+        if courier.weighs:
+            prefetch(tiles.weights, 2 * pair + 1024)
+        a, b = _two_more(courier, tiles, corner, at, pair, a, b)
+        c, d = _two_more(courier, tiles, corner, at + 2, pair + 1, c, d)
+        e, f = _two_more(courier, tiles, corner, at + 4, pair + 2, e, f)
+        g, h = _two_more(courier, tiles, corner, at + 6, pair + 3, g, h)
+        pair += 4
+    sums = a, b, c, d, e, f, g, h
+    for turn in range(8):
+        row = top + tiles.rows[at + turn]
+        totals[row] = _combined(courier, row, totals[row], sums[turn])
+    return 2 * stop
+
+
+def _two(courier: Any, tiles: Any, base: int, pair: int) -> tuple[Any, Any]:
+    senders = tiles.pairs[pair]
+    return (
+        courier.carry(tiles, 2 * pair, base + (senders & 0xFFFF), 0),
+        courier.carry(tiles, 2 * pair + 1, base + (senders >> 16), 0),
+    )
+
+
+def _two_more(courier: Any, tiles: Any, corner: Any, at: int, pair: int, a: Any, b: Any) -> tuple[Any, Any]:
+    (left, right), top = _two(courier, tiles, corner[0], pair), corner[1]
+    return _combined(courier, top + tiles.rows[at], a, left), _combined(courier, top + tiles.rows[at + 1], b, right)
+
+
+def _combined(courier: Any, row: int, total: Any, message: Any) -> Any:
+    if courier.overflows:
+        courier.slot = row
+    return courier.quickly(total, message)
+
+
+def pull_tiles(
+    courier: Any, tiles: Any, inbox: Any, arcs: Any, live: Any, span: tuple[int, int, int], sure: int
+) -> None:
+    """Folds the bands in the range `span` into the inbox, and marks who has mail.
+
+    `sure` is 2 if every arc has a sender, 1 if no total of messages can be the identity, and else 0.
+    """
+    totals, status, blank = inbox.values, inbox.status, courier.identity[0]
+    for band in range(*span):
+        for row in range(tiles.bands[band], _band_end(tiles, band)):
+            totals[row] = totals[row] if status[row] & MAIL else blank
+    fold_tiles(courier, tiles, totals, live, *span)
+    for band in range(*span):
+        rows = range(tiles.bands[band], _band_end(tiles, band))
+        if sure == 2:
+            for row in rows:
+                status[row] |= MAIL * (tiles.heard[row] & (status[row] != RETIRED))
+            continue
+        for row in rows:
+            status[row] |= MAIL * ((totals[row] != blank) & (status[row] != RETIRED))
+        for row in range(0) if sure else rows:
+            if tiles.heard[row] & (status[row] < MAIL):
+                for position in range(arcs.offsets[row], arcs.offsets[row + 1]):
+                    if courier.channels[arcs.neighbors[position]]:
+                        status[row] |= MAIL
+                        break
+
+
+def _band_end(tiles: Any, band: int) -> Any:
+    """A band without arcs counts as having no rows."""
+    tile = 3 * band * tiles.stride
+    return tiles.bands[band + (tiles.firsts[tile] < tiles.firsts[tile + 3 * tiles.stride - 3])]

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow.compiler.frames import Frame
-from vertexflow.engine import changes, views
+from vertexflow.engine import changes, interpreting, views
 from vertexflow.engine.adjacency import Adjacency
 from vertexflow.engine.columns import make_column
 from vertexflow.engine.edges import EdgeList
 from vertexflow.engine.log import Log
-from vertexflow.engine.mailbox import AWAKE, RETIRED, vertex_pass
+from vertexflow.engine.mailbox import AWAKE, RETIRED, STRETCH, vertex_pass
 from vertexflow.engine.outcome import Outcome
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.post import Post
@@ -40,10 +40,10 @@ class VertexRun(Run):
         schema = self.schema
         mutates = self.may_use("remove", "add_edge")
         self._edge_fields = [*schema.edge_fields, *[Field(REMOVED, BOOL, False)] * mutates]
-        kinds = Record((*(field.kind for field in schema.edge_fields), BOOL))
-        self._removed = [Log(make_column(INT, 0, self.codec, "")) for _ in range(self.worker.threads)]
+        kinds, writers = Record((*(field.kind for field in schema.edge_fields), BOOL)), self.worker.threads * mutates
+        self._removed = [Log(make_column(INT, 0, self.codec, "")) for _ in range(writers)]
         added = Record((INT, INT, Nullable(FLOAT), kinds))
-        self._added = [Log(make_column(added, 0, self.codec, "a new edge")) for _ in range(self.worker.threads)]
+        self._added = [Log(make_column(added, 0, self.codec, "a new edge")) for _ in range(writers)]
         self._gone: Any = None  # by slot, once the graph has been mutated
         self._edge_removed = False
         self.edge_defaults = [
@@ -73,13 +73,11 @@ class VertexRun(Run):
             field.name: start_edge_field(field, topology, self.codec, carried) for field in self._edge_fields
         }
         fields = Frame(**{views.member(name): column for name, column in self.fields.items()})
-        frozen = Frame(**{views.member(name): column.read_only() for name, column in self.fields.items()})
         self.lanes = [
             self.make_lane(
                 index,
                 graph=graph,
                 fields=fields,
-                frozen=frozen,
                 edge_fields=Frame(
                     **{
                         "removed" if name == REMOVED else views.member(name): lanes[index]
@@ -87,15 +85,20 @@ class VertexRun(Run):
                     }
                 ),
                 frontier=self.post.frontier,
+                found=np.empty(STRETCH, np.int32),
                 inbox=self.post.inbox,
                 outbox=self.post.outboxes[index],
-                removed=self._removed[index],
-                added=self._added[index],
+                removed=self._removed[index] if self._removed else None,
+                added=self._added[index] if self._added else None,
                 **self.classes,
                 **self.lane_members(),
             )
             for index in range(self.worker.threads)
         ]
+        if not self.compiled:
+            for view in self.classes.values():
+                if issubclass(view, views.NeighborView):
+                    interpreting.bind_arrays(view, topology, self.fields)
         if not carried:
             self._init = self.vertex_loop(_init) if self.schema.method("init") else None
         self.make_loops()

@@ -4,15 +4,15 @@ import itertools
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import ray
 from ray import exceptions
 
 from vertexflow.errors import ClusterError
-from vertexflow.runtime import connection, janitor
+from vertexflow.runtime import connection, janitor, lines
 from vertexflow.runtime.crew import Barrier, WorkerLost
 from vertexflow.runtime.host import Failed, Finished, Host, Paused
 from vertexflow.runtime.placement import Node, Request, place
@@ -33,6 +33,10 @@ _LOSSES = (
 )
 
 
+# Gives each round's outcomes with all that the workers returned, and takes the command and each worker's inbox.
+Rounds = Generator[tuple[list[Any], list[Any]], tuple[Any, list[list[Any]]], None]
+
+
 class WorkerTraceback(Exception):
     """Shows where on its worker an error was raised."""
 
@@ -45,6 +49,7 @@ class Actors:
         self._garbage: deque[int] = deque()
         self._sweeping = threading.Lock()
         self._abandoned: list[Any] = []  # outcomes of rounds that may still be running
+        self._idle_lines: deque[lines.Lines] = deque(maxlen=2)
         self._closed = self._lost = False
         self._hosts: list[Any] = []
         host: Any = ray.remote(Host)
@@ -59,8 +64,10 @@ class Actors:
         except BaseException:
             self.close()
             raise
-        self.threads = [threads for _, threads in opened]
-        self._watchdog = Watchdog(places, [pid for pid, _ in opened])
+        self.threads = [host.threads for host in opened]
+        self._watchdog = Watchdog(places, [host.pid for host in opened])
+        addresses = [host.address for host in opened]
+        self._addresses = addresses if lines.reachable(addresses) else []
         self._begin = [host.begin.options(num_returns=len(places)) for host in self._hosts]
         self._resume = [host.resume.options(num_returns=len(places)) for host in self._hosts]
         self.start_seconds = time.perf_counter() - began
@@ -68,24 +75,58 @@ class Actors:
 
     def run(self, job: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], barrier: Barrier | None) -> list[Any]:
         ticket = next(self._tickets)
-        workers = range(len(self.nodes))
         self._sweep()
+        calls = [(ticket, job, args) for args in arguments]
         try:
-            returns = self._submit(self._begin, [(ticket, job, args) for args in arguments])
-            while True:
-                outcomes = self._outcomes([refs[0] for refs in returns], workers)
-                if all(isinstance(outcome, Finished) for outcome in outcomes):
-                    return [outcome.result for outcome in outcomes]
-                inboxes = _route(outcomes, returns)
-                reports = [outcome.report for outcome in outcomes]
-                reported = any(report is not None for report in reports)
-                command = barrier(reports) if barrier and reported else None
-                returns = self._submit(self._resume, [(ticket, command, *inbox) for inbox in inboxes])
+            with closing((self._on_lines if self._addresses else self._through_ray)(ticket, calls)) as rounds:
+                outcomes, returns = next(rounds)
+                while not all(isinstance(outcome, Finished) for outcome in outcomes):
+                    inboxes = _route(outcomes, returns)
+                    reports = [outcome.report for outcome in outcomes]
+                    reported = any(report is not None for report in reports)
+                    outcomes, returns = rounds.send((barrier(reports) if barrier and reported else None, inboxes))
+                return [outcome.result for outcome in outcomes]
         except BaseException:
             if self._reachable():
-                for host in self._hosts:
-                    host.abandon.remote(ticket)
+                self._abandoned += [host.abandon.remote(ticket) for host in self._hosts]
             raise
+
+    def _through_ray(self, ticket: int, calls: list[tuple[Any, ...]]) -> Rounds:
+        returns = self._submit(self._begin, calls)
+        while True:
+            command, inboxes = yield self._outcomes([refs[0] for refs in returns], range(len(calls))), returns
+            returns = self._submit(self._resume, [(ticket, command, *inbox) for inbox in inboxes])
+
+    def _on_lines(self, ticket: int, calls: list[tuple[Any, ...]]) -> Rounds:
+        """The arguments go through Ray all the same, as they may hold its references."""
+        self._check_reachable()
+        prepared = [host.prepare.remote(*call) for host, call in zip(self._hosts, calls, strict=True)]
+        command, inboxes = yield self._outcomes(prepared, range(len(calls))), []
+        try:
+            with ExitStack() as unless_finished:
+                ends = self._free_lines()
+                unless_finished.callback(ends.close)
+                while True:
+                    self._check_reachable()
+                    ends.send(ticket, command, inboxes)
+                    answers: list[Any] = [None] * len(calls)
+                    while not all(answers):
+                        ends.receive(answers, PATIENCE_SECONDS)
+                        outcomes = _unless_failed([answer[0] for answer in answers if answer])
+                        self._look_at([worker for worker, answer in enumerate(answers) if not answer])
+                    if all(isinstance(outcome, Finished) for outcome in outcomes):
+                        unless_finished.pop_all()
+                        ends.tidy()
+                        self._idle_lines.append(ends)
+                    command, inboxes = yield outcomes, answers
+        except lines.Cut as error:
+            raise self._loss("a worker was lost (its process ended)") from error
+
+    def _free_lines(self) -> lines.Lines:
+        try:
+            return self._idle_lines.pop()
+        except IndexError:
+            return lines.Lines(self._addresses)
 
     def call(self, index: int, job: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         self._sweep()
@@ -108,6 +149,7 @@ class Actors:
     def close(self) -> None:
         with self._sweeping:
             reachable, self._closed = self._reachable(), True
+        self._idle_lines.clear()
         if reachable:
             for host in self._hosts:
                 ray.kill(host)
@@ -149,9 +191,13 @@ class Actors:
                 except exceptions.GetTimeoutError:
                     ready, _ = ray.wait(refs, num_returns=len(refs), timeout=0)
                 _unless_failed(ray.get(ready))
-                silent = [worker for worker, ref in zip(workers, refs, strict=True) if ref not in ready]
-                if (stopped := self._watchdog.stopped(silent)) is not None:
-                    raise self._loss(f"worker {stopped} on {self.nodes[stopped]} stopped answering")
+                self._look_at([worker for worker, ref in zip(workers, refs, strict=True) if ref not in ready])
+
+    def _look_at(self, silent: list[int]) -> None:
+        if silent:
+            self._check_reachable()
+            if (stopped := self._watchdog.stopped(silent)) is not None:
+                raise self._loss(f"worker {stopped} on {self.nodes[stopped]} stopped answering")
 
     @contextmanager
     def _noticing_losses(self, refs: list[Any]) -> Iterator[None]:
@@ -176,7 +222,7 @@ def _unless_failed(outcomes: list[Any]) -> list[Any]:
 
 
 def _route(outcomes: list[Any], returns: list[list[Any]]) -> list[list[Any]]:
-    """For each worker, a reference to what each worker sent it."""
+    """For each worker, a reference to what each worker sent it, or a note of where that lies."""
     if not all(isinstance(outcome, Paused) for outcome in outcomes):
         raise RuntimeError("some workers ended a job while others began another round of it")
     if all(outcome.routes is None for outcome in outcomes):

@@ -7,11 +7,11 @@ import numpy as np
 from vertexflow.runtime.costs import PLAN_SECONDS_PER_ARC
 
 SETTLING = 2  # supersteps after a start or a move, which build plans and compile
-LEAST_SUPERSTEPS, LEAST_SECONDS = 6, 0.3  # to judge by
+LEAST_SUPERSTEPS, LEAST_SECONDS = 6, 0.2  # to judge by
 LEAST_BUSY = 0.003  # seconds of a superstep, below which the time is overhead that no move would shift
 LEAST_SAVING = 0.15  # of a superstep
-MOVE_SECONDS = 0.3  # even for the smallest graph
-MARGIN = 2  # the gain over the cost
+MOVE_SECONDS = 0.1  # even for the smallest graph
+MARGIN = 1.5  # the gain over the cost
 
 
 class Balancer:
@@ -19,6 +19,7 @@ class Balancer:
 
     def __init__(self, arcs: Sequence[int], vertices: int) -> None:
         self._vertices = vertices
+        self.speeds: list[float] = []  # by worker, in shares of the work a second, as last seen
         self._cost = MOVE_SECONDS + 2 * PLAN_SECONDS_PER_ARC * max(arcs)
         self.begin([count + 1 for count in arcs])
 
@@ -39,8 +40,9 @@ class Balancer:
         window, superstep = np.array(self._window), self._seconds / len(self._window)
         self._window, self._seconds = [], 0.0
         usual = (window.sum(axis=0) - window.max(axis=0)) / (len(window) - 1) + 1e-9  # one hiccup is forgiven
-        saving = usual.max() - 1 / (self._shares / usual).sum()
-        steady = np.mean(window.argmax(axis=1) == usual.argmax()) >= 0.8
+        self.speeds = (self._shares / usual).tolist()
+        saving = usual.max() - 1 / sum(self.speeds)
+        steady = np.mean(window.argmax(axis=1) == usual.argmax()) >= 0.7
         if not steady or usual.max() < LEAST_BUSY or saving < LEAST_SAVING * superstep:
             return None
         if saving * left < MARGIN * self._cost:

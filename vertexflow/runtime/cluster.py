@@ -7,7 +7,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from vertexflow.engine.worker import Job
 from vertexflow.errors import ClusterError, InputError, RecoveryWarning
@@ -17,6 +17,9 @@ from vertexflow.runtime.in_process import InProcess
 from vertexflow.runtime.resident import Resident
 from vertexflow.runtime.shipping import Shipped, by_value
 from vertexflow.runtime.sizes import sizes_on_ray, sizes_on_this_machine
+
+if TYPE_CHECKING:
+    from vertexflow.runtime.placement import Request
 
 __all__ = ["Cluster", "Resident", "start_cluster"]
 
@@ -46,6 +49,7 @@ class Cluster:
     ) -> None:
         self.needed_bytes = needed_bytes  # by all workers together, as far as is known
         self._threads, self._resources, self._labels = threads, dict(resources), dict(labels)
+        self._speeds: dict[str, float] = {}
         self._attempt = _Attempt()
         self._replacing = threading.RLock()
         self._closed = False
@@ -131,6 +135,12 @@ class Cluster:
         """Forgives this thread's failures so far: its run has got further than before."""
         self._attempt.failures = 0
 
+    def note_speeds(self, speeds: Sequence[float]) -> None:
+        """Each worker's throughput in a run, by which nodes are chosen from now on."""
+        crew = self._attempt.crew or self._crew
+        by_thread = [speed / threads for speed, threads in zip(speeds, crew.threads, strict=True)]
+        self._speeds |= {node: speed / max(by_thread) for node, speed in zip(crew.nodes, by_thread, strict=True)}
+
     def resize(self, workers: int) -> None:
         """Replaces the workers by that many. Residents are rebuilt when they are next used."""
         check_count("workers", workers, least=0)
@@ -145,9 +155,7 @@ class Cluster:
         """The present size, and then what each of these numbers of workers would have, or a range of those that fit."""
         if self.in_process:
             return sizes_on_this_machine(counts, self.threads, self._threads)
-        from vertexflow.runtime.placement import Request
-
-        request = Request(None, False, self._resources, self._labels, self.needed_bytes)
+        request = self._request(None, False)
         return sizes_on_ray(counts, request, self.nodes, (self._attempt.crew or self._crew).threads, self._threads)
 
     def close(self) -> None:
@@ -176,9 +184,13 @@ class Cluster:
         if workers == 0:
             return InProcess(self._threads)
         from vertexflow.runtime.actors import start_actors
+
+        return start_actors(self._request(workers, or_fewer), self._threads)
+
+    def _request(self, workers: int | None, or_fewer: bool) -> "Request":
         from vertexflow.runtime.placement import Request
 
-        return start_actors(Request(workers, or_fewer, self._resources, self._labels, self.needed_bytes), self._threads)
+        return Request(workers, or_fewer, self._resources, self._labels, self.needed_bytes, self._speeds)
 
     def _replace(self, crew: Crew) -> None:
         self._finalizer.detach()

@@ -11,9 +11,9 @@ from vertexflow.model.stats import SuperstepStats
 RECORD_WORK = 16  # arcs that could be folded in the time that packing and unpacking one record takes
 RECORD_BYTES = 8  # where none were seen
 BYTES_PER_SECOND = 1e9  # into one worker
-BARRIER_SECONDS = 0.0007  # for each actor, where none were seen
+LINE_SECONDS, RAY_SECONDS = 0.0002, 0.002  # of a barrier, for each actor on one node or on several
 SKEW = 1.05  # the slowest worker's time over the mean, where there was only one
-PLAN_SECONDS_PER_ARC = 5e-8
+PLAN_SECONDS_PER_ARC = 2e-8  # as RECORD_WORK, from profiles of PageRank on R-MAT 20 and 22
 
 
 class Size(NamedTuple):
@@ -62,5 +62,7 @@ def _superstep(sample: Sample, size: Size, stats: SuperstepStats, busy: Sequence
     if seen.workers:
         barrier = (waiting - sending) * size.workers / seen.workers
     else:
-        barrier = waiting + BARRIER_SECONDS * size.workers
+        barrier = waiting + LINE_SECONDS * size.workers
+    if size.nodes > seen.nodes == 1:
+        barrier = max(barrier, RAY_SECONDS * size.workers)
     return compute + traffic + barrier

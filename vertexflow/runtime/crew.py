@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -14,6 +15,23 @@ class WorkerLost(ClusterError):
     """The crew is gone, with all that it held. `Resident.use` recovers from this."""
 
     news = False  # true only for the first thread to notice, and never if the crew was closed on purpose
+
+
+class Turns:
+    """A lock that is fair to one waiter. With a plain one, a run would take the worker back before a query woke up."""
+
+    def __init__(self) -> None:
+        self._busy, self._next_in_line = threading.RLock(), threading.Lock()
+
+    def __enter__(self) -> None:
+        if self._busy._is_owned():  # type: ignore[attr-defined]
+            self._busy.acquire()
+            return
+        with self._next_in_line:
+            self._busy.acquire()
+
+    def __exit__(self, *error: object) -> None:
+        self._busy.release()
 
 
 class Crew(Protocol):

@@ -94,6 +94,8 @@ class Driver:
         finally:
             seconds = time.perf_counter() - began
             self._node_seconds += seconds * len(set(cluster.nodes))
+        if self._balancer and self._balancer.speeds:
+            cluster.note_speeds(self._balancer.speeds)
         converged = self._halted or not any(summary.unfinished for summary in summaries)
         watched = [row for summary in summaries for row in summary.watched]
         aggregates, resumed_from = self._aggregates(summaries[0].keyed), archive.about["superstep"] if archive else None

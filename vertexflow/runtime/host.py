@@ -3,14 +3,23 @@
 import os
 import pickle
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from inspect import GEN_CREATED, getgeneratorstate
 from types import GeneratorType
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from vertexflow.engine.worker import Job, Reply, Worker
-from vertexflow.runtime.crew import usable_cores
+from vertexflow.errors import ClusterError
+from vertexflow.runtime import lines
+from vertexflow.runtime.crew import Turns, usable_cores
+
+
+class Opened(NamedTuple):
+    pid: int
+    threads: int
+    address: str | None  # for lines, if all the workers are on one node
 
 
 class Paused(NamedTuple):
@@ -31,66 +40,85 @@ Outcome = Paused | Finished | Failed
 
 
 class Host:
-    """`begin` and `resume` return an outcome, then a value per peer, which Ray stores apart."""
+    """`begin` and `resume` return an outcome, then a value per peer, which Ray stores apart.
 
-    def open(
-        self, index: int, count: int, threads: int | None, cpus: int, sharing: int, memory: float
-    ) -> tuple[int, int]:
-        """Makes the worker, one of `sharing` on a node of `cpus` and `memory`. Returns its pid and threads."""
+    Ray's thread and those of the lines take turns at the worker.
+    """
+
+    def open(self, index: int, count: int, threads: int | None, cpus: int, sharing: int, memory: float) -> Opened:
+        """Makes the worker, one of `sharing` on a node of `cpus` and `memory`."""
         threads = threads or max(1, min(cpus, usable_cores()) // sharing)
         pa.set_cpu_count(threads)  # Ray leaves it at one, as the actor reserves no CPU
         self._worker = Worker(index, count, threads, min(memory, 2.0**62) / sharing)
         self._jobs: dict[int, Job[Any]] = {}
         self._own_payloads: dict[int, Any] = {}
-        return os.getpid(), threads
+        self._turns = Turns()
+        address = lines.listen(self._resume_on_line, index) if sharing == count else None
+        return Opened(os.getpid(), threads, address)
 
     def call(self, job: Callable[..., Any], args: tuple[Any, ...]) -> Finished | Failed:
         try:
-            return Finished(job(self._worker, *args))
+            with self._turns:
+                return Finished(job(self._worker, *args))
         except (Exception, SystemExit) as error:
             return _failed(error)
 
-    def begin(self, ticket: int, job: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    def prepare(self, ticket: int, job: Callable[..., Any], args: tuple[Any, ...]) -> Outcome:
+        """Runs a job that has no rounds. Any other is only made ready for its first."""
         outcome = self.call(job, args)
         if isinstance(outcome, Failed) or not isinstance(outcome.result, GeneratorType):
-            return self._returns(outcome)
+            return outcome
         self._jobs[ticket] = outcome.result
-        return self._advance(ticket, None)
+        return Paused(None, None)
+
+    def begin(self, ticket: int, job: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        outcome = self.prepare(ticket, job, args)
+        return self.resume(ticket, None) if isinstance(outcome, Paused) else self._for_ray(outcome)
 
     def resume(self, ticket: int, command: Any, *payloads: Any) -> Any:
-        received = list(payloads)
-        if received:
-            received[self._worker.index] = self._own_payloads.pop(ticket)
-        return self._advance(ticket, Reply(received, command))
+        return self._for_ray(*self._advance(ticket, command, *payloads))
+
+    def _resume_on_line(self, receive: Callable[[], list[Any]], seal: Callable[..., bytes]) -> bytes:
+        try:
+            return seal(*self._advance(*receive()))
+        except Exception as error:
+            return seal(_failed(ClusterError(f"the workers could not exchange their data: {error!r}")))
 
     def abandon(self, ticket: int) -> None:
-        self._own_payloads.pop(ticket, None)
-        if rounds := self._jobs.pop(ticket, None):
-            rounds.close()
+        with self._turns:
+            self._own_payloads.pop(ticket, None)
+            if rounds := self._jobs.pop(ticket, None):
+                rounds.close()
 
     def free(self, keys: list[int]) -> None:
-        for key in keys:
-            self._worker.held.pop(key, None)
+        with self._turns:
+            for key in keys:
+                self._worker.held.pop(key, None)
 
-    def _advance(self, ticket: int, reply: Any) -> Any:
-        try:
-            payloads, report = self._jobs[ticket].send(reply)
-        except StopIteration as end:
-            del self._jobs[ticket]
-            return self._returns(Finished(end.value))
-        except (Exception, SystemExit) as error:
-            return self._returns(_failed(error))
-        if payloads is None:
-            return self._returns(Paused(report, None))
+    def _advance(self, ticket: int, command: Any, *received: Any) -> tuple[Any, ...]:
+        """The outcome of the next round, and its distinct payloads."""
         index = self._worker.index
-        self._own_payloads[ticket] = payloads[index]
+        with self._turns:
+            try:
+                rounds = self._jobs[ticket]
+                if received:
+                    received = (*received[:index], self._own_payloads.pop(ticket), *received[index + 1 :])
+                started = getgeneratorstate(rounds) != GEN_CREATED
+                payloads, report = rounds.send(Reply(received, command)) if started else next(rounds)
+            except StopIteration as end:
+                del self._jobs[ticket]
+                return (Finished(end.value),)
+            except (Exception, SystemExit) as error:
+                return (_failed(error),)
+            if payloads is None:
+                return (Paused(report, None),)
+            self._own_payloads[ticket] = payloads[index]
         outgoing = [None if peer == index else payload for peer, payload in enumerate(payloads)]
         distinct = {id(payload): payload for payload in outgoing if payload is not None}
         position = {identity: at for at, identity in enumerate(distinct, start=1)}
-        routes = [position.get(id(payload), 0) for payload in outgoing]
-        return self._returns(Paused(report, routes), list(distinct.values()))
+        return Paused(report, [position.get(id(payload), 0) for payload in outgoing]), *distinct.values()
 
-    def _returns(self, outcome: Outcome, payloads: Sequence[Any] = ()) -> Any:
+    def _for_ray(self, outcome: Outcome, *payloads: Any) -> Any:
         peers = self._worker.count - 1
         return (outcome, *payloads, *[None] * (peers - len(payloads))) if peers else outcome
 

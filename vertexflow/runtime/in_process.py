@@ -1,13 +1,12 @@
 """`workers=0`: one worker, in the driver's process."""
 
 import socket
-import threading
 from collections.abc import Callable, Sequence
 from types import GeneratorType
 from typing import Any
 
 from vertexflow.engine.worker import Reply, Worker
-from vertexflow.runtime.crew import Barrier, WorkerLost, usable_cores
+from vertexflow.runtime.crew import Barrier, Turns, WorkerLost, usable_cores
 
 
 class InProcess:
@@ -17,8 +16,7 @@ class InProcess:
         self.nodes = [socket.gethostname()]
         self.threads = [threads or usable_cores()]
         self._worker: Worker | None = Worker(0, 1, self.threads[0])
-        self._busy = threading.RLock()
-        self._next_in_line = threading.RLock()
+        self._turns = Turns()
 
     def run(self, job: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], barrier: Barrier | None) -> list[Any]:
         rounds = self.call(0, job, arguments[0])
@@ -27,8 +25,8 @@ class InProcess:
         reply = None
         try:
             while True:
-                self._wait_turn()
-                with self._busy:
+                with self._turns:
+                    self._open_worker()
                     try:
                         payloads, report = rounds.send(reply)
                     except StopIteration as end:
@@ -36,20 +34,17 @@ class InProcess:
                 command = barrier([report]) if barrier and report is not None else None
                 reply = Reply(() if payloads is None else payloads, command)
         finally:
-            with self._busy:
+            with self._turns:
                 rounds.close()
 
     def call(self, index: int, job: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        worker = self._wait_turn()
-        with self._busy:
-            return job(worker, *args)
+        with self._turns:
+            return job(self._open_worker(), *args)
 
-    def _wait_turn(self) -> Worker:
-        # Locks are not fair: without a line, a run would take the worker back before a query woke up.
-        with self._next_in_line, self._busy:
-            if self._worker is None:
-                raise WorkerLost("the worker was closed")
-            return self._worker
+    def _open_worker(self) -> Worker:
+        if self._worker is None:
+            raise WorkerLost("the worker was closed")
+        return self._worker
 
     def usable(self) -> bool:
         return self._worker is not None

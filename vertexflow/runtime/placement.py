@@ -41,6 +41,7 @@ class Request(NamedTuple):
     resources: Mapping[str, float]  # reserved by each worker
     labels: Mapping[str, str]  # in the syntax of Ray's label selectors
     bytes: int = 0  # that the workers will need between them, where that is known
+    speeds: Mapping[str, float] = {}  # by node: that of a core in earlier runs, as a fraction of the fastest
 
     def actor_options(self, node: Node) -> dict[str, Any]:
         custom = dict(self.resources)
@@ -119,7 +120,7 @@ def _settled_nodes(request: Request, wanted: int) -> list[Node]:
 
 
 def suitable_nodes(request: Request) -> list[Node]:
-    """The nodes that suit and have room, largest first."""
+    """The nodes that suit and have room, those of the highest throughput first."""
     free = state.available_resources_per_node() if request.resources else {}
     nodes = []
     for node in ray.nodes():
@@ -130,7 +131,7 @@ def suitable_nodes(request: Request) -> list[Node]:
             if room := request.room(limit, free.get(node["NodeID"], {})):
                 name = f"{node['NodeManagerHostname']}/{node['NodeID'][:8]}"
                 nodes.append(Node(node["NodeID"], name, cpus, room, node["Resources"].get("memory", math.inf)))
-    return sorted(nodes, key=lambda node: (-node.cpus, -node.memory, node.id))
+    return sorted(nodes, key=lambda node: (-node.cpus * request.speeds.get(node.name, 1), -node.memory, node.id))
 
 
 def _room(nodes: list[Node]) -> int:
