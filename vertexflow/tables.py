@@ -12,6 +12,8 @@ from vertexflow.engine.pickled import holds_pickles, python_values, whole
 from vertexflow.io.frames import is_a
 from vertexflow.model.kinds import Kind, Nullable, from_python
 
+_TEXT = dtype if isinstance(dtype := pd.Series([""]).dtype, pd.StringDtype) else None  # objects before pandas 3
+
 
 def readable(data: Any) -> Any:
     """A Ray Dataset as blocks that the workers can fetch, and anything else as it is."""
@@ -31,6 +33,11 @@ def merged(parts: Sequence[Mapping[str, pa.Array]]) -> pa.Table:
 
 def to_frame(table: pa.Table, index: Sequence[str] = (), kinds: Mapping[str, Kind] = {}) -> pd.DataFrame:
     columns = {name: _series(whole(table[name]), kinds.get(name)) for name in table.column_names}
+    if len(index) == 1 and isinstance(columns[index[0]], np.ndarray):  # the usual case, at a third of the cost
+        rows = pd.Index(columns.pop(index[0]), name=index[0], copy=False)
+        if not any(isinstance(column, pd.Series) for column in columns.values()):
+            return pd.DataFrame(columns, index=rows, copy=False)
+        columns = {index[0]: rows.to_numpy(), **columns}
     frame = pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
     return frame.set_index(list(index)) if index else frame
 
@@ -46,4 +53,8 @@ def _series(values: pa.Array, kind: Kind | None) -> Any:
         # Not as floats, which would change large ids.
         name = "boolean" if pa.types.is_boolean(typ) else str(typ).replace("u", "U").replace("int", "Int")
         return pd.Series(pd.api.types.pandas_dtype(name).__from_arrow__(values))
+    if (pa.types.is_integer(typ) or pa.types.is_floating(typ)) and not values.null_count:
+        return values.to_numpy().copy()
+    if typ in (pa.string(), pa.large_string()) and _TEXT is not None:
+        return _TEXT.__from_arrow__(values)
     return values.to_pandas().copy()

@@ -62,7 +62,9 @@ def test_a_seeded_kill(ray_cluster, tmp_path, seed):
 
     with pytest.warns(vf.RecoveryWarning) as caught:
         partitioner = Fatal(tmp_path / "once") if moment == "loading" else "hash"
-        graph = stored_graph(workers=2, threads=1, partitioner=partitioner, labels={"zone": "a"} if seed % 5 < 2 else {})
+        graph = stored_graph(
+            workers=2, threads=1, partitioner=partitioner, labels={"zone": "a"} if seed % 5 < 2 else {}
+        )
         victim = int(graph.layout["pid"][rng.randrange(2)])
         result = graph.run(program, on_superstep=strike, **options)
         for killer in killers:

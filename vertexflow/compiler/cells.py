@@ -90,7 +90,9 @@ def store_item(context: Any, builder: Any, typ: Pointer, pointer: Any, index: An
     context.pack_value(builder, typ.item, value, _item_address(context, builder, typ, pointer, index))
 
 
-def prefetch(context: Any, builder: Any, typ: Pointer, pointer: Any, index: Any) -> None:
+def prefetch(context: Any, builder: Any, typ: Any, pointer: Any, index: Any) -> None:
+    if isinstance(typ, types.Array):
+        typ, pointer = Pointer(typ.dtype), context.make_array(typ)(context, builder, pointer).data
     byte, word = ll.IntType(8).as_pointer(), ll.IntType(32)
     hint = builder.module.declare_intrinsic(
         "llvm.prefetch", [byte], ll.FunctionType(ll.VoidType(), [byte, word, word, word])

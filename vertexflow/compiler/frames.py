@@ -170,7 +170,7 @@ def no_array(column: Cells) -> Any:
 
 
 def prefetch(array: Any, index: int) -> None:
-    """In native code, starts to load an item of a frame's array. The index may be out of bounds."""
+    """In native code, starts to load an item of an array. The index may be out of bounds."""
 
 
 def rank_of(opaque: Any) -> int:

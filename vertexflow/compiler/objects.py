@@ -151,7 +151,8 @@ def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict
         typ = cells.value_type(owner)
         return Rule(typ, lambda context, builder, values: context.get_constant_null(typ))
     if function is frames.prefetch:
-        return Rule(types.none, lambda context, builder, values: cells.prefetch(context, builder, owner, *values))
+        hint = Rule(types.none, lambda context, builder, values: cells.prefetch(context, builder, owner, *values))
+        return converting(given, (owner, INT), hint)
     if function is frames.rank_of:
         return Rule(INT, lambda context, builder, values: values[0])
     if function is frames.digest:

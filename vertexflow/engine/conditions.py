@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,41 +14,63 @@ from vertexflow.engine.shard import Shard, Topology
 from vertexflow.errors import InputError
 
 Where = Mapping[str, list[Any]]  # by column: any of these values will do
+FEW_VALUES = 10_000  # that are tested in about the time of any query
 
-# By name: a text column and its dictionary encoding, made by the first query that tests much of it.
-_encodings: "weakref.WeakKeyDictionary[Topology, dict[str, tuple[pa.Array, pa.Array]]]" = weakref.WeakKeyDictionary()
+# By name: a text column, its distinct values and its codes, made by the first query that tests much of it.
+_encodings: "weakref.WeakKeyDictionary[Topology, dict[str, tuple[Any, ...]]]" = weakref.WeakKeyDictionary()
+
+
+class _Coded(NamedTuple):
+    codes: NDArray[Any]  # by row
+    wanted: NDArray[Any]  # by code
+
+    def hold(self, codes: NDArray[Any]) -> NDArray[Any]:
+        one = np.count_nonzero(self.wanted) == 1
+        return np.asarray(codes == int(self.wanted.argmax()) if one else self.wanted[codes])
 
 
 class Conditions:
     def __init__(self, shard: Shard, where: Where) -> None:
         self._shard, self._where = shard, where
+        self._codings: dict[str, _Coded] = {}
         for name in where:
             if name not in shard.columns:
                 known = ", ".join(shard.columns) or "none"
                 raise InputError(f"the graph has no vertex column {name!r}; it has: {known}")
-            self._test(name, shard.columns[name][:0])  # a value of the wrong type is an error, whatever is reached
+            if not self._coded(name, make=False):
+                self._test(name, shard.columns[name][:0])  # a value of the wrong type is an error, whatever is reached
 
     def hold_for(self, slots: NDArray[Any]) -> NDArray[Any]:
         """For each of these slots, which are the worker's own."""
-        kept = np.ones(len(slots), np.bool_)
+        kept, rows = np.ones(len(slots), np.bool_), slots - self._shard.topology.rows.start
         for name in self._where if len(slots) else ():
-            kept &= self._test(name, self._shard.columns[name].take(slots - self._shard.topology.rows.start))
+            if coded := self._coded(name, make=False):
+                kept &= coded.hold(coded.codes.take(rows))
+            else:
+                kept &= self._test(name, self._shard.columns[name].take(rows))
         return kept
 
     def narrow(self, mask: NDArray[Any]) -> NDArray[Any]:
         """The same, for a mask over all of the worker's own vertices."""
         for name in self._where:
-            column = self._shard.columns[name]
-            if column.type not in (pa.string(), pa.large_string()):
-                mask = mask & self._test(name, column)
-                continue
-            known = _encodings.setdefault(self._shard.topology, {})
-            if name not in known or known[name][0] is not column:
-                known[name] = column, column.dictionary_encode(null_encoding="encode")
-            encoded = known[name][1]
-            wanted, codes = self._test(name, encoded.dictionary), encoded.indices.to_numpy()
-            mask = mask & (codes == int(wanted.argmax()) if np.count_nonzero(wanted) == 1 else wanted[codes])
+            coded = self._coded(name, make=True)
+            holds = coded.hold(coded.codes) if coded else self._test(name, self._shard.columns[name])
+            mask = np.logical_and(mask, holds, out=holds)
         return mask
+
+    def _coded(self, name: str, make: bool) -> _Coded | None:
+        """A text column in its dictionary encoding, where it has one and that is the quicker way."""
+        column, known = self._shard.columns[name], _encodings.setdefault(self._shard.topology, {})
+        if name not in known or known[name][0] is not column:
+            if not make or column.type not in (pa.string(), pa.large_string()):
+                return None
+            encoded = column.dictionary_encode(null_encoding="encode")
+            codes = encoded.indices.to_numpy().astype(np.min_scalar_type(len(encoded.dictionary)))
+            known[name] = column, encoded.dictionary, codes
+        _, dictionary, codes = known[name]
+        if name not in self._codings and (make or len(dictionary) <= FEW_VALUES):
+            self._codings[name] = _Coded(codes, self._test(name, dictionary))
+        return self._codings.get(name)
 
     def _test(self, name: str, values: pa.Array) -> NDArray[Any]:
         wanted = self._where[name]
@@ -60,7 +82,7 @@ class Conditions:
                 equal = values.is_null(nan_is_null=True) if value is None else pc.equal(values, _like(values, value))
             except (pa.ArrowException, TypeError, OverflowError):
                 raise InputError(f"the column {name!r} holds {values.type}, which cannot equal {value!r}") from None
-            kept |= equal.fill_null(False).to_numpy(zero_copy_only=False)
+            kept |= (equal.fill_null(False) if equal.null_count else equal).to_numpy(zero_copy_only=False)
         return kept
 
 

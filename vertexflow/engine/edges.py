@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from vertexflow.compiler.frames import prefetch
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.adjacency import Adjacency
 from vertexflow.engine.layout import Layout
@@ -180,7 +181,14 @@ def _scatter(
     ranks: NDArray[Any],
     keys: NDArray[Any],
 ) -> None:
+    last, rows = span[1] - 1, len(cursors) - 1
     for edge in range(span[0], span[1]):
+        for ends in (tails, heads):
+            far, near = ends[min(edge + 32, last)], ends[min(edge + 16, last)] - first
+            prefetch(ranks, far)
+            prefetch(cursors, far - first)
+            if 0 <= near <= rows:
+                prefetch(keys, cursors[near])
         tail, head = tails[edge] - first, heads[edge] - first
         if 0 <= tail < len(cursors):
             keys[cursors[tail]] = ranks[heads[edge]] << 32 | edge << 1

@@ -34,12 +34,14 @@ class NumberIndex(Frame):
         shift = min(63, ((high - low) // (2 * len(ids) + 1)).bit_length())
         starts = np.zeros((high >> shift) - (low >> shift) + 2, np.int32)
         _bucket_starts(ids, shift, starts)
-        super().__init__(ids=ids, starts=starts, low=low, high=high, shift=shift)
+        super().__init__(ids=ids, starts=starts, low=low, high=high, shift=shift, unbroken=int(high - low < len(ids)))
 
     def find(self, id: int) -> int:
         """-1 if there is no such id."""
         if id < self.low or id > self.high:
             return -1
+        if self.unbroken:
+            return id - self.low  # type: ignore[no-any-return]
         bucket = (id >> self.shift) - (self.low >> self.shift)
         first, stop = self.starts[bucket], self.starts[bucket + 1]
         while stop - first > 1:

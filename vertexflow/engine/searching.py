@@ -4,6 +4,7 @@ A step lists the vertices that it reaches. Only one that crosses nearly as many 
 marks them in a mask, so the work is always in proportion to the arcs crossed.
 """
 
+import itertools
 import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from vertexflow.compiler.frames import prefetch
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.conditions import Conditions, Where
 from vertexflow.engine.edges import Columns
@@ -54,24 +56,32 @@ class Reach(NamedTuple):
 
 
 @Kernel
-def _mark(offsets: NDArray[Any], neighbors: NDArray[Any], frontier: NDArray[Any], reached: NDArray[Any]) -> int:
-    """Rows lie far apart, so it first reads a word from each cache line of several, and their misses overlap.
+def _mark(offsets: NDArray[Any], neighbors: NDArray[Any], frontier: NDArray[Any], reached: NDArray[Any]) -> None:
+    """Rows lie far apart, so it asks for the coming ones while it marks this one's neighbours."""
+    last = len(frontier) - 1
+    for index in range(len(frontier)):
+        slot, coming = frontier[index], frontier[min(index + 4, last)]
+        prefetch(offsets, frontier[min(index + 12, last)])
+        for position in range(offsets[coming], min(offsets[coming + 1], offsets[coming] + 256) + 15, 16):
+            prefetch(neighbors, position)
+        for position in range(offsets[slot], offsets[slot + 1]):
+            neighbor = np.uint32(neighbors[np.uint64(position)])
+            reached[np.uint32(neighbor >> 5)] |= 1 << (neighbor & 31)
 
-    The result only keeps those reads from being optimised away.
-    """
-    read = 0
-    for first in range(0, len(frontier), 16):
-        for slot in frontier[first : first + 16]:
-            for position in range(offsets[slot], min(offsets[slot + 1], offsets[slot] + 512), 16):
-                read += neighbors[position]
-        for slot in frontier[first : first + 16]:
-            for neighbor in neighbors[offsets[slot] : offsets[slot + 1]]:
-                reached[np.uint32(neighbor)] = True
-    return read
+
+@Kernel
+def _keep_unseen(slots: NDArray[Any], seen: NDArray[Any], start: int) -> int:
+    """Moves those that are new to the front, once each, and marks them as seen. Returns how many there are."""
+    count = 0
+    for index in range(len(slots)):
+        slots[count] = slot = slots[index]
+        count += not seen[slot - start]
+        seen[slot - start] = True
+    return count
 
 
 class _Search:
-    """`levels` holds the worker's own vertices at each depth: their slots in order, or a mask over its rows."""
+    """`levels` holds the worker's own vertices at each depth: their slots, or a mask over its rows."""
 
     def __init__(self, topology: Topology, sources: NDArray[Any], along: str) -> None:
         self.topology, self.along, self._start = topology, along, topology.rows.start
@@ -90,8 +100,7 @@ class _Search:
         return self._seen[slots - self._start]  # type: ignore[no-any-return]
 
     def arcs_ahead(self) -> int:
-        frontier = self.slots()
-        return sum(int((arcs.offsets[frontier + 1] - arcs.offsets[frontier]).sum()) for arcs in self._arcs)
+        return int(self.topology.degrees_along(self.along).take(self.slots()).sum())
 
     def step(self) -> Job[bool]:
         """Adds a level, unless no worker had an arc to cross."""
@@ -115,8 +124,7 @@ class _Search:
             np.greater(level, self._seen, out=level)
             self._seen |= level
         else:
-            level = distinct(listed[~self.has_seen(listed)])
-            self._seen[level - self._start] = True
+            level = listed[: _keep_unseen(listed, self._seen, self._start)]
         self.levels.append(level)
         return True
 
@@ -129,10 +137,11 @@ class _Search:
 
     def _masks(self, count: int) -> list[NDArray[Any]]:
         worker = self.topology.worker
-        shares = np.array_split(self.slots(), max(1, min(worker.threads, count // ARCS_PER_THREAD)))
+        slots, lanes = self.slots(), max(1, min(worker.threads, count // ARCS_PER_THREAD))
+        shares = [slots[len(slots) * lane // lanes : len(slots) * (lane + 1) // lanes] for lane in range(lanes)]
 
         def mark(lane: int) -> NDArray[Any]:
-            reached = np.zeros(self.topology.size, np.bool_)  # one each, or the cores would fight over its lines
+            reached = np.zeros(self.topology.size // 32 + 1, "<u4")  # a bit for each slot
             for arcs in self._arcs:
                 _mark(arcs.offsets, arcs.neighbors, shares[lane], reached)
             return reached
@@ -140,7 +149,8 @@ class _Search:
         reached, *others = worker.parallel(mark, len(shares))
         for other in others:
             reached |= other
-        masks = np.split(reached, self.topology.layout.starts[1:-1])
+        reached = np.unpackbits(reached.view(np.uint8), bitorder="little").view(np.bool_)
+        masks = [reached[first:stop] for first, stop in itertools.pairwise(self.topology.layout.starts.tolist())]
         return [mask if peer == worker.index else np.packbits(mask) for peer, mask in enumerate(masks)]
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from pyarrow import csv
 from vertexflow.errors import InputError
 from vertexflow.io.columns import TEXT, BadValue, Roles, first_true, ids_from_text
 from vertexflow.io.layout import MISSING, Layout, split_rows
-from vertexflow.io.paths import HEAD_BYTES, File
+from vertexflow.io.paths import File
 from vertexflow.io.text import QUOTED, ROW_BYTES, blocks, decode, line_at
 
 
@@ -182,7 +182,7 @@ class Delimited:
         if re.fullmatch(r"[-+]?[\d.,]+", value):
             problem += '. Pass decimal="," if commas are decimal marks, and remove any thousands separators'
         elif name != "weight":
-            problem += f", as the values in the first {HEAD_BYTES >> 10} kB are. Move a row like this one to the top"
+            problem += ", as the values at the top of the file are. Move a row like this one to the top"
         elif self.layout.header is None:
             problem += ". If this column is not the weight, name the columns with columns="
         raise BadValue(row, position, problem)

@@ -5,7 +5,8 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -13,10 +14,11 @@ import pyarrow as pa
 
 from vertexflow.errors import InputError
 from vertexflow.io.columns import TEXT, default_names, edge_names, spelling, usual_ends
-from vertexflow.io.paths import File
+from vertexflow.io.paths import HEAD_BYTES, File
 from vertexflow.io.source import EdgeOptions
 from vertexflow.io.text import decode, head_lines
 
+GLANCE_BYTES = 4096
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)([.,]\d*)?|\.\d+)(e[-+]?\d+)?|[-+]?(inf|infinity|nan)", re.I | re.A)
 _ID_NAMES = ("id", "name", "node", "nodeid", "vertex", "vertexid", "label")
@@ -73,8 +75,24 @@ def split_rows(lines: Sequence[str], separator: str, comment: str) -> list[_Row]
     return rows
 
 
-def sniff(file: File, options: EdgeOptions, vertices: bool = False, header_hint: bool | None = None) -> Layout:
-    raw = head_lines(file)
+def sniff_all(files: Sequence[File], options: EdgeOptions, vertices: bool, header_hint: bool | None) -> list[Layout]:
+    """A part whose first few rows agree with the first file needs no longer look."""
+    first = _sniff(files[0], options, vertices, header_hint)
+
+    def alike(file: File) -> Layout:
+        with suppress(InputError):
+            found = _sniff(file, options, vertices, header_hint, GLANCE_BYTES)
+            if found.sample and replace(found, skip=first.skip, sample=first.sample) == first:
+                return found
+        return _sniff(file, options, vertices, header_hint)
+
+    return [first, *map(alike, files[1:])]
+
+
+def _sniff(
+    file: File, options: EdgeOptions, vertices: bool, header_hint: bool | None, size: int = HEAD_BYTES
+) -> Layout:
+    raw = head_lines(file, size)
     decode(b"".join(raw), file, 0)
     lines = [line.decode("utf-8-sig") for line in raw]
     comment = "#%" if options.comment is None else options.comment

@@ -54,9 +54,9 @@ class File:
         except (OSError, pa.ArrowException) as error:
             raise InputError(f"Can't read {self.path}: {error}") from None
 
-    def head(self) -> bytes:
+    def head(self, size: int = HEAD_BYTES) -> bytes:
         with self.open() as stream:
-            return bytes(stream.read(HEAD_BYTES))
+            return bytes(stream.read(size))
 
     def sibling(self, suffix: str) -> "File | None":
         stem = self.path[: self.path.lower().rindex(self.suffix)]

@@ -10,7 +10,7 @@ from vertexflow.errors import InputError
 from vertexflow.io.columnar import Columnar, clash, read_schema
 from vertexflow.io.columns import TEXT, Roles, default_names, edge_roles, spelling, vertex_roles
 from vertexflow.io.delimited import Delimited
-from vertexflow.io.layout import column_type, sniff
+from vertexflow.io.layout import column_type, sniff_all
 from vertexflow.io.paths import File
 from vertexflow.io.source import EdgeOptions
 
@@ -26,7 +26,7 @@ def tabular_readers(
     if format not in TABULAR:
         raise InputError(f"{files[0].path} is {format}, but a list of vertices must be a table")
     if format == "delimited":
-        layouts = [sniff(file, options, vertices, header_hint) for file in files]
+        layouts = sniff_all(files, options, vertices, header_hint)
         _check_names(files, [layout.names for layout in layouts])
         drafts = [Delimited(f, each, roles(each.names, f), {}) for f, each in zip(files, layouts, strict=True)]
         return _with_types([draft if vertices else _with_direction(draft, options) for draft in drafts], options)

@@ -12,11 +12,11 @@ ROW_BYTES = 1 << 20
 QUOTED = rb'"(?:[^"]++|"")*+"'
 
 
-def head_lines(file: File) -> list[bytes]:
+def head_lines(file: File, size: int = HEAD_BYTES) -> list[bytes]:
     """The whole lines at the start of a file, with their line ends."""
-    head = file.head()
+    head = file.head(size)
     lines = head.splitlines(keepends=True)
-    if len(head) == HEAD_BYTES and len(lines) > 1:
+    if len(head) == size and (len(lines) > 1 or size < HEAD_BYTES):
         lines.pop()
     if b"\0" in head:
         raise InputError(
