@@ -1,7 +1,7 @@
 """Connected components: each vertex gets the smallest id of its `component`.
 
 Union-find with pointer jumping, so three supersteps serve whatever the diameter. As in Sutton, Ben-Nun and Barak,
-"Optimizing Parallel Graph Connectivity Computation via Subgraph Sampling" (2018), two edges of each vertex are
+"Optimizing Parallel Graph Connectivity Computation via Subgraph Sampling" (2018), a few edges of each vertex are
 linked first. That finds most of the largest component, whose other edges are then skipped.
 """
 
@@ -11,7 +11,7 @@ import numpy as np
 
 import vertexflow as vf
 
-SAMPLED = 2
+SAMPLED, SAMPLED_OF_ROOTS = 3, 32
 
 
 class Member(vf.Vertex):
@@ -30,6 +30,17 @@ def _root(parents: Any, vertex: int) -> int:
 def _unite(parents: Any, a: int, b: int) -> None:
     a, b = _root(parents, a), _root(parents, b)
     parents[max(a, b)] = min(a, b)
+
+
+@vf.kernel
+def _hook(parents: Any, arcs: vf.Arcs, start: int, first: int, stop: int) -> None:
+    """Each vertex writes only its own parent, so threads need no locks."""
+    for vertex in range(first, stop):
+        position, least = arcs.offsets[vertex - start], vertex
+        last = arcs.offsets[vertex - start + 1] - 1
+        for step in range(SAMPLED if position <= last else 0):
+            least = min(least, int(arcs.neighbors[min(position + step, last)]))
+        parents[vertex] = least
 
 
 @vf.kernel
@@ -52,34 +63,44 @@ def _flatten(parents: Any) -> None:
         parents[vertex] = parents[parents[vertex]]  # a parent has a lower number, so it points at its root already
 
 
+@vf.kernel
+def _name(parents: Any, ids: Any, smallest: Any) -> None:
+    for vertex in range(len(parents)):
+        if ids[vertex] < smallest[parents[vertex]] or int(parents[vertex]) == vertex:
+            smallest[parents[vertex]] = ids[vertex]
+
+
 class UnionFind(vf.BSP[Member]):
     """Each peer has the whole forest, and tells the others which roots it has hooked."""
 
     def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
-        size = len(peer.ids)
+        size, own = len(peer.ids), slice(peer.start, peer.stop)
         if peer.superstep == 0:
             peer.state["parents"] = np.arange(size, dtype=np.int32)
         parents = peer.state["parents"]
         for message in messages:
             _merge(parents, *message.arrays)
-        _flatten(parents)
+        if peer.superstep:
+            _flatten(parents)
         if peer.superstep == 2 or size == 0:
-            smallest = peer.ids.copy()
-            np.minimum.at(smallest, parents, peer.ids)
-            peer.fields.component = smallest.take(parents[peer.start : peer.stop])
+            _name(parents, peer.ids, smallest := np.empty_like(peer.ids))
+            smallest.take(parents[own], out=peer.fields.component, mode="clip")
             peer.vote_to_halt()
             return
 
-        roots = np.flatnonzero(parents == np.arange(size, dtype=np.int32))
+        before = parents.copy() if peer.count > 1 else parents
         if peer.superstep == 0:
-            _link(parents, peer.arcs(), peer.start, np.arange(peer.start, peer.stop), SAMPLED)
+            arcs = peer.arcs()
+            peer.sweep(lambda thread, first, stop: _hook(parents, arcs, peer.start, first, stop))
+            roots = peer.start + np.flatnonzero(parents[own] == np.arange(peer.start, peer.stop, dtype=np.int32))
+            _link(parents, arcs, peer.start, roots, SAMPLED_OF_ROOTS)
         else:
             sample, counts = np.unique(parents[:: size // 1024 + 1], return_counts=True)
-            outsiders = peer.start + np.flatnonzero(parents[peer.start : peer.stop] != sample[counts.argmax()])
+            outsiders = peer.start + np.flatnonzero(parents[own] != sample[counts.argmax()])
             for arcs in (peer.arcs("out"), peer.arcs("in"))[: 1 + peer.directed]:
                 _link(parents, arcs, peer.start, outsiders, len(arcs.neighbors))
         if peer.count > 1:
-            hooked = roots[parents[roots] != roots]
+            hooked = np.flatnonzero((before == np.arange(size, dtype=np.int32)) & (parents != before))
             peer.send_to_others(hooked, parents[hooked])
 
 

@@ -7,7 +7,7 @@ import pytest
 import vertexflow as vf
 from tests.graphs import load, messy, text_name
 from vertexflow import programs
-from vertexflow.engine import triplets
+from vertexflow.engine.tables import triplets
 
 
 @pytest.fixture(params=[True, False], ids=["directed", "undirected"])

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
-from vertexflow.engine.survey import Quality, survey
+from vertexflow.engine.tables.survey import Quality, survey
 from vertexflow.errors import InputError
 from vertexflow.graph import Graph
 from vertexflow.model.partitioner import Partitioner
-from vertexflow.runtime.cluster import check_count
+from vertexflow.options import check_count
 
 Choice = str | Partitioner
 MOST_PARTS = 1024

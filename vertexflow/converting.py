@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from vertexflow.engine import derive
 from vertexflow.engine.pickled import python_values
+from vertexflow.engine.tables import derive
 from vertexflow.errors import InputError
 from vertexflow.exporting import Rows
 from vertexflow.handle import Handle
@@ -32,18 +33,23 @@ class Converting(Handle):
 
     def to_networkx(self) -> Any:
         """With the columns as attributes. It is a multigraph only if there are parallel edges."""
+        edges = self._ranked_edges(self.edge_columns)
+        return self._networkx(
+            merged(self._gather(derive.vertex_table)), edges[0].to_numpy(), edges[1].to_numpy(), edges
+        )
+
+    def _networkx(self, vertices: pa.Table, tails: NDArray[Any], heads: NDArray[Any], columns: Any) -> Any:
+        """For edges in order, between rows of `vertices`."""
         import networkx as nx
 
-        vertices, edges = merged(self._gather(derive.vertex_table)), self._ranked_edges(self.edge_columns)
         nodes = python_values(vertices["id"])
         if self.bipartite:
             nodes = list(zip(vertices["side"].to_pylist(), nodes, strict=True))
-        tails, heads = edges[0].to_numpy(), edges[1].to_numpy()
         parallel = bool(((tails[1:] == tails[:-1]) & (heads[1:] == heads[:-1])).any())
         graph = [[nx.Graph, nx.MultiGraph], [nx.DiGraph, nx.MultiDiGraph]][self.directed][parallel]()
-        graph.add_nodes_from(zip(nodes, _attributes(vertices, self.vertex_columns), strict=True))
-        ends = ([nodes[rank] for rank in ranks.tolist()] for ranks in (tails, heads))
-        graph.add_edges_from(zip(*ends, _attributes(edges, self.edge_columns), strict=True))
+        graph.add_nodes_from(zip(nodes, _attributes(vertices, self.vertex_columns, len(nodes)), strict=True))
+        ends = ([nodes[row] for row in rows.tolist()] for rows in (tails, heads))
+        graph.add_edges_from(zip(*ends, _attributes(columns, self.edge_columns, len(tails)), strict=True))
         return graph
 
     def to_scipy(self, weight: str | None = "weight") -> Any:
@@ -76,8 +82,9 @@ class Converting(Handle):
         return merged(self._gather(derive.ranked_edges, names))
 
 
-def _attributes(table: pa.Table, names: Sequence[str]) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = [{} for _ in range(len(table))]
+def _attributes(table: Any, names: Sequence[str], count: int) -> list[dict[str, Any]]:
+    """A dict per row, without its nulls, as NetworkX has it."""
+    rows: list[dict[str, Any]] = [{} for _ in range(count)]
     for name in names:
         for row, value in zip(rows, python_values(table[name]), strict=True):
             if value is not None:

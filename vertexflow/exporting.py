@@ -10,9 +10,9 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from vertexflow.engine import export
-from vertexflow.engine.edges import concatenate
+from vertexflow.engine.graph.edges import concatenate
 from vertexflow.engine.pickled import plain_table
+from vertexflow.engine.tables import export
 from vertexflow.errors import InputError
 from vertexflow.io import Output
 from vertexflow.model.kinds import Kind

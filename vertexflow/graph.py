@@ -8,12 +8,13 @@ from typing import Any, Literal, Self
 import pandas as pd
 
 from vertexflow.display.progress import Progress
-from vertexflow.engine import derive
-from vertexflow.engine.protocol import Launch
+from vertexflow.engine.running.protocol import Launch
+from vertexflow.engine.tables import derive
 from vertexflow.errors import ConvergenceWarning, InputError, ProgramError, warn
 from vertexflow.model.program import Program
 from vertexflow.model.schema import read_schema
 from vertexflow.model.stats import SuperstepStats
+from vertexflow.options import check_choice, check_count
 from vertexflow.placing import Placing
 from vertexflow.reshaping import Reshaping
 from vertexflow.result import Result
@@ -82,16 +83,14 @@ class Graph(Reshaping, GraphViewing, Saving, Placing):
         """
         schema = read_schema(program)
         for name, count in (("max_supersteps", max_supersteps), ("checkpoint_every", checkpoint_every)):
-            if count is not None and not (isinstance(count, numbers.Integral) and count >= 1):
-                raise InputError(f"{name} must be a whole number, 1 or more, not {count!r}")
+            if count is not None:
+                check_count(name, count, least=1)
         if checkpoint_every and checkpoint is None:
             raise InputError("checkpoint_every needs a folder to write to: give checkpoint too")
         if not isinstance(seed, numbers.Integral) or not -(2**63) <= int(seed) < 2**63:
             raise InputError(f"seed must be a 64-bit integer, not {seed!r}")
-        if mode not in ("sync", "async") or fold not in (None, "push", "pull"):
-            raise InputError(
-                f'mode is "sync" or "async", and fold is None, "push" or "pull", not {mode!r} and {fold!r}'
-            )
+        check_choice("mode", mode, ("sync", "async"))
+        check_choice("fold", fold, (None, "push", "pull"))
         if mode == "async" and (schema.model != "gas" or schema.edge_fields):
             raise ProgramError('mode="async" is for GAS programs without edge fields')
         watched = [watch] if isinstance(watch, str | numbers.Integral) else list(watch)

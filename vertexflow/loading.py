@@ -9,17 +9,18 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from vertexflow import io
 from vertexflow.comparing import find_partitioner
-from vertexflow.engine.budget import parse_size
-from vertexflow.engine.derive import load_graph
-from vertexflow.engine.load import Reading
-from vertexflow.engine.saved import open_anew, open_as_saved
-from vertexflow.engine.shard import Placement
+from vertexflow.engine.graph.budget import parse_size
+from vertexflow.engine.graph.partition import Placement
+from vertexflow.engine.loading.load import Reading
+from vertexflow.engine.tables.derive import load_graph
+from vertexflow.engine.tables.saved import open_anew, open_as_saved
 from vertexflow.errors import ClusterError, InputError, StorageError
 from vertexflow.graph import Graph
 from vertexflow.io.paths import FileRows
 from vertexflow.io.source import RowSource
 from vertexflow.model.facts import Facts
 from vertexflow.model.partitioner import Partitioner
+from vertexflow.options import check_choice
 from vertexflow.runtime.cluster import Cluster, Resident, start_cluster
 from vertexflow.saving import open_saved
 from vertexflow.tables import readable
@@ -108,8 +109,7 @@ def _check_names(options: Mapping[str, Any], known: Any) -> None:
 
 def _edge_options(options: Mapping[str, Any]) -> io.EdgeOptions:
     _check_names(options, InputOptions)
-    if options.get("duplicates") not in (None, "keep", "sum", "min", "max"):
-        raise InputError(f'duplicates is "keep", "sum", "min" or "max", not {options["duplicates"]!r}')
+    check_choice("duplicates", options.get("duplicates"), (None, "keep", "sum", "min", "max"))
     options = {**options, "vertices": readable(options.get("vertices"))}
     return io.EdgeOptions(**{f.name: options[f.name] for f in dataclasses.fields(io.EdgeOptions) if f.name in options})
 

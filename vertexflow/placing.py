@@ -10,14 +10,15 @@ from typing import Self
 
 import pandas as pd
 
-from vertexflow.engine import workload
-from vertexflow.engine.protocol import Launch
+from vertexflow.engine.graph import workload
+from vertexflow.engine.running.protocol import Launch
 from vertexflow.errors import DeadlineWarning, InputError, warn
 from vertexflow.handle import Handle
 from vertexflow.model.program import Program
 from vertexflow.model.schema import read_schema
+from vertexflow.options import check_count
 from vertexflow.runtime import costs
-from vertexflow.runtime.cluster import Resident, check_count
+from vertexflow.runtime.cluster import Resident
 from vertexflow.runtime.driver import Driver, Ending
 from vertexflow.runtime.forecast import Horizon, horizon
 

@@ -1,7 +1,6 @@
 """Questions that a graph answers at once."""
 
 import bisect
-import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,14 +8,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from vertexflow.engine import derive, fetching, matching, patterns, searching
-from vertexflow.engine.conditions import Where
-from vertexflow.engine.edges import concatenate
+from vertexflow.converting import Converting
+from vertexflow.engine.graph.edges import concatenate, take
 from vertexflow.engine.pickled import python_values
-from vertexflow.engine.plan import OPPOSITE
+from vertexflow.engine.queries import fetching, matching, patterns, searching
+from vertexflow.engine.queries.conditions import Where
+from vertexflow.engine.tables import derive
 from vertexflow.errors import InputError
-from vertexflow.handle import Handle
 from vertexflow.model.state import Direction
+from vertexflow.options import check_count, check_direction
 from vertexflow.tables import merged, to_frame
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 MOST_MATCHES = 1_000_000  # where no limit is given
 
 
-class Querying(Handle):
+class Querying(Converting):
     """A batch of ids is a list, an array, a Series or the like. A tuple is one id."""
 
     _splitters: Sequence[Any] = ()  # a guess at which worker has which ids, learnt from the last miss
@@ -111,32 +111,10 @@ class Querying(Handle):
         return answer
 
     def _assemble(self, pieces: Sequence[fetching.Piece]) -> "nx.Graph":
-        import networkx as nx
-
-        vertices = merged([piece.vertices for piece in pieces])
-        keys = [python_values(vertices[name]) for name in self._index]
-        ids = list(zip(*keys, strict=True)) if self.bipartite else keys[0]
         ends = np.concatenate([piece.ends for piece in pieces])
         order = np.lexsort(ends.T[::-1])
-        parallel = (ends[order[1:]] == ends[order[:-1]]).all(axis=1).any()
-        graph = ((nx.Graph, nx.MultiGraph), (nx.DiGraph, nx.MultiDiGraph))[self.directed][int(parallel)]()
-        columns = {name: vertices[name] for name in vertices.column_names if name not in self._index}
-        graph.add_nodes_from(zip(ids, _attributes(columns, len(ids)), strict=True))
-        attributes = _attributes(concatenate([piece.edges for piece in pieces]), len(ends))
-        graph.add_edges_from((ids[a], ids[b], attributes[row]) for row, (a, b) in zip(order, ends[order], strict=True))
-        return graph
-
-
-def check_count(name: str, value: Any, least: int = 0) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
-    return int(value)
-
-
-def check_direction(along: Any) -> str:
-    if not isinstance(along, str) or along not in OPPOSITE:
-        raise InputError(f'along is "out", "in" or "all", not {along!r}')
-    return along
+        edges = take(concatenate([piece.edges for piece in pieces]), order)
+        return self._networkx(merged([piece.vertices for piece in pieces]), ends[order, 0], ends[order, 1], edges)
 
 
 def _is_batch(value: Any) -> bool:
@@ -165,13 +143,3 @@ def _reach(id: Any, hops: Any, along: Any, where: Any, limit: Any) -> searching.
         {} if where is None else _conditions(where),
         None if limit is None else check_count("limit", limit),
     )
-
-
-def _attributes(columns: Mapping[str, pa.Array], count: int) -> list[dict[str, Any]]:
-    """A dict per row, without its nulls, as NetworkX has it."""
-    rows: list[dict[str, Any]] = [{} for _ in range(count)]
-    for name, column in columns.items():
-        for row, value in zip(rows, python_values(column), strict=True):
-            if value is not None:
-                row[name] = value
-    return rows

@@ -1,6 +1,6 @@
 """A graph as tables, and the graphs derived from it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -8,11 +8,12 @@ import pandas as pd
 import pyarrow as pa
 
 from vertexflow.converting import Converting
-from vertexflow.engine import derive, joining, reshape, triplets
+from vertexflow.engine.tables import derive, joining, reshape, triplets
 from vertexflow.errors import InputError
 from vertexflow.exporting import Rows
 from vertexflow.formulas import Expression, Formula
 from vertexflow.io.vertices import vertex_rows
+from vertexflow.options import check_choice
 from vertexflow.runtime.cluster import Resident
 from vertexflow.tables import readable
 
@@ -39,7 +40,7 @@ class Reshaping(Converting):
 
         `unknown` is what to do about a row whose id the graph does not have.
         """
-        _check_choice("unknown", unknown, ("error", "ignore"))
+        check_choice("unknown", unknown, ("error", "ignore"))
         cluster, parent, strict = self._cluster, self._resident, unknown == "error"
         frame = _with_object_ids(table)
         if frame is not None:
@@ -67,7 +68,7 @@ class Reshaping(Converting):
         Messages come from a function of some rows of `triplets()`, or an expression such as `"source_age * weight"`.
         A missing value is no message, and a vertex that gets none has a missing value.
         """
-        _check_choice("combine", combine, ("sum", "min", "max", "mean"))
+        check_choice("combine", combine, ("sum", "min", "max", "mean"))
         if to_source is None and to_target is None:
             raise InputError("aggregate_messages needs to_source, to_target or both")
         if not isinstance(name, str) or name in self._index:
@@ -89,7 +90,7 @@ class Reshaping(Converting):
 
     def simple(self, duplicates: Literal["sum", "min", "max"] | None = None) -> Self:
         """The undirected graph without loops or repeats. It has edge columns only if `duplicates` merges them."""
-        _check_choice("duplicates", duplicates, (None, "sum", "min", "max"))
+        check_choice("duplicates", duplicates, (None, "sum", "min", "max"))
         return self._derive(reshape.simple, duplicates)
 
     def subgraph(self, vertices: Expression | Iterable[Any] | None = None, edges: Expression | None = None) -> Self:
@@ -112,7 +113,7 @@ class Reshaping(Converting):
         Edges within a group become loops. Summing edges that have no columns counts them, as `weight`.
         """
         self._check_column(by, "vertex")
-        _check_choice("duplicates", duplicates, ("keep", "sum", "min", "max"))
+        check_choice("duplicates", duplicates, ("keep", "sum", "min", "max"))
         return self._derive(reshape.contract, by, duplicates)
 
 
@@ -143,8 +144,3 @@ def _with_object_ids(table: Any) -> pd.DataFrame | None:
         return None
     frame = table.to_frame(table.name or "value") if isinstance(table, pd.Series) else pd.DataFrame(table)
     return frame.reset_index(drop="id" in frame.columns)
-
-
-def _check_choice(option: str, value: object, choices: Sequence[object]) -> None:
-    if value not in choices:
-        raise InputError(f"{option} is one of {', '.join(map(repr, choices))}, not {value!r}")

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 import pyarrow as pa
 
-from vertexflow.engine import derive, outcome
+from vertexflow.engine.tables import derive
+from vertexflow.engine.values import outcome
 from vertexflow.errors import InputError
 from vertexflow.exporting import Rows
 from vertexflow.model.kinds import Ident, Nullable, Scalar, Text

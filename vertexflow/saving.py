@@ -2,7 +2,7 @@
 
 import os
 
-from vertexflow.engine.saved import save_part
+from vertexflow.engine.tables.saved import save_part
 from vertexflow.errors import StorageError
 from vertexflow.handle import Handle
 from vertexflow.storage.archive import MANIFEST, Archive, Draft, Folder

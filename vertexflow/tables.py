@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from vertexflow.engine.outcome import ORDER
 from vertexflow.engine.pickled import holds_pickles, python_values, whole
+from vertexflow.engine.values.outcome import ORDER
 from vertexflow.io.frames import is_a
 from vertexflow.model.kinds import Kind, Nullable, from_python
 

@@ -6,13 +6,14 @@ import pandas as pd
 
 from vertexflow.display.optional import require
 from vertexflow.display.summaries import listing, shortened, summary
-from vertexflow.engine import fetching
+from vertexflow.engine.queries import fetching
 from vertexflow.errors import InputError
 from vertexflow.model.kinds import Ident, Nullable
 from vertexflow.model.program import Program
 from vertexflow.model.schema import Schema, read_schema
 from vertexflow.model.state import Direction
-from vertexflow.querying import Querying, check_count, check_direction
+from vertexflow.options import check_count, check_direction
+from vertexflow.querying import Querying
 
 if TYPE_CHECKING:
     from vertexflow.display.figures import Figure

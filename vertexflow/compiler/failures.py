@@ -1,12 +1,21 @@
 """Where and why a program could not be compiled, or failed once it was."""
 
+import functools
 import linecache
+import os
 import re
+import site
 import sysconfig
 from typing import Any, NamedTuple
 
-# A line in one of these is not the user's own.
-LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+
+@functools.cache
+def is_installed(path: str) -> bool:
+    """Whether a file is a library's, and not the user's own."""
+    real = os.path.realpath(path)
+    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    inside = any(real.startswith(os.path.realpath(folder) + os.sep) for folder in libraries)
+    return inside or "site-packages" in path.split(os.sep)
 
 
 class Site(NamedTuple):

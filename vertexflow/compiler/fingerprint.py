@@ -28,7 +28,7 @@ def is_core(module: str | None) -> bool:
 
 @functools.cache
 def _core_source() -> bytes:
-    files = sorted(file for name in _CORE for file in (_PACKAGE / name.split(".")[1]).glob("*.py"))
+    files = sorted(file for name in _CORE for file in (_PACKAGE / name.split(".")[1]).rglob("*.py"))
     return hashlib.blake2b(b"".join(file.read_bytes() for file in files)).digest()
 
 

@@ -19,7 +19,7 @@ from numba.core.untyped_passes import RewriteDynamicRaises
 
 from vertexflow.compiler import cells, library, objects, operations
 from vertexflow.compiler.broadcasts import offer_broadcasts
-from vertexflow.compiler.failures import LIBRARY_FOLDERS, Site, Uncompilable
+from vertexflow.compiler.failures import Site, Uncompilable, is_installed
 from vertexflow.compiler.fingerprint import is_core
 from vertexflow.compiler.frames import View
 from vertexflow.compiler.inference import Inference, callee_of
@@ -218,7 +218,7 @@ class Unit:
             line = getattr(getattr(error, "loc", None), "line", None) or _line_in(str(error), code)
             refusal = Uncompilable("this statement does not compile", site=Site(code.co_filename, line, code.co_name))
             refusal.__cause__ = error
-        installed = code.co_filename.startswith(LIBRARY_FOLDERS) and not module.startswith("vertexflow")
+        installed = is_installed(code.co_filename) and not module.startswith("vertexflow")
         if installed and not any(isinstance(typ, ViewType) for typ in arguments):  # a library, and no program
             raise Uncompilable(f"`{module}.{code.co_name}` does not compile") from refusal
         if users and refusal.site is None:

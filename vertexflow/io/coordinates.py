@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from vertexflow.errors import InputError
 from vertexflow.io.columns import Roles
 from vertexflow.io.delimited import Delimited
-from vertexflow.io.layout import Layout
+from vertexflow.io.dialect import Dialect
 from vertexflow.io.paths import File, FileRows
 from vertexflow.io.source import EdgeOptions, RowSource
 from vertexflow.io.vertices import numbered_vertices
@@ -61,7 +61,7 @@ def dimacs_source(file: File, options: EdgeOptions) -> RowSource:
 
 def _reader(file: File, names: list[str], skip: int, comment: str) -> Delimited:
     roles = Roles({name: i for i, name in enumerate(names) if name}, 2)
-    return Delimited(file, Layout(names, " ", skip, comment), roles, {"weight": pa.int64()})
+    return Delimited(file, Dialect(names, " ", skip, comment), roles, {"weight": pa.int64()})
 
 
 @dataclass(frozen=True)

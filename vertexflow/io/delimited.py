@@ -1,4 +1,4 @@
-"""Parsing delimited text whose layout is known."""
+"""Parsing delimited text whose dialect is known."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from pyarrow import csv
 
 from vertexflow.errors import InputError
 from vertexflow.io.columns import TEXT, BadValue, Roles, first_true, ids_from_text
-from vertexflow.io.layout import MISSING, Layout, split_rows
+from vertexflow.io.dialect import MISSING, Dialect, split_rows
 from vertexflow.io.paths import File
 from vertexflow.io.text import QUOTED, ROW_BYTES, blocks, decode, line_at
 
@@ -18,7 +18,7 @@ from vertexflow.io.text import QUOTED, ROW_BYTES, blocks, decode, line_at
 @dataclass(frozen=True)
 class Delimited:
     file: File
-    layout: Layout
+    dialect: Dialect
     roles: Roles
     types: dict[str, pa.DataType]  # of the columns after the ids; int64 stands for any number
     decimal: str = "."
@@ -28,7 +28,7 @@ class Delimited:
         return pa.table({name: pa.array([], self.types.get(name, pa.int64())) for name in self.roles.positions})
 
     def read(self, start: int, stop: int) -> Iterator[pa.Table]:
-        for offset, block in blocks(self.file, start, stop, self.layout.skip, self.layout.separator.encode()):
+        for offset, block in blocks(self.file, start, stop, self.dialect.skip, self.dialect.separator.encode()):
             table = self._fields(block, offset)
             try:
                 yield self._convert(table)
@@ -37,7 +37,7 @@ class Delimited:
 
     def _fields(self, block: bytes, offset: int) -> pa.Table:
         """Every field as text. Most blocks go to pyarrow as they are, and only untidy ones are rewritten."""
-        separator = self.layout.separator
+        separator = self.dialect.separator
         if not block.isascii():
             decode(block, self.file, offset)
         if b"\0" in block:
@@ -53,7 +53,7 @@ class Delimited:
         try:
             return self._parse(self._tidy(block, offset), separator)
         except pa.ArrowInvalid as error:
-            width = len(self.layout.names)
+            width = len(self.dialect.names)
             for line, cells in self._rows(block, offset):
                 if len(cells) != width:
                     raise InputError(
@@ -63,7 +63,7 @@ class Delimited:
             raise InputError(f"{self.file.path}, after line {line_at(self.file, offset)}: {error}") from None
 
     def _parse(self, block: bytes, separator: str) -> pa.Table:
-        names = [str(i) for i in range(len(self.layout.names))]
+        names = [str(i) for i in range(len(self.dialect.names))]
         return csv.read_csv(
             pa.BufferReader(block or b"\n"),
             csv.ReadOptions(column_names=names, block_size=2 * ROW_BYTES),
@@ -77,8 +77,8 @@ class Delimited:
         def has(first: bytes, second: bytes) -> bool:
             return first in block and second in block and first + second in block  # one byte is found faster
 
-        separator = self.layout.separator.encode()
-        marks = [mark.encode() for mark in self.layout.comment]
+        separator = self.dialect.separator.encode()
+        marks = [mark.encode() for mark in self.dialect.comment]
         if block.startswith((b" ", *marks)) or has(b'"', b"'"):
             return True
         if any(has(before, mark) for mark in marks for before in (b"\n", b"\r", b" ")):
@@ -90,8 +90,8 @@ class Delimited:
 
     def _tidy(self, block: bytes, offset: int) -> bytes:
         """Drops comments, blank rows and padding, but leaves alone what is in quotes."""
-        layout, separator = self.layout, self.layout.separator.encode()
-        marks = re.escape(layout.comment.encode())
+        dialect, separator = self.dialect, self.dialect.separator.encode()
+        marks = re.escape(dialect.comment.encode())
         comment = rb"|[\r\n][ \t]*[%b][^\r\n]*" % marks if marks else b""
         parts = re.split(rb'("(?<![^\r\n \t%b]")%b%b)' % (re.escape(separator), QUOTED[1:], comment), b"\n" + block)
         for i in range(1, len(parts), 2):
@@ -115,9 +115,9 @@ class Delimited:
 
     def _check_comment(self, comment: bytes, block: bytes, offset: int) -> None:
         text = comment.decode().strip()
-        if self.layout.comment_is_sure or not re.match(r".\w", text):
+        if self.dialect.comment_is_sure or not re.match(r".\w", text):
             return
-        if [len(row.cells) for row in split_rows([text], self.layout.separator, "")] == [len(self.layout.names)]:
+        if [len(row.cells) for row in split_rows([text], self.dialect.separator, "")] == [len(self.dialect.names)]:
             line = line_at(self.file, offset + max(block.find(comment) + 1, 0))
             raise InputError(
                 f"{self.file.path}, line {line}: can't tell whether {text!r:.80} is a comment or a row. "
@@ -144,7 +144,7 @@ class Delimited:
     @property
     def _repeated_header(self) -> list[str] | None:
         """Joined files repeat their header. Under the names `a,b`, though, the row `a,b` is an edge."""
-        header = self.layout.header
+        header = self.dialect.header
         return list(header) if header and len(header) > 1 and max(map(len, header)) > 1 else None
 
     def _real_rows(self, table: pa.Table) -> pa.ChunkedArray | None:
@@ -183,7 +183,7 @@ class Delimited:
             problem += '. Pass decimal="," if commas are decimal marks, and remove any thousands separators'
         elif name != "weight":
             problem += ", as the values at the top of the file are. Move a row like this one to the top"
-        elif self.layout.header is None:
+        elif self.dialect.header is None:
             problem += ". If this column is not the weight, name the columns with columns="
         raise BadValue(row, position, problem)
 
@@ -191,14 +191,14 @@ class Delimited:
         """Line numbers and cells. It is slow, and only for finding a fault again."""
         first = line_at(self.file, offset)
         lines = [line.decode() for line in block.splitlines(keepends=True)]
-        for row in split_rows(lines, self.layout.separator, self.layout.comment):
+        for row in split_rows(lines, self.dialect.separator, self.dialect.comment):
             if row.cells != self._repeated_header:
                 yield first + row.line, row.cells
 
     def _located(self, bad: BadValue, block: bytes, offset: int) -> InputError:
         lines = [line for line, _ in self._rows(block, offset)]
         place = f"line {lines[bad.row]}" if bad.row < len(lines) else f"after line {line_at(self.file, offset)}"
-        name = self.layout.names[bad.position]
+        name = self.dialect.names[bad.position]
         return InputError(f"{self.file.path}, {place}, column {bad.position + 1} ({name}): {bad.problem}")
 
 

@@ -52,12 +52,12 @@ def _edge_list(files: Sequence[File], format: str, options: EdgeOptions) -> Sour
     first = readers[0]
     directed, bipartite, vertices, header = True, False, options.vertices, None
     if isinstance(first, Delimited):
-        layout, header = first.layout, first.layout.header is not None
-        if konect := re.match(r"%\s*(sym|asym|bip)\b", layout.preamble):
+        dialect, header = first.dialect, first.dialect.header is not None
+        if konect := re.match(r"%\s*(sym|asym|bip)\b", dialect.preamble):
             directed, bipartite = konect[1] == "asym", konect[1] == "bip"
-        if re.match(r"#\s*Undirected graph", layout.preamble) or (first.direction or (0, ""))[1] == "undirected":
+        if re.match(r"#\s*Undirected graph", dialect.preamble) or (first.direction or (0, ""))[1] == "undirected":
             directed = False
-        spaces = [re.findall(r"(?i):(?:START|END)_ID\((.*)\)", layout.names[i]) for i in first.roles.ids]
+        spaces = [re.findall(r"(?i):(?:START|END)_ID\((.*)\)", dialect.names[i]) for i in first.roles.ids]
         bipartite = bipartite or (all(spaces) and spaces[0] != spaces[1])
     if len(files) == 1 and files[0].suffix == ".e":  # LDBC Graphalytics
         if vertices is None and not options.bipartite:

@@ -57,7 +57,7 @@ class EdgeOptions:
     decimal: str | None = None
 
 
-class Rows(Protocol):
+class RowSet(Protocol):
     """The edges or the vertices of an input."""
 
     def deal(self, count: int) -> Sequence[Iterable[pa.Table]]:
@@ -78,8 +78,8 @@ class RowShare:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RowSource(Source):
-    edge_rows: Rows = field(repr=False)
-    vertex_rows: Rows | None = field(default=None, repr=False)
+    edge_rows: RowSet = field(repr=False)
+    vertex_rows: RowSet | None = field(default=None, repr=False)
 
     def split(self, count: int) -> Sequence[Share]:
         vertices = self.vertex_rows.deal(count) if self.vertex_rows else [None] * count

@@ -13,7 +13,7 @@ from vertexflow.io.blocks import ORIGIN, BlockRows, Blocks
 from vertexflow.io.columns import default_names, edge_names, edge_roles
 from vertexflow.io.frames import is_a, is_array, is_frame, to_table
 from vertexflow.io.memory import TableRows, copy
-from vertexflow.io.source import EdgeOptions, Rows, RowSource, Source
+from vertexflow.io.source import EdgeOptions, RowSet, RowSource, Source
 from vertexflow.io.vertices import numbered_vertices, vertex_rows
 
 
@@ -36,7 +36,7 @@ def table_source(data: Any, options: EdgeOptions) -> Source:
             wanted = {options.source, options.target, "source", "target"}
             if data.index.nlevels == 2 or data.index.name in wanted:
                 data = data.reset_index()
-    rows: Rows
+    rows: RowSet
     if isinstance(data, Blocks) and data.names:
         names = default_names(len(data.names), options.columns, ORIGIN, data.names)
         rows = BlockRows(data, edge_roles(names, options, ORIGIN))

@@ -10,7 +10,7 @@ from vertexflow.errors import InputError
 from vertexflow.io.columnar import Columnar, clash, read_schema
 from vertexflow.io.columns import TEXT, Roles, default_names, edge_roles, spelling, vertex_roles
 from vertexflow.io.delimited import Delimited
-from vertexflow.io.layout import column_type, sniff_all
+from vertexflow.io.dialect import column_type, sniff_all
 from vertexflow.io.paths import File
 from vertexflow.io.source import EdgeOptions
 
@@ -26,9 +26,9 @@ def tabular_readers(
     if format not in TABULAR:
         raise InputError(f"{files[0].path} is {format}, but a list of vertices must be a table")
     if format == "delimited":
-        layouts = sniff_all(files, options, vertices, header_hint)
-        _check_names(files, [layout.names for layout in layouts])
-        drafts = [Delimited(f, each, roles(each.names, f), {}) for f, each in zip(files, layouts, strict=True)]
+        dialects = sniff_all(files, options, vertices, header_hint)
+        _check_names(files, [dialect.names for dialect in dialects])
+        drafts = [Delimited(f, each, roles(each.names, f), {}) for f, each in zip(files, dialects, strict=True)]
         return _with_types([draft if vertices else _with_direction(draft, options) for draft in drafts], options)
     readers = []
     for file in files:
@@ -56,7 +56,7 @@ def _check_names(files: Sequence[File], names: Sequence[Sequence[str]]) -> None:
 def _with_direction(reader: Delimited, options: EdgeOptions) -> Delimited:
     """Gephi's `Type` column says how to read the edges, and is no column of theirs."""
     for name, position in reader.roles.positions.items():
-        words = [row[position].lower() for row in reader.layout.sample]
+        words = [row[position].lower() for row in reader.dialect.sample]
         if spelling(name) == "type" and words and set(words) <= {"directed", "undirected"}:
             kept = {other: at for other, at in reader.roles.positions.items() if other != name}
             direction = (position, words[0]) if options.directed is None else None
@@ -66,7 +66,7 @@ def _with_direction(reader: Delimited, options: EdgeOptions) -> Delimited:
 
 def _with_types(readers: Sequence[Delimited], options: EdgeOptions) -> list[Delimited]:
     """The heads of all the files fix each column as number or text, so that no two blocks differ."""
-    readers = [reader for reader in readers if reader.layout.sample] or readers[:1]
+    readers = [reader for reader in readers if reader.dialect.sample] or readers[:1]
     first = readers[0]
     if len({(reader.direction or (0, None))[1] for reader in readers}) > 1:
         raise InputError(f"The files beside {first.file.path} differ in their edges' Type. Pass directed=")
@@ -75,7 +75,7 @@ def _with_types(readers: Sequence[Delimited], options: EdgeOptions) -> list[Deli
     values: dict[str, set[str]] = {name: set() for name in list(first.roles.positions)[first.roles.id_count :]}
     for reader in readers:
         for name in values.keys() & reader.roles.positions.keys():
-            values[name].update(row[reader.roles.positions[name]] for row in reader.layout.sample)
+            values[name].update(row[reader.roles.positions[name]] for row in reader.dialect.sample)
     types = {name: column_type(list(found)) for name, found in values.items()}
     if "weight" in types and first.roles.id_count == 2:
         types["weight"] = pa.int64()
@@ -88,5 +88,5 @@ def _with_types(readers: Sequence[Delimited], options: EdgeOptions) -> list[Deli
         if types[name] == pa.null() or (unread and name != "weight"):
             types[name] = TEXT
     return [
-        replace(reader, layout=replace(reader.layout, sample=()), types=types, decimal=decimal) for reader in readers
+        replace(reader, dialect=replace(reader.dialect, sample=()), types=types, decimal=decimal) for reader in readers
     ]

@@ -14,15 +14,15 @@ from vertexflow.io.formats import detect
 from vertexflow.io.frames import is_a, is_frame, to_array, to_table
 from vertexflow.io.memory import TableRows
 from vertexflow.io.paths import File, FileRows, find_files, is_path
-from vertexflow.io.source import EdgeOptions, Rows
+from vertexflow.io.source import EdgeOptions, RowSet
 from vertexflow.io.tabular import tabular_readers
 
 MOST_VERTICES = 2**31 - 2
 
 
-def vertex_rows(data: Any, bipartite: bool, header_hint: bool | None = None, comment: str | None = None) -> Rows:
+def vertex_rows(data: Any, bipartite: bool, header_hint: bool | None = None, comment: str | None = None) -> RowSet:
     """`header_hint` decides for a file that leaves its header in doubt."""
-    rows: Rows
+    rows: RowSet
     if is_path(data) or isinstance(data, File):
         files = [data] if isinstance(data, File) else find_files(data)
         options = EdgeOptions(header=False if files[0].suffix == ".v" else None, comment=comment)
@@ -58,7 +58,7 @@ def _table(data: Any) -> pa.Table:
     return table if named else table.rename_columns(default_names(table.num_columns, None, "vertices", ["id"]))
 
 
-def numbered_vertices(counts: Sequence[int], first: int, origin: str) -> Rows:
+def numbered_vertices(counts: Sequence[int], first: int, origin: str) -> RowSet:
     """Ids that count up from `first`. Two counts are the sides of a bipartite graph."""
     if sum(counts) > MOST_VERTICES:
         raise InputError(f"{origin} has {sum(counts):,} vertices, and the limit is {MOST_VERTICES:,}")

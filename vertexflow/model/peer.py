@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from numpy.typing import NDArray
 
@@ -40,6 +40,11 @@ class Peer(ABC):
     in_degrees: NDArray[Any]
     fields: Any  # an array for each field, with an item for each of the peer's own vertices
     state: dict[str, Any]  # numbers and arrays of numbers, kept between supersteps and in checkpoints
+
+    def remove(self, *anything: Any) -> NoReturn:
+        raise TypeError("a BSP program cannot mutate the graph: derive one from its result with subgraph")
+
+    add_edge = remove
 
     @abstractmethod
     def arcs(self, along: Direction = "out") -> Arcs: ...

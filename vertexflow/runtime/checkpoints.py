@@ -12,8 +12,8 @@ import cloudpickle
 import pyarrow as pa
 
 from vertexflow.compiler.fingerprint import Meaning
-from vertexflow.engine.digests import digest_part
-from vertexflow.engine.protocol import Launch
+from vertexflow.engine.running.protocol import Launch
+from vertexflow.engine.tables.digests import digest_part
 from vertexflow.engine.worker import Worker
 from vertexflow.errors import RecoveryWarning, StorageError, warn
 from vertexflow.runtime.cluster import Cluster

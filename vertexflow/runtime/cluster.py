@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from vertexflow.engine.worker import Job
 from vertexflow.errors import ClusterError, InputError, RecoveryWarning
+from vertexflow.options import check_count
 from vertexflow.runtime.costs import Size
 from vertexflow.runtime.crew import Barrier, Crew, WorkerLost
 from vertexflow.runtime.in_process import InProcess
@@ -231,12 +232,6 @@ def start_cluster(
         if not isinstance(amount, numbers.Real) or not amount > 0:
             raise InputError(f"resources[{name!r}] must be a positive number, not {amount!r}")
     return Cluster(workers, threads, resources or {}, labels or {}, needed_bytes)
-
-
-def check_count(name: str, value: object, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
-    return int(value)
 
 
 def _user_has_ray() -> bool:

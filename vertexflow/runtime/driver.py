@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vertexflow.compiler.failures import with_source
-from vertexflow.engine import faults
-from vertexflow.engine.launch import run_program
 from vertexflow.engine.pickled import python_values
-from vertexflow.engine.protocol import Begun, Command, Launch, Moved, Ready, Report
-from vertexflow.engine.snapshots import Resumption
+from vertexflow.engine.running import faults
+from vertexflow.engine.running.launch import run_program
+from vertexflow.engine.running.protocol import Begun, Command, Launch, Moved, Ready, Report
+from vertexflow.engine.running.snapshots import Resumption
 from vertexflow.errors import CompileWarning, InputError, ProgramError, warn
 from vertexflow.model.kinds import Record, Scalar, from_python
 from vertexflow.model.schema import Aggregate

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from vertexflow.engine.protocol import Launch
+from vertexflow.engine.running.protocol import Launch
 from vertexflow.model.stats import SuperstepStats
 
 RECENT = 8  # supersteps that stand for those to come

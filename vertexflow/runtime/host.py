@@ -36,7 +36,7 @@ class Failed(NamedTuple):
     traceback: str
 
 
-Outcome = Paused | Finished | Failed
+Answer = Paused | Finished | Failed
 
 
 class Host:
@@ -63,7 +63,7 @@ class Host:
         except (Exception, SystemExit) as error:
             return _failed(error)
 
-    def prepare(self, ticket: int, job: Callable[..., Any], args: tuple[Any, ...]) -> Outcome:
+    def prepare(self, ticket: int, job: Callable[..., Any], args: tuple[Any, ...]) -> Answer:
         """Runs a job that has no rounds. Any other is only made ready for its first."""
         outcome = self.call(job, args)
         if isinstance(outcome, Failed) or not isinstance(outcome.result, GeneratorType):
@@ -118,7 +118,7 @@ class Host:
         position = {identity: at for at, identity in enumerate(distinct, start=1)}
         return Paused(report, [position.get(id(payload), 0) for payload in outgoing]), *distinct.values()
 
-    def _for_ray(self, outcome: Outcome, *payloads: Any) -> Any:
+    def _for_ray(self, outcome: Answer, *payloads: Any) -> Any:
         peers = self._worker.count - 1
         return (outcome, *payloads, *[None] * (peers - len(payloads))) if peers else outcome
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from vertexflow.engine import faults
-from vertexflow.engine.protocol import Launch
-from vertexflow.engine.reading import names_in
+from vertexflow.engine.running import faults
+from vertexflow.engine.running.bytecode import names_in
+from vertexflow.engine.running.protocol import Launch
 from vertexflow.errors import Error, ProgramError
 from vertexflow.model.kinds import from_python
 

@@ -3,16 +3,14 @@
 import functools
 import io
 import marshal
-import os
 import pickle
-import site
 import sys
-import sysconfig
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar
 
 from cloudpickle import cloudpickle
 
+from vertexflow.compiler.failures import is_installed
 from vertexflow.errors import ProgramError
 
 _CachedFunction = type(functools.cache(len))
@@ -98,14 +96,6 @@ def _is_users(module: ModuleType | None) -> bool:
     if module is None or module.__name__.partition(".")[0] == "vertexflow":
         return False
     if file := getattr(module, "__file__", None):
-        return file.endswith(".py") and not _is_installed(file)
+        return file.endswith(".py") and not is_installed(file)
     folders = list(getattr(module, "__path__", ()))  # a package without an __init__.py
-    return bool(folders) and not any(map(_is_installed, folders))
-
-
-@functools.cache
-def _is_installed(path: str) -> bool:
-    real = os.path.realpath(path)
-    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    inside = any(real.startswith(os.path.realpath(folder) + os.sep) for folder in libraries)
-    return inside or "site-packages" in path.split(os.sep)
+    return bool(folders) and not any(map(is_installed, folders))

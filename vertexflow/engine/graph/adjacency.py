@@ -1,0 +1,188 @@
+"""Arcs in compressed rows. An arc is an edge as one of its ends holds it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vertexflow.compiler.frames import Frame
+from vertexflow.compiler.kernels import Kernel
+
+OPPOSITE = {"out": "in", "in": "out", "all": "all"}
+NO_ARCS = np.zeros(0, np.int64)
+
+
+class Adjacency(Frame):
+    """The neighbours of slot s are `neighbors[offsets[s] : offsets[s + 1]]`, for `first <= s < stop`.
+
+    Each position stands for an arc, by which its edge's columns are found: arc a is the worker's a-th
+    out-arc, and ~a its a-th in-arc. `arcs` lists them, unless they are simply the positions, or their
+    complements where `flip` is -1.
+    """
+
+    offsets: NDArray[Any]  # int64, by slot
+    neighbors: NDArray[Any]  # int32 slots
+
+    def __init__(
+        self,
+        offsets: NDArray[Any],
+        neighbors: NDArray[Any],
+        rows: range,
+        arcs: NDArray[Any] = NO_ARCS,
+        flip: int = 0,
+        weights: NDArray[Any] | None = None,
+    ) -> None:
+        super().__init__(
+            offsets=offsets,
+            neighbors=neighbors,
+            arcs=arcs,
+            listed=int(len(arcs) > 0),
+            flip=flip,
+            weights=weights,
+            count=len(neighbors),
+        )
+        self.rows = rows
+
+    def arc(self, position: int) -> int:
+        return self.arcs[position] if self.listed else position ^ self.flip  # type: ignore[no-any-return]
+
+    def find(self, ranks: Any, slot: int, rank: int) -> int:
+        """The first position in a row whose neighbour has at least this rank."""
+        first, stop = self.offsets[slot], self.offsets[slot + 1]
+        while first < stop:
+            middle = (first + stop) >> 1
+            if ranks[self.neighbors[middle]] < rank:
+                first = middle + 1
+            else:
+                stop = middle
+        return first  # type: ignore[no-any-return]
+
+    def with_weights(self, weights: NDArray[Any]) -> "Adjacency":
+        """The same arrays, and a weight at each position."""
+        return Adjacency(self.offsets, self.neighbors, self.rows, self.arcs, self.flip, weights)
+
+    def degrees(self) -> NDArray[Any]:
+        return np.diff(self.offsets[self.rows.start : self.rows.stop + 1])
+
+    def tails(self) -> NDArray[Any]:
+        """The row of each position."""
+        return np.repeat(np.arange(self.rows.start, self.rows.stop, dtype=np.int32), self.degrees())
+
+    def arcs_at(self, positions: NDArray[Any]) -> NDArray[Any]:
+        return self.arcs[positions] if self.listed else positions ^ self.flip  # type: ignore[no-any-return]
+
+    def expand(self, slots: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """For every arc of these rows, in order: the row's index in `slots`, and the arc's position."""
+        starts = self.offsets[slots]
+        return spread_out(starts, self.offsets[slots + 1] - starts)
+
+    def cuts(self, pieces: int) -> NDArray[Any]:
+        """Slots that divide the rows into pieces of about equal work."""
+        work = np.arange(0, 8 * len(self.rows) + 8, 8)
+        work += self.offsets[self.rows.start : self.rows.stop + 1]
+        return self.rows.start + np.searchsorted(work, np.arange(pieces + 1) * int(work[-1]) // pieces)
+
+    def keeping(self, marks: NDArray[Any], bits: int, with_arcs: bool) -> "Adjacency":
+        """Only the positions whose marks have any of these bits."""
+        offsets = np.zeros(len(self.offsets), np.int64)
+        _count_kept(self.offsets, self.rows.start, self.rows.stop, marks, bits, offsets)
+        arcs = self.arcs_at(np.flatnonzero(marks & bits)) if with_arcs else NO_ARCS
+
+        def compressed(items: NDArray[Any]) -> NDArray[Any]:
+            _compress(items, marks, bits, left := np.empty(offsets[self.rows.stop] + 1, items.dtype))
+            return left[:-1]
+
+        weights = None if self.weights is None else compressed(self.weights)
+        return Adjacency(offsets, compressed(self.neighbors), self.rows, arcs, 0, weights)
+
+    def transposed(self, with_arcs: bool) -> "Adjacency":
+        """The same arcs in the rows of their other ends, which may be any slots."""
+        offsets = np.zeros(len(self.offsets) + 1, np.int64)
+        neighbors = np.empty_like(self.neighbors)
+        positions = np.empty(len(neighbors) if with_arcs or self.weights is not None else 0, np.int64)
+        _transpose(self.offsets, self.neighbors, self.rows.start, self.rows.stop, offsets, neighbors, positions)
+        arcs = self.arcs_at(positions) if with_arcs else NO_ARCS
+        weights = None if self.weights is None else self.weights[positions]
+        return Adjacency(offsets[:-1], neighbors, range(len(self.offsets) - 1), arcs, 0, weights)
+
+
+def spread_out(starts: NDArray[Any], counts: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """For every position of these runs, in order: the run's index, and the position."""
+    which = np.repeat(np.arange(len(starts)), counts)
+    return which, np.arange(len(which)) + (starts - (np.cumsum(counts) - counts))[which]
+
+
+@Kernel
+def _count_kept(
+    offsets: NDArray[Any], first: int, stop: int, marks: NDArray[Any], bits: int, counted: NDArray[Any]
+) -> None:
+    total = 0
+    for row in range(first, stop):
+        for position in range(offsets[row], offsets[row + 1]):
+            total += marks[np.uint64(position)] & bits != 0
+        counted[row + 1] = total
+
+
+@Kernel
+def _compress(items: NDArray[Any], marks: NDArray[Any], bits: int, left: NDArray[Any]) -> None:
+    """Without a branch. `left` needs room for one more."""
+    count = 0
+    for position in range(len(marks)):
+        left[np.uint64(count)] = items[position]
+        count += marks[position] & bits != 0
+
+
+@Kernel
+def _transpose(
+    offsets: NDArray[Any],
+    neighbors: NDArray[Any],
+    first: int,
+    stop: int,
+    starts: NDArray[Any],
+    rows: NDArray[Any],
+    positions: NDArray[Any],
+) -> None:
+    for neighbor in neighbors:
+        starts[neighbor + 2] += 1
+    for slot in range(2, len(starts)):
+        starts[slot] += starts[slot - 1]
+    for row in range(first, stop):
+        for position in range(offsets[row], offsets[row + 1]):
+            target = starts[neighbors[position] + 1]
+            starts[neighbors[position] + 1] += 1
+            rows[target] = row
+            if len(positions):
+                positions[target] = position
+
+
+def merged(out: Adjacency, into: Adjacency, ranks: NDArray[Any], rows: range) -> Adjacency:
+    """These rows' out-arcs and in-arcs together by neighbour id, the out-arcs first among equals."""
+    offsets, span = np.zeros(len(out.offsets), np.int64), slice(rows.start, rows.stop + 1)
+    offsets[span] = out.offsets[span] + into.offsets[span] - out.offsets[rows.start] - into.offsets[rows.start]
+    neighbors, arcs = np.empty(offsets[rows.stop], np.int32), np.empty(offsets[rows.stop], np.int64)
+    _merge(out.offsets, out.neighbors, into.offsets, into.neighbors, (rows.start, rows.stop), ranks, neighbors, arcs)
+    return Adjacency(offsets, neighbors, rows, arcs)
+
+
+@Kernel
+def _merge(
+    out_offsets: NDArray[Any],
+    outs: NDArray[Any],
+    in_offsets: NDArray[Any],
+    ins: NDArray[Any],
+    rows: tuple[int, int],
+    ranks: NDArray[Any],
+    neighbors: NDArray[Any],
+    arcs: NDArray[Any],
+) -> None:
+    a, b = out_offsets[rows[0]], in_offsets[rows[0]]
+    first = a + b
+    for row in range(rows[0], rows[1]):
+        a_stop, b_stop = out_offsets[row + 1], in_offsets[row + 1]
+        while a < a_stop or b < b_stop:
+            if b == b_stop or (a < a_stop and ranks[outs[a]] <= ranks[ins[b]]):
+                neighbors[a + b - first], arcs[a + b - first] = outs[a], a
+                a += 1
+            else:
+                neighbors[a + b - first], arcs[a + b - first] = ins[b], ~b
+                b += 1

@@ -1,0 +1,1 @@
+"""From an input to a partition on each worker."""

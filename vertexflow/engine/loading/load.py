@@ -1,0 +1,180 @@
+"""Workers read their shares of an input, and make it a graph together."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from vertexflow.compiler.kernels import Kernel
+from vertexflow.engine.graph.budget import check_fit
+from vertexflow.engine.graph.census import build_topology, sum_over_workers, tally
+from vertexflow.engine.graph.edges import Columns, Duplicates, EdgeList, concatenate, narrowed, take, widened
+from vertexflow.engine.graph.ids import Ids
+from vertexflow.engine.graph.layout import Layout
+from vertexflow.engine.graph.partition import Partition, Placement
+from vertexflow.engine.graph.partitioning import lay_out
+from vertexflow.engine.loading.ranking import IdColumn, agree_on_ids
+from vertexflow.engine.pickled import whole
+from vertexflow.engine.worker import Job, Worker, all_gather, exchange
+from vertexflow.errors import InputError
+from vertexflow.io.source import Share
+
+_BUILDING_BYTES = 14  # for each arc, beyond what reading it took
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What all workers know about an input."""
+
+    name: str
+    directed: bool
+    bipartite: bool
+    labels: Sequence[Hashable] | None
+    duplicates: Duplicates
+    untyped: bool = False
+
+
+def load(worker: Worker, share: Share, reading: Reading, placement: Placement) -> Job[Partition]:
+    sources, targets = IdColumn(), IdColumn()
+    pieces: dict[str, list[pa.Array]] = {}
+    rows = 0
+    for table in share.edges():
+        rows += len(table)
+        check_fit(reading.name, rows * _BUILDING_BYTES * (2 - reading.directed))
+        sources.append(table["source"])
+        targets.append(table["target"])
+        for name in table.column_names[2:]:
+            column = whole(table[name])
+            pieces.setdefault(name, []).append(narrowed(column) if name == "weight" else column)
+    del table
+    columns = yield from agree_on_columns(worker, pieces, reading.name)
+    ids, ranks, vertex_columns = yield from find_ids(worker, share, reading, sources, targets)
+    tails, heads = worker.map(lambda end: end[0].ranks(ids, end[1]), [(sources, 0), (targets, len(ids.sides) - 1)])
+    edges = EdgeList(tails, heads, columns)
+    del tails, heads, columns
+    return (
+        yield from assemble(worker, ids, edges, ranks, vertex_columns, reading.directed, placement, reading.duplicates)
+    )
+
+
+def find_ids(
+    worker: Worker, share: Share, reading: Reading, sources: IdColumn, targets: IdColumn
+) -> Job[tuple[Ids, NDArray[Any], Columns]]:
+    """The graph's ids, and the ranks and columns of the vertices that the share lists."""
+    vertices = share.vertices()
+    listed, rows = _listed_ids(vertices, reading)
+    groups = [[sources, listed[0]], [targets, listed[1]]] if reading.bipartite else [[sources, targets, *listed]]
+    sides = []
+    for group in groups:
+        sides.append((yield from agree_on_ids(worker, group, reading.name, reading.untyped)))
+    ids = Ids(sides, reading.labels)
+    ranks = np.concatenate([column.ranks(ids, side) for side, column in enumerate(listed)])
+    described: dict[str, list[pa.Array]] = {}
+    if vertices is not None:
+        yield from _check_listing(worker, ids, ranks)
+        keys = ("id", "side") if reading.bipartite else ("id",)
+        described = {name: [whole(vertices[name]).take(rows)] for name in vertices.column_names if name not in keys}
+    return ids, ranks, (yield from agree_on_columns(worker, described, reading.name))
+
+
+def _listed_ids(vertices: pa.Table | None, reading: Reading) -> tuple[list[IdColumn], NDArray[Any]]:
+    """The listed ids of each side, and the rows that they come from."""
+    listed = [IdColumn() for _ in range(1 + reading.bipartite)]
+    if vertices is None:
+        return listed, np.zeros(0, np.int64)
+    if not reading.bipartite:
+        listed[0].append(vertices["id"])
+        return listed, np.arange(len(vertices))
+    rows = [np.flatnonzero(vertices["side"].to_numpy() == side) for side in (0, 1)]
+    for column, own in zip(listed, rows, strict=True):
+        column.append(vertices["id"].take(own))
+    return listed, np.concatenate(rows)
+
+
+def _check_listing(worker: Worker, ids: Ids, ranks: NDArray[Any]) -> Job[None]:
+    counts = yield from sum_over_workers(worker, np.bincount(ranks, minlength=ids.count).astype(np.int32))
+    for rank in np.flatnonzero(counts != 1)[:1].tolist():
+        if counts[rank]:
+            raise InputError(f"the vertex {ids.original(rank)!r} is listed more than once")
+        raise InputError(f"an edge has the end {ids.original(rank)!r}, which is not among the listed vertices")
+
+
+def agree_on_columns(worker: Worker, pieces: dict[str, list[pa.Array]], name: str) -> Job[Columns]:
+    """Joins each column's pieces, in a type that holds every worker's. Uses `pieces` up."""
+    seen = yield from all_gather(
+        worker, {key: {(len(a) > 0, a.type) for a in arrays} for key, arrays in pieces.items()}
+    )
+    columns = {}
+    for key in list(pieces):
+        found = sorted(set().union(*(types[key] for types in seen)), key=str)
+        types = {typ for filled, typ in found if filled} or {found[0][1]}
+        try:
+            typ = _common_type(types)
+            columns[key] = whole(
+                pa.chunked_array([a.cast(typ) if len(a) else pa.nulls(0, typ) for a in pieces.pop(key)], typ)
+            )
+        except pa.ArrowException:
+            raise InputError(f"the column {key!r} of {name} mixes {' and '.join(sorted(map(str, types)))}") from None
+    return columns
+
+
+def _common_type(types: set[pa.DataType]) -> pa.DataType:
+    types = {typ.value_type if pa.types.is_dictionary(typ) else typ for typ in types}
+    if len(types) > 1 and any(map(pa.types.is_floating, types)):
+        types.add(pa.float64())
+    return pa.unify_schemas([pa.schema({"x": typ}) for typ in types], promote_options="permissive")[0].type
+
+
+def assemble(
+    worker: Worker,
+    ids: Ids,
+    edges: EdgeList,
+    ranks: NDArray[Any],
+    columns: Columns,
+    directed: bool,
+    placement: Placement,
+    duplicates: Duplicates = "keep",
+) -> Job[Partition]:
+    """A graph from any worker's edges between ranks, and its vertex columns for `ranks`. Uses `edges` up."""
+    degrees = np.zeros((2, ids.count), np.int32)
+    worker.map(lambda pair: tally(*pair), [(edges.tails, degrees[0]), (edges.heads, degrees[1])])
+    degrees = yield from sum_over_workers(worker, degrees[0] + degrees[1])
+    layout = yield from lay_out(worker, placement, degrees, edges, ranks, columns)
+    placement = replace(placement, derived=True)
+    worker.map(lambda end: _recode(end, layout.slots), [edges.tails, edges.heads])
+    edges.columns = prepared(edges, duplicates)
+    topology = yield from build_topology(worker, ids, layout, edges, directed, placement, duplicates)
+    return Partition(topology, (yield from place_columns(worker, layout, ranks, columns)))
+
+
+def prepared(edges: EdgeList, duplicates: Duplicates) -> Columns:
+    """The columns, with room for sums where repeats are to be summed. Edges without any are then counted."""
+    if duplicates != "sum":
+        return edges.columns
+    columns = {name: _summable(column) for name, column in widened(edges.columns).items()}
+    return columns or {"weight": pa.array(np.ones(len(edges.tails), np.int64))}
+
+
+def _summable(column: pa.Array) -> pa.Array:
+    return column.cast(pa.int64()) if pa.types.is_integer(column.type) and column.type != pa.uint64() else column
+
+
+def place_columns(worker: Worker, layout: Layout, ranks: NDArray[Any], columns: Columns) -> Job[Columns]:
+    """Sends rows to their vertices' owners. A vertex that gets none has nulls."""
+    if not columns:
+        return {}
+    slots = layout.slots[ranks]
+    received = yield from exchange([(slots[rows], take(columns, rows)) for rows in layout.split(slots)])
+    own, arrived = layout.rows(worker.index), np.concatenate([slots for slots, _ in received])
+    rows = np.full(len(own), -1)
+    rows[arrived - own.start] = np.arange(len(arrived))
+    return take(concatenate([part for _, part in received]), pa.array(rows, mask=rows < 0))
+
+
+@Kernel
+def _recode(values: NDArray[Any], codes: NDArray[Any]) -> None:
+    for i in range(len(values)):
+        values[i] = codes[values[i]]

@@ -1,0 +1,106 @@
+"""The first step of a load: the workers agree on the ids, and turn each edge's ends into ranks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from vertexflow.compiler.kernels import Kernel
+from vertexflow.engine.graph.ids import Ids
+from vertexflow.engine.pickled import whole
+from vertexflow.engine.worker import Job, Worker, all_gather, exchange
+from vertexflow.errors import InputError
+
+
+class IdColumn:
+    """One worker's values of one column of ids, in pieces, each kept as small as it can be."""
+
+    def __init__(self) -> None:
+        self.pieces: list[pa.Array] = []
+        self.low, self.high = 2**64, -(2**64)
+        self.text = False
+        self._distinct = 0
+        self._codes: pa.ChunkedArray | None = None
+
+    def append(self, values: pa.ChunkedArray) -> None:
+        for piece in values.chunks:
+            if len(piece) and pa.types.is_integer(piece.type):
+                numbers = piece.to_numpy()
+                low, high = int(numbers.min()), int(numbers.max())
+                self.low, self.high = min(self.low, low), max(self.high, high)
+                self.pieces.append(pa.array(numbers.astype(np.int32)) if -(2**31) <= low <= high < 2**31 else piece)
+            elif len(piece):
+                self.text = True
+                self.pieces.append(piece)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.pieces))
+
+    def compact(self) -> int:
+        """Now and then drops the repeats, for a load that needs only the distinct ids. Returns how many at least."""
+        if len(self) > self._distinct + max(self._distinct // 2, 2**16):
+            types = {piece.type for piece in self.pieces}
+            self.pieces = [_sorted_union([piece for piece in self.pieces if piece.type == typ]) for typ in types]
+            self._distinct = len(self)
+        return self._distinct // (1 + self.text)
+
+    def distinct(self, typ: pa.DataType) -> pa.Array:
+        if typ == pa.int64() and 0 <= self.high - self.low <= 8 * len(self):
+            seen = np.zeros(self.high - self.low + 1, bool)
+            for piece in self.pieces:
+                _mark(piece.to_numpy(), self.low, seen)
+            return pa.array(np.flatnonzero(seen) + self.low)
+        self._codes = pc.dictionary_encode(pa.chunked_array([piece.cast(typ) for piece in self.pieces], typ))
+        self.pieces = []
+        return self._codes.chunk(0).dictionary if self._codes.num_chunks else pa.array([], typ)
+
+    def ranks(self, ids: Ids, side: int) -> NDArray[Any]:
+        """Uses the pieces up."""
+        known = None
+        if self._codes is not None and self._codes.num_chunks:
+            known = ids.find(self._codes.chunk(0).dictionary, side)
+            self.pieces, self._codes = [chunk.indices for chunk in self._codes.chunks], None
+        ranks, stop = np.empty(len(self), np.int32), len(self)
+        while self.pieces:
+            piece = self.pieces.pop()
+            ranks[stop - len(piece) : stop] = ids.find(piece, side) if known is None else known.take(piece)
+            stop -= len(piece)
+        return ranks
+
+
+@Kernel
+def _mark(values: NDArray[Any], low: int, seen: NDArray[Any]) -> None:
+    for value in values:
+        seen[value - low] = True
+
+
+def _sorted_union(arrays: Sequence[pa.Array]) -> pa.Array:
+    merged = pa.concat_arrays(arrays)
+    if merged.type == pa.large_string():
+        return pc.unique(merged).sort()
+    values = np.sort(merged.to_numpy())
+    return pa.array(values[np.append(True, values[1:] != values[:-1])[: len(values)]])
+
+
+def agree_on_ids(worker: Worker, columns: Sequence[IdColumn], name: str, untyped: bool = False) -> Job[pa.Array]:
+    """The distinct values of these columns on all workers, in order."""
+    seen = yield from all_gather(worker, [(column.text, column.low, column.high) for column in columns])
+    texts, lows, highs = zip(*(summary for summaries in seen for summary in summaries), strict=True)
+    too_wide = min(lows) < 0 and max(highs) >= 2**63
+    if too_wide and not (untyped or any(texts)):
+        raise InputError(f"{name} has the ids {min(lows)} and {max(highs)}, which no 64-bit type holds: make them text")
+    typ = pa.large_string() if any(texts) or too_wide else pa.int64() if max(highs) < 2**63 else pa.uint64()
+    own = _sorted_union(worker.map(lambda column: column.distinct(typ), columns))
+    if worker.count == 1:
+        return own
+    # Each worker merges one range of ids, between splitters drawn from a sample.
+    samples = yield from all_gather(worker, own.take(np.arange(0, len(own), len(own) // 256 + 1)))
+    sample = _sorted_union(samples)
+    splitters = [sample[len(sample) * i // worker.count] for i in range(1, worker.count) if len(sample)]
+    cuts = [0, *(pc.sum(pc.less(own, s), min_count=0).as_py() for s in splitters), *[len(own)] * worker.count]
+    received = yield from exchange([own.take(np.arange(*cuts[i : i + 2])) for i in range(worker.count)])
+    ranges = yield from all_gather(worker, _sorted_union(received))
+    return whole(pa.chunked_array(ranges))

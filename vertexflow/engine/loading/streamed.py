@@ -1,0 +1,100 @@
+"""A load within a memory budget. The edges pass through a few times, from disk, and are never all in memory."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vertexflow.engine.graph.budget import Budget, Shelf
+from vertexflow.engine.graph.census import Census, sum_over_workers, tally
+from vertexflow.engine.graph.edges import EdgeList, narrowed
+from vertexflow.engine.graph.ids import Ids
+from vertexflow.engine.graph.layout import Layout
+from vertexflow.engine.graph.partition import Partition, Placement
+from vertexflow.engine.graph.partitioning import lay_out
+from vertexflow.engine.graph.spilling import build_rows_on_disk, regrouped
+from vertexflow.engine.loading.load import Reading, agree_on_columns, find_ids, place_columns, prepared
+from vertexflow.engine.loading.ranking import IdColumn
+from vertexflow.engine.pickled import whole
+from vertexflow.engine.worker import Job, Worker
+from vertexflow.io.source import Share
+
+BYTES_PER_VERTEX = 72  # at the height of a load, which is while the vertices are laid out
+_HASHED_BYTES = 120  # more, for each id that is looked up in a hash table
+_BYTES_PER_ROW = 200  # of a batch on its way through
+
+
+def load_within_budget(worker: Worker, share: Share, reading: Reading, placement: Placement) -> Job[Partition]:
+    assert placement.memory is not None
+    budget = Budget(placement.memory)
+    budget.require(0, "any graph")
+    raw, places, ends = Shelf(), [], (IdColumn(), IdColumn())
+    samples: dict[str, dict[Any, pa.Array]] = {}
+    for table in share.edges():
+        columns = [
+            narrowed(whole(c)) if name == "weight" else whole(c)
+            for name, c in zip(table.column_names, table.columns, strict=True)
+        ]
+        places.append(raw.put([column.take(np.arange(len(column))) if column.offset else column for column in columns]))
+        for name, column in zip(table.column_names[2:], columns[2:], strict=True):
+            samples.setdefault(name, {})[column.type, len(column) > 0] = column.take(np.arange(min(1, len(column))))
+        for end, name in zip(ends, ("source", "target"), strict=True):
+            end.append(table[name])
+            _require(budget, end.compact(), end.text, end.pieces, reading.name)
+    del table, columns
+    typed = yield from agree_on_columns(
+        worker, {name: list(found.values()) for name, found in samples.items()}, reading.name
+    )
+    budget.tidy()
+    ids, ranks, vertex_columns = yield from find_ids(worker, share, reading, *ends)
+    del ends, end
+    budget.room = _require(budget, ids.count, ids.opaque, [*ids.sides, *vertex_columns.values()], reading.name) // 2
+    rows = max(1024, (budget.room + 24 * ids.count) // _BYTES_PER_ROW)  # the layout's arrays are gone by then
+
+    degrees, ranked, batches = np.zeros(ids.count, np.int32), Shelf(), []
+    for sources, targets, *others in regrouped(map(raw.get, places), rows):
+        columns = [_joined(pieces, typed[name].type) for name, pieces in zip(typed, others, strict=True)]
+        sides = (0, sources), (len(ids.sides) - 1, targets)
+        tails, heads = (ids.find(_joined(pieces, ids.sides[side].type), side) for side, pieces in sides)
+        tally(tails, degrees), tally(heads, degrees)
+        batches.append(ranked.put(EdgeList(tails, heads, dict(zip(typed, columns, strict=True)))))
+    del raw, sources, targets, others, columns, sides, tails, heads
+    ids = Ids(
+        [pa.array(budget.keep(s.to_numpy())) if pa.types.is_integer(s.type) else s for s in ids.sides], ids.labels
+    )
+    budget.tidy()
+
+    degrees = yield from sum_over_workers(worker, degrees)
+    layout = yield from lay_out(worker, placement, degrees, EdgeList(ranks[:0], ranks[:0], {}), ranks, vertex_columns)
+    layout = Layout(layout.starts, budget.keep(layout.ranks), budget.keep(layout.slots))
+    vertex_columns = yield from place_columns(worker, layout, ranks, vertex_columns)
+    census, own = Census(ids, layout, reading.directed), layout.rows(worker.index)
+    budget.room += 16 * ids.count
+    budget.tidy()
+
+    def between_slots() -> Iterator[EdgeList]:
+        for edges in map(ranked.get, batches):
+            edges = EdgeList(layout.slots[edges.tails], layout.slots[edges.heads], prepared(edges, reading.duplicates))
+            census.see_edges(edges, list(edges.columns))
+            yield edges
+
+    degrees = degrees[layout.ranks[own.start : own.stop]]
+    rest = degrees, not reading.directed, reading.duplicates, census.see_rows
+    out, edge_columns = yield from build_rows_on_disk(worker, budget, layout, between_slots(), *rest)
+    topology = yield from census.topology(
+        worker, replace(placement, derived=True), out, edge_columns, list(edge_columns)
+    )
+    topology.budget, budget.bytes_read = budget, 0
+    budget.tidy()
+    return Partition(topology, vertex_columns)
+
+
+def _require(budget: Budget, count: int, hashed: bool, arrays: list[pa.Array], name: str) -> int:
+    extra = 2 * sum(array.nbytes for array in arrays if not pa.types.is_integer(array.type))
+    return budget.require(count * (BYTES_PER_VERTEX + _HASHED_BYTES * hashed) + extra, f"loading {name}")
+
+
+def _joined(pieces: list[pa.Array], typ: pa.DataType) -> pa.Array:
+    return pa.concat_arrays([piece.cast(typ) if len(piece) else pa.nulls(0, typ) for piece in pieces])

@@ -1,0 +1,1 @@
+"""From a broadcast or a send to the next superstep's inbox."""

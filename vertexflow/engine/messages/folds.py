@@ -1,0 +1,187 @@
+"""The loops that carry messages across edges and into mailboxes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vertexflow.compiler.frames import prefetch
+from vertexflow.compiler.kernels import Kernel
+from vertexflow.engine.messages.mailbox import MAIL, RETIRED, STRETCH
+
+_AHEAD = 16  # rows
+_BATCH = 128  # arcs
+
+
+def pull(
+    courier: Any, inbox: Any, arcs: Any, cuts: Any, likely: Any, channel: int, blank: bool, part: int, parts: int
+) -> None:
+    """Each receiver looks for senders among its neighbours. With `blank`, the others hold the identity."""
+    found = courier.found
+    for piece in range(part, len(cuts) - 1, parts):
+        for first in range(cuts[piece], cuts[piece + 1], STRETCH):
+            count = inbox.sift(first, min(first + STRETCH, cuts[piece + 1]), RETIRED, RETIRED, found)
+            if courier.guesses:
+                count = _guess(courier, inbox, likely, channel, count)
+            for index in range(min(count, _AHEAD)):
+                prefetch(arcs.neighbors, arcs.offsets[found[index]])
+            for index in range(count):
+                prefetch(arcs.neighbors, arcs.offsets[found[min(index + _AHEAD, count - 1)]])
+                _pull_row(courier, inbox, arcs, found[index], channel, blank)
+
+
+def _guess(courier: Any, inbox: Any, likely: Any, channel: int, count: int) -> int:
+    """Where any one message will do, each receiver first asks its likely neighbour. Those that failed stay listed."""
+    left = 0
+    for index in range(count):
+        receiver = courier.found[index]
+        if courier.channels[likely[receiver]] == channel:
+            inbox.merge(receiver, courier.values[likely[receiver]])
+        else:
+            courier.found[left] = receiver
+            left += 1
+    return left
+
+
+def _pull_row(courier: Any, inbox: Any, arcs: Any, receiver: int, channel: int, blank: bool) -> None:
+    neighbors, channels = arcs.neighbors, courier.channels
+    position, stop = arcs.offsets[receiver], arcs.offsets[receiver + 1]
+    while position < stop and channels[neighbors[position]] != channel:
+        position += 1
+    if position == stop:
+        return
+    courier.slot = receiver
+    if courier.plain:  # noqa: SIM102 (decided at compile time)
+        if blank:
+            inbox.merge(receiver, courier.fold(arcs, position, stop))
+            return
+    total = courier.carry(arcs, position, neighbors[position], receiver)
+    if not courier.any_one:
+        for later in range(position + 1, stop):
+            if channels[neighbors[later]] == channel:
+                message = courier.carry(arcs, later, neighbors[later], receiver)
+                total = courier.values.check(inbox.combine(total, message))
+    inbox.merge(receiver, total)
+
+
+def push(courier: Any, box: Any, arcs: Any, senders: Any, part: int, parts: int) -> None:
+    """Lists a stretch of arcs and asks for their receivers' places before it delivers, so that the misses overlap."""
+    count, last = 0, len(senders) - 1
+    for first in range(part * _AHEAD, len(senders), parts * _AHEAD):
+        for index in range(first, min(first + _AHEAD, len(senders))):
+            sender, coming = senders[index], arcs.offsets[senders[min(index + parts * _AHEAD, last)]]
+            prefetch(arcs.offsets, senders[min(index + 2 * parts * _AHEAD, last)])
+            prefetch(arcs.neighbors, coming)
+            if courier.weighs:
+                prefetch(arcs.weights, coming)
+            for position in range(arcs.offsets[sender], arcs.offsets[sender + 1]):
+                box.expect(arcs.neighbors[position])
+                courier.found[count], courier.positions[count] = sender, position
+                count += 1
+                if count == _BATCH:
+                    _deliver(courier, box, arcs, count)
+                    count = 0
+    _deliver(courier, box, arcs, count)
+
+
+def _deliver(courier: Any, box: Any, arcs: Any, count: int) -> None:
+    for index in range(count):
+        position = courier.positions[index]
+        courier.slot = receiver = arcs.neighbors[position]
+        box.put(receiver, courier.carry(arcs, position, courier.found[index], receiver))
+
+
+def drain(courier: Any, inbox: Any, box: Any, first: int, stop: int) -> None:
+    """Empties these slots of a thread's mailbox into the inbox; with `first` at -1, those that it lists."""
+    if first < 0:
+        for index in range(box.count):
+            courier.slot = slot = box.woken[index]
+            inbox.put(slot, box.values[slot])
+            box.clear(slot)
+    else:
+        for slot in range(first, stop):
+            if box.status[slot]:
+                courier.slot = slot
+                inbox.merge(slot, box.values[slot])
+                box.clear(slot)
+
+
+def receive(courier: Any, inbox: Any, messages: Any, slots: Any) -> None:
+    for index in range(len(slots)):
+        courier.slot = slots[index]
+        inbox.put(slots[index], messages[index])
+
+
+def relay_all(courier: Any, messages: Any, receivers: Any, arcs: Any) -> None:
+    for index in range(len(receivers)):
+        courier.slot = receivers[index]
+        messages[index] = courier.relayed(messages[index], receivers[index], arcs[index])
+
+
+@Kernel
+def mark(channels: NDArray[Any], slots: NDArray[Any], channel: int) -> None:
+    for index in range(len(slots)):
+        channels[np.uint64(slots[index])] = channel
+
+
+@Kernel
+def list_senders(
+    offsets: NDArray[Any],
+    neighbors: NDArray[Any],
+    cuts: NDArray[Any],
+    lane: tuple[int, int],
+    channels: NDArray[Any],
+    status: NDArray[Any],
+    bounds: NDArray[Any],
+    sources: NDArray[Any],
+) -> None:
+    """Uncombined broadcasts, pulled: each receiver's senders go at the start of its row's place in `sources`."""
+    for piece in range(lane[0], len(cuts) - 1, lane[1]):
+        for receiver in range(cuts[piece], cuts[piece + 1]):
+            if status[receiver] != RETIRED:
+                stop = offsets[receiver]
+                for position in range(offsets[receiver], offsets[receiver + 1]):
+                    sources[stop] = neighbors[position]
+                    stop += channels[neighbors[position]] != 0
+                bounds[2 * receiver], bounds[2 * receiver + 1] = offsets[receiver], stop
+                if stop > offsets[receiver]:
+                    status[receiver] |= MAIL
+
+
+@Kernel
+def sort_by_receiver(
+    order: NDArray[Any],
+    receivers: NDArray[Any],
+    unsorted: NDArray[Any],
+    status: NDArray[Any],
+    woken: NDArray[Any],
+    bounds: NDArray[Any],
+    sources: NDArray[Any],
+) -> int:
+    """A counting sort that keeps `order` within each receiver. Returns how many it woke."""
+    count = filled = 0
+    for receiver in receivers:
+        if status[receiver] != RETIRED and not status[receiver] & MAIL:
+            if status[receiver] == 0:
+                woken[count] = receiver
+                count += 1
+            status[receiver] |= MAIL
+            bounds[2 * receiver], bounds[2 * receiver + 1] = -1, 0
+        bounds[2 * receiver + 1] += 1
+    for key in order:
+        receiver = receivers[key & 0xFFFFFFFF]
+        if status[receiver] != RETIRED:
+            if bounds[2 * receiver] < 0:
+                size = bounds[2 * receiver + 1]
+                bounds[2 * receiver] = bounds[2 * receiver + 1] = filled
+                filled += size
+            sources[bounds[2 * receiver + 1]] = unsorted[key & 0xFFFFFFFF]
+            bounds[2 * receiver + 1] += 1
+    return count
+
+
+@Kernel
+def blank_out(values: NDArray[Any], channels: NDArray[Any], identity: NDArray[Any]) -> None:
+    blank = identity[0]
+    for slot in range(len(channels)):
+        values[slot] = values[slot] if channels[slot] else blank

@@ -1,0 +1,1 @@
+"""Jobs that read a few vertices."""

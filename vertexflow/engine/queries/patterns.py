@@ -1,0 +1,66 @@
+"""The text of a pattern, and the order in which its variables are bound."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from vertexflow.engine.graph.adjacency import OPPOSITE
+from vertexflow.engine.queries.conditions import Where
+from vertexflow.errors import InputError
+
+_VARIABLE = re.compile(r"\(\s*([^\W\d]\w*)\s*\)")
+_ARROWS = {"->": "out", "-->": "out", "<-": "in", "<--": "in", "-": "all", "--": "all"}
+
+
+class Link(NamedTuple):
+    """A step's vertex has the vertex of the step numbered `other` among its neighbours."""
+
+    other: int
+    along: str
+
+
+class Step(NamedTuple):
+    variable: str
+    links: list[Link]  # to earlier steps, in order, and last to itself
+    ids: list[Any] | None  # if only these will do
+    where: Where
+
+
+def parse(pattern: str) -> dict[str, set[tuple[str, str]]]:
+    """For each variable, in order of appearance: its neighbours, and the direction of each."""
+    if not isinstance(pattern, str):
+        raise InputError(f'a pattern is text like "(a)->(b); (b)->(c)", not {pattern!r}')
+    links: dict[str, set[tuple[str, str]]] = {}
+    for chain in re.split("[;,]", pattern.strip().removesuffix(";")):
+        parts = [part.strip() for part in _VARIABLE.split(chain)]
+        names, arrows = parts[1::2], parts[2:-1:2]
+        if not names or parts[0] or parts[-1] or not set(arrows) <= _ARROWS.keys():
+            raise InputError(f"cannot read {chain.strip()!r} in the pattern: write (a)->(b), (a)<-(b) or (a)-(b)")
+        for name in names:
+            links.setdefault(name, set())
+        for left, arrow, right in zip(names, arrows, names[1:], strict=False):
+            links[left].add((right, _ARROWS[arrow]))
+            links[right].add((left, _ARROWS[arrow] if left == right else OPPOSITE[_ARROWS[arrow]]))
+    return links
+
+
+def plan(links: Mapping[str, set[tuple[str, str]]], where: Mapping[str, Where]) -> list[Step]:
+    """Starts at the most selective variable, and goes on with the one most tied to those already bound."""
+    for name in where.keys() - links.keys():
+        raise InputError(f"where names {name!r}, but the pattern's variables are: {', '.join(links)}")
+    order: list[str] = []
+
+    def merit(name: str) -> tuple[int, bool, bool, int]:
+        tied = sum(other in order for other, _ in links[name])
+        return tied, "id" in where.get(name, {}), bool(where.get(name)), len(links[name])
+
+    steps: list[Step] = []
+    while len(order) < len(links):
+        name = max((name for name in links if name not in order), key=merit)
+        if order and not merit(name)[0]:
+            raise InputError(f"the pattern must be in one piece, but nothing joins ({name}) to ({order[0]})")
+        order.append(name)
+        own = sorted(Link(order.index(other), along) for other, along in links[name] if other in order)
+        columns = dict(where.get(name, {}))
+        steps.append(Step(name, own, columns.pop("id", None), columns))
+    return steps

@@ -1,0 +1,1 @@
+"""One worker's side of a run, in each model."""

@@ -1,0 +1,1 @@
+"""Jobs over a whole graph or result: listing, reshaping, saving and comparing."""

@@ -1,0 +1,67 @@
+"""Jobs that put a table's rows in order across the workers, and hand them out."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from vertexflow.engine.graph.edges import Columns, concatenate, take
+from vertexflow.engine.pickled import as_text, holds_pickles, plain_array
+from vertexflow.engine.values.outcome import ORDER
+from vertexflow.engine.worker import Job, Worker, all_gather, exchange
+from vertexflow.io import Output
+
+_SAMPLES = 256  # of each worker's rows, to find even cuts
+
+
+class Stretch(NamedTuple):
+    """One worker's run of the ordered rows, in Arrow's own types."""
+
+    first: int
+    table: pa.Table
+
+
+def put_in_order(worker: Worker, key: int, rows: Callable[..., Columns], *arguments: Any) -> Job[int]:
+    """Holds a `Stretch` of `rows(worker, *arguments)`, and returns the number of rows on all workers."""
+    columns = _ordered(rows(worker, *arguments))
+    if worker.count > 1:
+        order = columns[ORDER].to_numpy()
+        step = max((yield from all_gather(worker, len(order)))) // _SAMPLES + 1
+        sample = np.sort(np.concatenate((yield from all_gather(worker, order[::step].copy()))))
+        splitters = sample[len(sample) * np.arange(1, worker.count) // worker.count] if len(sample) else None
+        cuts = [0] * (worker.count - 1) if splitters is None else np.searchsorted(order, splitters)
+        received = yield from exchange([take(columns, part) for part in np.split(np.arange(len(order)), cuts)])
+        columns = _ordered(concatenate(received))
+    counts = yield from all_gather(worker, len(columns.pop(ORDER)))
+    for name, column in columns.items():
+        if holds_pickles(column.type):
+            columns[name] = yield from _plain_everywhere(worker, column)
+    worker.held[key] = Stretch(sum(counts[: worker.index]), pa.table(columns))
+    return sum(counts)
+
+
+def _ordered(columns: Columns) -> Columns:
+    order = columns[ORDER].to_numpy()
+    return columns if (order[1:] >= order[:-1]).all() else take(columns, np.argsort(order, kind="stable"))
+
+
+def _plain_everywhere(worker: Worker, objects: pa.Array) -> Job[pa.Array]:
+    """Python objects in one Arrow type on all workers, though each sees only some of them."""
+    array = plain_array(objects)
+    schemas = yield from all_gather(worker, pa.schema({"x": array.type}))
+    try:
+        return array.cast(pa.unify_schemas(schemas, promote_options="permissive")[0].type, safe=False)
+    except pa.ArrowException:
+        return as_text(objects)
+
+
+def write_stretch(worker: Worker, key: int, output: Output) -> None:
+    output.write_part(worker.index, worker.held[key].table)
+
+
+def rows_between(worker: Worker, key: int, start: int, stop: int) -> Columns:
+    first, table = worker.held[key]
+    part = table[max(start - first, 0) : max(stop - first, 0)]
+    # Copied, as a pickled slice would take along all that it points into.
+    return {name: pa.concat_arrays(part[name].chunks or [pa.array([], part[name].type)]) for name in part.column_names}

@@ -1,0 +1,96 @@
+"""Jobs that make a graph of another shape from a worker's share of one."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from vertexflow.engine.graph.census import sum_over_workers
+from vertexflow.engine.graph.edges import Columns, Duplicates, EdgeList
+from vertexflow.engine.graph.ids import Ids
+from vertexflow.engine.graph.partition import Partition, Topology
+from vertexflow.engine.loading.load import assemble
+from vertexflow.engine.loading.ranking import IdColumn, agree_on_ids
+from vertexflow.engine.pickled import holds_pickles, python_values
+from vertexflow.engine.tables.derive import hold, rebuild
+from vertexflow.engine.tables.triplets import triplet_batches
+from vertexflow.engine.worker import Job, Worker, all_gather
+from vertexflow.errors import InputError
+from vertexflow.model.facts import Facts
+
+Condition = Callable[[Columns], NDArray[Any]]  # true for the rows that stay
+
+
+def reverse(worker: Worker, key: int, parent: int) -> Job[Facts]:
+    partition: Partition = worker.held[parent]
+    if partition.topology.directed:
+        edges, _ = partition.topology.own_edges()
+        partition = yield from rebuild(partition, EdgeList(edges.heads, edges.tails, edges.columns))
+    return hold(worker, key, partition)
+
+
+def simple(worker: Worker, key: int, parent: int, duplicates: Duplicates | None) -> Job[Facts]:
+    partition: Partition = worker.held[parent]
+    edges, _ = partition.topology.own_edges()
+    if duplicates is None:
+        edges.columns = {}
+    edges = edges.take(np.flatnonzero(edges.tails != edges.heads))
+    return hold(worker, key, (yield from rebuild(partition, edges, directed=False, duplicates=duplicates or "min")))
+
+
+def subgraph(
+    worker: Worker, key: int, parent: int, vertices: Condition | Sequence[Any] | None, edge_condition: Condition | None
+) -> Job[Facts]:
+    partition: Partition = worker.held[parent]
+    topology, kept = partition.topology, None
+    ranks = _own_ranks(topology)
+    if callable(vertices):
+        kept = vertices(partition.columns | topology.ids.columns(ranks)) if len(ranks) else np.zeros(0, bool)
+    elif vertices is not None:
+        kept = np.isin(ranks, topology.ids.require_all(vertices, "an id in vertices"))
+    edges, _ = topology.own_edges()
+    if edge_condition:
+        masks = [edge_condition(rows) for _, rows in (yield from triplet_batches(partition, edges))]
+        edges = edges.take(np.flatnonzero(np.concatenate([np.zeros(0, bool), *masks])))
+    return hold(worker, key, (yield from rebuild(partition, edges, kept)))
+
+
+def contract(worker: Worker, key: int, parent: int, by: str, duplicates: Duplicates) -> Job[Facts]:
+    partition: Partition = worker.held[parent]
+    topology = partition.topology
+    ids, own = yield from _groups(topology, partition.columns[by], by)
+    groups = np.concatenate((yield from all_gather(worker, own)))  # by slot
+    edges, _ = topology.own_edges()
+    edges = EdgeList(groups[edges.tails], groups[edges.heads], dict(edges.columns))
+    ranks = np.array_split(np.arange(ids.count), worker.count)[worker.index]
+    sizes = {"size": pa.array(np.bincount(groups, minlength=ids.count)[ranks])}
+    partition = yield from assemble(worker, ids, edges, ranks, sizes, topology.directed, topology.placement, duplicates)
+    return hold(worker, key, partition)
+
+
+def _groups(topology: Topology, values: pa.Array, name: str) -> Job[tuple[Ids, NDArray[Any]]]:
+    """The distinct values of a vertex column as ids, and the rank among them of each of the worker's own."""
+    worker, typ = topology.worker, values.type
+    if values.null_count:
+        vertex = topology.name_of(topology.rows.start + values.is_null().index(True).as_py())
+        raise InputError(f"the vertex {vertex!r} has no {name} to be contracted by")
+    if holds_pickles(typ) or pa.types.is_struct(typ):  # such as the labels of a graph with tuples for ids
+        ranks = topology.ids.require_all(python_values(values), f"a value of {name!r}")
+        used = np.flatnonzero((yield from sum_over_workers(worker, np.bincount(ranks, minlength=topology.size))))
+        return topology.ids.subset(used), np.searchsorted(used, ranks).astype(np.int32)
+    if pa.types.is_string(typ) or pa.types.is_large_string(typ):
+        values = values.cast(pa.large_string())
+    elif pa.types.is_boolean(typ):
+        values = values.cast(pa.int64())
+    elif topology.size and not pa.types.is_integer(typ):
+        raise InputError(f"the column {name!r} holds {typ}, and ids are integers or text")
+    column = IdColumn()
+    column.append(pa.chunked_array([values]))
+    ids = Ids([(yield from agree_on_ids(worker, [column], f"the column {name!r}"))])
+    return ids, column.ranks(ids, 0)
+
+
+def _own_ranks(topology: Topology) -> NDArray[Any]:
+    return topology.layout.ranks[topology.rows.start : topology.rows.stop]

@@ -1,0 +1,1 @@
+"""Columns that hold a program's values, for compiled and interpreted code."""

@@ -1,0 +1,73 @@
+"""What a run leaves on a worker, and the jobs that read it.
+
+Selection go to the driver as dicts of arrays, since Ray would strip a table of its column types of ours.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from vertexflow.engine.graph.edges import Columns
+from vertexflow.engine.graph.partition import Partition, Topology
+from vertexflow.engine.pickled import whole
+from vertexflow.engine.values.column import Column
+from vertexflow.engine.worker import Worker
+
+ORDER = "\0order"  # a column by which the driver merges the workers' tables
+KEY = "\0key"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    partition: Partition  # as mutations left it
+    fields: dict[str, Column]
+    tables: dict[str, pa.Table]
+    edge_fields: dict[str, Column] = field(default_factory=dict)  # by out-arc
+    gone: NDArray[Any] | None = None  # true for the slots of removed vertices, if the graph was mutated
+
+    def columns(self, slots: NDArray[Any]) -> Columns:
+        return {name: column.take(slots, outside=True) for name, column in self.fields.items()}
+
+
+def slots_by_id(topology: Topology) -> NDArray[Any]:
+    if topology.budget:
+        topology.budget.tidy()
+    slots, rows = topology.layout.slots, topology.rows
+    return slots if len(rows) == len(slots) else slots[(slots >= rows.start) & (slots < rows.stop)]
+
+
+def vertex_rows(topology: Topology, slots: NDArray[Any], columns: Columns) -> Columns:
+    ranks = topology.layout.ranks[slots]
+    rows = {**topology.ids.columns(ranks), **columns, ORDER: pa.array(ranks)}
+    if topology.budget:
+        topology.budget.tidy()
+    return rows
+
+
+def result_rows(worker: Worker, key: int) -> Columns:
+    outcome: Outcome = worker.held[key]
+    slots = slots_by_id(outcome.partition.topology)
+    return vertex_rows(outcome.partition.topology, slots, outcome.columns(slots))
+
+
+def top_rows(worker: Worker, key: int, count: int, by: str, ascending: bool) -> Columns:
+    outcome: Outcome = worker.held[key]
+    topology = outcome.partition.topology
+    slots = np.arange(topology.rows.start, topology.rows.stop)
+    keys = outcome.fields[by].take(slots)  # ranks stand for opaque ids, and have their order
+    best = best_first(pa.table({KEY: keys, ORDER: topology.layout.ranks[slots]}), ascending)[:count].to_numpy()
+    return vertex_rows(topology, slots[best], {**outcome.columns(slots[best]), KEY: keys.take(best)})
+
+
+def best_first(table: pa.Table, ascending: bool) -> pa.Array:
+    """Ties go by id, and NaN and missing values last."""
+    return pc.sort_indices(table, [(KEY, "ascending" if ascending else "descending"), (ORDER, "ascending")])
+
+
+def table_rows(worker: Worker, key: int, name: str) -> Columns:
+    table = worker.held[key].tables[name]
+    return {column: whole(table[column]) for column in table.column_names}
