@@ -41,3 +41,11 @@ def graphblas_pagerank(matrix, iterations=20):
         scores = gb.Vector.from_scalar(0.15 / size, size)
         scores(gb.binary.plus) << matrix.mxv(sent, gb.semiring.plus_second)
     return scores.wait()
+
+
+def on_one_thread(algebra):
+    gb.ss.config["nthreads"] = 1
+    try:
+        return algebra()
+    finally:
+        gb.ss.config["nthreads"] = CORES

@@ -84,8 +84,15 @@ def against_peers():
     search("BFS on the grid, over NetworKit's time", here(edges), Search(source=0), bfs, -1, slowdown, 2)
 
     single = vf.from_edges(rmat(20), directed=False, workers=0, threads=1)
-    (two, _), (one, _) = race(lambda: graph.run(PageRank()), lambda: single.run(PageRank()), rounds=9)
+    (two, _), (one, _), (their_two, _), (their_one, _) = race(
+        lambda: graph.run(PageRank()),
+        lambda: single.run(PageRank()),
+        lambda: peers.graphblas_pagerank(matrix),
+        lambda: peers.on_one_thread(lambda: peers.graphblas_pagerank(matrix)),
+        rounds=15,
+    )
     speedup("PageRank on 2 threads against 1", two, one, 1.8)
+    speedup("the same for GraphBLAS", their_two, their_one)
 
 
 def plain_pagerank(graph, damping=0.85, iterations=20):

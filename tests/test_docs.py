@@ -1,5 +1,6 @@
 """Every Python block in the README and the docs runs, from the top of its page."""
 
+import inspect
 import os
 import re
 import subprocess
@@ -7,6 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
+
+import vertexflow as vf
+from vertexflow import programs
 
 ROOT = Path(__file__).resolve().parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -28,3 +32,16 @@ def test_the_page_runs(page, tmp_path):
     environment = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
     done = subprocess.run([sys.executable, path], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_reference_has_every_public_name_with_its_parameters():
+    reference = (ROOT / "docs" / "api.md").read_text()
+    assert [name for name in vf.__all__ if not re.search(rf"`vf\.{name}\b", reference)] == []
+    graph = vf.datasets.karate_club(workers=0)
+    for owner in (graph, programs.pagerank(graph)):
+        for name in (name for name in dir(owner) if not name.startswith("_")):
+            member = inspect.getattr_static(owner, name)
+            if inspect.isfunction(member):
+                _, *parameters = inspect.signature(member).parameters.values()
+                name += f"({', '.join(str(p.replace(annotation=p.empty)) for p in parameters)})".replace("'", '"')
+            assert f"`{name}`" in reference

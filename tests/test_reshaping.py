@@ -91,7 +91,7 @@ def test_mistakes_are_named(here_and_on_actors):
         (lambda: graph.subgraph(edges=5), "function"),
         (lambda: graph.contract("aeg"), "it has: age"),
         (lambda: graph.contract("age"), "vertex 3 has no age"),
-        (lambda: graph.simple("mean"), "'sum'"),
+        (lambda: graph.simple("mean"), '"sum"'),
     ]:
         with pytest.raises(vf.InputError, match=message):
             mistake()

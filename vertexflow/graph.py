@@ -112,7 +112,7 @@ class Graph(Reshaping, GraphViewing, Saving, Placing):
                 if on_superstep:
                     on_superstep(stats)
 
-            driver = Driver(program, launch, max_supersteps, tell)
+            driver = Driver(program, launch, max_supersteps, tell if display.enabled else on_superstep)
             driver.checkpoints = checkpoints
             result = Result(self, Resident(cluster, lambda key: driver.drive(cluster, key, graph.key), graph), schema)
             driver.checkpoints = None  # the folder is no longer ours, should the result have to be replayed

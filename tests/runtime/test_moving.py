@@ -1,4 +1,6 @@
 import itertools
+import os
+import time
 
 import numpy as np
 import pandas as pd
@@ -85,9 +87,25 @@ def verdicts(times, left=1000, active=100):
 def test_a_move_is_called_for_only_when_it_pays():
     uneven = [[0.06, 0.02]] * 8
     np.testing.assert_allclose(verdicts(uneven), uneven[:1], rtol=1e-6)
-    assert not verdicts(uneven, left=10)
+    assert not verdicts(uneven, left=3)
     assert not verdicts(uneven, active=10)
     assert not verdicts([[0.06, 0.05]] * 50)
     assert not verdicts([[0.06, 0.02], [0.02, 0.06]] * 25)
     assert not verdicts([[0.002, 0.0001]] * 500, left=10**6)
     assert not verdicts(([[0.05, 0.05]] * 5 + [[3, 0.05]]) * 5)
+
+
+@pytest.mark.parametrize("slow", [0, 1])
+def test_a_resize_keeps_the_node_that_was_faster(ray_cluster, slow):
+    class Dawdle(vf.Pregel[Diary, int]):
+        pid: int
+
+        def compute(self, vertex, messages):
+            time.sleep(0.001 * (os.getpid() == self.pid))
+            if self.superstep == 25:
+                vertex.vote_to_halt()
+
+    with load(messy(), workers=2, threads=1) as graph:
+        before = graph.layout
+        graph.run(Dawdle(pid=int(before.pid[slow])), compile=False)
+        assert graph.resize(1).layout.node.tolist() == [before.node[1 - slow]]

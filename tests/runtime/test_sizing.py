@@ -61,7 +61,7 @@ def test_a_hopeless_deadline_is_said_before_the_first_superstep():
 def test_progress_is_told_the_time_left(monkeypatch):
     told = []
     monkeypatch.setattr(Progress, "update", lambda self, stats, left: told.append(left))
-    vf.datasets.grid(30, workers=0).run(PageRank(iterations=40), compile=False)
+    vf.datasets.grid(30, workers=0).run(PageRank(iterations=40), compile=False, progress=True)
     assert told[0] is None and any(told)
 
 

@@ -34,19 +34,22 @@ def offer_broadcasts(body: Body) -> None:
         if not (edges and edges.attr == "out_edges" and getattr(inner.terminator, "target", None) == label):
             continue
         if isinstance(body.known.get(edges.value.name), ViewType) and (found := _lone_send(body, inner)):
-            position, edge, value, weighing = found
+            varying, edge, value, weighing = found
             uses = compute_use_defs(blocks)
             live = compute_live_map(compute_cfg_from_blocks(blocks), blocks, uses.usemap, uses.defmap)
             if uses.defmap[branch.truebr].isdisjoint(live[branch.falsebr] | live[label]):
                 added: list[Any] = []
                 name = body.emit(added, ir.Const(weighing, edge.loc))
                 taken = body.emit(added, body.call(added, offer, [edge, value, name], edge.loc))
-                inner.body[position:position] = added
-                body.branch_out(branch.truebr, position + len(added), taken, [ir.Jump(branch.falsebr, edge.loc)])
+                first, *middle, last, jump = inner.body
+                later = [statement for statement in middle if statement.target.name in varying]
+                sooner = [statement for statement in middle if statement.target.name not in varying]
+                inner.body[:] = [first, *sooner, *added, *later, last, jump]
+                body.branch_out(branch.truebr, 1 + len(sooner) + len(added), taken, [ir.Jump(branch.falsebr, edge.loc)])
 
 
-def _lone_send(body: Body, block: Any) -> tuple[int, Any, Any, str] | None:
-    """If all that a loop's block does is `edge.send(...)` of such a value: where, the edge, the value, and how."""
+def _lone_send(body: Body, block: Any) -> tuple[Any, Any, Any, str] | None:
+    """If a loop's block only does `edge.send(...)` of such a value: what varies, the edge, the value, and how."""
     if len(block.body) < 4 or len(list(block.find_insts(ir.Assign))) < len(block.body) - 1:
         return None
     first, *middle, last, _ = block.body
@@ -67,12 +70,12 @@ def _lone_send(body: Body, block: Any) -> tuple[int, Any, Any, str] | None:
         return None
     (message,) = call.args
     if message.name not in varying:
-        return (len(middle) + 1, edge, message, "same") if len(varying) == 3 else None
+        return (varying, edge, message, "same") if len(varying) == 3 else None
     sum_or_product = varying[message.name]
     if len(varying) == 5 and isinstance(sum_or_product, ir.Expr) and sum_or_product.op == "binop":
         for value, weight in ((sum_or_product.lhs, sum_or_product.rhs), (sum_or_product.rhs, sum_or_product.lhs)):
             if varying.get(weight.name) == "weight" and value.name not in varying and sum_or_product.fn in _WEIGHINGS:
-                return len(middle) + 1, edge, value, _WEIGHINGS[sum_or_product.fn]
+                return varying, edge, value, _WEIGHINGS[sum_or_product.fn]
     return None
 
 

@@ -1,6 +1,7 @@
 """Functions that run as machine code, compiled once for each content and kept in memory and on disk."""
 
 import functools
+import operator
 import threading
 import time
 import weakref
@@ -23,6 +24,7 @@ class Native(NamedTuple):
     borrowed: Any = None
 
 
+_ADDRESS = operator.attrgetter("address")
 _loaded: dict[str, Native] = {}
 _lock = threading.RLock()
 _compiling = [0.0]
@@ -104,7 +106,7 @@ class Loop:
         if self._native is None:
             return self._function(*[frame.twin() for frame in frames], *rest)
         try:
-            return self._native.entry(*[frame.address for frame in frames], *rest)
+            return self._native.entry(*map(_ADDRESS, frames), *rest)
         except Exception as error:
             code = frames[0]._words[0]
             error.site = self._native.sites[code - 2] if code >= 2 else None  # type: ignore[attr-defined]

@@ -20,7 +20,7 @@ class Progress:
     def __init__(self, title: str, enabled: bool | None) -> None:
         self._title = title
         self._in_notebook = _in_notebook()
-        self._enabled = (self._in_notebook or bool(sys.stderr and sys.stderr.isatty())) if enabled is None else enabled
+        self.enabled = (self._in_notebook or bool(sys.stderr and sys.stderr.isatty())) if enabled is None else enabled
         self._quiet_seconds = 0 if enabled else QUIET_SECONDS
         self._output: Any = None
         self._started = time.monotonic()
@@ -28,16 +28,16 @@ class Progress:
         self._width = 0
 
     def __enter__(self) -> Self:
-        if self._enabled:
+        if self.enabled:
             self._draw(f"{self._title}: starting")
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._enabled:
+        if self.enabled:
             self._draw("", end="\r")
 
     def update(self, stats: SuperstepStats, seconds_left: float | None = None) -> None:
-        if not self._enabled or (now := time.monotonic()) - self._drawn_at < REFRESH_SECONDS:
+        if not self.enabled or (now := time.monotonic()) - self._drawn_at < REFRESH_SECONDS:
             return
         self._drawn_at = now
         self._draw(

@@ -48,7 +48,7 @@ class Driver:
         program: Any,
         launch: Launch,
         max_supersteps: int | None,
-        on_superstep: Callable[[SuperstepStats], None] | None,
+        on_superstep: Callable[[SuperstepStats], object] | None,
     ) -> None:
         self._launch, self._limit, self._on_superstep = launch, max_supersteps, on_superstep
         self._schema = launch.schema
@@ -110,36 +110,33 @@ class Driver:
     def _barrier(self, reports: Sequence[Any]) -> Command | None:
         if type(reports[0]) is not Report:
             return self._between_supersteps(reports)
-        active, staying, messages, records, size, seconds, parts, keyed, mutated, sizes, read = zip(
-            *reports, strict=True
-        )
+        total: Report = functools.reduce(Report.beside, reports)
         superstep, now = len(self._stats), time.perf_counter()
-        if superstep and not any(active):  # the last messages were all to retired vertices
+        if superstep and not total.active:  # the last messages were all to retired vertices
             return Command(stop=True, totals=None)
-        stats = SuperstepStats(
-            superstep, sum(active), sum(messages), now - self._last, sum(records), sum(size), sum(read)
-        )
+        traffic = total.records_sent, total.bytes_sent, total.bytes_read
+        stats = SuperstepStats(superstep, total.active, total.messages, now - self._last, *traffic)
         self._stats.append(stats)
-        self._busy.append(list(seconds))
+        self._busy.append(seconds := [report.seconds for report in reports])
         self._last = now
         if self._totals:
-            self._combine(parts)
+            self._combine([report.parts for report in reports])
         changed, wake_all = None, False
         if self._master:
-            changed, wake_all, self._halted = self._master.run(superstep, sizes[0], self._aggregates(keyed[0]))
+            changed, wake_all, self._halted = self._master.run(superstep, total.sizes, self._aggregates(total.keyed))
             changed = changed and self._cluster.ship(changed)
         if superstep >= self._reached:
             self._reached = superstep + 1
             self._cluster.note_progress()
             if self._on_superstep:
                 self._on_superstep(stats)
-        stop = self._halted or not (wake_all or stats.messages or any(staying)) or superstep + 1 == self._limit
-        draft = self.checkpoints.begin_if_due(superstep + 1, *sizes[0]) if self.checkpoints and not stop else None
-        if any(mutated):
+        stop = self._halted or not (wake_all or stats.messages or total.staying) or superstep + 1 == self._limit
+        draft = self.checkpoints.begin_if_due(superstep + 1, *total.sizes) if self.checkpoints and not stop else None
+        if total.mutated:
             self._balancer = None  # a move copies the graph as it was loaded
         balancer = self._balancer
         move = balancer.judge(stats.active, stats.seconds, seconds, self._supersteps_left()) if balancer else None
-        return Command(stop, self._totals, changed, wake_all, any(mutated), draft, move)
+        return Command(stop, self._totals, changed, wake_all, total.mutated, draft, move)
 
     def _supersteps_left(self) -> int:
         """Where nothing tells, a run is taken to be half done."""

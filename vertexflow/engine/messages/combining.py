@@ -45,11 +45,17 @@ class CombiningPost(Post):
             self.loop(folds.drain, courier, self.inbox, self.outboxes[0].box)
             for fold in (folds.pull, folds.push) * broadcasts:
                 self.loop(fold, courier, self.inbox, self.topology.out)
-        self._weighers = [Courier(self.values, self.channels, self.combiner, weighs=True) for _ in lanes if self.weighs]
+        weights = self.topology.out_columns["weight"].type if self.weighs else None
+        self._weighers = [
+            Courier(self.values, self.channels, self.combiner, None, weights, not self._peers) for _ in lanes if weights
+        ]
 
     def _plan(self, channel: int) -> Plan:
-        rule: Any = "receiver" if self.topology.budget else "lower" if self.topology.placement.buffer_hubs else "sender"
-        return plan_for(self.topology, DIRECTIONS[channel], rule, self.relays, channel == WEIGHED)
+        if channel not in self._plans:
+            topology = self.topology
+            rule: Any = "receiver" if topology.budget else "lower" if topology.placement.buffer_hubs else "sender"
+            self._plans[channel] = plan_for(topology, DIRECTIONS[channel], rule, self.relays, channel == WEIGHED)
+        return self._plans[channel]
 
     def receive(self, slots: NDArray[Any], messages: pa.Array) -> None:
         frames = self.couriers[0], self.inbox, column_of(self.kind, messages, self.run.codec, LABEL)
@@ -111,12 +117,14 @@ class CombiningPost(Post):
         self._finish()
 
     def _fold(self, block: Block, channel: int, senders: Senders) -> None:
-        share = 1 / 50 if self.combiner is AnyOne else 1 / 20 if self.plain else 1 / 8
+        share = 1 / 50 if self.combiner is AnyOne else 1 / 30 if self.plain else 1 / 8
         listening = self._listening() if self._reach > len(self.channels) >> 4 else 1
         if self._pulls(share * listening) or (self._peers and self.topology.budget):
             self._pull(block, channel, senders.size(), listening)
         else:
             self._push(block.push, channel, senders.slots())
+            if not self._peers:
+                senders.clear()  # as the push has cleared their channels
 
     def _push(self, arcs: Adjacency, channel: int, senders: NDArray[Any]) -> None:
         couriers, windows = self._weighers if channel == WEIGHED else self.couriers, self.run.windows

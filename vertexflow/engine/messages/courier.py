@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from vertexflow.compiler.frames import Counter, Frame, prefetch
 from vertexflow.engine.messages.mailbox import STRETCH
@@ -10,6 +11,8 @@ from vertexflow.engine.values.column import Column
 from vertexflow.engine.values.columns import single_value
 from vertexflow.model.combiners import AnyOne, Combiner, Max, Min, Sum
 from vertexflow.model.kinds import FLOAT, INT, Ident, Kind, Scalar
+
+_FLOATS = np.arange(256.0)
 
 
 def is_plain(kind: Kind, combiner: Combiner | None) -> bool:
@@ -38,15 +41,22 @@ def _greater(a: Any, b: Any) -> Any:
 class Courier(Frame):
     """One thread's view of the broadcasts: `values[slot]`, sent along the channel `channels[slot]`.
 
-    With a `lane`, the program's `relay` changes each. If it `weighs`, the arc's weight multiplies what is
+    With a `lane`, the program's `relay` changes each. With a type of `weights`, the arc's weight multiplies what is
     summed and is added to anything else; either way the identity stays the identity.
     """
 
     slot = Counter()  # the vertex at work, should its combiner or relay fail
 
     def __init__(
-        self, values: Column, channels: Any, combiner: Combiner | None, lane: Frame | None = None, weighs: bool = False
+        self,
+        values: Column,
+        channels: Any,
+        combiner: Combiner | None,
+        lane: Frame | None = None,
+        weights: pa.DataType | None = None,
+        alone: bool = False,
     ) -> None:
+        weighs = weights is not None
         super().__init__(
             slot=-1,
             values=values,
@@ -60,6 +70,9 @@ class Courier(Frame):
             overflows=combiner is Sum and values.kind == INT,
             relays=lane is not None,
             weighs=weighs,
+            weighs_bytes=weights == pa.uint8(),
+            floats=_FLOATS,
+            alone=int(alone),
             adds=weighs and combiner is not Sum,
             multiplies=weighs and combiner is Sum,
             plain=lane is None and is_plain(values.kind, combiner),
@@ -71,10 +84,15 @@ class Courier(Frame):
         if self.relays:
             return self.relayed(self.values[sender], receiver, arcs.arc(position))
         if self.adds:
-            return self.values[sender] + arcs.weights[position]
+            return self.values[sender] + self._weight(arcs, position)
         if self.multiplies:
-            return self.values[sender] * arcs.weights[position]
+            return self.values[sender] * self._weight(arcs, position)
         return self.values[sender]
+
+    def _weight(self, arcs: Any, position: int) -> Any:
+        if self.weighs_bytes:
+            return self.floats[arcs.weights[position]]  # which is quicker than converting it
+        return arcs.weights[position]
 
     def relayed(self, message: Any, receiver: int, arc: int) -> Any:
         lane = self.lane

@@ -65,13 +65,18 @@ def _pull_row(courier: Any, inbox: Any, arcs: Any, receiver: int, channel: int, 
 
 
 def push(courier: Any, box: Any, arcs: Any, senders: Any, part: int, parts: int) -> None:
-    """Lists a stretch of arcs and asks for their receivers' places before it delivers, so that the misses overlap."""
+    """Lists a stretch of arcs and asks for their receivers' places before it delivers, so that the misses overlap.
+
+    Where the worker is `alone`, nothing else will read the senders' channels, and it clears them on its way.
+    """
     count, last = 0, len(senders) - 1
     for first in range(part * _AHEAD, len(senders), parts * _AHEAD):
         for index in range(first, min(first + _AHEAD, len(senders))):
             sender, coming = senders[index], arcs.offsets[senders[min(index + parts * _AHEAD, last)]]
             prefetch(arcs.offsets, senders[min(index + 2 * parts * _AHEAD, last)])
             prefetch(arcs.neighbors, coming)
+            if courier.alone:
+                courier.channels[sender] = 0
             if courier.weighs:
                 prefetch(arcs.weights, coming)
             for position in range(arcs.offsets[sender], arcs.offsets[sender + 1]):

@@ -122,13 +122,16 @@ class Post:
         """Compiles for the run's lanes, so that whatever cannot be compiled is known before the run."""
         self.topology = self.run.topology
         self.couriers = [
-            Courier(self.values, self.channels, self.combiner, lane if self.relays else None) for lane in lanes
+            Courier(self.values, self.channels, self.combiner, lane if self.relays else None, alone=not self._peers)
+            for lane in lanes
         ]
         # Built-in combiners of numbers need none of the user's code, so they are compiled in any case, when needed.
         numbers = all(isinstance(part, Scalar | Ident | Record) for part in parts(self.kind))
         self._built_in = numbers and self.combiner in (Sum, Min, Max, AnyOne, None) and not self.relays
         self._compiled = self.run.compiled or self._built_in
         self._loops: dict[Any, Any] = {}
+        self._plans: dict[int, Plan] = {}
+        self._work = len(self.topology.out.neighbors) + len(self.topology.rows)
         if self.relays:
             self._relay_all = self.loop(folds.relay_all, self.couriers[0], self.values)
 
@@ -170,7 +173,7 @@ class Post:
             self._senders = {c: Senders([everyone[self.channels[everyone] == c]]) for c in channels}
         elif used:
             self._senders = {used.bit_length() - 1: senders}
-            self._complete = reach == len(self.topology.adjacency(DIRECTIONS[used.bit_length() - 1]).neighbors)
+            self._complete = reach == self.topology.adjacency(DIRECTIONS[used.bit_length() - 1]).count
         return staying, reach + sent
 
     def send_off(self) -> list[Parcel | None] | None:
@@ -219,10 +222,10 @@ class Post:
         """Whether the senders' arcs are more than this share of the worker's."""
         if self.run.launch.fold:
             return self.run.launch.fold == "pull"
-        return self._reach > share * (len(self.topology.out.neighbors) + len(self.topology.rows))
+        return self._reach > share * self._work
 
     def _finish(self) -> None:
-        for senders in self._senders.values():
+        for senders in filter(None, self._senders.values()):
             if senders.size() > len(self.channels) >> 5:
                 self.channels.fill(0)
             else:

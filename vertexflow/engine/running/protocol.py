@@ -56,6 +56,12 @@ class Report(NamedTuple):
     sizes: tuple[int, int]  # vertices and edges
     bytes_read: int
 
+    def beside(self, other: "Report") -> "Report":
+        """With the counts of both."""
+        counts = ("active", "staying", "messages", "records_sent", "bytes_sent", "bytes_read")
+        sums = {name: getattr(self, name) + getattr(other, name) for name in counts}
+        return self._replace(**sums, mutated=self.mutated or other.mutated)
+
 
 class Command(NamedTuple):
     """The driver's answer."""

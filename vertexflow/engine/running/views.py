@@ -214,7 +214,7 @@ class OutEdges(Edges):
 
     def _at(self, position: int) -> Any:
         arc = (self._start + position) & 0x7FFFFFFFFFFFFFFF  # so that the compiler knows it for an out-arc
-        return self._vertex._edge(self._vertex._lane, self._arcs.neighbors[arc], arc)
+        return self._vertex._edge(self._vertex._lane, -1, arc)
 
 
 class EdgeView(_Explained):
@@ -225,8 +225,13 @@ class EdgeView(_Explained):
         self._lane, self._other, self._arc = lane, other, arc
 
     @property
+    def _far(self) -> Any:
+        """An out-edge looks its other end up only when asked, so a loop that becomes a broadcast reads no arc."""
+        return self._other if self._other >= 0 else self._lane.graph.out.neighbors[self._arc]
+
+    @property
     def neighbor(self) -> Any:
-        return self._lane.graph.ids[self._other]
+        return self._lane.graph.ids[self._far]
 
     @property
     def weight(self) -> Any:
@@ -253,7 +258,7 @@ class PregelEdgeView(ChangingEdgeView):
         if lane.outbox.combines:  # noqa: SIM102 (decided at compile time)
             if 0 <= self._arc < out.count - _AHEAD:
                 lane.outbox.box.expect(out.neighbors[self._arc + _AHEAD])
-        lane.outbox.send(lane.slot, self._other, lane.outbox.values.check(message))
+        lane.outbox.send(lane.slot, self._far, lane.outbox.values.check(message))
 
     # The compiler offers these what a loop would send along every out-edge.
     def _offer_same(self, message: Any) -> bool:

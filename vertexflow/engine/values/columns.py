@@ -68,7 +68,8 @@ class Numbers(Column):
 
     def __init__(self, kind: Any, size: int, codec: Codec, label: str, writable: bool) -> None:
         dtype = getattr(kind, "dtype", "int64")
-        data = codec.spares.zeros(size, dtype) if size == codec.ids.count else np.zeros(size, dtype)
+        blank: Any = codec.spares.empty if writable else codec.spares.zeros  # state is filled before it is read
+        data = (blank if size == codec.ids.count else np.zeros)(size, dtype)
         super().__init__(kind, codec, label, writable, data=data, single=False)
         vars(self).update(_view=_view_of(data), _family=data.dtype.kind, _range=_range_of(data.dtype))
 
