@@ -76,3 +76,18 @@ def test_an_overflow_names_the_receiver(edges):
     kept = edges[(edges.source <= SIZE - 9) | (edges.target == HUB)]
     with pytest.raises(vf.ProgramError, match=f"at vertex {HUB} in superstep 0: OverflowError"):
         vf.from_edges(kept, workers=0).run(Swelling(), max_supersteps=2)
+
+
+class Deaf(vf.Pregel[Heard, int]):
+    combine = vf.Sum
+
+    def compute(self, vertex, messages):
+        vertex.mail += len(messages)
+        if self.superstep == 0:
+            vertex.broadcast(2**61 if vertex.id > SIZE - 9 else 0)
+        vertex.retire() if vertex.id == HUB else vertex.vote_to_halt()
+
+
+def test_messages_to_a_retired_vertex_cannot_overflow(edges):
+    kept = edges[(edges.source <= SIZE - 9) | (edges.target == HUB)]
+    assert vf.from_edges(kept, workers=0).run(Deaf()).to_pandas().mail.sum() == kept.target.nunique() - 1

@@ -124,3 +124,16 @@ def test_vertex_files(tmp_path, read_text, written, rows):
 def test_readers_import_no_heavy_library():
     code = "import sys, vertexflow.io; assert not {'ray', 'networkx', 'polars'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("rows", [600, 30_000])
+def test_an_odd_row_late_in_a_folder_is_read_as_in_one_file(tmp_path, contents, rows):
+    (tmp_path / "parts").mkdir()
+    header, body = "source,target,zip,score\n", "".join(f"{i},{i + 1},94110,\n" for i in range(rows))
+    (tmp_path / "parts" / "1.csv").write_text(header + body)
+    (tmp_path / "parts" / "2.csv").write_text(header + body + "7,8,02134,2.5\n")
+    if rows < 1000:
+        assert contents(file_source(tmp_path / "parts", EdgeOptions())).edges[-1] == (7, 8, "02134", 2.5)
+    else:
+        with pytest.raises(InputError, match=rf"2.csv, line {rows + 2}.*'02134' would lose its leading zero"):
+            contents(file_source(tmp_path / "parts", EdgeOptions()))

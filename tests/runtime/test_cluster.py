@@ -6,6 +6,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import psutil
@@ -202,6 +203,12 @@ def test_a_query_gets_in_while_a_run_goes_on(cluster):
         started.wait()
         cluster.call(0, lambda worker: worker.held.update({-3: "query"}))
         assert running.result()[0] == "query"
+
+
+def test_a_python_without_files_in_memory_goes_through_ray(ray_cluster, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create")
+    with closing(start_cluster(2, 1, labels={"zone": "a"})) as cluster:
+        assert cluster.run(lambda worker: all_gather(worker, worker.index)) == [(0, 1)] * 2
 
 
 @pytest.mark.parametrize("how", ["close", "collect"])

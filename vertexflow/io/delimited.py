@@ -169,6 +169,9 @@ class Delimited:
         if kind == pa.int64() and not column.null_count and (whole := ids_from_text(column)).type == kind:
             return whole
         text = pc.if_else(pc.is_in(column, pa.array(MISSING, TEXT)), pa.scalar(None, TEXT), column)
+        if name != "weight" and (row := first_true(pc.match_substring_regex(column, r"^[-+]?0\d"))) >= 0:
+            code = f"{column[row].as_py()!r:.80} would lose its leading zero, as the values at the top are numbers"
+            raise BadValue(row, position, f"{code}. Move a row like this one to the top")
         if self.decimal == ",":  # a point would group thousands, and must not parse
             text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
         fractions = kind == pa.int64() and ids_from_text(text.drop_null()).type != kind

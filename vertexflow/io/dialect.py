@@ -76,17 +76,19 @@ def split_rows(lines: Sequence[str], separator: str, comment: str) -> list[_Row]
 
 
 def sniff_all(files: Sequence[File], options: EdgeOptions, vertices: bool, header_hint: bool | None) -> list[Dialect]:
-    """A part whose first few rows agree with the first file needs no longer look."""
-    first = _sniff(files[0], options, vertices, header_hint)
-
-    def alike(file: File) -> Dialect:
-        with suppress(InputError):
-            found = _sniff(file, options, vertices, header_hint, GLANCE_BYTES)
-            if found.sample and replace(found, skip=first.skip, sample=first.sample) == first:
-                return found
-        return _sniff(file, options, vertices, header_hint)
-
-    return [first, *map(alike, files[1:])]
+    """Once as much has been seen as of a single file, a part whose first rows agree with the last needs no more."""
+    dialects: list[Dialect] = []
+    seen = 0
+    for file in files:
+        found = None
+        if seen >= HEAD_BYTES:
+            with suppress(InputError):
+                found = _sniff(file, options, vertices, header_hint, GLANCE_BYTES)
+        typed = found and found.sample and all(map(any, zip(*found.sample, strict=True)))
+        if not (found and typed and replace(found, skip=dialects[-1].skip, sample=dialects[-1].sample) == dialects[-1]):
+            found, seen = _sniff(file, options, vertices, header_hint), seen + file.size
+        dialects.append(found)
+    return dialects
 
 
 def _sniff(

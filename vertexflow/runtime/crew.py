@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from vertexflow.errors import ClusterError
@@ -23,15 +24,12 @@ class Turns:
     def __init__(self) -> None:
         self._busy, self._next_in_line = threading.RLock(), threading.Lock()
 
-    def __enter__(self) -> None:
-        if self._busy._is_owned():  # type: ignore[attr-defined]
-            self._busy.acquire()
-            return
-        with self._next_in_line:
-            self._busy.acquire()
-
-    def __exit__(self, *error: object) -> None:
-        self._busy.release()
+    def mine(self) -> AbstractContextManager[Any]:
+        """The lock itself, as Ctrl-C could come between the lines of an `__enter__` or `__exit__` in Python."""
+        if not self._busy._is_owned():  # type: ignore[attr-defined]
+            with self._next_in_line, self._busy:
+                pass
+        return self._busy
 
 
 class Crew(Protocol):

@@ -58,7 +58,7 @@ class Host:
 
     def call(self, job: Callable[..., Any], args: tuple[Any, ...]) -> Finished | Failed:
         try:
-            with self._turns:
+            with self._turns.mine():
                 return Finished(job(self._worker, *args))
         except (Exception, SystemExit) as error:
             return _failed(error)
@@ -85,20 +85,20 @@ class Host:
             return seal(_failed(ClusterError(f"the workers could not exchange their data: {error!r}")))
 
     def abandon(self, ticket: int) -> None:
-        with self._turns:
+        with self._turns.mine():
             self._own_payloads.pop(ticket, None)
             if rounds := self._jobs.pop(ticket, None):
                 rounds.close()
 
     def free(self, keys: list[int]) -> None:
-        with self._turns:
+        with self._turns.mine():
             for key in keys:
                 self._worker.held.pop(key, None)
 
     def _advance(self, ticket: int, command: Any, *received: Any) -> tuple[Any, ...]:
         """The outcome of the next round, and its distinct payloads."""
         index = self._worker.index
-        with self._turns:
+        with self._turns.mine():
             try:
                 rounds = self._jobs[ticket]
                 if received:

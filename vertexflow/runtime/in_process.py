@@ -25,7 +25,7 @@ class InProcess:
         reply = None
         try:
             while True:
-                with self._turns:
+                with self._turns.mine():
                     self._open_worker()
                     try:
                         payloads, report = rounds.send(reply)
@@ -34,11 +34,11 @@ class InProcess:
                 command = barrier([report]) if barrier and report is not None else None
                 reply = Reply(() if payloads is None else payloads, command)
         finally:
-            with self._turns:
+            with self._turns.mine():
                 rounds.close()
 
     def call(self, index: int, job: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        with self._turns:
+        with self._turns.mine():
             return job(self._open_worker(), *args)
 
     def _open_worker(self) -> Worker:

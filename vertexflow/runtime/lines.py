@@ -23,8 +23,11 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
+from vertexflow.errors import ClusterError
+
 MOST_WORKERS = 64  # as one message carries two files for each
 _KEPT_BYTES = 2**25  # of a file, for later rounds, as fresh pages are slow to get
+_STALLED = struct.pack("ll", 120, 0)  # seconds in the middle of a message, after which a worker counts as lost
 _CHUNK = 2**30  # the system moves under 2 GiB at a time
 
 
@@ -77,9 +80,10 @@ def _call(address: str) -> socket.socket:
 
 
 def reachable(addresses: Sequence[str | None]) -> bool:
-    """Not from another container of the node, say, nor by another user."""
+    """Not from another container of the node, nor by another user, nor on a Python without files in memory."""
     with suppress(OSError):
-        if len(addresses) <= MOST_WORKERS and all(addresses):
+        if len(addresses) <= MOST_WORKERS and all(addresses) and hasattr(os, "memfd_create"):
+            os.close(os.memfd_create("vertexflow"))
             for address in filter(None, addresses):
                 _call(address).close()
             return True
@@ -127,7 +131,8 @@ def _read(file: int, note: Note) -> Any:
     parts, offset = [np.empty(size, np.uint8).data for size in note.sizes], note.offset
     for part in parts:
         while part:
-            done = os.preadv(file, [part[:_CHUNK]], offset)
+            if not (done := os.preadv(file, [part[:_CHUNK]], offset)):
+                raise EOFError("a payload is cut short")
             part, offset = part[done:], offset + done
     return pickle.loads(parts[0], buffers=[part.toreadonly() for part in parts[1:]])
 
@@ -145,12 +150,18 @@ class Lines:
 
     def __init__(self, addresses: Sequence[str]) -> None:
         self._lines: list[Connection] = []
-        with _noticing_cuts(), ExitStack() as held:
-            self._files = [os.memfd_create("vertexflow") for _ in range(2 * len(addresses))]
-            for file in self._files:
-                held.callback(os.close, file)
+        self._files: list[int] = []
+        with ExitStack() as held:
+            try:
+                for _ in range(2 * len(addresses)):
+                    self._files.append(os.memfd_create("vertexflow"))
+                    held.callback(os.close, self._files[-1])
+            except OSError as error:
+                raise ClusterError(f"cannot open the files that the workers exchange data through: {error}") from None
             for address in addresses:
-                with _call(address) as end:
+                with _noticing_cuts(), _call(address) as end:
+                    for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):
+                        end.setsockopt(socket.SOL_SOCKET, option, _STALLED)
                     socket.send_fds(end, [b"."], self._files)
                     self._lines.append(held.enter_context(Connection(end.detach())))
             self.close = weakref.finalize(self, held.pop_all().close)

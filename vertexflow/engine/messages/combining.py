@@ -155,7 +155,9 @@ class CombiningPost(Post):
         if blank and not self._complete:
             folds.blank_out(self.values.data, self.channels, self.identity.data)
         blank = blank and couriers[0].can_fold()
-        if blank and listening > 0.5 and block.tiles:
+        # Tiles add up for retired vertices too, where an overflow would be no fault.
+        spurious = couriers[0].overflows and self.run.may_use("retire", "remove")
+        if blank and listening > 0.5 and not spurious and block.tiles:
             self._pull_tiles(block.tiles, arcs, couriers, senders)
             return
         lanes = self._threads if len(arcs.neighbors) > 50_000 else 1

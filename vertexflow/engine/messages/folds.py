@@ -188,5 +188,5 @@ def sort_by_receiver(
 @Kernel
 def blank_out(values: NDArray[Any], channels: NDArray[Any], identity: NDArray[Any]) -> None:
     blank = identity[0]
-    for slot in range(len(channels)):
+    for slot in range(len(values)):
         values[slot] = values[slot] if channels[slot] else blank

@@ -41,12 +41,14 @@ class Outbox(Frame):
         return counts
 
     def broadcast(self, slot: int, message: Any, channel: int, degree: int) -> None:
+        if not degree:
+            return
         # Letters keep their order, and a broadcast in `values` is read before its sender's letters.
         if self.expands or self.channels[slot] or self.last == slot:
             self.last = slot
             self.letters.append((slot, -channel, message))
             self.sent += degree
-        elif degree:
+        else:
             self.values[slot] = message
             self.channels[slot] = channel
             self.senders[self.broadcasts] = slot

@@ -80,7 +80,7 @@ class Post:
         steady_weights = self.topology.finite_weights and not run.may_use("add_edge") and not run.schema.edge_fields
         self.weighs = self.plain and kind == FLOAT and steady_weights and run.may_use("weight")
         self.values = self._column(size)
-        self.channels = self.topology.spares.zeros(size + 1, np.uint8)[:size]  # one past the end is nobody's
+        self.channels = self.topology.spares.zeros(size + 1, np.uint8)  # the last is nobody's
         if self.plain:
             self.identity = blank_of(self.values, combiner)
         self.inbox = Mailbox(self._column(size if combiner else 0), size, combine)

@@ -228,14 +228,21 @@ class GasRun(VertexRun):
     def _gather_all(self) -> None:
         if not self._make_offers():
             self.each_vertex(self._gather, 1)
-        elif 2 * self.post.frontier.count_active() > len(self.topology.rows) and (tiles := self._block.tiles):
-            self._sums.fill(self.own, self._identity[0])
-            couriers, sums, live = [lane.courier for lane in self.lanes], self._sums, tiles.live(None)
-            fold = self._tiled = self._tiled or self.loop(fold_tiles, couriers[0], tiles, sums, live, 0, 0, 0)
+        elif not self._gather_tiles():
+            self.each_vertex(self._gather_offers, 1)
+
+    def _gather_tiles(self) -> bool:
+        if 2 * self.post.frontier.count_active() <= len(self.topology.rows) or not (tiles := self._block.tiles):
+            return False
+        self._sums.fill(self.own, self._identity[0])
+        couriers, sums, live = [lane.courier for lane in self.lanes], self._sums, tiles.live(None)
+        fold = self._tiled = self._tiled or self.loop(fold_tiles, couriers[0], tiles, sums, live, 0, 0, 0)
+        try:
             for first, stop in tiles.columns(len(couriers), self.windows, live):
                 self.worker.parallel(lambda i: fold(couriers[i], tiles, sums, live, first + i, stop, len(couriers)))  # noqa: B023
-        else:
-            self.each_vertex(self._gather_offers, 1)
+        except ProgramError:  # an overflow, perhaps at a vertex that is not active
+            return False
+        return True
 
     def _make_offers(self) -> bool:
         frontier, offer = self.post.frontier, self._offer

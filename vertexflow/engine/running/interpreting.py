@@ -90,7 +90,7 @@ def pregel_pass(messages_of: Callable[[Any, int, int], Any]) -> Callable[[Any, i
                 vertex = new(vertex_class)
                 vertex._lane = lane
                 vertex._slot = counters[1] = slot  # as `lane.slot`, without its cost
-                compute(vertex, ([value] if mail else []) if plain else messages_of(lane, slot, mail))
+                compute(vertex, ([value] if mail else []) if plain else list(messages_of(lane, slot, mail)))
             outbox.broadcasts, outbox.used, outbox.reach = before
             _count_broadcasts(outbox, lane.graph, slots)
             outbox.staying += _append(outbox.stayers, outbox.staying, slots[status[slots] == AWAKE])

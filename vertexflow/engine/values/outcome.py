@@ -1,6 +1,6 @@
 """What a run leaves on a worker, and the jobs that read it.
 
-Selection go to the driver as dicts of arrays, since Ray would strip a table of its column types of ours.
+Rows go to the driver as dicts of arrays, since Ray would strip a table of its column types of ours.
 """
 
 from dataclasses import dataclass, field
