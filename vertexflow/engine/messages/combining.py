@@ -41,6 +41,7 @@ class CombiningPost(Post):
     def bind(self, lanes: Sequence[Frame], broadcasts: bool) -> None:
         super().bind(lanes, broadcasts)
         courier, self._threads = self.couriers[0], self.worker.threads if self._compiled else 1
+        self._tiled = self.plain and Tiles.pay_for(self.topology.size, self.topology.out.count, len(self.topology.rows))
         if not self._built_in:
             self.loop(folds.drain, courier, self.inbox, self.outboxes[0].box)
             for fold in (folds.pull, folds.push) * broadcasts:
@@ -117,7 +118,7 @@ class CombiningPost(Post):
         self._finish()
 
     def _fold(self, block: Block, channel: int, senders: Senders) -> None:
-        share = 1 / 50 if self.combiner is AnyOne else 1 / 30 if self.plain else 1 / 8
+        share = 1 / 50 if self.combiner is AnyOne else 1 / 30 if self._tiled else 1 / 8
         listening = self._listening() if self._reach > len(self.channels) >> 4 else 1
         if self._pulls(share * listening) or (self._peers and self.topology.budget):
             self._pull(block, channel, senders.size(), listening)

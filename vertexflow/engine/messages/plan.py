@@ -53,9 +53,10 @@ class Block:
 
     @cached_property
     def tiles(self) -> Tiles | None:
-        return (
-            Tiles(self._worker, self.pull, self._degrees, self._topology.budget) if Tiles.pay_for(self.pull) else None
-        )
+        arcs = self.pull
+        if not Tiles.pay_for(len(self._degrees), arcs.count, int(np.count_nonzero(arcs.degrees()))):
+            return None
+        return Tiles(self._worker, arcs, self._degrees, self._topology.budget)
 
     @cached_property
     def likely(self) -> NDArray[Any]:

@@ -44,10 +44,9 @@ class Tiles(Frame):
     """
 
     @staticmethod
-    def pay_for(arcs: Adjacency) -> bool:
+    def pay_for(slots: int, arcs: int, receivers: int) -> bool:
         """Not for values that fit the cache anyway, nor for segments too many to share a receiver's arcs."""
-        slots = len(arcs.offsets)
-        return 2**17 < slots <= 2**24 and len(arcs.neighbors) > 2 * slots + 2 * int(np.count_nonzero(arcs.degrees()))
+        return 2**17 < slots <= 2**24 and arcs > 2 * (slots + receivers)
 
     def __init__(self, worker: Worker, arcs: Adjacency, degrees: NDArray[Any], budget: Budget | None) -> None:
         work = len(arcs.neighbors) + 8 * len(arcs.rows)
