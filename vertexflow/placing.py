@@ -16,13 +16,15 @@ from vertexflow.errors import DeadlineWarning, InputError, warn
 from vertexflow.handle import Handle
 from vertexflow.model.program import Program
 from vertexflow.model.schema import read_schema
+from vertexflow.model.stats import SuperstepStats
 from vertexflow.options import check_count
 from vertexflow.runtime import costs
 from vertexflow.runtime.cluster import Resident
 from vertexflow.runtime.driver import Driver, Ending
 from vertexflow.runtime.forecast import Horizon, horizon
 
-SAMPLED_SUPERSTEPS = 12
+SAMPLED_SUPERSTEPS = range(12, 65)  # the fewest of these that take SAMPLED_SECONDS, as speeds drift
+SAMPLED_SECONDS = 0.6
 GUESSED_SUPERSTEPS = 30
 SAFETY = 1.15  # what a prediction may be short by, and still meet its deadline
 GRAPH_BYTES_PER_VERTEX = 48  # on every worker, for every vertex
@@ -69,14 +71,20 @@ class Placing(Handle):
         if workers is not None:
             workers = [check_count("workers", n, 0) for n in (workers if isinstance(workers, Iterable) else [workers])]
         known = None if supersteps is None else check_count("supersteps", supersteps, least=1)
-        return self._resident.use(lambda: self._estimate(program, launch, workers, known, known))
+        return self._resident.use(lambda: self._estimate(program, launch, workers, known, known, SAMPLED_SECONDS))
 
     def _estimate(
-        self, program: Program, launch: Launch, workers: list[int] | None, limit: int | None, known: int | None
+        self,
+        program: Program,
+        launch: Launch,
+        workers: list[int] | None,
+        limit: int | None,
+        known: int | None,
+        patience: float,
     ) -> Estimate:
         cluster, vertices = self._cluster, self.num_vertices
-        self._sample(program, launch, min(2, limit or 2))  # which compiles, and builds the plans
-        ending = self._sample(program, launch, min(SAMPLED_SUPERSTEPS, limit or SAMPLED_SUPERSTEPS))
+        self._sample(program, launch, min(2, limit or 2), 0)  # which compiles, and builds the plans
+        ending = self._sample(program, launch, min(SAMPLED_SUPERSTEPS[-1], limit or SAMPLED_SUPERSTEPS[-1]), patience)
         sizes = cluster.sizes(workers)
         parts = self._gather(workload.profile, [size.workers for size in sizes])
         present, *sizes = (size._replace(records=sum(p.records[i] for p in parts)) for i, size in enumerate(sizes))
@@ -86,7 +94,7 @@ class Placing(Handle):
         if ending.converged or known or len(ending.stats) == limit:
             end = Horizon(len(ending.stats) if ending.converged else known or len(ending.stats), "")
         else:
-            guess = min(GUESSED_SUPERSTEPS, limit or GUESSED_SUPERSTEPS)
+            guess = min(guess := max(GUESSED_SUPERSTEPS, 2 * len(ending.stats)), limit or guess)
             end = horizon(launch, limit, ending.stats) or Horizon(guess, "it takes so many: the sample gave no sign")
         spread = max(0, sum(part.bytes for part in parts) - len(parts) * GRAPH_BYTES_PER_VERTEX * vertices)
         rows = {}
@@ -105,9 +113,14 @@ class Placing(Handle):
         table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("workers")
         return Estimate(table, end.supersteps, end.reason or None)
 
-    def _sample(self, program: Program, launch: Launch, supersteps: int) -> Ending:
-        cluster, graph = self._cluster, self._resident
-        driver = Driver(program, replace(launch, watch=(), adaptive=False), supersteps, None)
+    def _sample(self, program: Program, launch: Launch, supersteps: int, seconds: float) -> Ending:
+        cluster, graph, end = self._cluster, self._resident, time.perf_counter() + seconds
+
+        def stop_in_time(stats: SuperstepStats) -> None:
+            if stats.superstep + 1 in SAMPLED_SUPERSTEPS and time.perf_counter() > end:
+                driver.limit = stats.superstep + 1
+
+        driver = Driver(program, replace(launch, watch=(), adaptive=False), supersteps, stop_in_time)
         driver.warned = True  # the run itself will say if it is interpreted
         with closing(Resident(cluster, lambda key: driver.drive(cluster, key, graph.key), graph)) as run:
             return run.value
@@ -117,7 +130,8 @@ class Placing(Handle):
         if isinstance(deadline, bool) or not isinstance(deadline, numbers.Real) or not deadline > 0:
             raise InputError(f"deadline must be a positive number of seconds, not {deadline!r}")
         began = time.perf_counter()
-        estimate = self._resident.use(lambda: self._estimate(program, launch, None, limit, None))
+        patience = min(SAMPLED_SECONDS, deadline / 30)
+        estimate = self._resident.use(lambda: self._estimate(program, launch, None, limit, None, patience))
         table = estimate.table
         finish = time.perf_counter() - began + table.seconds + table.resize_seconds
         in_time = finish.index[finish + (SAFETY - 1) * (table.seconds + table.resize_seconds) <= deadline]

@@ -1,3 +1,5 @@
+import time
+
 import psutil
 import pytest
 
@@ -28,7 +30,8 @@ def test_an_estimate_says_what_it_assumed():
     assert counted.supersteps == 71 and "70 iterations" in counted.assumed
     assert counted.table.index.tolist() == [0, 2] and counted.table.resize_seconds.astype(bool).tolist() == [0, 1]
     assert (counted.table[["seconds", "node_seconds", "bytes"]] > 0).all(axis=None)
-    assert "30 supersteps, assuming" in repr(path.estimate(ShortestPaths(source=0)))
+    longer = vf.from_edges([(i, i + 1) for i in range(500)], workers=0)
+    assert "supersteps, assuming that it takes so many" in repr(longer.estimate(ShortestPaths(source=0)))
     assert path.estimate(ShortestPaths(source=0), supersteps=51).assumed is None
     finished = path.estimate(ShortestPaths(source=47))
     assert (finished.supersteps, finished.assumed) == (4, None)
@@ -61,7 +64,7 @@ def test_a_hopeless_deadline_is_said_before_the_first_superstep():
 def test_progress_is_told_the_time_left(monkeypatch):
     told = []
     monkeypatch.setattr(Progress, "update", lambda self, stats, left: told.append(left))
-    vf.datasets.grid(30, workers=0).run(PageRank(iterations=40), compile=False, progress=True)
+    vf.datasets.grid(30, workers=0).run(PageRank(iterations=40), on_superstep=lambda _: time.sleep(0.01), progress=True)
     assert told[0] is None and any(told)
 
 

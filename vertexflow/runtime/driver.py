@@ -50,7 +50,7 @@ class Driver:
         max_supersteps: int | None,
         on_superstep: Callable[[SuperstepStats], object] | None,
     ) -> None:
-        self._launch, self._limit, self._on_superstep = launch, max_supersteps, on_superstep
+        self._launch, self.limit, self._on_superstep = launch, max_supersteps, on_superstep
         self._schema = launch.schema
         self._pristine = copied(program)
         self._shipped: Launch | None = None
@@ -64,7 +64,7 @@ class Driver:
         """From the latest checkpoint that is whole, or else from the beginning."""
         self._cluster = cluster
         if self.checkpoints:
-            for archive in self.checkpoints.candidates(cluster, graph, self._limit):
+            for archive in self.checkpoints.candidates(cluster, graph, self.limit):
                 try:
                     return self._drive_from(archive, key, graph)
                 except Damaged as damage:
@@ -104,7 +104,7 @@ class Driver:
 
     def seconds_left(self) -> float | None:
         if self._last - self._foreseen[0] > 0.05:  # a forecast costs as much as a small superstep
-            self._foreseen = self._last, forecast.seconds_left(self._launch, self._limit, self._stats)
+            self._foreseen = self._last, forecast.seconds_left(self._launch, self.limit, self._stats)
         return self._foreseen[1]
 
     def _barrier(self, reports: Sequence[Any]) -> Command | None:
@@ -130,7 +130,7 @@ class Driver:
             self._cluster.note_progress()
             if self._on_superstep:
                 self._on_superstep(stats)
-        stop = self._halted or not (wake_all or stats.messages or total.staying) or superstep + 1 == self._limit
+        stop = self._halted or not (wake_all or stats.messages or total.staying) or superstep + 1 == self.limit
         draft = self.checkpoints.begin_if_due(superstep + 1, *total.sizes) if self.checkpoints and not stop else None
         if total.mutated:
             self._balancer = None  # a move copies the graph as it was loaded
@@ -140,8 +140,8 @@ class Driver:
 
     def _supersteps_left(self) -> int:
         """Where nothing tells, a run is taken to be half done."""
-        end, done = forecast.horizon(self._launch, self._limit, self._stats), len(self._stats)
-        return (end.supersteps if end else min(2 * done, self._limit or 2 * done)) - done
+        end, done = forecast.horizon(self._launch, self.limit, self._stats), len(self._stats)
+        return (end.supersteps if end else min(2 * done, self.limit or 2 * done)) - done
 
     def _between_supersteps(self, reports: Sequence[Any]) -> Command | None:
         if type(reports[0]) is Begun:

@@ -9,6 +9,7 @@ from vertexflow.compiler.frames import Frame
 from vertexflow.compiler.kernels import Kernel
 
 OPPOSITE = {"out": "in", "in": "out", "all": "all"}
+PIECE_WORK = 500_000  # at most, in arcs. A row counts 8, so a piece has fewer than 2**16 rows.
 NO_ARCS = np.zeros(0, np.int64)
 
 
@@ -76,10 +77,14 @@ class Adjacency(Frame):
         starts = self.offsets[slots]
         return spread_out(starts, self.offsets[slots + 1] - starts)
 
-    def cuts(self, pieces: int) -> NDArray[Any]:
-        """Slots that divide the rows into pieces of about equal work."""
+    def cuts(self, threads: int) -> NDArray[Any]:
+        """Slots that divide the rows into pieces of about equal work, the same number for each thread.
+
+        Passes and folds all cut alike, so that a row mostly stays in the cache of one core.
+        """
         work = np.arange(0, 8 * len(self.rows) + 8, 8)
         work += self.offsets[self.rows.start : self.rows.stop + 1]
+        pieces = threads * max(32, -(-int(work[-1] - work[0]) // (PIECE_WORK * threads)))
         return self.rows.start + np.searchsorted(work, np.arange(pieces + 1) * int(work[-1]) // pieces)
 
     def keeping(self, marks: NDArray[Any], bits: int, with_arcs: bool) -> "Adjacency":

@@ -23,8 +23,6 @@ from vertexflow.engine.pickled import whole
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.model.partitioner import Partitioner
 
-PIECES_PER_THREAD = 64
-
 
 @dataclass(frozen=True)
 class Placement:
@@ -94,7 +92,7 @@ class Topology:
 
     @cached_property
     def cuts(self) -> NDArray[Any]:
-        return self.out.cuts(PIECES_PER_THREAD * self.worker.threads)
+        return self.out.cuts(self.worker.threads)
 
     @cached_property
     def _both(self) -> Adjacency:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.graph.adjacency import OPPOSITE, Adjacency
 from vertexflow.engine.graph.layout import holding_keys
-from vertexflow.engine.graph.partition import PIECES_PER_THREAD, Topology
+from vertexflow.engine.graph.partition import Topology
 from vertexflow.engine.graph.windows import Windows, pieces
 from vertexflow.engine.messages.tiles import Tiles
 
@@ -49,7 +49,7 @@ class Block:
 
     @cached_property
     def cuts(self) -> NDArray[Any]:
-        return self.pull.cuts(PIECES_PER_THREAD * self._worker.threads)
+        return self.pull.cuts(self._worker.threads)
 
     @cached_property
     def tiles(self) -> Tiles | None:

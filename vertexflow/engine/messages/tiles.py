@@ -25,7 +25,6 @@ from vertexflow.engine.worker import Worker
 _GRAIN = 12  # bits: segments are made of stretches of this many slots, one of which fits the first-level cache
 _MOST_GRAINS = 16
 _LONGEST_RUN = 127
-_BAND_WORK = 2**18  # a row counts 8, so a band has fewer than 2**16
 
 
 class _Band(NamedTuple):
@@ -49,8 +48,7 @@ class Tiles(Frame):
         return 2**17 < slots <= 2**24 and arcs > 2 * (slots + receivers)
 
     def __init__(self, worker: Worker, arcs: Adjacency, degrees: NDArray[Any], budget: Budget | None) -> None:
-        work = len(arcs.neighbors) + 8 * len(arcs.rows)
-        bands = arcs.cuts(-(-work // (_BAND_WORK * worker.threads)) * worker.threads)
+        bands = arcs.cuts(worker.threads)
         segments = _segments(degrees)
         homes = np.repeat(np.arange(len(segments) - 1), np.diff(segments) >> _GRAIN)
         blank: Any = budget.zeros if budget else np.empty
@@ -98,7 +96,7 @@ class Tiles(Frame):
     def columns(self, lanes: int, windows: Windows | None, live: NDArray[Any]) -> Iterator[tuple[int, int]]:
         """Runs of bands: all at once, or under a budget as many as a window holds. Only `live` segments are read."""
         count = len(self.bands) - 1
-        step = max(1, 3 * windows.arcs // (_BAND_WORK * lanes)) * lanes if windows else count
+        step = max(1, 3 * windows.arcs * count // (len(self.senders) * lanes)) * lanes if windows else count
         for first in range(0, count, step):
             if windows:
                 firsts = self.firsts.reshape(count, -1, 3)[first : first + step]

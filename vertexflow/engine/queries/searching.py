@@ -88,6 +88,7 @@ class _Search:
         self._arcs = arcs_along(topology, along)
         spare = _spare.setdefault(topology, [])
         self._seen = spare.pop() if spare else np.zeros(len(topology.rows), np.bool_)
+        self._masked = False  # whether a mask has gone into `_seen`
         self.levels = [distinct(sources[owned(topology, sources)]).astype(np.int64)]
         self._seen[self.levels[0] - self._start] = True
 
@@ -102,8 +103,8 @@ class _Search:
     def arcs_ahead(self) -> int:
         return int(self.topology.degrees_along(self.along).take(self.slots()).sum())
 
-    def step(self) -> Job[bool]:
-        """Adds a level, unless no worker had an arc to cross."""
+    def step(self, last: bool = False) -> Job[bool]:
+        """Adds a level, unless no worker had an arc to cross. The `last` need not be marked as seen."""
         count = self.arcs_ahead()
         dense = count > max(DENSE_ARCS, self.topology.size // DENSE_SHARE)
         shares = self._masks(count) if dense else self._lists()
@@ -121,8 +122,12 @@ class _Search:
             for mask in masks[1:]:
                 level |= mask
             level[listed - self._start] = True
-            np.greater(level, self._seen, out=level)
-            self._seen |= level
+            if last and all(earlier.dtype != np.bool_ for earlier in self.levels):
+                level[np.concatenate(self.levels) - self._start] = False
+            else:
+                np.greater(level, self._seen, out=level)
+                self._seen |= level
+                self._masked = True
         else:
             level = listed[: _keep_unseen(listed, self._seen, self._start)]
         self.levels.append(level)
@@ -155,7 +160,10 @@ class _Search:
 
     def close(self) -> None:
         for level in self.levels:
-            self._seen[slice(None) if level.dtype == np.bool_ else level - self._start] = False
+            if level.dtype != np.bool_:
+                self._seen[level - self._start] = False
+        if self._masked:
+            self._seen[:] = False
         _spare[self.topology].append(self._seen)
 
 
@@ -180,7 +188,7 @@ def _nearest(partition: Partition, reach: Reach) -> Job[NDArray[Any]]:
             and sum((yield from all_gather(topology.worker, sum(map(len, keys))))) >= reach.limit
         ):
             break
-        if not (yield from search.step()):
+        if not (yield from search.step(last=depth + 1 == reach.hops)):
             break
     search.close()
     return np.concatenate(keys)[: reach.limit]
