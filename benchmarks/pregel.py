@@ -4,6 +4,7 @@ import ctypes
 import gc
 import tempfile
 import time
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -126,14 +127,19 @@ def interpreted():
 
 
 def on_actors():
+    from vertexflow.runtime import lines
+
     path = rmat_file(22, ".parquet")
     local = vf.read(path, directed=False, workers=0, threads=CORES)
-    with vf.read(path, directed=False, workers=2, threads=1) as spread:
-        for graph in (local, spread):
-            graph.run(PageRank(iterations=1))
-        (actors, result), (threads, expected) = race(lambda: spread.run(PageRank()), lambda: local.run(PageRank()))
-        np.testing.assert_allclose(answer(result), answer(expected), rtol=1e-9)
-    slowdown("PageRank on R-MAT 22, 2 actors over 2 threads", actors, threads, 1.15)
+    local.run(PageRank(iterations=1))
+    for what, most, target in (("", lines.MOST_WORKERS, 1.15), (" through Ray, as between nodes,", 0, None)):
+        with patch.object(lines, "MOST_WORKERS", most), vf.read(path, directed=False, workers=2, threads=1) as spread:
+            spread.run(PageRank(iterations=1))
+            (actors, result), (threads, expected) = race(
+                lambda: spread.run(PageRank()), lambda: local.run(PageRank()), rounds=9
+            )
+            np.testing.assert_allclose(answer(result), answer(expected), rtol=1e-9)
+        slowdown(f"PageRank on R-MAT 22, 2 actors{what} over 2 threads", actors, threads, target)
 
 
 def resident():
