@@ -55,11 +55,11 @@ def storage():
     # Drift between two long runs would swamp 5%, so the cost is taken within one: the supersteps that wrote.
     writing = []
     watch = lambda stats: writing.append(max((path.name for path in folder.glob("superstep-*")), default=""))  # noqa: E731
-    seconds = graph.run(PageRank(iterations=800), checkpoint=folder, on_superstep=watch).stats["seconds"].to_numpy()
+    seconds = graph.run(PageRank(iterations=1800), checkpoint=folder, on_superstep=watch).stats["seconds"].to_numpy()
     wrote = np.append(False, np.array(writing[1:]) != np.array(writing[:-1]))
     plain = seconds[~wrote].mean() * len(seconds)
     report(
-        "800 PageRank iterations with default checkpoints over without",
+        "1,800 PageRank iterations with default checkpoints over without",
         seconds.sum() / plain,
         f"{wrote.sum()} written",
         most=1.05,
