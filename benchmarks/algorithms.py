@@ -128,7 +128,7 @@ def communities(forms):
     assert result.supersteps == found.numberOfIterations() == ITERATIONS
 
     rivals = {"NetworKit": lambda: nk.community.PLM(theirs).run().getPartition()}
-    result, (found,) = contest("Louvain's time", lambda: programs.louvain(graph), rivals, 1, 1.5, slowdown)
+    result, (found,) = contest("Louvain's time", lambda: programs.louvain(graph), rivals, 3, 1.5, slowdown)
     quality = nk.community.Modularity().getQuality
     ours = nk.Partition(graph.num_vertices, answer(result).tolist())
     np.testing.assert_allclose(result.aggregates["modularity"], quality(ours, theirs), atol=1e-9)
@@ -141,7 +141,7 @@ def against_peers(scale=20, side=1000):
     edges = rmat(scale)
     forms = Forms(edges)
     components("connected components", programs.connected_components, forms, nk.components.ConnectedComponents, 10)
-    paths("shortest paths", forms, int(edges.source[0]), 1, 6)
+    paths("shortest paths", forms, int(edges.source[0]), 5, 6)
     rivals = {
         "NetworKit": lambda: nk.centrality.CoreDecomposition(forms.networkit).run(),
         "igraph": forms.igraph.coreness,

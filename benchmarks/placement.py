@@ -67,11 +67,16 @@ def estimates(scale=20, iterations=300):
     with vf.from_edges(rmat(scale), directed=False, workers=2, threads=1) as graph:
         program, taken, predicted, answers = PageRank(iterations=iterations), {}, {}, []
         for workers in (1, 2):
-            predicted[workers] = graph.resize(workers).estimate(program, workers=[1, 2]).table.seconds
-            [(taken[workers], result)] = race(lambda: graph.run(program), rounds=1)
+            graph.resize(workers)
+            tables, seconds = [], []
+            for _ in range(3):
+                tables.append(graph.estimate(program, workers=[1, 2]).table.seconds)
+                [(took, result)] = race(lambda: graph.run(program), rounds=1)
+                seconds.append(took)
+            taken[workers], predicted[workers] = np.median(seconds), np.median(tables, axis=0)
             answers.append(answer(result))
         for sampled, table in predicted.items():
-            for workers, seconds in table.items():
+            for workers, seconds in enumerate(table, 1):
                 what, detail = (
                     f"estimate on {sampled} for {workers} workers",
                     f"{seconds:.3g} s for {taken[workers]:.3g} s",

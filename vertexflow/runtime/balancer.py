@@ -18,7 +18,7 @@ class Balancer:
     """Judges by supersteps in which most vertices run. In others, a worker's time tells where the frontier is."""
 
     def __init__(self, arcs: Sequence[int], vertices: int) -> None:
-        self._vertices = vertices
+        self._vertices, self._patience = vertices, LEAST_SECONDS
         self.speeds: list[float] = []  # by worker, in shares of the work a second, as last seen
         self._cost = MOVE_SECONDS + 2 * PLAN_SECONDS_PER_ARC * max(arcs)
         self.begin([count + 1 for count in arcs])
@@ -35,7 +35,7 @@ class Balancer:
             return None
         self._window.append(busy)
         self._seconds += seconds
-        if len(self._window) < LEAST_SUPERSTEPS or self._seconds < LEAST_SECONDS:
+        if len(self._window) < LEAST_SUPERSTEPS or self._seconds < self._patience:
             return None
         window, superstep = np.array(self._window), self._seconds / len(self._window)
         self._window, self._seconds = [], 0.0
@@ -48,4 +48,5 @@ class Balancer:
         if saving * left < MARGIN * self._cost:
             return None
         self._cost *= 2  # so that workers whose speeds keep changing are not chased for ever
+        self._patience *= 4
         return usual.tolist()  # type: ignore[no-any-return]

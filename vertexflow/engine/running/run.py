@@ -56,7 +56,7 @@ class Run:
             superstep=0, phase=0, num_vertices=topology.size, num_edges=topology.num_edges, seed=launch.seed
         )
         self.views: list[Any] = [views.program_view(schema, compiled)]
-        self.superstep, self.stopwatch = 0, Stopwatch()
+        self.superstep, self.stopwatch = 0, Stopwatch(worker.count > 1)
         self.settings: dict[str, Any] = {}  # the parameters, as `master` has left them
         self.watched: list[dict[str, Any]] = []
 

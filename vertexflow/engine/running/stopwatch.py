@@ -8,8 +8,20 @@ from vertexflow.engine.worker import Job
 T = TypeVar("T")
 
 
+def _queued() -> float:
+    """Seconds that this thread has been ready to run and without a core, where the system tells."""
+    try:
+        with open("/proc/thread-self/schedstat", "rb", buffering=0) as counts:
+            return int(counts.read(100).split()[1]) / 1e9
+    except OSError:
+        return 0.0
+
+
 class Stopwatch:
-    def __init__(self) -> None:
+    """Among `peers`, waiting for a core counts as work. A short superstep on a crowded one would else look fast."""
+
+    def __init__(self, peers: bool) -> None:
+        self._queued = _queued if peers else float
         self._spent, self._since = 0.0, time.perf_counter()
 
     def timing(self, job: Job[T]) -> Job[T]:
@@ -20,7 +32,9 @@ class Stopwatch:
                 self._since = time.perf_counter()
                 turn = job.send(reply)
                 self._spent += time.perf_counter() - self._since
+                queued = self._queued()
                 reply = yield turn
+                self._spent += self._queued() - queued
         except StopIteration as end:
             return end.value  # type: ignore[no-any-return]
         finally:
