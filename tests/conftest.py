@@ -1,9 +1,18 @@
 import logging
+import signal
 from pathlib import Path
 
 import pytest
 
 from vertexflow.runtime.head import keep_ray_private
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_raises():
+    """A background shell ignores the signal."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, handler)
 
 
 @pytest.fixture(scope="session")

@@ -164,6 +164,24 @@ def test_ctrl_c_ends_a_compiled_loop_on_every_thread():
     assert max(column(graph.run(Search(source=0))).values()) == 198
 
 
+class Chatty(vf.Pregel[State, float]):
+    """Counts for a while, and only then needs room for a message."""
+
+    def compute(self, vertex, messages):
+        if self.superstep:
+            for number in range(300_000_000):
+                vertex.count = (vertex.count + number) % 1_000_003
+            vertex.send(vertex.id, 1.0)
+
+
+def test_ctrl_c_that_lands_in_a_call_from_compiled_code_ends_the_run():
+    graph = vf.from_edges([(1, 1)], workers=0)
+    interrupt = threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        graph.run(Chatty(), compile=True, on_superstep=lambda stats: stats.superstep or interrupt.start())
+    assert column(graph.run(Search(source=1))) == {1: 0}
+
+
 CELL = """
 import vertexflow as vf
 class Twice(vf.Vertex):

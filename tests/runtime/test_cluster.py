@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -149,7 +150,8 @@ def test_an_error_does_not_wait_for_a_worker_that_never_returns(three_actors, mo
     assert resident.use(lambda: three_actors.run(lambda worker: worker.held[key])) == [7, 7, 7]
 
 
-def test_ctrl_c_closes_the_jobs_and_keeps_the_workers(cluster):
+def test_ctrl_c_closes_the_jobs_and_keeps_the_workers(cluster, monkeypatch):
+    monkeypatch.setattr(actors, "WIND_DOWN_SECONDS", 60)
     driver = os.getpid()
 
     def job(worker):
@@ -163,13 +165,32 @@ def test_ctrl_c_closes_the_jobs_and_keeps_the_workers(cluster):
         finally:
             worker.held[-1] = "closed"
 
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell ignores it
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            cluster.run(job)
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    with pytest.raises(KeyboardInterrupt):
+        cluster.run(job)
     assert cluster.run(lambda worker: worker.held.pop(-1)) == ["closed"] * cluster.size
+
+
+@pytest.mark.parametrize("rounds", [1, 50])
+def test_ctrl_c_that_lands_in_a_finaliser_still_ends_the_job(cluster, rounds):
+    """Ray's handles have finalisers, and the garbage collector runs them at any time."""
+
+    class Garbage:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    def job(worker):
+        for number in range(rounds):
+            yield Round(None, number)
+
+    def barrier(reports):
+        passed.append(reports[0])
+        Garbage()
+
+    passed, hook = [], sys.unraisablehook
+    with pytest.raises(KeyboardInterrupt):
+        cluster.run(job, barrier=barrier)
+    assert passed == [0] and sys.unraisablehook is hook
+    assert cluster.run(job) == [None] * cluster.size
 
 
 def test_jobs_from_several_threads_take_turns(cluster):

@@ -11,6 +11,7 @@ from typing import Any
 import ray
 from ray import exceptions
 
+from vertexflow.compiler import interrupts
 from vertexflow.errors import ClusterError
 from vertexflow.runtime import connection, janitor, lines
 from vertexflow.runtime.crew import Barrier, WorkerLost
@@ -169,6 +170,8 @@ class Actors:
         return not self._closed and connection.is_live(self._session)
 
     def _check_reachable(self) -> None:
+        """Before each round, and after each long wait."""
+        interrupts.poll()
         if not self._reachable():
             raise self._loss("the workers were shut down")
 

@@ -7,8 +7,10 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
+from vertexflow.compiler.interrupts import heeding
 from vertexflow.engine.worker import Job
 from vertexflow.errors import ClusterError, InputError, RecoveryWarning
 from vertexflow.options import check_count
@@ -103,8 +105,10 @@ class Cluster:
         """
         crew = self._attempt.crew or self._working_crew()
         if each is None:
-            return crew.run(job, [args] * len(crew.nodes), barrier)
-        return crew.run(job, [(own, *args) for own, _ in zip(each, crew.nodes, strict=True)], barrier)
+            arguments = [args] * len(crew.nodes)
+        else:
+            arguments = [(own, *args) for own, _ in zip(each, crew.nodes, strict=True)]
+        return heeding(lambda: crew.run(job, arguments, barrier))
 
     def call(self, index: int, job: Callable[..., T], *args: Any) -> T:
         """One worker's result of a job that has no rounds."""
@@ -125,7 +129,7 @@ class Cluster:
             crew = self._working_crew()
             try:
                 attempt.crew = crew
-                return action(crew)
+                return heeding(partial(action, crew))
             except WorkerLost as loss:
                 attempt.crew = None
                 self._note_loss(crew, loss)

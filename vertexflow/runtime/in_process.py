@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from types import GeneratorType
 from typing import Any
 
+from vertexflow.compiler import interrupts
 from vertexflow.engine.worker import Reply, Worker
 from vertexflow.runtime.crew import Barrier, Turns, WorkerLost, usable_cores
 
@@ -25,6 +26,7 @@ class InProcess:
         reply = None
         try:
             while True:
+                interrupts.poll()
                 with self._turns.mine():
                     self._open_worker()
                     try:
