@@ -28,6 +28,38 @@ def graph(request, edges):
     return vf.from_edges(edges, workers=2, threads=2, labels={"zone": "a"}, partitioner=request.param)
 
 
+class Valued(vf.Vertex):
+    value: float = np.nan
+
+
+class Scaled(vf.Pregel[Valued, float]):
+    combine = vf.Sum
+
+    def compute(self, vertex, messages):
+        if self.superstep == 0:
+            value = float(vertex.id % 11)
+            for edge in vertex.out_edges:
+                edge.send(value * edge.weight)
+        else:
+            vertex.value = sum(messages)
+        vertex.vote_to_halt()
+
+
+class Shifted(vf.Pregel[Valued, float]):
+    start: float = 0.0
+    silent: int = -1
+    combine = vf.Max
+
+    def compute(self, vertex, messages):
+        if self.superstep:
+            vertex.value = max(messages)
+        elif vertex.id != self.silent:
+            value = self.start + vertex.id % 11
+            for edge in vertex.out_edges:
+                edge.send(value + edge.weight)
+        vertex.vote_to_halt()
+
+
 class Heard(vf.Vertex):
     total: int = 0
     mail: int = 0
@@ -65,6 +97,46 @@ def test_weights_go_with_their_arcs(graph, edges):
     np.testing.assert_array_equal(found.distance, scipy.sparse.csgraph.dijkstra(weights, indices=1))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "int64", "float32", "float64"])
+def test_weights_of_any_type_are_added_and_multiplied(edges, dtype):
+    weights = (edges.weight * 15 if dtype == "uint16" else edges.weight - 4).astype(dtype)
+    graph, sent = vf.from_edges(edges.assign(weight=weights), workers=0, threads=2), edges.source % 11
+    products, sums = (graph.run(program()).to_pandas().value.dropna() for program in (Scaled, Shifted))
+    assert products.to_dict() == (sent * weights).groupby(edges.target).sum().to_dict()
+    assert sums.to_dict() == (sent + weights).groupby(edges.target).max().to_dict()
+
+
+def test_a_message_that_a_weight_makes_infinite_arrives(edges):
+    graph = vf.from_edges(edges.assign(weight=-1e308), workers=0)
+    found = graph.run(Shifted(start=-1e308, silent=0)).to_pandas().value.dropna()
+    assert found.to_dict() == dict.fromkeys(edges.target[edges.source != 0], -np.inf)
+
+
+@pytest.mark.parametrize(
+    ("kind", "combiner"), [(np.int8, vf.Min), (np.uint64, vf.Max), (np.float32, vf.Min), (bool, vf.Max), (int, vf.Max)]
+)
+def test_any_number_is_compared_as_its_type(edges, kind, combiner):
+    values = np.random.default_rng(1).integers(-99, 2 if kind is bool else 99, SIZE)
+    values = values > 0 if kind is bool else values.astype(kind)
+
+    class Holding(vf.Vertex):
+        value: kind = vf.column()
+
+    class Best(vf.Pregel[Holding, kind]):
+        combine = combiner
+
+        def compute(self, vertex, messages):
+            if self.superstep == 0:
+                vertex.broadcast(vertex.value)
+            for message in messages:
+                vertex.value = message
+            vertex.vote_to_halt()
+
+    graph = vf.from_edges(edges, vertices=pd.DataFrame({"id": np.arange(SIZE), "value": values}), workers=0)
+    best = pd.Series(values[edges.source]).groupby(edges.target).agg("min" if combiner is vf.Min else "max")
+    np.testing.assert_array_equal(graph.run(Best(), compile=True).to_pandas().value[best.index], best)
+
+
 class Swelling(vf.Pregel[Heard, int]):
     combine = vf.Sum
 
@@ -91,3 +163,27 @@ class Deaf(vf.Pregel[Heard, int]):
 def test_messages_to_a_retired_vertex_cannot_overflow(edges):
     kept = edges[(edges.source <= SIZE - 9) | (edges.target == HUB)]
     assert vf.from_edges(kept, workers=0).run(Deaf()).to_pandas().mail.sum() == kept.target.nunique() - 1
+
+
+class Gathering(vf.GAS[Heard, int]):
+    """Only the hub's total could overflow, and only in superstep 1, when it may be asleep."""
+
+    asleep: int
+    combine = vf.Sum
+
+    def gather(self, vertex, edge, neighbor):
+        return neighbor.total
+
+    def apply(self, vertex, total):
+        vertex.total = 2**61 if vertex.id > SIZE - 9 else 1
+        vertex.mail = total
+        if self.superstep == 0 and vertex.id != self.asleep:
+            vertex.stay_active()
+
+
+def test_a_gather_overflows_only_at_a_vertex_that_is_active(edges):
+    kept = edges[(edges.source <= SIZE - 9) | (edges.target == HUB)]
+    graph, expected = vf.from_edges(kept, workers=0), kept.target.value_counts().drop(HUB)
+    np.testing.assert_array_equal(graph.run(Gathering(asleep=HUB)).to_pandas().mail[expected.index], expected)
+    with pytest.raises(vf.ProgramError, match=f"at vertex {HUB} in superstep 1: OverflowError"):
+        graph.run(Gathering(asleep=-1))

@@ -64,7 +64,7 @@ def local_copy(context: Any, builder: Any, typ: FrameType, frame: Any) -> Any:
         if isinstance(member, FrameType):
             word = local_copy(context, builder, member, word)
         elif isinstance(member, Pointer) and typ.members.get("single") == Constant(True):
-            item = builder.load(_item_address(context, builder, member, word, I64(0)))
+            item = builder.load(item_address(context, builder, member, word, I64(0)))
             builder.store(item, word := builder.alloca(item.type))
         builder.store(word, address) if member == INT else _store_pointer(builder, word, address)
     return table
@@ -75,22 +75,22 @@ def widened(item: Any) -> Any:
     return item if item in (BOOL, types.uint64) else FLOAT if isinstance(item, types.Float) else INT
 
 
-def _item_address(context: Any, builder: Any, typ: Pointer, pointer: Any, index: Any) -> Any:
+def item_address(context: Any, builder: Any, typ: Pointer, pointer: Any, index: Any) -> Any:
     items = builder.bitcast(pointer, context.get_data_type(typ.item).as_pointer())
     return builder.gep(items, [index], inbounds=True)
 
 
 def load_item(context: Any, builder: Any, typ: Pointer, pointer: Any, index: Any) -> Any:
-    value = context.unpack_value(builder, typ.item, _item_address(context, builder, typ, pointer, index))
+    value = context.unpack_value(builder, typ.item, item_address(context, builder, typ, pointer, index))
     return context.cast(builder, value, typ.item, widened(typ.item))
 
 
 def store_item(context: Any, builder: Any, typ: Pointer, pointer: Any, index: Any, value: Any, given: Any) -> None:
     value = context.cast(builder, value, given, typ.item)
-    context.pack_value(builder, typ.item, value, _item_address(context, builder, typ, pointer, index))
+    context.pack_value(builder, typ.item, value, item_address(context, builder, typ, pointer, index))
 
 
-def prefetch(context: Any, builder: Any, typ: Any, pointer: Any, index: Any) -> None:
+def prefetch(context: Any, builder: Any, typ: Any, writes: bool, pointer: Any, index: Any) -> None:
     if isinstance(typ, types.Array):
         typ, pointer = Pointer(typ.dtype), context.make_array(typ)(context, builder, pointer).data
     byte, word = ll.IntType(8).as_pointer(), ll.IntType(32)
@@ -98,7 +98,12 @@ def prefetch(context: Any, builder: Any, typ: Any, pointer: Any, index: Any) -> 
         "llvm.prefetch", [byte], ll.FunctionType(ll.VoidType(), [byte, word, word, word])
     )
     items = builder.bitcast(pointer, context.get_data_type(typ.item).as_pointer())
-    builder.call(hint, [builder.bitcast(builder.gep(items, [index]), byte), word(0), word(3), word(1)])
+    builder.call(hint, [builder.bitcast(builder.gep(items, [index]), byte), word(int(writes)), word(3), word(1)])
+
+
+def replace(context: Any, builder: Any, typ: Any, array: Any, index: Any, old: Any, new: Any) -> Any:
+    address = builder.gep(context.make_array(typ)(context, builder, array).data, [index])
+    return builder.extract_value(builder.cmpxchg(address, old, new, "acq_rel", "acquire"), 1)
 
 
 def _setting(column: FrameType, name: str) -> Any:

@@ -173,6 +173,34 @@ def prefetch(array: Any, index: int) -> None:
     """In native code, starts to load an item of an array. The index may be out of bounds."""
 
 
+def prefetch_to_write(array: Any, index: int) -> None:
+    """Likewise, and takes the item from the caches of other cores."""
+
+
+def replace(array: Any, index: int, old: int, new: int) -> bool:
+    """Sets an item of an array of int64 if it is `old`. In native code this is atomic, and orders other accesses."""
+    if found := bool(array[index] == old):
+        array[index] = new
+    return found
+
+
+def eight_at(array: Any, base: int, offsets: Any, position: int) -> Any:
+    """In native code, a vector of the items at `base` plus each of the eight 16-bit offsets from `position` on."""
+
+
+def eight_floats(array: Any, position: int) -> Any:
+    """In native code, a vector of the eight items from `position` on."""
+
+
+def lesser(a: Any, b: Any) -> Any:
+    """Of numbers or vectors that hold no NaN."""
+    return b if b < a else a
+
+
+def greater(a: Any, b: Any) -> Any:
+    return b if b > a else a
+
+
 def rank_of(opaque: Any) -> int:
     return opaque.rank  # type: ignore[no-any-return]
 

@@ -12,6 +12,7 @@ from numba.core.imputils import RefType, iternext_impl, lower_builtin
 from vertexflow.compiler import broadcasts, cells, frames, library, rewrites
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.native_types import (
+    BOOL,
     FLOAT,
     I64,
     INT,
@@ -150,9 +151,15 @@ def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict
     if function is frames.no_array:
         typ = cells.value_type(owner)
         return Rule(typ, lambda context, builder, values: context.get_constant_null(typ))
-    if function is frames.prefetch:
-        hint = Rule(types.none, lambda context, builder, values: cells.prefetch(context, builder, owner, *values))
+    if function is frames.prefetch or function is frames.prefetch_to_write:
+        hint = Rule(
+            types.none, lambda c, b, values: cells.prefetch(c, b, owner, function is not frames.prefetch, *values)
+        )
         return converting(given, (owner, INT), hint)
+    if function is frames.replace:
+        return converting(
+            given, (owner, INT, INT, INT), Rule(BOOL, lambda c, b, values: cells.replace(c, b, owner, *values))
+        )
     if function is frames.rank_of:
         return Rule(INT, lambda context, builder, values: values[0])
     if function is frames.digest:

@@ -17,7 +17,7 @@ from numba.core.targetconfig import ConfigStack
 from numba.core.typed_passes import InlineOverloads, PreLowerStripPhis
 from numba.core.untyped_passes import RewriteDynamicRaises
 
-from vertexflow.compiler import cells, library, objects, operations
+from vertexflow.compiler import cells, eights, library, objects, operations
 from vertexflow.compiler.broadcasts import offer_broadcasts
 from vertexflow.compiler.failures import Site, Uncompilable, is_installed
 from vertexflow.compiler.fingerprint import is_core
@@ -133,7 +133,8 @@ class Unit:
         if function is library.unchecked:
             own = self.numbas(callee_of(given[0]), given[1:])
             return Rule(own.result, lambda context, builder, values: own.code(context, builder, values[1:]))
-        rule = operations.primitive_for(function, given) or objects.rule_for(self, function, given, keywords)
+        rule = eights.rule_for(function, given) or operations.primitive_for(function, given)
+        rule = rule or objects.rule_for(self, function, given, keywords)
         if rule is None and (checked or not all(map(operations.is_number, given))):
             return operations.rule_for(self, function, given, keywords)
         return rule

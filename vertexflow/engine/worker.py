@@ -5,8 +5,9 @@ runs it, yields a `Round` at the same places, and is resumed with a `Reply` once
 """
 
 import threading
+import weakref
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeVar
 
 from vertexflow.compiler import interrupts
@@ -27,6 +28,39 @@ class Reply(NamedTuple):
 Job = Generator[Round, Reply, T]
 
 
+class _Task:
+    """A lane's call on a helper thread. A `Future` would cost as much as the rest of a superstep's Python."""
+
+    def __init__(self, function: Callable[[int], Any], lane: int) -> None:
+        self._function, self._lane, self._pending = function, lane, threading.Lock()
+        self._error: BaseException | None = None
+        self._pending.acquire()
+
+    def run(self) -> None:
+        try:
+            self._result = self._function(self._lane)
+        except BaseException as error:
+            self._error = error
+        del self._function
+        self._pending.release()
+
+    def wait(self) -> None:
+        with self._pending:
+            pass
+
+    def result(self) -> Any:
+        self.wait()
+        if self._error:
+            raise self._error
+        return self._result
+
+
+def _help(tasks: SimpleQueue[_Task | None]) -> None:
+    for _ in map(_Task.run, iter(tasks.get, None)):  # which holds no task while it waits
+        pass
+    tasks.put(None)
+
+
 class Worker:
     """One process's share of the graphs and results, and its threads."""
 
@@ -36,21 +70,31 @@ class Worker:
         self.threads = threads
         self.node_memory = node_memory  # its share, in bytes
         self.held: dict[int, Any] = {}  # what stays between jobs, by the driver's key
-        helpers = self._helpers = set[int]()
-        self._pool = ThreadPoolExecutor(max(1, threads - 1), "vertexflow", lambda: helpers.add(threading.get_ident()))
+        self._tasks: SimpleQueue[_Task | None] = SimpleQueue()
+        self._helpers: list[threading.Thread] = []
+        weakref.finalize(self, self._tasks.put, None).atexit = False
 
     def parallel(self, task: Callable[[int], T], lanes: int | None = None) -> list[T]:
         """Calls `task(lane)` for each lane at once, lane 0 on the calling thread."""
         lanes = self.threads if lanes is None else lanes
         if lanes == 1:
             return [task(0)]
-        others = [self._pool.submit(task, lane) for lane in range(1, lanes)]
+        while len(self._helpers) < max(1, self.threads - 1):
+            helper = threading.Thread(target=_help, args=[self._tasks], name="vertexflow", daemon=True)
+            helper.start()
+            self._helpers.append(helper)
+        others = []
         try:
-            return [task(0), *(other.result() for other in others)]
+            for lane in range(1, lanes):
+                self._tasks.put(other := _Task(task, lane))
+                others.append(other)
+            return [task(0), *[other.result() for other in others]]
         except BaseException:
-            interrupts.stopping.update(self._helpers)
-            wait(others)  # so that the next job finds the threads free
-            interrupts.stopping.difference_update(self._helpers)
+            helpers = {helper.ident or 0 for helper in self._helpers}
+            interrupts.stopping.update(helpers)
+            for other in others:  # so that the next job finds the threads free
+                other.wait()
+            interrupts.stopping.difference_update(helpers)
             raise
 
     def map(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:

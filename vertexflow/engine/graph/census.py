@@ -54,10 +54,11 @@ class Census:
             tally(out.neighbors, self._arrivals)
         else:
             self._loops += _loops(out.offsets, out.neighbors, out.rows.start, out.rows.stop)
-        if "weight" not in columns or (
-            pa.types.is_floating(columns["weight"].type) and pc.any(pc.is_inf(columns["weight"])).as_py()
-        ):
+        if "weight" not in columns:
             self._finite = False
+        elif pa.types.is_floating(columns["weight"].type):
+            ends = pc.min_max(columns["weight"]).as_py().values()
+            self._finite &= not any(end and abs(end) > 1e290 for end in ends)
 
     def topology(
         self, worker: Worker, placement: Placement, out: Adjacency, columns: Columns, order_by: list[str]

@@ -50,7 +50,7 @@ class Topology:
     out_degrees: NDArray[Any]  # int32, for all slots
     in_degrees: NDArray[Any]
     weight_fault: str | None  # why `edge.weight` cannot be read
-    finite_weights: bool  # whether there are weights, and no infinite one
+    finite_weights: bool  # whether there are weights, and none so large that adding it could make a float infinite
     order_by: list[str]  # the columns that order parallel arcs
     into: Adjacency | None = None  # built on first use
     in_columns: Columns = field(default_factory=dict)

@@ -15,7 +15,7 @@ from vertexflow.engine.messages.courier import Courier
 from vertexflow.engine.messages.mailbox import MAIL, RETIRED
 from vertexflow.engine.messages.plan import DIRECTIONS, WEIGHED, Block, Plan, plan_for
 from vertexflow.engine.messages.post import LABEL, NOBODY, Parcel, Post, Senders
-from vertexflow.engine.messages.tile_folds import pull_tiles
+from vertexflow.engine.messages.tile_folds import BY_ARCS, BY_SENDERS, BY_TOTALS, fold_tiles
 from vertexflow.engine.messages.tiles import Tiles
 from vertexflow.engine.values.column import Column
 from vertexflow.engine.values.columns import column_of
@@ -121,7 +121,7 @@ class CombiningPost(Post):
         share = 1 / 50 if self.combiner is AnyOne else 1 / 30 if self._tiled else 1 / 8
         listening = self._listening() if self._reach > len(self.channels) >> 4 else 1
         if self._pulls(share * listening) or (self._peers and self.topology.budget):
-            self._pull(block, channel, senders.size(), listening)
+            self._pull(block, channel, listening)
         else:
             self._push(block.push, channel, senders.slots())
             if not self._peers:
@@ -146,43 +146,45 @@ class CombiningPost(Post):
 
     def _listening(self) -> float:
         """About the share of the vertices that have not retired, which are all that a pull visits."""
-        status = self.inbox.status[self.run.own][:: len(self.topology.rows) // 4096 | 1]
+        status = self.inbox.status[self.run.own][:: len(self.topology.rows) // 256 | 1]
         return 1 - np.count_nonzero(status == RETIRED) / max(1, len(status)) if self.run.may_use("retire") else 1
 
-    def _pull(self, block: Block, channel: int, senders: int, listening: float) -> None:
+    def _pull(self, block: Block, channel: int, listening: float) -> None:
         couriers, inbox, arcs = self._weighers if channel == WEIGHED else self.couriers, self.inbox, block.pull
         self._listed = False
         blank = self.plain and len(self._senders) == 1
+        telling = BY_ARCS
         if blank and not self._complete:
-            folds.blank_out(self.values.data, self.channels, self.identity.data)
+            sent_blanks = folds.blank_out(self.values.data, self.channels, self.identity.data)
+            # The least or greatest of some messages is the identity only if one of them is. Sums may cancel.
+            telling = BY_SENDERS if sent_blanks or self.combiner is Sum else BY_TOTALS
         blank = blank and couriers[0].can_fold()
-        # Tiles add up for retired vertices too, where an overflow would be no fault.
-        spurious = couriers[0].overflows and self.run.may_use("retire", "remove")
-        if blank and listening > 0.5 and not spurious and block.tiles:
-            self._pull_tiles(block.tiles, arcs, couriers, senders)
+        if blank and listening > 0.5 and block.tiles and couriers[0].can_tile(inbox.values, self.topology.most_arcs):
+            self.pull_tiles(
+                block, couriers, inbox, block.tiles.live(None if self._complete else self.channels), telling
+            )
             return
         lanes = self._threads if len(arcs.neighbors) > 50_000 else 1
         pull, likely = self.loop(folds.pull, couriers[0], inbox, arcs), block.likely if couriers[0].guesses else NOBODY
 
-        def fold(cuts: NDArray[Any], lane: int) -> None:
-            pull(couriers[lane], inbox, arcs, cuts, likely, channel, blank, lane, lanes)
+        def fold(cuts: NDArray[Any], taken: NDArray[Any], lane: int) -> None:
+            pull(couriers[lane], inbox, arcs, cuts, taken, likely, channel, blank, lane, lanes)
 
         for cuts in block.cuts_in_turn(self.run.windows):
-            self.worker.parallel(functools.partial(fold, cuts), lanes)
+            self.worker.parallel(functools.partial(fold, cuts, np.zeros(len(cuts), np.int64)), lanes)
 
-    def _pull_tiles(self, tiles: Tiles, arcs: Adjacency, couriers: list[Courier], senders: int) -> None:
-        inbox, lanes, live = self.inbox, self._threads, tiles.live(None if self._complete else self.channels)
-        tiled = self.loop(pull_tiles, couriers[0], tiles, inbox, arcs)
-        # The least or greatest of some messages is the identity only if one of them is. Sums may cancel.
-        sure = 2 if self._complete else 0
-        if not sure and self.combiner is not Sum:
-            sure = int(np.count_nonzero(self.values.data != self.identity.data[0]) == senders)
+    def pull_tiles(
+        self, block: Block, couriers: list[Courier], inbox: Frame, live: NDArray[Any], telling: int = BY_ARCS
+    ) -> None:
+        tiles, arcs, lanes = block.tiles, block.pull, self._threads
+        assert tiles
+        tiled, stages = self.loop(fold_tiles, couriers[0], tiles, inbox, arcs), np.zeros(len(tiles.bands), np.int64)
 
-        def fold(first: int, stop: int, lane: int) -> None:
-            tiled(couriers[lane], tiles, inbox, arcs, live, (first + lane, stop, lanes), sure)
+        def fold(bands: tuple[int, int], lane: int) -> None:
+            tiled(couriers[lane], tiles, inbox, arcs, live, stages, (*bands, lane, lanes), telling)
 
-        for first, stop in tiles.columns(lanes, self.run.windows, live):
-            self.worker.parallel(functools.partial(fold, first, stop))
+        for bands in tiles.columns(lanes, self.run.windows, live):
+            self.worker.parallel(functools.partial(fold, bands), lanes)
 
     def merge_boxes(self) -> None:
         inbox, couriers, size = self.inbox, self.couriers, self.topology.size
@@ -192,12 +194,9 @@ class CombiningPost(Post):
         drain = self.loop(folds.drain, couriers[0], inbox, boxes[0])
         if sum(box.count for box in boxes) < max(size // 16, 4096):
             for box in boxes:
-                drain(couriers[0], inbox, box, -1, 0)
+                drain(couriers[0], inbox, box, size, 0, 0)
         else:
             lanes, self._listed = self._threads, False
-            spans = [(size * piece // (16 * lanes), size * (piece + 1) // (16 * lanes)) for piece in range(16 * lanes)]
-            self.worker.parallel(
-                lambda i: [drain(couriers[i], inbox, box, *span) for span in spans[i::lanes] for box in boxes], lanes
-            )
+            self.worker.parallel(lambda i: [drain(couriers[i], inbox, box, size, i, lanes) for box in boxes], lanes)
         for box in boxes:
             box.count = 0

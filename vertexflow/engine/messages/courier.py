@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from vertexflow.compiler.frames import Counter, Frame, prefetch
+from vertexflow.compiler.frames import Counter, Frame, greater, lesser, prefetch
 from vertexflow.engine.messages.mailbox import STRETCH
 from vertexflow.engine.values.column import Column
 from vertexflow.engine.values.columns import single_value
@@ -28,14 +28,6 @@ def blank_of(values: Column, combiner: Any) -> Column:
     identity = column.check(combiner.identity_for(column.kind))
     column[0] = -0.0 if column.kind == FLOAT and combiner is Sum else identity
     return column
-
-
-def _lesser(a: Any, b: Any) -> Any:
-    return b if b < a else a
-
-
-def _greater(a: Any, b: Any) -> Any:
-    return b if b > a else a
 
 
 class Courier(Frame):
@@ -61,13 +53,13 @@ class Courier(Frame):
             slot=-1,
             values=values,
             channels=channels,
+            has_channels=channels is not None,
             combine=combiner and combiner.function,
-            quickly=_lesser if combiner is Min else _greater if combiner is Max else combiner and combiner.function,
+            quickly=lesser if combiner is Min else greater if combiner is Max else combiner and combiner.function,
             lane=lane,
             identity=blank_of(values, combiner) if is_plain(values.kind, combiner) else None,
             found=np.empty(STRETCH, np.int32),  # room for the folds' lists
             positions=np.empty(STRETCH, np.int64),
-            overflows=combiner is Sum and values.kind == INT,
             relays=lane is not None,
             weighs=weighs,
             weighs_bytes=weights == pa.uint8(),
@@ -115,6 +107,13 @@ class Courier(Frame):
             total = combine(total, combine(self._from(arcs, position), self._from(arcs, position + 1)))
             position += 2
         return combine(total, self._from(arcs, position)) if position < stop else total
+
+    def can_tile(self, totals: Any, most_arcs: int) -> bool:
+        """Tiles do not check sums, and add up for vertices that may not be listening, where no overflow is a fault."""
+        if self.quickly is not self.combine or totals.kind != INT:
+            return True
+        sent, held = (max(int(c.data.max(initial=0)), -int(c.data.min(initial=0))) for c in (self.values, totals))
+        return sent * most_arcs + held < 2**63
 
     def can_fold(self) -> bool:
         values: Any = self.values

@@ -5,29 +5,43 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vertexflow.compiler.frames import prefetch
+from vertexflow.compiler.frames import prefetch, replace
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.messages.mailbox import MAIL, RETIRED, STRETCH
 
 _AHEAD = 16  # rows
 _BATCH = 128  # arcs
+_BLOCK = 16 * STRETCH  # slots
 
 
 def pull(
-    courier: Any, inbox: Any, arcs: Any, cuts: Any, likely: Any, channel: int, blank: bool, part: int, parts: int
+    courier: Any,
+    inbox: Any,
+    arcs: Any,
+    cuts: Any,
+    taken: Any,
+    likely: Any,
+    channel: int,
+    blank: bool,
+    part: int,
+    parts: int,
 ) -> None:
-    """Each receiver looks for senders among its neighbours. With `blank`, the others hold the identity."""
-    found = courier.found
-    for piece in range(part, len(cuts) - 1, parts):
-        for first in range(cuts[piece], cuts[piece + 1], STRETCH):
-            count = inbox.sift(first, min(first + STRETCH, cuts[piece + 1]), RETIRED, RETIRED, found)
-            if courier.guesses:
-                count = _guess(courier, inbox, likely, channel, count)
-            for index in range(min(count, _AHEAD)):
-                prefetch(arcs.neighbors, arcs.offsets[found[index]])
-            for index in range(count):
-                prefetch(arcs.neighbors, arcs.offsets[found[min(index + _AHEAD, count - 1)]])
-                _pull_row(courier, inbox, arcs, found[index], channel, blank)
+    """Each receiver looks for senders among its neighbours. With `blank`, the others hold the identity.
+
+    A lane that has done its own pieces takes what the others have left, unless a `relay` might add to its aggregators.
+    """
+    found, last = courier.found, len(cuts) - 2
+    for helping in range(1 if courier.relays else 2):
+        for piece in range(last, -1, -1) if helping else range(part, last + 1, parts):
+            for first in range(cuts[piece], cuts[piece + replace(taken, piece, 0, 1)], STRETCH):
+                count = inbox.sift(first, min(first + STRETCH, cuts[piece + 1]), RETIRED, RETIRED, found)
+                if courier.guesses:
+                    count = _guess(courier, inbox, likely, channel, count)
+                for index in range(min(count, _AHEAD)):
+                    prefetch(arcs.neighbors, arcs.offsets[found[index]])
+                for index in range(count):
+                    prefetch(arcs.neighbors, arcs.offsets[found[min(index + _AHEAD, count - 1)]])
+                    _pull_row(courier, inbox, arcs, found[index], channel, blank)
 
 
 def _guess(courier: Any, inbox: Any, likely: Any, channel: int, count: int) -> int:
@@ -96,17 +110,18 @@ def _deliver(courier: Any, box: Any, arcs: Any, count: int) -> None:
         box.put(receiver, courier.carry(arcs, position, courier.found[index], receiver))
 
 
-def drain(courier: Any, inbox: Any, box: Any, first: int, stop: int) -> None:
-    """Empties these slots of a thread's mailbox into the inbox; with `first` at -1, those that it lists."""
-    if first < 0:
+def drain(courier: Any, inbox: Any, box: Any, size: int, part: int, parts: int) -> None:
+    """Empties a thread's mailbox into the inbox: a lane's part of `size` slots, or with no `parts` those listed."""
+    if not parts:
         for index in range(box.count):
             courier.slot = slot = box.woken[index]
             inbox.put(slot, box.values[slot])
             box.clear(slot)
-    else:
-        for slot in range(first, stop):
-            if box.status[slot]:
-                courier.slot = slot
+        return
+    for block in range(part * _BLOCK, size, parts * _BLOCK):
+        for first in range(block, min(block + _BLOCK, size), STRETCH):
+            for index in range(box.sift(first, min(first + STRETCH, size), 0, MAIL, courier.found)):
+                courier.slot = slot = courier.found[index]
                 inbox.merge(slot, box.values[slot])
                 box.clear(slot)
 
@@ -186,7 +201,10 @@ def sort_by_receiver(
 
 
 @Kernel
-def blank_out(values: NDArray[Any], channels: NDArray[Any], identity: NDArray[Any]) -> None:
-    blank = identity[0]
+def blank_out(values: NDArray[Any], channels: NDArray[Any], identity: NDArray[Any]) -> bool:
+    """Gives the identity to those who did not send. Returns whether one who did has it too."""
+    blank, found = identity[0], 0
     for slot in range(len(values)):
+        found += (values[slot] == blank) & (channels[slot] != 0)
         values[slot] = values[slot] if channels[slot] else blank
+    return found > 0

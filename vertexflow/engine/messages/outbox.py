@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from vertexflow.compiler.frames import Counter, Frame
+from vertexflow.compiler.frames import Counter, Frame, prefetch_to_write
 from vertexflow.engine.graph.spares import Spares
 from vertexflow.engine.messages.mailbox import Mailbox
 from vertexflow.engine.values.log import Log
+
+_AHEAD = 2048  # slots
 
 
 class Outbox(Frame):
@@ -49,6 +51,8 @@ class Outbox(Frame):
             self.letters.append((slot, -channel, message))
             self.sent += degree
         else:
+            if self.box.has_numbers:  # which other cores have read, in a pull
+                prefetch_to_write(self.values.data, slot + _AHEAD)
             self.values[slot] = message
             self.channels[slot] = channel
             self.senders[self.broadcasts] = slot

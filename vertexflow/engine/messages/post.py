@@ -15,7 +15,7 @@ from vertexflow.engine.messages.links import Batch
 from vertexflow.engine.messages.mailbox import MAIL, RETIRED, Frontier, Mailbox, PlainMailbox
 from vertexflow.engine.messages.outbox import Outbox
 from vertexflow.engine.messages.plan import DIRECTIONS, Plan
-from vertexflow.engine.messages.tile_folds import pull_tiles
+from vertexflow.engine.messages.tile_folds import fold_tiles
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.values.column import Column
 from vertexflow.engine.values.columns import column_of, make_column
@@ -30,12 +30,12 @@ NOBODY = np.zeros(0, np.int32)
 NO_PLACES = np.zeros(0, np.int64)
 LABEL = "a message"
 _EXAMPLES: dict[Any, tuple[Any, ...]] = {  # of what follows the frames
-    folds.drain: (0, 0),
-    folds.pull: (NO_PLACES, NOBODY, 0, True, 0, 0),
+    folds.drain: (0, 0, 0),
+    folds.pull: (NO_PLACES, NO_PLACES, NOBODY, 0, True, 0, 0),
     folds.push: (NOBODY, 0, 0),
     folds.receive: (NOBODY,),
     folds.relay_all: (NOBODY, NO_PLACES),
-    pull_tiles: (np.zeros(0, bool), (0, 0, 0), 0),
+    fold_tiles: (np.zeros(0, bool), NO_PLACES, (0, 0, 0, 0), 0),
 }
 
 

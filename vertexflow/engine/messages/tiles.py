@@ -39,7 +39,7 @@ class _Band(NamedTuple):
 class Tiles(Frame):
     """`firsts[band, segment]` has three positions: in `rows` of the slices and of the single arcs, and in `senders`.
 
-    In `rows` a slice is its length and its eight rows, and a single arc is its row. `pairs` is `senders` by twos.
+    In `rows` a slice is its length and its eight rows, and a single arc is its row.
     """
 
     @staticmethod
@@ -52,8 +52,7 @@ class Tiles(Frame):
         segments = _segments(degrees)
         homes = np.repeat(np.arange(len(segments) - 1), np.diff(segments) >> _GRAIN)
         blank: Any = budget.zeros if budget else np.empty
-        # Each tile starts at an even position.
-        senders = blank((len(arcs.neighbors) + len(bands) * len(segments) + 1) & ~1, np.uint16)
+        senders = blank(len(arcs.neighbors), np.uint16)
         weights = (
             (senders[:0],) * 2 if arcs.weights is None else (arcs.weights, blank(len(senders), arcs.weights.dtype))
         )
@@ -66,8 +65,7 @@ class Tiles(Frame):
             band = _Band(np.empty(count, np.int64), starts, np.empty(count, np.uint16), firsts[number])
             _by_segment(offsets, arcs.neighbors, homes, segments, band)
             spare = np.empty((3, np.diff(starts).max() + 2 * _LONGEST_RUN + 4), np.int32)
-            place = first + number * len(segments)
-            return band.rows[: _into_slices(band, spare, place, senders, weights[0][first:], weights[1])].copy()
+            return band.rows[: _into_slices(band, spare, first, senders, weights[0][first:], weights[1])].copy()
 
         if budget:
             shelf = Shelf()
@@ -88,7 +86,6 @@ class Tiles(Frame):
             firsts=firsts.ravel(),
             rows=rows,
             senders=senders,
-            pairs=senders.view(np.uint32),
             weights=None if arcs.weights is None else weights[1],
             heard=arcs.offsets[1:] > arcs.offsets[:-1],  # by slot: whether it has an arc
         )
@@ -169,7 +166,7 @@ def _into_slices(
     """Returns how many items of the band's `rows` it has filled."""
     heads, order, filled = spare[0], spare[1], 0
     for segment in range(len(band.firsts) - 1):
-        arcs, place = band.arcs[band.starts[segment] : band.starts[segment + 1]], place + (place & 1)
+        arcs = band.arcs[band.starts[segment] : band.starts[segment + 1]]
         band.firsts[segment, 0], band.firsts[segment, 2] = filled, place
         runs = _runs_by_length(arcs, heads, order, spare[2])
         lengths, unsliced = spare[2], runs  # by place in the order: how many of the run's arcs its slice took

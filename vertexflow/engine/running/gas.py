@@ -14,7 +14,6 @@ from vertexflow.engine.messages.folds import mark
 from vertexflow.engine.messages.mailbox import AWAKE, RETIRED
 from vertexflow.engine.messages.plan import DIRECTIONS, plan_for
 from vertexflow.engine.messages.post import Post
-from vertexflow.engine.messages.tile_folds import fold_tiles
 from vertexflow.engine.running import views
 from vertexflow.engine.running.bytecode import ignores, names_in
 from vertexflow.engine.running.snapshots import Snapshot
@@ -160,7 +159,6 @@ class GasRun(VertexRun):
             heard = self.topology.degrees_along(OPPOSITE[schema.gather_edges])[self.own]
             plan = plan_for(self.topology, OPPOSITE[schema.gather_edges], "receiver")
             mirrors, self._block = plan.mirrors, plan.late
-            self._tiled: Any = None
             self._offering = np.concatenate([np.flatnonzero(heard) + self.own.start, mirrors]).astype(np.int32)
 
     def find_mirrors(self) -> None:
@@ -235,14 +233,10 @@ class GasRun(VertexRun):
         if 2 * self.post.frontier.count_active() <= len(self.topology.rows) or not (tiles := self._block.tiles):
             return False
         self._sums.fill(self.own, self._identity[0])
-        couriers, sums, live = [lane.courier for lane in self.lanes], self._sums, tiles.live(None)
-        fold = self._tiled = self._tiled or self.loop(fold_tiles, couriers[0], tiles, sums, live, 0, 0, 0)
-        try:
-            for first, stop in tiles.columns(len(couriers), self.windows, live):
-                self.worker.parallel(lambda i: fold(couriers[i], tiles, sums, live, first + i, stop, len(couriers)))  # noqa: B023
-        except ProgramError:  # an overflow, perhaps at a vertex that is not active
-            return False
-        return True
+        couriers = [lane.courier for lane in self.lanes]
+        if fits := couriers[0].can_tile(self._sums, self.topology.most_arcs):
+            self.post.pull_tiles(self._block, couriers, Frame(values=self._sums), tiles.live(None))
+        return fits  # type: ignore[no-any-return]
 
     def _make_offers(self) -> bool:
         frontier, offer = self.post.frontier, self._offer
