@@ -13,7 +13,7 @@ import numpy as np
 
 from vertexflow.compiler.frames import Frame
 from vertexflow.model.combiners import Combiner
-from vertexflow.model.kinds import is_plain_tuple
+from vertexflow.model.kinds import Scalar, is_plain_tuple
 from vertexflow.model.outputs import Aggregator, KeyedAggregator
 
 _PACKAGE = Path(__file__).parent.parent
@@ -83,15 +83,20 @@ class Fingerprint:
             self._add_object(value)
 
     def _add_frame(self, frame: Frame) -> None:
-        self._add(type(frame))
-        note, members = self._parts.append, vars(frame)
-        note((frame.moves, " ".join(frame._index)))
+        cls, note, members = type(frame), self._parts.append, vars(frame)
+        if not is_core(cls.__module__):
+            self._add(cls)
+        note(f"{cls.__module__} {cls.__name__} {frame.moves} {' '.join(frame._index)}")
         for name in frame._index:
             kind = type(member := members[name])
-            if kind is np.ndarray or isinstance(member, np.ndarray):
-                note(member.dtype.char)
-            elif kind is int or kind is bool or member is None:
+            if kind is int or kind is bool or kind is str or member is None:
                 note(0 if kind is int else member)
+            elif kind is Scalar:
+                note([member.dtype])
+            elif isinstance(member, Frame):
+                self._add_frame(member)
+            elif isinstance(member, np.ndarray):
+                note((member.dtype.num,))
             else:
                 self._add(member)
 

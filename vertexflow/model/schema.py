@@ -2,6 +2,7 @@
 
 import collections.abc
 import dataclasses
+import functools
 import inspect
 import typing
 from dataclasses import dataclass
@@ -182,9 +183,14 @@ def _check_methods(cls: type, needed: list[str], optional: list[str]) -> None:
         method, arguments = getattr(cls, name, None), _ARGUMENTS[name]
         if method is not None or name in needed:
             try:
-                inspect.signature(method).bind(*arguments.split())  # type: ignore[arg-type]
+                _bind(method, arguments)
             except TypeError:
                 raise ProgramError(f"{cls.__name__} must define {name}({arguments})") from None
+
+
+@functools.lru_cache(maxsize=32)
+def _bind(method: Any, arguments: str) -> None:
+    inspect.signature(method).bind(*arguments.split())
 
 
 def _check_combiner(combiner: Any, kind: Kind, owner: str) -> None:

@@ -45,15 +45,20 @@ def pull(
 
 
 def _guess(courier: Any, inbox: Any, likely: Any, channel: int, count: int) -> int:
-    """Where any one message will do, each receiver first asks its likely neighbour. Those that failed stay listed."""
-    left = 0
+    """Where any one message will do, receivers first ask their likely neighbours. Those with more to ask stay listed."""
+    left, status = 0, inbox.status
     for index in range(count):
         receiver = courier.found[index]
-        if courier.channels[likely[receiver]] == channel:
-            inbox.merge(receiver, courier.values[likely[receiver]])
-        else:
-            courier.found[left] = receiver
-            left += 1
+        sender = likely[receiver] & 0x7FFFFFFF
+        sent = courier.channels[sender] == channel
+        if inbox.has_numbers:  # without a branch, and keeping any message that is there
+            state, held, message = status[receiver], inbox.values[receiver], courier.values[sender * sent]
+            inbox.values[receiver] = held if state & MAIL else message
+            status[receiver] = state | MAIL * sent
+        elif sent:
+            inbox.merge(receiver, courier.values[sender])
+        courier.found[left] = receiver
+        left += (not sent) & (likely[receiver] >= 0)
     return left
 
 

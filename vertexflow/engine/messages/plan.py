@@ -60,7 +60,10 @@ class Block:
 
     @cached_property
     def likely(self) -> NDArray[Any]:
-        """For each receiver, its neighbour of the highest degree, which a search tends to reach first, or nobody."""
+        """For each receiver, its neighbour of the highest degree, which a search tends to reach first, or nobody.
+
+        The sign bit is set where there is no other.
+        """
         arcs, likely = self.pull, np.zeros(len(self._degrees), np.int32)
         for cuts in self.cuts_in_turn():
             spans = list(itertools.pairwise(cuts.tolist()))
@@ -129,7 +132,7 @@ def _find_likely(
         best = len(degrees)
         for position in range(offsets[row], offsets[row + 1]):
             best = max(best, degrees[neighbors[position]] + 1 << 32 | neighbors[position])
-        likely[row] = best & 0xFFFFFFFF
+        likely[row] = best & 0xFFFFFFFF | (offsets[row + 1] - offsets[row] < 2) << 31
 
 
 class _Holding(NamedTuple):

@@ -5,6 +5,7 @@ user's own class with its helper methods.
 """
 
 import difflib
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
@@ -17,6 +18,7 @@ from vertexflow.engine.running.parameters import reader
 from vertexflow.model.schema import Field, Schema
 
 _AHEAD = 24  # arcs: a message sent along one edge foretells those along the next
+_compiled = functools.lru_cache(compile)
 
 
 class NoWeight(Exception):
@@ -333,10 +335,8 @@ def _add_edge(fields: tuple[Field, ...], defaults: list[Any]) -> Callable[..., N
     """`add_edge(id, weight=None, field=default, ...)`, with a keyword for each field of the edges."""
     names = [field.name for field in fields if field.name != "weight"]
     values = "".join(f"{field.name}, " for field in fields)
-    function = eval(
-        f"lambda self, id, {', '.join(['weight', *names])}: self._add_edge(id, weight, ({values}False,))",
-        {"__name__": __name__},
-    )
+    source = f"lambda self, id, {', '.join(['weight', *names])}: self._add_edge(id, weight, ({values}False,))"
+    function = eval(_compiled(source, "<add_edge>", "eval"), {"__name__": __name__})
     given = dict(zip((field.name for field in fields), defaults, strict=True))
     function.__defaults__ = (given.get("weight"), *(given[name] for name in names))
     function.__name__ = "add_edge"
