@@ -13,7 +13,25 @@ PIECE_WORK = 500_000  # at most, in arcs. A row counts 8, so a piece has fewer t
 NO_ARCS = np.zeros(0, np.int64)
 
 
-class Adjacency(Frame):
+class _Rows:
+    offsets: NDArray[Any]  # int64, by slot
+    rows: range
+
+    def degrees(self) -> NDArray[Any]:
+        return np.diff(self.offsets[self.rows.start : self.rows.stop + 1])
+
+    def cuts(self, threads: int) -> NDArray[Any]:
+        """Slots that divide the rows into pieces of about equal work, the same number for each thread.
+
+        Passes and folds all cut alike, so that a row mostly stays in the cache of one core.
+        """
+        work = np.arange(0, 8 * len(self.rows) + 8, 8)
+        work += self.offsets[self.rows.start : self.rows.stop + 1]
+        pieces = threads * max(32, -(-int(work[-1] - work[0]) // (PIECE_WORK * threads)))
+        return self.rows.start + np.searchsorted(work, np.arange(pieces + 1) * int(work[-1]) // pieces)
+
+
+class Adjacency(_Rows, Frame):
     """The neighbours of slot s are `neighbors[offsets[s] : offsets[s + 1]]`, for `first <= s < stop`.
 
     Each position stands for an arc, by which its edge's columns are found: arc a is the worker's a-th
@@ -21,7 +39,6 @@ class Adjacency(Frame):
     complements where `flip` is -1.
     """
 
-    offsets: NDArray[Any]  # int64, by slot
     neighbors: NDArray[Any]  # int32 slots
 
     def __init__(
@@ -58,12 +75,9 @@ class Adjacency(Frame):
                 stop = middle
         return first  # type: ignore[no-any-return]
 
-    def with_weights(self, weights: NDArray[Any]) -> "Adjacency":
+    def with_weights(self, weights: NDArray[Any] | None) -> "Adjacency":
         """The same arrays, and a weight at each position."""
         return Adjacency(self.offsets, self.neighbors, self.rows, self.arcs, self.flip, weights)
-
-    def degrees(self) -> NDArray[Any]:
-        return np.diff(self.offsets[self.rows.start : self.rows.stop + 1])
 
     def tails(self) -> NDArray[Any]:
         """The row of each position."""
@@ -77,28 +91,10 @@ class Adjacency(Frame):
         starts = self.offsets[slots]
         return spread_out(starts, self.offsets[slots + 1] - starts)
 
-    def cuts(self, threads: int) -> NDArray[Any]:
-        """Slots that divide the rows into pieces of about equal work, the same number for each thread.
-
-        Passes and folds all cut alike, so that a row mostly stays in the cache of one core.
-        """
-        work = np.arange(0, 8 * len(self.rows) + 8, 8)
-        work += self.offsets[self.rows.start : self.rows.stop + 1]
-        pieces = threads * max(32, -(-int(work[-1] - work[0]) // (PIECE_WORK * threads)))
-        return self.rows.start + np.searchsorted(work, np.arange(pieces + 1) * int(work[-1]) // pieces)
-
-    def keeping(self, marks: NDArray[Any], bits: int, with_arcs: bool) -> "Adjacency":
-        """Only the positions whose marks have any of these bits."""
-        offsets = np.zeros(len(self.offsets), np.int64)
-        _count_kept(self.offsets, self.rows.start, self.rows.stop, marks, bits, offsets)
-        arcs = self.arcs_at(np.flatnonzero(marks & bits)) if with_arcs else NO_ARCS
-
-        def compressed(items: NDArray[Any]) -> NDArray[Any]:
-            _compress(items, marks, bits, left := np.empty(offsets[self.rows.stop] + 1, items.dtype))
-            return left[:-1]
-
-        weights = None if self.weights is None else compressed(self.weights)
-        return Adjacency(offsets, compressed(self.neighbors), self.rows, arcs, 0, weights)
+    def between(self, first: int, stop: int) -> tuple[NDArray[Any], NDArray[Any] | None]:
+        """The neighbours of these rows, and their weights."""
+        span = slice(self.offsets[first], self.offsets[stop])
+        return self.neighbors[span], None if self.weights is None else self.weights[span]
 
     def transposed(self, with_arcs: bool) -> "Adjacency":
         """The same arcs in the rows of their other ends, which may be any slots."""
@@ -109,6 +105,32 @@ class Adjacency(Frame):
         arcs = self.arcs_at(positions) if with_arcs else NO_ARCS
         weights = None if self.weights is None else self.weights[positions]
         return Adjacency(offsets[:-1], neighbors, range(len(self.offsets) - 1), arcs, 0, weights)
+
+
+class Subset(_Rows):
+    """The positions of an adjacency whose marks have any of these bits. Counting them takes far less than a copy."""
+
+    def __init__(self, source: Adjacency, marks: NDArray[Any], bits: int) -> None:
+        self.source, self.marks, self._bits, self.rows = source, marks, bits, source.rows
+        self.offsets = np.zeros(len(source.offsets), np.int64)
+        _count_kept(source.offsets, self.rows.start, self.rows.stop, marks, bits, self.offsets)
+        self.count = int(self.offsets[self.rows.stop])
+
+    def between(self, first: int, stop: int) -> tuple[NDArray[Any], NDArray[Any] | None]:
+        marks = self.marks[self.source.offsets[first] : self.source.offsets[stop]]
+
+        def compressed(items: NDArray[Any]) -> NDArray[Any]:
+            left = np.empty(self.offsets[stop] - self.offsets[first] + 1, items.dtype)
+            _compress(items, marks, self._bits, left)
+            return left[:-1]
+
+        neighbors, weights = self.source.between(first, stop)
+        return compressed(neighbors), None if weights is None else compressed(weights)
+
+    def copied(self, with_arcs: bool) -> Adjacency:
+        arcs = self.source.arcs_at(np.flatnonzero(self.marks & self._bits)) if with_arcs else NO_ARCS
+        neighbors, weights = self.between(self.rows.start, self.rows.stop)
+        return Adjacency(self.offsets, neighbors, self.rows, arcs, 0, weights)
 
 
 def spread_out(starts: NDArray[Any], counts: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

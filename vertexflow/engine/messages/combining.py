@@ -150,7 +150,7 @@ class CombiningPost(Post):
         return 1 - np.count_nonzero(status == RETIRED) / max(1, len(status)) if self.run.may_use("retire") else 1
 
     def _pull(self, block: Block, channel: int, listening: float) -> None:
-        couriers, inbox, arcs = self._weighers if channel == WEIGHED else self.couriers, self.inbox, block.pull
+        couriers, inbox = self._weighers if channel == WEIGHED else self.couriers, self.inbox
         self._listed = False
         blank = self.plain and len(self._senders) == 1
         telling = BY_ARCS
@@ -164,6 +164,7 @@ class CombiningPost(Post):
                 block, couriers, inbox, block.tiles.live(None if self._complete else self.channels), telling
             )
             return
+        arcs = block.pull
         lanes = self._threads if len(arcs.neighbors) > 50_000 else 1
         pull, likely = self.loop(folds.pull, couriers[0], inbox, arcs), block.likely if couriers[0].guesses else NOBODY
 
@@ -176,8 +177,9 @@ class CombiningPost(Post):
     def pull_tiles(
         self, block: Block, couriers: list[Courier], inbox: Frame, live: NDArray[Any], telling: int = BY_ARCS
     ) -> None:
-        tiles, arcs, lanes = block.tiles, block.pull, self._threads
+        tiles, lanes = block.tiles, self._threads
         assert tiles
+        arcs = (block.pull if telling == BY_SENDERS else self.topology.out).with_weights(None)  # else unread
         tiled, stages = self.loop(fold_tiles, couriers[0], tiles, inbox, arcs), np.zeros(len(tiles.bands), np.int64)
 
         def fold(bands: tuple[int, int], lane: int) -> None:

@@ -45,7 +45,7 @@ def pull(
 
 
 def _guess(courier: Any, inbox: Any, likely: Any, channel: int, count: int) -> int:
-    """Where any one message will do, receivers first ask their likely neighbours. Those with more to ask stay listed."""
+    """Where any one message will do, receivers ask their likely neighbours. Those with more to ask stay listed."""
     left, status = 0, inbox.status
     for index in range(count):
         receiver = courier.found[index]

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine.graph.adjacency import OPPOSITE, Adjacency
+from vertexflow.engine.graph.adjacency import OPPOSITE, Adjacency, Subset
 from vertexflow.engine.graph.layout import holding_keys
 from vertexflow.engine.graph.partition import Topology
 from vertexflow.engine.graph.windows import Windows, pieces
@@ -30,11 +30,12 @@ _INSIDE, _HERE, _THERE = 1, 2, 4
 class Block:
     """Arcs that one worker folds. `push` has a row per sender and `pull` a row per receiver."""
 
-    def __init__(self, topology: Topology, with_arcs: bool, **given: Adjacency) -> None:
+    def __init__(self, topology: Topology, with_arcs: bool, subset: Subset | None = None, **given: Adjacency) -> None:
+        self._subset = subset  # stands for `pull`, which a run of dense folds over tiles never needs
         self._topology, self._with_arcs = copy.copy(topology), with_arcs
         self._topology.plans = {}  # as the plans hold this block, and a cycle would delay the freeing of a graph
         self._worker, self._degrees = topology.worker, topology.degrees
-        vars(self).update(given)  # the other is made when it is first needed
+        vars(self).update(given)  # what is not given is made when it is first needed
 
     @cached_property
     def push(self) -> Adjacency:
@@ -45,7 +46,9 @@ class Block:
 
     @cached_property
     def pull(self) -> Adjacency:
-        return self.push.transposed(self._with_arcs)
+        arcs = self._subset.copied(self._with_arcs) if self._subset else self.push.transposed(self._with_arcs)
+        vars(self).update(pull=arcs, _subset=None)  # in one step, which Ctrl-C cannot part
+        return arcs
 
     @cached_property
     def cuts(self) -> NDArray[Any]:
@@ -53,7 +56,7 @@ class Block:
 
     @cached_property
     def tiles(self) -> Tiles | None:
-        arcs = self.pull
+        arcs = self._subset or self.pull
         if not Tiles.pay_for(len(self._degrees), arcs.count, int(np.count_nonzero(arcs.degrees()))):
             return None
         return Tiles(self._worker, arcs, self._degrees, self._topology.budget)
@@ -81,7 +84,8 @@ class Block:
 
     def forms(self) -> list[Any]:
         """All that has been built."""
-        return [form for name, form in vars(self).items() if name[0] != "_" and form is not None]
+        forms = [form for name, form in vars(self).items() if name[0] != "_" and form is not None]
+        return [*forms, self._subset.marks, self._subset.offsets] if self._subset else forms
 
 
 class Plan:
@@ -104,10 +108,11 @@ class Plan:
         same = backward is forward and rule == "lower"
         inward = outward if same else _hold(topology, backward, {"sender": _THERE, "receiver": _HERE}.get(rule))
         self.mirrored, self.mirrors = outward.away, np.flatnonzero(inward.met)
-        if rule != "receiver":
-            self.early = Block(topology, with_arcs, push=forward.keeping(outward.places, _HERE, with_arcs))
-            backward = backward.keeping(inward.places, _INSIDE | _HERE, with_arcs)
-        self.late = Block(topology, with_arcs, pull=backward)
+        if rule == "receiver":
+            self.late = Block(topology, with_arcs, pull=backward)
+        else:
+            self.early = Block(topology, with_arcs, push=Subset(forward, outward.places, _HERE).copied(with_arcs))
+            self.late = Block(topology, with_arcs, Subset(backward, inward.places, _INSIDE | _HERE))
 
     def forms(self) -> list[Any]:
         return [self.mirrored, self.mirrors, *self.late.forms(), *(self.early.forms() if self.early else ())]

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from vertexflow.compiler.frames import Frame
 from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine.graph.adjacency import Adjacency
+from vertexflow.engine.graph.adjacency import Adjacency, Subset
 from vertexflow.engine.graph.budget import Budget, Shelf
 from vertexflow.engine.graph.windows import Windows
 from vertexflow.engine.worker import Worker
@@ -47,15 +47,14 @@ class Tiles(Frame):
         """Not for values that fit the cache anyway, nor for segments too many to share a receiver's arcs."""
         return 2**17 < slots <= 2**24 and arcs > 2 * (slots + receivers)
 
-    def __init__(self, worker: Worker, arcs: Adjacency, degrees: NDArray[Any], budget: Budget | None) -> None:
+    def __init__(self, worker: Worker, arcs: Adjacency | Subset, degrees: NDArray[Any], budget: Budget | None) -> None:
         bands = arcs.cuts(worker.threads)
         segments = _segments(degrees)
         homes = np.repeat(np.arange(len(segments) - 1), np.diff(segments) >> _GRAIN)
         blank: Any = budget.zeros if budget else np.empty
-        senders = blank(len(arcs.neighbors), np.uint16)
-        weights = (
-            (senders[:0],) * 2 if arcs.weights is None else (arcs.weights, blank(len(senders), arcs.weights.dtype))
-        )
+        senders = blank(arcs.count, np.uint16)
+        _, example = arcs.between(bands[0], bands[0])
+        weights = senders[:0] if example is None else blank(arcs.count, example.dtype)
         firsts = np.empty((len(bands) - 1, len(segments), 3), np.int64)
 
         def build(number: int) -> NDArray[Any]:
@@ -63,9 +62,11 @@ class Tiles(Frame):
             count, first = int(offsets[-1] - offsets[0]), int(offsets[0])
             starts = np.zeros(len(segments) + 1, np.int64)
             band = _Band(np.empty(count, np.int64), starts, np.empty(count, np.uint16), firsts[number])
-            _by_segment(offsets, arcs.neighbors, homes, segments, band)
+            neighbors, given = arcs.between(bands[number], bands[number + 1])
+            _by_segment(offsets - first, neighbors, homes, segments, band)
             spare = np.empty((3, np.diff(starts).max() + 2 * _LONGEST_RUN + 4), np.int32)
-            return band.rows[: _into_slices(band, spare, first, senders, weights[0][first:], weights[1])].copy()
+            given = weights if given is None else given
+            return band.rows[: _into_slices(band, spare, first, senders, given, weights)].copy()
 
         if budget:
             shelf = Shelf()
@@ -86,7 +87,7 @@ class Tiles(Frame):
             firsts=firsts.ravel(),
             rows=rows,
             senders=senders,
-            weights=None if arcs.weights is None else weights[1],
+            weights=None if example is None else weights,
             heard=arcs.offsets[1:] > arcs.offsets[:-1],  # by slot: whether it has an arc
         )
 
@@ -125,7 +126,7 @@ def _by_segment(
     offsets: NDArray[Any], neighbors: NDArray[Any], homes: NDArray[Any], segments: NDArray[Any], band: _Band
 ) -> None:
     starts = band.starts
-    for position in range(offsets[0], offsets[len(offsets) - 1]):
+    for position in range(len(neighbors)):
         starts[np.uint64(homes[np.uint32(neighbors[np.uint64(position)]) >> _GRAIN] + 2)] += 1
     for segment in range(2, len(starts)):
         starts[segment] += starts[segment - 1]
@@ -134,7 +135,7 @@ def _by_segment(
             sender = np.uint32(neighbors[np.uint64(position)])
             home = np.uint32(homes[sender >> _GRAIN])
             place = starts[home + 1]
-            band.arcs[np.uint64(place)] = (position - offsets[0]) << 32 | row << 16 | sender - segments[home]
+            band.arcs[np.uint64(place)] = position << 32 | row << 16 | sender - segments[home]
             starts[home + 1] = place + 1
 
 

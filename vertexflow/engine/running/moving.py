@@ -30,12 +30,23 @@ def rebalanced(partition: Partition, busy: Sequence[float]) -> Job[tuple[Partiti
 
     new = replace(old, layout=layout, plans={}, into=None, in_columns={})
     new.spares = old.spares
-    new.out, new.out_columns = yield from _shifted(layout, worker.index, old.out, old.out_columns, old.out_degrees)
-    if all((yield from all_gather(worker, old.into is not None))) and old.into:
-        new.into, new.in_columns = yield from _shifted(layout, worker.index, old.into, old.in_columns, old.in_degrees)
+    inward = all((yield from all_gather(worker, old.into is not None)))
     spans = [slice(span.start - old.rows.start, span.stop - old.rows.start) for span in _overlaps(old.rows, layout)]
-    columns = yield from _sent(partition.columns, spans, worker.index)
-    return Partition(new, columns), float(shares[worker.index])
+    sides = [(old.out, old.out_columns), *([(old.into, old.in_columns)] if old.into and inward else [])]
+    parcels = [
+        (
+            _part(partition.columns, span, peer != worker.index),
+            [_share(*side, layout, peer, worker.index) for side in sides],
+        )
+        for peer, span in enumerate(spans)
+    ]
+    # One round for all of it, so that nobody waits while another joins up what it got.
+    columns, shares_by_peer = zip(*(yield from exchange(parcels)), strict=True)
+    outs, *intos = zip(*shares_by_peer, strict=True)
+    new.out, new.out_columns = _joined(outs, old.out, layout.rows(worker.index), old.out_degrees)
+    if old.into and inward:
+        new.into, new.in_columns = _joined(intos[0], old.into, new.out.rows, old.in_degrees)
+    return Partition(new, concatenate(columns)), float(shares[worker.index])
 
 
 def _overlaps(rows: range, layout: Layout) -> list[slice]:
@@ -44,26 +55,25 @@ def _overlaps(rows: range, layout: Layout) -> list[slice]:
     return list(map(slice, bounds, bounds[1:]))
 
 
-def _sent(columns: Columns, spans: Sequence[slice], index: int) -> Job[Columns]:
-    # Those that leave are copied, as a pickled slice would take along all that it points into.
-    parts = [
-        {name: column[span] if peer == index else pa.concat_arrays([column[span]]) for name, column in columns.items()}
-        for peer, span in enumerate(spans)
-    ]
-    return concatenate((yield from exchange(parts)))
+def _part(columns: Columns, span: slice, leaves: bool) -> Columns:
+    """One that leaves is copied, as a pickled slice would take along all that it points into."""
+    return {name: pa.concat_arrays([column[span]]) if leaves else column[span] for name, column in columns.items()}
 
 
-def _shifted(
-    layout: Layout, index: int, arcs: Adjacency, columns: Columns, degrees: NDArray[Any]
-) -> Job[tuple[Adjacency, Columns]]:
-    spans = [
-        slice(int(arcs.offsets[span.start]), int(arcs.offsets[span.stop])) for span in _overlaps(arcs.rows, layout)
-    ]
-    parts = [part for part in (yield from exchange([arcs.neighbors[span] for span in spans])) if len(part)]
-    neighbors = parts[0] if len(parts) == 1 else np.concatenate([arcs.neighbors[:0], *parts])
-    rows, offsets = layout.rows(index), np.zeros_like(arcs.offsets)
+def _share(arcs: Adjacency, columns: Columns, layout: Layout, peer: int, own: int) -> tuple[NDArray[Any], Columns]:
+    rows = _overlaps(arcs.rows, layout)[peer]
+    span = slice(int(arcs.offsets[rows.start]), int(arcs.offsets[rows.stop]))
+    return arcs.neighbors[span], _part(columns, span, peer != own)
+
+
+def _joined(
+    shares: Sequence[tuple[NDArray[Any], Columns]], old: Adjacency, rows: range, degrees: NDArray[Any]
+) -> tuple[Adjacency, Columns]:
+    parts = [neighbors for neighbors, _ in shares if len(neighbors)]
+    neighbors = parts[0] if len(parts) == 1 else np.concatenate([old.neighbors[:0], *parts])
+    offsets = np.zeros_like(old.offsets)
     np.cumsum(degrees[rows.start : rows.stop], out=offsets[rows.start + 1 : rows.stop + 1])
-    return Adjacency(offsets, neighbors, rows, flip=arcs.flip), (yield from _sent(columns, spans, index))
+    return Adjacency(offsets, neighbors, rows, flip=old.flip), concatenate([columns for _, columns in shares])
 
 
 def brought_home(outcome: Outcome, home: Partition) -> Job[Outcome]:
