@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import sys
 import time
 from collections.abc import Iterable
 from contextlib import closing
@@ -94,7 +95,7 @@ class Placing(Handle):
         if ending.converged or known or len(ending.stats) == limit:
             end = Horizon(len(ending.stats) if ending.converged else known or len(ending.stats), "")
         else:
-            guess = min(guess := max(GUESSED_SUPERSTEPS, 2 * len(ending.stats)), limit or guess)
+            guess = min(max(GUESSED_SUPERSTEPS, 2 * len(ending.stats)), limit or sys.maxsize)
             end = horizon(launch, limit, ending.stats) or Horizon(guess, "it takes so many: the sample gave no sign")
         spread = max(0, sum(part.bytes for part in parts) - len(parts) * GRAPH_BYTES_PER_VERTEX * vertices)
         rows = {}

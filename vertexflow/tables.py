@@ -33,11 +33,10 @@ def merged(parts: Sequence[Mapping[str, pa.Array]]) -> pa.Table:
 
 def to_frame(table: pa.Table, index: Sequence[str] = (), kinds: Mapping[str, Kind] = {}) -> pd.DataFrame:
     columns = {name: _series(whole(table[name]), kinds.get(name)) for name in table.column_names}
-    if len(index) == 1 and isinstance(columns[index[0]], np.ndarray):  # the usual case, at a third of the cost
+    plain = not any(isinstance(column, pd.Series) for column in columns.values())
+    if plain and len(index) == 1 and isinstance(columns[index[0]], np.ndarray):  # as is usual, at a third of the cost
         rows = pd.Index(columns.pop(index[0]), name=index[0], copy=False)
-        if not any(isinstance(column, pd.Series) for column in columns.values()):
-            return pd.DataFrame(columns, index=rows, copy=False)
-        columns = {index[0]: rows.to_numpy(), **columns}
+        return pd.DataFrame(columns, index=rows, copy=False)
     frame = pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
     return frame.set_index(list(index)) if index else frame
 

@@ -32,9 +32,11 @@ class NumberIndex(Frame):
     def __init__(self, ids: NDArray[Any]) -> None:
         low, high = (int(ids[0]), int(ids[-1])) if len(ids) else (0, -1)
         shift = min(63, ((high - low) // (2 * len(ids) + 1)).bit_length())
-        starts = np.zeros((high >> shift) - (low >> shift) + 2, np.int32)
-        _bucket_starts(ids, shift, starts)
-        super().__init__(ids=ids, starts=starts, low=low, high=high, shift=shift, unbroken=int(high - low < len(ids)))
+        unbroken = high - low < len(ids)
+        starts = np.zeros(0 if unbroken else (high >> shift) - (low >> shift) + 2, np.int32)
+        if not unbroken:
+            _bucket_starts(ids, shift, starts)
+        super().__init__(ids=ids, starts=starts, low=low, high=high, shift=shift, unbroken=int(unbroken))
 
     def find(self, id: int) -> int:
         """-1 if there is no such id."""

@@ -186,6 +186,10 @@ class Partition:
     topology: Topology
     columns: Columns  # of the worker's own vertices, by slot
 
+    @property
+    def nbytes(self) -> int:
+        return self.topology.nbytes + sum(column.nbytes for column in self.columns.values())
+
 
 @Kernel
 def _count_upward(offsets: NDArray[Any], neighbors: NDArray[Any], first: int, stop: int, ranks: NDArray[Any]) -> int:

@@ -65,8 +65,7 @@ def profile(worker: Worker, key: int, counts: Sequence[int]) -> Profile:
         else 0.0
         for count in counts
     ]
-    size = topology.nbytes + sum(column.nbytes for column in partition.columns.values())
-    return Profile(len(topology.out.neighbors), size, records)
+    return Profile(len(topology.out.neighbors), partition.nbytes, records)
 
 
 def _cut(topology: Topology, parts: int) -> float:

@@ -30,7 +30,7 @@ class Cut:
 
     def __init__(self, topology: Topology, edges: EdgeList, as_tail: NDArray[Any], as_head: NDArray[Any]) -> None:
         self._edges, self._as_tail, self._as_head = edges, as_tail, as_head  # those two by peer and own row
-        self.mirrors = _foreign(topology, np.concatenate([edges.tails, edges.heads]))
+        self.mirrors = _foreign(topology, edges.tails, edges.heads)
         self._plans: dict[tuple[str, bool], CutPlan] = {}
 
     def plan(self, topology: Topology, direction: str, weighed: bool = False) -> CutPlan:
@@ -52,10 +52,11 @@ class Cut:
         return [edges.tails, edges.heads, *(c.to_numpy() for c in edges.columns.values()), self.mirrors, *planned]
 
 
-def _foreign(topology: Topology, slots: NDArray[Any]) -> NDArray[Any]:
-    """Those that other workers own, once each."""
+def _foreign(topology: Topology, *ends: NDArray[Any]) -> NDArray[Any]:
+    """The slots that other workers own, once each."""
     held = np.zeros(topology.size, bool)
-    held[slots] = True
+    for slots in ends:
+        held[slots] = True
     held[topology.rows.start : topology.rows.stop] = False
     return np.flatnonzero(held)
 

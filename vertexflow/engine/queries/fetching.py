@@ -11,7 +11,7 @@ from vertexflow.engine.graph.adjacency import Adjacency
 from vertexflow.engine.graph.edges import Columns, take, widened
 from vertexflow.engine.graph.partition import Partition, Topology
 from vertexflow.engine.pickled import python_values
-from vertexflow.engine.values.outcome import ORDER, vertex_rows
+from vertexflow.engine.values.outcome import ORDER, rows_of
 from vertexflow.engine.worker import Job, Worker
 
 RANK_BITS = 31
@@ -72,10 +72,6 @@ def neighbor_keys(topology: Topology, along: str, slots: NDArray[Any]) -> NDArra
         which, positions = arcs.expand(slots[own])
         keys.append(own[which] << RANK_BITS | topology.layout.ranks[arcs.neighbors[positions]])
     return distinct(np.concatenate(keys))
-
-
-def rows_of(partition: Partition, slots: NDArray[Any]) -> Columns:
-    return vertex_rows(partition.topology, slots, take(partition.columns, slots - partition.topology.rows.start))
 
 
 def one_vertex(worker: Worker, key: int, original: Any) -> dict[str, Any] | Elsewhere:

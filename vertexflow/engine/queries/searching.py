@@ -31,9 +31,8 @@ from vertexflow.engine.queries.fetching import (
     owned,
     piece_of,
     prepare,
-    rows_of,
 )
-from vertexflow.engine.values.outcome import ORDER
+from vertexflow.engine.values.outcome import ORDER, rows_of
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 
 DEPTH = "\0depth"

@@ -1,5 +1,6 @@
 """What a superstep did to the edges and the shape of the graph, applied at the barrier."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from vertexflow.compiler.kernels import Loop
+from vertexflow.engine.graph.adjacency import Adjacency
 from vertexflow.engine.graph.census import build_topology
 from vertexflow.engine.graph.edges import EdgeList, join, widened
 from vertexflow.engine.graph.partition import Topology
@@ -53,11 +55,16 @@ def _rows_of(arcs: Any, positions: NDArray[Any]) -> NDArray[Any]:
     return (np.searchsorted(offsets, positions, side="right") - 1 + arcs.rows.start).astype(np.int32)  # type: ignore[no-any-return]
 
 
-def _first_arcs(arcs: Any, ranks: NDArray[Any], slots: NDArray[Any], others: NDArray[Any]) -> NDArray[Any]:
+def _first_arcs(arcs: Adjacency, ranks: NDArray[Any], slots: NDArray[Any], others: NDArray[Any]) -> NDArray[Any]:
     positions = np.empty(len(slots), np.int64)
-    arguments = arcs, ranks, slots, others, positions
-    Loop(_find_all, *arguments, compiled=True)(*arguments)
+    _finder()(arcs, *(np.ascontiguousarray(array, np.int32) for array in (ranks, slots, others)), positions)
     return positions
+
+
+@functools.cache
+def _finder() -> Loop:
+    slots, positions = np.zeros(0, np.int32), np.zeros(0, np.int64)
+    return Loop(_find_all, Adjacency(positions, slots, range(0)), slots, slots, slots, positions, compiled=True)
 
 
 def _find_all(arcs: Any, ranks: Any, slots: Any, others: Any, positions: Any) -> None:

@@ -14,7 +14,7 @@ from vertexflow.engine.graph.edges import Columns, Duplicates, EdgeList, take, w
 from vertexflow.engine.graph.partition import Partition, Placement, Topology
 from vertexflow.engine.loading.load import Reading, assemble, load
 from vertexflow.engine.loading.streamed import load_within_budget
-from vertexflow.engine.values.outcome import ORDER, Outcome, slots_by_id, vertex_rows
+from vertexflow.engine.values.outcome import ORDER, Outcome, rows_of, slots_by_id, vertex_rows
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.io.source import Share
 from vertexflow.model.facts import Facts
@@ -86,8 +86,7 @@ def with_weight(worker: Worker, key: int, parent: int, name: str) -> Job[Facts]:
 
 def vertex_table(worker: Worker, key: int) -> Columns:
     partition: Partition = worker.held[key]
-    slots = slots_by_id(partition.topology)
-    return vertex_rows(partition.topology, slots, take(partition.columns, slots - partition.topology.rows.start))
+    return rows_of(partition, slots_by_id(partition.topology))
 
 
 def edge_rows(topology: Topology, edges: EdgeList) -> Columns:
@@ -135,7 +134,7 @@ def layout_row(worker: Worker, key: int) -> dict[str, int]:
         "vertices": len(topology.rows),
         "edges": topology.count_own_edges(),
         "mirrors": len(mirrors),
-        "bytes": topology.nbytes + sum(column.nbytes for column in partition.columns.values()),
+        "bytes": partition.nbytes,
     }
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from vertexflow.engine.graph.edges import Columns
+from vertexflow.engine.graph.edges import Columns, take
 from vertexflow.engine.graph.partition import Partition, Topology
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.values.column import Column
@@ -46,6 +46,10 @@ def vertex_rows(topology: Topology, slots: NDArray[Any], columns: Columns) -> Co
     if topology.budget:
         topology.budget.tidy()
     return rows
+
+
+def rows_of(partition: Partition, slots: NDArray[Any]) -> Columns:
+    return vertex_rows(partition.topology, slots, take(partition.columns, slots - partition.topology.rows.start))
 
 
 def result_rows(worker: Worker, key: int) -> Columns:
