@@ -92,9 +92,15 @@ FAST = [
     "heap = [9]\nfor m in messages:\n    heapq.heappush(heap, m)\nreturn heap[0] + len(set(heap))",
     "grid = [[i * m for m in messages] for i in range(3)]\nreturn sum(sum(row) for row in grid) + np.zeros(2).sum()",
     "weights = np.array([float(e.weight) for e in vertex.out_edges])\nreturn weights.sum() + all(w > 2 for w in weights)",
+    "k = total = 9\nwhile k > 2 and (gap := k - vertex.degree) > 0:\n    k, total = k - 1, total + gap\nreturn total",
+    "if (count := len(messages)) > 1 and (mean := sum(messages) / count) > 2:\n    return mean\nreturn (a := count + 1) * (a := a + 2) + a",
+    "x = vertex.degree\ny = x + (x := 2 * x + 1) + scaled(x, (x := 5)) + x\nx += (x := 100)\nreturn x + y + (x, (x := 1))[0]",
+    "items = [1, 2, 3]\ni = vertex.degree % 2\ni, items[i] = i + 1, i\nj = items[j] = i - 1\nreturn items[0] + 10 * items[1] + 100 * items[2]",
+    "x = vertex.degree\nreturn x - ((x := 3) if messages else 1) + (z := x if x > 2 else 7) + z + scaled(x, (x := x + 1) or 2)",
 ]
 
 SLOW = [
+    ("return len(f'{vertex.degree / 3:.2f}')", "a format in an f-string"),
     ("return NAMES.get(vertex.degree, 0.0)", "global dict"),
     ("return len(json.dumps(vertex.degree))", "json.dumps"),
     ("return statistics.median([1, *messages])", "line 10"),

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.core import bytecode, interpreter, ir, ir_utils
+from numba.core import ir, ir_utils
 from numba.core.analysis import compute_cfg_from_blocks, compute_use_defs
 from numba.core.unsafe import eh
 
 from vertexflow.compiler import library
 from vertexflow.compiler.failures import Interpolated, Site, Uncompilable
 from vertexflow.compiler.native_types import Constant, FrameType, ViewType
+from vertexflow.compiler.reading import read_ir
 
 _KNOWN = "object"  # a name for the globals that we add: Numba would report any other as undefined
 
@@ -49,19 +50,7 @@ class Body:
             cells = tuple(pytypes.CellType(None) for _ in self.nested.code.co_freevars)
             function = pytypes.FunctionType(self.nested.code, self.outer.__globals__, closure=cells)
         self.code = function.__code__
-        steps = {step.opname for step in dis.get_instructions(self.code)}
-        if self.code.co_exceptiontable and "PUSH_EXC_INFO" not in steps:
-            # From Python 3.12 comprehensions and generators have handlers that only tidy up, and look like `try`.
-            bare = self.code.replace(co_exceptiontable=b"")
-            function = pytypes.FunctionType(
-                bare, function.__globals__, None, function.__defaults__, function.__closure__
-            )
-        identity = bytecode.FunctionIdentity.from_function(function)
-        if identity.is_generator and not (self.nested and self.nested.fold):
-            raise Uncompilable("a generator does not compile here: build a list instead")
-        identity.is_generator = False
-        self.ir = interpreter.Interpreter(identity).interpret(bytecode.ByteCode(func_id=identity))
-        self.ir.is_generator = False
+        self.ir = read_ir(function, folded=bool(self.nested and self.nested.fold))
         self.scope = next(iter(self.ir.blocks.values())).scope
         self.known: dict[str, Any] = {}  # the Constant or the type of some variables, before inference
         self._spent: list[Any] = []  # expressions that others have replaced
