@@ -101,8 +101,8 @@ def test_a_resize_keeps_the_node_that_was_faster(ray_cluster, slow):
         pid: int
 
         def compute(self, vertex, messages):
-            time.sleep(0.001 * (os.getpid() == self.pid))
-            if self.superstep == 25:
+            time.sleep(0.005 * (os.getpid() == self.pid))  # far more than a busy machine adds to the other
+            if self.superstep == 12:
                 vertex.vote_to_halt()
 
     with load(messy(), workers=2, threads=1) as graph:
