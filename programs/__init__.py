@@ -1,6 +1,7 @@
 """The algorithm library. Each function takes the graph first, and passes the options of `Graph.run` on."""
 
 from .als import als
+from .arguments import checking
 from .betweenness_centrality import betweenness_centrality
 from .bfs import bfs
 from .bipartite_matching import bipartite_matching
@@ -49,3 +50,5 @@ __all__ = [
     "topological_layers",
     "triangles",
 ]
+
+globals().update({name: checking(globals()[name]) for name in __all__})

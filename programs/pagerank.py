@@ -3,6 +3,8 @@
 Power iteration, after Brin and Page, "The Anatomy of a Large-Scale Hypertextual Web Search Engine" (1998).
 """
 
+import math
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -91,7 +93,7 @@ def pagerank(
     if not 0 <= damping <= 1 or not tolerance > 0 or (iterations is not None and iterations < 0):
         raise vf.InputError("damping must be from 0 to 1, tolerance above 0, and iterations 0 or more")
     shares = dict(personalization.items()) if personalization is not None else {}
-    total = sum(shares.values())
+    total = sum(share if isinstance(share, numbers.Real) else math.nan for share in shares.values())
     if personalization is not None and not (0 < total < float("inf") and min(shares.values()) >= 0):
         raise vf.InputError("personalization needs finite values of 0 or more, and at least one above 0")
     restarts = {id: share / total for id, share in shares.items()}

@@ -71,7 +71,12 @@ class Converting(Handle):
         if not self.directed:
             back = tails != heads
             tails, heads, values = np.r_[tails, heads[back]], np.r_[heads, tails[back]], np.r_[values, values[back]]
-        return sparse.csr_array((values, (tails, heads)), shape=(self.num_vertices,) * 2)
+        matrix = sparse.csr_array((values, (tails, heads)), shape=(self.num_vertices,) * 2)
+        if values.dtype.kind == "i" and matrix.nnz < len(values):
+            rough = sparse.csr_array((values.astype(float), (tails, heads)), shape=matrix.shape)
+            if (abs(rough.data - matrix.data) > 2.0**63).any():
+                raise InputError("parallel edges add up to a weight that does not fit 64 bits")
+        return matrix
 
     def _check_column(self, name: str, kind: str) -> None:
         known = self.edge_columns if kind == "edge" else self.vertex_columns

@@ -4,8 +4,10 @@ import dataclasses
 import math
 import numbers
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack
+
+import numpy as np
 
 from vertexflow import io
 from vertexflow.comparing import find_partitioner
@@ -110,6 +112,16 @@ def _check_names(options: Mapping[str, Any], known: Any) -> None:
 def _edge_options(options: Mapping[str, Any]) -> io.EdgeOptions:
     _check_names(options, InputOptions)
     check_choice("duplicates", options.get("duplicates"), (None, "keep", "sum", "min", "max"))
+    kinds: list[tuple[Any, str, list[str]]] = [
+        (bool | np.bool, "True or False", ["directed", "header", "bipartite"]),
+        (str, "a string", ["separator", "comment"]),
+        (Collection, "a list of names", ["columns"]),
+    ]
+    for kind, words, names in kinds:
+        for name in names:
+            if not isinstance(options.get(name), kind | None):
+                raise InputError(f"{name} is {words}, not {options[name]!r}")
+    options = {name: bool(value) if isinstance(value, np.bool) else value for name, value in options.items()}
     options = {**options, "vertices": readable(options.get("vertices"))}
     return io.EdgeOptions(**{f.name: options[f.name] for f in dataclasses.fields(io.EdgeOptions) if f.name in options})
 

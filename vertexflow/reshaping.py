@@ -1,6 +1,6 @@
 """A graph as tables, and the graphs derived from it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from vertexflow.engine.tables import derive, joining, reshape, triplets
 from vertexflow.errors import InputError
 from vertexflow.exporting import Rows
 from vertexflow.formulas import Expression, Formula
-from vertexflow.io.vertices import vertex_rows
+from vertexflow.io.vertices import vertex_rows, with_id_index
 from vertexflow.options import check_choice
 from vertexflow.runtime.cluster import Resident
 from vertexflow.tables import readable
@@ -42,7 +42,9 @@ class Reshaping(Converting):
         """
         check_choice("unknown", unknown, ("error", "ignore"))
         cluster, parent, strict = self._cluster, self._resident, unknown == "error"
-        frame = _with_object_ids(table)
+        if isinstance(table, pd.Series) and table.index.nlevels == 1 and not _numbers_rows(table.index):
+            table = table.rename_axis("id")
+        frame = _with_object_ids(table := with_id_index(table))
         if frame is not None:
             ids = frame["id"].tolist()
             if self.bipartite and "side" in frame:
@@ -101,7 +103,7 @@ class Reshaping(Converting):
         """
         chosen: Any = None
         if isinstance(vertices, Iterable) and not isinstance(vertices, str):
-            chosen = _listed(vertices)
+            chosen = _listed(vertices, self._index)
         elif vertices is not None:
             chosen = Formula("vertices", vertices, self._index).mask
         condition = None if edges is None else Formula("edges", edges).mask
@@ -117,8 +119,16 @@ class Reshaping(Converting):
         return self._derive(reshape.contract, by, duplicates)
 
 
-def _listed(vertices: Iterable[Any]) -> Any:
+def _numbers_rows(index: pd.Index) -> bool:
+    return index.name is None and index.nlevels == 1 and index.equals(pd.RangeIndex(len(index)))
+
+
+def _listed(vertices: Any, keys: Sequence[str]) -> Any:
     if isinstance(vertices, pd.DataFrame):
+        if "id" in vertices.columns:
+            vertices = vertices.set_index([key for key in keys if key in vertices.columns])
+        if vertices.index.names == [None] and pd.api.types.is_integer_dtype(vertices.index):
+            raise InputError("a table of vertices needs its ids in a column or an index named id")
         vertices = vertices.index
     if isinstance(vertices, pd.Series) and pd.api.types.is_bool_dtype(vertices):
         vertices = vertices.index[vertices.fillna(False)]

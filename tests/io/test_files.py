@@ -135,5 +135,5 @@ def test_an_odd_row_late_in_a_folder_is_read_as_in_one_file(tmp_path, contents, 
     if rows < 1000:
         assert contents(file_source(tmp_path / "parts", EdgeOptions())).edges[-1] == (7, 8, "02134", 2.5)
     else:
-        with pytest.raises(InputError, match=rf"2.csv, line {rows + 2}.*'02134' would lose its leading zero"):
+        with pytest.raises(InputError, match=rf"2.csv, line {rows + 2}.*'02134' would not be kept as written"):
             contents(file_source(tmp_path / "parts", EdgeOptions()))

@@ -97,8 +97,10 @@ def _words(lines: pa.Array) -> tuple[pa.Array, np.ndarray, np.ndarray]:
 
 def _adjlist(file: File) -> Iterator[tuple[pa.Table, pa.Table]]:
     for _, lines in _lines(file, "#"):
-        # Also written as `1: 2, 3`.
-        words, _, place = _words(pc.ascii_trim_whitespace(pc.replace_substring_regex(lines, r":(\s|$)|,", " ")))
+        # Also written as `1: 2, 3  # a note`.
+        words, _, place = _words(
+            pc.ascii_trim_whitespace(pc.replace_substring_regex(lines, r":(\s|$)|,|\s#(\s.*)?$", " "))
+        )
         ids, others = ids_from_text(pa.chunked_array([words])), np.flatnonzero(place)
         edges = pa.table({"source": ids.take(others - place[others]), "target": ids.take(others)})
         yield edges, pa.table({"id": ids.filter(place == 0)})

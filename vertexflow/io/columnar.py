@@ -64,7 +64,7 @@ class Columnar:
         if not block.strip():
             return self.empty()
         # Left to itself pyarrow would read a string as a date, and a large integer as a float.
-        fixed = pa.schema([field for field in self.schema if field.type in (TEXT, pa.uint64(), pa.bool_())])
+        fixed = pa.schema([field for field in self.schema if _is_pinned(field.type)])
         try:
             table = pyarrow.json.read_json(
                 pa.BufferReader(block),
@@ -81,6 +81,11 @@ class Columnar:
                 raise InputError(f"{where(max(row, 0))}: the first lines have no {field.type} field {field.name!r}")
         columns = [table[f.name] if f.name in table.schema.names else pa.nulls(len(table), f.type) for f in self.schema]
         return self.roles.apply(pa.table(columns, self.schema.names), where)
+
+
+def _is_pinned(kind: pa.DataType) -> bool:
+    members = [kind.field(i).type for i in range(kind.num_fields)]
+    return kind in (TEXT, pa.string(), pa.uint64(), pa.bool_()) or any(map(_is_pinned, members))
 
 
 def clash(one: pa.DataType, other: pa.DataType) -> bool:

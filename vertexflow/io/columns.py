@@ -9,14 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vertexflow.errors import InputError
+from vertexflow.io.names import named, plain_pairs, spelling, usual_ends
 from vertexflow.io.source import EdgeOptions
 
 TEXT = pa.large_string()
 TABLE_ROWS = 1 << 18
 
-_SOURCES = ("startid", "source", "src", "from", "fromnodeid", "origin", "node1", "id1", "vertex1", "start")
-_TARGETS = ("endid", "target", "dst", "to", "tonodeid", "destination", "dest", "tgt", "node2", "id2", "vertex2", "end")
-_ROW_NUMBERS = ("id", "edgeid", "edge", "index", "row", "key", "no")
+_NO_ENDS = "(edge|link|row|record|event|transaction|txn?)?id|edge|index|row|key|no|date|time|datetime|timestamp"
 
 
 class BadValue(Exception):
@@ -37,6 +36,12 @@ class Roles:
     def ids(self) -> list[int]:
         return list(self.positions.values())[: self.id_count]
 
+    def among(self, names: Sequence[str], reordered: Sequence[str]) -> "Roles":
+        """These roles of the columns `names`, for a table that has them in another order."""
+        if list(names) == list(reordered):
+            return self
+        return Roles({role: reordered.index(names[at]) for role, at in self.positions.items()}, self.id_count)
+
     def apply(self, table: pa.Table, where: Callable[[int], str]) -> pa.Table:
         """The loader's table from one whose columns have types already. `where` names a row."""
         columns = {}
@@ -52,29 +57,6 @@ class Roles:
                 raise InputError(f"{where(bad.row)}, column {label!r}: {bad.problem}") from None
             columns[name] = column
         return pa.table(columns)
-
-
-def spelling(name: str) -> str:
-    """A name without its case, its punctuation, or the type and id space that Neo4j adds."""
-    if neo4j := re.search(r":(START_ID|END_ID|ID)\b", name, re.IGNORECASE):
-        name = neo4j[1]
-    return re.sub(r":(int|long|float|double)$|[\W_]", "", name.lower())
-
-
-def usual_ends(names: Sequence[str]) -> tuple[list[int], list[int]]:
-    """The columns whose names suggest the source, and the target. `src` beats `src_port`."""
-    spelled = [spelling(name) for name in names]
-    words = [re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", name) for name in names]
-
-    def find(usual: Sequence[str]) -> list[int]:
-        # `start` and `end` are as often times as vertices, so they count only at the front.
-        for word in usual[:-1]:
-            if exact := [i for i, name in enumerate(spelled) if name in (word, word + "id")]:
-                return exact
-        partial = [i for i, parts in enumerate(words) if len(parts) == 2 and parts[0].lower() in usual[:-1]]
-        return partial or [i for i, name in enumerate(spelled[:2]) if name == usual[-1]]
-
-    return find(_SOURCES), find(_TARGETS)
 
 
 def default_names(width: int, given: Sequence[str] | None, origin: str, usual: Sequence[str]) -> list[str]:
@@ -103,7 +85,7 @@ def edge_roles(names: Sequence[str], options: EdgeOptions, origin: str) -> Roles
     found = {role: _find(names, at, role, origin) for role, at in chosen.items() if at is not None}
     if len(set(found.values())) < len(found):
         raise InputError(f"{origin}: source=, target= and weight= must name different columns")
-    free = [i for i in _named(names) if i not in found.values()]
+    free = [i for i in named(names) if i not in found.values()]
     weights = [i for i in free if spelling(names[i]) in ("weight", "weights")]
     if "weight" not in found and weights:
         found["weight"] = min(weights, key=lambda i: names[i] != "weight")
@@ -112,6 +94,7 @@ def edge_roles(names: Sequence[str], options: EdgeOptions, origin: str) -> Roles
         f"{origin}: can't tell which of the columns {list(names)} are the ends of an edge. "
         "Name them with source= and target="
     )
+    front, given = free[:2], len(found.keys() - {"weight"})
     for role, usual in zip(("source", "target"), usual_ends(names), strict=True):
         candidates = [i for i in usual if i in free]
         if role not in found and candidates:
@@ -119,13 +102,17 @@ def edge_roles(names: Sequence[str], options: EdgeOptions, origin: str) -> Roles
                 raise doubt
             found[role] = candidates[0]
             free.remove(candidates[0])
+    known = {role: found[role] for role in ("source", "target") if role in found}
+    if len(known) == 2 and not given and not plain_pairs(names) and min(known.values()) > front[1]:
+        raise doubt  # as in `payer, payee, from_date, to_date`
     if missing := [role for role in ("source", "target") if role not in found]:
         if len(free) < len(missing):
             raise InputError(f"{origin}: an edge needs a source and a target, but the columns are {list(names)}")
-        known = [found[role] for role in ("source", "target") if role in found]
-        if len(free) > len(missing) and (spelling(names[free[0]]) in _ROW_NUMBERS or (known and known[0] > free[1])):
-            raise doubt
         found.update(zip(missing, free, strict=False))
+        if len(free) > len(missing):
+            astray = max(known.values()) > free[1] if given else [found["source"], found["target"]] != front
+            if astray or re.fullmatch(_NO_ENDS, spelling(names[free[0]])):
+                raise doubt
     return _roles({role: found[role] for role in chosen if role in found}, names, 2, origin)
 
 
@@ -133,17 +120,12 @@ def vertex_roles(names: Sequence[str], origin: str) -> Roles:
     if not names:
         raise InputError(f"{origin} has no columns")
     ids = [i for i, name in enumerate(names) if spelling(name) == "id"]
-    first = min(ids, key=lambda i: names[i] != "id") if ids else (_named(names) or [0])[0]
+    first = min(ids, key=lambda i: names[i] != "id") if ids else (named(names) or [0])[0]
     return _roles({"id": first}, names, 1, origin)
 
 
-def _named(names: Sequence[str]) -> list[int]:
-    """Leaves out the row numbers that pandas and R save, and the nothing after a trailing separator."""
-    return [i for i, name in enumerate(names) if not re.fullmatch(r"|Unnamed: \d+|__index_level_\d+__", name)]
-
-
 def _roles(positions: dict[str, int], names: Sequence[str], id_count: int, origin: str) -> Roles:
-    others = [i for i in _named(names) if i not in positions.values()]
+    others = [i for i in named(names) if i not in positions.values()]
     for i in others:
         name = names[i]
         if sum(names[j] == name for j in others) > 1 or name in [names[j] for j in positions.values()]:

@@ -1,5 +1,8 @@
 """Parsing delimited text whose dialect is known."""
 
+import codecs
+import functools
+import operator
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,8 +12,9 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from vertexflow.errors import InputError
+from vertexflow.io.cells import MISSING, PHONE, split_rows
 from vertexflow.io.columns import TEXT, BadValue, Roles, first_true, ids_from_text
-from vertexflow.io.dialect import MISSING, Dialect, split_rows
+from vertexflow.io.dialect import Dialect
 from vertexflow.io.paths import File
 from vertexflow.io.text import QUOTED, ROW_BYTES, blocks, decode, line_at
 
@@ -31,7 +35,7 @@ class Delimited:
         for offset, block in blocks(self.file, start, stop, self.dialect.skip, self.dialect.separator.encode()):
             table = self._fields(block, offset)
             try:
-                yield self._convert(table)
+                yield self._convert(table, block)
             except BadValue as bad:
                 raise self._located(bad, block, offset) from None
 
@@ -40,6 +44,7 @@ class Delimited:
         separator = self.dialect.separator
         if not block.isascii():
             decode(block, self.file, offset)
+            block = _without_marks(block)
         if b"\0" in block:
             line = line_at(self.file, offset + block.index(b"\0"))
             raise InputError(f"{self.file.path}, line {line} is not text: it holds a zero byte")
@@ -115,7 +120,7 @@ class Delimited:
 
     def _check_comment(self, comment: bytes, block: bytes, offset: int) -> None:
         text = comment.decode().strip()
-        if self.dialect.comment_is_sure or not re.match(r".\w", text):
+        if not (self.dialect.rowlike and re.match(self.dialect.rowlike, text)):
             return
         if [len(row.cells) for row in split_rows([text], self.dialect.separator, "")] == [len(self.dialect.names)]:
             line = line_at(self.file, offset + max(block.find(comment) + 1, 0))
@@ -124,8 +129,8 @@ class Delimited:
                 f'Pass comment="{text[0]}" if it is a comment, or comment="" if ids may start with {text[0]}'
             )
 
-    def _convert(self, table: pa.Table) -> pa.Table:
-        table = table.filter(keep) if (keep := self._real_rows(table)) is not None else table
+    def _convert(self, table: pa.Table, block: bytes) -> pa.Table:
+        table = table.filter(keep) if (keep := self._real_rows(table, block)) is not None else table
         if self.direction:
             position, word = self.direction
             if (row := first_true(pc.not_equal(pc.utf8_lower(table.column(position)), word))) >= 0:
@@ -141,26 +146,26 @@ class Delimited:
                 columns[name] = ids_from_text(column)
         return pa.table(columns)
 
-    @property
-    def _repeated_header(self) -> list[str] | None:
-        """Joined files repeat their header. Under the names `a,b`, though, the row `a,b` is an edge."""
-        header = self.dialect.header
-        return list(header) if header and len(header) > 1 and max(map(len, header)) > 1 else None
-
-    def _real_rows(self, table: pa.Table) -> pa.ChunkedArray | None:
+    def _real_rows(self, table: pa.Table, block: bytes) -> pa.ChunkedArray | None:
         """Which rows are neither blank nor the header again. None if all are."""
         keep = None
-        for cells in [""] * table.num_columns, self._repeated_header:
+        for cells in [""] * table.num_columns, self.dialect.header if self.dialect.repeated else None:
             if cells is None or (not cells[0] and not table.column(0).null_count):
                 continue
             same = pa.scalar(True)
             for column, cell in zip(table.columns, cells, strict=True):
-                same = pc.and_(same, pc.equal(column, cell).fill_null(False) if cell else column.is_null())
+                spellings = (pc.equal(column, spelt) for spelt in _cases(cell))
+                same = pc.and_(same, functools.reduce(pc.or_, spellings).fill_null(False) if cell else column.is_null())
                 if not pc.any(same).as_py():
                     break
             else:
-                keep = pc.invert(same) if keep is None else pc.and_not(keep, same)
+                if not any(cells) or self._repeats_header(block):
+                    keep = pc.invert(same) if keep is None else pc.and_not(keep, same)
         return keep
+
+    def _repeats_header(self, block: bytes) -> bool:
+        """As it was written: under a bare header, `"source","target"` is an edge."""
+        return self.dialect.repeated is not None and self.dialect.repeated in block.decode().lower()
 
     def _values(self, column: pa.ChunkedArray, name: str, position: int) -> pa.ChunkedArray:
         kind = self.types[name]
@@ -169,12 +174,13 @@ class Delimited:
         if kind == pa.int64() and not column.null_count and (whole := ids_from_text(column)).type == kind:
             return whole
         text = pc.if_else(pc.is_in(column, pa.array(MISSING, TEXT)), pa.scalar(None, TEXT), column)
-        if name != "weight" and (row := first_true(pc.match_substring_regex(column, r"^[-+]?0\d"))) >= 0:
-            code = f"{column[row].as_py()!r:.80} would lose its leading zero, as the values at the top are numbers"
-            raise BadValue(row, position, f"{code}. Move a row like this one to the top")
         if self.decimal == ",":  # a point would group thousands, and must not parse
             text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
         fractions = kind == pa.int64() and ids_from_text(text.drop_null()).type != kind
+        codes = rf"^[-+]?0\d|^{PHONE}$" + r"|^-?\d{19,}$" * fractions
+        if name != "weight" and (row := first_true(pc.match_substring_regex(column, codes))) >= 0:
+            code = f"{column[row].as_py()!r:.80} would not be kept as written, as the values at the top are numbers"
+            raise BadValue(row, position, f"{code}. Move a row like this one to the top")
         target = pa.float64() if fractions else kind
         try:
             return text.cast(target)
@@ -193,9 +199,10 @@ class Delimited:
     def _rows(self, block: bytes, offset: int) -> Iterator[tuple[int, list[str]]]:
         """Line numbers and cells. It is slow, and only for finding a fault again."""
         first = line_at(self.file, offset)
-        lines = [line.decode() for line in block.splitlines(keepends=True)]
+        lines = [line.decode("utf-8-sig") for line in block.splitlines(keepends=True)]
+        header = list(map(_cases, self.dialect.header or ())) if self._repeats_header(block) else []
         for row in split_rows(lines, self.dialect.separator, self.dialect.comment):
-            if row.cells != self._repeated_header:
+            if len(row.cells) != len(header) or not all(map(operator.contains, header, row.cells)):
                 yield first + row.line, row.cells
 
     def _located(self, bad: BadValue, block: bytes, offset: int) -> InputError:
@@ -203,6 +210,16 @@ class Delimited:
         place = f"line {lines[bad.row]}" if bad.row < len(lines) else f"after line {line_at(self.file, offset)}"
         name = self.dialect.names[bad.position]
         return InputError(f"{self.file.path}, {place}, column {bad.position + 1} ({name}): {bad.problem}")
+
+
+def _without_marks(block: bytes) -> bytes:
+    """Joined files each bring their byte-order mark."""
+    mark = codecs.BOM_UTF8
+    return block.removeprefix(mark).replace(b"\n" + mark, b"\n").replace(b"\r" + mark, b"\r")
+
+
+def _cases(name: str) -> set[str]:
+    return {name, name.lower(), name.upper(), name.title()}
 
 
 def _first_failure(column: pa.ChunkedArray, kind: pa.DataType) -> int:

@@ -1,27 +1,25 @@
 """Working out from the head of a delimited file how its rows are written."""
 
 import codecs
-import csv
 import re
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from typing import NamedTuple
-
-import pyarrow as pa
 
 from vertexflow.errors import InputError
-from vertexflow.io.columns import TEXT, default_names, edge_names, spelling, usual_ends
+from vertexflow.io.cells import Row, is_number, split_rows
+from vertexflow.io.columns import default_names, edge_names
+from vertexflow.io.headers import edge_header, first_row, has_usual_names, is_rule, vertex_header
+from vertexflow.io.names import usual_ends
 from vertexflow.io.paths import HEAD_BYTES, File
+from vertexflow.io.separators import find_separator
 from vertexflow.io.source import EdgeOptions
 from vertexflow.io.text import decode, head_lines
 
 GLANCE_BYTES = 4096
-MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
-_NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)([.,]\d*)?|\.\d+)(e[-+]?\d+)?|[-+]?(inf|infinity|nan)", re.I | re.A)
-_ID_NAMES = ("id", "name", "node", "nodeid", "vertex", "vertexid", "label")
+_ANY_ID = r".[^\s#%]"
+_FAILED_FORMULA = r"#(N/A|NAME\?|(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)"
 
 
 @dataclass(frozen=True)
@@ -30,49 +28,11 @@ class Dialect:
     separator: str  # " " stands for any run of spaces and tabs
     skip: int  # bytes before the first row of data
     comment: str = "#%"
-    comment_is_sure: bool = True  # if not, `#a,b` may be a row whose id starts with `#`
+    rowlike: str | None = None  # matches the start of a comment that may be a row, if it has as many fields
     header: Sequence[str] | None = None
+    repeated: str | None = None  # the header's line in lower case, if the same further down is no edge
     preamble: str = ""  # the comments above the rows
     sample: Sequence[Sequence[str]] = field(default=(), repr=False)
-
-
-class _Row(NamedTuple):
-    line: int  # counted from 0
-    end: int  # the line after its last
-    cells: list[str]
-
-
-def is_number(text: str) -> bool:
-    return _NUMBER.fullmatch(text) is not None
-
-
-def column_type(values: Sequence[str]) -> pa.DataType:
-    """Number, boolean or text; null if the values don't say."""
-    present = set(values).difference(MISSING)
-    if not present:
-        return TEXT if any(values) else pa.null()
-    if all(map(is_number, present)):
-        return pa.int64()
-    return pa.bool_() if {value.lower() for value in present} <= {"true", "false"} else TEXT
-
-
-def split_rows(lines: Sequence[str], separator: str, comment: str) -> list[_Row]:
-    """The rows that are neither blank nor comments."""
-    marks = tuple(comment)
-    kept = ("" if line.lstrip().startswith(marks) else line for line in lines)
-    if separator == " ":
-        kept = (line.replace("\t", " ").strip() for line in kept)
-    reader = csv.reader(kept, delimiter=separator, skipinitialspace=True)
-    rows, line = [], 0
-    try:
-        for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            if any(cells):
-                rows.append(_Row(line, reader.line_num, cells))
-            line = reader.line_num
-    except csv.Error:
-        pass  # a field past the csv module's limit ends the sample, and pyarrow judges it
-    return rows
 
 
 def sniff_all(files: Sequence[File], options: EdgeOptions, vertices: bool, header_hint: bool | None) -> list[Dialect]:
@@ -100,24 +60,31 @@ def _sniff(
     comment = "#%" if options.comment is None else options.comment
     if options.separator is not None and (len(options.separator.encode()) != 1 or options.separator in '"\r\n'):
         raise InputError(f"separator= must be one character, not {options.separator!r}")
-    separator = options.separator or _separator(lines, comment, vertices, file.suffix)
+    separator = options.separator or find_separator(lines, comment, vertices, file)
     rows = split_rows(lines, separator, comment)
     if not rows:
         raise InputError(
             f'{file.path} is empty, or starts with only comments. If ids start with # or %, pass comment=""'
         )
-    first = _first_row(rows, file, vertices)
-    top, width = rows[first], len(rows[first].cells)
-    body = [row.cells for row in rows[first + 1 :] if len(row.cells) == width and row.cells != top.cells]
-    header = options.header
+    if len(rows) > 1 and _heads_r_table(rows[0], rows[1], lines):
+        rows[0].cells.insert(0, "")
+    first = first_row(rows, file, options, vertices)
+    top, width, header = rows[first], len(rows[first].cells), options.header
+    if header is not False and rows[first + 1 :] and is_rule(rows[first + 1].cells):
+        top, header = top._replace(end=rows.pop(first + 1).end), True
+    again = [cell.lower() for cell in top.cells]
+    body = [row.cells for row in rows[first + 1 :] if len(row.cells) == width]
+    body = [cells for cells in body if cells[0].lower() != again[0] or [cell.lower() for cell in cells] != again]
     if header is None:
-        header = _vertex_header(top.cells, body) if vertices else _edge_header(top.cells, body, options)
-    if header is None and (header := header_hint) is None:
+        header = vertex_header(top.cells, body) if vertices else edge_header(top.cells, body, options)
+    if header is None and not (header_hint and width == 1):  # a bare list of ids often has none
+        header = header_hint
+    if header is None:
         fix = "Put a header with the name id above the ids" if vertices else "Pass header=True or header=False"
         raise InputError(f"{file.path}, line {top.line + 1}: can't tell whether {top.cells} is a header. {fix}")
     numeric = all(is_number(cells[0]) for cells in (body if header else [top.cells, *body]))
     for row in rows[:first]:
-        is_title = header or (numeric and not _has_usual_names(row.cells, vertices))
+        is_title = header or (numeric and not has_usual_names(row.cells, vertices))
         if is_number(next(filter(None, row.cells))) or not is_title:
             raise InputError(
                 f"{file.path}, line {row.line + 1}, column {[*row.cells[:width], ''].index('') + 1}: "
@@ -128,8 +95,11 @@ def _sniff(
     commented = split_rows([line.lstrip(comment + " ") for line in above[-1:]], separator, "")
     names = top.cells if header else None
     if not header and commented and len(commented[0].cells) == width:
-        names = commented[0].cells if _has_usual_names(commented[0].cells, vertices) else None
-    sure = options.comment is not None or (numeric and bool(body))
+        cells = commented[0].cells  # the first is empty where `#` names the row numbers
+        names = cells if has_usual_names(cells, vertices) or (not cells[0] and all(cells[1:])) else None
+    sources, targets = usual_ends(names or ())
+    id_first = vertices or not (sources and targets) or 0 in (*sources, *targets)
+    sure = options.comment is not None or (numeric and bool(body) and id_first)
     start = top.end if header else top.line
     if not sure and names is None:
         # Comments above the rows are read with them, which tells whether they could be rows too.
@@ -138,126 +108,30 @@ def _sniff(
         names = default_names(width, None, file.path, ["id"]) if vertices else edge_names(width, options, file.path)
         if options.columns is None and not any(cells[-1] for cells in [top.cells, *body]) and width > 2:
             names[-1] = ""
+        if not vertices and options.columns is None and width > 2 and _has_arrows([top.cells, *body]):
+            names = edge_names(width - 1, replace(options, source=None, target=None, weight=None), file.path)
+            names.insert(1, "")
+    # Joined files repeat their header. Among text ids under the names `a,b`, though, the row `a,b` is an edge.
+    repeats = width > 1 and (max(map(len, top.cells)) > 1 or (numeric and bool(body)))
     offsets = [3 * raw[0].startswith(codecs.BOM_UTF8), *accumulate(map(len, raw))]
     return Dialect(
         names=[re.sub(r"^'('*[-=+@])", r"\1", name) for name in names],
         separator=separator,
         skip=offsets[start],
         comment=comment,
-        comment_is_sure=sure,
+        rowlike=None if options.comment is not None else _FAILED_FORMULA if sure else _ANY_ID,
+        repeated=lines[top.line].strip().lower() if header and repeats else None,
         header=top.cells if header else None,
         preamble="".join(above),
         sample=body if header else [top.cells, *body],
     )
 
 
-def _has_usual_names(cells: Sequence[str], vertices: bool) -> bool:
-    return any(spelling(cell) == "id" for cell in cells) if vertices else all(usual_ends(cells))
+def _heads_r_table(top: Row, below: Row, lines: Sequence[str]) -> bool:
+    """R's `write.table` gives its quoted row numbers no name."""
+    quoted = lines[top.line].startswith('"') and re.match(r'"\d+"', lines[below.line])
+    return bool(quoted) and len(top.cells) + 1 == len(below.cells)
 
 
-def _usual_width(rows: Sequence[_Row]) -> tuple[int, float]:
-    """The commonest number of fields, and the share of rows that have it."""
-    widths = Counter(len(row.cells) for row in rows)
-    width = max(widths, key=lambda width: (widths[width], width), default=0)
-    return width, widths[width] / max(len(rows), 1)
-
-
-def _separator(lines: Sequence[str], comment: str, vertices: bool, suffix: str) -> str:
-    lines = [line for line in lines if line.strip() and not line.lstrip().startswith(tuple(comment))][:200]
-    rows = {separator: split_rows(lines, separator, "") for separator in "\t;|, "}
-    shapes = {separator: _usual_width(found) for separator, found in rows.items()}
-    split = [separator for separator in rows if any(len(row.cells) > 1 for row in rows[separator])]
-    for separator in split:
-        for row in rows[separator][:10]:
-            if len(row.cells) == shapes[separator][0] > 1 and _has_usual_names(row.cells, vertices):
-                return separator
-    if vertices and lines and (spelling(lines[0]) in _ID_NAMES or (split == [" "] and suffix == ".csv")):
-        return "\t" if suffix == ".tsv" else ","
-
-    def share(separator: str) -> float:
-        return sum(len(row.cells) > 1 for row in rows[separator]) / len(rows[separator])
-
-    marks = [separator for separator in split if separator != " " and share(separator) >= 0.5]
-    if not marks:
-        return " "
-    best = max(marks, key=lambda mark: (share(mark), shapes[mark][1], mark == "\t", shapes[mark][0]))
-    width, even = shapes[" "]
-    words = [row.cells for row in rows[" "][1:] or rows[" "]]
-    if best == "\t":  # fields that are set off now by spaces and now by tabs
-        numbers = shapes[best] != shapes[" "] and all(is_number(w) for row in words for w in row)
-        spaced = even == 1 and (numbers or share(best) < 1)
-    else:  # commas that are all decimal marks
-        spaced = width > 2 and even == 1 and all(is_number(w) for row in words for w in row if best in w)
-    return " " if spaced and even >= shapes[best][1] else best
-
-
-def _first_row(rows: Sequence[_Row], file: File, vertices: bool) -> int:
-    """Where the table starts, below any titles."""
-    width, _ = _usual_width(rows if vertices else [row for row in rows if len(row.cells) > 1])
-    if not width:
-        raise InputError(
-            f"{file.path}, line {rows[0].line + 1}, column 2: an edge needs two fields, but the line is "
-            f"{rows[0].cells[0]!r:.80}. Pass separator= or format= if the file is laid out otherwise"
-        )
-    # A spreadsheet pads its titles with separators to the width of the table.
-    least = 1 if vertices else 2
-    fitting = [i for i, row in enumerate(rows) if len(row.cells) == width and sum(map(bool, row.cells)) >= least]
-    for i, row in enumerate(rows[:10]):
-        if _has_usual_names(row.cells, vertices) and (len(row.cells) == width or (i == 0 and len(row.cells) > 1)):
-            later = {cell for row in rows[i:] for cell in row.cells}
-            if not any(rows[j].cells[0] in later for j in fitting if j < i):
-                return i
-    return fitting[0] if fitting else 0
-
-
-def _shape(cell: str) -> str:
-    return re.sub(r"\d+", "0", cell)
-
-
-def _resembles(cell: str, others: Sequence[str]) -> bool:
-    """Whether a cell is evidently an id like those below it, and no name."""
-    if re.search(r"\w@\w|://", cell) or (len(cell) >= 16 and len(re.findall(r"\d+", cell)) > 2):
-        return True
-    if len(cell) == 1:
-        return all(len(other) == 1 and not other.isdigit() for other in others)
-    return bool(re.search(r"\d", cell)) and _shape(cell) in map(_shape, others)
-
-
-def _heads_numbers(top: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
-    return any(
-        cell not in MISSING and not is_number(cell) and column_type([row[i] for row in body]) == pa.int64()
-        for i, cell in enumerate(top)
-    )
-
-
-def _edge_header(top: Sequence[str], body: Sequence[Sequence[str]], options: EdgeOptions) -> bool | None:
-    """Whether the first row is a header. None if that can't be told."""
-    ids = [cell for row in body for cell in row[:2]]
-    recurs = not set(top[:2]).isdisjoint(ids)
-    named = {name.lower() for name in (options.source, options.target, options.weight) if isinstance(name, str)}
-    if named and named <= {cell.lower() for cell in top}:
-        return True
-    if all(ends := usual_ends(top)):
-        source = top[ends[0][0]]
-        return (False if recurs else None) if _resembles(source, ids) else True
-    if list(top) == [str(i) for i in range(len(top))] and ids and not any(map(is_number, ids)):
-        return None  # what pandas writes above unnamed columns
-    if any(is_number(cell) or cell.isdigit() for cell in top[:2]):
-        return False
-    if _heads_numbers(top, body):
-        return None if any(map(is_number, top)) or (recurs and "weight" not in map(spelling, top)) else True
-    if recurs or any(map(is_number, top)) or any(_resembles(cell, ids) for cell in top[:2]):
-        return False
-    if options.columns is not None:
-        return [name.lower() for name in options.columns] == [cell.lower() for cell in top]
-    return True if not top[0] else None
-
-
-def _vertex_header(top: Sequence[str], body: Sequence[Sequence[str]]) -> bool | None:
-    if _has_usual_names(top, vertices=True) or spelling(top[0]) in _ID_NAMES:
-        return True
-    if top[0].isdigit() or is_number(top[0]):
-        return False
-    if _heads_numbers(top, body):
-        return True
-    return False if any(map(is_number, top)) or _resembles(top[0], [row[0] for row in body]) else None
+def _has_arrows(rows: Sequence[Sequence[str]]) -> bool:
+    return all(re.fullmatch(r"[-=]*>|--|\u2192", cells[1]) for cells in rows)

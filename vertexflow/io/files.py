@@ -71,5 +71,5 @@ def _edge_list(files: Sequence[File], format: str, options: EdgeOptions) -> Sour
         bipartite=bipartite,
         untyped=format == "delimited",
         edge_rows=FileRows(readers),
-        vertex_rows=None if vertices is None else vertex_rows(vertices, bipartite, header, options.comment),
+        vertex_rows=None if vertices is None else vertex_rows(vertices, bipartite, header, options),
     )

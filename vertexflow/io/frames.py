@@ -56,7 +56,7 @@ def to_table(data: Any) -> tuple[pa.Table, bool]:
             return _columns([data[name] for name in data.dtype.names], data.dtype.names), True
         if data.ndim != 2:
             raise InputError(f"An array must have a row for each edge, but its shape is {data.shape}")
-        return _columns(list(np.asarray(data).T), range(data.shape[1])), False
+        return _columns(list((data if np.ma.isMaskedArray(data) else np.asarray(data)).T), range(data.shape[1])), False
     if isinstance(data, Mapping) and all(is_array(v) or isinstance(v, tuple) for v in data.values()):
         return _columns(list(data.values()), list(data)), True
     if isinstance(data, tuple) and data and all(map(is_array, data)):

@@ -18,7 +18,7 @@ from pyarrow import csv, fs
 
 from vertexflow.errors import StorageError
 from vertexflow.io.columns import TEXT, plain
-from vertexflow.io.paths import CODECS, locate
+from vertexflow.io.paths import CODECS, is_path, locate
 
 _FORMATS = {
     ".parquet": "parquet",
@@ -36,6 +36,8 @@ class Output:
     """Made on the driver. Each worker calls `write_part`, and then the driver `commit` or `abort`."""
 
     def __init__(self, path: str | os.PathLike[str], parts: int) -> None:
+        if not is_path(path):
+            raise StorageError(f"Expected a path to write to, not {path!r:.80}")
         self.name, self.parts = os.fspath(path), parts
         with self._errors():
             self.system, self.path = locate(path)

@@ -1,7 +1,7 @@
 """Edges that the user holds in memory."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -53,13 +53,16 @@ def table_source(data: Any, options: EdgeOptions) -> Source:
     )
 
 
-def _edges(data: Any, options: EdgeOptions, origin: str) -> pa.Table:
+def _edges(data: Any, options: EdgeOptions, origin: str, order: Sequence[str] = ()) -> pa.Table:
+    """`order` is that of the first batch's columns, which settles their roles."""
     if isinstance(data, np.ndarray) and data.ndim == 2 and data.shape[1] > 3 and options.columns is None:
         raise InputError(
             f"An array of edges has the shape (m, 2) or (m, 3), not {data.shape}. "
             "Transpose it, or name its columns with columns="
         )
     table, named = to_table(data)
+    if named and list(order) != table.column_names and sorted(order) == sorted(table.column_names):
+        table = table.select(order)
     if not table.num_columns:
         names = options.columns or [n for n in (options.source, options.target, options.weight) if isinstance(n, str)]
         names = names if len(names) > 1 else ["source", "target", *names]
@@ -90,7 +93,8 @@ def _batches(data: Iterator[Any] | list[Any], options: EdgeOptions) -> pa.Table:
             data if isinstance(data, list) else [first, *items] if first is not None else [], options, "The table"
         )
     # Each is copied, because a producer may fill the same buffer again.
-    tables = [copy(_edges(batch, options, f"Batch {i}")) for i, batch in enumerate(chain([first], items))]
+    order = to_table(first)[0].column_names
+    tables = [copy(_edges(batch, options, f"Batch {i}", order)) for i, batch in enumerate(chain([first], items))]
     tables = [table for table in tables if len(table)] or tables[:1]
     if len(names := {frozenset(table.column_names) for table in tables}) > 1:
         raise InputError(f"The batches differ in their columns: {sorted(map(sorted, names))}")

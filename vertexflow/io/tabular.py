@@ -7,10 +7,12 @@ from dataclasses import replace
 import pyarrow as pa
 
 from vertexflow.errors import InputError
+from vertexflow.io.cells import column_type
 from vertexflow.io.columnar import Columnar, clash, read_schema
-from vertexflow.io.columns import TEXT, Roles, default_names, edge_roles, spelling, vertex_roles
+from vertexflow.io.columns import TEXT, Roles, default_names, edge_roles, vertex_roles
 from vertexflow.io.delimited import Delimited
-from vertexflow.io.dialect import column_type, sniff_all
+from vertexflow.io.dialect import sniff_all
+from vertexflow.io.names import named, spelling, usual_ends
 from vertexflow.io.paths import File
 from vertexflow.io.source import EdgeOptions
 
@@ -20,22 +22,26 @@ TABULAR = ("delimited", "parquet", "arrow", "jsonl")
 def tabular_readers(
     files: Sequence[File], format: str, options: EdgeOptions, vertices: bool = False, header_hint: bool | None = None
 ) -> Sequence[Delimited | Columnar]:
-    def roles(names: Sequence[str], file: File) -> Roles:
-        return vertex_roles(names, file.path) if vertices else edge_roles(names, options, file.path)
+    def roles(names: Sequence[str]) -> Roles:
+        """Settled by the first file, so that a part with its columns in another order means the same."""
+        if vertices:
+            return vertex_roles(names, files[0].path)
+        _check_folders(files[0], names, options)
+        return edge_roles(names, options, files[0].path)
 
     if format not in TABULAR:
         raise InputError(f"{files[0].path} is {format}, but a list of vertices must be a table")
     if format == "delimited":
         dialects = sniff_all(files, options, vertices, header_hint)
         _check_names(files, [dialect.names for dialect in dialects])
-        drafts = [Delimited(f, each, roles(each.names, f), {}) for f, each in zip(files, dialects, strict=True)]
+        names, found = dialects[0].names, roles(dialects[0].names)
+        drafts = [Delimited(f, d, found.among(names, d.names), {}) for f, d in zip(files, dialects, strict=True)]
         return _with_types([draft if vertices else _with_direction(draft, options) for draft in drafts], options)
-    readers = []
-    for file in files:
-        schema = read_schema(file, format)
-        names = default_names(len(schema), options.columns or schema.names, file.path, ())
-        readers.append(Columnar(file, format, schema, roles(names, file)))
-    _check_names(files, [reader.schema.names for reader in readers])
+    schemas = [read_schema(file, format) for file in files]
+    _check_names(files, [schema.names for schema in schemas])
+    names = schemas[0].names if options.columns else _index_first(schemas[0], levels=1 if vertices else 2)
+    found = roles(default_names(len(names), options.columns or names, files[0].path, ()))
+    readers = [Columnar(f, format, s, found.among(names, s.names)) for f, s in zip(files, schemas, strict=True)]
     first = readers[0].empty().schema
     for reader in readers[1:]:
         for field in reader.empty().schema:
@@ -45,6 +51,22 @@ def tabular_readers(
                     f"but {field.type} in {reader.file.path}"
                 )
     return readers
+
+
+def _index_first(schema: pa.Schema, levels: int) -> list[str]:
+    """pandas stores an index last. One of so many named levels holds the ids, as it does in a DataFrame."""
+    index = [name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if name in schema.names]
+    if len(index) == len(named(index)) == levels:
+        return [*index, *(name for name in schema.names if name not in index)]
+    return list(schema.names)
+
+
+def _check_folders(file: File, names: Sequence[str], options: EdgeOptions) -> None:
+    """A table that was partitioned by an end has that column only in the names of its folders."""
+    if options.columns is None and None in (options.source, options.target) and not all(usual_ends(names)):
+        for key in re.findall(r"/([^/=]+)=[^/]*(?=/)", file.path):
+            if all(usual_ends([key, *names])):
+                raise InputError(f"{file.path} has its {key!r} in the name of a folder, and it must be a column")
 
 
 def _check_names(files: Sequence[File], names: Sequence[Sequence[str]]) -> None:
@@ -79,7 +101,9 @@ def _with_types(readers: Sequence[Delimited], options: EdgeOptions) -> list[Deli
     types = {name: column_type(list(found)) for name, found in values.items()}
     if "weight" in types and first.roles.id_count == 2:
         types["weight"] = pa.int64()
-    commas = [value for name in types if types[name] == pa.int64() for value in values[name] if "," in value]
+    # Where commas part the fields, a quoted "3,10" is as likely a list, unless it is a weight.
+    telling = [n for n in types if types[n] == pa.int64() and (n == "weight" or first.dialect.separator != ",")]
+    commas = [value for name in telling for value in values[name] if "," in value]
     # 1,5 and 0,125 can only be fractions, while 1,250 could be a thousand and more.
     fractions = any(not re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", value) for value in commas)
     decimal = options.decimal or ("," if fractions else ".")

@@ -1,7 +1,7 @@
 """Lists of vertices, from a table, a file or a count."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from vertexflow.io.columns import default_names, vertex_roles
 from vertexflow.io.formats import detect
 from vertexflow.io.frames import is_a, is_frame, to_array, to_table
 from vertexflow.io.memory import TableRows
+from vertexflow.io.names import spelling
 from vertexflow.io.paths import File, FileRows, find_files, is_path
 from vertexflow.io.source import EdgeOptions, RowSet
 from vertexflow.io.tabular import tabular_readers
@@ -20,12 +21,15 @@ from vertexflow.io.tabular import tabular_readers
 MOST_VERTICES = 2**31 - 2
 
 
-def vertex_rows(data: Any, bipartite: bool, header_hint: bool | None = None, comment: str | None = None) -> RowSet:
-    """`header_hint` decides for a file that leaves its header in doubt."""
+def vertex_rows(
+    data: Any, bipartite: bool, header_hint: bool | None = None, given: EdgeOptions | None = None
+) -> RowSet:
+    """`header_hint` decides for a file that leaves its header in doubt. `given` are the options for the edges."""
     rows: RowSet
     if is_path(data) or isinstance(data, File):
         files = [data] if isinstance(data, File) else find_files(data)
-        options = EdgeOptions(header=False if files[0].suffix == ".v" else None, comment=comment)
+        options = EdgeOptions(header=False if files[0].suffix == ".v" else None)
+        options = replace(options, comment=given.comment, decimal=given.decimal) if given else options
         files = [file for file in files if file.size] or files[:1]
         readers = tabular_readers(files, detect(files, None), options, vertices=True, header_hint=header_hint)
         rows, names = FileRows(readers), readers[0].empty().column_names
@@ -41,7 +45,16 @@ def vertex_rows(data: Any, bipartite: bool, header_hint: bool | None = None, com
     return rows
 
 
+def with_id_index(data: Any) -> Any:
+    """A pandas index with a name, as `groupby` leaves, holds the ids unless a column does."""
+    frame = is_a(data, "pandas", "DataFrame")
+    if frame and data.index.name is not None and "id" not in (spelling(str(name)) for name in data.columns):
+        return data.rename_axis("id")
+    return data
+
+
 def _table(data: Any) -> pa.Table:
+    data = with_id_index(data)
     if is_a(data, "pandas", "Series") and "id" in data.index.names:
         data = data.to_frame(data.name or "value")
     if is_a(data, "pandas", "DataFrame") and "id" in data.index.names:

@@ -46,6 +46,8 @@ def with_vertices(
         raise InputError(f"the vertex {ids.original(rank)!r} is listed more than once")
     pieces = {name: [whole(table[name]).take(rows)] for name in table.column_names if name not in keys}
     columns = yield from agree_on_columns(worker, pieces, "the table")
+    if not columns:
+        raise InputError("the table has only ids, and no column to add. For a Series, name its index id")
     columns = yield from place_columns(worker, partition.topology.layout, ranks[rows], columns)
     return hold(worker, key, replace(partition, columns=partition.columns | columns))
 
