@@ -1,6 +1,7 @@
 """Everyday Python stays compiled, and the rest is left to the interpreter, with the same answers."""
 
 import enum
+import gc
 import heapq  # noqa: F401 (this and the like are for the programs below)
 import json  # noqa: F401
 import math
@@ -8,6 +9,7 @@ import random  # noqa: F401
 import statistics  # noqa: F401
 import types
 import warnings
+import weakref
 from typing import NamedTuple
 
 import numpy as np
@@ -206,3 +208,24 @@ def test_compiled_and_interpreted_runs_agree(vertices, data):
             return str(error).split(":")[:2], str(error).splitlines()[1:]
 
     assert answer(True) == answer(False)
+
+
+def test_compiling_does_not_keep_a_program_or_what_it_refers_to(tmp_path, monkeypatch):
+    def analyse():
+        graph = vf.from_edges([(1, 2)], workers=0)
+
+        class Local(vf.Pregel[State, int]):
+            def compute(self, vertex, messages):
+                vertex.value = sum(sorted([edge.weight for edge in vertex.out_edges], key=lambda weight: -weight))
+                vertex.vote_to_halt()
+
+            def master(self):
+                assert graph.num_vertices == 2
+
+        assert graph.run(Local(), compile=True).compiled
+        return weakref.ref(graph)
+
+    monkeypatch.setenv("VERTEXFLOW_CACHE", str(tmp_path))
+    graph = analyse()
+    gc.collect()
+    assert graph() is None

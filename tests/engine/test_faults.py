@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from typing import NamedTuple
 
 import pytest
@@ -12,6 +13,8 @@ from IPython.core.interactiveshell import InteractiveShell
 import vertexflow as vf
 from benchmarks.textbook import PageRank, Search
 from tests.graphs import column
+from vertexflow.compiler import interrupts
+from vertexflow.engine.worker import Worker
 
 
 class State(vf.Vertex):
@@ -162,6 +165,19 @@ def test_ctrl_c_ends_a_compiled_loop_on_every_thread():
     with pytest.raises(KeyboardInterrupt):
         graph.run(Stuck(), compile=True, on_superstep=lambda stats: interrupt.start())
     assert max(column(graph.run(Search(source=0))).values()) == 198
+
+
+def test_a_failure_stops_every_lane_even_those_that_have_not_begun():
+    def lane(index):
+        while index:
+            interrupts.poll()
+            time.sleep(0.001)
+        raise ZeroDivisionError
+
+    worker = Worker(0, 1, threads=2)
+    with pytest.raises(ZeroDivisionError):
+        worker.parallel(lane, lanes=4)
+    assert worker.parallel(lambda index: interrupts.poll() or index) == [0, 1]
 
 
 class Chatty(vf.Pregel[State, float]):

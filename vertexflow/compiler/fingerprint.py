@@ -90,13 +90,13 @@ class Fingerprint:
         for name in frame._index:
             kind = type(member := members[name])
             if kind is int or kind is bool or kind is str or member is None:
-                note(0 if kind is int else member)
+                note(0 if kind is int else (member,))
             elif kind is Scalar:
                 note([member.dtype])
             elif isinstance(member, Frame):
                 self._add_frame(member)
             elif isinstance(member, np.ndarray):
-                note((member.dtype.num,))
+                note([member.dtype.num])
             else:
                 self._add(member)
 

@@ -13,7 +13,8 @@ stopping: set[int] = set()  # the threads that are to give up
 def poll() -> None:
     """Called between rounds, and now and then by a native `while` loop, where it also lets a signal's handler run."""
     if stopping and threading.get_ident() in stopping:
-        stopping.discard(threading.get_ident())
+        if threading.current_thread() is threading.main_thread():  # a helper gives up any lane that it takes next, too
+            stopping.discard(threading.get_ident())
         raise KeyboardInterrupt
 
 

@@ -24,6 +24,7 @@ from vertexflow.compiler.frames import Counter, Frame, SequenceView
 I64 = ll.IntType(64)
 INT, FLOAT, BOOL = types.int64, types.float64, types.boolean
 _serial = itertools.count()
+_keyed: dict[Any, tuple[int, Any]] = {}  # the types of the unit that is being compiled, with their numbers
 
 Code = Callable[[Any, Any, list[Any]], Any]  # (context, builder, arguments) -> a new reference
 
@@ -43,12 +44,21 @@ class _Keyed(types.Type):  # type: ignore[misc]
     """A type that is told from others by its key, and keeps a short name for the symbols' sake."""
 
     def __init__(self, label: str, key: Any) -> None:
-        self._key = key
-        super().__init__(f"{label}_{next(_serial)}")
+        self._key, _ = _keyed.setdefault((type(self), key), (next(_serial), self))
+        super().__init__(f"{label}_{self._key}")
 
     @property
     def key(self) -> Any:
         return self._key
+
+
+def forget_types() -> None:
+    """After a unit. Numba keeps types for ever, and these would keep users' classes, with all that they refer to."""
+    for _, typ in _keyed.values():
+        for name in ("cls", "members", "function"):
+            vars(typ).pop(name, None)
+    _keyed.clear()
+    SequenceType.item_type = None  # type: ignore[assignment]
 
 
 class Pointer(_Keyed):

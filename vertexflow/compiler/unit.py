@@ -25,7 +25,16 @@ from vertexflow.compiler.frames import View
 from vertexflow.compiler.inference import Inference, callee_of
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.compiler.lowering import Lower
-from vertexflow.compiler.native_types import INT, TEXT, Routine, Rule, SequenceType, ViewType, type_of_argument
+from vertexflow.compiler.native_types import (
+    INT,
+    TEXT,
+    Routine,
+    Rule,
+    SequenceType,
+    ViewType,
+    forget_types,
+    type_of_argument,
+)
 from vertexflow.compiler.rewrites import Body, Nested
 from vertexflow.model.kinds import is_plain_tuple
 
@@ -40,7 +49,10 @@ def compile_entry(key: str, function: Callable[..., Any], examples: tuple[Any, .
     with ConfigStack().enter(flags), warnings.catch_warnings():
         warnings.simplefilter("ignore", errors.NumbaWarning)
         unit = Unit(key, flags)
-        return unit.finish(function, tuple(map(type_of_argument, examples))), tuple(unit.sites)
+        try:
+            return unit.finish(function, tuple(map(type_of_argument, examples))), tuple(unit.sites)
+        finally:
+            forget_types()
 
 
 class Unit:

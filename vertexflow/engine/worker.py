@@ -58,7 +58,7 @@ class _Task:
 def _help(tasks: SimpleQueue[_Task | None]) -> None:
     for _ in map(_Task.run, iter(tasks.get, None)):  # which holds no task while it waits
         pass
-    tasks.put(None)
+    tasks.put(None)  # for the next helper
 
 
 class Worker:

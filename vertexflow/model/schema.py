@@ -2,7 +2,6 @@
 
 import collections.abc
 import dataclasses
-import functools
 import inspect
 import typing
 from dataclasses import dataclass
@@ -181,16 +180,13 @@ def _direction(program: Any, step: str) -> str | None:
 def _check_methods(cls: type, needed: list[str], optional: list[str]) -> None:
     for name in needed + optional:
         method, arguments = getattr(cls, name, None), _ARGUMENTS[name]
-        if method is not None or name in needed:
+        code = method.__code__ if inspect.isfunction(method) else None
+        plainly_right = code and (code.co_argcount, code.co_kwonlyargcount) == (len(arguments.split()), 0)
+        if not plainly_right and (method is not None or name in needed):
             try:
-                _bind(method, arguments)
+                inspect.signature(method).bind(*arguments.split())  # type: ignore[arg-type]
             except TypeError:
                 raise ProgramError(f"{cls.__name__} must define {name}({arguments})") from None
-
-
-@functools.lru_cache(maxsize=32)
-def _bind(method: Any, arguments: str) -> None:
-    inspect.signature(method).bind(*arguments.split())
 
 
 def _check_combiner(combiner: Any, kind: Kind, owner: str) -> None:

@@ -53,7 +53,7 @@ class Courier(Frame):
             slot=-1,
             values=values,
             channels=channels,
-            has_channels=channels is not None,
+            marks_mail=channels is not None,  # which a gather does not
             combine=combiner and combiner.function,
             quickly=lesser if combiner is Min else greater if combiner is Max else combiner and combiner.function,
             lane=lane,

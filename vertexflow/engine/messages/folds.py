@@ -33,7 +33,9 @@ def pull(
     found, last = courier.found, len(cuts) - 2
     for helping in range(1 if courier.relays else 2):
         for piece in range(last, -1, -1) if helping else range(part, last + 1, parts):
-            for first in range(cuts[piece], cuts[piece + replace(taken, piece, 0, 1)], STRETCH):
+            if not replace(taken, piece, 0, 1):
+                continue
+            for first in range(cuts[piece], cuts[piece + 1], STRETCH):
                 count = inbox.sift(first, min(first + STRETCH, cuts[piece + 1]), RETIRED, RETIRED, found)
                 if courier.guesses:
                     count = _guess(courier, inbox, likely, channel, count)

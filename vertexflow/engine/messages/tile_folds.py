@@ -12,7 +12,7 @@ BY_ARCS, BY_TOTALS, BY_SENDERS = range(3)
 def fold_tiles(
     courier: Any, tiles: Any, inbox: Any, arcs: Any, live: Any, stages: Any, span: tuple[int, ...], telling: int
 ) -> None:
-    """Combines some bands into `inbox.values`, where no sum may overflow. Without channels, they must hold identities.
+    """Combines some bands into `inbox.values`, where no sum may overflow. For a gather, they must hold identities.
 
     A band's stages are to be blanked, to take each segment, and to be marked. A lane takes its own bands through
     them, and then helps with the others. `stages` has each band's next, or -1 while a lane is at it.
@@ -26,7 +26,7 @@ def fold_tiles(
                 if 0 < stage < tiles.stride:
                     if live[stage - 1]:
                         _fold_tile(courier, tiles, inbox.values, band, stage - 1)
-                elif courier.has_channels:
+                elif courier.marks_mail:
                     if stage:
                         _mark(courier, tiles, inbox, arcs, _rows_of(tiles, band), telling)
                     else:

@@ -30,9 +30,9 @@ def rebalanced(partition: Partition, busy: Sequence[float]) -> Job[tuple[Partiti
 
     new = replace(old, layout=layout, plans={}, into=None, in_columns={})
     new.spares = old.spares
-    inward = all((yield from all_gather(worker, old.into is not None)))
+    into = old.into if all((yield from all_gather(worker, old.into is not None))) else None
     spans = [slice(span.start - old.rows.start, span.stop - old.rows.start) for span in _overlaps(old.rows, layout)]
-    sides = [(old.out, old.out_columns), *([(old.into, old.in_columns)] if old.into and inward else [])]
+    sides = [(old.out, old.out_columns), *([(into, old.in_columns)] if into else [])]
     parcels = [
         (
             _part(partition.columns, span, peer != worker.index),
@@ -44,8 +44,8 @@ def rebalanced(partition: Partition, busy: Sequence[float]) -> Job[tuple[Partiti
     columns, shares_by_peer = zip(*(yield from exchange(parcels)), strict=True)
     outs, *intos = zip(*shares_by_peer, strict=True)
     new.out, new.out_columns = _joined(outs, old.out, layout.rows(worker.index), old.out_degrees)
-    if old.into and inward:
-        new.into, new.in_columns = _joined(intos[0], old.into, new.out.rows, old.in_degrees)
+    if into:
+        new.into, new.in_columns = _joined(intos[0], into, new.out.rows, old.in_degrees)
     return Partition(new, concatenate(columns)), float(shares[worker.index])
 
 
