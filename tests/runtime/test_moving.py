@@ -79,8 +79,8 @@ def test_the_slow_worker_gets_less_unless_the_user_has_chosen(restless):
     assert not programs.pagerank(load(messy(), memory="256MB", **restless), iterations=2).moves
 
 
-def verdicts(times, left=1000, active=100):
-    balancer = Balancer([10**6, 10**6], vertices=100)
+def verdicts(times, left=1000, active=100, arcs=10**6):
+    balancer = Balancer([arcs, arcs], vertices=100)
     return [move for busy in times if (move := balancer.judge(active, max(busy) + 0.002, busy, left))]
 
 
@@ -93,6 +93,12 @@ def test_a_move_is_called_for_only_when_it_pays():
     assert not verdicts([[0.06, 0.02], [0.02, 0.06]] * 25)
     assert not verdicts([[0.002, 0.0001]] * 500, left=10**6)
     assert not verdicts(([[0.05, 0.05]] * 5 + [[3, 0.05]]) * 5)
+
+
+def test_a_mild_spell_must_last_longer_than_a_severe_one():
+    mild, severe, even = [0.02, 0.0125], [0.028, 0.0095], [0.0125, 0.0125]
+    assert not verdicts([mild] * 30 + [even] * 100, arcs=16 * 10**6)
+    assert verdicts([mild] * 50, arcs=16 * 10**6) and verdicts([severe] * 16, arcs=16 * 10**6)
 
 
 @pytest.mark.parametrize("slow", [0, 1])

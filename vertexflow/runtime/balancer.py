@@ -11,6 +11,7 @@ LEAST_SUPERSTEPS, LEAST_SECONDS = 6, 0.2  # to judge by
 LEAST_BUSY = 0.003  # seconds of a superstep, below which the time is overhead that no move would shift
 LEAST_SAVING = 0.15  # of a superstep
 MOVE_SECONDS = 0.1  # even for the smallest graph
+LEAST_LOSS = 0.25  # of the cost of a move, lost so far. A shared machine has many short spells that end sooner.
 MARGIN = 1.5  # the gain over the cost
 
 
@@ -38,14 +39,16 @@ class Balancer:
         if len(self._window) < LEAST_SUPERSTEPS or self._seconds < self._patience:
             return None
         window, superstep = np.array(self._window), self._seconds / len(self._window)
-        self._window, self._seconds = [], 0.0
         usual = (window.sum(axis=0) - window.max(axis=0)) / (len(window) - 1) + 1e-9  # one hiccup is forgiven
         self.speeds = (self._shares / usual).tolist()
         saving = usual.max() - 1 / sum(self.speeds)
         steady = np.mean(window.argmax(axis=1) == usual.argmax()) >= 0.7
-        if not steady or usual.max() < LEAST_BUSY or saving < LEAST_SAVING * superstep:
-            return None
-        if saving * left < MARGIN * self._cost:
+        uneven = steady and usual.max() >= LEAST_BUSY and saving >= LEAST_SAVING * superstep
+        pays = uneven and saving * left >= MARGIN * self._cost
+        if pays and saving * len(window) < LEAST_LOSS * self._cost:
+            return None  # and the window grows
+        self._window, self._seconds = [], 0.0
+        if not pays:
             return None
         self._cost *= 2  # so that workers whose speeds keep changing are not chased for ever
         self._patience *= 4
