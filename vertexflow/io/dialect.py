@@ -10,7 +10,7 @@ from itertools import accumulate
 from vertexflow.errors import InputError
 from vertexflow.io.cells import Row, is_number, split_rows
 from vertexflow.io.columns import default_names, edge_names
-from vertexflow.io.headers import edge_header, first_row, has_usual_names, is_rule, vertex_header
+from vertexflow.io.headers import edge_header, first_row, has_usual_names, underlines, vertex_header
 from vertexflow.io.names import usual_ends
 from vertexflow.io.paths import HEAD_BYTES, File
 from vertexflow.io.separators import find_separator
@@ -70,7 +70,7 @@ def _sniff(
         rows[0].cells.insert(0, "")
     first = first_row(rows, file, options, vertices)
     top, width, header = rows[first], len(rows[first].cells), options.header
-    if header is not False and rows[first + 1 :] and is_rule(rows[first + 1].cells):
+    if header is not False and rows[first + 1 :] and underlines(rows[first + 1].cells, top.cells):
         top, header = top._replace(end=rows.pop(first + 1).end), True
     again = [cell.lower() for cell in top.cells]
     body = [row.cells for row in rows[first + 1 :] if len(row.cells) == width]

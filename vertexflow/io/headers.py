@@ -25,9 +25,10 @@ def _has_given_names(cells: Sequence[str], options: EdgeOptions) -> bool:
     return bool(given) and given <= {cell.lower() for cell in cells}
 
 
-def is_rule(cells: Sequence[str]) -> bool:
-    """The dashes that Markdown and database shells put under a header."""
-    return all(re.fullmatch(r"|:?-+:?", cell) for cell in cells) and any("--" in cell for cell in cells)
+def underlines(cells: Sequence[str], top: Sequence[str]) -> bool:
+    """Whether these are the dashes that Markdown and database shells put under a header."""
+    dashes = all(re.fullmatch(r"|:?-+:?", cell) for cell in cells) and any("---" in cell for cell in cells)
+    return dashes and not any(map(is_number, top))
 
 
 def first_row(rows: Sequence[Row], file: File, options: EdgeOptions, vertices: bool) -> int:
@@ -63,7 +64,7 @@ def _below_titles(rows: Sequence[Sequence[str]]) -> int:
     """Which of the first rows has words above numbers, where no row above it has those numbers. 0 if none."""
     for at in range(min(4, len(rows) - 2), 0, -1):
         top, body = rows[at], [row for row in rows[at + 1 : at + 200] if row != rows[0]]
-        if is_rule(top) or any(map(is_number, top)) or not _heads_numbers(top, body):
+        if underlines(top, rows[at - 1]) or any(map(is_number, top)) or not _heads_numbers(top, body):
             continue
         numeric = [i for i in range(len(top)) if column_type([row[i] for row in body]) == pa.int64()]
         later = {cell.lower() for row in rows[at:] for cell in row}
