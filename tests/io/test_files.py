@@ -47,7 +47,7 @@ def test_what_networkx_writes(tmp_path, contents, format):
 @pytest.mark.parametrize(
     ("name", "written", "message"),
     [
-        ("g.txt.gz", gzip.compress(b"1 2\n" * 200_000)[:-20], "Truncated"),
+        ("g.txt.gz", gzip.compress(b"1 2\n" * 200_000, mtime=0)[:-20], "Truncated"),
         ("g.parquet", "1 2\n", "Parquet"),
         ("g.gr", "p sp 3 2\na 1 2 1\n", "announces 2 edges, but holds 1"),
         ("g.gr", "p sp 9000000000 0\n", "limit"),
