@@ -1,6 +1,6 @@
 """Programs that between them have every kind of state that a checkpoint must hold.
 
-The checkpoint in version-1/ is of `Gossip` on `stored_graph`, so neither may change.
+The checkpoints in version-1/ are of the programs in `RUNS` on `stored_graph`, so none of them may change.
 """
 
 from typing import NamedTuple

@@ -49,6 +49,15 @@ def test_format_version_1_still_resumes(tmp_path):
     assert result.resumed_from == 6 and everything(result) == everything(graph.run(Gossip()))
 
 
+@pytest.mark.parametrize("model", ["gas", "async", "bsp", "objects"])
+def test_format_version_1_still_resumes_in_every_model(tmp_path, model):
+    shutil.copytree(Path(__file__).parent / f"version-1/checkpoints-{model}", tmp_path, dirs_exist_ok=True)
+    program, options = RUNS[model]
+    graph = stored_graph(workers=0)
+    result = graph.run(program, checkpoint=tmp_path, **options)
+    assert result.resumed_from == 4 and everything(result) == everything(graph.run(program, **options))
+
+
 SCALE = 1.0
 
 
