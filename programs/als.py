@@ -11,6 +11,10 @@ import numpy as np
 
 import vertexflow as vf
 
+from .weights import check_weights
+
+LARGEST_RATING = 1e100  # The regression adds up squares of numbers as large as the ratings.
+
 
 class Taste(vf.Vertex):
     bias: float = 0.0
@@ -76,6 +80,7 @@ def als(
         raise vf.InputError("als needs a graph loaded with bipartite=True")
     if rank < 1 or iterations < 1 or not 0 < regularization < math.inf:
         raise vf.InputError("rank and iterations must be 1 or more, and regularization finite and above 0")
-    return graph.with_weight(weight).run(
-        Als(rank=rank, iterations=iterations, regularization=regularization), **options
-    )
+    graph = graph.with_weight(weight)
+    requirement = f"als needs finite ratings, of a size up to {LARGEST_RATING:g}"
+    check_weights(graph, requirement, -LARGEST_RATING, LARGEST_RATING)
+    return graph.run(Als(rank=rank, iterations=iterations, regularization=regularization), **options)

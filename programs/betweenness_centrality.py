@@ -12,7 +12,7 @@ import numpy as np
 import vertexflow as vf
 
 from .harmonic_centrality import Reached
-from .sources import drawn, sampling
+from .sources import drawn, extrapolation, sampling
 
 MOST_CELLS, MOST_SEARCHES = 2**22, 256  # in a batch
 ONE_PATH = 2.0**-980  # only ratios matter, and counts on a large grid need nearly all of a float's range
@@ -68,6 +68,7 @@ class Brandes(vf.BSP[Reached]):
         state, size = peer.state, len(peer.ids)
         if peer.superstep == 0:
             state.update(sources=drawn(peer, self.sources, self.samples), depth=0, outwards=False)
+            state["scales"] = self.scale * (1.0 if self.sources else extrapolation(peer, state["sources"]))
         if not state["outwards"] and state["depth"] == 0:
             if not len(state["sources"]):
                 peer.vote_to_halt()
@@ -119,7 +120,7 @@ class Brandes(vf.BSP[Reached]):
             cells = state["order"][state["levels"][state["depth"]] : state["levels"][state["depth"] + 1]]
             parts = self.by_thread(peer, cells)
             peer.parallel(lambda thread: _inwards(peer.arcs(), peer.start, parts[thread], searches, scores[thread]))
-            peer.fields.score += self.scale * scores.sum(axis=0)
+            peer.fields.score += state["scales"] * scores.sum(axis=0)
             peer.send_to_others(cells, searches.shares[cells])
 
     def by_thread(self, peer: vf.Peer, cells: Any) -> list[Any]:
@@ -140,8 +141,8 @@ def betweenness_centrality(
     """The betweenness `score` of each vertex: its share of the shortest paths between each pair of others.
 
     It is the mean over the pairs if `normalized`, and otherwise the sum, where an undirected pair counts once. With
-    `sources`, only paths from those count. With `samples`, it is an estimate from that many sources, which `seed`
-    picks. Paths follow out-edges. Weights, loops and repeats play no part.
+    `sources`, only paths from those count. With `samples`, it is an estimate from that many sources, and at least
+    two, which `seed` picks. Paths follow out-edges. Weights, loops and repeats play no part.
 
     >>> graph = vf.from_edges([(1, 2), (2, 3)], directed=False, workers=0)
     >>> betweenness_centrality(graph).to_pandas()["score"].tolist()
@@ -149,5 +150,4 @@ def betweenness_centrality(
     """
     chosen, size = sampling(graph, sources, samples), graph.num_vertices
     scale = 1 / max((size - 1) * (size - 2), 1) if normalized else 1.0 if graph.directed else 0.5
-    scale *= size / max(chosen["samples"], 1) if samples else 1.0
     return graph.run(Brandes(**chosen, scale=scale), **options)

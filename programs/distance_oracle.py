@@ -60,6 +60,18 @@ class Degree(vf.Pregel[Candidate, bool]):
         vertex.vote_to_halt()
 
 
+class Scored(vf.Vertex):
+    score: float = vf.column()
+
+
+class RoundScores(vf.BSP[Scored]):
+    """Drops the last digits, which depend on the order of a sum, so that equal scores tie on any layout."""
+
+    def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
+        peer.fields.score = peer.fields.score.astype(np.float32)
+        peer.vote_to_halt()
+
+
 @vf.kernel
 def _dependencies(offsets: Any, neighbors: Any, sources: Any) -> Any:
     """Brandes's sums over these sources."""
@@ -181,7 +193,7 @@ def distance_oracle(
             f"landmarks is a list of ids or a count, and samples a count, of 1 or more: not {landmarks!r}, {samples!r}"
         )
     if by == "betweenness":
-        scores = betweenness_centrality(graph, samples=samples, **options)
+        scores = betweenness_centrality(graph, samples=samples, **options).graph.run(RoundScores(), progress=False)
     else:
         scores = graph.run(Degree() if by == "degree" else LocalBetweenness(samples=samples), **options)
     return DistanceOracle(graph, scores.top(cast(int, landmarks)).index.tolist(), options)

@@ -9,7 +9,9 @@ from typing import Any
 
 import vertexflow as vf
 
-from .iteration import check_weights, iterate, spread
+from .iteration import has_settled, iterate, spread
+from .topological_layers import Layers
+from .weights import check_proportions
 
 
 class Actor(vf.Vertex):
@@ -25,11 +27,11 @@ class Eigenvector(vf.Pregel[Actor, float]):
     squares = vf.Aggregator[float](vf.Sum)
     change = vf.Aggregator[float](vf.Sum)
     mean_weight = vf.Aggregator[float](vf.Sum, persistent=True)
+    last_change = 0.0  # kept by `master`
 
     def init(self, vertex: Actor) -> None:
         self.squares.add(1.0)
         if self.weighted:
-            check_weights(vertex)
             self.mean_weight.add(sum(edge.weight / self.num_edges for edge in vertex.out_edges) + 0.0)
 
     def compute(self, vertex: Actor, messages: vf.Messages[float]) -> None:
@@ -44,8 +46,14 @@ class Eigenvector(vf.Pregel[Actor, float]):
         spread(vertex, vertex._unscaled, self.weighted)
 
     def master(self) -> None:
-        if self.superstep > 1 and self.change.value <= self.tolerance:
+        total = math.sqrt(self.num_vertices)  # the most that a vector of length 1 adds up to
+        if self.superstep > 1 and has_settled(self.change.value, self.last_change, self.tolerance, total):
             self.halt()
+        self.last_change = self.change.value
+
+
+def _is_acyclic(graph: vf.Graph) -> bool:
+    return graph.directed and graph.run(Layers(), progress=False).aggregates["placed"] == graph.num_vertices
 
 
 def eigenvector_centrality(
@@ -53,9 +61,10 @@ def eigenvector_centrality(
 ) -> vf.Result:
     """The `score` of each vertex in the principal left eigenvector of the adjacency matrix, with length 1.
 
-    Runs until the scores change by at most `tolerance` in all. They flow along out-edges. Each loop and parallel edge
-    counts, with the column `weight` if one is named. `shift` is the weight of a vertex's own score in the iteration,
-    which changes only its pace; by default it is in scale with the edges' weights.
+    Runs until the scores change by at most `tolerance` in all, and those changes are dying away. They flow along
+    out-edges, so a directed graph with edges needs a cycle. Each loop and parallel edge counts, with the column
+    `weight` if one is named. `shift` is the weight of a vertex's own score in the iteration, which changes only its
+    pace; by default it is in scale with the edges' weights.
 
     >>> graph = vf.from_edges([(1, 2), (2, 3)], directed=False, workers=0)
     >>> eigenvector_centrality(graph).to_pandas()["score"].round(3).tolist()
@@ -63,4 +72,16 @@ def eigenvector_centrality(
     """
     if shift is not None and not 0 < shift < math.inf:
         raise vf.InputError(f"shift must be finite and above 0, not {shift}")
-    return iterate(graph, Eigenvector, weight, tolerance, options, shift=shift)
+    carrying = graph  # the edges along which scores flow
+    if weight is not None:
+        graph = graph.with_weight(weight)
+        lowest, highest = check_proportions(graph, "eigenvector_centrality")
+        if lowest == 0 < highest:
+            carrying = graph.subgraph(edges="weight > 0")
+    if graph.num_edges and _is_acyclic(carrying):
+        among = "" if carrying.num_edges == graph.num_edges else " of weights above 0"
+        raise vf.InputError(
+            f"the graph has no cycle{among}, so all its eigenvalues are 0 and it has no eigenvector centrality. "
+            "katz_centrality and pagerank rank such a graph"
+        )
+    return iterate(graph, Eigenvector, weight is not None, tolerance, options, shift=shift)

@@ -11,7 +11,7 @@ import numpy as np
 
 import vertexflow as vf
 
-from .sources import drawn, sampling
+from .sources import drawn, extrapolation, sampling
 
 BITS = 63
 
@@ -31,20 +31,20 @@ def _advance(arcs: vf.Arcs, start: int, first: int, stop: int, frontier: Any, ar
 class Harmonic(vf.BSP[Reached]):
     sources: list[vf.Id]
     samples: int
-    scale: float
     searching = vf.Aggregator[bool](vf.Max)
 
     def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
         state, own = peer.state, slice(peer.start, peer.stop)
         if peer.superstep == 0:
             state["sources"] = drawn(peer, self.sources, self.samples)
+            state["scales"] = 1.0 if self.sources else extrapolation(peer, state["sources"])
         arrived = np.zeros(len(peer.ids), np.int64)
         if self.searching.value:
             for vertices, searches in (message.arrays for message in messages):
                 arrived[vertices] |= searches
             arrived &= ~state["seen"]
             state["depth"] += 1
-            peer.fields.score += np.bitwise_count(arrived[own]) * (self.scale / state["depth"])
+            peer.fields.score += np.bitwise_count(arrived[own]) * (state["scales"] / state["depth"])
         elif len(state["sources"]):
             batch = state["sources"][:BITS]
             arrived[batch] = 1 << np.arange(len(batch))
@@ -67,12 +67,10 @@ def harmonic_centrality(
 ) -> vf.Result:
     """The harmonic closeness `score` of each vertex: the sum of 1 over its distance from each of the others.
 
-    With `sources`, only from those. With `samples`, an estimate of the whole sum from that many, which `seed` picks.
-    Distances count out-edges. Weights, loops and repeats play no part.
+    With `sources`, only from those. With `samples`, an estimate of the whole sum from that many, and at least two,
+    which `seed` picks. Distances count out-edges. Weights, loops and repeats play no part.
 
     >>> harmonic_centrality(vf.from_edges([(1, 2), (2, 3)], workers=0)).to_pandas()["score"].tolist()
     [0.0, 1.0, 1.5]
     """
-    chosen = sampling(graph, sources, samples)
-    scale = graph.num_vertices / max(chosen["samples"], 1) if samples else 1.0
-    return graph.run(Harmonic(**chosen, scale=scale), **options)
+    return graph.run(Harmonic(**sampling(graph, sources, samples)), **options)

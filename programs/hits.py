@@ -7,7 +7,8 @@ from typing import Any
 
 import vertexflow as vf
 
-from .iteration import check_weights, iterate, spread
+from .iteration import has_settled, iterate, spread
+from .weights import check_proportions
 
 
 class Site(vf.Vertex):
@@ -24,10 +25,7 @@ class Hits(vf.Pregel[Site, float]):
     combine = vf.Sum
     total = vf.Aggregator[float](vf.Sum)
     change = vf.Aggregator[float](vf.Sum)
-
-    def init(self, vertex: Site) -> None:
-        if self.weighted:
-            check_weights(vertex)
+    last_change = 0.0  # kept by `master`
 
     def compute(self, vertex: Site, messages: vf.Messages[float]) -> None:
         if self.superstep % 2 == 0:
@@ -48,17 +46,22 @@ class Hits(vf.Pregel[Site, float]):
                 vertex.broadcast(score, along="in")
 
     def master(self) -> None:
-        if self.superstep % 4 == 1 and self.superstep > 1 and self.change.value <= self.tolerance:
-            self.halt()
+        if self.superstep % 4 == 1 and self.superstep > 1:
+            if has_settled(self.change.value, self.last_change, self.tolerance, total=1.0):
+                self.halt()
+            self.last_change = self.change.value
 
 
 def hits(graph: vf.Graph, tolerance: float = 1e-8, weight: str | None = None, **options: Any) -> vf.Result:
     """The `hub` and `authority` scores of each vertex. Each kind adds up to 1, or to 0 if there is no edge.
 
-    Runs until the hub scores change by at most `tolerance` in all. Each loop and parallel edge counts, with the
-    column `weight` if one is named. An undirected edge points both ways.
+    Runs until the hub scores change by at most `tolerance` in all, and those changes are dying away. Each loop and
+    parallel edge counts, with the column `weight` if one is named. An undirected edge points both ways.
 
     >>> hits(vf.from_edges([(1, 2), (1, 3)], workers=0)).to_pandas().values.tolist()
     [[1.0, 0.0], [0.0, 0.5], [0.0, 0.5]]
     """
-    return iterate(graph, Hits, weight, tolerance, options)
+    if weight is not None:
+        graph = graph.with_weight(weight)
+        check_proportions(graph, "hits")
+    return iterate(graph, Hits, weight is not None, tolerance, options)

@@ -1,18 +1,18 @@
 """What the centralities that iterate to a fixed point share."""
 
-import math
 from typing import Any
 
 import vertexflow as vf
 
-
-def check_weights(vertex: vf.Vertex) -> None:
-    for edge in vertex.out_edges:
-        if not 0 <= edge.weight < math.inf:
-            raise ValueError("this centrality needs weights that are finite and not negative")
+MOST_SUPERSTEPS = 10_000
+# All the changes still to come may add up to this many tolerances. It holds back only an iteration whose changes
+# shrink by under 1% a step, where a small change says little about how far there is to go.
+TOLERANCES_TO_COME = 100
+ROUNDING = 1e-14  # A change of this share of the scores is noise, which need not shrink.
 
 
 def spread(vertex: vf.Vertex, value: float, weighted: bool) -> None:
+    """Sends the value along each out-edge, times its weight if `weighted`."""
     if weighted:
         for edge in vertex.out_edges:
             edge.send(value * edge.weight)
@@ -20,9 +20,17 @@ def spread(vertex: vf.Vertex, value: float, weighted: bool) -> None:
         vertex.broadcast(value)
 
 
-def iterate(graph: vf.Graph, kind: Any, weight: str | None, tolerance: float, options: Any, **more: Any) -> vf.Result:
+def has_settled(change: float, last_change: float, tolerance: float, total: float) -> bool:
+    """Tells whether scores that add up to at most `total` are near their limit, by their last two changes."""
+    if change <= min(tolerance, ROUNDING * total):
+        return True
+    # Changes that go on shrinking at this rate add up to change² / (last_change - change).
+    return last_change <= tolerance and change * change <= TOLERANCES_TO_COME * tolerance * (last_change - change)
+
+
+def iterate(graph: vf.Graph, kind: Any, weighted: bool, tolerance: float, options: Any, **more: Any) -> vf.Result:
     """Runs a program that has the parameters `weighted` and `tolerance`."""
     if not tolerance > 0:
         raise vf.InputError(f"tolerance must be above 0, not {tolerance}")
-    program = kind(weighted=weight is not None, tolerance=tolerance, **more)
-    return graph.with_weight(weight or "weight").run(program, **{"max_supersteps": 10_000, **options})
+    program = kind(weighted=weighted, tolerance=tolerance, **more)
+    return graph.run(program, **{"max_supersteps": MOST_SUPERSTEPS, **options})

@@ -10,6 +10,11 @@ from typing import Any
 
 import vertexflow as vf
 
+from .iteration import MOST_SUPERSTEPS
+from .weights import check_proportions
+
+SMALLEST_DIVISOR = 1e-308  # A score over less than this can overflow.
+
 
 class Page(vf.Vertex):
     score: float = 0.0
@@ -62,9 +67,9 @@ class WeightedPageRank(PageRank):
     def outflow(self, vertex: Page) -> float:
         total = 0.0
         for edge in vertex.out_edges:
-            if not 0 <= edge.weight < float("inf"):
-                raise ValueError("PageRank needs weights that are finite and not negative")
             total += edge.weight
+        if 0 < total < SMALLEST_DIVISOR:
+            raise vf.InputError("a vertex's weights are too small to divide by: drop the edges lighter than 1e-308")
         return total
 
     def spread(self, vertex: Page, share: float) -> None:
@@ -98,6 +103,8 @@ def pagerank(
         raise vf.InputError("personalization needs finite values of 0 or more, and at least one above 0")
     restarts = {id: share / total for id, share in shares.items()}
     kind, graph = (PageRank, graph) if weight is None else (WeightedPageRank, graph.with_weight(weight))
+    if weight is not None:
+        check_proportions(graph, "pagerank")
     if iterations is None:
-        options.setdefault("max_supersteps", 10_000)
+        options.setdefault("max_supersteps", MOST_SUPERSTEPS)
     return graph.run(kind(damping=damping, iterations=iterations, tolerance=tolerance, restarts=restarts), **options)

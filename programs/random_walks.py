@@ -11,6 +11,8 @@ import numpy as np
 
 import vertexflow as vf
 
+from .weights import check_proportions
+
 
 class Crossing(vf.Vertex):
     visits: int = 0
@@ -54,8 +56,6 @@ class Walks(vf.Pregel[Crossing, Walker]):
     def init(self, vertex: Crossing) -> None:
         if self.weighted:
             weights = np.array([float(edge.weight) for edge in vertex.out_edges])
-            if not all(0 <= weight < math.inf for weight in weights):
-                raise ValueError("random walks need weights that are finite and not negative")
             vertex._running_weights = np.cumsum(weights)
 
     def compute(self, vertex: Crossing, messages: vf.Messages[Walker]) -> None:
@@ -138,4 +138,7 @@ def node2vec_walks(
         raise vf.InputError("length and walks must be 0 or more, and p and q finite and above 0")
     given: dict[str, Any] = {"length": length, "count": walks, "weighted": weight is not None}
     program = Walks(**given) if p == q == 1 else BiasedWalks(p=p, q=q, **given)
-    return graph.with_weight(weight or "weight").run(program, **options)
+    if weight is not None:
+        graph = graph.with_weight(weight)
+        check_proportions(graph, "a random walk")
+    return graph.run(program, **options)

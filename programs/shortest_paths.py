@@ -1,8 +1,8 @@
 """Shortest paths: the `distance` of each vertex from the nearest source.
 
 Meyer and Sanders, "Δ-stepping: a parallelizable shortest path algorithm" (2003). A peer empties its buckets in
-order, up to a horizon that all share. Bellman and Ford's relaxation serves where a weight is negative. It is tried
-first on a graph of hubs too, where it needs few supersteps and each is one broadcast on all threads.
+order, up to a horizon that all share. Bellman and Ford's relaxation is tried first on a graph of hubs, where it needs
+few supersteps and each is one broadcast on all threads. Negative weights have a module of their own.
 """
 
 import math
@@ -13,7 +13,9 @@ import numpy as np
 
 import vertexflow as vf
 
+from .negative_weights import SignedDistances, SignedTree
 from .sources import listed
+from .weights import LARGEST_SCALE, check_weights
 
 BUCKETS = 1024  # and one more, for all that lies beyond them
 STRIDE = 16  # how far the horizon is ahead, in mean weights over the mean degree
@@ -156,27 +158,21 @@ class DeltaStepping(vf.BSP[Place]):
 
 
 class BellmanFord(vf.Pregel[Place, float]):
-    sources: dict[vf.Id, float]
-    negative: bool
-    combine = vf.Min
-    floor = vf.Aggregator[float](vf.Sum, persistent=True)  # no path without a cycle is shorter
+    """For weights of 0 or more. It gives up after `PATIENCE` supersteps."""
 
-    def init(self, vertex: Place) -> None:
-        if self.negative:
-            self.floor.add(min(0.0, min((float(edge.weight) for edge in vertex.out_edges), default=0.0)))
+    sources: dict[vf.Id, float]
+    combine = vf.Min
 
     def compute(self, vertex: Place, messages: vf.Messages[float]) -> None:
         best = messages[0] if messages else self.sources.get(vertex.id, math.inf)
         if best < vertex.distance:
-            if self.superstep >= self.num_vertices or best < 1.001 * self.floor.value:
-                raise vf.CycleError("the source reaches a negative cycle, so there are no shortest paths")
             vertex.distance = best
             for edge in vertex.out_edges:
                 edge.send(best + edge.weight)
         vertex.vote_to_halt()
 
     def master(self) -> None:
-        if self.superstep == PATIENCE and not self.negative:
+        if self.superstep == PATIENCE:
             self.halt()
 
 
@@ -208,14 +204,19 @@ def shortest_paths(
 
     It is `inf` where there is no path. With `parents`, also each vertex's `parent` on a shortest path of the fewest
     edges. Of parallel edges the lightest counts. Weights may be negative, but a negative cycle within reach raises
-    `vf.CycleError`; a negative loop is one, and so is a negative undirected edge.
+    `vf.CycleError`; a negative loop is one, and so is a negative undirected edge. A cycle whose weights add up to 0
+    within their own rounding is not negative. An edge of weight `inf` is on no path.
 
     >>> graph = vf.from_edges([("a", "b", 0), ("b", "c", 2), ("a", "c", 5)], workers=0)
     >>> shortest_paths(graph, "a").to_pandas()["distance"].to_dict()
     {'a': 0.0, 'b': 0.0, 'c': 2.0}
     """
     graph, sources = graph.with_weight(weight), dict.fromkeys(listed(source), 0.0)
-    distances = _distances(graph, sources, options)
+    found = graph.run(Survey(), progress=False).aggregates
+    if found["negative"]:
+        check_weights(graph, f"shortest_paths needs weights of {-LARGEST_SCALE:g} or more", -LARGEST_SCALE, math.inf)
+        return graph.run((SignedTree if parents else SignedDistances)(sources=sources), **options)
+    distances = _distances(graph, sources, found["hubs"], options)
     if not parents:
         return distances
     options = {name: value for name, value in options.items() if not name.startswith("checkpoint")}
@@ -224,10 +225,10 @@ def shortest_paths(
     return tree
 
 
-def _distances(graph: vf.Graph, sources: dict[Any, float], options: dict[str, Any]) -> vf.Result:
-    found = graph.run(Survey(), progress=False).aggregates
-    if found["negative"] or (found["hubs"] and not options.get("checkpoint")):  # a checkpoint is for one program
-        result = graph.run(BellmanFord(sources=sources, negative=found["negative"]), **options)
-        if found["negative"] or result.supersteps <= PATIENCE:
+def _distances(graph: vf.Graph, sources: dict[Any, float], hubs: bool, options: dict[str, Any]) -> vf.Result:
+    """Finds the distances where no weight is negative."""
+    if hubs and not options.get("checkpoint"):  # a checkpoint is for one program
+        result = graph.run(BellmanFord(sources=sources), **options)
+        if result.supersteps <= PATIENCE:
             return result
     return graph.run(DeltaStepping(sources=list(sources)), **options)

@@ -6,6 +6,8 @@ import numpy as np
 
 import vertexflow as vf
 
+FEWEST_SAMPLES = 2  # A search says nothing about its own source, whose estimate needs another.
+
 
 def listed(source: Any) -> list[Any]:
     """One id, or a collection of them. A tuple is one id, as a bipartite graph's are."""
@@ -23,7 +25,8 @@ def sampling(graph: vf.Graph, sources: Any, samples: int | None) -> dict[str, An
     if sources is not None:
         given = listed(sources)
         return {"sources": given, "samples": len(given)}
-    return {"sources": [], "samples": min(samples or graph.num_vertices, graph.num_vertices)}
+    wanted = graph.num_vertices if samples is None else max(samples, FEWEST_SAMPLES)
+    return {"sources": [], "samples": min(wanted, graph.num_vertices)}
 
 
 def drawn(peer: vf.Peer, sources: list[vf.Id], samples: int) -> Any:
@@ -31,3 +34,12 @@ def drawn(peer: vf.Peer, sources: list[vf.Id], samples: int) -> Any:
     if sources:
         return np.array([peer.number(source) for source in sources], np.int64)
     return np.arange(samples) if samples == len(peer.ids) else np.argsort(peer.random())[:samples]
+
+
+def extrapolation(peer: vf.Peer, sample: Any) -> Any:
+    """Returns the factor, for each of the peer's own vertices, from a sum over the sample to one over all the others.
+
+    A vertex that is in the sample has one source fewer to go by.
+    """
+    sampled = np.isin(np.arange(peer.start, peer.stop), sample)
+    return (len(peer.ids) - 1) / np.maximum(len(sample) - sampled, 1)

@@ -24,9 +24,19 @@ class Bridge(NamedTuple):
 
     absent: bool  # true only of the identity of vf.Min
     weight: float
+    remainder: int  # what a float can't hold of a large integer weight
     low: vf.Id
     high: vf.Id
     far_tree: vf.Id
+
+
+def remainder_of(edge: Span) -> int:
+    """Returns what the edge's weight loses as a float, as a time in nanoseconds does."""
+    rounded = float(edge.weight)
+    if rounded == edge.weight:
+        return 0
+    half = int(rounded / 2)  # The whole may have been rounded up to 2**63, which is no 64-bit integer.
+    return int(edge.weight) - half - half
 
 
 class Boruvka(vf.Pregel[Member, vf.Id]):
@@ -42,7 +52,9 @@ class Boruvka(vf.Pregel[Member, vf.Id]):
             for edge, tree in zip(vertex.edges, messages):  # noqa: B905 (one for one, as both go by id)
                 if tree != vertex.tree:
                     low, high = min(vertex.id, edge.neighbor), max(vertex.id, edge.neighbor)
-                    self.lightest.add(vertex.tree, Bridge(False, edge.weight, low, high, tree))
+                    self.lightest.add(
+                        vertex.tree, Bridge(False, float(edge.weight), remainder_of(edge), low, high, tree)
+                    )
                     self.busy.add(True)
                 elif not edge._kept:
                     edge.remove()
@@ -61,7 +73,8 @@ class Boruvka(vf.Pregel[Member, vf.Id]):
         if vertex.id == bridge.low or vertex.id == bridge.high:
             far_end = bridge.high if vertex.id == bridge.low else bridge.low
             for edge in vertex.edges:
-                if edge.neighbor == far_end and float(edge.weight) == bridge.weight:
+                as_light = float(edge.weight) == bridge.weight and remainder_of(edge) == bridge.remainder
+                if edge.neighbor == far_end and as_light:
                     edge._kept = True
                     break
         return bridge.far_tree
