@@ -6,6 +6,7 @@ The checkpoints in version-1/ are of the programs in `RUNS` on `stored_graph`, s
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 import vertexflow as vf
 
@@ -134,3 +135,20 @@ def everything(result):
     frames = [result.to_pandas(), result.graph.edges(), *result.tables.values()]
     plain = [frame.map(lambda value: sorted(value) if isinstance(value, frozenset) else value) for frame in frames]
     return [frame.to_csv() for frame in plain], result.aggregates, result.converged
+
+
+class Cut(Exception):
+    pass
+
+
+def cut_short(graph, program, after, folder, **options):
+    def stop(stats):
+        if stats.superstep == after:
+            raise Cut
+
+    with pytest.raises(Cut):
+        graph.run(program, checkpoint=folder, checkpoint_every=1, on_superstep=stop, **options)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

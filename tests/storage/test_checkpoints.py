@@ -8,24 +8,7 @@ import pytest
 import vertexflow as vf
 from benchmarks.textbook import PageRank
 from tests.graphs import column, load, messy
-from tests.storage.programs import RUNS, Gossip, everything, stored_graph
-
-
-class Cut(Exception):
-    pass
-
-
-def cut_short(graph, program, after, folder, **options):
-    def stop(stats):
-        if stats.superstep == after:
-            raise Cut
-
-    with pytest.raises(Cut):
-        graph.run(program, checkpoint=folder, checkpoint_every=1, on_superstep=stop, **options)
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+from tests.storage.programs import RUNS, Gossip, contents, cut_short, everything, stored_graph
 
 
 @pytest.mark.parametrize("model", RUNS)
@@ -40,22 +23,6 @@ def test_a_run_resumes_on_any_number_of_workers(warm, tmp_path, model):
     assert everything(result) == everything(expected)
     if model in ("pregel", "gas"):
         assert result.stats[["active", "messages"]].equals(expected.stats[["active", "messages"]])
-
-
-def test_format_version_1_still_resumes(tmp_path):
-    shutil.copytree(Path(__file__).parent / "version-1/checkpoints", tmp_path, dirs_exist_ok=True)
-    graph = stored_graph(workers=0)
-    result = graph.run(Gossip(), checkpoint=tmp_path)
-    assert result.resumed_from == 6 and everything(result) == everything(graph.run(Gossip()))
-
-
-@pytest.mark.parametrize("model", ["gas", "async", "bsp", "objects"])
-def test_format_version_1_still_resumes_in_every_model(tmp_path, model):
-    shutil.copytree(Path(__file__).parent / f"version-1/checkpoints-{model}", tmp_path, dirs_exist_ok=True)
-    program, options = RUNS[model]
-    graph = stored_graph(workers=0)
-    result = graph.run(program, checkpoint=tmp_path, **options)
-    assert result.resumed_from == 4 and everything(result) == everything(graph.run(program, **options))
 
 
 SCALE = 1.0

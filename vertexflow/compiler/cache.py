@@ -8,11 +8,13 @@ import os
 import sys
 import tempfile
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
+import llvmlite
 import numba
 import numpy as np
 from numba.core.compiler import CompileResult
@@ -24,6 +26,7 @@ from numba.cpython import hashing  # noqa: F401 (defines symbols that stored cod
 from vertexflow.compiler.failures import Site
 
 MOST_ENTRIES = 4000
+_NUMBA_SETTINGS = ("BOUNDSCHECK", "DISABLE_JIT")  # those of its environment variables that change what code does
 
 
 def _folder() -> Path:
@@ -35,14 +38,27 @@ def _folder() -> Path:
 def load_or_compile(
     key: str, function: Callable[..., Any], examples: tuple[Any, ...]
 ) -> tuple[Callable[..., Any], tuple[Site, ...]]:
+    """Returns the machine code that is stored under this key, which is compiled and stored if there is none."""
     context = cpu_target.target_context
     rtsys.initialize(context)
-    platform = sys.version, numba.__version__, np.__version__, context.codegen().magic_tuple()
+    settings = [getattr(numba.config, name) for name in _NUMBA_SETTINGS]
+    versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
+    platform = versions, settings, context.codegen().magic_tuple()
     path = _folder() / hashlib.blake2b(repr((key, platform)).encode(), digest_size=16).hexdigest()
     if found := _load(path, context):
         return found
     with _turn(path):
-        return _load(path, context) or _compile(path, key, function, examples)
+        return _load(path, context) or _compile_and_store(path, key, function, examples)
+
+
+@global_compiler_lock  # type: ignore[untyped-decorator]
+def compile_afresh(
+    function: Callable[..., Any], examples: tuple[Any, ...]
+) -> tuple[Callable[..., Any], tuple[Site, ...]]:
+    """Returns machine code that neither comes from the disk nor goes there."""
+    rtsys.initialize(cpu_target.target_context)
+    result, sites = _compile(uuid.uuid4().hex, function, examples)  # the key names its symbols, which must not clash
+    return result.entry_point, sites
 
 
 def _load(path: Path, context: Any) -> tuple[Callable[..., Any], tuple[Site, ...]] | None:
@@ -72,13 +88,17 @@ def _turn(path: Path) -> Iterator[None]:
         yield
 
 
-def _compile(
-    path: Path, key: str, function: Callable[..., Any], examples: tuple[Any, ...]
-) -> tuple[Callable[..., Any], tuple[Site, ...]]:
+def _compile(key: str, function: Callable[..., Any], examples: tuple[Any, ...]) -> tuple[Any, tuple[Site, ...]]:
     from vertexflow.compiler.unit import compile_entry
 
     cpu_target.target_context.refresh()  # slow, and of no use to stored code
-    result, sites = compile_entry(key, function, examples)
+    return compile_entry(key, function, examples)
+
+
+def _compile_and_store(
+    path: Path, key: str, function: Callable[..., Any], examples: tuple[Any, ...]
+) -> tuple[Callable[..., Any], tuple[Site, ...]]:
+    result, sites = _compile(key, function, examples)
     if not result.library.has_dynamic_globals:
         with contextlib.suppress(OSError):  # a read-only or full disk costs only the time to compile again
             _store(path, cloudpickle.dumps((result._reduce(), sites)))

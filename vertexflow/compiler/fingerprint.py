@@ -1,96 +1,134 @@
-"""A digest of everything that a kernel's machine code depends on, which is the key to both caches."""
+"""A digest of everything that a function's machine code depends on, which is the key to both caches."""
 
 import dataclasses
-import enum
 import functools
 import hashlib
 import sys
 import types
+import uuid
+import weakref
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from vertexflow.compiler import origins
 from vertexflow.compiler.frames import Frame
+from vertexflow.compiler.jitted import Jitted, Overload, foreign_overloads
+from vertexflow.compiler.origins import Namespace, is_core
+from vertexflow.compiler.references import Import, references_of
+from vertexflow.compiler.walk import ATOMS, Walk, digest_items, digest_of, is_dunder
 from vertexflow.model.combiners import Combiner
-from vertexflow.model.kinds import Scalar, is_plain_tuple
-from vertexflow.model.outputs import Aggregator, KeyedAggregator
+from vertexflow.model.kinds import Scalar
+from vertexflow.model.schema import _ARGUMENTS as PROGRAM_METHODS
 
-_PACKAGE = Path(__file__).parent.parent
-_CORE = ("vertexflow.engine", "vertexflow.compiler", "vertexflow.model")
-_STEADY = {"vertexflow", "numpy", "numba", "pandas", "scipy", "networkx", *sys.stdlib_module_names}
-_SIMPLE = (bool, int, float, complex, bytes, type(None), type(...), np.generic, enum.Enum)
+__all__ = ["Fingerprint", "hash_text", "is_core"]
 
+_LARGEST_EMBEDDED_ARRAY = 10**6  # bytes: Numba copies a contiguous array up to this size into the code
+# Lists, dicts and instances don't compile, so a program that reads more of their items than this is not worth the time
+# that it would take to identify it.
+_MOST_ITEMS = 10_000
 
-def is_core(module: str | None) -> bool:
-    return (module or "").startswith(_CORE)
+_dispatcher_tokens: "weakref.WeakKeyDictionary[Any, str]" = weakref.WeakKeyDictionary()
 
 
 @functools.cache
 def _core_source() -> bytes:
-    files = sorted(file for name in _CORE for file in (_PACKAGE / name.split(".")[1]).rglob("*.py"))
+    package = Path(__file__).parent.parent
+    files = sorted(file for name in origins.CORE for file in (package / name.split(".")[1]).rglob("*.py"))
     return hashlib.blake2b(b"".join(file.read_bytes() for file in files)).digest()
 
 
-class Fingerprint:
-    """Walks values, functions with the globals that they name, and classes with their members."""
+def hash_text(text: str) -> tuple[int, int]:
+    """Returns the two words that stand for a string in native code."""
+    words = hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
+    return int.from_bytes(words[:8], signed=True), int.from_bytes(words[8:], signed=True)
 
-    _portable = False
 
-    def __init__(self, *roots: Any) -> None:
-        self.names: set[str] = set()  # every attribute and global that users' code names
-        self.texts: set[str] = set()  # every string constant
-        self.borrowed: list[Any] = []  # arrays that the machine code points into
-        self._parts: list[Any] = []
-        self._modules: list[types.ModuleType] = []  # the user's own
-        self._seen: dict[int, tuple[int, Any]] = {}
-        for root in roots:
-            self._add(root)
-        if "getattr" in self.names:
+class Fingerprint(Walk):
+    """All that compiled code can reach from some functions, classes and frames."""
+
+    def __init__(self, *roots: object) -> None:
+        super().__init__()
+        self.outlasts_process = True  # whether the key would mean the same code in another process
+        self._arrays: list[NDArray[Any]] = []
+        self._items_left, self._depth_in_data = _MOST_ITEMS, 0
+        self._visit(roots)
+        if self.any_attribute:
             self.names |= self.texts
-        followed: set[tuple[int, str]] = set()
-        while news := [
-            (n, name)
-            for n, module in enumerate(self._modules)
-            for name in sorted(self.names & vars(module).keys())
-            if (n, name) not in followed
-        ]:
-            followed.update(news)
-            for number, name in news:  # so that `config.LIMIT` is read as well as `LIMIT`
-                self._parts.append(name)
-                self._add(vars(self._modules[number])[name])
-        text = repr(self._parts).encode(errors="backslashreplace")
-        self.key = hashlib.blake2b(text if self._portable else _core_source() + text, digest_size=16).hexdigest()
 
-    def _add(self, value: Any) -> None:
-        note = self._parts.append
-        if isinstance(value, _SIMPLE):
-            note(repr(value))
-        elif isinstance(value, str):
-            note((value,))
-            self.texts.add(value)
-        elif isinstance(value, tuple | frozenset):
-            self._add(type(value))
-            note(len(value))
-            for item in value if isinstance(value, tuple) else sorted(value, key=repr):
-                self._add(item)
-        elif isinstance(value, Frame):
+    @functools.cached_property
+    def key(self) -> str | None:
+        """The digest, or None if the code reads something that can't be identified by its content."""
+        if self.unidentified:
+            return None
+        return digest_of([_core_source(), self._parts, [digest_items(array) for array in self._arrays]])
+
+    @property
+    def borrowed(self) -> list[NDArray[Any]]:
+        """The arrays that the machine code points into, where it has copies of the others."""
+        return [a for a in self._arrays if a.nbytes > _LARGEST_EMBEDDED_ARRAY or not a.flags.c_contiguous]
+
+    def _add_named_members(self) -> None:
+        super()._add_named_members()
+        waiting = list(foreign_overloads()) if self.names else []
+        while due := [overload for overload in waiting if self._may_call(overload)]:
+            for overload in due:
+                waiting.remove(overload)
+                self._add_overload(overload)
+            super()._add_named_members()
+
+    def _may_call(self, overload: Overload) -> bool:
+        target = overload.target
+        name = target if isinstance(target, str) else getattr(target, "__name__", None)
+        if isinstance(target, types.FunctionType) and not origins.is_platform(target.__globals__):
+            return id(target) in self._seen
+        return name in self.names or id(target) in self._seen or getattr(target, "__module__", None) == "_operator"
+
+    def _add_overload(self, overload: Overload) -> None:
+        """Numba keeps what it first made of an overload, from globals that may have changed since."""
+        self.outlasts_process = False
+        self._parts.append(["overload", overload.number])
+        self._add(overload.implementation)
+
+    def _add_jitted(self, jitted: Jitted) -> None:
+        super()._add_jitted(jitted)
+        self._parts.append(["loops", jitted.loops])
+        if _reads_variables(jitted.function):  # whose values at the time that Numba compiled it are not known
+            self.outlasts_process = False
+            self._parts.append(["dispatcher", _dispatcher_tokens.setdefault(jitted.dispatcher, uuid.uuid4().hex)])
+
+    def _add_code(self, code: types.CodeType) -> None:
+        self._parts.append(["lines", code.co_filename, code.co_firstlineno, code.co_linetable])  # which errors name
+        super()._add_code(code)
+
+    def _waits_to_be_named(self, cls: type, name: str, member: object) -> bool:
+        """So what only `master` reads, on the driver, is no part of the key."""
+        if is_dunder(name):
+            return super()._waits_to_be_named(cls, name, member)
+        is_entry = name in PROGRAM_METHODS and name != "master"
+        return not (is_entry or type(member) in ATOMS or name == "_fields" or "_generated" in vars(cls))
+
+    def _add_object(self, value: Any) -> None:
+        if isinstance(value, Frame):
             self._add_frame(value)
-        elif id(value) in self._seen:
-            note(self._seen[id(value)][0])
         else:
-            self._seen[id(value)] = len(self._seen), value
-            self._add_object(value)
+            super()._add_object(value)
 
     def _add_frame(self, frame: Frame) -> None:
+        """Adds the layout of a frame and its constants. Its integers and the items of its arrays are data."""
         cls, note, members = type(frame), self._parts.append, vars(frame)
+        note(["frame", cls.__module__, cls.__name__, frame.moves, *frame._index])
         if not is_core(cls.__module__):
             self._add(cls)
-        note(f"{cls.__module__} {cls.__name__} {frame.moves} {' '.join(frame._index)}")
         for name in frame._index:
             kind = type(member := members[name])
-            if kind is int or kind is bool or kind is str or member is None:
-                note(0 if kind is int else (member,))
+            if kind is int:
+                note(0)
+            elif kind is bool or kind is str or member is None:
+                note(member)
             elif kind is Scalar:
                 note([member.dtype])
             elif isinstance(member, Frame):
@@ -100,105 +138,72 @@ class Fingerprint:
             else:
                 self._add(member)
 
-    def _add_object(self, value: Any) -> None:
-        note = self._parts.append
-        if isinstance(value, types.FunctionType):
-            self._add_function(value)
-        elif isinstance(value, type):
-            self._add_class(value)
-        elif isinstance(value, property):
-            self._add((value.fget, value.fset))
-        elif isinstance(value, staticmethod | classmethod):
-            self._add((type(value), value.__func__))
-        elif isinstance(value, np.ndarray):
-            note((value.dtype.str, value.shape, hashlib.blake2b(value.tobytes()).digest()))
-            if value.nbytes > 10**6 or not value.flags.c_contiguous:  # Numba copies the others into the code
-                note(value.ctypes.data)
-                self.borrowed.append(value)
-        elif dataclasses.is_dataclass(value) and is_core(type(value).__module__):
-            self._add((type(value), *vars(value).values()))
-        elif hasattr(type(value), "py_func") or "py_func" in getattr(value, "__dict__", ()):  # a kernel
-            self._add(value.py_func)
-        elif isinstance(value, types.ModuleType) and value.__name__.partition(".")[0] not in _STEADY:
-            note(value.__name__)
-            self._modules.append(value)
-        elif isinstance(value, types.ModuleType | types.BuiltinFunctionType | np.ufunc | np.dtype):
-            note((getattr(value, "__module__", ""), getattr(value, "__name__", None) or str(value)))
+    def _add_instance(self, value: Any) -> None:
+        is_data = isinstance(value, list | dict | set) or not origins.is_vertexflows(type(value).__module__)
+        self._depth_in_data += is_data
+        if self._depth_in_data and self._items_left < 0 and not isinstance(value, np.ndarray):
+            self._give_up("is too large")
         else:
-            note(type(value).__name__)
+            super()._add_instance(value)
+        self._depth_in_data -= is_data
 
-    def _name_of(self, named: Any) -> Any:
-        return named.__name__ if self._portable else (named.__module__, named.__qualname__)
+    def _add_items(self, kind: str, items: Collection[object]) -> None:
+        if self._depth_in_data:
+            self._items_left -= len(items)
+            if len(items) > _MOST_ITEMS:
+                self._give_up("is too large")
+                return
+        super()._add_items(kind, items)
 
-    def _add_class(self, cls: type) -> None:
-        self._parts.append((self._name_of(cls), getattr(cls, "_fields", None)))
-        generated = "_generated" in vars(cls)
-        if not generated and (is_core(cls.__module__) or cls.__module__ in ("builtins", "typing", "numpy")):
-            return
-        for base in cls.__bases__:
-            self._add(base)
-        if issubclass(cls, tuple):
-            self._add((*getattr(cls, "_field_defaults", {}).items(), *[False] * (not is_plain_tuple(cls))))
-        for name, member in sorted(vars(cls).items()):
-            if not name.startswith("__") and (name != "master" or self._portable):
-                self._parts.append(name)
-                self._add(member)
+    def _in_order(self, items: Collection[object]) -> list[object]:
+        if len(items) > _MOST_ITEMS:
+            return list(items)  # which `_add_items` gives up on
+        arrays = len(self._arrays)
+        ordered = super()._in_order(items)
+        del self._arrays[arrays:]
+        return ordered
 
-    def _add_function(self, function: types.FunctionType) -> None:
-        self._parts.append(self._name_of(function))
-        root = (function.__module__ or "").partition(".")[0]
-        if root in ("numpy", "numba", "pandas", "scipy", "networkx", "collections"):
-            return
-        for cell in function.__closure__ or ():
-            self._add(cell.cell_contents if cell != types.CellType() else None)
-        if is_core(function.__module__):
-            return
-        self._add((function.__defaults__, tuple((function.__kwdefaults__ or {}).items())))
-        names = self._add_code(function.__code__)
-        self.names.update(names)
-        for name in names:
-            if name in function.__globals__:
-                self._parts.append(name)
-                self._add(function.__globals__[name])
+    def _add_numbers(self, array: NDArray[Any]) -> None:
+        self._parts.append(["layout", array.flags.c_contiguous, array.flags.f_contiguous, array.flags.aligned])
+        self._arrays.append(array)  # hashed only if the key is asked for
 
-    def _add_code(self, code: types.CodeType) -> list[str]:
-        self._parts.append((code.co_code, code.co_names, code.co_varnames, code.co_freevars))
-        if not self._portable:
-            self._parts.append((code.co_filename, code.co_firstlineno, code.co_linetable, code.co_argcount))
-        names = list(code.co_names)
-        for constant in code.co_consts:
-            if isinstance(constant, types.CodeType):
-                names += self._add_code(constant)
-            else:
-                self._add(constant)
-        return list(dict.fromkeys(names))
+    def _add_name(self, module: str, name: str) -> None:
+        self._parts.append(["platform", module, name, origins.version_of(origins.package_of(module))])
 
+    def _add_extension(self, module: str | None, name: str) -> None:
+        self._give_up("is not written in Python")
 
-def hash_text(text: str) -> tuple[int, int]:
-    """The two words that stand for a string in native code."""
-    words = hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
-    return int.from_bytes(words[:8], signed=True), int.from_bytes(words[8:], signed=True)
+    def _add_import(self, statement: Import, namespace: Namespace) -> None:
+        if statement.level == 0 and statement.module in sys.modules:
+            self._add_binding(statement.module, sys.modules[statement.module])
+        else:
+            self._give_up(f"imports {statement.module}")
+
+    def _add_engine_function(self, function: types.FunctionType) -> None:
+        self._parts.append(["engine", function.__module__, function.__qualname__, function.__code__.co_firstlineno])
+        self._add_closure(function)
+        if function.__defaults__:
+            self._add(function.__defaults__)
+
+    def _add_engine_class(self, cls: type) -> None:
+        self._parts.append(["engine", cls.__module__, cls.__qualname__])
+
+    def _add_engine_object(self, value: object) -> None:
+        self._add(type(value))
+        if "py_func" in getattr(value, "__dict__", ()):  # a kernel
+            self._add(vars(value)["py_func"])
+        elif isinstance(value, Combiner):
+            self._add((value.function, value.identity))
+        elif not is_core(type(value).__module__):
+            self._give_up(f"holds a {type(value).__name__}")
+        elif dataclasses.is_dataclass(value):
+            self._add(tuple(vars(value).values()))
+        # Compiled code reaches the engine's other objects through frames, and can't read them itself.
 
 
-class Meaning(Fingerprint):
-    """A digest of what a program or a value means, which is the same wherever its file lies and on any release."""
-
-    _portable = True
-
-    def _add(self, value: Any) -> None:
-        if isinstance(value, list | set | dict) and id(value) not in self._seen:
-            self._seen[id(value)] = len(self._seen), value
-            items = list(value.items() if isinstance(value, dict) else value)
-            value = tuple(items if isinstance(value, list) else sorted(items, key=repr))
-        elif isinstance(value, np.ndarray):
-            value = (
-                value.shape,
-                value.tolist() if value.dtype == object else hashlib.blake2b(value.tobytes()).digest(),
-            )
-        elif isinstance(value, np.generic):
-            value = value.item()
-        elif isinstance(value, Combiner | Aggregator | KeyedAggregator):
-            value = getattr(value, "name", None) or tuple(vars(value).values())[:2]
-        elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-            value = tuple(getattr(value, field.name) for field in dataclasses.fields(value))
-        super()._add(value)
+def _reads_variables(function: types.FunctionType) -> bool:
+    """Returns whether a function reads a closure, or any global other than the platform's modules."""
+    namespace = function.__globals__
+    values = [namespace[name] for name in references_of(function.__code__).globals if name in namespace]
+    is_constant = [isinstance(value, types.ModuleType) and origins.is_platform(vars(value)) for value in values]
+    return bool(function.__closure__) or not all(is_constant)

@@ -9,10 +9,12 @@ from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vertexflow.compiler.failures import Interpolated, Site
 from vertexflow.compiler.fingerprint import Fingerprint, is_core
 from vertexflow.compiler.frames import Frame
+from vertexflow.compiler.walk import digest_items
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -21,7 +23,20 @@ R = TypeVar("R")
 class Native(NamedTuple):
     entry: Callable[..., Any]  # releases the GIL
     sites: tuple[Site, ...]  # by status code
-    borrowed: Any = None
+    borrowed: tuple["Borrowed", ...]
+
+
+class Borrowed(NamedTuple):
+    """A global array that machine code points into, which must be kept as long as the code."""
+
+    array: NDArray[Any]
+    digest: bytes  # of its items, when the code was compiled
+
+    def can_stand_for(self, wanted: NDArray[Any], may_change: bool) -> bool:
+        """Returns whether the code also serves for `wanted`, which has the items that it was compiled for."""
+        if self.array.__array_interface__ == wanted.__array_interface__:
+            return True
+        return not may_change and digest_items(self.array) == self.digest
 
 
 _ADDRESS = operator.attrgetter("address")
@@ -35,26 +50,51 @@ def working_clock() -> float:
     return time.perf_counter() - _compiling[0]
 
 
-def _native(function: Callable[..., Any], examples: tuple[Any, ...], shapes: Any) -> Native:
-    fingerprint = Fingerprint(function, shapes)
-    with _lock:
-        if fingerprint.key not in _loaded:
-            began = time.perf_counter()
-            from vertexflow.compiler.cache import load_or_compile  # Numba is slow to import
+def _native(function: Callable[..., Any], examples: tuple[Any, ...], shapes: Any, globals_may_change: bool) -> Native:
+    """Returns machine code from memory, from disk or from the compiler.
 
-            entry, sites = load_or_compile(fingerprint.key, function, examples)
-            _loaded[fingerprint.key] = Native(entry, sites, fingerprint.borrowed)
-            _compiling[0] += time.perf_counter() - began
-        return _loaded[fingerprint.key]
+    A program's globals stay as they are while its loops run, but the caller of a kernel may change them at any time.
+    """
+    fingerprint = Fingerprint(function, shapes)
+    key, arrays = fingerprint.key, fingerprint.borrowed
+    with _lock:
+        if key in _loaded:
+            pairs = zip(_loaded[key].borrowed, arrays, strict=True)
+            if all(borrowed.can_stand_for(array, globals_may_change) for borrowed, array in pairs):
+                return _loaded[key]
+        began = time.perf_counter()
+        from vertexflow.compiler.cache import compile_afresh, load_or_compile  # Numba is slow to import
+
+        if key and fingerprint.outlasts_process and not arrays:
+            entry, sites = load_or_compile(key, function, examples)
+        else:
+            entry, sites = compile_afresh(function, examples)
+        native = Native(entry, sites, tuple(Borrowed(array, digest_items(array)) for array in arrays))
+        if key:
+            _loaded[key] = native
+        _compiling[0] += time.perf_counter() - began
+        return native
 
 
 def _shape(value: Any) -> Any:
-    """What of an argument the machine code depends on."""
+    """Returns what of an argument the machine code depends on."""
     if isinstance(value, np.ndarray):
-        return value.dtype.str, value.ndim, value.flags.c_contiguous
+        dtype = value.dtype
+        return dtype if dtype.names else dtype.str, value.ndim, value.flags.c_contiguous
+    cls = type(value)
+    if cls is int:
+        return int if value < 2**63 else np.uint64
+    if cls is float or cls is bool or value is None:
+        return cls
     if isinstance(value, tuple):
-        return type(value), *map(_shape, value)
-    return value if isinstance(value, Frame | str) else type(value)
+        return cls, *map(_shape, value)
+    if isinstance(value, Frame | str) or callable(value):
+        return value
+    if isinstance(value, np.generic):
+        return (value.dtype,)
+    from numba import typeof  # for a list, say, whose items have a type too
+
+    return (str(typeof(value)),)
 
 
 class Kernel(Generic[P, R]):
@@ -74,7 +114,7 @@ class Kernel(Generic[P, R]):
         shapes = tuple(map(_shape, arguments))
         native = self._natives.get(shapes)
         if native is None:
-            native = self._natives[shapes] = _native(self.py_func, arguments, shapes)
+            native = self._natives[shapes] = _native(self.py_func, arguments, shapes, globals_may_change=True)
         try:
             return native.entry(*arguments, **none)  # type: ignore[no-any-return]
         except Interpolated as error:
@@ -99,7 +139,8 @@ class Loop:
     def __init__(self, function: Callable[..., Any], *examples: Any, compiled: bool) -> None:
         self._function = function
         self._frames = sum(isinstance(example, Frame) for example in examples)
-        self._native = _native(function, examples, tuple(map(_shape, examples))) if compiled else None
+        shapes = tuple(map(_shape, examples)) if compiled else None
+        self._native = _native(function, examples, shapes, globals_may_change=False) if compiled else None
 
     def __call__(self, *arguments: Any) -> Any:
         frames, rest = arguments[: self._frames], arguments[self._frames :]

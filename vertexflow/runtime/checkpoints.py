@@ -3,7 +3,6 @@
 import contextlib
 import pickle
 import re
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -11,12 +10,12 @@ from typing import Any
 import cloudpickle
 import pyarrow as pa
 
-from vertexflow.compiler.fingerprint import Meaning
 from vertexflow.engine.running.protocol import Launch
 from vertexflow.engine.tables.digests import digest_part
 from vertexflow.engine.worker import Worker
 from vertexflow.errors import RecoveryWarning, StorageError, warn
 from vertexflow.runtime.cluster import Cluster
+from vertexflow.runtime.identity import Identity
 from vertexflow.storage.archive import MANIFEST, Archive, Damaged, Draft, Entries, Folder, remove_archive
 from vertexflow.storage.lock import locked
 
@@ -29,20 +28,15 @@ def _check_shared(worker: Worker, draft: Draft) -> None:
     draft.check_shared()
 
 
+def _is_directed(worker: Worker, graph: int) -> bool:
+    return bool(worker.held[graph].topology.directed)
+
+
 class Checkpoints:
     def __init__(self, folder: Folder, every: int | None, launch: Launch, confirm: Callable[[], None]) -> None:
         self._folder, self._every, self._confirm = folder, every, confirm
-        schema = launch.schema
-        self._identity: dict[str, Any] = {
-            "program": schema.cls.__name__,
-            "python": "{}.{}".format(*sys.version_info),
-            "code": Meaning(schema.cls, schema.vertex, schema.edge).key,
-            "state": [f"{field.name}: {field.kind}" for field in (*schema.fields, *schema.edge_fields)]
-            + [str(schema.message)],
-            "parameters": {name: Meaning(value).key for name, value in launch.parameters.items()},
-            "seed": launch.seed,
-            "mode": launch.mode,
-        }
+        self._identity = Identity(launch)
+        self._graph_identity: dict[str, Any] = {}
         self._previous: int | None = None
         self._cost: float | None = None
         self.draft: Draft | None = None
@@ -64,6 +58,7 @@ class Checkpoints:
             cluster.run(_check_shared, probe)
         finally:
             self._folder.delete(self._folder.our_files())
+        self._identity.warn_if_incomplete()
         self._since = time.monotonic()
         for archive in archives:
             if limit is None or archive.about["superstep"] < limit:
@@ -80,29 +75,24 @@ class Checkpoints:
     def _at(self, superstep: int) -> Folder:
         return self._folder / f"superstep-{superstep:09}"
 
-    def _graph_digest(self) -> str:
-        if "graph" not in self._identity:
-            self._identity["graph"] = f"{sum(self._cluster.run(digest_part, self._graph)) % 2**64:016x}"
-        return str(self._identity["graph"])
+    def _identify_graph(self) -> dict[str, Any]:
+        if not self._graph_identity:
+            digest = sum(self._cluster.run(digest_part, self._graph)) % 2**64
+            self._graph_identity = {
+                "graph": f"{digest:016x}",
+                "directed": self._cluster.run(_is_directed, self._graph)[0],
+            }
+        return self._graph_identity
 
     def _compare(self, theirs: dict[str, Any]) -> None:
-        ours = self._identity
-        changed = [name for name in sorted({*ours["parameters"], *theirs["parameters"]})
-                   if ours["parameters"].get(name) != theirs["parameters"].get(name)]  # fmt: skip
-        changed += [name for name in ("seed", "mode") if ours[name] != theirs[name]]
-        # Bytecode differs between versions of Python, so across them only the declarations can be compared.
-        other_code = ours["code"] != theirs["code"] and ours["python"] == theirs["python"]
-        if ours["program"] != theirs["program"]:
-            whose = f"the program {theirs['program']}, not {ours['program']}"
-        elif changed:
-            whose = f"{ours['program']} with another value of {', '.join(changed)}"
-        elif other_code or ours["state"] != theirs["state"]:
-            whose = f"another version of {ours['program']}: its code, or a global that it reads, has changed"
-        elif self._graph_digest() != theirs["graph"]:
+        """Raises unless a checkpoint with this manifest is of the same program and graph."""
+        whose = self._identity.difference(theirs)
+        if not whose and any(theirs.get(key, ours) != ours for key, ours in self._identify_graph().items()):
             whose = "another graph"
-        else:
-            return
-        raise StorageError(f"{self._folder.path} holds the checkpoints of {whose}. Choose another folder, or remove it")
+        if whose:
+            raise StorageError(
+                f"{self._folder.path} holds the checkpoints of {whose}. Choose another folder, or remove it"
+            )
 
     def begin_if_due(self, superstep: int, vertices: int, edges: int) -> Draft | None:
         """`superstep` is the next to run."""
@@ -113,7 +103,7 @@ class Checkpoints:
             due = time.monotonic() - self._since >= max(WORK_PER_WRITE * cost, LEAST_SECONDS)
         if due:
             self._superstep, self._since = superstep, time.monotonic()
-            self._graph_digest()  # counted in the first one's cost, so the wait for the second pays for it
+            self._identify_graph()  # counted in the first one's cost, so the wait for the second pays for it
             self.draft = Draft.begin(self._at(superstep))
         return self.draft
 
@@ -127,7 +117,8 @@ class Checkpoints:
             raise StorageError(f"what master keeps cannot go in a checkpoint: {error}") from error
         tables |= self.draft.write("driver", [{"name": pa.array(list(driver)), "pickle": pickles}])
         self._confirm()
-        self.draft.commit("checkpoint", {**self._identity, "superstep": self._superstep, "workers": len(parts)}, tables)
+        about = {**self._identity.about, **self._graph_identity, "superstep": self._superstep, "workers": len(parts)}
+        self.draft.commit("checkpoint", about, tables)
         self.draft = None
         for superstep in set(self._supersteps()) - {self._superstep, self._previous}:
             remove_archive(self._at(superstep))

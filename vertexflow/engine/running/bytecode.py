@@ -1,7 +1,6 @@
 """What can be told about a program's methods from their bytecode."""
 
 import dis
-import inspect
 import itertools
 from typing import Any
 
@@ -10,13 +9,17 @@ from vertexflow.model.schema import Schema
 
 
 def names_in(schema: Schema, method: Any) -> set[str]:
-    """The attributes that a method names, and those that the helpers it may call do."""
+    """Returns the attributes that a method may use, itself or through the functions that it may call."""
     owners = schema.cls, schema.vertex, schema.edge
     names: set[str] = set()
-    found = Fingerprint(method).names
-    while found - names:
-        names |= found
-        found = Fingerprint(*(inspect.getattr_static(owner, name, None) for owner in owners for name in names)).names
+    reach = Fingerprint(method)
+    while reach.names - names:
+        names |= reach.names
+        members = [vars(cls)[name] for owner in owners for cls in owner.__mro__ for name in names & vars(cls).keys()]
+        reach = Fingerprint(method, *members)
+    if reach.any_attribute or reach.unidentified:
+        names.update(field.name for field in (*schema.fields, *schema.edge_fields))
+        names.update(parameter.name for parameter in schema.parameters)
     return names
 
 

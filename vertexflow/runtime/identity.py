@@ -1,0 +1,100 @@
+"""Which program a checkpoint belongs to, as its manifest records it."""
+
+import functools
+import sys
+import uuid
+from typing import Any
+
+from vertexflow.compiler.origins import package_of
+from vertexflow.engine.running.protocol import Launch
+from vertexflow.errors import RecoveryWarning, warn
+from vertexflow.model.kinds import Record, parts
+from vertexflow.model.schema import Schema
+from vertexflow.runtime.first_digest import FirstIdentity
+from vertexflow.runtime.meaning import Meaning
+
+DIGEST_VERSION = 2  # a manifest that names none has the digests of `first_digest.py`
+
+
+class Identity:
+    """Tells a run's own checkpoints, and those of the same call in another process, from all others."""
+
+    def __init__(self, launch: Launch) -> None:
+        schema = launch.schema
+        classes = schema.cls, schema.vertex, schema.edge
+        own = frozenset(package_of(base.__module__) for cls in classes for base in cls.__mro__)
+        code = Meaning(*classes, *_declarations(schema), own=own)
+        parameters = {name: Meaning(value, own=own, label=name) for name, value in launch.parameters.items()}
+        meanings = [code, *parameters.values()]
+        self._launch, self._has_warned = launch, False
+        self._unidentified = [reason for meaning in meanings for reason in meaning.unidentified]
+        self.about: dict[str, Any] = {
+            "program": schema.cls.__name__,
+            "python": "{}.{}".format(*sys.version_info),
+            "digest": DIGEST_VERSION,
+            "code": code.key,
+            "libraries": {name: version for meaning in meanings for name, version in meaning.libraries.items()},
+            "state": [f"{field.name}: {field.kind}" for field in (*schema.fields, *schema.edge_fields)]
+            + [str(schema.message)],
+            "parameters": {name: meaning.key for name, meaning in parameters.items()},
+            "seed": launch.seed,
+            "mode": launch.mode,
+        }
+        if self._unidentified:  # only this run can know that such a checkpoint is its own
+            self.about["unidentified"] = {"reads": self._unidentified[0], "run": uuid.uuid4().hex}
+
+    def warn_if_incomplete(self) -> None:
+        """Says, once, if no later call will be able to resume from this run's checkpoints."""
+        if self._unidentified and not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"{self.about['program']} reads {self._unidentified[0]}. That can't be identified by its content, so "
+                "this run's checkpoints serve if a worker is lost, but a later call can't resume from them",
+                RecoveryWarning,
+            )
+
+    @functools.cached_property
+    def _first(self) -> FirstIdentity:
+        return FirstIdentity(self._launch)
+
+    def difference(self, theirs: dict[str, Any]) -> str | None:
+        """Returns whose a checkpoint is, to follow "the checkpoints of", or None if it is this program's."""
+        ours, name = self.about, self.about["program"]
+        if theirs["program"] != name:
+            return f"the program {theirs['program']}, not {name}"
+        if theirs["python"] != ours["python"]:
+            return f"{name} on Python {theirs['python']}, whose code can't be compared with that on {ours['python']}"
+        version = theirs.get("digest", 1)
+        if version > DIGEST_VERSION:
+            return f"{name} from a later release of Vertexflow"
+        if version == 1:
+            ours = ours | {"code": self._first.code, "parameters": self._first.parameters}
+        for library, used in theirs.get("libraries", {}).items():
+            if ours["libraries"].get(library, used) != used:
+                return f"{name} with {library} {used}, not {ours['libraries'][library]}"
+        names = sorted({*ours["parameters"], *theirs["parameters"]})
+        changed = [key for key in names if ours["parameters"].get(key) != theirs["parameters"].get(key)]
+        changed += [key for key in ("seed", "mode") if ours[key] != theirs[key]]
+        if changed:
+            return f"{name} with another value of {', '.join(changed)}"
+        if ours["code"] != theirs["code"] or ours["state"] != theirs["state"]:
+            return f"another version of {name}: its code, or a global that it reads, has changed"
+        if version == 1 and self._first.gaps:
+            return f"{name} from an earlier release, which did not record {self._first.gaps[0]}"
+        if ours.get("unidentified") != theirs.get("unidentified"):
+            reads = (ours.get("unidentified") or theirs["unidentified"])["reads"]
+            return f"another run of {name}, which can't be shown to be the same: it reads {reads}"
+        return None
+
+
+def _declarations(schema: Schema) -> list[object]:
+    """Returns what annotations declare, and what an instance of the program may have set in place of its class."""
+    kinds = [schema.message, *schema.tables.values(), *(field.kind for field in (*schema.fields, *schema.edge_fields))]
+    kinds += [kind for parameter in schema.parameters for kind in (parameter.kind, parameter.key) if kind]
+    kinds += [kind for aggregate in schema.aggregates for kind in (aggregate.kind, aggregate.key) if kind]
+    return [
+        tuple(map(str, kinds)),
+        tuple(part.cls for kind in kinds for part in parts(kind) if isinstance(part, Record)),
+        tuple((aggregate.name, aggregate.combiner, aggregate.persistent) for aggregate in schema.aggregates),
+        (schema.combiner, schema.gather_edges, schema.scatter_edges, *schema.tables),
+    ]
