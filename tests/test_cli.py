@@ -12,7 +12,9 @@ from vertexflow import programs
 from vertexflow.cli import main
 
 PROGRAM = """
-    from typing import Literal
+    import enum
+    from decimal import Decimal
+    from typing import Literal, NamedTuple
 
     import vertexflow as vf
     from beside import SCALE
@@ -37,6 +39,29 @@ PROGRAM = """
 
         def __post_init__(self):
             raise vf.ProgramError(repr((self.others, self.shares, self.side)))
+
+    class Health(enum.Enum):
+        WELL = 1
+        ILL = 2
+
+    class Patient(Value):
+        health: Health = Health.WELL
+        fees: dict[int, Decimal] | None = None
+
+    class Contact(NamedTuple):
+        one: vf.Id
+        other: vf.Id
+
+    class Trace(vf.Pregel[Patient, float]):
+        health: Health = Health.WELL
+        fee: Decimal = Decimal(0)
+        contacts = vf.Table(Contact)
+
+        def compute(self, vertex, messages):
+            vertex.health, vertex.fees = self.health, {1: self.fee}
+            for edge in vertex.out_edges:
+                self.contacts.add(Contact(vertex.id, edge.neighbor))
+            vertex.vote_to_halt()
 
     class Endless(vf.Pregel[Value, float]):
         def compute(self, vertex, messages):
@@ -185,3 +210,20 @@ def test_a_search_takes_one_source_or_several(capsys, tmp_path):
     for sources, depths in ((["1"], "012"), (["1", "3"], "010")):
         assert main(["run", "bfs", str(tmp_path / "path.txt"), "--workers", "0", "--source", *sources]) == 0
         assert "".join(line[-1] for line in capsys.readouterr().out.split()[1:]) == depths
+
+
+@pytest.mark.parametrize(("path", "beside"), [("out.csv.gz", "out-contacts.csv.gz"), ("out/", "out-contacts")])
+def test_a_programs_tables_are_written_too(run, path, beside):
+    run(f"my.py:Trace edges.csv --no-compile -o {path}")
+    contacts = pd.read_csv(beside, dtype=str) if ".csv" in path else pd.read_parquet(beside)
+    assert contacts.values.tolist() == [["007", "7"], ["007", "ann"], ["7", "ann"]]
+
+
+@pytest.mark.filterwarnings("always:the table")
+def test_objects_are_printed_as_they_are_written(run):
+    line = "my.py:Trace edges.csv --no-compile --health ILL --fee 1.10"
+    printed = run(line)
+    assert "the table contacts is not printed" in printed.err
+    assert printed.out.splitlines()[1] == '"007",0,"ILL","{""1"": ""1.10""}"'
+    assert run(f"{line} --top 3").out == printed.out
+    assert "fee must be" in run(f"{line} --fee much", status=1).err

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from vertexflow.engine.pickled import python_values
 from vertexflow.engine.tables import derive
+from vertexflow.engine.values.objects import user_values
 from vertexflow.errors import InputError
 from vertexflow.exporting import Rows
 from vertexflow.handle import Handle
@@ -91,7 +92,7 @@ def _attributes(table: Any, names: Sequence[str], count: int) -> list[dict[str, 
     """A dict per row, without its nulls, as NetworkX has it."""
     rows: list[dict[str, Any]] = [{} for _ in range(count)]
     for name in names:
-        for row, value in zip(rows, python_values(table[name]), strict=True):
+        for row, value in zip(rows, user_values(table[name]), strict=True):
             if value is not None:
                 row[name] = value
     return rows

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 
 from vertexflow.engine.graph.edges import concatenate
-from vertexflow.engine.pickled import plain_table
 from vertexflow.engine.tables import export
+from vertexflow.engine.values.objects import in_arrow_types
 from vertexflow.errors import InputError
 from vertexflow.io import Output
 from vertexflow.model.kinds import Kind
@@ -53,7 +53,7 @@ class Rows:
         return to_frame(merged(self._gather(self._job, *self._arguments)), self._index, self._kinds)
 
     def to_arrow(self) -> pa.Table:
-        return plain_table(merged(self._gather(self._job, *self._arguments)))
+        return in_arrow_types(merged(self._gather(self._job, *self._arguments)))
 
     def iter_batches(self, rows: int = BATCH_ROWS) -> Iterator[pa.RecordBatch]:
         """With one batch at a time on the driver."""

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from vertexflow.engine.pickled import whole
 from vertexflow.errors import InputError
+from vertexflow.io.categories import decoded
+from vertexflow.io.frames import to_array
 from vertexflow.tables import to_frame
 
 Expression = str | Callable[[pd.DataFrame], Any]
@@ -37,16 +39,18 @@ class Formula:
                 found = values.index.get_indexer(rows)
                 if (found >= 0).sum() < len(values):
                     raise KeyError("the Series has labels that are not in the frame's index")
-                values = pa.array(values).take(pa.array(found, mask=found < 0))
-            array = pa.array(np.full(len(rows), values) if np.isscalar(values) else values, from_pandas=True)
+                values = to_array(values, self.option).take(pa.array(found, mask=found < 0))
+            elif values is not None and pd.api.types.is_scalar(values):
+                values = to_array([values], self.option).take(np.zeros(len(rows), int))
+            array = whole(to_array(values, self.option))
         except Exception as error:
             raise InputError(f"{self.option} raised {error!r}; its frame has the columns: {names}") from error
         if len(array) != len(rows):
             raise InputError(f"{self.option} gave {len(array):,} values for {len(rows):,} rows")
-        return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+        return array
 
-    def mask(self, columns: Mapping[str, pa.Array]) -> NDArray[Any]:
-        values = self.values(columns)
+    def mask(self, columns: Mapping[str, pa.Array]) -> pa.Array:
+        values = decoded(self.values(columns))
         if values.type not in (pa.bool_(), pa.null()):
             raise InputError(f"{self.option} must give true or false for each row, not {values.type}")
-        return np.asarray(values.cast(pa.bool_()).fill_null(False))
+        return values.cast(pa.bool_()).fill_null(False)

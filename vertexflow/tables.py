@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from vertexflow.engine.pickled import holds_pickles, python_values, whole
+from vertexflow.engine.pickled import holds_pickles, whole
+from vertexflow.engine.values.objects import user_values
 from vertexflow.engine.values.outcome import ORDER
+from vertexflow.io.categories import is_ordered
 from vertexflow.io.frames import is_a
 from vertexflow.model.kinds import Kind, Nullable, from_python
 
@@ -41,11 +43,26 @@ def to_frame(table: pa.Table, index: Sequence[str] = (), kinds: Mapping[str, Kin
     return frame.set_index(list(index)) if index else frame
 
 
+def _is_vectors(values: pa.Array) -> bool:
+    """Tells whether a nested column holds lists of scalars, none missing, which pandas keeps exactly as arrays."""
+    if pa.types.is_struct(values.type) or pa.types.is_map(values.type) or pa.types.is_union(values.type):
+        return False
+    items = values.flatten()
+    return not (items.null_count or pa.types.is_nested(items.type) or isinstance(items.type, pa.JsonType))
+
+
 def _series(values: pa.Array, kind: Kind | None) -> Any:
     typ = values.type
-    if holds_pickles(typ) or pa.types.is_struct(typ) or (kind and pa.types.is_nested(typ)):
+    if is_ordered(typ):
+        categories = pd.Index(_series(values.dictionary, None), tupleize_cols=False)
+        return pd.Series(pd.Categorical.from_codes(values.indices.fill_null(-1).to_numpy(), categories, ordered=True))
+    if (
+        holds_pickles(typ)
+        or isinstance(typ, pa.JsonType)
+        or (pa.types.is_nested(typ) and (kind or not _is_vectors(values)))
+    ):
         objects = np.empty(len(values), object)
-        for position, value in enumerate(python_values(values)):
+        for position, value in enumerate(user_values(values)):
             objects[position] = from_python(kind, value) if kind else value
         return pd.Series(objects, dtype=object)
     if (values.null_count or isinstance(kind, Nullable)) and (pa.types.is_integer(typ) or pa.types.is_boolean(typ)):

@@ -10,14 +10,18 @@ from contextlib import redirect_stdout
 from io import TextIOWrapper
 from typing import Any, TextIO
 
+import pandas as pd
 import pyarrow as pa
 
 from vertexflow.cli import partition, storage
 from vertexflow.cli.options import add_input_options, add_run_options, add_worker_options
 from vertexflow.cli.parameters import Parameter, ParseId, add_parameters, parsed
 from vertexflow.cli.programs import find_program, library, summary
+from vertexflow.engine.pickled import pickled
+from vertexflow.engine.values.objects import in_arrow_types
 from vertexflow.errors import Error, InputError
 from vertexflow.io import Output, csv_text
+from vertexflow.io.output import path_beside
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -113,10 +117,21 @@ def _run(program: Any, parameters: list[Parameter], arguments: dict[str, Any], o
             result = program(graph, **values(graph.parse_id), **options("run"))
         if path:
             result.write(path)
+        for name in result._schema.tables:
+            if path:
+                result.table(name).write(path_beside(path, name))
+            else:
+                warnings.warn(f"the table {name} is not printed: -o PATH writes it too", stacklevel=1)
         if top:
-            _print_csv([pa.Table.from_pandas(result.top(**top).reset_index(), preserve_index=False)], output)
+            _print_csv([_as_arrow(result.top(**top).reset_index())], output)
         elif not path:
             _print_csv(map(pa.table, result.iter_batches()), output)
+
+
+def _as_arrow(frame: pd.DataFrame) -> pa.Table:
+    """Converts rows of a result, with Python objects as `Result.write` has them."""
+    columns = {name: pickled(column) if column.dtype == object else pa.array(column) for name, column in frame.items()}
+    return in_arrow_types(pa.table(columns))
 
 
 def _print_csv(tables: Iterable[pa.Table], output: TextIO) -> None:

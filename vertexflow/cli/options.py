@@ -45,7 +45,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add("--top", dest="top.k", type=int, metavar="K", help="print only the K highest rows")
     add("--by", dest="top.by", metavar="COLUMN", help="the column that --top sorts by")
     add("--ascending", dest="top.ascending", action="store_true", help="make --top print the lowest")
-    add("-o", "--output", default=None, metavar="PATH", help="write all rows to a file or folder")
+    add("-o", "--output", default=None, metavar="PATH", help="write all rows there, and any tables beside it")
 
 
 def _column(text: str) -> str | int:

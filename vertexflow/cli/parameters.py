@@ -2,12 +2,14 @@
 
 import argparse
 import ast
+import enum
 import inspect
 import typing
 from collections.abc import Callable, Collection, Iterable, Mapping
 from types import NoneType, UnionType
 from typing import Any, NamedTuple
 
+from vertexflow.engine.values.objects import as_declared
 from vertexflow.errors import InputError
 from vertexflow.model.identity import Id
 
@@ -76,7 +78,7 @@ def parsed(parameter: Parameter, given: bool | str | list[str], parse_id: ParseI
                     return collect(_scalar(item, word, parse_id) for word in words)
                 case _ if len(words) == 1 and hint is not NoneType:
                     return _scalar(hint, words[0], parse_id)
-        except (ValueError, TypeError, SyntaxError, OverflowError):
+        except (ValueError, TypeError, SyntaxError, ArithmeticError):
             continue
     expected = " or ".join(map(inspect.formatannotation, parameter.types))
     raise InputError(f"{parameter.name} must be {expected}, not {' '.join(words)!r}")
@@ -88,4 +90,6 @@ def _scalar(hint: Any, text: str, parse_id: ParseId) -> Any:
     if typing.get_origin(hint) is typing.Literal:
         choices = typing.get_args(hint)
         return choices[list(map(str, choices)).index(text)]
+    if isinstance(hint, enum.EnumType):
+        return as_declared(hint, text if text in hint.__members__ or not text.isdecimal() else int(text))
     return ast.literal_eval(text) if hint in (Any, bool, list, tuple, dict, set) else hint(text)

@@ -22,7 +22,9 @@ class Columnar:
     roles: Roles
 
     def empty(self) -> pa.Table:
-        return self.roles.apply(self.schema.empty_table(), lambda row: self.file.path)
+        # Arrow's own `empty_table` fails on JSON within a map or a list.
+        table = pa.table([pa.nulls(0, field.type) for field in self.schema], self.schema.names)
+        return self.roles.apply(table, lambda row: self.file.path)
 
     def read(self, start: int, stop: int) -> Iterator[pa.Table]:
         if self.format == "jsonl":

@@ -5,14 +5,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from vertexflow.errors import InputError
+from vertexflow.io.categories import decoded, in_one_order
+from vertexflow.io.encoding import TEXT as TEXT
+from vertexflow.io.encoding import marked_as_dicts
 from vertexflow.io.names import named, plain_pairs, spelling, usual_ends
 from vertexflow.io.source import EdgeOptions
 
-TEXT = pa.large_string()
 TABLE_ROWS = 1 << 18
 
 _NO_ENDS = "(edge|link|row|record|event|transaction|txn?)?id|edge|index|row|key|no|date|time|datetime|timestamp"
@@ -46,12 +49,12 @@ class Roles:
         """The loader's table from one whose columns have types already. `where` names a row."""
         columns = {}
         for name, position in self.positions.items():
-            column = plain(table.column(position))
+            column = plain(table.column(position), name)
             try:
                 if position in self.ids:
-                    column = _ids(column, position)
+                    column = _ids(decoded(column), position)
                 elif name == "weight" and self.id_count == 2:
-                    column = _weights(column, position)
+                    column = _weights(decoded(column), position)
             except BadValue as bad:
                 label = table.column_names[position]
                 raise InputError(f"{where(bad.row)}, column {label!r}: {bad.problem}") from None
@@ -147,13 +150,25 @@ def _find(names: Sequence[str], wanted: str | int, option: str, origin: str) -> 
     raise InputError(f"{origin}: {option}={wanted!r} is not one of the columns {list(names)}")
 
 
-def plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Categories as their values, and every kind of string as one."""
+def plain(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    """Returns an input's column with categories as their values unless they are ordered, and all strings as `TEXT`."""
     kind = column.type
-    if pa.types.is_dictionary(kind):
-        chunks = [plain(chunk.dictionary).take(chunk.indices) for chunk in column.chunks]
-        return pa.chunked_array(chunks, plain(pa.array([], kind.value_type)).type)
-    return column.cast(TEXT) if pa.types.is_string(kind) or pa.types.is_string_view(kind) else column
+    if not pa.types.is_dictionary(kind):
+        is_text = pa.types.is_string(kind) or pa.types.is_string_view(kind)
+        return column.cast(TEXT) if is_text else marked_as_dicts(column)
+    chunks = [
+        pa.DictionaryArray.from_arrays(
+            chunk.indices, plain(pa.chunked_array([chunk.dictionary]), name).combine_chunks(), ordered=kind.ordered
+        )
+        for chunk in column.chunks or [column.combine_chunks()]
+    ]
+    column = pa.chunked_array(chunks)
+    if kind.ordered and isinstance(kind.value_type, pa.BaseExtensionType):
+        # Arrow can't send a dictionary of intervals or periods, but these have an order of their own.
+        if not all(pd.Index(chunk.dictionary.to_pandas()).is_monotonic_increasing for chunk in chunks):
+            raise InputError(f"The categories of {name!r} are not in their natural order: rename them to text")
+        return decoded(column)
+    return in_one_order(column, name) if kind.ordered else decoded(column)
 
 
 def first_true(mask: pa.ChunkedArray) -> int:

@@ -1,13 +1,18 @@
 """Frames, arrays and Python rows as Arrow tables."""
 
+import datetime as dt
+import math
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import Any, NoReturn
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from vertexflow.errors import InputError
+from vertexflow.io.encoding import JSON, TEXT, Shape, encode, simplified
+from vertexflow.io.notation import Members
 
 
 def is_a(value: Any, module: str, name: str) -> bool:
@@ -24,11 +29,14 @@ def is_array(value: Any) -> bool:
 
 
 def to_array(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
+    """Converts a column, and raises `InputError` unless one Arrow type holds all its values."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if is_a(values, "polars", "Series"):
         return values.to_arrow()
     try:
+        if _misleads_arrow(values):
+            return _from_objects(values)
         try:
             return pa.array(values, from_pandas=True)
         except OverflowError:
@@ -37,6 +45,38 @@ def to_array(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
         raise InputError(
             f"The column {name!r} must hold values of one type, such as strings or 64-bit integers: {error}"
         ) from None
+
+
+def _misleads_arrow(values: Any) -> bool:
+    """Tells whether a column holds Python objects that Arrow's own inference would change, by its first value."""
+    if not isinstance(values, list | tuple) and getattr(values, "dtype", None) != np.dtype(object):
+        return False
+    first = next((value for value in values if not _is_missing(value)), None)
+    if isinstance(first, list | tuple):
+        first = next((item for row in values if isinstance(row, list | tuple) for item in row), None)
+    return isinstance(first, Mapping | Set | dt.date | dt.time | dt.timedelta)
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value)) or value is pd.NA or value is pd.NaT
+
+
+def _from_objects(values: Iterable[object]) -> pa.Array:
+    """Converts times and containers. Dicts become a struct if all have the same names for keys, and else a map."""
+
+    def refuse(value: object) -> NoReturn:
+        raise TypeError(f"Arrow has no type for {value!r:.80}")
+
+    rows: list[Any] = [None if _is_missing(value) else value for value in values]
+    keys = {frozenset(row if isinstance(row, Mapping) else ()) for row in rows if row is not None}
+    if len(keys) == 1 and {type(key) for key in next(iter(keys))} == {str}:
+        names = list(next(filter(None, rows)))
+        rows = [row and Members({name: row[name] for name in names}) for row in rows]
+    rows = [simplified(row, refuse) for row in rows]
+    typ = Shape(rows).column_type()
+    if typ in (TEXT, JSON):
+        raise TypeError("its values differ in type, in having a time zone, or too widely in size")
+    return encode(rows, typ)
 
 
 def to_table(data: Any) -> tuple[pa.Table, bool]:

@@ -45,7 +45,7 @@ class _Slice:
 
 
 def copy(table: pa.Table) -> pa.Table:
-    columns = [pa.concat_arrays(column.chunks or [pa.array([], column.type)]) for column in table.columns]
+    columns = [pa.concat_arrays(column.chunks or [pa.nulls(0, column.type)]) for column in table.columns]
     return pa.table(columns, table.column_names)
 
 

@@ -96,7 +96,7 @@ def _with_attributes(columns: dict[str, pa.Array], attributes: Sequence[Mapping[
         while name in columns:
             name += "_"
         try:
-            columns[name] = plain(to_array(values, name))
+            columns[name] = plain(pa.chunked_array([to_array(values, name)]), name)
         except InputError:
             # An attribute of mixed or foreign objects is no reason to refuse the graph.
             columns[name] = pa.array([None if value is None else str(value) for value in values], TEXT)

@@ -1,15 +1,12 @@
 """Writing a table that is spread over the workers, so that readers see all of it or none."""
 
-import json
-import math
 import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,7 +14,10 @@ import pyarrow.parquet as pq
 from pyarrow import csv, fs
 
 from vertexflow.errors import StorageError
+from vertexflow.io.categories import decoded, is_ordered
 from vertexflow.io.columns import TEXT, plain
+from vertexflow.io.encoding import decode
+from vertexflow.io.notation import Pairs, json_text, scalar_text
 from vertexflow.io.paths import CODECS, is_path, locate
 
 _FORMATS = {
@@ -59,12 +59,12 @@ class Output:
                 raise StorageError(f"Can't write {self.name}: the workers don't all see its folder. Use shared storage")
             with self.system.open_output_stream(self._part(index), compression=None) as stream:
                 if self.format == "parquet":
-                    pq.write_table(table, stream, row_group_size=2 * _BATCH_ROWS)
+                    pq.write_table(_for_parquet(table), stream, row_group_size=2 * _BATCH_ROWS)
                     return
                 for start in range(0, max(len(table), 1), _BATCH_ROWS):
                     batch = table.slice(start, _BATCH_ROWS)
                     if self.format == "jsonl":
-                        stream.write("".join(_json(row) + "\n" for row in batch.to_pylist()).encode())
+                        stream.write(_json_lines(batch))
                     else:
                         stream.write(_csv(batch, index == start == 0, "\t" if self.format == "tsv" else ","))
 
@@ -147,6 +147,14 @@ class Output:
             raise StorageError(f"Can't write {self.name}: {error}") from None
 
 
+def path_beside(path: str, name: str) -> str:
+    """Returns a path for another table in the same format: `out.csv.gz` gives `out-name.csv.gz`."""
+    endings = rf"({'|'.join(map(re.escape, _FORMATS))})({'|'.join(map(re.escape, CODECS))})?"
+    ending = re.search(rf"({endings}|/*)(\?[^/]*=.*)?$", path, re.IGNORECASE)  # a URI's options come last
+    assert ending is not None
+    return f"{path[: ending.start()]}-{name}{ending.group()}"
+
+
 def csv_text(table: pa.Table) -> str:
     return _csv(table, header=True, separator=",").decode()
 
@@ -157,11 +165,9 @@ def defuse(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _csv(table: pa.Table, header: bool, separator: str) -> bytes:
-    columns = []
-    for column in map(plain, table.columns):
-        if pa.types.is_nested(column.type):
-            column = pa.array([None if value is None else _json(value) for value in column.to_pylist()], TEXT)
-        columns.append(defuse(column) if column.type == TEXT else column)
+    columns = [
+        _cells(decoded(plain(column, name))) for name, column in zip(table.column_names, table.columns, strict=True)
+    ]
     names = defuse(pa.array(table.column_names, TEXT)).to_pylist()
     sink = pa.BufferOutputStream()
     plain_names = all(re.fullmatch(r"\w+", name) for name in names)
@@ -172,14 +178,37 @@ def _csv(table: pa.Table, header: bool, separator: str) -> bytes:
     return bytes(sink.getvalue())
 
 
-def _json(value: Any) -> str:
-    return json.dumps(_finite(value), ensure_ascii=False, default=str)
+def _cells(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """Spells out the values that Arrow's CSV writer refuses, or would write as bare numbers."""
+    typ = column.type
+    if pa.types.is_duration(typ):  # which needs no defusing, so a negative one stays readable
+        return _spelled(column, scalar_text)
+    if pa.types.is_nested(typ):
+        column = _spelled(column, json_text)
+    elif isinstance(typ, pa.BaseExtensionType):
+        column = _spelled(column, lambda value: (json_text if isinstance(value, list | dict) else scalar_text)(value))
+    elif pa.types.is_binary(typ) or pa.types.is_large_binary(typ) or pa.types.is_fixed_size_binary(typ):
+        column = _spelled(column, scalar_text)
+    return defuse(column) if column.type == TEXT else column
 
 
-def _finite(value: Any) -> Any:
-    """JSON has no infinity and no NaN."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def _spelled(column: pa.ChunkedArray, spell: Callable[[object], str]) -> pa.Array:
+    return pa.array([None if value is None else spell(value) for value in _values(column)], TEXT)
+
+
+def _values(column: pa.ChunkedArray) -> list[object]:
+    if column.type == pa.time64("ns"):  # Python's times of day have no nanoseconds
+        column = column.cast(TEXT)
+    return [value for chunk in column.chunks for value in decode(chunk, maps=Pairs)]
+
+
+def _json_lines(table: pa.Table) -> bytes:
+    rows = zip(*map(_values, table.columns), strict=True)
+    return "".join(json_text(dict(zip(table.column_names, row, strict=True))) + "\n" for row in rows).encode()
+
+
+def _for_parquet(table: pa.Table) -> pa.Table:
+    """Decodes the categories that are not text, because Parquet keeps the order of no others."""
+    keeps_order = (pa.string(), TEXT)
+    columns = [c if is_ordered(c.type) and c.type.value_type in keeps_order else decoded(c) for c in table.columns]
+    return pa.table(columns, table.column_names)

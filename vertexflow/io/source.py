@@ -7,6 +7,8 @@ from typing import Any, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vertexflow.io.categories import stacked
+
 
 class Share(Protocol):
     """One worker's part of an input. It is pickled to that worker and read there.
@@ -98,4 +100,4 @@ def join_vertices(tables: Iterable[pa.Table]) -> pa.Table:
             elif min(pc.min(table["id"]).as_py() for table in tables) >= 0:
                 kind = pa.uint64()
         tables = [table.set_column(0, "id", table["id"].cast(kind)) for table in tables]
-    return pa.concat_tables(tables, promote_options="permissive")
+    return stacked(tables)

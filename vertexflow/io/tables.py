@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from vertexflow.errors import InputError
 from vertexflow.io.blocks import ORIGIN, BlockRows, Blocks
+from vertexflow.io.categories import stacked
 from vertexflow.io.columns import default_names, edge_names, edge_roles
 from vertexflow.io.frames import is_a, is_array, is_frame, to_table
 from vertexflow.io.memory import TableRows, copy
@@ -54,15 +55,21 @@ def table_source(data: Any, options: EdgeOptions) -> Source:
 
 
 def _edges(data: Any, options: EdgeOptions, origin: str, order: Sequence[str] = ()) -> pa.Table:
-    """`order` is that of the first batch's columns, which settles their roles."""
+    """Returns the loader's table. `order` has the names in an earlier batch, which settle the columns' roles."""
     if isinstance(data, np.ndarray) and data.ndim == 2 and data.shape[1] > 3 and options.columns is None:
         raise InputError(
             f"An array of edges has the shape (m, 2) or (m, 3), not {data.shape}. "
             "Transpose it, or name its columns with columns="
         )
     table, named = to_table(data)
-    if named and list(order) != table.column_names and sorted(order) == sorted(table.column_names):
-        table = table.select(order)
+    if named and order and list(order) != table.column_names:
+        if sorted(order) == sorted(table.column_names):
+            table = table.select(order)
+        elif len(table) and options.columns is None:
+            raise InputError(
+                f"The batches differ in their columns: {origin.lower()} has {table.column_names}, and an earlier one "
+                f"{list(order)}. Give them the same names, or stack them by position with columns="
+            )
     if not table.num_columns:
         names = options.columns or [n for n in (options.source, options.target, options.weight) if isinstance(n, str)]
         names = names if len(names) > 1 else ["source", "target", *names]
@@ -92,13 +99,18 @@ def _batches(data: Iterator[Any] | list[Any], options: EdgeOptions) -> pa.Table:
         return _edges(
             data if isinstance(data, list) else [first, *items] if first is not None else [], options, "The table"
         )
-    # Each is copied, because a producer may fill the same buffer again.
-    order = to_table(first)[0].column_names
-    tables = [copy(_edges(batch, options, f"Batch {i}", order)) for i, batch in enumerate(chain([first], items))]
+    tables: list[pa.Table] = []
+    order: list[str] = []
+    for number, batch in enumerate(chain([first], items)):
+        # Each is copied, because a producer may fill the same buffer again.
+        tables.append(copy(_edges(batch, options, f"Batch {number}", order)))
+        if not order and len(tables[-1]):
+            table, named = to_table(batch)
+            order = table.column_names if named else []
     tables = [table for table in tables if len(table)] or tables[:1]
     if len(names := {frozenset(table.column_names) for table in tables}) > 1:
         raise InputError(f"The batches differ in their columns: {sorted(map(sorted, names))}")
     try:
-        return pa.concat_tables(tables, promote_options="permissive")
+        return stacked(tables)
     except pa.ArrowException as error:
         raise InputError(f"The batches differ in their types: {error}") from None

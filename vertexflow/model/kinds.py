@@ -2,7 +2,7 @@
 
 import types
 import typing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -72,6 +72,7 @@ class Vector:
 @dataclass(frozen=True)
 class Anything:
     name: str = "object"
+    annotation: object = field(default=object, compare=False, repr=False)  # by which a column's values are rebuilt
 
     def __str__(self) -> str:
         return self.name
@@ -86,13 +87,13 @@ _NUMPY = {"bool", "float32", "float64", *(f"{sign}int{bits}" for sign in ("", "u
 
 def kind_of(annotation: Any) -> Kind:
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    anything = Anything(getattr(origin or annotation, "__name__", "object"))
+    anything = Anything(getattr(origin or annotation, "__name__", "object"), annotation)
     if origin is Array:
         item = kind_of(arguments[0])
         return Vector(item) if isinstance(item, Scalar | Ident) else anything
     if origin in (typing.Union, types.UnionType):
         others = [kind_of(argument) for argument in arguments if argument is not type(None)]
-        return Nullable(others[0]) if len(others) == 1 and is_native(others[0]) else Anything()
+        return Nullable(others[0]) if len(others) == 1 and is_native(others[0]) else Anything(annotation=annotation)
     if origin is typing.Literal and all(isinstance(argument, str) for argument in arguments):
         return Text()
     if origin is tuple and arguments and Ellipsis not in arguments:

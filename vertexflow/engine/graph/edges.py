@@ -14,9 +14,11 @@ from vertexflow.compiler.frames import prefetch
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.graph.adjacency import Adjacency
 from vertexflow.engine.graph.layout import Layout
+from vertexflow.engine.graph.merging import Merge, is_merge, merge_groups
 from vertexflow.engine.pickled import python_values, whole
 from vertexflow.engine.worker import Job, Worker, exchange
 from vertexflow.errors import InputError
+from vertexflow.io.categories import is_ordered, recoded
 
 MOST_EDGES = 2**31 - 1  # on one worker
 _BLOCK = 2**15  # arcs and rows sorted at a time, which stay in the cache
@@ -45,7 +47,14 @@ def take(columns: Columns, rows: NDArray[Any]) -> Columns:
 
 
 def concatenate(parts: Sequence[Columns]) -> Columns:
-    return {name: whole(pa.chunked_array([part[name] for part in parts])) for name in parts[0]}
+    return {name: _concatenated([part[name] for part in parts]) for name in parts[0]}
+
+
+def _concatenated(pieces: Sequence[pa.Array]) -> pa.Array:
+    if is_ordered(pieces[0].type):  # a piece that is all nulls may come without the categories
+        categories = max((piece.dictionary for piece in pieces), key=len)
+        pieces = [recoded(piece, categories) for piece in pieces]
+    return whole(pa.chunked_array(pieces))
 
 
 def join(lists: Sequence[EdgeList]) -> EdgeList:
@@ -241,9 +250,9 @@ class _Settler:
             groups = groups * (len(groups) + 1) + _value_order(self.columns[name].take(sources >> 1))
             order = np.argsort(groups, kind="stable")
             groups, sources = _group_numbers(groups[order]), sources[order]
-        if self.duplicates in ("sum", "min", "max"):
+        if is_merge(self.duplicates):
             firsts = np.flatnonzero(np.diff(runs, prepend=-1))
-            return firsts, {name: self._merge(c.take(sources >> 1), runs, firsts) for name, c in self.columns.items()}
+            return firsts, {name: self._merge(name, sources >> 1, runs, self.duplicates) for name in self.columns}
         kept = np.arange(len(pairs))
         if self.duplicates == "mirror":
             sizes, backward = np.bincount(groups), np.bincount(groups, sources & 1)
@@ -251,16 +260,11 @@ class _Settler:
             kept = kept[turn < np.maximum(backward, sizes - backward)[groups]]
         return kept, take(self.columns, sources[kept] >> 1)
 
-    def _merge(self, values: pa.Array, runs: NDArray[Any], firsts: NDArray[Any]) -> pa.Array:
-        if not (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
-            last = np.append(firsts[1:], len(runs)) - 1
-            return values.take(last if self.duplicates == "max" else firsts)
-        if self.duplicates == "sum" and pa.types.is_integer(values.type):
-            sums = np.bincount(runs, values.fill_null(0).to_numpy().astype(float))
-            if np.abs(sums).max() >= 2**63:
-                raise InputError('duplicates="sum" makes a number that does not fit 64 bits')
-        table = pa.table({"run": runs, "value": values}).group_by("run", use_threads=False)
-        return whole(table.aggregate([("value", self.duplicates)]).sort_by("run")[1]).cast(values.type)
+    def _merge(self, name: str, rows: NDArray[np.int64], runs: NDArray[np.int64], how: Merge) -> pa.Array:
+        try:
+            return merge_groups(self.columns[name].take(rows), runs, how)
+        except (OverflowError, TypeError) as error:
+            raise InputError(f'duplicates="{how}" cannot merge the column {name!r}: {error}') from None
 
 
 def _group_numbers(ordered: NDArray[Any]) -> NDArray[Any]:
@@ -269,6 +273,10 @@ def _group_numbers(ordered: NDArray[Any]) -> NDArray[Any]:
 
 def _value_order(values: pa.Array) -> NDArray[Any]:
     """Equal numbers for equal values, in the values' order."""
-    if pa.types.is_nested(values.type) or isinstance(values.type, pa.BaseExtensionType) or values.type == pa.null():
+    if is_ordered(values.type):
+        values = values.indices
+    elif values.type == pa.float16():
+        values = values.cast(pa.float32())
+    elif pa.types.is_nested(values.type) or isinstance(values.type, pa.BaseExtensionType) or values.type == pa.null():
         values = pa.array(map(repr, python_values(values)), pa.large_string())
     return pc.rank(values, tiebreaker="dense").to_numpy().astype(np.int64)  # type: ignore[no-any-return]

@@ -13,6 +13,7 @@ from vertexflow.engine.graph.budget import Budget, Shelf, window_cuts
 from vertexflow.engine.graph.edges import Columns, Duplicates, EdgeList, build_rows, deal, join, send_to_owners
 from vertexflow.engine.graph.layout import Layout
 from vertexflow.engine.worker import Job, Worker, all_gather
+from vertexflow.io.categories import from_codes, is_ordered
 
 SORTING_BYTES = 96  # for each arc of a window while it is sorted
 
@@ -21,10 +22,14 @@ class _ColumnShelf:
     """Numbers without nulls become one mapped array, which compiled code can read. Others stay in pieces."""
 
     def __init__(self, typ: pa.DataType) -> None:
+        self._categories: pa.Array | None = None  # of an ordered column, of which only the codes go to disk
+        typ = typ.index_type if is_ordered(typ) else typ
         self._type, self._shelf, self._sizes = typ, Shelf(), [0]
         self._raw: Shelf | None = Shelf() if pa.types.is_integer(typ) or pa.types.is_floating(typ) else None
 
     def append(self, values: pa.Array) -> None:
+        if is_ordered(values.type):
+            self._categories, values = values.dictionary, values.indices
         if self._raw and values.null_count:
             self._raw.file.seek(0)
             raw, self._raw = self._raw, None
@@ -39,10 +44,13 @@ class _ColumnShelf:
 
     def mapped(self, budget: Budget) -> pa.Array:
         if self._raw:
-            return pa.array(budget.map(self._raw.file, self._type.to_pandas_dtype()))
+            return self._restored(pa.array(budget.map(self._raw.file, self._type.to_pandas_dtype())))
         content, schema = pa.py_buffer(budget.map(self._shelf.file, np.uint8)), pa.schema({"": self._type})
         pieces = (pa.ipc.read_record_batch(content[a:b], schema)[0] for a, b in itertools.pairwise(self._sizes))
-        return pa.chunked_array(pieces, self._type)
+        return pa.chunked_array([self._restored(piece) for piece in pieces])
+
+    def _restored(self, stored: pa.Array) -> pa.Array:
+        return stored if self._categories is None else from_codes(stored, self._categories)
 
 
 def build_rows_on_disk(

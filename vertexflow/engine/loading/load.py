@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +14,14 @@ from vertexflow.engine.graph.census import build_topology, sum_over_workers, tal
 from vertexflow.engine.graph.edges import Columns, Duplicates, EdgeList, concatenate, narrowed, take, widened
 from vertexflow.engine.graph.ids import Ids
 from vertexflow.engine.graph.layout import Layout
+from vertexflow.engine.graph.merging import can_merge, is_merge, objects_can_merge, with_room_for_sums
 from vertexflow.engine.graph.partition import Partition, Placement
 from vertexflow.engine.graph.partitioning import lay_out
 from vertexflow.engine.loading.ranking import IdColumn, agree_on_ids
-from vertexflow.engine.pickled import whole
+from vertexflow.engine.pickled import holds_pickles, whole
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 from vertexflow.errors import InputError
+from vertexflow.io.categories import common_order, distinct_orders, is_ordered, recoded
 from vertexflow.io.source import Share
 
 _BUILDING_BYTES = 14  # for each arc, beyond what reading it took
@@ -103,29 +105,49 @@ def _check_listing(worker: Worker, ids: Ids, ranks: NDArray[Any]) -> Job[None]:
 
 
 def agree_on_columns(worker: Worker, pieces: dict[str, list[pa.Array]], name: str) -> Job[Columns]:
-    """Joins each column's pieces, in a type that holds every worker's. Uses `pieces` up."""
-    seen = yield from all_gather(
-        worker, {key: {(len(a) > 0, a.type) for a in arrays} for key, arrays in pieces.items()}
-    )
+    """Joins each column's pieces, in a type and with categories that hold every worker's. Uses `pieces` up."""
+    seen = yield from all_gather(worker, {key: _outline(arrays) for key, arrays in pieces.items()})
     columns = {}
     for key in list(pieces):
-        found = sorted(set().union(*(types[key] for types in seen)), key=str)
+        found = sorted(set().union(*(outlines[key].types for outlines in seen)), key=str)
         types = {typ for filled, typ in found if filled} or {found[0][1]}
         try:
-            typ = _common_type(types)
-            columns[key] = whole(
-                pa.chunked_array([a.cast(typ) if len(a) else pa.nulls(0, typ) for a in pieces.pop(key)], typ)
-            )
+            model = pa.nulls(0, _common_type(types))
+            if is_ordered(model.type):
+                model = recoded(
+                    model, common_order([order for outlines in seen for order in outlines[key].orders], key)
+                )
+            columns[key] = joined_like(pieces.pop(key), model)
         except pa.ArrowException:
             raise InputError(f"the column {key!r} of {name} mixes {' and '.join(sorted(map(str, types)))}") from None
     return columns
 
 
+class _Outline(NamedTuple):
+    """What a worker tells the others about its pieces of one column."""
+
+    types: set[tuple[bool, pa.DataType]]  # each with whether a piece of that type has rows
+    orders: list[pa.Array]  # the ordered categories of the pieces
+
+
+def _outline(pieces: Sequence[pa.Array]) -> _Outline:
+    orders = distinct_orders(piece.dictionary for piece in pieces if is_ordered(piece.type))
+    return _Outline({(len(piece) > 0, piece.type) for piece in pieces}, orders)
+
+
 def _common_type(types: set[pa.DataType]) -> pa.DataType:
-    types = {typ.value_type if pa.types.is_dictionary(typ) else typ for typ in types}
     if len(types) > 1 and any(map(pa.types.is_floating, types)):
-        types.add(pa.float64())
+        types = types | {pa.float64()}
     return pa.unify_schemas([pa.schema({"x": typ}) for typ in types], promote_options="permissive")[0].type
+
+
+def joined_like(pieces: Sequence[pa.Array], model: pa.Array) -> pa.Array:
+    """Joins the pieces of a column in the type of `model`, and with its categories if it is ordered."""
+    if is_ordered(model.type):
+        converted = [recoded(piece, model.dictionary) for piece in pieces]
+    else:
+        converted = [piece.cast(model.type) for piece in pieces if len(piece)]
+    return whole(pa.chunked_array(converted or [model[:0]]))
 
 
 def assemble(
@@ -145,21 +167,24 @@ def assemble(
     layout = yield from lay_out(worker, placement, degrees, edges, ranks, columns)
     placement = replace(placement, derived=True)
     worker.map(lambda end: _recode(end, layout.slots), [edges.tails, edges.heads])
+    if is_merge(duplicates):
+        for name in [name for name, column in edges.columns.items() if holds_pickles(column.type)]:
+            if not (yield from objects_can_merge(worker, edges.columns[name], duplicates)):
+                del edges.columns[name]
     edges.columns = prepared(edges, duplicates)
     topology = yield from build_topology(worker, ids, layout, edges, directed, placement, duplicates)
     return Partition(topology, (yield from place_columns(worker, layout, ranks, columns)))
 
 
 def prepared(edges: EdgeList, duplicates: Duplicates) -> Columns:
-    """The columns, with room for sums where repeats are to be summed. Edges without any are then counted."""
-    if duplicates != "sum":
+    """Returns the columns that `duplicates` can merge, with room for sums. A sum of edges without any counts them."""
+    if not is_merge(duplicates):
         return edges.columns
-    columns = {name: _summable(column) for name, column in widened(edges.columns).items()}
+    columns = {name: column for name, column in edges.columns.items() if can_merge(column.type, duplicates)}
+    if duplicates != "sum":
+        return columns
+    columns = {name: with_room_for_sums(column) for name, column in widened(columns).items()}
     return columns or {"weight": pa.array(np.ones(len(edges.tails), np.int64))}
-
-
-def _summable(column: pa.Array) -> pa.Array:
-    return column.cast(pa.int64()) if pa.types.is_integer(column.type) and column.type != pa.uint64() else column
 
 
 def place_columns(worker: Worker, layout: Layout, ranks: NDArray[Any], columns: Columns) -> Job[Columns]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +14,11 @@ from vertexflow.engine.graph.layout import Layout
 from vertexflow.engine.graph.partition import Partition, Placement
 from vertexflow.engine.graph.partitioning import lay_out
 from vertexflow.engine.graph.spilling import build_rows_on_disk, regrouped
-from vertexflow.engine.loading.load import Reading, agree_on_columns, find_ids, place_columns, prepared
+from vertexflow.engine.loading.load import Reading, agree_on_columns, find_ids, joined_like, place_columns, prepared
 from vertexflow.engine.loading.ranking import IdColumn
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.worker import Job, Worker
+from vertexflow.io.categories import is_ordered
 from vertexflow.io.source import Share
 
 BYTES_PER_VERTEX = 72  # at the height of a load, which is while the vertices are laid out
@@ -31,7 +31,7 @@ def load_within_budget(worker: Worker, share: Share, reading: Reading, placement
     budget = Budget(placement.memory)
     budget.require(0, "any graph")
     raw, places, ends = Shelf(), [], (IdColumn(), IdColumn())
-    samples: dict[str, dict[Any, pa.Array]] = {}
+    samples: dict[str, list[pa.Array]] = {}
     for table in share.edges():
         columns = [
             narrowed(whole(c)) if name == "weight" else whole(c)
@@ -39,14 +39,12 @@ def load_within_budget(worker: Worker, share: Share, reading: Reading, placement
         ]
         places.append(raw.put([column.take(np.arange(len(column))) if column.offset else column for column in columns]))
         for name, column in zip(table.column_names[2:], columns[2:], strict=True):
-            samples.setdefault(name, {})[column.type, len(column) > 0] = column.take(np.arange(min(1, len(column))))
+            _note_type(samples.setdefault(name, []), column)
         for end, name in zip(ends, ("source", "target"), strict=True):
             end.append(table[name])
             _require(budget, end.compact(), end.text, end.pieces, reading.name)
     del table, columns
-    typed = yield from agree_on_columns(
-        worker, {name: list(found.values()) for name, found in samples.items()}, reading.name
-    )
+    typed = yield from agree_on_columns(worker, samples, reading.name)
     budget.tidy()
     ids, ranks, vertex_columns = yield from find_ids(worker, share, reading, *ends)
     del ends, end
@@ -55,9 +53,9 @@ def load_within_budget(worker: Worker, share: Share, reading: Reading, placement
 
     degrees, ranked, batches = np.zeros(ids.count, np.int32), Shelf(), []
     for sources, targets, *others in regrouped(map(raw.get, places), rows):
-        columns = [_joined(pieces, typed[name].type) for name, pieces in zip(typed, others, strict=True)]
+        columns = [joined_like(pieces, typed[name]) for name, pieces in zip(typed, others, strict=True)]
         sides = (0, sources), (len(ids.sides) - 1, targets)
-        tails, heads = (ids.find(_joined(pieces, ids.sides[side].type), side) for side, pieces in sides)
+        tails, heads = (ids.find(joined_like(pieces, ids.sides[side]), side) for side, pieces in sides)
         tally(tails, degrees), tally(heads, degrees)
         batches.append(ranked.put(EdgeList(tails, heads, dict(zip(typed, columns, strict=True)))))
     del raw, sources, targets, others, columns, sides, tails, heads
@@ -96,5 +94,9 @@ def _require(budget: Budget, count: int, hashed: bool, arrays: list[pa.Array], n
     return budget.require(count * (BYTES_PER_VERTEX + _HASHED_BYTES * hashed) + extra, f"loading {name}")
 
 
-def _joined(pieces: list[pa.Array], typ: pa.DataType) -> pa.Array:
-    return pa.concat_arrays([piece.cast(typ) if len(piece) else pa.nulls(0, typ) for piece in pieces])
+def _note_type(samples: list[pa.Array], column: pa.Array) -> None:
+    """Adds the column's first row to `samples`, unless one there has the same type and the same categories."""
+    first = column.take(np.arange(min(1, len(column))))
+    alike = (sample for sample in samples if (sample.type, len(sample)) == (first.type, len(first)))
+    if not any(not is_ordered(first.type) or sample.dictionary.equals(first.dictionary) for sample in alike):
+        samples.append(first)

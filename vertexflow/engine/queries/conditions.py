@@ -1,7 +1,9 @@
 """A query's `where`: the values that vertex columns must have."""
 
+import datetime as dt
 import weakref
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +12,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from vertexflow.engine.graph.partition import Partition, Topology
-from vertexflow.engine.pickled import holds_pickles, python_values
+from vertexflow.engine.values.objects import user_values
 from vertexflow.errors import InputError
+from vertexflow.io.categories import decoded
+from vertexflow.io.encoding import Shape
 
 Where = Mapping[str, list[Any]]  # by column: any of these values will do
 FEW_VALUES = 10_000  # that are tested in about the time of any query
@@ -75,9 +79,9 @@ class Conditions:
         return self._codings.get(name)
 
     def _test(self, name: str, values: pa.Array) -> NDArray[Any]:
-        wanted = self._where[name]
-        if holds_pickles(values.type) or pa.types.is_nested(values.type) or values.type == pa.null():
-            return np.array([value in wanted for value in python_values(values)], np.bool_)
+        wanted, values = self._where[name], decoded(values)
+        if isinstance(values.type, pa.BaseExtensionType) or pa.types.is_nested(values.type) or values.type == pa.null():
+            return np.array([value in wanted for value in user_values(values)], np.bool_)
         kept = np.zeros(len(values), np.bool_)
         for value in wanted:
             try:
@@ -90,6 +94,10 @@ class Conditions:
 
 def _like(values: pa.Array, value: Any) -> pa.Scalar:
     """In the column's own type where that is what the user means: 0.1 is not the same number in 32 bits."""
+    if isinstance(value, dt.datetime | dt.timedelta):  # whose nanoseconds Arrow would cut
+        return pa.scalar(value, Shape([value]).column_type())
+    if pa.types.is_decimal(values.type) and isinstance(value, float):
+        return pa.scalar(Decimal(str(value)))
     rounds = pa.types.is_floating(values.type) and isinstance(value, float)
     unsigned = values.type == pa.uint64() and type(value) is int and value >= 0
     return pa.scalar(value, values.type if rounds or unsigned else None)

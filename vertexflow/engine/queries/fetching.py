@@ -11,6 +11,7 @@ from vertexflow.engine.graph.adjacency import Adjacency
 from vertexflow.engine.graph.edges import Columns, take, widened
 from vertexflow.engine.graph.partition import Partition, Topology
 from vertexflow.engine.pickled import python_values
+from vertexflow.engine.values.objects import user_values
 from vertexflow.engine.values.outcome import ORDER, rows_of
 from vertexflow.engine.worker import Job, Worker
 
@@ -85,8 +86,7 @@ def one_vertex(worker: Worker, key: int, original: Any) -> dict[str, Any] | Else
         splitters = [ids.original(int(rank)) for rank in starts if plain and rank < ids.count]
         return Elsewhere(int(np.searchsorted(starts, slot, side="right")), splitters)
     return {
-        name: python_values(column.slice(slot - topology.rows.start, 1))[0]
-        for name, column in partition.columns.items()
+        name: user_values(column.slice(slot - topology.rows.start, 1))[0] for name, column in partition.columns.items()
     }
 
 

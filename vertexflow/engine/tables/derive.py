@@ -14,8 +14,9 @@ from vertexflow.engine.graph.edges import Columns, Duplicates, EdgeList, take, w
 from vertexflow.engine.graph.partition import Partition, Placement, Topology
 from vertexflow.engine.loading.load import Reading, assemble, load
 from vertexflow.engine.loading.streamed import load_within_budget
-from vertexflow.engine.values.outcome import ORDER, Outcome, rows_of, slots_by_id, vertex_rows
+from vertexflow.engine.values.outcome import ORDER, Outcome, keeping_order, rows_of, slots_by_id, vertex_rows
 from vertexflow.engine.worker import Job, Worker, all_gather
+from vertexflow.io.categories import decoded
 from vertexflow.io.source import Share
 from vertexflow.model.facts import Facts
 
@@ -68,11 +69,16 @@ def result_graph(worker: Worker, key: int, result: int) -> Job[Facts]:
     outcome: Outcome = worker.held[result]
     topology = outcome.partition.topology
     own = np.arange(topology.rows.start, topology.rows.stop)
-    partition = replace(outcome.partition, columns={**outcome.partition.columns, **outcome.columns(own)})
+    columns = dict(outcome.partition.columns)
+    for name, values in outcome.columns(own).items():
+        columns[name] = yield from keeping_order(worker, values, columns.get(name))
+    partition = replace(outcome.partition, columns=columns)
     if outcome.gone is not None or outcome.edge_fields:
         edges, positions = topology.own_edges()
         edges.columns = {name: column for name, column in edges.columns.items() if not name.startswith("\0")}
-        edges.columns |= {name: column.take(positions, outside=True) for name, column in outcome.edge_fields.items()}
+        for name, field in outcome.edge_fields.items():
+            values = field.take(positions, outside=True)
+            edges.columns[name] = yield from keeping_order(worker, values, edges.columns.get(name))
         partition = yield from rebuild(partition, edges, None if outcome.gone is None else ~outcome.gone[own])
     return hold(worker, key, partition)
 
@@ -80,7 +86,10 @@ def result_graph(worker: Worker, key: int, result: int) -> Job[Facts]:
 def with_weight(worker: Worker, key: int, parent: int, name: str) -> Job[Facts]:
     partition: Partition = worker.held[parent]
     edges, _ = partition.topology.own_edges()
-    edges.columns = {**edges.columns, "weight": edges.columns[name]}
+    weights = decoded(edges.columns[name])
+    if pa.types.is_decimal(weights.type):  # as `weight=` does
+        weights = weights.cast(pa.float64())
+    edges.columns = {**edges.columns, "weight": weights}
     return hold(worker, key, (yield from rebuild(partition, edges)))
 
 

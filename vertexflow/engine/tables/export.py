@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow.engine.graph.edges import Columns, concatenate, take
-from vertexflow.engine.pickled import as_text, holds_pickles, plain_array
+from vertexflow.engine.pickled import holds_pickles
+from vertexflow.engine.values.objects import in_agreed_type
 from vertexflow.engine.values.outcome import ORDER
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 from vertexflow.io import Output
@@ -36,7 +37,7 @@ def put_in_order(worker: Worker, key: int, rows: Callable[..., Columns], *argume
     counts = yield from all_gather(worker, len(columns.pop(ORDER)))
     for name, column in columns.items():
         if holds_pickles(column.type):
-            columns[name] = yield from _plain_everywhere(worker, column)
+            columns[name] = yield from in_agreed_type(worker, column)
     worker.held[key] = Stretch(sum(counts[: worker.index]), pa.table(columns))
     return sum(counts)
 
@@ -44,16 +45,6 @@ def put_in_order(worker: Worker, key: int, rows: Callable[..., Columns], *argume
 def _ordered(columns: Columns) -> Columns:
     order = columns[ORDER].to_numpy()
     return columns if (order[1:] >= order[:-1]).all() else take(columns, np.argsort(order, kind="stable"))
-
-
-def _plain_everywhere(worker: Worker, objects: pa.Array) -> Job[pa.Array]:
-    """Python objects in one Arrow type on all workers, though each sees only some of them."""
-    array = plain_array(objects)
-    schemas = yield from all_gather(worker, pa.schema({"x": array.type}))
-    try:
-        return array.cast(pa.unify_schemas(schemas, promote_options="permissive")[0].type, safe=False)
-    except pa.ArrowException:
-        return as_text(objects)
 
 
 def write_stretch(worker: Worker, key: int, output: Output) -> None:
@@ -64,4 +55,4 @@ def rows_between(worker: Worker, key: int, start: int, stop: int) -> Columns:
     first, table = worker.held[key]
     part = table[max(start - first, 0) : max(stop - first, 0)]
     # Copied, as a pickled slice would take along all that it points into.
-    return {name: pa.concat_arrays(part[name].chunks or [pa.array([], part[name].type)]) for name in part.column_names}
+    return {name: pa.concat_arrays(part[name].chunks or [pa.nulls(0, part[name].type)]) for name in part.column_names}

@@ -1,6 +1,6 @@
 """Jobs that make a graph of another shape from a worker's share of one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,12 @@ from vertexflow.engine.loading.load import assemble
 from vertexflow.engine.loading.ranking import IdColumn, agree_on_ids
 from vertexflow.engine.pickled import holds_pickles, python_values
 from vertexflow.engine.tables.derive import hold, rebuild
+from vertexflow.engine.tables.rowwise import RowFunction, RowwiseFunction
 from vertexflow.engine.tables.triplets import triplet_batches
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.errors import InputError
+from vertexflow.io.categories import decoded
 from vertexflow.model.facts import Facts
-
-Condition = Callable[[Columns], NDArray[Any]]  # true for the rows that stay
 
 
 def reverse(worker: Worker, key: int, parent: int) -> Job[Facts]:
@@ -41,26 +41,40 @@ def simple(worker: Worker, key: int, parent: int, duplicates: Duplicates | None)
 
 
 def subgraph(
-    worker: Worker, key: int, parent: int, vertices: Condition | Sequence[Any] | None, edge_condition: Condition | None
+    worker: Worker,
+    key: int,
+    parent: int,
+    vertices: RowFunction | Sequence[Any] | None,
+    edge_condition: RowFunction | None,
 ) -> Job[Facts]:
     partition: Partition = worker.held[parent]
     topology, kept = partition.topology, None
     ranks = _own_ranks(topology)
     if callable(vertices):
-        kept = vertices(partition.columns | topology.ids.columns(ranks)) if len(ranks) else np.zeros(0, bool)
+        batches = [partition.columns | topology.ids.columns(ranks)] if len(ranks) else []
+        kept = yield from _mask(worker, RowwiseFunction("vertices", vertices), batches)
     elif vertices is not None:
         kept = np.isin(ranks, topology.ids.require_all(vertices, "an id in vertices"))
     edges, _ = topology.own_edges()
     if edge_condition:
-        masks = [edge_condition(rows) for _, rows in (yield from triplet_batches(partition, edges))]
-        edges = edges.take(np.flatnonzero(np.concatenate([np.zeros(0, bool), *masks])))
+        triplets = (rows for _, rows in (yield from triplet_batches(partition, edges)))
+        edges = edges.take(
+            np.flatnonzero((yield from _mask(worker, RowwiseFunction("edges", edge_condition), triplets)))
+        )
     return hold(worker, key, (yield from rebuild(partition, edges, kept)))
+
+
+def _mask(worker: Worker, condition: RowwiseFunction, batches: Iterable[Columns]) -> Job[NDArray[np.bool]]:
+    """Returns whether each of the worker's rows meets the condition."""
+    masks = [np.asarray(condition(rows)) for rows in batches]
+    yield from condition.check(worker)
+    return np.concatenate([np.zeros(0, bool), *masks])
 
 
 def contract(worker: Worker, key: int, parent: int, by: str, duplicates: Duplicates) -> Job[Facts]:
     partition: Partition = worker.held[parent]
     topology = partition.topology
-    ids, own = yield from _groups(topology, partition.columns[by], by)
+    ids, own = yield from _groups(topology, decoded(partition.columns[by]), by)
     groups = np.concatenate((yield from all_gather(worker, own)))  # by slot
     edges, _ = topology.own_edges()
     edges = EdgeList(groups[edges.tails], groups[edges.heads], dict(edges.columns))

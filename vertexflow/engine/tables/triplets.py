@@ -1,8 +1,8 @@
 """Edges together with the columns of both their ends."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -10,18 +10,21 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from vertexflow.engine.graph.edges import Columns, EdgeList, concatenate, take
+from vertexflow.engine.graph.merging import Merge, can_merge, merge_groups, with_room_for_sums
 from vertexflow.engine.graph.partition import Partition
 from vertexflow.engine.loading.load import agree_on_columns, place_columns
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.tables.derive import edge_rows, hold
+from vertexflow.engine.tables.rowwise import RowFunction, RowwiseFunction
 from vertexflow.engine.values.outcome import ORDER
 from vertexflow.engine.worker import Job, Worker, exchange
 from vertexflow.errors import InputError
+from vertexflow.io.columns import plain
 from vertexflow.model.facts import Facts
 
 BATCH_EDGES = 2**20
 
-Sender = Callable[[Columns], pa.Array]  # a message for each triplet, or a null for none
+Combine = Merge | Literal["mean"]
 
 
 def triplet_batches(partition: Partition, edges: EdgeList) -> Job[Iterator[tuple[EdgeList, Columns]]]:
@@ -62,38 +65,76 @@ def triplet_table(worker: Worker, key: int) -> Job[Columns]:
 
 
 def aggregate_messages(
-    worker: Worker, key: int, parent: int, senders: Sequence[Sender | None], combine: str, name: str
+    worker: Worker, key: int, parent: int, senders: Sequence[RowFunction | None], combine: Combine, name: str
 ) -> Job[Facts]:
-    """`senders` make the messages to the sources and to the targets. They are combined before they leave."""
+    """Adds a vertex column of combined messages. `senders` make those to the sources and to the targets."""
     partition: Partition = worker.held[parent]
     layout = partition.topology.layout
-    slots, pieces = [np.zeros(0, np.int32)], [pa.array([], pa.float64())]
-    for edges, rows in (yield from triplet_batches(partition, partition.topology.own_edges()[0])):
-        for sender, receivers in zip(senders, (edges.tails, edges.heads), strict=True):
-            if sender and (messages := sender(rows)).null_count < len(messages):
-                slots.append(receivers[np.asarray(messages.is_valid())])
-                pieces.append(messages.drop_null())
-    values = (yield from agree_on_columns(worker, {name: pieces}, "the messages"))[name]
-    merge = "sum" if combine == "mean" else combine
-    if merge == "sum" and (pa.types.is_boolean(values.type) or pa.types.is_integer(values.type)):
-        # Arrow's sums of integers wrap, and those of decimals have room.
-        values = values.cast(pa.int64() if values.type == pa.bool_() else values.type).cast(pa.decimal128(38))
-    own = {"slot": pa.array(np.concatenate(slots)), "value": values, "count": pa.repeat(1, len(values))}
+    slots, messages = yield from _messages(partition, senders, name)
+    merge: Merge = "sum" if combine == "mean" else combine
+    is_mean_time = combine == "mean" and pa.types.is_timestamp(messages.type)
+    if not (is_mean_time or can_merge(messages.type, merge)):
+        raise InputError(f"cannot take the {combine} of these messages: they are {messages.type}")
+    values = _exact_addends(messages) if merge == "sum" else messages
+    own = {"slot": pa.array(slots), "value": values, "count": pa.repeat(1, len(values))}
     try:
-        own = _reduce(own, merge)
+        own = _reduce(own, merge)  # before they leave
         received = yield from exchange([take(own, rows) for rows in layout.split(own["slot"].to_numpy())])
         own = _reduce(concatenate(received), merge)
-        values = own["value"]
-        if combine == "mean":
-            values = pc.divide(values.cast(pa.float64()), own["count"])
-        elif values.type == pa.decimal128(38):
-            values = values.cast(pa.int64())
-    except pa.ArrowException as error:
+        values = _from_sums(own, messages.type, combine == "mean") if merge == "sum" else own["value"]
+    except (pa.ArrowException, OverflowError, TypeError) as error:
         raise InputError(f"cannot take the {combine} of these messages: {error}") from None
     columns = yield from place_columns(worker, layout, layout.ranks[own["slot"].to_numpy()], {name: values})
     return hold(worker, key, replace(partition, columns=partition.columns | columns))
 
 
-def _reduce(messages: Columns, merge: str) -> Columns:
-    table = pa.table(messages).group_by("slot", use_threads=False).aggregate([("value", merge), ("count", "sum")])
-    return {"slot": whole(table["slot"]), "value": whole(table[f"value_{merge}"]), "count": whole(table["count_sum"])}
+def _messages(
+    partition: Partition, senders: Sequence[RowFunction | None], name: str
+) -> Job[tuple[NDArray[np.int32], pa.Array]]:
+    """Returns the slots that the worker's edges send to, and a message for each. A missing value is no message."""
+    worker = partition.topology.worker
+    options = zip(("to_source", "to_target"), senders, strict=True)
+    functions = [RowwiseFunction(option, sender) if sender else None for option, sender in options]
+    slots, pieces = [np.zeros(0, np.int32)], [pa.array([], pa.float64())]
+    for edges, rows in (yield from triplet_batches(partition, partition.topology.own_edges()[0])):
+        for function, receivers in zip(functions, (edges.tails, edges.heads), strict=True):
+            if function and (messages := function(rows)).null_count < len(messages):
+                slots.append(receivers[np.asarray(messages.is_valid())])
+                pieces.append(whole(plain(pa.chunked_array([messages.drop_null()]), name)))
+    for function in filter(None, functions):
+        yield from function.check(worker)
+    return np.concatenate(slots), (yield from agree_on_columns(worker, {name: pieces}, "the messages"))[name]
+
+
+def _is_time(typ: pa.DataType) -> bool:
+    return bool(pa.types.is_duration(typ) or pa.types.is_timestamp(typ))
+
+
+def _exact_addends(messages: pa.Array) -> pa.Array:
+    """Makes decimals of integers and times, so that one worker's part of a sum can't overflow where the whole fits."""
+    if pa.types.is_floating(messages.type):
+        return messages.cast(pa.float64())
+    values = messages.cast(pa.int64()) if _is_time(messages.type) else with_room_for_sums(messages)
+    return values.cast(pa.decimal128(38)) if pa.types.is_integer(values.type) else values
+
+
+def _from_sums(reduced: Columns, typ: pa.DataType, mean: bool) -> pa.Array:
+    """Returns the sums, or the means, of messages of the type `typ`. The mean of numbers is a float."""
+    sums, counts = reduced["value"], reduced["count"]
+    if _is_time(typ):
+        ticks = pc.divide(sums.cast(pa.decimal256(38)), counts) if mean else sums
+        return ticks.cast(options=pc.CastOptions(pa.int64(), allow_decimal_truncate=True)).cast(typ)
+    if mean:
+        return pc.divide(sums.cast(pa.float64()), counts)
+    return sums.cast(pa.int64()) if pa.types.is_integer(typ) or pa.types.is_boolean(typ) else sums
+
+
+def _reduce(messages: Columns, merge: Merge) -> Columns:
+    """Merges the messages of each slot, and adds up their counts."""
+    encoded = messages["slot"].dictionary_encode()
+    groups = encoded.indices.to_numpy()
+    return {
+        "slot": encoded.dictionary,
+        "value": merge_groups(messages["value"], groups, merge),
+        "count": merge_groups(messages["count"], groups, "sum"),
+    }

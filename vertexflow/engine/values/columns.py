@@ -13,11 +13,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine.pickled import Pickled, pickled, python_values, whole, wrap
+from vertexflow.engine.pickled import Pickled, holds_pickles, pickled, python_values, whole, wrap
 from vertexflow.engine.values.column import Codec, Column, Selection, indices
+from vertexflow.engine.values.objects import as_declared, user_values
 from vertexflow.engine.values.vectors import Vectors
+from vertexflow.io.categories import decoded
 from vertexflow.model.identity import HIGHEST, LOWEST, Id
-from vertexflow.model.kinds import Ident, Kind, Nullable, Record, Scalar, Text, Vector
+from vertexflow.model.kinds import Anything, Ident, Kind, Nullable, Record, Scalar, Text, Vector
 
 
 def make_column(kind: Kind, size: int, codec: Codec, label: str, writable: bool = False) -> Column:
@@ -100,6 +102,7 @@ class Numbers(Column):
 
     def put(self, rows: Selection, values: pa.Array, outside: bool = False) -> None:
         if outside and len(values) > values.null_count:
+            values = decoded(values)
             whole_number = pa.types.is_integer(values.type) or pa.types.is_boolean(values.type)
             if not (whole_number or pa.types.is_floating(values.type) or pa.types.is_decimal(values.type)):
                 raise TypeError(f"{self.label} takes {self.kind}, not {values.type}")
@@ -192,7 +195,7 @@ class Texts(Column):
         return pa.array([self.codec.texts[low, high] for low, high in self.data[rows].tolist()], pa.large_string())
 
     def put(self, rows: Selection, values: pa.Array, outside: bool = False) -> None:
-        coded = pc.dictionary_encode(values)
+        coded = pc.dictionary_encode(decoded(values))
         words = [self.codec.intern(self.check(text)) for text in coded.dictionary.to_pylist()]
         self.data[rows] = np.array(words, np.int64).reshape(-1, 2)[coded.indices.to_numpy()]
 
@@ -261,7 +264,10 @@ class Records(Column):
     def put(self, rows: Selection, values: pa.Array, outside: bool = False) -> None:
         if not pa.types.is_struct(values.type) or values.type.num_fields != len(self.parts):
             raise TypeError(f"{self.label} takes {self.kind}, not {values.type}")
-        for part, member in zip(self.parts, values.flatten(), strict=True):
+        members = values.flatten()
+        if sorted(values.type.names) == sorted(self.kind.names):  # an input may list them in another order
+            members = [members[values.type.get_field_index(name)] for name in self.kind.names]
+        for part, member in zip(self.parts, members, strict=True):
             part.put(rows, member, outside)
 
     def fill(self, rows: slice, value: Any) -> None:
@@ -296,7 +302,10 @@ class Objects(Column):
         if isinstance(values.type, Pickled) and not self._live:
             self._items[rows] = values.storage.to_numpy(zero_copy_only=False)
         else:
-            for row, value in zip(indices(rows).tolist(), python_values(values), strict=True):
+            objects = user_values(values)
+            if isinstance(self.kind, Anything) and not holds_pickles(values.type):
+                objects = [as_declared(self.kind.annotation, value) for value in objects]
+            for row, value in zip(indices(rows).tolist(), objects, strict=True):
                 self[row] = value
 
     def replace_arrays(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> None:

@@ -15,7 +15,9 @@ from vertexflow.engine.graph.edges import Columns, take
 from vertexflow.engine.graph.partition import Partition, Topology
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.values.column import Column
-from vertexflow.engine.worker import Worker
+from vertexflow.engine.worker import Job, Worker, all_gather
+from vertexflow.io.categories import from_codes, is_ordered
+from vertexflow.io.encoding import TEXT
 
 ORDER = "\0order"  # a column by which the driver merges the workers' tables
 KEY = "\0key"
@@ -58,13 +60,24 @@ def result_rows(worker: Worker, key: int) -> Columns:
     return vertex_rows(outcome.partition.topology, slots, outcome.columns(slots))
 
 
-def top_rows(worker: Worker, key: int, count: int, by: str, ascending: bool) -> Columns:
+def top_rows(worker: Worker, key: int, count: int, by: str, ascending: bool) -> Job[Columns]:
     outcome: Outcome = worker.held[key]
     topology = outcome.partition.topology
     slots = np.arange(topology.rows.start, topology.rows.stop)
     keys = outcome.fields[by].take(slots)  # ranks stand for opaque ids, and have their order
+    keys = yield from keeping_order(worker, keys, outcome.partition.columns.get(by))
+    keys = keys.indices if is_ordered(keys.type) else keys
     best = best_first(pa.table({KEY: keys, ORDER: topology.layout.ranks[slots]}), ascending)[:count].to_numpy()
     return vertex_rows(topology, slots[best], {**outcome.columns(slots[best]), KEY: keys.take(best)})
+
+
+def keeping_order(worker: Worker, values: pa.Array, replaced: pa.Array | None) -> Job[pa.Array]:
+    """Gives a text field the ordered categories of the column that it replaces, if those include all its values."""
+    if replaced is None or not is_ordered(replaced.type) or not values.type == replaced.type.value_type == TEXT:
+        return values
+    codes = pc.index_in(values, value_set=replaced.dictionary)
+    all_known = all((yield from all_gather(worker, codes.null_count == values.null_count)))
+    return from_codes(codes, replaced.dictionary) if all_known else values
 
 
 def best_first(table: pa.Table, ascending: bool) -> pa.Array:

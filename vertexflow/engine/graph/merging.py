@@ -1,0 +1,120 @@
+"""Sums, minima and maxima of groups of values, for repeated edges and for messages. Missing values are skipped."""
+
+import datetime as dt
+import functools
+import numbers
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeGuard
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from vertexflow.engine.pickled import Pickled, holds_pickles, pickled, python_values, whole
+from vertexflow.engine.worker import Job, Worker, all_gather
+from vertexflow.io.categories import is_ordered
+from vertexflow.io.encoding import is_marked_as_dicts
+
+Merge = Literal["sum", "min", "max"]
+
+
+def is_merge(how: str) -> TypeGuard[Merge]:
+    """Tells whether a value of `duplicates` makes one edge of each group of parallel ones."""
+    return how in ("sum", "min", "max")
+
+
+def can_merge(typ: pa.DataType, how: Merge) -> bool:
+    """Tells whether values of this type have a sum, or an order. Python objects may: see `objects_can_merge`."""
+    if how != "sum":
+        unordered = pa.types.is_map(typ) or isinstance(typ, pa.JsonType) or is_marked_as_dicts(typ)
+        return not unordered and all(can_merge(typ.field(i).type, how) for i in range(typ.num_fields))
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_duration, pa.types.is_boolean)
+    return isinstance(typ, Pickled) or typ == pa.null() or any(test(typ) for test in tests)
+
+
+def objects_can_merge(worker: Worker, objects: pa.Array, how: Merge) -> Job[bool]:
+    """Tells whether the objects of all workers have a sum, or an order."""
+
+    def merged(values: Sequence[object]) -> list[object] | None:
+        present = [value for value in values if value is not None]
+        summable = all(isinstance(value, numbers.Number | dt.timedelta) for value in present)
+        try:
+            if not summable if how == "sum" else any(isinstance(value, set | frozenset | dict) for value in present):
+                return None
+            return present and [_reducer(how)(present[:1] + present)]  # which tries even a lone value on itself
+        except (TypeError, ValueError):
+            return None
+
+    parts = yield from all_gather(worker, None if (own := merged(python_values(objects))) is None else pickled(own))
+    if any(part is None for part in parts):
+        return False
+    return merged([value for part in parts for value in python_values(part)]) is not None
+
+
+def _reducer(how: Merge) -> Callable[[Sequence[Any]], Any]:
+    return functools.partial(functools.reduce, operator.add) if how == "sum" else min if how == "min" else max
+
+
+def with_room_for_sums(values: pa.Array) -> pa.Array:
+    """Widens a column to the type that its sums have. Booleans are counted."""
+    typ = values.type
+    if pa.types.is_boolean(typ) or (pa.types.is_integer(typ) and typ != pa.uint64()):
+        return values.cast(pa.int64())
+    if pa.types.is_decimal(typ):
+        return values.cast(pa.decimal256(76, typ.scale) if typ.precision > 38 else pa.decimal128(38, typ.scale))
+    return values.cast(pa.float32()) if typ == pa.float16() else values
+
+
+def merge_groups(values: pa.Array, groups: NDArray[np.integer], how: Merge) -> pa.Array:
+    """Returns a value for each group, in the type of `values`. `groups` numbers them from 0, without gaps.
+
+    A sum that the type can't hold raises `OverflowError`, and objects that don't compare raise `TypeError`.
+    """
+    typ = values.type
+    if not len(values) or typ == pa.null():
+        return values[: len(np.unique(groups))]
+    if how == "sum" and not isinstance(typ, Pickled):
+        return _sums(values, groups)
+    if holds_pickles(typ) or pa.types.is_nested(typ) or isinstance(typ, pa.BaseExtensionType):
+        return _merge_objects(values, groups, how)
+    if is_ordered(typ):
+        return pa.DictionaryArray.from_arrays(_aggregate(values.indices, groups, how), values.dictionary, ordered=True)
+    # Arrow has no minimum of durations or of half floats.
+    stored = pa.int64() if pa.types.is_duration(typ) else pa.float32() if typ == pa.float16() else typ
+    return _aggregate(values.cast(stored), groups, how).cast(typ)
+
+
+def _aggregate(values: pa.Array, groups: NDArray[np.integer], how: Merge) -> pa.Array:
+    table = pa.table({"group": groups, "value": values}).group_by("group", use_threads=False)
+    return whole(table.aggregate([("value", how)]).sort_by("group")[f"value_{how}"])
+
+
+def _sums(values: pa.Array, groups: NDArray[np.integer]) -> pa.Array:
+    typ = values.type
+    addends = values.cast(pa.int64()) if pa.types.is_duration(typ) else values
+    sums = _aggregate(addends, groups, "sum")
+    if not pa.types.is_floating(typ):
+        # Arrow's exact sums wrap round, which sums in floats reveal.
+        rough = np.bincount(groups, _as_floats(addends))
+        if pa.types.is_decimal(typ):
+            if np.abs(rough).max() >= 10.0 ** (typ.precision - typ.scale):
+                raise OverflowError(f"a sum has more than {typ.precision} digits")
+        elif np.abs(rough - _as_floats(sums)).max() > 2.0**63:
+            raise OverflowError("a sum does not fit 64 bits")
+    return sums.cast(typ)
+
+
+def _as_floats(values: pa.Array) -> NDArray[np.float64]:
+    return np.asarray(pc.fill_null(values.cast(pa.float64(), safe=False), 0.0))
+
+
+def _merge_objects(values: pa.Array, groups: NDArray[np.integer], how: Merge) -> pa.Array:
+    is_foreign = isinstance(values.type, pa.BaseExtensionType) and not isinstance(values.type, Pickled)
+    objects = python_values(values.storage if is_foreign else values)
+    members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+    present = [[row for row in rows.tolist() if objects[row] is not None] or [rows[0]] for rows in members]
+    if how == "sum":
+        return pickled(_reducer(how)([objects[row] for row in rows]) for rows in present)
+    return values.take([(min if how == "min" else max)(rows, key=objects.__getitem__) for rows in present])
