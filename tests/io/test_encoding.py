@@ -85,6 +85,7 @@ def test_keys_stay_apart_in_json():
 def test_csv_says_the_unit_of_a_duration_and_takes_any_bytes():
     table = pa.table({"took": pa.array([90], pa.duration("s")), "key": [b"\xff"]})
     assert csv_text(table) == 'took,key\n"P0DT0H1M30S","ff"\n'
+    assert csv_text(pa.table({"month": pd.Series([pd.Period("2024-03")])})) == 'month\n"2024-03"\n'
 
 
 @pytest.mark.parametrize(

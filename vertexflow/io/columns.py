@@ -153,6 +153,8 @@ def _find(names: Sequence[str], wanted: str | int, option: str, origin: str) -> 
 def plain(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     """Returns an input's column with categories as their values unless they are ordered, and all strings as `TEXT`."""
     kind = column.type
+    if pa.types.is_decimal(kind) and kind.bit_width < 128:  # for which Arrow has few functions
+        return column.cast(pa.decimal128(kind.precision, kind.scale))
     if not pa.types.is_dictionary(kind):
         is_text = pa.types.is_string(kind) or pa.types.is_string_view(kind)
         return column.cast(TEXT) if is_text else marked_as_dicts(column)

@@ -271,6 +271,8 @@ def decode(array: pa.Array, maps: Callable[[Pairs], object] | None = None) -> li
     typ = array.type
     if isinstance(typ, pa.JsonType):
         return [None if text is None else json.loads(text) for text in array.storage.to_pylist()]
+    if isinstance(typ, pa.ExtensionType) and typ.extension_name.startswith("pandas."):  # periods and intervals
+        return [None if pd.isna(value) else value for value in array.to_pandas()]
     if pa.types.is_dictionary(typ):
         return decode(array.dictionary.take(array.indices), maps)
     values: list[Any]
@@ -309,11 +311,16 @@ def marked_as_dicts(column: pa.ChunkedArray) -> pa.ChunkedArray:
     typ = column.type
     if pa.types.is_struct(typ) and typ.num_fields:
         typ = pa.struct([field.with_metadata(_GIVEN_AS_DICTS) for field in typ])
-    elif pa.types.is_large_list(typ) and pa.types.is_nested(typ.value_type):
+    elif pa.types.is_large_list(typ) and _holds_dicts(typ):
         typ = pa.large_list(typ.value_field.with_metadata(_GIVEN_AS_DICTS))
     else:
         return column
     return pa.chunked_array([chunk.view(typ) for chunk in column.chunks], typ)
+
+
+def _holds_dicts(typ: pa.DataType) -> bool:
+    members = (typ.field(position).type for position in range(typ.num_fields))
+    return bool(pa.types.is_struct(typ)) or any(map(_holds_dicts, members))  # a map's entries are structs
 
 
 def is_marked_as_dicts(typ: pa.DataType) -> bool:
