@@ -95,13 +95,16 @@ def _sums(values: pa.Array, groups: NDArray[np.integer]) -> pa.Array:
     typ = values.type
     addends = values.cast(pa.int64()) if pa.types.is_duration(typ) else values
     sums = _aggregate(addends, groups, "sum")
-    if not pa.types.is_floating(typ):
+    if pa.types.is_floating(typ):
+        return sums.cast(typ)
+    limit = 10.0 ** (typ.precision - typ.scale) if pa.types.is_decimal(typ) else 2.0**63
+    largest = max(abs(float(end or 0)) for end in pc.min_max(addends).as_py().values())
+    if largest * len(addends) >= limit:
         # Arrow's exact sums wrap round, which sums in floats reveal.
         rough = np.bincount(groups, _as_floats(addends))
-        if pa.types.is_decimal(typ):
-            if np.abs(rough).max() >= 10.0 ** (typ.precision - typ.scale):
-                raise OverflowError(f"a sum has more than {typ.precision} digits")
-        elif np.abs(rough - _as_floats(sums)).max() > 2.0**63:
+        if pa.types.is_decimal(typ) and np.abs(rough).max() >= limit:
+            raise OverflowError(f"a sum has more than {typ.precision} digits")
+        if np.abs(rough - _as_floats(sums)).max() > limit:
             raise OverflowError("a sum does not fit 64 bits")
     return sums.cast(typ)
 

@@ -136,5 +136,5 @@ def _reduce(messages: Columns, merge: Merge) -> Columns:
     return {
         "slot": encoded.dictionary,
         "value": merge_groups(messages["value"], groups, merge),
-        "count": merge_groups(messages["count"], groups, "sum"),
+        "count": pa.array(np.bincount(groups, messages["count"].to_numpy()).astype(np.int64)),
     }
