@@ -100,7 +100,7 @@ class Graph(Reshaping, GraphViewing, Saving, Placing):
         launch = Launch(schema, parameters, compile, int(seed), mode, fold, watched, bool(adaptive))
         if deadline is not None:
             self._fit_deadline(program, launch, max_supersteps, deadline)
-        cluster, graph = self._cluster, self._resident
+        cluster, graph_key = self._cluster, self._resident.key
 
         with (
             Progress(schema.cls.__name__, progress) as display,
@@ -114,8 +114,9 @@ class Graph(Reshaping, GraphViewing, Saving, Placing):
 
             driver = Driver(program, launch, max_supersteps, tell if display.enabled else on_superstep)
             driver.checkpoints = checkpoints
-            result = Result(self, Resident(cluster, lambda key: driver.drive(cluster, key, graph.key), graph), schema)
-            driver.checkpoints = None  # the folder is no longer ours, should the result have to be replayed
+            resident = Resident(cluster, lambda key: driver.drive(cluster, key, graph_key), self._resident)
+            result = Result(self, resident, schema)
+            driver.detach()
         if not result.converged:
             warn(
                 f"{schema.cls.__name__} stopped after {result.supersteps} supersteps, before it converged",

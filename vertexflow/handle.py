@@ -23,5 +23,6 @@ class Handle:
     def _derive(self, job: Callable[..., Any], *arguments: Any, parent: Resident[Any] | None = None) -> Self:
         """The graph that `job(worker, new key, parent's key, *arguments)` makes on the same workers."""
         cluster, source = self._cluster, parent or self._resident
-        resident = Resident(cluster, lambda key: cluster.run(job, key, source.key, *arguments)[0], source)
+        source_key = source.key  # the recipe must not keep the parent's arrays alive
+        resident = Resident(cluster, lambda key: cluster.run(job, key, source_key, *arguments)[0], source)
         return type(self)(cluster, resident, owns_cluster=False)

@@ -174,9 +174,9 @@ def _on_new_workers(
         options.get("workers"), options.get("threads"), options.get("resources"), options.get("labels"), needed_bytes
     )
     try:
-        return Graph(
-            cluster, Resident(cluster, lambda key: build(cluster, key, cluster.ship(placement))), owns_cluster=True
-        )
+        frozen = cluster.ship(placement)  # and shipped again in each build, which may be the first on actors
+        resident = Resident(cluster, lambda key: build(cluster, key, cluster.ship(frozen)), placement=placement)
+        return Graph(cluster, resident, owns_cluster=True)
     except BaseException:
         cluster.close()
         raise

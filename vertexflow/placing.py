@@ -48,7 +48,7 @@ class Placing(Handle):
     def resize(self, workers: int) -> Self:
         """Moves the graph to that many new actors, or with 0 to this process, and ends the old ones.
 
-        The graphs and results that share its workers move too, each when it is next used.
+        The graphs and results that share its workers move too, unchanged. If one cannot, all stay where they are.
         """
         if check_count("workers", workers, least=0) != self._resident.use(lambda: self._cluster.workers):
             self._cluster.needed_bytes = max(self._cluster.needed_bytes, self._bytes())

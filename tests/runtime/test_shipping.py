@@ -13,9 +13,10 @@ from vertexflow.runtime.shipping import by_value
 
 FILES = {
     "shipped_program.py": """
-        import dataclasses, enum
-        from typing import Generic, NamedTuple, TypeVar
+        import enum
+        from typing import NamedTuple, TypeVar
         import shipped_tools.scaling
+        import vertexflow as vf
 
         OFFSET = 1
         T = TypeVar("T")
@@ -27,8 +28,7 @@ FILES = {
             left: int
             right: int
 
-        @dataclasses.dataclass
-        class Program(Generic[T]):
+        class Program(vf.Pregel[vf.Vertex, T]):
             start: int
 
             def compute(self):
@@ -59,12 +59,12 @@ def module(tmp_path, monkeypatch):
 
 def test_a_process_without_the_modules_runs_the_code(module):
     script = "import pickle, sys; print(pickle.load(sys.stdin.buffer).compute())"
-    output = subprocess.check_output([sys.executable, "-c", script], input=by_value(module.Program(4)))
+    output = subprocess.check_output([sys.executable, "-c", script], input=by_value(module.Program(start=4)))
     assert output.strip() == b"(41, 1)"
 
 
 def test_globals_are_read_afresh_and_copies_leave_each_other_alone(module):
-    program = module.Program(4)
+    program = module.Program(start=4)
     first = pickle.loads(by_value(program))
     module.OFFSET, module.shipped_tools.FACTOR = 2, 100
     second = pickle.loads(by_value(program))
@@ -78,7 +78,7 @@ def test_libraries_go_by_name():
 
 def test_what_cannot_be_pickled_is_named(module):
     with pytest.raises(ProgramError, match=r"`start` \(a lock\)"):
-        by_value(module.Program(threading.Lock()))
+        by_value(module.Program(start=threading.Lock()))
     module.OFFSET = (i for i in range(3))
     with pytest.raises(ProgramError, match=r"`OFFSET` \(a generator\)"):
-        by_value(module.Program(4))
+        by_value(module.Program(start=4))

@@ -1,11 +1,11 @@
 """Python objects in Arrow columns."""
 
-import pickle
 from collections.abc import Iterable
 from typing import Any
 
-import cloudpickle
 import pyarrow as pa
+
+from vertexflow.engine import classes
 
 
 class Pickled(pa.ExtensionType):  # type: ignore[misc]
@@ -27,14 +27,14 @@ def wrap(pickles: Iterable[bytes | None]) -> pa.Array:
 
 
 def pickled(values: Iterable[Any]) -> pa.Array:
-    return wrap([cloudpickle.dumps(value) for value in values])
+    return wrap([classes.dumps(value) for value in values])
 
 
 def python_values(array: pa.Array) -> list[Any]:
     """Like `to_pylist`, with objects unpickled and structs as tuples."""
     array = whole(array)
     if isinstance(array.type, Pickled):
-        return [None if data is None else pickle.loads(data) for data in array.storage.to_pylist()]
+        return [None if data is None else classes.loads(data) for data in array.storage.to_pylist()]
     if pa.types.is_struct(array.type):
         rows = zip(*map(python_values, array.flatten()), strict=True)
         return [row if valid else None for row, valid in zip(rows, array.is_valid().to_pylist(), strict=True)]

@@ -70,6 +70,10 @@ class Worker:
         self.threads = threads
         self.node_memory = node_memory  # its share, in bytes
         self.held: dict[int, Any] = {}  # what stays between jobs, by the driver's key
+        self.forget_threads()
+
+    def forget_threads(self) -> None:
+        """Starts without helper threads, which are made when they are first needed."""
         self._tasks: SimpleQueue[_Task | None] = SimpleQueue()
         self._helpers: list[threading.Thread] = []
         weakref.finalize(self, self._tasks.put, None).atexit = False

@@ -1,18 +1,20 @@
 """The workers of a graph, as the driver sees them: the same calls in this process and on Ray."""
 
+import math
 import numbers
 import os
 import sys
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from vertexflow.compiler.interrupts import heeding
 from vertexflow.engine.worker import Job
-from vertexflow.errors import ClusterError, InputError, RecoveryWarning
+from vertexflow.errors import ClusterError, Error, InputError, RecoveryWarning
 from vertexflow.options import check_count
 from vertexflow.runtime.costs import Size
 from vertexflow.runtime.crew import Barrier, Crew, WorkerLost
@@ -30,6 +32,9 @@ T = TypeVar("T")
 
 MAX_FAILURES = 3
 MAX_THREADS = 1024
+# A resize from actors to actors carries a result or a derived graph through the driver up to this size, and replays
+# larger ones, for which the driver may have no room.
+CARRIED_BYTES = 1 << 30
 
 
 class _Attempt(threading.local):
@@ -55,6 +60,9 @@ class Cluster:
         self._speeds: dict[str, float] = {}
         self._attempt = _Attempt()
         self._replacing = threading.RLock()
+        self.replaying = threading.RLock()  # held while residents are made again
+        self.residents: weakref.WeakValueDictionary[int, Resident[Any]] = weakref.WeakValueDictionary()
+        self._pid = os.getpid()
         self._closed = False
         self._adopt(self._start(workers))
         self._wanted = self.workers
@@ -103,7 +111,8 @@ class Cluster:
 
         After a round with reports, `barrier(reports)` runs here and gives the workers' next command.
         """
-        crew = self._attempt.crew or self._working_crew()
+        crew = self._crew_for_job()
+        args = _as_they_arrive(crew, args)
         if each is None:
             arguments = [args] * len(crew.nodes)
         else:
@@ -112,15 +121,20 @@ class Cluster:
 
     def call(self, index: int, job: Callable[..., T], *args: Any) -> T:
         """One worker's result of a job that has no rounds."""
-        result: T = (self._attempt.crew or self._working_crew()).call(index, job, args)
+        crew = self._crew_for_job()
+        result: T = crew.call(index, job, _as_they_arrive(crew, args))
         return result
 
     def ship(self, value: T) -> T:
-        """An argument that arrives on the workers as `value`, with the user's code that it refers to."""
-        return value if self.in_process else cast("T", Shipped(by_value(value)))
+        """An argument that arrives on the workers as `value`, with the user's code that it refers to.
+
+        For actors it is a snapshot, globals and closures included, which a replay can use at any later time.
+        """
+        return value if self.in_process or isinstance(value, Shipped) else cast("T", Shipped(by_value(value)))
 
     def recovering(self, action: Callable[[Crew], T]) -> T:
         """Calls `action`, and again with a new crew after each loss. Of nested calls, the outermost does."""
+        self._notice_fork()
         attempt = self._attempt
         if attempt.crew:
             return action(attempt.crew)
@@ -147,14 +161,22 @@ class Cluster:
         self._speeds |= {node: speed / max(by_thread) for node, speed in zip(crew.nodes, by_thread, strict=True)}
 
     def resize(self, workers: int) -> None:
-        """Replaces the workers by that many. Residents are rebuilt when they are next used."""
-        check_count("workers", workers, least=0)
+        """Moves all residents to that many new workers. If one cannot move, all stay where they are."""
+        workers = check_count("workers", workers, least=0)
+        self._notice_fork()
         with self._replacing:
-            self._check_open()
-            if self._resources:
-                self._crew.close()  # it may hold what the new one needs
-            self._replace(self._start(int(workers)))
-            self._wanted = int(workers)
+            try:
+                self.recovering(partial(self._move, workers))
+            finally:
+                if isinstance(self._crew, InProcess):
+                    for resident in self._residents_on(self._crew):
+                        resident.settle_in_process()
+
+    def admit(self, resident: Resident[Any], crew: Crew) -> bool:
+        """Lists a new resident among those that a resize moves. Returns False if its crew has just been replaced."""
+        with self._replacing:
+            self.residents[resident.key] = resident
+            return crew is self._crew
 
     def sizes(self, counts: Sequence[int] | None) -> list[Size]:
         """The present size, and then what each of these numbers of workers would have, or a range of those that fit."""
@@ -164,9 +186,70 @@ class Cluster:
         return sizes_on_ray(counts, request, self.nodes, (self._attempt.crew or self._crew).threads, self._threads)
 
     def close(self) -> None:
+        if self._pid != os.getpid() and not self.in_process:
+            return  # the actors are the parent process's
+        self._notice_fork()
         with self._replacing:
             self._closed = True
             self._crew.close()
+
+    def _move(self, workers: int, old: Crew) -> None:
+        residents, most_bytes = self._residents_on(old), CARRIED_BYTES if workers and self.workers else math.inf
+        for resident in residents:
+            resident.prepare_to_move(most_bytes)
+        if self._resources and workers and self.workers:
+            # The old actors may hold what the new ones need, and must end first. So the inputs are tried beforehand.
+            for resident in residents:
+                if resident.needs_input:
+                    _unless_input_is_gone(partial(resident.rehearse_move, old), resident, most_bytes)
+            old.close()
+        new = self._start(workers)
+        try:
+            for resident in residents:
+                bring = partial(self._bring, resident, new)
+                if resident.needs_input and old.usable():
+                    _unless_input_is_gone(bring, resident, most_bytes)
+                bring()
+        except BaseException:
+            new.close()
+            raise
+        self._replace(new)
+        self._wanted = workers
+
+    def _bring(self, resident: Resident[Any], new: Crew) -> None:
+        try:
+            with self._working_with(new):
+                resident.bring_to(new)
+        except WorkerLost as loss:  # which must not pass for a loss of the old workers
+            raise ClusterError(f"the graph stays where it is, as its new workers failed: {loss}") from loss
+
+    @contextmanager
+    def _working_with(self, crew: Crew) -> Iterator[None]:
+        before, self._attempt.crew = self._attempt.crew, crew
+        try:
+            yield
+        finally:
+            self._attempt.crew = before
+
+    def _residents_on(self, crew: Crew) -> list[Resident[Any]]:
+        """Returns the open ones, parents before their children."""
+        return [held for _, held in sorted(self.residents.items()) if held.is_on(crew) and not held.closed]
+
+    def _crew_for_job(self) -> Crew:
+        self._notice_fork()
+        return self._attempt.crew or self._working_crew()
+
+    def _notice_fork(self) -> None:
+        """Takes new locks in a forked process, which lacks the threads that may have held the old ones."""
+        if self._pid == os.getpid():
+            return
+        if not isinstance(self._crew, InProcess):
+            raise ClusterError(
+                "this graph's actors belong to the process that made it, and a forked process cannot use them: "
+                "use threads, or give the graph workers=0"
+            )
+        self._pid, self._replacing, self.replaying = os.getpid(), threading.RLock(), threading.RLock()
+        self._crew.renew_after_fork()
 
     def _note_loss(self, crew: Crew, loss: WorkerLost) -> None:
         self._check_open()
@@ -209,6 +292,26 @@ class Cluster:
     def _check_open(self) -> None:
         if self._closed:
             raise InputError("the graph is closed, and its workers are gone") from None
+
+
+def _as_they_arrive(crew: Crew, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Opens, for the worker in this process, what was shipped while the graph was on actors."""
+    if not isinstance(crew, InProcess):
+        return arguments
+    return tuple(argument.open() if isinstance(argument, Shipped) else argument for argument in arguments)
+
+
+def _unless_input_is_gone(read: Callable[[], None], graph: Resident[Any], most_bytes: float) -> None:
+    """Calls `read`. If the graph cannot be read again, it is copied from the workers that still hold it."""
+    try:
+        read()
+    except WorkerLost:
+        raise
+    except Error:
+        with suppress(InputError):  # its memory budget has no room for a copy
+            graph.prepare_to_move(most_bytes, input_is_gone=True)
+        if graph.needs_input:
+            raise
 
 
 def start_cluster(

@@ -1,6 +1,7 @@
 """Finds the user's Ray, or starts a private one."""
 
 import atexit
+import ctypes
 import logging
 import os
 import socket
@@ -14,7 +15,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import ray_constants, worker
+from ray._private import ray_constants, state, worker
 from ray.job_config import JobConfig
 
 from vertexflow.errors import ClusterError
@@ -23,6 +24,28 @@ from vertexflow.runtime.crew import usable_cores
 
 _connecting = threading.Lock()
 _private: "_PrivateRay | None" = None
+_inherited = False  # whether this process was forked from one that was connected, and so has a Ray without its threads
+
+
+def _disown_after_fork() -> None:
+    """Keeps a forked process from calling the parent's Ray, which would hang, and from ending it at exit."""
+    global _inherited
+    if session() is None:
+        return
+    _inherited = True
+    atexit.unregister(ray.shutdown)
+    if _private:
+        atexit.unregister(_private.stop)
+    # The destructors of these join threads that a fork leaves behind, so they must never be collected.
+    for native in (state.state._global_state_accessor, worker.global_worker, session()):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(native))
+    if sys.platform == "linux":
+        # Ray's own handler in C would wait for those threads too. This one runs before it, after Python has finished.
+        libc = ctypes.CDLL(None)
+        libc.on_exit(libc._exit, None)
+
+
+os.register_at_fork(after_in_child=_disown_after_fork)
 
 
 def session() -> object:
@@ -31,7 +54,7 @@ def session() -> object:
 
 
 def is_live(earlier: object) -> bool:
-    return session() is earlier and (earlier is not None or ray.is_initialized())
+    return not _inherited and session() is earlier and (earlier is not None or ray.is_initialized())
 
 
 def is_private() -> bool:
@@ -39,6 +62,8 @@ def is_private() -> bool:
 
 
 def user_has_ray() -> bool:
+    if _inherited:
+        return False
     if ray.is_initialized():
         return not is_private() and worker.global_worker.mode != worker.WORKER_MODE
     return _named_address() is not None
@@ -46,6 +71,11 @@ def user_has_ray() -> bool:
 
 def connect() -> None:
     global _private
+    if _inherited:
+        raise ClusterError(
+            "this process was forked from one that uses Ray, and so cannot start actors: "
+            "pass workers=0, or start processes with multiprocessing's spawn method"
+        )
     with _connecting:
         if ray.is_initialized():
             return

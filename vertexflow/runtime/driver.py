@@ -3,17 +3,20 @@
 import functools
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vertexflow.compiler.failures import with_source
+from vertexflow.engine import classes
 from vertexflow.engine.pickled import python_values
 from vertexflow.engine.running import faults
 from vertexflow.engine.running.launch import run_program
 from vertexflow.engine.running.protocol import Begun, Command, Launch, Moved, Ready, Report
 from vertexflow.engine.running.snapshots import Resumption
 from vertexflow.errors import CompileWarning, InputError, ProgramError, warn
+from vertexflow.model.hashing import stable_hashing
 from vertexflow.model.kinds import Record, Scalar, from_python
 from vertexflow.model.schema import Aggregate
 from vertexflow.model.stats import SuperstepStats
@@ -22,6 +25,7 @@ from vertexflow.runtime.balancer import Balancer
 from vertexflow.runtime.checkpoints import Checkpoints, driver_state
 from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.master import Master, copied
+from vertexflow.runtime.shipping import Shipped, by_value
 from vertexflow.storage.archive import Archive, Damaged
 
 
@@ -52,8 +56,9 @@ class Driver:
     ) -> None:
         self._launch, self.limit, self._on_superstep = launch, max_supersteps, on_superstep
         self._schema = launch.schema
-        self._pristine = copied(program)
-        self._shipped: Launch | None = None
+        self._program = program
+        self._shipped: Launch | None = None  # as it was at the call, once it has gone to actors
+        self._master: Master | None = None
         self._reached = 0  # supersteps that the caller has been told of
         self.warned = False
         self._node_seconds = 0.0
@@ -71,23 +76,44 @@ class Driver:
                     self.checkpoints.skip(damage)
         return self._drive_from(None, key, graph)
 
+    def detach(self) -> None:
+        """Lets go of the caller's callback and checkpoint folder, which a later replay must not touch."""
+        self.checkpoints = self._on_superstep = self._master = None
+
+    def _program_for_master(self) -> Any:
+        """Returns the user's own program at first. A replay gets it with the globals and parameters of the call."""
+        if not isinstance(self._shipped, Shipped):
+            return copied(self._program)
+        launch: Launch = self._shipped.open()
+        program: Any = object.__new__(launch.schema.cls)
+        vars(program).update(vars(self._program) | launch.parameters)
+        return program
+
+    def _state_in(self, archive: Archive) -> dict[str, Any]:
+        """Returns what a checkpoint holds for the driver, with values of this process's classes."""
+        with suppress(ProgramError):  # in this process a program need not be fit to send
+            by_value(self._launch)  # which makes the classes that it uses known by name
+        state: dict[str, Any] = classes.with_known_classes(driver_state(archive))
+        return state
+
     def _drive_from(self, archive: Archive | None, key: int, graph: int) -> Ending:
-        cluster, state, resumption = self._cluster, driver_state(archive) if archive else {}, None
+        cluster, state, resumption = self._cluster, self._state_in(archive) if archive else {}, None
         self._stats = [SuperstepStats(*row) for row in state.get("stats", ())]
         self._busy: list[list[float]] = state.get("busy", [])
         self._totals: dict[str, list[Any]] = {a.name: [] for a in self._schema.aggregates if a.key is None}
         self._totals |= state.get("totals", {})
-        self._master = Master(copied(self._pristine), self._launch) if self._schema.method("master") else None
+        program = self._program_for_master() if self._schema.method("master") else None
+        self._master = None if program is None else Master(program, self._launch)
         self._halted, self._last, began = False, 0.0, time.perf_counter()
         self._balancer: Balancer | None = None
         self._moves: dict[int, list[float]] = {}
         if archive:
             parameters = self._master.take_up(state["master"]) if self._master else {}
             resumption = cluster.ship(Resumption(len(self._stats), self._totals, parameters, archive))
-        launch = self._launch if cluster.in_process else (self._shipped or cluster.ship(self._launch))
-        self._shipped = None if cluster.in_process else launch  # so that a replay sees the same globals
+        self._shipped = cluster.ship(self._shipped or self._launch)
         try:
-            summaries = cluster.run(run_program, key, graph, launch, resumption, barrier=self._barrier)
+            with stable_hashing(program):
+                summaries = cluster.run(run_program, key, graph, self._shipped, resumption, barrier=self._barrier)
         except (ProgramError, InputError) as error:
             error.args = (with_source(str(error)),)
             raise
@@ -156,9 +182,9 @@ class Driver:
             self._balancer.begin(shares)
         elif self.checkpoints:
             state = {"stats": list(map(tuple, self._stats)), "busy": self._busy, "totals": self._totals}
-            self.checkpoints.commit(
-                [report.tables for report in reports], {**state, "master": self._master and self._master.kept()}
-            )
+            by_token = {name: classes.ByToken(value) for name, value in state.items()}
+            by_token["master"] = classes.ByToken(self._master and self._master.kept())
+            self.checkpoints.commit([report.tables for report in reports], by_token)
         return None
 
     def _begin(self, ready: Ready) -> None:

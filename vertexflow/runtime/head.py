@@ -11,6 +11,8 @@ from contextlib import suppress
 
 import psutil
 
+# Workers must salt their hashes alike, or a loop over a set of texts would take another order on each.
+WORKER_VARIABLES = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "random").replace("random", "0")}
 SWITCHES = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback addresses, on Linux too
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # workers use this environment, not a new one each
@@ -32,6 +34,7 @@ def serve(cores: int) -> None:
     for name in ("RAY_ADDRESS", "RAY_REDIS_ADDRESS", "RAY_GCS_SERVER_PORT"):
         os.environ.pop(name, None)
     keep_ray_private()
+    os.environ.update(WORKER_VARIABLES)
     from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
     from ray._private.node import Node
     from ray._private.parameter import RayParams

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from vertexflow.engine import classes
 from vertexflow.engine.worker import Job, Reply, Worker
 from vertexflow.errors import ClusterError
 from vertexflow.runtime import lines
@@ -47,6 +48,7 @@ class Host:
 
     def open(self, index: int, count: int, threads: int | None, cpus: int, sharing: int, memory: float) -> Opened:
         """Makes the worker, one of `sharing` on a node of `cpus` and `memory`."""
+        classes.become_worker()
         threads = threads or max(1, min(cpus, usable_cores()) // sharing)
         pa.set_cpu_count(threads)  # Ray leaves it at one, as the actor reserves no CPU
         self._worker = Worker(index, count, threads, min(memory, 2.0**62) / sharing)

@@ -48,6 +48,12 @@ class InProcess:
             raise WorkerLost("the worker was closed")
         return self._worker
 
+    def renew_after_fork(self) -> None:
+        """Replaces the threads, which a fork leaves behind, and the locks that they may have held."""
+        self._turns = Turns()
+        if self._worker:
+            self._worker.forget_threads()
+
     def usable(self) -> bool:
         return self._worker is not None
 

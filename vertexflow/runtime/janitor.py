@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import os
 import queue
 import threading
 from collections.abc import Callable
@@ -19,6 +20,7 @@ def later(chore: Callable[[], object]) -> None:
 def start() -> None:
     threading.Thread(target=_work, name="vertexflow-janitor", daemon=True).start()
     atexit.register(_working.acquire, timeout=5)  # stops it before Ray's own exit hook disconnects
+    os.register_at_fork(after_in_child=lambda: atexit.unregister(_working.acquire))
 
 
 def _work() -> None:

@@ -16,7 +16,7 @@ from ray.experimental.internal_kv import internal_kv_get_gcs_client
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from vertexflow.errors import ClusterError
-from vertexflow.runtime import connection
+from vertexflow.runtime import connection, head
 
 MOST_WORKERS = 1000  # that an autoscaler is asked for; a round passes a reference between each pair
 REACTION_SECONDS = 20.0  # for an autoscaler to begin launching nodes
@@ -53,6 +53,8 @@ class Request(NamedTuple):
             "max_restarts": 0,
             "scheduling_strategy": node.pin(),
             "enable_task_events": False,  # a record per round, which nobody reads
+            # The private Ray's processes have these already, and start sooner without an environment of their own.
+            "runtime_env": None if connection.is_private() else {"env_vars": head.WORKER_VARIABLES},
         }
 
     def room(self, cpus: int, free: Mapping[str, float]) -> int:

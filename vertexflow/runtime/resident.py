@@ -1,17 +1,20 @@
-"""What the workers hold between jobs, with the recipe that brings it back after a loss."""
+"""What the workers hold between jobs, and how it gets to new workers after a loss or in a resize."""
 
 from __future__ import annotations
 
-import itertools
-import threading
+import math
 import time
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
+from vertexflow.engine.graph.partition import Partition, Placement
+from vertexflow.engine.tables.copies import CopiedPart, copy_part, sharing_edges
+from vertexflow.engine.values.outcome import Outcome
+from vertexflow.engine.worker import Worker
 from vertexflow.errors import InputError
-from vertexflow.runtime.crew import Crew
+from vertexflow.runtime.crew import Crew, WorkerLost
+from vertexflow.runtime.recipes import Copy, Recipe
 
 if TYPE_CHECKING:
     from vertexflow.runtime.cluster import Cluster
@@ -19,82 +22,189 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 V = TypeVar("V")
 
-_keys = itertools.count()
+# A result or a derived graph on actors is copied to the driver up to this size, which takes some tens of milliseconds.
+# It then survives a loss unchanged, even where a replay on other workers would round or choose differently.
+COPIED_BYTES = 32 << 20
+
+
+class _Survey(NamedTuple):
+    """What a worker reports of something that it holds."""
+
+    is_result: bool
+    shares_edges: bool  # with the relatives that were asked about
+    base: int | None  # the relative that a copy builds on
+    part: CopiedPart | None
+
+
+def _survey(worker: Worker, key: int, relatives: Sequence[int], most_bytes: float) -> _Survey | None:
+    """Returns None for what is neither a graph nor a result. The relatives go from the nearest to the oldest."""
+    held = worker.held.get(key)
+    if not isinstance(held, Partition | Outcome):
+        return None
+    is_result, sharing = isinstance(held, Outcome), sharing_edges(worker, key, relatives)
+    graphs = [other for other in sharing if isinstance(worker.held[other], Partition)]
+    # A result builds on the graph that it ran on, and a graph on the oldest, so that a loop leaves no chain of copies.
+    base = graphs[0 if is_result else -1] if graphs else None
+    return _Survey(is_result, bool(sharing), base, copy_part(worker, key, base, most_bytes) if most_bytes else None)
 
 
 class Resident(Generic[V]):
     """Stands for `worker.held[key]` on every worker, which `build(key)` makes from the parents' data.
 
-    It keeps its parents alive. One that was closed is built again only for as long as a replay needs it.
+    The data is freed when this is closed or collected. So `build` should refer to its parents by their keys: it would
+    keep their arrays alive otherwise. A loaded graph has no parents, and gives its `placement` to its descendants.
+
+    In this process nothing can be lost, and a resize carries the contents across. So what is made here needs no
+    snapshot of the user's globals and no digest, and forgets its lineage at once.
     """
 
-    value: V  # what `build` last returned
     seconds: float  # that it took, with its parents
 
-    def __init__(self, cluster: Cluster, build: Callable[[int], V], *parents: Resident[Any]) -> None:
-        self.cluster = cluster
-        self.key = next(_keys)
-        self.closed = False
-        self._build = build
-        # Children have higher keys than their parents, so every thread takes locks in falling order.
-        self._parents = sorted(parents, key=lambda parent: -parent.key)
-        self._building = threading.RLock()
-        self._crew: Crew | None = None  # the one that holds it
-        self._free: Callable[[], object] = lambda: None
+    def __init__(
+        self, cluster: Cluster, build: Callable[[int], V], *parents: Resident[Any], placement: Placement | None = None
+    ) -> None:
         for parent in parents:
             parent._check_open()
-        cluster.recovering(self._ensure)
+        placement = parents[0]._recipe.placement if parents else placement
+        self._recipe: Recipe = Recipe(build, [parent._recipe for parent in parents], placement)
+        self.cluster, self.key, self.closed = cluster, self._recipe.key, False
+        self._is_loaded, self._is_copyable = not parents, False
+        # The graphs whose edges it shares: the one that a result ran on, and last the oldest that has them.
+        self._relatives: list[Resident[Any]] = []
+        self._release = weakref.finalize(self, self._recipe.release)
+        try:
+            cluster.recovering(lambda crew: self._build_first(crew, parents))
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def value(self) -> V:
+        """What `build` last returned."""
+        return cast("V", self._recipe.value)
 
     def use(self, action: Callable[[], T]) -> T:
         """Returns `action()`, called with this on the workers, and called again if they are lost."""
 
         def attempt(crew: Crew) -> T:
             self._check_open()
-            self._ensure(crew)
+            self.bring_to(crew)
             return action()
 
         return self.cluster.recovering(attempt)
 
     def close(self) -> None:
         self.closed = True
-        self._drop()
+        self._relatives = []
+        self._release()
 
-    def _drop(self) -> None:
-        self._crew = None
-        self._free()
+    def is_on(self, crew: Crew) -> bool:
+        """Returns whether that crew holds it."""
+        return crew in self._recipe.crews
+
+    def bring_to(self, crew: Crew) -> None:
+        """Makes it on the crew, unless it is there, after those of its ancestors that it needs."""
+        if not self.is_on(crew):
+            with self.cluster.replaying:
+                alive = list(self.cluster.residents.values())  # so that no ancestor is collected halfway
+                _replay(self.cluster, crew, self._recipe)
+                del alive
+
+    def prepare_to_move(self, most_bytes: float, input_is_gone: bool = False) -> None:
+        """Copies it to the driver, if it has no copy yet. A loaded graph is left to be read again from its input.
+
+        Above `most_bytes` only what cannot be replayed is copied.
+        """
+        recipe = self._recipe
+        if not self._is_copyable or recipe.copy:
+            return
+        if self._is_loaded and recipe.build and not input_is_gone:
+            recipe.note_digest(self.cluster, with_edges=True)
+            return
+        self._take_survey(self._relatives, most_bytes if recipe.build else math.inf)
+        if recipe.copy:
+            recipe.forget_lineage()
+
+    @property
+    def needs_input(self) -> bool:
+        """Whether it is a graph that would be read again from its input."""
+        return self._is_loaded and self._is_copyable and self._recipe.copy is None
+
+    def rehearse_move(self, crew: Crew) -> None:
+        """Raises what reading the input again would."""
+        self._recipe.rehearse(self.cluster, crew)
+
+    def settle_in_process(self) -> None:
+        """Frees what only a loss would need, now that this process holds it."""
+        if self._is_copyable:
+            self._recipe.copy = None
+            if not self._is_loaded:
+                self._recipe.forget_lineage()
 
     def _check_open(self) -> None:
-        if self.closed and self._crew is None:
+        if self.closed and not self._recipe.crews:
             raise InputError("this graph or result is closed")
 
-    def _ensure(self, crew: Crew) -> None:
-        with self._building, ExitStack() as parents:
-            if self._crew is crew:
-                return
-            for parent in self._parents:
-                parents.enter_context(parent._lent(crew))
-            began = time.perf_counter()
-            try:
-                self.value = self._build(self.key)
-            except BaseException:
-                crew.free(self.key)
-                raise
-            self.seconds = time.perf_counter() - began + sum(parent.seconds for parent in self._parents)
-            self._drop()
-            self._crew = crew
-            self._free = weakref.finalize(self, crew.free, self.key)
+    def _build_first(self, crew: Crew, parents: Sequence[Resident[Any]]) -> None:
+        cluster, recipe = self.cluster, self._recipe
+        for parent in parents:
+            parent.bring_to(crew)
+        began = time.perf_counter()
+        recipe.make(cluster, crew)
+        self.seconds = time.perf_counter() - began + sum(parent.seconds for parent in parents)
+        is_result = self._secure(parents)
+        if not cluster.admit(self, crew):
+            raise WorkerLost("the workers were replaced")
+        if cluster.in_process:
+            self.settle_in_process()
+        elif recipe.copy and not is_result:
+            # A result keeps its recipe, so that its copy can go when only a large descendant is left.
+            recipe.forget_lineage()
 
-    @contextmanager
-    def _lent(self, crew: Crew) -> Iterator[None]:
-        if not self.closed:
-            self._ensure(crew)
-            yield
-            return
-        with self._building:
-            already_lent = self._crew is crew
-            try:
-                self._ensure(crew)
-                yield
-            finally:
-                if not already_lent:
-                    self._drop()
+    def _secure(self, parents: Sequence[Resident[Any]]) -> bool:
+        """On actors, takes a copy or else a digest. Returns whether this is a result."""
+        cluster, recipe = self.cluster, self._recipe
+        relatives = [relative for parent in parents for relative in (parent, *parent._relatives[-1:])]
+        has_budget = bool(recipe.placement and recipe.placement.memory)
+        most_bytes = 0 if cluster.in_process or self._is_loaded or has_budget else COPIED_BYTES
+        survey = self._take_survey(relatives, most_bytes)
+        if survey is None:
+            return False
+        self._is_copyable = True
+        if survey.base is not None:
+            self._relatives = relatives if survey.is_result else [r for r in relatives if r.key == survey.base]
+        if not (cluster.in_process or recipe.copy):
+            recipe.note_digest(cluster, with_edges=not survey.shares_edges)
+        return survey.is_result
+
+    def _take_survey(self, relatives: Sequence[Resident[Any]], most_bytes: float) -> _Survey | None:
+        surveys = self.cluster.run(_survey, self.key, [relative.key for relative in relatives], most_bytes)
+        if surveys[0]:
+            base = next((relative._recipe for relative in relatives if relative.key == surveys[0].base), None)
+            self._recipe.note_copy([survey and survey.part for survey in surveys], base)
+        return surveys[0]
+
+
+def _replay(cluster: Cluster, crew: Crew, target: Recipe) -> None:
+    """Makes the target and the ancestors that the crew lacks, oldest first, and drops each that has served."""
+    steps: dict[Recipe, tuple[Copy | None, Sequence[Recipe]]] = {}
+    waiting = [target]
+    while waiting:
+        recipe = waiting.pop()
+        if recipe not in steps and crew not in recipe.crews:
+            copy = recipe.copy
+            steps[recipe] = copy, ([copy.base] if copy.base else []) if copy else recipe.parents
+            waiting += steps[recipe][1]
+    order = sorted(steps, key=lambda recipe: recipe.key)
+    last_user = {source: recipe for recipe in order for source in steps[recipe][1]}
+    try:
+        for recipe in order:
+            copy, sources = steps[recipe]
+            recipe.make(cluster, crew, copy)
+            for source in sources:
+                if last_user[source] is recipe and not source.wanted:
+                    source.drop()
+    finally:
+        for recipe in order:
+            if not recipe.wanted:
+                recipe.drop()

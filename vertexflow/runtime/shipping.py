@@ -1,25 +1,30 @@
 """Pickles the user's code for workers that cannot import it, or would import an older version."""
 
+import enum
 import functools
 import io
 import marshal
 import pickle
 import sys
+from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar
 
 from cloudpickle import cloudpickle
 
-from vertexflow.compiler.failures import is_installed
+from vertexflow.engine import classes
 from vertexflow.errors import ProgramError
 
 _CachedFunction = type(functools.cache(len))
+# An enum makes these for itself from its members.
+_ENUM_TABLES = {"_generate_next_value_", "_member_names_", "_member_map_", "_member_type_", "_value2member_map_"}
 
 
 def by_value(obj: object) -> bytes:
     """What `pickle.loads` turns into a copy of `obj`, with the user's code and its globals as they are now.
 
-    Each load makes new classes, so it never changes the originals or an earlier copy.
+    Each load makes new functions and new classes of programs. Other classes, which values may be instances of, exist
+    once in each process: a load brings a worker's copy up to date, and leaves the driver's original alone.
     """
     file = io.BytesIO()
     pickler = _Pickler(file)
@@ -39,6 +44,10 @@ class Shipped:
     def __reduce__(self) -> Any:
         return pickle.loads, (self._pickled,)
 
+    def open(self) -> Any:
+        """Returns a new copy of the object, as a worker would get it."""
+        return pickle.loads(self._pickled)
+
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO) -> None:
@@ -49,13 +58,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._seen.append(obj)
         if isinstance(obj, CodeType):
             return marshal.loads, (marshal.dumps(obj),)  # cloudpickle drops the file's name, which errors need
-        if isinstance(obj, ModuleType) and _is_users(obj):
+        if isinstance(obj, ModuleType) and classes.is_users(obj):
             # The contents are state and not arguments, as modules may refer to each other.
             contents = {k: v for k, v in vars(obj).items() if k not in ("__builtins__", "__loader__", "__spec__")}
             return ModuleType, (obj.__name__,), contents
-        if isinstance(obj, type):
-            reduced = cloudpickle._dynamic_class_reduce(obj) if _by_user(obj) else super().reducer_override(obj)
-            return _untracked(reduced)
+        if isinstance(obj, type) and classes.travels_by_value(obj):
+            return _reduce_class(obj)
+        if isinstance(obj, enum.Enum):
+            return classes.reduce_member(obj)
         if isinstance(obj, FunctionType) and _by_user(obj):
             return self._dynamic_function_reduce(obj)
         if isinstance(obj, TypeVar) and _by_user(obj):
@@ -75,13 +85,41 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return f"a {type(last).__name__}"
 
 
-def _untracked(reduced: Any) -> Any:
-    """Removes the id by which cloudpickle would find a class again, and overwrite its methods."""
-    makers = (cloudpickle._make_skeleton_class, cloudpickle._make_skeleton_enum)
-    if reduced is NotImplemented or reduced[0] not in makers:
-        return reduced
-    make, (*arguments, _, extra), *rest = reduced
-    return make, (*arguments, None, extra), *rest
+def _reduce_class(cls: type) -> tuple[Any, ...]:
+    """Reduces a class to an empty one and its members, which may refer back to it."""
+    if issubclass(cls, enum.Enum):
+        values = {name: member._value_ for name, member in cls.__members__.items()}
+        make, arguments = (
+            cloudpickle._make_skeleton_enum,
+            (cls.__bases__, cls.__name__, cls.__qualname__, values, cls.__module__),
+        )
+        state = cloudpickle._class_getstate(cls)[0]
+        state = {name: value for name, value in state.items() if name not in values and name not in _ENUM_TABLES}
+        attributes = {name: _own_attributes(member) for name, member in cls.__members__.items()}
+    else:
+        make, arguments = cloudpickle._make_skeleton_class, cloudpickle._class_getnewargs(cls)[:-2]
+        state, attributes = cloudpickle._class_getstate(cls)[0], {}
+    empty = make, arguments, classes.token_of(cls), cls.__qualname__
+    return _empty_class, empty, (state, attributes), None, None, _fill_class
+
+
+def _own_attributes(member: enum.Enum) -> dict[str, Any]:
+    """Returns what the enum's `__init__` has stored on a member."""
+    return {name: value for name, value in vars(member).items() if not (name.startswith("_") and name.endswith("_"))}
+
+
+def _empty_class(make: Callable[..., type], arguments: tuple[Any, ...], token: str | None, qualname: str) -> type:
+    cls = make(*arguments, None, None)  # without the id by which cloudpickle would find and overwrite another
+    cls.__qualname__ = qualname
+    return classes.adopt(token, cls) if token else cls
+
+
+def _fill_class(cls: Any, contents: tuple[dict[str, Any], dict[str, dict[str, Any]]]) -> None:
+    state, attributes = contents
+    if not classes.is_original(cls):
+        cloudpickle._class_setstate(cls, (state, {}))
+        for name, own in attributes.items():
+            vars(cls[name]).update(own)
 
 
 def _cached(parameters: dict[str, Any], function: Any) -> Any:
@@ -89,13 +127,4 @@ def _cached(parameters: dict[str, Any], function: Any) -> Any:
 
 
 def _by_user(obj: Any) -> bool:
-    return _is_users(sys.modules.get(obj.__module__))
-
-
-def _is_users(module: ModuleType | None) -> bool:
-    if module is None or module.__name__.partition(".")[0] == "vertexflow":
-        return False
-    if file := getattr(module, "__file__", None):
-        return file.endswith(".py") and not is_installed(file)
-    folders = list(getattr(module, "__path__", ()))  # a package without an __init__.py
-    return bool(folders) and not any(map(is_installed, folders))
+    return classes.is_users(sys.modules.get(obj.__module__))

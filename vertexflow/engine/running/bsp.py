@@ -1,7 +1,6 @@
 """The superstep of a program that thinks like a partition."""
 
 import itertools
-import pickle
 import types
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from vertexflow.engine import classes
 from vertexflow.engine.graph.adjacency import Adjacency
 from vertexflow.engine.graph.census import build_topology, column_fault
 from vertexflow.engine.graph.edges import EdgeList, widened
@@ -210,7 +210,7 @@ class BspRun(Run):
         peers = {
             "index": pa.array([peer.index for peer in self.peers], pa.int64()),
             "ranks": pa.array(ranks, pa.large_list(pa.int32())),
-            "pickle": pa.array(map(pickle.dumps, states), pa.large_binary()),
+            "pickle": pa.array(map(classes.dumps, states), pa.large_binary()),
         }
         return {**super().snapshot(), "peers": peers}
 
@@ -232,7 +232,7 @@ class BspRun(Run):
         )
         states = {index: state for part in received for index, state in part.items()}
         for peer in self.peers:
-            peer.state, peer.halted, incoming = pickle.loads(states[peer.index])
+            peer.state, peer.halted, incoming = classes.loads(states[peer.index])
             peer.incoming = [Message(*message) for message in incoming]
 
     def _lay_out(self, layout: Layout) -> Job[None]:

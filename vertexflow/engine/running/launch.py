@@ -14,6 +14,7 @@ from vertexflow.engine.running.run import Run
 from vertexflow.engine.running.snapshots import Handover, Resumption
 from vertexflow.engine.worker import Job, Round, Worker
 from vertexflow.errors import InputError, ProgramError
+from vertexflow.model.hashing import stable_hashing
 
 _MODELS = {"pregel": PregelRun, "gas": GasRun, "bsp": BspRun}
 _ON_A_CUT: dict[type[Run], type[Run]] = {PregelRun: CutPregelRun, GasRun: CutGasRun}
@@ -47,7 +48,7 @@ def run_program(worker: Worker, key: int, graph: int, launch: Launch, resumption
             (len(partition.topology.out.neighbors), partition.topology.size) if _movable(run, resumption) else None,
         ),
     )
-    summary, moved = (yield from run.stopwatch.timing(run.supersteps(resumption))), False
+    summary, moved = (yield from _supersteps(run, resumption)), False
     while isinstance(summary, Handover):
         copy, share = yield from rebalanced(run.partition, summary.busy)
         compiled = run.compiled
@@ -55,9 +56,19 @@ def run_program(worker: Worker, key: int, graph: int, launch: Launch, resumption
         run, moved = model(worker, copy, launch, compiled), True
         yield from run.prepare()
         yield Round(None, Moved(share))
-        summary = yield from run.stopwatch.timing(run.supersteps(summary))
-    worker.held[key] = (yield from brought_home(run.outcome(), partition)) if moved else run.outcome()
+        summary = yield from _supersteps(run, summary)
+    outcome = (yield from brought_home(run.outcome(), partition)) if moved else run.outcome()
+    worker.held[key] = outcome.frozen()
     return summary
+
+
+def _supersteps(run: Run, start: Resumption | Handover | None) -> Job[Summary | Handover]:
+    schema = run.schema
+    combiners = [schema.combiner, *(aggregate.combiner for aggregate in schema.aggregates)]
+    code = [schema.cls, schema.vertex, schema.edge, *run.launch.parameters.values()]
+    code += [combiner.function for combiner in combiners if combiner]
+    with stable_hashing(*([] if run.compiled else code)):
+        return (yield from run.stopwatch.timing(run.supersteps(start)))
 
 
 def _movable(run: Run, resumption: Resumption | None) -> bool:

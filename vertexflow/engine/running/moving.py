@@ -14,6 +14,7 @@ from vertexflow.engine.graph.layout import Layout
 from vertexflow.engine.graph.partition import Partition
 from vertexflow.engine.graph.partitioning import capped_shares, memory_limits
 from vertexflow.engine.graph.workload import work_by_row
+from vertexflow.engine.values.column import Column
 from vertexflow.engine.values.outcome import Outcome
 from vertexflow.engine.worker import Job, all_gather, exchange
 
@@ -80,7 +81,8 @@ def brought_home(outcome: Outcome, home: Partition) -> Job[Outcome]:
     """The outcome on the graph's own layout, so that the moved copy can go. A mutated graph has to stay."""
     if outcome.gone is not None:
         return outcome
-    spans, fields = _overlaps(outcome.partition.topology.rows, home.topology.layout), outcome.fields.values()
+    spans = _overlaps(outcome.partition.topology.rows, home.topology.layout)
+    fields = [column for column in outcome.fields.values() if isinstance(column, Column)]
     parts = [(span, [column.take(span) for column in fields]) for span in spans]
     for span, values in (yield from exchange(parts)):
         for column, own in zip(fields, values, strict=True):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from vertexflow.engine import classes
 from vertexflow.model.schema import Schema
 from vertexflow.storage.archive import Draft, Entries
 
@@ -73,6 +74,10 @@ class Command(NamedTuple):
     mutate: bool = False
     checkpoint: Draft | None = None
     move: list[float] | None = None  # the seconds that each worker has been taking, which a move is to even out
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The totals may be of the user's classes, which the workers already have.
+        return Command, (self.stop, self.totals and classes.ByToken(self.totals), *self[2:])
 
 
 class Written(NamedTuple):

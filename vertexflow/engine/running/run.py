@@ -1,7 +1,6 @@
 """One worker's side of a run: what all models share."""
 
 import bdb
-import pickle
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ import pyarrow as pa
 from vertexflow.compiler.fingerprint import Fingerprint
 from vertexflow.compiler.frames import Counter, Frame
 from vertexflow.compiler.kernels import Loop
+from vertexflow.engine import classes
 from vertexflow.engine.graph.partition import Partition
 from vertexflow.engine.graph.windows import Windows, width
 from vertexflow.engine.messages.links import Links
@@ -230,7 +230,7 @@ class Run:
         slots, fields = yield from to_owners(self.topology.layout, snapshot["vertices"])
         for name, column in self.fields.items():
             column.put(slots, fields[views.member(name)])
-        self.watched = list(map(pickle.loads, snapshot["watched"]["row"].to_pylist()))
+        self.watched = list(map(classes.loads, snapshot["watched"]["row"].to_pylist()))
         for number, rows in enumerate(self.tables.values()):
             rows.batches.append(pa.table(snapshot[f"table{number}"]).cast(rows.batches[0].schema))
         for number, keyed in enumerate(self.keyed.values()):

@@ -1,10 +1,8 @@
 """What every column offers, to compiled and to interpreted code."""
 
-import pickle
 from collections.abc import Callable
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -12,6 +10,7 @@ from numpy.typing import NDArray
 from vertexflow.compiler.failures import Rank, TextHash
 from vertexflow.compiler.fingerprint import hash_text
 from vertexflow.compiler.frames import Cells
+from vertexflow.engine import classes
 from vertexflow.engine.graph.ids import Ids
 from vertexflow.engine.graph.spares import Spares
 from vertexflow.model.identity import Id
@@ -71,7 +70,7 @@ class Column(Cells):
 
     def outside(self, row: int) -> Any:
         """A value for the driver."""
-        return pickle.loads(cloudpickle.dumps(self[row]))
+        return classes.loads(classes.dumps(self[row]))
 
     def grow(self, size: int) -> None:
         self.replace_arrays(lambda old: np.concatenate([old, np.zeros((size - len(old), *old.shape[1:]), old.dtype)]))

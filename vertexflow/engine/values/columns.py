@@ -2,17 +2,16 @@
 
 import functools
 import numbers
-import pickle
 from collections.abc import Callable
 from typing import Any, TypeGuard
 
-import cloudpickle
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from vertexflow.compiler.kernels import Kernel
+from vertexflow.engine import classes
 from vertexflow.engine.pickled import Pickled, holds_pickles, pickled, python_values, whole, wrap
 from vertexflow.engine.values.column import Codec, Column, Selection, indices
 from vertexflow.engine.values.objects import as_declared, user_values
@@ -285,10 +284,10 @@ class Objects(Column):
 
     def __getitem__(self, row: int) -> Any:
         item = self._items[row]
-        return item if self._live or item is None else pickle.loads(item)
+        return item if self._live or item is None else classes.loads(item)
 
     def __setitem__(self, row: int, value: Any) -> None:
-        self._items[row] = value if self._live else cloudpickle.dumps(value)
+        self._items[row] = value if self._live else classes.dumps(value)
 
     def check(self, value: Any) -> Any:
         return value

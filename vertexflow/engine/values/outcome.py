@@ -3,7 +3,9 @@
 Rows go to the driver as dicts of arrays, since Ray would strip a table of its column types of ours.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,25 +16,54 @@ from numpy.typing import NDArray
 from vertexflow.engine.graph.edges import Columns, take
 from vertexflow.engine.graph.partition import Partition, Topology
 from vertexflow.engine.pickled import whole
-from vertexflow.engine.values.column import Column
+from vertexflow.engine.values.column import Column, Selection, indices
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.io.categories import from_codes, is_ordered
 from vertexflow.io.encoding import TEXT
+from vertexflow.model.kinds import is_native
 
 ORDER = "\0order"  # a column by which the driver merges the workers' tables
 KEY = "\0key"
 
 
 @dataclass(frozen=True)
+class StoredField:
+    """A field of a finished run, as Arrow values for a range of rows."""
+
+    values: pa.Array
+    sort_keys: pa.Array  # the same, with ranks in the place of opaque ids
+    first_row: int
+
+    def take(self, rows: Selection, outside: bool = False) -> pa.Array:
+        """Returns those rows, as `Column.take` does."""
+        return (self.values if outside else self.sort_keys).take(indices(rows) - self.first_row)
+
+
+@dataclass(frozen=True)
 class Outcome:
     partition: Partition  # as mutations left it
-    fields: dict[str, Column]
+    fields: Mapping[str, Column | StoredField]
     tables: dict[str, pa.Table]
-    edge_fields: dict[str, Column] = field(default_factory=dict)  # by out-arc
+    edge_fields: Mapping[str, Column | StoredField] = field(default_factory=dict)  # by out-arc
     gone: NDArray[Any] | None = None  # true for the slots of removed vertices, if the graph was mutated
 
     def columns(self, slots: NDArray[Any]) -> Columns:
         return {name: column.take(slots, outside=True) for name, column in self.fields.items()}
+
+    def frozen(self) -> "Outcome":
+        """Returns it with Python objects pickled, as the user may still hold and change those that fields refer to."""
+        rows, fields = self.partition.topology.rows, dict(self.fields)
+        for name, column in self.fields.items():
+            if isinstance(column, Column) and not is_native(column.kind):
+                with suppress(Exception):  # what cannot be pickled is an error only for those who read the field
+                    values = column.take(slice(rows.start, rows.stop), outside=True)
+                    fields[name] = StoredField(values, values, rows.start)
+        return replace(self, fields=fields)
+
+
+def partition_of(held: Partition | Outcome) -> Partition:
+    """Returns a graph itself, or the graph that a result lies on."""
+    return held.partition if isinstance(held, Outcome) else held
 
 
 def slots_by_id(topology: Topology) -> NDArray[Any]:

@@ -1,0 +1,148 @@
+"""Jobs that copy a graph or a result by rank, and restore it from that copy on any number of workers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from vertexflow.engine import classes
+from vertexflow.engine.graph.edges import Columns, EdgeList, concatenate, take
+from vertexflow.engine.graph.ids import Ids
+from vertexflow.engine.graph.partition import Partition, Placement
+from vertexflow.engine.loading.load import assemble, place_columns
+from vertexflow.engine.pickled import whole
+from vertexflow.engine.values.outcome import Outcome, StoredField, partition_of
+from vertexflow.engine.worker import Job, Worker, all_gather
+
+# The names of the columns that are not the graph's own begin with a character that users' names cannot.
+_RANK, _TAIL, _HEAD, _GONE = "\0rank", "\0tail", "\0head", "\0gone"
+_FIELD, _SORT_KEY = "\0field ", "\0sort key "
+_TABLE = "table "
+
+_Tables = dict[str, Columns]  # "vertices", perhaps "edges", and the tables of a result
+
+
+class CopiedPart(NamedTuple):
+    """One worker's part of a copy. It is pickled, so that the driver can keep it without Ray's object store."""
+
+    header: bytes  # which only worker 0 fills
+    rows: bytes
+
+
+@dataclass
+class _Header:
+    """What every worker needs to restore its share."""
+
+    vertex_columns: list[str]
+    is_result: bool
+    directed: bool
+    weight_fault: str | None
+    ids: Ids | None = None  # if the copy has edges of its own
+    no_rows: _Tables = field(default_factory=dict)  # gives the types to a worker that gets no part
+
+
+def sharing_edges(worker: Worker, key: int, others: Sequence[int]) -> list[int]:
+    """Returns those of the other keys that hold the very same edges as this one."""
+    held = worker.held[key]
+    if isinstance(held, Outcome) and held.edge_fields:
+        return []
+    topology = partition_of(held).topology
+    return [other for other in others if other in worker.held and partition_of(worker.held[other]).topology is topology]
+
+
+def copy_part(worker: Worker, key: int, base: int | None, most_bytes: float) -> CopiedPart | None:
+    """Returns the worker's part of a copy, or None if that is larger than its share of `most_bytes`.
+
+    The copy leaves out the edges and the columns that it has in common with the graph `base`.
+    """
+    held = worker.held[key]
+    partition = partition_of(held)
+    topology, inherited = partition.topology, {} if base is None else worker.held[base].columns
+    columns = {name: column for name, column in partition.columns.items() if inherited.get(name) is not column}
+    size = 4 * len(topology.rows) + sum(column.nbytes for column in columns.values())
+    if isinstance(held, Outcome):
+        size += 8 * len(topology.rows) * len(held.fields) + sum(table.nbytes for table in held.tables.values())
+    if base is None:
+        size += 8 * len(topology.out.neighbors) + sum(column.nbytes for column in topology.out_columns.values())
+    if size > most_bytes / worker.count:  # a low guess, which spares the work of copying what is far too large
+        return None
+
+    tables = {"vertices": {_RANK: pa.array(topology.layout.ranks[topology.rows.start : topology.rows.stop]), **columns}}
+    header = _Header(list(partition.columns), isinstance(held, Outcome), topology.directed, topology.weight_fault)
+    if isinstance(held, Outcome):
+        tables["vertices"] |= _field_columns(held)
+        for name, table in held.tables.items():
+            tables[_TABLE + name] = {column: whole(table[column]) for column in table.column_names}
+    if base is None:
+        tables["edges"], header.ids = _edge_columns(held), Ids(topology.ids.sides, topology.ids.labels)
+    header.no_rows = {name: take(table, np.zeros(0, int)) for name, table in tables.items()}
+    part = CopiedPart(classes.dumps(header) if worker.index == 0 else b"", classes.dumps(tables))
+    return part if len(part.rows) <= most_bytes / worker.count else None
+
+
+def _field_columns(outcome: Outcome) -> Columns:
+    topology = outcome.partition.topology
+    own = slice(topology.rows.start, topology.rows.stop)
+    columns = {} if outcome.gone is None else {_GONE: pa.array(outcome.gone[own])}
+    for name, values in outcome.fields.items():
+        columns[_FIELD + name] = values.take(own, outside=True)
+        if topology.ids.opaque and (ranks := values.take(own)).type != columns[_FIELD + name].type:
+            columns[_SORT_KEY + name] = ranks
+    return columns
+
+
+def _edge_columns(held: Partition | Outcome) -> Columns:
+    topology = partition_of(held).topology
+    edges, positions = topology.own_edges()
+    columns = {name: column for name, column in edges.columns.items() if not name.startswith("\0")}
+    if isinstance(held, Outcome):
+        columns |= {_FIELD + name: values.take(positions, outside=True) for name, values in held.edge_fields.items()}
+    ranks = topology.layout.ranks
+    return {_TAIL: pa.array(ranks[edges.tails]), _HEAD: pa.array(ranks[edges.heads]), **columns}
+
+
+def restore(
+    worker: Worker, parts: Sequence[bytes], key: int, pickled_header: bytes, base: int | None, placement: Placement
+) -> Job[None]:
+    """Holds what was copied. Each part must go to one of the workers, which must have the classes that it names."""
+    header: _Header = classes.loads(pickled_header)
+    opened: list[_Tables] = [classes.loads(part) for part in parts] or [header.no_rows]
+    tables = {name: concatenate([part[name] for part in opened]) for name in header.no_rows}
+    del opened
+    vertices = tables.pop("vertices")
+    ranks = vertices.pop(_RANK).to_numpy()
+    if header.ids:
+        columns = tables.pop("edges")
+        tails, heads = (columns.pop(end).to_numpy().copy() for end in (_TAIL, _HEAD))
+        edges, placement = EdgeList(tails, heads, columns), replace(placement, derived=True)
+        partition = yield from assemble(worker, header.ids, edges, ranks, vertices, header.directed, placement)
+        topology, vertices = partition.topology, partition.columns
+        topology.weight_fault = header.weight_fault
+    else:
+        assert base is not None
+        topology = worker.held[base].topology
+        vertices = worker.held[base].columns | (yield from place_columns(worker, topology.layout, ranks, vertices))
+    partition = Partition(topology, {name: vertices[name] for name in header.vertex_columns})
+    worker.held[key] = (yield from _outcome(partition, vertices, tables)) if header.is_result else partition
+
+
+def _outcome(partition: Partition, vertices: Columns, tables: _Tables) -> Job[Outcome]:
+    topology, gone = partition.topology, None
+    if _GONE in vertices:
+        gone = np.concatenate((yield from all_gather(topology.worker, vertices[_GONE].to_numpy(zero_copy_only=False))))
+    return Outcome(
+        partition,
+        _stored_fields(vertices, topology.rows.start),
+        {name.removeprefix(_TABLE): pa.table(columns) for name, columns in tables.items()},
+        _stored_fields(topology.out_columns, 0),
+        gone,
+    )
+
+
+def _stored_fields(columns: Columns, first_row: int) -> dict[str, StoredField]:
+    fields = {name.removeprefix(_FIELD): values for name, values in columns.items() if name.startswith(_FIELD)}
+    return {
+        name: StoredField(values, columns.get(_SORT_KEY + name, values), first_row) for name, values in fields.items()
+    }

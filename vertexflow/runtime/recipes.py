@@ -1,0 +1,124 @@
+"""How a graph or a result is made again on other workers: restored from a copy on the driver, or else replayed.
+
+A replay uses the code, the parameters and the globals of the first call, and must reproduce that call's digest.
+"""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from vertexflow.engine import classes
+from vertexflow.engine.graph.partition import Placement
+from vertexflow.engine.tables import copies
+from vertexflow.engine.tables.contents import Digest, digest_contents, total
+from vertexflow.engine.worker import Worker
+from vertexflow.errors import ClusterError
+from vertexflow.runtime.crew import Crew
+
+if TYPE_CHECKING:
+    from vertexflow.runtime.cluster import Cluster
+
+_keys = itertools.count()
+
+
+class Copy(NamedTuple):
+    """The contents of a graph or a result, by rank."""
+
+    parts: Sequence[copies.CopiedPart]
+    base: Recipe | None  # the graph that has the edges, unless the parts do
+
+
+class Recipe:
+    """Says how to make `worker.held[key]`. It keeps the recipes of its parents, and nothing on the workers."""
+
+    def __init__(self, build: Callable[[int], object], parents: Sequence[Recipe], placement: Placement | None) -> None:
+        self.key = next(_keys)  # which is higher than those of its ancestors
+        self.build: Callable[[int], object] | None = build
+        self.parents = parents
+        self.placement = placement
+        self.value: object = None  # what `build` last returned
+        self.copy: Copy | None = None
+        self.wanted = True  # False once it is needed only to replay its descendants
+        self.crews: weakref.WeakSet[Crew] = weakref.WeakSet()  # that hold it: two during a resize
+        self._digest: Digest | None = None
+        self._digest_has_edges = True
+
+    def note_digest(self, cluster: Cluster, with_edges: bool) -> None:
+        """Records what the workers hold now as what every replay must give."""
+        if self._digest is None:
+            self._digest = total(cluster.run(digest_contents, self.key, with_edges))
+            self._digest_has_edges = with_edges
+
+    def note_copy(self, parts: Sequence[copies.CopiedPart | None], base: Recipe | None) -> None:
+        """Keeps a copy, if every worker's part of it was small enough to come."""
+        if all(parts):
+            self.copy = Copy([part for part in parts if part], base)
+
+    def forget_lineage(self) -> None:
+        """Lets go of all that a replay would need, with the recipes of earlier generations."""
+        self.build, self.parents = None, ()
+
+    def release(self) -> None:
+        """Frees the arrays, on the driver too if a replay can make them again. It is safe in a finaliser."""
+        self.wanted = False
+        if self.build:
+            self.copy = None
+        self.drop()
+
+    def drop(self) -> None:
+        """Frees what the workers hold."""
+        crews, self.crews = self.crews, weakref.WeakSet()
+        for crew in crews:
+            crew.free(self.key)
+
+    def make(self, cluster: Cluster, crew: Crew, copy: Copy | None = None) -> None:
+        """Restores the copy, or without one builds from the parents, which the crew must hold."""
+        try:
+            if copy:
+                self._restore(cluster, copy)
+            else:
+                self._build_as(cluster, self.key)
+        except BaseException:
+            crew.free(self.key)
+            raise
+        self.crews.add(crew)
+
+    def rehearse(self, cluster: Cluster, crew: Crew) -> None:
+        """Raises what a replay would, and leaves the original on the workers."""
+        key = next(_keys)
+        try:
+            self._build_as(cluster, key)
+        finally:
+            crew.free(key)
+
+    def _build_as(self, cluster: Cluster, key: int) -> None:
+        if self.build is None:
+            raise ClusterError("this was made from a graph or result that has been closed, and cannot be made again")
+        value = self.build(key)
+        if self._digest:
+            digest = total(cluster.run(digest_contents, key, self._digest_has_edges))
+            if not self._digest.matches(digest, up_to_rounding=bool(self.parents)):
+                raise ClusterError(_REPLAY_DIFFERS if self.parents else _INPUT_DIFFERS)
+        self.value = value
+
+    def _restore(self, cluster: Cluster, copy: Copy) -> None:
+        named = set().union(*(classes.named_in(data) for part in copy.parts for data in part))
+        if named:
+            cluster.run(_receive, cluster.ship(named))
+        shares = [[part.rows for part in copy.parts[index :: cluster.size]] for index in range(cluster.size)]
+        base = copy.base.key if copy.base else None
+        cluster.run(copies.restore, self.key, copy.parts[0].header, base, cluster.ship(self.placement), each=shares)
+
+
+_INPUT_DIFFERS = "the input has changed since the graph was made from it"
+_REPLAY_DIFFERS = (
+    "a replay did not give the same graph or result as before. A program or function may use `random`, the clock or "
+    "a file, or depend on the partitions, as BSP, async and vf.AnyOne may. Run it again for a new result"
+)
+
+
+def _receive(worker: Worker, shipped: object) -> None:
+    """Does nothing: a worker has the classes of a shipment once that has arrived."""
