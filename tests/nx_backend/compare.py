@@ -80,6 +80,8 @@ for name in ("label_propagation_communities", "asyn_lpa_communities", "louvain_c
 for function, keywords in ((nx.pagerank, {"dangling": {0: 1}}), (nx.betweenness_centrality, {"weight": "weight"})):
     with pytest.raises(NotImplementedError):
         function(plain, **keywords, backend="vertexflow")
+with pytest.raises(NotImplementedError):
+    nx.eigenvector_centrality(acyclic, backend="vertexflow")
 twin = copy.deepcopy(plain)  # with the converted graph in its cache
 twin.add_edge("far", "away")
 check(nx.number_connected_components, twin)

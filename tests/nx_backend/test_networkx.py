@@ -30,6 +30,19 @@ SUITES = [
     "traversal/tests/test_bfs.py",
     "tree/tests/test_mst.py",
 ]
+OFFERED = {name for part in (nx_backend.centrality, nx_backend.paths, nx_backend.structure) for name in part.__all__}
+# No passing test in those suites calls these on the backend. `compare.py` does.
+NOT_IN_NETWORKXS_TESTS = {
+    "core_number",
+    "minimum_spanning_tree",
+    "negative_edge_cycle",
+    "single_source_bellman_ford_path",
+    "single_source_bellman_ford_path_length",
+    "single_source_dijkstra_path",
+    "single_source_dijkstra_path_length",
+    "single_source_shortest_path",
+    "single_source_shortest_path_length",
+}
 EXCLUDED = re.findall(r"^\| `(test_\w+\.py::\S+)` \|", (ROOT / "docs/networkx.md").read_text(), re.MULTILINE)
 
 
@@ -78,13 +91,15 @@ def test_networkxs_own_tests_pass(python):
     output = python("-m", "pytest", *options, *logging, *files, NETWORKX_TEST_BACKEND="vertexflow")
     # A declined call is an expected failure to NetworkX, so a backend that declined everything would pass too.
     served = set(re.findall(r"Using backend 'vertexflow' for call to '(\w+)'", output.partition("= PASSES =")[2]))
-    assert len(served & set(dir(nx_backend))) >= 28
+    assert served & OFFERED == OFFERED - NOT_IN_NETWORKXS_TESTS
 
 
 def test_each_function_agrees_with_networkx(python):
-    assert python(Path(__file__).with_name("compare.py")).split() == sorted(
-        name for part in (nx_backend.centrality, nx_backend.paths, nx_backend.structure) for name in part.__all__
-    )
+    assert python(Path(__file__).with_name("compare.py")).split() == sorted(OFFERED)
+
+
+def test_a_graph_that_has_changed_gets_its_new_answer(python):
+    python(Path(__file__).with_name("change.py"))
 
 
 def test_importing_networkx_loads_nothing_of_ours(python):

@@ -1,6 +1,8 @@
 """The NetworkX backend. NetworkX loads it on the first call that names it, and looks functions up here by name."""
 
-from .centrality import *  # noqa: F403
-from .conversion import can_run, convert_from_nx, convert_to_nx  # noqa: F401
-from .paths import *  # noqa: F403
-from .structure import *  # noqa: F403
+from . import centrality, paths, structure
+from .conversion import can_run, convert_from_nx, convert_to_nx, on_current_graph  # noqa: F401
+
+globals().update(
+    (name, on_current_graph(getattr(part, name))) for part in (centrality, paths, structure) for name in part.__all__
+)

@@ -99,7 +99,7 @@ def eigenvector_centrality(
     if not G:
         raise nx.NetworkXPointlessConcept("a graph without nodes has no eigenvector")
     given = {"shift": 1.0, "tolerance": len(G) * tol, "max_supersteps": max_iter + 2}
-    return G.by_node(_converge(programs.eigenvector_centrality, G, weight, max_iter, 0, **given))
+    return G.by_node(_converge(programs.eigenvector_centrality, G, weight, max_iter, len(G) * tol, **given))
 
 
 def betweenness_centrality(

@@ -32,11 +32,11 @@ __all__ = [
 
 
 def connected_components(G: Converted) -> Iterator[set[Any]]:
-    return iter(G.sets(programs.connected_components(G.graph())))
+    yield from G.sets(programs.connected_components(G.graph()))
 
 
 def strongly_connected_components(G: Converted) -> Iterator[set[Any]]:
-    return iter(G.sets(programs.strongly_connected_components(G.graph())))
+    yield from G.sets(programs.strongly_connected_components(G.graph()))
 
 
 def number_connected_components(G: Converted) -> int:
