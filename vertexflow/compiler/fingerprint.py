@@ -1,6 +1,7 @@
 """A digest of everything that a function's machine code depends on, which is the key to both caches."""
 
 import dataclasses
+import enum
 import functools
 import hashlib
 import sys
@@ -109,13 +110,25 @@ class Fingerprint(Walk):
         if is_dunder(name):
             return super()._waits_to_be_named(cls, name, member)
         is_entry = name in PROGRAM_METHODS and name != "master"
-        return not (is_entry or type(member) in ATOMS or name == "_fields" or "_generated" in vars(cls))
+        return not (is_entry or type(member) in ATOMS or name == "_fields")
 
     def _add_object(self, value: Any) -> None:
         if isinstance(value, Frame):
             self._add_frame(value)
-        else:
+        elif not is_core(type(value).__module__) or isinstance(value, tuple | enum.Enum):
             super()._add_object(value)
+        elif self._is_new(value):
+            self._add_engine_object(value)
+
+    def _add_users_class(self, cls: type) -> None:
+        if "_generated" not in vars(cls):
+            super()._add_users_class(cls)
+            return
+        # A view that the engine has made from a user's class. Its rules only word the errors of code that is refused.
+        members = {name: member for name, member in vars(cls).items() if name[:2] != "__" and name != "_rules"}
+        self._parts.append(["view", cls.__qualname__, len(cls.__bases__), *members])
+        for part in (*cls.__bases__, *members.values()):
+            self._add(part)
 
     def _add_frame(self, frame: Frame) -> None:
         """Adds the layout of a frame and its constants. Its integers and the items of its arrays are data."""
@@ -139,13 +152,12 @@ class Fingerprint(Walk):
                 self._add(member)
 
     def _add_instance(self, value: Any) -> None:
-        is_data = isinstance(value, list | dict | set) or not origins.is_vertexflows(type(value).__module__)
-        self._depth_in_data += is_data
-        if self._depth_in_data and self._items_left < 0 and not isinstance(value, np.ndarray):
+        self._depth_in_data += 1
+        if self._items_left < 0 and not isinstance(value, np.ndarray):
             self._give_up("is too large")
         else:
             super()._add_instance(value)
-        self._depth_in_data -= is_data
+        self._depth_in_data -= 1
 
     def _add_items(self, kind: str, items: Collection[object]) -> None:
         if self._depth_in_data:

@@ -4,9 +4,12 @@ The platform is Python's standard library and the packages that Vertexflow depen
 and version. All other code is known by its content.
 """
 
+import functools
 import sys
 from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from vertexflow.compiler.failures import is_installed
 
@@ -24,6 +27,7 @@ def is_core(module: str | None) -> bool:
     return (module or "").startswith(CORE)
 
 
+@functools.cache
 def is_vertexflows(module: str | None) -> bool:
     """Returns whether a module is part of Vertexflow, and not one of the programs that come with it."""
     return package_of(module) == "vertexflow" and not (module or "").startswith(_WRITTEN_AS_USERS_WOULD)
@@ -64,6 +68,17 @@ def is_platform_class(cls: type) -> bool:
     return is_platform(namespace_of(cls.__module__)) and (
         is_extension(cls) or is_found_at(cls, cls.__module__, cls.__qualname__)
     )
+
+
+def is_platform_function(function: object) -> bool:
+    """Returns whether the platform offers a callable under the name that it bears, and did not make it for the user."""
+    module, name = getattr(function, "__module__", None), getattr(function, "__qualname__", "")
+    return is_platform(namespace_of(module)) and is_found_at(function, module, name)
+
+
+def home_of_ufunc(ufunc: np.ufunc) -> str | None:
+    """Returns the platform's module that offers a ufunc, or None if the user has made it."""
+    return next((home for home in ("numpy", "scipy.special") if is_found_at(ufunc, home, ufunc.__name__)), None)
 
 
 def is_found_at(value: object, module: str | None, qualified_name: str) -> bool:

@@ -167,13 +167,8 @@ class Walk:
         self._add_name(function.__globals__["__name__"], function.__code__.co_qualname)
         if function.__code__.co_qualname == "singledispatch.<locals>.wrapper":
             self._add(dict(vars(function)["registry"]))  # its closure also holds a cache, which fills as it is used
-        elif not self._is_platforms_own(function):  # a decorator has made it, round a function of the user's
+        elif not origins.is_platform_function(function):  # a decorator has made it, round a function of the user's
             self._add_closure(function)
-
-    @staticmethod
-    def _is_platforms_own(function: Any) -> bool:
-        module, name = getattr(function, "__module__", None), getattr(function, "__qualname__", "")
-        return origins.is_platform(origins.namespace_of(module)) and origins.is_found_at(function, module, name)
 
     def _add_users_function(self, function: types.FunctionType) -> None:
         namespace, references = function.__globals__, references_of(function.__code__)
@@ -320,7 +315,7 @@ class Walk:
             self._add_engine_object(value)
         elif package == "numba":
             self._add_numba_object(value)
-        elif package in origins.DEPENDENCIES and self._is_platforms_own(value):  # such as `np.sum`
+        elif package in origins.DEPENDENCIES and origins.is_platform_function(value):  # such as `np.sum`
             self._add_name(value.__module__, value.__qualname__)
         else:
             self._add_pickled(value)
@@ -398,9 +393,8 @@ class Walk:
         """Adds an object that `pickle` would only look up by its name."""
         cls = type(value)
         if isinstance(value, np.ufunc):
-            homes = [home for home in ("numpy", "scipy.special") if origins.is_found_at(value, home, name)]
-            if homes:
-                self._add_name(homes[0], name)
+            if home := origins.home_of_ufunc(value):
+                self._add_name(home, name)
             else:
                 self._give_up("is a ufunc that was made as the program ran")
         elif origins.is_extension(cls) and not origins.is_platform_class(cls):  # such as a function of Cython's
@@ -451,18 +445,13 @@ def _is_plain_value(value: object) -> bool:
 def _own_members(cls: type) -> dict[str, Any]:
     """Returns the members that a class adds to its bases or changes, without those that Python keeps for itself."""
     members = {name: member for name, member in vars(cls).items() if name not in BOOKKEEPING}
-    if "_generated" in members:  # one of the engine's views, which is never copied
-        return members
     if issubclass(cls, enum.Enum):
         return {name: member for name, member in members.items() if _is_written_in_enum(cls, name, member)}
-    inherited: dict[str, Any] = {}
-    for base in reversed(cls.__mro__[1:]):
-        inherited.update(vars(base))
-    return {
-        name: member
-        for name, member in members.items()
-        if not isinstance(member, _SLOTS) and (name not in inherited or inherited[name] is not member)
-    }
+    for name, member in list(members.items()):
+        inherited = [vars(base)[name] for base in cls.__mro__[1:] if name in base.__dict__]
+        if isinstance(member, _SLOTS) or (inherited and inherited[0] is member):
+            del members[name]
+    return members
 
 
 def _is_written_in_enum(cls: type[enum.Enum], name: str, member: object) -> bool:

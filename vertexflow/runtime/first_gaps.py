@@ -119,19 +119,12 @@ def _is_known_by_name(value: Any) -> bool:
         return not _is_users(value)
     if isinstance(value, types.FunctionType):
         is_named_tuples = value.__code__.co_qualname.startswith("namedtuple.")
-        return is_named_tuples or (not _is_users(value) and _is_platforms(value))
+        return is_named_tuples or (not _is_users(value) and origins.is_platform_function(value))
     if isinstance(value, types.BuiltinFunctionType):
-        return _is_platforms(value) or isinstance(value.__self__, type)
+        return origins.is_platform_function(value) or isinstance(value.__self__, type)
     if isinstance(value, np.ufunc):
-        return any(origins.is_found_at(value, home, value.__name__) for home in ("numpy", "scipy.special"))
+        return origins.home_of_ufunc(value) is not None
     return isinstance(value, (np.dtype, *_WITHOUT_CONTENT)) or type(value).__name__ in _WITHOUT_CONTENT_BY_NAME
-
-
-def _is_platforms(function: Any) -> bool:
-    module = function.__module__
-    return origins.is_platform(origins.namespace_of(module)) and origins.is_found_at(
-        function, module, function.__qualname__
-    )
 
 
 def _has_evident_type(array: NDArray[Any] | np.generic) -> bool:
