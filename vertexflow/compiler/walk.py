@@ -281,7 +281,11 @@ class Walk:
 
     def _add_method(self, method: Any) -> None:
         owner = method.__self__
-        if isinstance(method, types.MethodType):
+        if isinstance(method, types.MethodType) and isinstance(method.__func__, types.FunctionType):
+            if self._is_new(method):
+                self._add_items("method of", (owner,))
+                self._add_function(method.__func__)  # in full, as a copy of it is no longer its class's function
+        elif isinstance(method, types.MethodType):
             self._add_items("method", (method.__func__, owner))
         elif owner is not None and not isinstance(owner, types.ModuleType):
             self._add_items("method", (method.__name__, owner))
