@@ -1,196 +1,225 @@
 """Louvain communities: each vertex's `label`, and their `modularity`.
 
 Blondel, Guillaume, Lambiotte and Lefebvre, "Fast unfolding of communities in large networks" (2008). Vertices move
-to the neighbouring community that gains most, then each community becomes one vertex, until none merge. Only a
-vertex whose neighbour has moved looks again. A community keeps the number, and so the owner, of one of its vertices.
+to the neighbouring community that gains most, then each community becomes one vertex of the next level, until none
+merge. Only a vertex whose neighbour has moved looks again.
+
+The answer is the same on any layout. A large level stays spread over the peers, and each sweep deals its vertices
+into random batches. Those of a batch all choose at once, by the communities as they were before it. A small level goes
+to the first peer, where the vertices move one after another.
 """
 
+import itertools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import vertexflow as vf
 
+from .community_levels import (
+    Integers,
+    Rows,
+    count_exponents,
+    join_rows,
+    merge_rows,
+    slice_rows,
+    sum_rows,
+    whole_weights,
+)
+from .community_moves import Grouping, apply_moves, choose_at_once, move_in_turn, new_tally
 from .label_propagation import Voter
+from .weights import LARGEST_FLOAT, check_weights
 
-BEGIN, MOVE, RECEIVE = range(3)
-PARTS = 8  # the supersteps that a sweep takes among several peers, which see each other's moves only between them
+SURVEY, WEIGH, START, BEGIN_LEVEL, MOVE, RECEIVE_LEVEL = range(6)  # what a superstep does
+
+BATCHES = 16  # in a sweep. Each is a superstep; with fewer, more vertices choose by what is no longer so.
 MOST_SWEEPS = 32  # on one level
-
-
-class Level(NamedTuple):
-    """Rows for the peer's own vertices."""
-
-    offsets: Any
-    neighbors: Any
-    weights: Any
-    loops: float  # how many times a loop's weight counts: an undirected one is listed only once
-
-
-@vf.kernel
-def _strengths(level: Level, start: int) -> Any:
-    strengths = np.zeros(len(level.offsets) - 1)
-    for row in range(len(strengths)):
-        total = 0.0
-        for arc in range(level.offsets[row], level.offsets[row + 1]):
-            total += float(level.weights[arc]) * (level.loops if int(level.neighbors[arc]) == start + row else 1.0)
-        strengths[row] = total
-    return strengths
-
-
-@vf.kernel
-def _move(level: Level, start: int, turns: Any, strengths: Any, communities: Any, awake: Any, price: float) -> float:
-    """Gives each awake vertex a turn, and returns the gain. `price` is the resolution over all strength."""
-    volumes, pulls = np.zeros(len(strengths)), np.zeros(len(strengths))
-    met, gained = np.empty(len(strengths) + 1, np.uint32), 0.0
-    for vertex in range(len(strengths)):
-        volumes[communities[vertex]] += strengths[vertex]
-    for vertex in turns:
-        if not awake[vertex]:
-            continue
-        first, stop = level.offsets[vertex - start], level.offsets[vertex - start + 1]
-        neighbors, weights, count = level.neighbors[first:stop], level.weights[first:stop], 0
-        for i in range(len(neighbors)):
-            if int(neighbors[i]) != vertex and float(weights[i]) > 0:
-                community = communities[neighbors[i]]
-                met[count] = community
-                count += pulls[community] == 0
-                pulls[community] += float(weights[i])
-        home, cost = communities[vertex], price * strengths[vertex]
-        volumes[home] -= strengths[vertex]
-        staying = pulls[home] - cost * volumes[home]
-        best, most = home, staying + 1e-12 * strengths[vertex]  # rounding is no reason to move
-        for community in met[:count]:
-            gain = pulls[community] - cost * volumes[community]
-            pulls[community] = 0.0
-            if gain > most:
-                best, most = community, gain
-        volumes[best] += strengths[vertex]
-        if best != home:
-            communities[vertex] = best
-            gained += most - staying
-            for neighbor in neighbors:
-                awake[neighbor] |= communities[neighbor] != best
-        awake[vertex] = False
-    return gained
-
-
-@vf.kernel
-def _contract(level: Level, start: int, rows: Any, communities: Any) -> tuple[Any, Any, Any]:
-    """The arcs between communities, as tails, heads and weights. `rows` are in order of community."""
-    room = len(level.neighbors)
-    tails, heads, weights = np.empty(room, np.int32), np.empty(room + 1, np.int32), np.empty(room)
-    sums, done, count = np.zeros(len(communities)), 0, 0
-    for i in range(len(rows)):
-        vertex = start + rows[i]
-        for arc in range(level.offsets[rows[i]], level.offsets[rows[i] + 1]):
-            if float(level.weights[arc]) > 0:
-                community = communities[level.neighbors[arc]]
-                heads[count] = community
-                count += sums[community] == 0
-                sums[community] += float(level.weights[arc]) * (
-                    level.loops if int(level.neighbors[arc]) == vertex else 1.0
-                )
-        if i + 1 == len(rows) or communities[start + rows[i + 1]] != communities[vertex]:
-            for arc in range(done, count):
-                tails[arc], weights[arc] = communities[vertex], sums[heads[arc]]
-                sums[heads[arc]] = 0.0
-            done = count
-    return tails[:count], heads[:count], weights[:count]
+SMALL_LEVEL = 2**18  # arcs. They take 3 MB, and one peer sweeps them faster than several pass `BATCHES` barriers.
 
 
 class Louvain(vf.BSP[Voter]):
+    """Each peer owns a run of a level's vertices, up to its item of `stops`, and holds only their arcs.
+
+    A community goes to the owner of the vertex that it began as. Every peer has the level's `Grouping`, and hears of
+    all moves. `members` says which vertex of the level each of the peer's original vertices is part of.
+    """
+
     weighted: bool
     resolution: float
     tolerance: float
-    gain = vf.Aggregator[float](vf.Sum)
+    small_level: int = SMALL_LEVEL
+    arcs = vf.Aggregator[int](vf.Sum)  # of the level that is about to begin
+    cut = vf.Aggregator[int](vf.Sum)  # their weight
+    gain = vf.Aggregator[int](vf.Sum)  # of a batch
     modularity = vf.Aggregator[float](vf.Sum)
 
     def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
-        state, received = peer.state, [message.arrays for message in messages]
-        if peer.superstep == 0:
-            state.update(members=np.arange(len(peer.ids)), merged=True)
-            self.announce(peer)
-        elif state["phase"] == BEGIN:
-            self.begin(peer, np.concatenate([strengths for (strengths,) in received]))
-        elif state["phase"] == RECEIVE:
-            if received:
-                tails, heads, weights = map(np.concatenate, zip(*received, strict=True))
-            else:
-                tails, heads, weights = np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0)
-            order = tails.argsort(kind="stable")
-            offsets = np.searchsorted(tails[order], np.arange(peer.start, peer.stop + 1))
-            state.update(offsets=offsets, neighbors=heads[order], weights=weights[order])
-            self.announce(peer)
+        steps = self.survey, self.weigh, self.start, self.begin_level, self.move, self.receive_level
+        steps[peer.state.get("step", SURVEY)](peer, [message.arrays for message in messages])
+
+    def survey(self, peer: vf.Peer, received: list[tuple[Integers, ...]]) -> None:
+        """Tells all peers how large the weights are, so that they agree on a unit."""
+        if self.weighted:
+            peer.send_to_all(count_exponents(peer.edge_column(along="all", narrow=True)))
+        peer.state["step"] = WEIGH
+
+    def weigh(self, peer: vf.Peer, received: list[tuple[Integers, ...]]) -> None:
+        """Turns the weights into whole numbers, and tells all peers the strengths of this one's vertices."""
+        if self.weighted:
+            exponent_counts = np.sum([counts for (counts,) in received], axis=0)
+            peer.state["weights"] = whole_weights(peer.edge_column(along="all", narrow=True), exponent_counts)
+        rows = _rows(peer)
+        peer.send_to_all(sum_rows(rows, 1 if peer.directed else 2))  # An undirected loop is listed only once.
+        self.arcs.add(len(rows.neighbors))
+        peer.state["step"] = START
+
+    def start(self, peer: vf.Peer, received: list[tuple[Integers, ...]]) -> None:
+        """Makes the given graph the first level."""
+        parts = [strengths for (strengths,) in received]
+        _set_vertices(peer, peer.ranks.astype(np.int32), np.concatenate(parts))
+        peer.state.update(stops=np.cumsum([len(part) for part in parts]), members=np.arange(peer.start, peer.stop))
+        peer.state.update(total=int(peer.state["strengths"].sum()), gathered=False, finished=False)
+        self.begin_level(peer, [])
+
+    def begin_level(self, peer: vf.Peer, received: list[tuple[Integers, ...]]) -> None:
+        """Ends the run if the last level merged nothing. Otherwise starts on this one, or gathers it first."""
+        state = peer.state
+        if state["finished"] or state["total"] == 0:
+            self.finish(peer)
+        elif state["gathered"]:
+            self.sweep_small_level(peer)
+        elif self.arcs.value <= self.small_level:
+            state.update(gathered=True, stops=np.full(peer.count, len(state["ranks"])))
+            _send_level(peer, state["communities"], len(state["ranks"]))
         else:
-            for vertices, communities, woken in received:
-                state["communities"][vertices] = communities
-                state["awake"][woken] = True
-            self.move_or_contract(peer)
+            state.update(step=MOVE, batch=0, sweeps=0, gained=0)
+            self.choose_for_batch(peer)
 
-    def level(self, peer: vf.Peer) -> Level:
-        if "offsets" in peer.state:
-            return Level(peer.state["offsets"], peer.state["neighbors"], peer.state["weights"], 1.0)
-        arcs = peer.arcs("all")
-        weights = (
-            peer.edge_column(along="all", narrow=True) if self.weighted else np.ones(len(arcs.neighbors), np.uint8)
-        )
-        return Level(*arcs, weights, 1.0 if peer.directed else 2.0)
+    def sweep_small_level(self, peer: vf.Peer) -> None:
+        """Has the first peer make all of the level's moves, and tell the others."""
+        if peer.index == 0:
+            rows, grouping = _rows(peer), self.grouping(peer)
+            turns, tally = np.lexsort((grouping.ranks, _draws(peer))), new_tally(len(grouping.ranks))
+            for _ in range(MOST_SWEEPS):
+                if self.is_negligible(peer, move_in_turn(rows, grouping, tally, turns)):
+                    break
+            moved = np.flatnonzero(grouping.communities != np.arange(len(turns)))
+            peer.send_to_others(moved, grouping.communities[moved], moved[:0])
+        peer.state["step"] = MOVE
 
-    def announce(self, peer: vf.Peer) -> None:
-        level = self.level(peer)
-        if not 0 <= level.weights.min(initial=0) <= level.weights.max(initial=0) < math.inf:
-            raise vf.InputError("Louvain needs weights that are finite and not negative")
-        peer.send_to_all(_strengths(level, peer.start))
-        peer.state["phase"] = BEGIN
+    def choose_for_batch(self, peer: vf.Peer) -> None:
+        """Tells all peers where this one's vertices of the batch move to, and which others' vertices that wakes."""
+        state, rows, grouping = peer.state, _rows(peer), self.grouping(peer)
+        if state["batch"] == 0:
+            state["batches"] = (_draws(peer) * BATCHES).astype(np.uint8)
+        batches, awake, own = state["batches"], grouping.awake, slice(rows.start, state["stops"][peer.index])
+        turns = rows.start + np.flatnonzero(awake[own] & (batches[own] == state["batch"]))
+        awake[turns] = awake[: own.start] = awake[own.stop :] = False
 
-    def begin(self, peer: vf.Peer, strengths: Any) -> None:
-        state, own, total = peer.state, slice(peer.start, peer.stop), float(strengths.sum()) or 1.0
-        if state["merged"]:
-            turns = peer.start + np.flatnonzero(strengths[own])
-            state.update(strengths=strengths, total=total, turns=turns[peer.random()[turns].argsort()], phase=MOVE)
-            state.update(communities=np.arange(len(strengths), dtype=np.uint32), awake=strengths > 0, moves=0)
-            self.move_or_contract(peer)
+        def choose(thread: int) -> tuple[Integers, Integers, int]:
+            mine = turns[thread :: peer.threads].copy()
+            choices = np.empty(len(mine), np.uint32)
+            gain = choose_at_once(rows, grouping, new_tally(len(batches)), batches, mine, choices)
+            moving = choices != grouping.communities[mine]
+            return mine[moving], choices[moving], gain
+
+        movers, choices, gains = zip(*peer.parallel(choose), strict=True)
+        woken = np.append(np.flatnonzero(awake[: own.start]), own.stop + np.flatnonzero(awake[own.stop :]))
+        peer.send_to_all(np.concatenate(movers), np.concatenate(choices), woken)
+        self.gain.add(sum(gains))
+
+    def move(self, peer: vf.Peer, received: list[tuple[Integers, ...]]) -> None:
+        """Makes the moves that were chosen, and goes on to the next batch or the next level."""
+        state, grouping = peer.state, self.grouping(peer)
+        for movers, choices, woken in received:
+            apply_moves(grouping, movers, choices)
+            grouping.awake[woken] = True
+        if state["gathered"]:
+            _contract(peer)
             return
-        level, members = self.level(peer), state["members"]
-        inside = level.weights[level.neighbors == np.arange(peer.start, peer.stop).repeat(np.diff(level.offsets))]
-        self.modularity.add(float(inside.sum() / total - self.resolution * np.square(strengths[own] / total).sum()))
-        smallest = np.full(len(members), np.iinfo(np.int64).max)
-        np.minimum.at(smallest, members, peer.ids)
-        peer.fields.label = smallest[members[own]]
+        state.update(batch=state["batch"] + 1, gained=state["gained"] + self.gain.value)
+        if state["batch"] == BATCHES:
+            if self.is_negligible(peer, state["gained"]) or state["sweeps"] + 1 == MOST_SWEEPS:
+                _contract(peer)
+                return
+            state.update(batch=0, sweeps=state["sweeps"] + 1, gained=0)
+        self.choose_for_batch(peer)
+
+    def receive_level(self, peer: vf.Peer, received: list[tuple[Integers, ...]]) -> None:
+        """Adds up the arcs that the peers sent for this one's vertices."""
+        rows = join_rows(received, _shares(peer)[peer.index], len(peer.state["ranks"]))
+        peer.state.update(rows._asdict(), step=BEGIN_LEVEL)
+        self.arcs.add(len(rows.neighbors))
+        self.cut.add(int(rows.weights.sum()))
+
+    def finish(self, peer: vf.Peer) -> None:
+        """Makes each vertex of the last level a community."""
+        state, total = peer.state, peer.state["total"]
+        peer.fields.label = peer.ids[peer.numbers[state["ranks"][state["members"]]]]
+        if peer.index == 0 and total > 0:
+            expected = math.fsum(np.square(state["strengths"] / total))
+            self.modularity.add((total - self.cut.value) / total - self.resolution * expected)
         peer.vote_to_halt()
 
-    def move_or_contract(self, peer: vf.Peer) -> None:
-        state, own = peer.state, slice(peer.start, peer.stop)
-        communities, awake, turns = state["communities"], state["awake"], state["turns"]
-        parts = 1 if peer.count == 1 else PARTS
-        sweep, part = divmod(state["moves"], parts)
-        state["gained"] = state["gained"] + self.gain.value if state["moves"] else 0.0
-        if part == 0 and sweep > 0:
-            if state["gained"] <= self.tolerance or sweep == MOST_SWEEPS:
-                self.contract(peer)
-                return
-            state["gained"] = 0.0
-        if part == 0 and parts > 1:
-            state["turns"] = turns = turns[peer.random()[turns].argsort()]
-        before, price = communities[own].copy(), self.resolution / state["total"]
-        awake[: peer.start] = awake[peer.stop :] = False
-        turns = turns[part::parts].copy()
-        gained = _move(self.level(peer), peer.start, turns, state["strengths"], communities, awake, price)
-        self.gain.add(2 * gained / state["total"])
-        state["moves"] += 1
-        if peer.count > 1:
-            moved, woken = peer.start + np.flatnonzero(communities[own] != before), np.flatnonzero(awake)
-            peer.send_to_others(moved, communities[moved], woken[(woken < peer.start) | (woken >= peer.stop)])
+    def grouping(self, peer: vf.Peer) -> Grouping:
+        state = peer.state
+        price = self.resolution / state["total"]
+        return Grouping(
+            state["ranks"], state["strengths"], state["communities"], state["volumes"], state["awake"], price
+        )
 
-    def contract(self, peer: vf.Peer) -> None:
-        state, communities = peer.state, peer.state["communities"]
-        rows = state["turns"] - peer.start
-        rows = rows[communities[peer.start + rows].argsort()]
-        peer.send_to_owners(*_contract(self.level(peer), peer.start, rows, communities))
-        state["merged"] = np.bincount(communities).max(initial=0) > 1
-        state.update(members=communities[state["members"]], phase=RECEIVE)
+    def is_negligible(self, peer: vf.Peer, gain: int) -> bool:
+        return bool(2 * gain / peer.state["total"] <= self.tolerance)
+
+
+def _rows(peer: vf.Peer) -> Rows:
+    """Returns the arcs of the peer's vertices on the current level."""
+    state = peer.state
+    if "offsets" in state:
+        return Rows(state["start"], state["offsets"], state["neighbors"], state["weights"])
+    arcs = peer.arcs("all")
+    ones = np.broadcast_to(np.int64(1), len(arcs.neighbors))
+    return Rows(peer.start, arcs.offsets, arcs.neighbors, state.get("weights", ones))
+
+
+def _shares(peer: vf.Peer) -> list[range]:
+    """Returns the vertices that each peer owns on the current level."""
+    return [range(start, stop) for start, stop in itertools.pairwise([0, *peer.state["stops"].tolist()])]
+
+
+def _draws(peer: vf.Peer) -> NDArray[np.float64]:
+    """Returns a random number for each vertex of the level, which is that of its smallest id."""
+    draws: NDArray[np.float64] = peer.random()[peer.numbers[peer.state["ranks"]]]
+    return draws
+
+
+def _set_vertices(peer: vf.Peer, ranks: Integers, strengths: Integers) -> None:
+    """Begins a level with each vertex in a community of its own."""
+    peer.state.update(ranks=ranks, strengths=strengths, volumes=strengths.copy(), awake=strengths > 0)
+    peer.state["communities"] = np.arange(len(ranks), dtype=np.uint32)
+
+
+def _contract(peer: vf.Peer) -> None:
+    """Makes each community a vertex of the next level."""
+    state = peer.state
+    survivors, numbers = np.unique(state["communities"], return_inverse=True)
+    ranks = np.full(len(survivors), len(peer.ids), np.int32)
+    np.minimum.at(ranks, numbers, state["ranks"])
+    state.update(finished=len(survivors) == len(numbers), members=numbers[state["members"]])
+    state["stops"] = np.searchsorted(survivors, state["stops"])
+    _send_level(peer, numbers.astype(np.uint32), len(survivors))
+    _set_vertices(peer, ranks, state["volumes"][survivors])
+
+
+def _send_level(peer: vf.Peer, numbers: Integers, size: int) -> None:
+    """Sends the peer's arcs to their owners on a level of `size` vertices, where vertex i is part of `numbers[i]`."""
+    rows = _rows(peer)
+    merged = merge_rows(rows, numbers[rows.start : rows.start + len(rows.offsets) - 1], numbers, range(size))
+    for owner, vertices in enumerate(_shares(peer)):
+        peer.send(owner, *slice_rows(merged, vertices))
+    peer.state["step"] = RECEIVE_LEVEL
 
 
 def louvain(
@@ -201,7 +230,7 @@ def louvain(
     `result.aggregates["modularity"]` is their modularity. A higher `resolution` gives smaller communities, and a level
     ends when a sweep gains no more than `tolerance`. Direction plays no part. Each parallel edge counts, with the
     column `weight` if one is named, and a loop adds twice to its vertex's degree. The communities depend on `seed`,
-    and on how the vertices are shared among workers.
+    and are the same on any layout.
 
     >>> graph = vf.from_edges([(1, 2), (2, 3), (3, 1), (3, 4), (4, 5), (5, 6), (6, 4)], workers=0)
     >>> result = louvain(graph)
@@ -210,5 +239,7 @@ def louvain(
     """
     if not (0 <= resolution < math.inf and tolerance >= 0):
         raise vf.InputError("resolution must be finite, and it and tolerance 0 or more")
-    program = Louvain(weighted=weight is not None, resolution=resolution, tolerance=tolerance)
-    return graph.with_weight(weight or "weight").run(program, **options)
+    if weight is not None:
+        graph = graph.with_weight(weight)
+        check_weights(graph, "louvain needs weights that are finite and not negative", 0.0, LARGEST_FLOAT)
+    return graph.run(Louvain(weighted=weight is not None, resolution=resolution, tolerance=tolerance), **options)

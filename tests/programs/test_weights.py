@@ -10,7 +10,7 @@ import vertexflow as vf
 from tests.graphs import column
 from vertexflow import programs
 
-NOT_NEGATIVE = ["pagerank", "hits", "eigenvector_centrality", "random_walks", "node2vec_walks"]
+NOT_NEGATIVE = ["pagerank", "hits", "eigenvector_centrality", "random_walks", "node2vec_walks", "louvain"]
 REFUSED = [
     *((name, weight) for name in NOT_NEGATIVE for weight in (-1.0, -math.inf, math.inf, math.nan)),
     *(("katz_centrality", weight) for weight in (-math.inf, math.inf, math.nan)),
