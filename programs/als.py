@@ -14,6 +14,7 @@ import vertexflow as vf
 from .weights import check_weights
 
 LARGEST_RATING = 1e100  # The regression adds up squares of numbers as large as the ratings.
+LEAST_RIDGE = 1e-12  # of a diagonal entry. Rounding could swallow less, and leave the matrix singular.
 
 
 class Taste(vf.Vertex):
@@ -41,7 +42,7 @@ class Als(vf.Pregel[Taste, vf.Array[float]]):
             if vertex.side == 1:
                 vertex.broadcast(np.append(vertex.factors, prior), along="all")
         elif messages:
-            matrix, target, row = self.regularization * np.eye(rank + 1), np.zeros(rank + 1), np.ones(rank + 1)
+            matrix, target, row = np.zeros((rank + 1, rank + 1)), np.zeros(rank + 1), np.ones(rank + 1)
             for edge, other in zip(vertex.edges, messages):  # noqa: B905 (one for one, as both go by id)
                 for i in range(rank):
                     row[i] = other[i]
@@ -49,6 +50,8 @@ class Als(vf.Pregel[Taste, vf.Array[float]]):
                     target[i] += row[i] * (edge.weight - other[rank] - prior)
                     for j in range(rank + 1):
                         matrix[i, j] += row[i] * row[j]
+            for i in range(rank + 1):
+                matrix[i, i] += max(self.regularization, LEAST_RIDGE * float(matrix[i, i]))
             fitted = np.linalg.solve(matrix, target)
             fitted[rank] += prior
             vertex.factors, vertex.bias = fitted[:rank], fitted[rank]

@@ -41,6 +41,16 @@ def test_an_unusable_rating_is_named(here_and_on_actors, rating):
         programs.als(graph)
 
 
+@pytest.mark.parametrize(("scale", "regularization"), [(1e12, 12.0), (1e90, 12.0), (1.0, 1e-300)])
+def test_als_fits_ratings_that_dwarf_the_regularization(scale, regularization):
+    ratings = [("ann", "tea", 5 * scale), ("bob", "tea", scale), ("ann", "gin", 2 * scale), ("eve", "gin", 4 * scale)]
+    graph = vf.from_edges(ratings, bipartite=True, workers=0)
+    fit = programs.als(graph, regularization=regularization).to_pandas()
+    for user, item, rating in ratings:
+        a, b = fit.loc[0, user], fit.loc[1, item]
+        assert a.bias + b.bias + np.dot(a.factors, b.factors) == pytest.approx(rating)
+
+
 @pytest.mark.parametrize("name", ["pagerank", "hits", "eigenvector_centrality"])
 def test_the_scale_of_the_weights_changes_nothing_or_is_refused(name):
     function, weights = getattr(programs, name), np.array([1.0, 2.0, 1.5])
