@@ -14,6 +14,7 @@ from vertexflow.engine.values.objects import user_values
 from vertexflow.errors import InputError
 from vertexflow.exporting import Rows
 from vertexflow.handle import Handle
+from vertexflow.io.metadata import Metadata, kind_metadata
 from vertexflow.tables import merged
 
 
@@ -26,7 +27,11 @@ class Converting(Handle):
     @property
     def edge_rows(self) -> Rows:
         """The rows of `edges()`, still on the workers."""
-        return Rows(self._resident, derive.edge_table)
+        return Rows(self._resident, derive.edge_table, metadata=self._edge_metadata)
+
+    def _edge_metadata(self) -> Metadata | None:
+        end_sides = set().union(*self._gather(derive.end_sides)) if self.bipartite else None
+        return kind_metadata(self.directed, end_sides)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Writes the edges, as `Result.write` does its rows."""

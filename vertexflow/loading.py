@@ -8,16 +8,19 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
+import pyarrow as pa
 
 from vertexflow import io
 from vertexflow.comparing import find_partitioner
 from vertexflow.engine.graph.budget import parse_size
 from vertexflow.engine.graph.partition import Placement
 from vertexflow.engine.loading.load import Reading
+from vertexflow.engine.pickled import classes_in, object_column
 from vertexflow.engine.tables.derive import load_graph
 from vertexflow.engine.tables.saved import open_anew, open_as_saved
 from vertexflow.errors import ClusterError, InputError, StorageError
 from vertexflow.graph import Graph
+from vertexflow.io.metadata import recorded_kind
 from vertexflow.io.paths import FileRows
 from vertexflow.io.source import RowSource
 from vertexflow.model.facts import Facts
@@ -57,6 +60,7 @@ class InputOptions(WorkerOptions, total=False):
     separator: str | None
     comment: str | None
     decimal: str | None
+    encoding: str | None
 
 
 def read(path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], **options: Unpack[InputOptions]) -> Graph:
@@ -66,13 +70,23 @@ def read(path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], **opti
 
 def from_edges(edges: Any, **options: Unpack[InputOptions]) -> Graph:
     """A graph from a DataFrame, an Arrow table, arrays, tuples, a sparse matrix or an iterator of batches."""
-    return _load(io.table_source(readable(edges), _edge_options(options)), options)
+    given = _edge_options(options)
+    kind = recorded_kind([edges.schema] if isinstance(edges, pa.Table | pa.RecordBatch) else [], given, "The table")
+    given = dataclasses.replace(given, directed=kind.directed, bipartite=kind.bipartite or given.bipartite)
+    return _load(dataclasses.replace(io.table_source(readable(edges), given), source_side=kind.source_side), options)
 
 
 def from_networkx(graph: Any, **options: Unpack[WorkerOptions]) -> Graph:
     """A graph from any of NetworkX's, with its attributes as columns."""
     _check_names(options, WorkerOptions)
-    return _load(io.networkx_source(graph), options)
+    classes: set[type] = set()
+
+    def objects(values: Sequence[object]) -> pa.Array:
+        column = object_column(values)
+        classes.update(classes_in(column))
+        return column
+
+    return _load(io.networkx_source(graph, objects=objects), options, classes)
 
 
 def from_hyperedges(hyperedges: Any, **options: Unpack[WorkerOptions]) -> Graph:
@@ -114,7 +128,7 @@ def _edge_options(options: Mapping[str, Any]) -> io.EdgeOptions:
     check_choice("duplicates", options.get("duplicates"), (None, "keep", "sum", "min", "max"))
     kinds: list[tuple[Any, str, list[str]]] = [
         (bool | np.bool, "True or False", ["directed", "header", "bipartite"]),
-        (str, "a string", ["separator", "comment"]),
+        (str, "a string", ["separator", "comment", "encoding"]),
         (Collection, "a list of names", ["columns"]),
     ]
     for kind, words, names in kinds:
@@ -135,7 +149,7 @@ def _capacities(given: Any) -> tuple[float, ...] | None:
     return tuple(map(float, values))
 
 
-def _load(source: io.Source, options: Mapping[str, Any]) -> Graph:
+def _load(source: io.Source, options: Mapping[str, Any], classes: Collection[type] = ()) -> Graph:
     reading = Reading(
         source.name,
         source.directed,
@@ -143,6 +157,8 @@ def _load(source: io.Source, options: Mapping[str, Any]) -> Graph:
         source.labels,
         options.get("duplicates") or "mirror",
         source.untyped,
+        classes,
+        source.source_side,
     )
 
     def build(cluster: Cluster, key: int, placement: Placement) -> Facts:

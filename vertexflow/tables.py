@@ -58,7 +58,7 @@ def _series(values: pa.Array, kind: Kind | None) -> Any:
         return pd.Series(pd.Categorical.from_codes(values.indices.fill_null(-1).to_numpy(), categories, ordered=True))
     if (
         holds_pickles(typ)
-        or isinstance(typ, pa.JsonType)
+        or isinstance(typ, pa.JsonType | pa.UuidType)
         or (pa.types.is_nested(typ) and (kind or not _is_vectors(values)))
     ):
         objects = np.empty(len(values), object)

@@ -52,7 +52,7 @@ def test_what_networkx_writes(tmp_path, contents, format):
         ("g.gr", "p sp 3 2\na 1 2 1\n", "announces 2 edges, but holds 1"),
         ("g.gr", "p sp 9000000000 0\n", "limit"),
         ("g.graph", "1 2\n2 3\n3 1\n", 'line 3.*format="delimited"'),
-        ("g.mtx", "%%MatrixMarket matrix array real general\n1 1\n1\n", "mmread"),
+        ("g.mtx", "%%MatrixMarket matrix array real general\n1 2\n1\n", "announces 2 entries"),
         ("g.graphml", "<graphml><graph>", "not valid graphml"),
         ("g.jsonl", '{"src":1,"dst":2}\n\n{"src":3}\n', "line 3, column 'dst': the id is missing"),
         ("g.jsonl", '{"src":1,"dst":2}\n{"src"\n', "line 2"),

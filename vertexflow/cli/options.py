@@ -20,6 +20,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     add("--format", dest="read.format", metavar="NAME", help="where the name and the content leave it in doubt")
     for name in ("separator", "comment", "decimal"):
         add(f"--{name}", dest=f"read.{name}", metavar="C", help=f"a text file's {name} character")
+    add("--encoding", dest="read.encoding", metavar="NAME", help="of text that is not UTF-8, such as utf-16 or cp1252")
 
 
 def add_worker_options(parser: argparse.ArgumentParser) -> None:

@@ -14,6 +14,9 @@ class Pickled(pa.ExtensionType):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__(pa.large_binary(), "vertexflow.pickled")
 
+    def __hash__(self) -> int:
+        return hash(self.extension_name)
+
     def __arrow_ext_serialize__(self) -> bytes:
         return b""
 
@@ -28,6 +31,16 @@ def wrap(pickles: Iterable[bytes | None]) -> pa.Array:
 
 def pickled(values: Iterable[Any]) -> pa.Array:
     return wrap([classes.dumps(value) for value in values])
+
+
+def object_column(values: Iterable[object]) -> pa.Array:
+    """Pickles an input's values, among which None is a missing one."""
+    return wrap([None if value is None else classes.dumps(value) for value in values])
+
+
+def classes_in(column: pa.Array) -> set[type]:
+    """Returns the user's classes that a process needs in order to unpickle a column of objects."""
+    return classes.named_in(column.storage.buffers()[2].to_pybytes())
 
 
 def python_values(array: pa.Array) -> list[Any]:
@@ -47,25 +60,6 @@ def python_values(array: pa.Array) -> list[Any]:
 
 def holds_pickles(typ: pa.DataType) -> bool:
     return isinstance(typ, Pickled) or any(holds_pickles(typ.field(i).type) for i in range(typ.num_fields))
-
-
-def plain_table(table: pa.Table) -> pa.Table:
-    for position, field in enumerate(table.schema):
-        if holds_pickles(field.type):
-            table = table.set_column(position, field.name, plain_array(table[position]))
-    return table
-
-
-def plain_array(objects: pa.Array) -> pa.Array:
-    """Python objects as Arrow values, or as their text where Arrow has no type for them."""
-    try:
-        return pa.array(python_values(objects))
-    except (pa.ArrowException, OverflowError):
-        return as_text(objects)
-
-
-def as_text(objects: pa.Array) -> pa.Array:
-    return pa.array([None if value is None else str(value) for value in python_values(objects)], pa.large_string())
 
 
 def whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:

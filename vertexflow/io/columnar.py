@@ -10,8 +10,11 @@ import pyarrow.parquet as pq
 
 from vertexflow.errors import InputError
 from vertexflow.io.columns import TABLE_ROWS, TEXT, Roles
+from vertexflow.io.parts import Part, folder_values
 from vertexflow.io.paths import File
 from vertexflow.io.text import blocks, decode, head_lines, line_at
+
+_FROM_FOLDER = {b"vertexflow": b"folder"}  # marks a field that the file itself lacks
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,20 @@ class Columnar:
                 yield self._table(batch.slice(offset, TABLE_ROWS), first + offset)
 
     def _table(self, batch: pa.RecordBatch, first: int) -> pa.Table:
-        return self.roles.apply(pa.table(batch), lambda row: f"{self.file.path}, row {first + row + 1}")
+        return self.roles.apply(self._complete(pa.table(batch)), lambda row: f"{self.file.path}, row {first + row + 1}")
+
+    def _complete(self, table: pa.Table) -> pa.Table:
+        """Puts the columns in the schema's order. Those that the file lacks come from its folders, or are missing."""
+        if table.column_names == self.schema.names:  # which may then hold a name twice
+            return table
+        values = folder_values(self.file)
+        columns = [
+            table[field.name]
+            if field.name in table.column_names
+            else pa.repeat(values.get(field.name, pa.scalar(None, field.type)), len(table))
+            for field in self.schema
+        ]
+        return pa.table(columns, self.schema.names)
 
     def _batches(self, start: int, stop: int) -> Iterator[tuple[int, pa.RecordBatch]]:
         """Batches, each with the number of rows before it."""
@@ -66,7 +82,7 @@ class Columnar:
         if not block.strip():
             return self.empty()
         # Left to itself pyarrow would read a string as a date, and a large integer as a float.
-        fixed = pa.schema([field for field in self.schema if _is_pinned(field.type)])
+        fixed = pa.schema([field for field in self.schema if _is_pinned(field.type) and field.metadata != _FROM_FOLDER])
         try:
             table = pyarrow.json.read_json(
                 pa.BufferReader(block),
@@ -81,8 +97,7 @@ class Columnar:
             if clash(field.type, known) or known == pa.null() != field.type:
                 row = table[field.name].is_valid().index(True).as_py()
                 raise InputError(f"{where(max(row, 0))}: the first lines have no {field.type} field {field.name!r}")
-        columns = [table[f.name] if f.name in table.schema.names else pa.nulls(len(table), f.type) for f in self.schema]
-        return self.roles.apply(pa.table(columns, self.schema.names), where)
+        return self.roles.apply(self._complete(table), where)
 
 
 def _is_pinned(kind: pa.DataType) -> bool:
@@ -100,10 +115,18 @@ def clash(one: pa.DataType, other: pa.DataType) -> bool:
 
 
 def read_schema(file: File, format: str) -> pa.Schema:
+    """Returns the columns of a file, and then those of its folders' columns that it does not hold itself."""
+    if isinstance(file, Part) and file.table_schema is not None:
+        return file.table_schema
     if format == "jsonl":
-        return _json_schema(file)
-    with file.open(seekable=True) as stream:
-        return pq.read_schema(stream) if format == "parquet" else _open_arrow(stream)[0]
+        schema = _json_schema(file)
+    else:
+        with file.open(seekable=True) as stream:
+            schema = pq.read_schema(stream) if format == "parquet" else _open_arrow(stream)[0]
+    for name, value in folder_values(file).items():
+        if name not in schema.names:
+            schema = schema.append(pa.field(name, value.type, metadata=_FROM_FOLDER))
+    return schema
 
 
 def _open_arrow(stream: pa.NativeFile) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:

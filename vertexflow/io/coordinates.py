@@ -1,9 +1,13 @@
-"""Matrix Market and DIMACS: a line of counts, then a line for each edge."""
+"""Matrix Market and DIMACS: a line of counts, and then the entries or the edges that it announces."""
 
+import io
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -11,57 +15,131 @@ from vertexflow.errors import InputError
 from vertexflow.io.columns import Roles
 from vertexflow.io.delimited import Delimited
 from vertexflow.io.dialect import Dialect
+from vertexflow.io.documents import whole_file
+from vertexflow.io.frames import to_array
+from vertexflow.io.memory import TableRows
 from vertexflow.io.paths import File, FileRows
-from vertexflow.io.source import EdgeOptions, RowSource
+from vertexflow.io.source import EdgeOptions, RowSet, RowSource
+from vertexflow.io.text import blocks, decode
 from vertexflow.io.vertices import numbered_vertices
+
+_MATRIX_HEAD = re.compile(
+    rb"(?i)%MatrixMarket\s+matrix\s+(coordinate|array)\s+(pattern|integer|real|double)"
+    rb"\s+(general|symmetric|skew-symmetric)(?:\s*+%[^\r\n]*+)*+\s+(\d+)[ \t]+(\d+)(?:[ \t]+(\d+))?"
+)
+_MIRROR_SIGNS = {"general": 0, "symmetric": 1, "skew-symmetric": -1}  # an entry times this is its mirror image
 
 
 def matrix_market_source(file: File, options: EdgeOptions) -> RowSource:
-    match = re.search(
-        rb"(?i)%MatrixMarket\s+matrix\s+coordinate\s+(pattern|integer|real|double)\s+(general|symmetric)"
-        rb"(?:\s*+%[^\r\n]*+)*+\s+(\d+)\s+(\d+)\s+(\d+)",
-        file.head(),
-    )
-    if not match:
+    """Reads a matrix whose entries are edges from their row to their column. In an array, a zero is no edge."""
+    match = _MATRIX_HEAD.search(file.head())
+    if not match or (match[1].lower() == b"coordinate") != bool(match[6]):
         raise InputError(
-            f"{file.path} must start as a Matrix Market coordinate matrix: pattern, integer or real, "
-            "and general or symmetric. Read any other with scipy.io.mmread, and pass it to from_edges"
+            f"{file.path} must start as a Matrix Market matrix of the type pattern, integer or real, and then give "
+            "its size. Complex numbers can't be weights"
         )
-    rows, columns, entries = map(int, match.groups()[2:])
-    symmetric = match[2].lower() == b"symmetric"
-    if rows != columns and options.bipartite is False:
-        raise InputError(f"{file.path} is not square, so its graph is bipartite")
+    layout, field, symmetry = (word.lower().decode() for word in match.groups()[:3])
+    rows, columns = int(match[4]), int(match[5])
+    if rows != columns and (options.bipartite is False or symmetry != "general"):
+        raise InputError(f"{file.path} is not square, so its graph is bipartite and not symmetric")
     bipartite = bool(options.bipartite) or rows != columns
-    directed = not symmetric if options.directed is None else options.directed
-    names = ["source", "target"] + ["weight"] * (match[1].lower() != b"pattern")
-    reader = _Counted(_reader(file, names, match.end(), "%"), entries, symmetric and (directed or bipartite))
-    return RowSource(
-        name=file.path,
-        directed=directed,
-        bipartite=bipartite,
-        edge_rows=FileRows([reader]),
-        vertex_rows=numbered_vertices([rows, columns] if bipartite else [rows], 1, file.path),
-    )
+    directed = symmetry != "symmetric" if options.directed is None else options.directed
+    vertices = numbered_vertices([rows, columns] if bipartite else [rows], 1, file.path)
+    one_half = symmetry == "symmetric" and not (directed or bipartite)
+    edges: RowSet
+    if layout == "array":
+        count = {"general": rows * columns, "symmetric": rows * (rows + 1) // 2}.get(symmetry, rows * (rows - 1) // 2)
+        edges = TableRows(_array_edges(file, match, count, one_half))
+    else:
+        lines = _reader(file, ["source", "target"] + ["weight"] * (field != "pattern"), match.end(), "%")
+        edges = FileRows([_Counted(lines, int(match[6]), 0 if one_half else _MIRROR_SIGNS[symmetry])])
+    return RowSource(file.path, directed, bipartite, edge_rows=edges, vertex_rows=vertices)
+
+
+def _array_edges(file: File, head: re.Match[bytes], count: int, one_half: bool) -> pa.Table:
+    """Reads a dense matrix of `count` numbers on the driver."""
+    from scipy.io import mmread
+
+    numbers = re.sub(rb"%[^\r\n]*", b"", whole_file(file, "a Matrix Market array")[head.end() :]).split()
+    if len(numbers) != count:
+        raise InputError(f"{file.path} announces {count:,} entries, but holds {len(numbers):,}")
+    banner = b"%%%%MatrixMarket matrix array %b %b\n%b %b" % head.groups()[1:5]
+    try:
+        matrix = mmread(io.BytesIO(b"\n".join([banner, *numbers, b""]))) if count else np.zeros((0, 0))
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"{file.path} is not a valid Matrix Market array: {error}") from None
+    sources, targets = np.nonzero(np.tril(matrix) if one_half else matrix)
+    return pa.table({"source": sources + 1, "target": targets + 1, "weight": matrix[sources, targets]})
+
+
+class _Problem(NamedTuple):
+    """What the lines of a DIMACS file hold, which depends on the problem that it poses."""
+
+    directed: bool
+    edge_columns: tuple[str, ...]  # the numbers after the two ends of an edge
+    vertex_column: str  # what an `n` line says of its vertex
+    default: int | bool | None  # of a vertex without such a line
+
+
+_COLORING = _Problem(False, ("weight",), "weight", 1)
+_PROBLEMS = {
+    "sp": _Problem(True, ("weight",), "is_source", False),
+    "asn": _Problem(True, ("weight",), "is_source", False),
+    "max": _Problem(True, ("weight",), "terminal", None),
+    "min": _Problem(True, ("lower", "capacity", "weight"), "supply", 0),
+    **dict.fromkeys(("edge", "edges", "col"), _COLORING),
+}
 
 
 def dimacs_source(file: File, options: EdgeOptions) -> RowSource:
+    """Reads the `a` or `e` lines as edges, and the `n` lines as a vertex column."""
     head = file.head()
-    match = re.search(rb"(?<![^\r\n\xbf])p[ \t]+(sp|edges?|col)[ \t]+(\d+)[ \t]+(\d+)", head)
-    if not match:
-        raise InputError(f"{file.path} has no DIMACS line `p sp VERTICES EDGES` or `p edge VERTICES EDGES`")
-    first = re.search(rb"[\r\n][ae][ \t][^\r\n]*", head[match.end() :])
-    names = ["", "source", "target"] + ["weight"] * bool(first and len(first[0].split()) > 3)
+    match = re.search(rb"(?<![^\r\n\xbf])p[ \t]+([a-z]+)[ \t]+(\d+)[ \t]+(\d+)", head)
+    if not match or match[1].decode() not in _PROBLEMS:
+        raise InputError(f"{file.path} has no DIMACS line `p KIND VERTICES EDGES` of a kind in {', '.join(_PROBLEMS)}")
+    problem, count = _PROBLEMS[match[1].decode()], int(match[2])
+    vertices = numbered_vertices([count], 1, file.path)
+    if described := _described_vertices(file, count):
+        values = to_array([described.get(id, problem.default) for id in range(1, count + 1)], problem.vertex_column)
+        vertices = TableRows(pa.table({"id": np.arange(1, count + 1), problem.vertex_column: values}))
+    first = next(_lines_starting(file, b"ae"), [])
+    names = ["", "source", "target", *(problem.edge_columns if len(first) > 3 else ())]
     return RowSource(
         name=file.path,
-        directed=match[1] == b"sp" if options.directed is None else options.directed,
-        edge_rows=FileRows([_Counted(_reader(file, names, match.end(), "c"), int(match[3]), mirror=False)]),
-        vertex_rows=numbered_vertices([int(match[2])], 1, file.path),
+        directed=problem.directed if options.directed is None else options.directed,
+        edge_rows=FileRows([_Counted(_reader(file, names, match.end(), "cn"), int(match[3]))]),
+        vertex_rows=vertices,
     )
+
+
+def _lines_starting(file: File, letters: bytes) -> Iterator[list[str]]:
+    """Yields the words of each line whose first word is one of the letters."""
+    for offset, block in blocks(file, 0, file.size):
+        if any(letter in block for letter in letters):  # which is much faster than the search
+            for line in re.finditer(rb"(?<![^\r\n])[ \t]*[%b][ \t][^\r\n]*" % letters, block):
+                yield decode(line[0], file, offset + line.start()).split()
+
+
+def _described_vertices(file: File, count: int) -> dict[int, object]:
+    """Returns the value that each `n` line gives its vertex. A line without a value marks the vertex as true."""
+    described: dict[int, object] = {}
+    for words in _lines_starting(file, b"n"):
+        try:
+            id, (value,) = int(words[1]), words[2:] or ["true"]
+            if id in described or not 1 <= id <= count:
+                raise ValueError
+            described[id] = value if value in ("s", "t") else json.loads(value.removeprefix("+"))
+        except (ValueError, IndexError):
+            line = " ".join(words)
+            raise InputError(f"{file.path}: {line!r:.80} must describe one of {count:,} vertices, once") from None
+    return described
 
 
 def _reader(file: File, names: list[str], skip: int, comment: str) -> Delimited:
     roles = Roles({name: i for i, name in enumerate(names) if name}, 2)
-    return Delimited(file, Dialect(names, " ", skip, comment), roles, {"weight": pa.int64()})
+    return Delimited(
+        file, Dialect(names, " ", skip, comment), roles, dict.fromkeys(names[names.index("target") + 1 :], pa.int64())
+    )
 
 
 @dataclass(frozen=True)
@@ -70,7 +148,7 @@ class _Counted:
 
     lines: Delimited
     expected: int
-    mirror: bool
+    mirror_sign: int = 0  # unless it is 0, each edge also goes back, with its weight times this
 
     @property
     def file(self) -> File:
@@ -88,8 +166,10 @@ class _Counted:
                 raise InputError(f"{self.file.path}: vertices must be numbered 1, 2, 3 and so on")
             found += len(table)
             yield table
-            if self.mirror:
+            if self.mirror_sign:
                 others = table.filter(pc.not_equal(table["source"], table["target"]))
+                if self.mirror_sign < 0 and "weight" in others.column_names:
+                    others = others.set_column(2, "weight", pc.negate_checked(others["weight"]))
                 yield others.rename_columns({"source": "target", "target": "source"})
         if found != self.expected:
             raise InputError(f"{self.file.path} announces {self.expected:,} edges, but holds {found:,}")

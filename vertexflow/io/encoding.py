@@ -15,6 +15,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,7 @@ def simplified(value: object, foreign: Callable[[object], object], ancestors: tu
         value = pd.Timestamp(value) if isinstance(value, np.datetime64) else pd.Timedelta(value)
     if value is pd.NaT or value is pd.NA:
         return None
-    if isinstance(value, (Decimal, *_TEMPORAL)):
+    if isinstance(value, (Decimal, UUID, *_TEMPORAL)):
         return value
     if isinstance(value, np.bool | np.integer | np.float32 | np.float16):
         return value.item()
@@ -108,7 +109,7 @@ class Shape:
             self._add(cls, alike)
 
     def _add(self, cls: type, values: list[Any]) -> None:
-        cls = next((base for base in (dt.datetime, Decimal, *_TEMPORAL) if issubclass(cls, base)), cls)
+        cls = next((base for base in (dt.datetime, Decimal, UUID, *_TEMPORAL) if issubclass(cls, base)), cls)
         self.classes.add(cls)
         if cls is int:
             self._add_integers(min(values), max(values))
@@ -213,6 +214,7 @@ class Shape:
             float: pa.float64(),
             str: pa.string(),
             bytes: pa.binary(),
+            UUID: pa.uuid(),
             dt.date: pa.date32(),
             dt.time: pa.time64("us"),
             dt.timedelta: pa.duration(unit),
@@ -246,6 +248,8 @@ def encode(values: Sequence[Any], typ: pa.DataType) -> pa.Array:
         return pa.ExtensionArray.from_storage(JSON, texts)
     if typ == TEXT:
         return pa.array([None if value is None else scalar_text(value) for value in values], TEXT)
+    if typ == pa.uuid():
+        return pa.array([None if value is None else value.bytes for value in values], typ)
     if not pa.types.is_nested(typ):
         return pa.array(values, typ)
     missing = pa.array([value is None for value in values], pa.bool_())

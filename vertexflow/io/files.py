@@ -7,26 +7,31 @@ from typing import Any
 
 from vertexflow.errors import InputError
 from vertexflow.io.adjacency import adjacency_source
+from vertexflow.io.columnar import Columnar
 from vertexflow.io.coordinates import dimacs_source, matrix_market_source
 from vertexflow.io.delimited import Delimited
 from vertexflow.io.documents import document_source
 from vertexflow.io.formats import detect
-from vertexflow.io.paths import File, FileRows, find_files
+from vertexflow.io.inputs import find_inputs
+from vertexflow.io.json_graphs import json_source
+from vertexflow.io.metadata import recorded_kind
+from vertexflow.io.paths import File, FileRows
 from vertexflow.io.source import EdgeOptions, RowSource, Source
 from vertexflow.io.tabular import TABULAR, tabular_readers
 from vertexflow.io.vertices import vertex_rows
 
+_TEXT_OPTIONS = ("header", "separator", "decimal", "comment")
+
 
 def file_source(path: Any, options: EdgeOptions) -> Source:
-    """A file, a folder, a glob, a URI, or a list of those."""
-    files = find_files(path)
-    files = [file for file in files if file.size] or files[:1]  # Spark leaves empty parts
+    """Reads a file, a folder, a glob, a URI, or a list of those."""
+    files = find_inputs(path, options.encoding)
     format = detect(files, options.format)
     if format in TABULAR:
         return _edge_list(files, format, options)
-    if len(files) > 1 and format not in ("adjlist", "giraph"):
+    if len(files) > 1 and format not in ("adjlist", "giraph", "json"):
         raise InputError(f"A {format} file holds a whole graph, but {path} names {len(files)} files")
-    unused = ["source", "target", "header", "columns", "separator", "decimal", "comment"]
+    unused = [*_TEXT_OPTIONS] if format == "json" else ["source", "target", "columns", *_TEXT_OPTIONS]
     if format in ("mtx", "dimacs", "metis", "adjlist", "giraph"):
         unused.append("weight")
     for name in unused:
@@ -38,19 +43,22 @@ def file_source(path: Any, options: EdgeOptions) -> Source:
         source = matrix_market_source(files[0], options)
     elif format == "dimacs":
         source = dimacs_source(files[0], options)
+    elif format == "json":
+        source = json_source(files, options)
     else:
         source = document_source(files[0], format, options)
     if options.bipartite and not source.bipartite:
         raise InputError(f"{files[0].path} is {format}, which has one id space, so bipartite= does not apply")
     if options.vertices is not None:
-        source = replace(source, vertex_rows=vertex_rows(options.vertices, source.bipartite))
+        source = replace(source, vertex_rows=vertex_rows(options.vertices, source.bipartite, given=options))
     return source
 
 
 def _edge_list(files: Sequence[File], format: str, options: EdgeOptions) -> Source:
     readers = tabular_readers(files, format, options)
     first = readers[0]
-    directed, bipartite, vertices, header = True, False, options.vertices, None
+    kind = recorded_kind([reader.schema for reader in readers if isinstance(reader, Columnar)], options, files[0].path)
+    directed, bipartite, vertices, header = kind.directed, kind.bipartite, options.vertices, None
     if isinstance(first, Delimited):
         dialect, header = first.dialect, first.dialect.header is not None
         if konect := re.match(r"%\s*(sym|asym|bip)\b", dialect.preamble):
@@ -70,6 +78,7 @@ def _edge_list(files: Sequence[File], format: str, options: EdgeOptions) -> Sour
         directed=directed if options.directed is None else options.directed,
         bipartite=bipartite,
         untyped=format == "delimited",
+        source_side=kind.source_side,
         edge_rows=FileRows(readers),
         vertex_rows=None if vertices is None else vertex_rows(vertices, bipartite, header, options),
     )

@@ -1,11 +1,13 @@
 """Telling a file's format from its name and its head."""
 
 import codecs
+import json
 import re
 from collections.abc import Sequence
 
 from vertexflow.errors import InputError
-from vertexflow.io.paths import File
+from vertexflow.io.paths import HEAD_BYTES, File
+from vertexflow.io.text import check_text
 
 # Suffixes that don't settle it, such as .txt, .json and .net, are left to the content.
 _SUFFIXES = {
@@ -13,6 +15,7 @@ _SUFFIXES = {
     "parquet": (".parquet", ".pq"),
     "arrow": (".arrow", ".arrows", ".feather", ".ipc"),
     "jsonl": (".jsonl", ".ndjson"),
+    "json": (),
     "mtx": (),
     "metis": (".graph", ".metis"),
     "dimacs": (".gr", ".dimacs", ".col"),
@@ -31,13 +34,34 @@ _SIGNATURES = {
     "graphml": rb"(?s)\s*(?=<).*?<graphml\b",
     "gexf": rb"(?s)\s*(?=<).*?<gexf\b",
     "giraph": rb"\s*\[[^\[\r\n]+,\s*\[\s*[\[\]]",
-    "jsonl": rb'\s*(\[\s*)?\{\s*"',
+    "json": rb'\s*\[\s*(\{\s*"|\[\s*("|-?\d+\s*,)|\]\s*\Z|(-?\d+|"[^"]*")\s*,)',
+    "jsonl": rb'\s*\{\s*"',
     "dimacs": rb"(?:\s*+c\b[^\r\n]*+)*+\s*p +[a-z]+ +\d+ +\d+\s",
     "pajek": rb"(?i)(?:\s*+%[^\r\n]*+)*+\s*\*(network|vertices)\b",
     "gml": rb"(?:\s*+(?:#|Creator|Version)[^\r\n]*+)*+\s*graph\s*\[",
     "networkx": rb"(?:\s*+#[^\r\n]*+)*+\s*\S+ \S+ \{('|\})",
 }
 _ALIASES = dict.fromkeys(("csv", "tsv", "edgelist", "snap", "konect"), "delimited") | {"feather": "arrow"}
+_BINARY = ("parquet", "arrow")
+_SIGNATURE_BYTES = 8  # enough to tell those two
+
+# Formats that can't be read, and that would otherwise pass for an edge list or get an error about its columns.
+_RDF_TERM = rb"(<[^>\s]*>|_:\S+)"
+_UNREAD = {
+    "DOT": rb"(?is)(?:\s*+(?:(?://|#)[^\r\n]*+|/\*.*?\*/))*+\s*(strict\s+)?(di)?graph\b\s*(\w+|\"[^\"]*\")?\s*\{",
+    "N-Triples": rb"(?:\s*+#[^\r\n]*+)*+\s*%b\s*%b\s*[<_\"][^\r\n]*\.[ \t]*(#|[\r\n]|\Z)" % (_RDF_TERM, _RDF_TERM),
+    "Turtle": rb"(?:\s*+#[^\r\n]*+)*+\s*(@prefix|@base|PREFIX|BASE)\s+(\S*:\s*)?<",
+    "TNTP": rb"(?:\s*+~[^\r\n]*+)*+\s*<(NUMBER OF \w+|FIRST THRU NODE|TOTAL OD FLOW|END OF METADATA)>",
+    "HTML or XML": rb"(?i)\s*(<[?!]|<html|<\S+\s+xmlns)",
+    "GDF": rb"(?i)\s*nodedef>",
+    "UCINET DL": rb"(?i)\s*dl[\s,]+nr?\s*=",
+    "LEDA": rb"(?:\s*+#[^\r\n]*+)*+\s*LEDA\.GRAPH",
+    "graph6": rb">>(graph|sparse|digraph)6<<",
+    "Avro": rb"Obj\x01",
+    "ORC": rb"ORC[\x00-\x08\x0a\x11]",
+    "a ZIP archive or a workbook": rb"PK\x03\x04",
+}
+_UNREAD_SUFFIXES = {".dot": "DOT", ".gv": "DOT", ".nt": "N-Triples", ".tntp": "TNTP", ".tgf": "TGF"}
 
 
 def detect(files: Sequence[File], given: str | None) -> str:
@@ -54,6 +78,12 @@ def detect(files: Sequence[File], given: str | None) -> str:
     return next(iter(formats))
 
 
+def is_binary(file: File) -> bool:
+    """Tells whether a file is Parquet or Arrow, and so has no encoding."""
+    head = file.head(_SIGNATURE_BYTES)
+    return any(re.match(_SIGNATURES[name], head) for name in _BINARY)
+
+
 def _detect(file: File) -> str:
     head = file.head().removeprefix(codecs.BOM_UTF8)
     if not head.strip():
@@ -61,6 +91,25 @@ def _detect(file: File) -> str:
     by_content = (name for name, signature in _SIGNATURES.items() if re.match(signature, head))
     by_name = (name for name, suffixes in _SUFFIXES.items() if file.suffix in suffixes)
     name = next(by_content, None) or next(by_name, "delimited")
-    if name == "delimited" and re.match(rb"(?i)\s*(<[?!]|<html|(strict )?(di)?graph\b[^\r\n]*\{)", head):
-        raise InputError(f"{file.path} holds HTML, XML or DOT, and no graph in a format that can be read")
-    return name
+    if name == "delimited":
+        _refuse_unread(file, head)
+    if name not in _BINARY:
+        check_text(head, file)
+    return "json" if name == "jsonl" and _is_one_json_graph(file, head) else name
+
+
+def _refuse_unread(file: File, head: bytes) -> None:
+    by_content = (name for name, signature in _UNREAD.items() if re.match(signature, head))
+    if name := next(by_content, _UNREAD_SUFFIXES.get(file.suffix)):
+        raise InputError(f"{file.path} holds {name}, which can't be read. Convert it to an edge list or to GraphML")
+
+
+def _is_one_json_graph(file: File, head: bytes) -> bool:
+    """Tells a JSON object that fills the file from the first of many lines that each hold an edge."""
+    first, *rest = head.strip().splitlines()
+    try:
+        fields = json.loads(first)
+    except (ValueError, RecursionError):
+        return file.suffix not in _SUFFIXES["jsonl"]
+    is_alone = not rest and len(head) < HEAD_BYTES and isinstance(fields, dict)
+    return is_alone and any(isinstance(fields.get(name), list) for name in ("nodes", "edges", "links"))

@@ -41,7 +41,12 @@ class _Slice:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickled slice would take along the whole of each buffer that it points into.
-        return _Slice, (copy(self.table),)
+        # It goes as arrays, because Ray sends a table in a form that loses the type of a column of objects.
+        return _slice_of, ([column.chunk(0) for column in copy(self.table).columns], self.table.column_names)
+
+
+def _slice_of(columns: list[pa.Array], names: list[str]) -> _Slice:
+    return _Slice(pa.table(columns, names))
 
 
 def copy(table: pa.Table) -> pa.Table:

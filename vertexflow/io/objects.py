@@ -1,23 +1,55 @@
 """Graphs whose ids are Python objects: NetworkX graphs and hyperedges."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+import datetime as dt
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
+from itertools import chain
 from typing import Any
+from uuid import UUID
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from vertexflow.errors import InputError
 from vertexflow.io.blocks import Blocks
 from vertexflow.io.columns import TEXT, edge_roles, plain
+from vertexflow.io.encoding import JSON, encode, simplified, stand_in
 from vertexflow.io.frames import is_a, is_frame, to_array
 from vertexflow.io.memory import TableRows
 from vertexflow.io.source import EdgeOptions, RowSource, Source
 from vertexflow.io.tables import table_source
 
+# Makes a column of the values of an attribute that no Arrow type holds.
+ObjectColumn = Callable[[Sequence[object]], pa.Array]
 
-def networkx_source(graph: Any, options: EdgeOptions | None = None) -> RowSource:
-    """Of the options, `weight` and `directed` count."""
+# The classes that may share an Arrow column. Their subclasses may not: an `IntEnum` would come back as a number.
+_NUMBERS: set[type] = {int, float, *(np.dtype(code).type for code in np.typecodes["AllInteger"] + "efd")}
+_SEQUENCES = {list, tuple, set, frozenset, np.ndarray}
+_FAMILIES: Sequence[set[type]] = (
+    _NUMBERS,
+    {bool, np.bool},
+    {str, np.str_},
+    {bytes},
+    {UUID},
+    {Decimal},
+    {dt.date},
+    {dt.time},
+    {dt.datetime, pd.Timestamp, np.datetime64},
+    {dt.timedelta, pd.Timedelta, np.timedelta64},
+)
+
+
+def json_column(values: Sequence[object]) -> pa.Array:
+    """Holds values of mixed types as JSON, from which numbers, text, lists and dicts come back as they were."""
+    return encode([simplified(value, stand_in) for value in values], JSON)
+
+
+def networkx_source(graph: Any, options: EdgeOptions | None = None, objects: ObjectColumn = json_column) -> RowSource:
+    """Takes the nodes, the edges and their attributes. Of the options, `weight` and `directed` count."""
     if not is_a(graph, "networkx", "Graph"):
         raise InputError(f"Expected a NetworkX graph, not a {type(graph).__name__}")
     options = options or EdgeOptions()
@@ -32,14 +64,14 @@ def networkx_source(graph: Any, options: EdgeOptions | None = None) -> RowSource
     if not graph.is_directed() and not directed:
         ends.sort(axis=1)  # parallel edges that pointed opposite ways would pass for one edge listed twice
     first = {"source": ids.take(ends[:, 0]), "target": ids.take(ends[:, 1])}
-    table = _with_attributes(first, [edge[2] for edge in edges])
+    table = _with_attributes(first, [edge[2] for edge in edges], objects)
     roles = edge_roles(table.column_names, EdgeOptions(source=0, target=1, weight=options.weight), "The graph")
     return RowSource(
         name="the NetworkX graph",
         directed=directed,
         labels=labels,
         edge_rows=TableRows(roles.apply(table, lambda row: f"The edge {tuple(nodes[i] for i in ends[row])}")),
-        vertex_rows=TableRows(_with_attributes({"id": ids}, [graph.nodes[node] for node in nodes])),
+        vertex_rows=TableRows(_with_attributes({"id": ids}, [graph.nodes[node] for node in nodes], objects)),
     )
 
 
@@ -90,14 +122,40 @@ def _ids(values: Sequence[Any]) -> tuple[pa.Array, list[Hashable] | None]:
     return pa.array([position[value] for value in values], pa.int64()), labels
 
 
-def _with_attributes(columns: dict[str, pa.Array], attributes: Sequence[Mapping[Any, Any]]) -> pa.Table:
+def _with_attributes(
+    columns: dict[str, pa.Array], attributes: Sequence[Mapping[Any, Any]], objects: ObjectColumn
+) -> pa.Table:
     for key in dict.fromkeys(key for row in attributes for key in row):
-        name, values = str(key), [row.get(key) for row in attributes]
+        name = str(key)
         while name in columns:
             name += "_"
-        try:
-            columns[name] = plain(pa.chunked_array([to_array(values, name)]), name)
-        except InputError:
-            # An attribute of mixed or foreign objects is no reason to refuse the graph.
-            columns[name] = pa.array([None if value is None else str(value) for value in values], TEXT)
+        columns[name] = _attribute_column([row.get(key) for row in attributes], name, objects)
     return pa.table(columns)
+
+
+def _attribute_column(values: Sequence[object], name: str, objects: ObjectColumn) -> pa.Array | pa.ChunkedArray:
+    """Holds an attribute in an Arrow type if one keeps its values, and else as JSON or as objects."""
+    with suppress(InputError, RecursionError):
+        if name.lower() in ("weight", "weights") or _fits_arrow(values):
+            return plain(pa.chunked_array([to_array(values, name)]), name)
+    if all(type(v) in (bool, int, str, type(None)) or (type(v) is float and math.isfinite(v)) for v in values):
+        return json_column(values)  # which, unlike objects, can be saved
+    try:
+        return objects(values)
+    except Exception as error:  # an object's own `__reduce__` may raise anything
+        raise InputError(f"The attribute {name!r} holds an object that can't be copied: {error}") from None
+
+
+def _fits_arrow(values: Sequence[Any]) -> bool:
+    """Tells whether the values are scalars of one family, or containers of such."""
+    present = [v for v in values if not (v is None or v is pd.NA or v is pd.NaT or (type(v) is float and v != v))]
+    classes = set(map(type, present))
+    if classes == {dict}:
+        by_key = defaultdict(list)
+        for row in present:
+            for key, item in row.items():
+                by_key[key].append(item)
+        return _fits_arrow(list(by_key)) and all(map(_fits_arrow, by_key.values()))
+    if classes and classes <= _SEQUENCES:
+        return all(getattr(row, "ndim", 1) == 1 for row in present) and _fits_arrow([*chain(*present)])
+    return any(classes <= family for family in _FAMILIES)

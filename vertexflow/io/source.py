@@ -3,18 +3,23 @@
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
+from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vertexflow.errors import InputError
 from vertexflow.io.categories import stacked
+
+# The types of ids that are neither integers nor text, with the class of their values.
+BINARY_IDS: dict[pa.DataType, type] = {pa.large_binary(): bytes, pa.uuid(): UUID}
 
 
 class Share(Protocol):
     """One worker's part of an input. It is pickled to that worker and read there.
 
-    An id column has no nulls, and is an integer or a `large_string`. Text becomes integers only where
-    each value prints back as it was written, so tables may disagree: the loader then makes all of them text.
+    An id column has no nulls, and holds integers, `large_string`, `large_binary` or UUIDs. Text becomes integers only
+    where each value prints back as it was written, so tables may disagree: the loader then makes all text.
     """
 
     def edges(self) -> Iterator[pa.Table]:
@@ -34,6 +39,7 @@ class Source:
     # Where the ids are objects that Arrow cannot hold: all of them, in order. Tables then hold positions.
     labels: Sequence[Hashable] | None = field(default=None, repr=False)
     untyped: bool = False  # its ids are text, which counts as integers only where one 64-bit type holds them all
+    source_side: int = 0  # the side of a bipartite graph that the edges start on
 
     def split(self, count: int) -> Sequence[Share]:
         """Shares that together hold every row once. Raises `ClusterError` if the input has changed."""
@@ -57,6 +63,7 @@ class EdgeOptions:
     separator: str | None = None  # " " stands for any run of spaces and tabs
     comment: str | None = None  # the characters that start a comment line; "" for none
     decimal: str | None = None
+    encoding: str | None = None
 
 
 class RowSet(Protocol):
@@ -92,7 +99,9 @@ def join_vertices(tables: Iterable[pa.Table]) -> pa.Table:
     """One table of vertices from several, whose ids may be integers in some and text in others."""
     tables = list(tables)
     tables = [table for table in tables if len(table)] or tables[:1]
-    if len({table["id"].type for table in tables}) > 1:
+    if len(types := {table["id"].type for table in tables}) > 1:
+        if types & BINARY_IDS.keys():
+            raise InputError(f"The vertices mix ids of the types {' and '.join(sorted(map(str, types)))}")
         kind = pa.large_string()
         if all(pa.types.is_integer(table["id"].type) for table in tables):
             if max(pc.max(table["id"]).as_py() for table in tables) < 2**63:

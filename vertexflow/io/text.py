@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from vertexflow.errors import InputError
+from vertexflow.io.parts import is_decoded
 from vertexflow.io.paths import HEAD_BYTES, File
 
 BLOCK_BYTES = 4 << 20
@@ -18,12 +19,14 @@ def head_lines(file: File, size: int = HEAD_BYTES) -> list[bytes]:
     lines = head.splitlines(keepends=True)
     if len(head) == size and (len(lines) > 1 or size < HEAD_BYTES):
         lines.pop()
-    if b"\0" in head:
-        raise InputError(
-            f"{file.path} is not UTF-8 text. If it is UTF-16 or a workbook, save it as UTF-8 CSV; "
-            "if it is an archive, unpack it"
-        )
+    check_text(head, file)
     return lines
+
+
+def check_text(head: bytes, file: File) -> None:
+    """Refuses a file that has a zero byte, which UTF-16 is full of and no other text has."""
+    if b"\0" in head:
+        raise InputError(f'{file.path} is not UTF-8 text. If it is UTF-16, pass encoding="utf-16" to vf.read')
 
 
 def decode(data: bytes, file: File, offset: int) -> str:
@@ -31,7 +34,10 @@ def decode(data: bytes, file: File, offset: int) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = line_at(file, offset + error.start)
-        raise InputError(f"{file.path}, line {line} is not UTF-8 text. Save the file as UTF-8") from None
+        raise InputError(
+            f"{file.path}, line {line} is not UTF-8 text. "
+            'Pass its encoding to vf.read, such as encoding="cp1252" for Western text from Windows'
+        ) from None
 
 
 def line_at(file: File, offset: int) -> int:
@@ -50,9 +56,10 @@ def blocks(
     """Blocks and their offsets, after the first `skip` bytes. Given a separator, quotes may hold line breaks.
 
     Both ends of the range move back to the end of a row, so neighbours agree without talking.
-    A compressed file goes whole to the range that holds its middle.
+    A file that is compressed, or not in UTF-8, goes whole to the range that holds its middle.
     """
-    if file.codec and not start <= file.size // 2 < stop:
+    sequential = bool(file.codec) or is_decoded(file)
+    if sequential and not start <= file.size // 2 < stop:
         return
     with file.open() as stream:
 
@@ -65,7 +72,7 @@ def blocks(
                 raise _endless(file, low)
             return low + end
 
-        if file.codec:
+        if sequential:
             offset, end = len(stream.read(skip)), None
         else:
             offset, end = boundary(start), boundary(stop) if stop < file.size else None

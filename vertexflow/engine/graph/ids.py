@@ -15,7 +15,18 @@ from vertexflow.compiler.frames import Frame
 from vertexflow.compiler.kernels import Kernel, Loop
 from vertexflow.engine.pickled import pickled, python_values, whole
 from vertexflow.errors import InputError
+from vertexflow.io.source import BINARY_IDS
 from vertexflow.io.vertices import MOST_VERTICES
+
+
+def id_class(typ: pa.DataType) -> type:
+    """Returns the class of the ids in a column of this type."""
+    return str if typ == pa.large_string() else BINARY_IDS.get(typ, int)
+
+
+def comparable(ids: pa.Array) -> pa.Array:
+    """Returns UUIDs as their bytes, which Arrow can sort and look up, and other ids as they are."""
+    return ids.cast(pa.large_binary()) if ids.type == pa.uuid() else ids
 
 
 @Kernel
@@ -94,7 +105,8 @@ class Ids:
         if index := self.indexes[side]:
             ranks = index.find_all(whole(values).to_numpy())
         else:
-            ranks = pc.index_in(values, value_set=self.sides[side]).fill_null(-1).to_numpy().astype(np.int32)
+            positions = pc.index_in(comparable(values), value_set=comparable(self.sides[side]))
+            ranks = positions.fill_null(-1).to_numpy().astype(np.int32)
         return np.where(ranks < 0, ranks, ranks + np.int32(self.split)) if side else ranks
 
     def encode(self, originals: pa.Array) -> NDArray[Any]:
@@ -112,6 +124,8 @@ class Ids:
         known, typ = self.sides[side].type, originals.type
         if known == pa.large_string():
             alike = pa.types.is_string(typ) or pa.types.is_large_string(typ)
+        elif known in BINARY_IDS:
+            alike = typ == known
         else:
             alike = pa.types.is_integer(typ) and (typ == pa.uint64()) == (known == pa.uint64())
         if alike and self.labels is None and not originals.null_count:
@@ -147,7 +161,8 @@ class Ids:
         ids = self.sides[side]
         if self.labels is not None:
             value = self._positions.get(value) if isinstance(value, Hashable) else None
-        if isinstance(value, bool) or not isinstance(value, str if ids.type == pa.large_string() else numbers.Integral):
+        wanted = numbers.Integral if pa.types.is_integer(ids.type) else id_class(ids.type)
+        if type(value) is bool or not issubclass(type(value), wanted):
             return -1
         position = bisect.bisect_left(range(len(ids)), value, key=lambda i: ids[i].as_py())
         return position + side * self.split if position < len(ids) and ids[position].as_py() == value else -1

@@ -1,6 +1,6 @@
 """Workers read their shares of an input, and make it a graph together."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -37,6 +37,13 @@ class Reading:
     labels: Sequence[Hashable] | None
     duplicates: Duplicates
     untyped: bool = False
+    classes: Collection[type] = ()  # of the objects in the columns, which workers get by being sent this record
+    source_side: int = 0
+
+    @property
+    def end_sides(self) -> tuple[int, int]:
+        """Returns the side that the sources are on, and the side that the targets are on."""
+        return (self.source_side, 1 - self.source_side) if self.bipartite else (0, 0)
 
 
 def load(worker: Worker, share: Share, reading: Reading, placement: Placement) -> Job[Partition]:
@@ -54,7 +61,8 @@ def load(worker: Worker, share: Share, reading: Reading, placement: Placement) -
     del table
     columns = yield from agree_on_columns(worker, pieces, reading.name)
     ids, ranks, vertex_columns = yield from find_ids(worker, share, reading, sources, targets)
-    tails, heads = worker.map(lambda end: end[0].ranks(ids, end[1]), [(sources, 0), (targets, len(ids.sides) - 1)])
+    ends = list(zip((sources, targets), reading.end_sides, strict=True))
+    tails, heads = worker.map(lambda end: end[0].ranks(ids, end[1]), ends)
     edges = EdgeList(tails, heads, columns)
     del tails, heads, columns
     return (
@@ -68,7 +76,9 @@ def find_ids(
     """The graph's ids, and the ranks and columns of the vertices that the share lists."""
     vertices = share.vertices()
     listed, rows = _listed_ids(vertices, reading)
-    groups = [[sources, listed[0]], [targets, listed[1]]] if reading.bipartite else [[sources, targets, *listed]]
+    groups = [[column] for column in listed]
+    for column, side in zip((sources, targets), reading.end_sides, strict=True):
+        groups[side].append(column)
     sides = []
     for group in groups:
         sides.append((yield from agree_on_ids(worker, group, reading.name, reading.untyped)))

@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine.graph.ids import Ids
+from vertexflow.engine.graph.ids import Ids, comparable
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 from vertexflow.errors import InputError
+from vertexflow.io.source import BINARY_IDS
 
 
 class IdColumn:
@@ -21,7 +22,7 @@ class IdColumn:
     def __init__(self) -> None:
         self.pieces: list[pa.Array] = []
         self.low, self.high = 2**64, -(2**64)
-        self.text = False
+        self.hashed_types: set[pa.DataType] = set()  # of the pieces that are not integers
         self._distinct = 0
         self._codes: pa.ChunkedArray | None = None
 
@@ -33,8 +34,8 @@ class IdColumn:
                 self.low, self.high = min(self.low, low), max(self.high, high)
                 self.pieces.append(pa.array(numbers.astype(np.int32)) if -(2**31) <= low <= high < 2**31 else piece)
             elif len(piece):
-                self.text = True
-                self.pieces.append(piece)
+                self.hashed_types.add(piece.type)
+                self.pieces.append(comparable(piece))
 
     def __len__(self) -> int:
         return sum(map(len, self.pieces))
@@ -45,7 +46,7 @@ class IdColumn:
             types = {piece.type for piece in self.pieces}
             self.pieces = [_sorted_union([piece for piece in self.pieces if piece.type == typ]) for typ in types]
             self._distinct = len(self)
-        return self._distinct // (1 + self.text)
+        return self._distinct // (1 + len(self.hashed_types))
 
     def distinct(self, typ: pa.DataType) -> pa.Array:
         if typ == pa.int64() and 0 <= self.high - self.low <= 8 * len(self):
@@ -79,23 +80,39 @@ def _mark(values: NDArray[Any], low: int, seen: NDArray[Any]) -> None:
 
 def _sorted_union(arrays: Sequence[pa.Array]) -> pa.Array:
     merged = pa.concat_arrays(arrays)
-    if merged.type == pa.large_string():
+    if not pa.types.is_integer(merged.type):
         return pc.unique(merged).sort()
     values = np.sort(merged.to_numpy())
     return pa.array(values[np.append(True, values[1:] != values[:-1])[: len(values)]])
 
 
 def agree_on_ids(worker: Worker, columns: Sequence[IdColumn], name: str, untyped: bool = False) -> Job[pa.Array]:
-    """The distinct values of these columns on all workers, in order."""
-    seen = yield from all_gather(worker, [(column.text, column.low, column.high) for column in columns])
-    texts, lows, highs = zip(*(summary for summaries in seen for summary in summaries), strict=True)
-    too_wide = min(lows) < 0 and max(highs) >= 2**63
-    if too_wide and not (untyped or any(texts)):
-        raise InputError(f"{name} has the ids {min(lows)} and {max(highs)}, which no 64-bit type holds: make them text")
-    typ = pa.large_string() if any(texts) or too_wide else pa.int64() if max(highs) < 2**63 else pa.uint64()
-    own = _sorted_union(worker.map(lambda column: column.distinct(typ), columns))
-    if worker.count == 1:
-        return own
+    """Returns the distinct values of these columns on all workers, in order."""
+    seen = yield from all_gather(worker, [(column.hashed_types, column.low, column.high) for column in columns])
+    types, lows, highs = zip(*(summary for summaries in seen for summary in summaries), strict=True)
+    typ = _id_type(set().union(*types), min(lows), max(highs), name, untyped)
+    sorted_as = pa.large_binary() if typ in BINARY_IDS else typ
+    own = _sorted_union(worker.map(lambda column: column.distinct(sorted_as), columns))
+    return (own if worker.count == 1 else (yield from _union_of_all(worker, own))).cast(typ)
+
+
+def _id_type(hashed_types: set[pa.DataType], low: int, high: int, name: str, untyped: bool) -> pa.DataType:
+    """Returns the type that holds ids of these types, and the integers from `low` to `high`."""
+    if hashed_types & BINARY_IDS.keys():
+        if len(types := hashed_types | ({pa.int64()} if low <= high else set())) > 1:
+            raise InputError(
+                f"{name} mixes ids of the types {' and '.join(sorted(map(str, types)))}. "
+                "Give them one type, or pass bipartite=True if sources and targets are different things"
+            )
+        return types.pop()
+    too_wide = low < 0 and high >= 2**63
+    if too_wide and not (untyped or hashed_types):
+        raise InputError(f"{name} has the ids {low} and {high}, which no 64-bit type holds: make them text")
+    return pa.large_string() if hashed_types or too_wide else pa.int64() if high < 2**63 else pa.uint64()
+
+
+def _union_of_all(worker: Worker, own: pa.Array) -> Job[pa.Array]:
+    """Merges the sorted ids of all workers."""
     # Each worker merges one range of ids, between splitters drawn from a sample.
     samples = yield from all_gather(worker, own.take(np.arange(0, len(own), len(own) // 256 + 1)))
     sample = _sorted_union(samples)

@@ -42,7 +42,7 @@ def load_within_budget(worker: Worker, share: Share, reading: Reading, placement
             _note_type(samples.setdefault(name, []), column)
         for end, name in zip(ends, ("source", "target"), strict=True):
             end.append(table[name])
-            _require(budget, end.compact(), end.text, end.pieces, reading.name)
+            _require(budget, end.compact(), bool(end.hashed_types), end.pieces, reading.name)
     del table, columns
     typed = yield from agree_on_columns(worker, samples, reading.name)
     budget.tidy()
@@ -54,7 +54,7 @@ def load_within_budget(worker: Worker, share: Share, reading: Reading, placement
     degrees, ranked, batches = np.zeros(ids.count, np.int32), Shelf(), []
     for sources, targets, *others in regrouped(map(raw.get, places), rows):
         columns = [joined_like(pieces, typed[name]) for name, pieces in zip(typed, others, strict=True)]
-        sides = (0, sources), (len(ids.sides) - 1, targets)
+        sides = zip(reading.end_sides, (sources, targets), strict=True)
         tails, heads = (ids.find(joined_like(pieces, ids.sides[side]), side) for side, pieces in sides)
         tally(tails, degrees), tally(heads, degrees)
         batches.append(ranked.put(EdgeList(tails, heads, dict(zip(typed, columns, strict=True)))))

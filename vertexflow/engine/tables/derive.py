@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -113,6 +115,14 @@ def edge_table(worker: Worker, key: int) -> Columns:
     return {**edge_rows(topology, edges), ORDER: pa.array(topology.layout.ranks[edges.tails])}
 
 
+def end_sides(worker: Worker, key: int) -> set[tuple[int, int]]:
+    """Returns each pair of sides that one of the worker's edges goes from and to."""
+    topology: Topology = worker.held[key].topology
+    edges, _ = topology.own_edges()
+    tails, heads = (topology.layout.ranks[slots] >= topology.ids.split for slots in (edges.tails, edges.heads))
+    return {(tail, head) for tail in (0, 1) for head in (0, 1) if ((tails == tail) & (heads == head)).any()}
+
+
 def ranked_edges(worker: Worker, key: int, names: Sequence[str]) -> Columns:
     """The ranks of the two ends, and then these columns."""
     topology: Topology = worker.held[key].topology
@@ -149,5 +159,9 @@ def layout_row(worker: Worker, key: int) -> dict[str, int]:
 
 def parse_id(worker: Worker, key: int, text: str) -> Any:
     ids = worker.held[key].topology.ids
-    candidates = [text, int(text)] if text.lstrip("-").isdecimal() else [text]
-    return next((candidate for candidate in candidates if ids.rank_of(candidate) >= 0), candidates[-1])
+    candidates: list[object] = [text, int(text)] if text.lstrip("-").isdecimal() else [text]
+    stranger = candidates[-1]
+    for parse in UUID, bytes.fromhex:
+        with suppress(ValueError):
+            candidates.append(parse(text))
+    return next((candidate for candidate in candidates if ids.rank_of(candidate) >= 0), stranger)

@@ -9,9 +9,12 @@ import pyarrow as pa
 from vertexflow.engine.graph.edges import Columns, concatenate, take
 from vertexflow.engine.pickled import holds_pickles
 from vertexflow.engine.values.objects import in_agreed_type
-from vertexflow.engine.values.outcome import ORDER
+from vertexflow.engine.values.outcome import ORDER, Outcome
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 from vertexflow.io import Output
+from vertexflow.io.encoding import simplified, stand_in
+from vertexflow.io.metadata import Metadata
+from vertexflow.io.notation import json_text, scalar_text
 
 _SAMPLES = 256  # of each worker's rows, to find even cuts
 
@@ -47,8 +50,24 @@ def _ordered(columns: Columns) -> Columns:
     return columns if (order[1:] >= order[:-1]).all() else take(columns, np.argsort(order, kind="stable"))
 
 
-def write_stretch(worker: Worker, key: int, output: Output) -> None:
-    output.write_part(worker.index, worker.held[key].table)
+def ids_spelled_alike(worker: Worker, key: int) -> tuple[str, str] | None:
+    """Returns two ids that a column of one type can't tell apart, such as 1 and "1", if the graph has any."""
+    held = worker.held[key]
+    ids = (held.partition if isinstance(held, Outcome) else held).topology.ids
+    if ids.labels is None:
+        return None
+    for side in ids.sides:
+        first_by_text: dict[str, object] = {}
+        for label in (ids.labels[position] for position in side.to_pylist()):
+            value = simplified(label, stand_in)
+            text = json_text(value) if isinstance(value, list | tuple | dict) else scalar_text(value)
+            if first_by_text.setdefault(text, label) is not label:
+                return repr(first_by_text[text]), repr(label)
+    return None
+
+
+def write_stretch(worker: Worker, key: int, output: Output, metadata: Metadata | None) -> None:
+    output.write_part(worker.index, worker.held[key].table.replace_schema_metadata(metadata))
 
 
 def rows_between(worker: Worker, key: int, start: int, stop: int) -> Columns:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from vertexflow.engine.graph.census import sum_over_workers
-from vertexflow.engine.graph.ids import Ids
+from vertexflow.engine.graph.ids import Ids, id_class
 from vertexflow.engine.graph.partition import Partition
 from vertexflow.engine.loading.load import agree_on_columns, place_columns
 from vertexflow.engine.pickled import python_values, whole
@@ -22,7 +22,7 @@ from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.errors import InputError
 from vertexflow.io.categories import decoded
 from vertexflow.io.columns import TEXT
-from vertexflow.io.source import join_vertices
+from vertexflow.io.source import BINARY_IDS, join_vertices
 from vertexflow.model.facts import Facts
 
 _ROLE = "an id in the table"
@@ -90,6 +90,8 @@ def _find(ids: Ids, table: pa.Table, keys: list[str]) -> NDArray[np.int32]:
 
 def _ranks_of(encode: Callable[[pa.Array], NDArray[np.int32]], values: pa.Array, known: pa.Array) -> NDArray[np.int32]:
     """Looks ids up with `encode`, as text or as integers, whichever the graph's `known` ids are."""
+    if known.type in BINARY_IDS or values.type in BINARY_IDS:
+        return encode(values)
     if known.type == TEXT or values.type != TEXT:
         return encode(values.cast(TEXT) if known.type == TEXT else values)
     positions = pc.index_in(values, value_set=known.cast(TEXT))
@@ -139,7 +141,7 @@ def _whole_number(value: object) -> int | None:
 def _id_classes(ids: Ids) -> set[type]:
     if ids.labels is not None:
         return set(map(type, ids.labels))
-    return {str if side.type == TEXT else int for side in ids.sides}
+    return {id_class(side.type) for side in ids.sides}
 
 
 def _refuse_unlike(ids: Ids, example: object) -> None:

@@ -20,6 +20,7 @@ from vertexflow.engine.tables.triplets import triplet_batches
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.errors import InputError
 from vertexflow.io.categories import decoded
+from vertexflow.io.source import BINARY_IDS
 from vertexflow.model.facts import Facts
 
 
@@ -98,8 +99,8 @@ def _groups(topology: Topology, values: pa.Array, name: str) -> Job[tuple[Ids, N
         values = values.cast(pa.large_string())
     elif pa.types.is_boolean(typ):
         values = values.cast(pa.int64())
-    elif topology.size and not pa.types.is_integer(typ):
-        raise InputError(f"the column {name!r} holds {typ}, and ids are integers or text")
+    elif topology.size and not (pa.types.is_integer(typ) or typ in BINARY_IDS):
+        raise InputError(f"the column {name!r} holds {typ}, and ids are integers, text, bytes or UUIDs")
     column = IdColumn()
     column.append(pa.chunked_array([values]))
     ids = Ids([(yield from agree_on_ids(worker, [column], f"the column {name!r}"))])

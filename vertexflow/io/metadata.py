@@ -1,0 +1,52 @@
+"""What the schema of a table of edges records about its graph: that it is undirected, or bipartite."""
+
+import json
+from collections.abc import Iterable, Set
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from vertexflow.errors import InputError
+from vertexflow.io.source import EdgeOptions
+
+Metadata = dict[bytes, bytes]
+
+_KEY = b"vertexflow.graph"
+
+
+class GraphKind(NamedTuple):
+    directed: bool = True
+    bipartite: bool = False
+    source_side: int = 0
+
+
+def kind_metadata(directed: bool, end_sides: Set[tuple[int, int]] | None) -> Metadata | None:
+    """Describes a graph. `end_sides` has the sides that its edges go from and to, or is None if it has no sides."""
+    record: dict[str, object] = {"directed": directed, "bipartite": end_sides is not None}
+    if end_sides is not None:
+        record["source_side"] = 0 if end_sides <= {(0, 1)} else 1 if end_sides == {(1, 0)} else None
+    return None if directed and end_sides is None else {_KEY: json.dumps(record).encode()}
+
+
+def recorded_kind(schemas: Iterable[pa.Schema], options: EdgeOptions, origin: str) -> GraphKind:
+    """Returns the kind of graph that the options ask for, and where they are silent, that the schemas record."""
+    try:
+        records = [dict(json.loads((schema.metadata or {}).get(_KEY, "{}"))) for schema in schemas] or [{}]
+    except (ValueError, TypeError):
+        raise InputError(f"{origin}: the metadata {_KEY.decode()} is damaged") from None
+
+    def settled(name: str, given: bool | None, default: bool) -> bool:
+        values = {bool(record.get(name, default)) for record in records} if given is None else {given}
+        if len(values) > 1:
+            raise InputError(f"{origin}: only some of the files hold a {name} graph. Pass {name}=")
+        return values.pop()
+
+    directed, bipartite = settled("directed", options.directed, True), settled("bipartite", options.bipartite, False)
+    sides = {record.get("source_side", 0) for record in records} if bipartite else {0}
+    if sides not in ({0}, {1}):
+        raise InputError(
+            f"{origin} has the edges of a bipartite graph, which don't all go from one side to the other. "
+            "Pass bipartite=False if no id is on both sides, and else store the graph with graph.save()"
+        )
+    as_written = options.source in (None, 0, "source") and options.target in (None, 1, "target")
+    return GraphKind(directed, bipartite, sides.pop() if as_written else 0)
