@@ -52,9 +52,10 @@ class Reshaping(Converting):
             ranks = parent.use(lambda: cluster.call(0, joining.find_objects, parent.key, cluster.ship(ids), strict))
             table = frame.assign(id=ranks)
         rows, ranked = vertex_rows(readable(table), bipartite=False), frame is not None
+        parent_key = parent.key  # as the recipe must not keep the parent's arrays alive
 
         def build(key: int) -> Any:
-            return cluster.run(joining.with_vertices, key, parent.key, ranked, strict, each=rows.deal(cluster.size))[0]
+            return cluster.run(joining.with_vertices, key, parent_key, ranked, strict, each=rows.deal(cluster.size))[0]
 
         return type(self)(cluster, Resident(cluster, build, parent), owns_cluster=False)
 

@@ -9,24 +9,25 @@ from numba.core import types
 from numba.np.arrayobj import _empty_nd_impl, populate_array
 from numba.np.numpy_support import from_dtype
 
+from vertexflow.compiler import frames, library
+from vertexflow.compiler.either import EitherType, is_undecided
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.native_types import (
     BOOL,
     FLOAT,
     I64,
     INT,
-    MIXED,
     OPAQUE,
     TEXT,
     Constant,
     FrameType,
     Pointer,
-    Rule,
     SequenceType,
     describe,
     pack,
 )
-from vertexflow.compiler.operations import converting, fail_if, failing, is_number, is_whole
+from vertexflow.compiler.rules import Rule, cast_rule, constant_rule, converting, failing, returning, taking
+from vertexflow.compiler.scalars import as_python, convert_int, is_number, is_whole, machine, widened
 from vertexflow.model.kinds import Ident, Nullable, Record, Scalar, Text, Vector
 
 if TYPE_CHECKING:
@@ -68,11 +69,6 @@ def local_copy(context: Any, builder: Any, typ: FrameType, frame: Any) -> Any:
             builder.store(item, word := builder.alloca(item.type))
         builder.store(word, address) if member == INT else _store_pointer(builder, word, address)
     return table
-
-
-def widened(item: Any) -> Any:
-    """What an array's item is read as."""
-    return item if item in (BOOL, types.uint64) else FLOAT if isinstance(item, types.Float) else INT
 
 
 def item_address(context: Any, builder: Any, typ: Pointer, pointer: Any, index: Any) -> Any:
@@ -201,25 +197,8 @@ class Place:
                 store_item(*self._array("data"), value, INT if self.type == OPAQUE else self.type)
 
 
-def convert_int(given: Any, wanted: Any, message: str) -> Rule:
-    """An integer that must fit `wanted`, as it is read back from there."""
-
-    def code(context: Any, builder: Any, values: list[Any]) -> Any:
-        source = types.uint64 if given == types.uint64 else INT
-        value = context.cast(builder, values[0], given, source)
-        if source != wanted:
-            narrowed = context.cast(builder, context.cast(builder, value, source, wanted), wanted, source)
-            lost = builder.icmp_signed("!=", narrowed, value)
-            if types.uint64 in (source, wanted):
-                lost = builder.or_(lost, builder.icmp_signed("<", value, I64(0)))
-            fail_if(context, builder, lost, OverflowError, message)
-        return value
-
-    return Rule(widened(wanted), code)
-
-
 def narrow_store(unit: "Unit", array: Any, index: Any, given: Any) -> Rule | None:
-    """NumPy refuses a Python int that an array's items cannot hold, where Numba would wrap it."""
+    """Makes a kernel refuse an int that an array's items cannot hold, where Numba would wrap it."""
     if not (isinstance(array, types.Array) and isinstance(array.dtype, types.Integer) and array.dtype != INT):
         return None
     if types.unliteral(given) != INT or not array.mutable or array.ndim != 1 or not is_whole(index):
@@ -246,12 +225,12 @@ def set_array_item(column: Any, array: Any, position: int, item: Any) -> None:
     """Checked as a field of the item's type is."""
 
 
-def array_rule(function: Any, given: tuple[Any, ...]) -> Rule:
+def array_rule(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule:
     typ, kind = value_type(given[0]), _setting(given[0], "kind")
     if function is new_array:
         return Rule(typ, lambda c, b, values: _empty_nd_impl(c, b, typ, [values[1]])._getvalue())
     label = f"an item of {_setting(given[0], 'label')}"
-    check = _check_scalar(kind.item, typ.dtype, given[3], label)
+    check = unit.by_type((given[3],), lambda item: _check_scalar(kind.item, typ.dtype, item[0], label))
 
     def code(context: Any, builder: Any, values: list[Any]) -> Any:
         data = context.make_array(typ)(context, builder, values[1]).data
@@ -268,21 +247,14 @@ def _wrong(kind: Any, wanted: Any, given: Any, label: str) -> Rule:
 
 def _check_scalar(kind: Any, stored: Any, given: Any, label: str) -> Rule:
     wanted = stored if stored == OPAQUE else widened(stored)
-    if stored in (OPAQUE, BOOL) and types.unliteral(given) == stored:
-        return converting((given,), (stored,), Rule(stored, lambda context, builder, values: values[0]))
+    if stored in (OPAQUE, BOOL) and machine(given) == stored:
+        return cast_rule(given, stored)
     if isinstance(stored, types.Float) and is_number(given):
         narrow = Rule(FLOAT, lambda context, builder, values: context.cast(builder, values[0], stored, FLOAT))
         return converting((given,), (FLOAT,), converting((FLOAT,), (stored,), narrow))
-    if isinstance(stored, types.Integer) and (is_whole(given) or given == MIXED):
-        rule = convert_int(INT if given == MIXED else types.unliteral(given), stored, f"too large for {label}")
-
-        def code(context: Any, builder: Any, values: list[Any]) -> Any:
-            is_float = builder.not_(builder.extract_value(values[0], 0))
-            fail_if(context, builder, is_float, TypeError, f"{label} takes {kind}, not float")
-            return rule.code(context, builder, [builder.extract_value(values[0], 1)])
-
-        return Rule(wanted, code) if given == MIXED else rule
-    if (stored == OPAQUE and isinstance(given, types.StringLiteral | types.UnicodeType | types.Integer)) or (
+    if isinstance(stored, types.Integer) and is_whole(given):
+        return returning(wanted, convert_int(given, stored, f"too large for {label}"))
+    if (stored == OPAQUE and (isinstance(given, types.StringLiteral | types.UnicodeType) or is_number(given))) or (
         stored == OPAQUE and (given == TEXT or isinstance(given, types.BaseTuple))
     ):
         raise Uncompilable(f"{label} is given a value that is not typed vf.Id: make it a vf.Id parameter")
@@ -292,32 +264,60 @@ def _check_scalar(kind: Any, stored: Any, given: Any, label: str) -> Rule:
 def check_rule(unit: "Unit", column: FrameType, given: Any) -> Rule:
     """`column.check(value)`."""
     kind, wanted, label = _setting(column, "kind"), value_type(column), _setting(column, "label")
+    if isinstance(given, EitherType):
+        return unit.by_type((column, given), lambda decided: check_rule(unit, *decided))
     if isinstance(kind, Nullable) and given != types.none:
         rule = unit.call(
             unit.written("column, x", "None if x is None else column.inner.check(present(x))"), (column, given)
         )
-        return Rule(wanted, lambda c, b, values: c.cast(b, rule.code(c, b, values), rule.result, wanted))
+        return returning(wanted, rule)
     if isinstance(given, types.Optional):
         return unit.call(unit.written("column, x", "column.check(present(x))"), (column, given))
     if isinstance(kind, Record) and isinstance(given, types.BaseTuple) and len(given) == len(wanted):
         members = ", ".join(f"column.{child}.check(x[{i}])" for i, child in enumerate(_children(column)))
         return unit.call(unit.written("column, x", f"({members},)"), (column, given))._replace(result=wanted)
+    if isinstance(kind, Vector) and isinstance(given, types.BaseTuple) and (uniform := unit.uniform(given)) is not None:
+        return converting((column, given), (column, uniform), unit.call(copy_to_array, (column, uniform)))
     if isinstance(kind, Vector) and (
-        isinstance(given, types.List | types.UniTuple | SequenceType | types.RangeType)
+        isinstance(given, types.List | SequenceType | types.RangeType)
         or (isinstance(given, types.Array) and given.ndim == 1)
     ):
         return unit.call(copy_to_array, (column, given))
     if isinstance(kind, Scalar | Ident):
         rule = _check_scalar(kind, OPAQUE if wanted == OPAQUE else column.members["data"].item, given, label)
     elif isinstance(kind, Nullable) or (wanted == TEXT and (given == TEXT or isinstance(given, types.StringLiteral))):
-        rule = converting((given,), (wanted,), Rule(wanted, lambda context, builder, values: values[0]))
+        rule = cast_rule(given, wanted)
     elif given == types.unicode_type or (
-        isinstance(given, types.BaseAnonymousTuple | types.LiteralList) and isinstance(kind, Vector)
+        isinstance(given, types.BaseTuple | types.LiteralList) and isinstance(kind, Vector)
     ):
         raise Uncompilable(f"{label} is given a value that compiled code cannot convert")
     else:
         rule = _wrong(kind, wanted, given, label)
-    return Rule(wanted, lambda context, builder, values: rule.code(context, builder, values[1:]))
+    return taking([1], rule)._replace(result=wanted)
+
+
+def key_rule(unit: "Unit", column: FrameType, given: Any) -> Rule:
+    """Compiles `can_hold(column, key)`. Keys of unrelated types are left to the interpreter."""
+    kind, wanted = _setting(column, "kind"), value_type(column)
+    if is_undecided(given):
+        return unit.by_type((column, given), lambda decided: key_rule(unit, *decided))
+    if given == types.none:
+        return constant_rule(isinstance(kind, Nullable))
+    if isinstance(kind, Nullable):
+        return unit.call(unit.written("column, x", "can_hold(column.inner, x)", namespace=frames), (column, given))
+    if isinstance(kind, Record) and isinstance(given, types.BaseTuple) and len(given) == len(wanted):
+        tests = " and ".join(f"can_hold(column.{child}, x[{i}])" for i, child in enumerate(_children(column)))
+        return unit.call(unit.written("column, x", tests, namespace=frames), (column, given))
+    narrow = isinstance(kind, Scalar) and kind.dtype != str(wanted)
+    whole = wanted == INT and is_whole(given) and given != types.uint64
+    if not narrow and (whole or unit.stored(machine(given) if is_number(given) else given) == wanted):
+        return constant_rule(True)
+    if not narrow and wanted == FLOAT and is_number(given):
+        return taking(
+            [1], converting((given,), (as_python(given),), unit.call(library.is_a_float, (as_python(given),)))
+        )
+    advice = "declare its keys as vf.Id" if given == OPAQUE else "keep them to one type"
+    raise Uncompilable(f"{describe(given)} is looked for as {_setting(column, 'label')}, which is {kind}: {advice}")
 
 
 def digest_rule(typ: Any) -> Rule:

@@ -5,12 +5,11 @@ from typing import Any
 
 from llvmlite import ir as ll
 from numba.core import types
-from numba.core.datamodel import models
-from numba.extending import register_model
 
 from vertexflow.compiler import cells, frames
-from vertexflow.compiler.native_types import FLOAT, I64, INT, Pointer, Rule
-from vertexflow.compiler.operations import converting
+from vertexflow.compiler.native_types import FLOAT, I64, INT, Pointer, primitive_model
+from vertexflow.compiler.rules import Rule, converting
+from vertexflow.compiler.scalars import widened
 from vertexflow.model import combiners
 
 _I32 = ll.IntType(32)
@@ -22,10 +21,7 @@ class EightType(types.Type):  # type: ignore[misc]
         super().__init__(f"eight_{item}")
 
 
-@register_model(EightType)
-class _Model(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, typ: EightType) -> None:
-        super().__init__(manager, typ, ll.VectorType(manager.lookup(typ.item).get_value_type(), 8))
+primitive_model(EightType, lambda typ: ll.VectorType(ll.DoubleType() if typ.item == FLOAT else I64, 8))
 
 
 def rule_for(function: Any, given: tuple[Any, ...]) -> Rule | None:
@@ -47,7 +43,7 @@ def rule_for(function: Any, given: tuple[Any, ...]) -> Rule | None:
 
 def _gathered(array: Pointer, offsets: Pointer) -> Rule:
     """Item by item, which is quicker than the processors' own gathers. The offsets are read two at a time."""
-    typ = EightType(cells.widened(array.item))
+    typ = EightType(widened(array.item))
 
     def code(context: Any, builder: Any, values: list[Any]) -> Any:
         items, base, places, position = values

@@ -23,7 +23,7 @@ from vertexflow.compiler.references import Import, references_of
 from vertexflow.compiler.walk import ATOMS, Walk, digest_items, digest_of, is_dunder
 from vertexflow.model.combiners import Combiner
 from vertexflow.model.kinds import Scalar
-from vertexflow.model.schema import _ARGUMENTS as PROGRAM_METHODS
+from vertexflow.model.schema import PROGRAM_METHODS
 
 __all__ = ["Fingerprint", "hash_text", "is_core"]
 

@@ -201,6 +201,15 @@ def greater(a: Any, b: Any) -> Any:
     return b if b > a else a
 
 
+def heed_interrupts() -> None:
+    """In native code, raises if Ctrl-C was pressed. The interpreter does that of itself."""
+
+
+def can_hold(column: Cells, key: Any) -> bool:
+    """In native code, tells whether a column of keys could have one that equals this."""
+    raise NotImplementedError
+
+
 def rank_of(opaque: Any) -> int:
     return opaque.rank  # type: ignore[no-any-return]
 

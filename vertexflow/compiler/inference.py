@@ -10,10 +10,17 @@ from numba.core import errors, ir, types, typing
 from numba.core.typed_passes import type_inference_stage
 
 from vertexflow.compiler import cells, objects
+from vertexflow.compiler.dialects import Dialect
+from vertexflow.compiler.either import members_of
 from vertexflow.compiler.failures import Uncompilable
-from vertexflow.compiler.native_types import BOOL, FLOAT, INT, MIXED, TEXT, Routine, Rule, describe
-from vertexflow.compiler.operations import is_number, is_whole
+from vertexflow.compiler.kernels import Kernel
+from vertexflow.compiler.listed import syntax
+from vertexflow.compiler.listed.table import Method
+from vertexflow.compiler.native_types import FLOAT, INT, MethodType, Routine, describe
 from vertexflow.compiler.rewrites import Body, Nested
+from vertexflow.compiler.rules import Rule
+from vertexflow.compiler.scalars import is_number, is_whole, machine
+from vertexflow.compiler.unification import Unifier
 
 if TYPE_CHECKING:
     from vertexflow.compiler.unit import Unit
@@ -23,7 +30,7 @@ class RuleSignature(typing.Signature):  # type: ignore[misc]
     """Carries a rule from inference to lowering."""
 
     def __init__(self, rule: Rule, arguments: tuple[Any, ...]) -> None:
-        super().__init__(rule.result, arguments, None)
+        super().__init__(rule.result, arguments, rule.refines)
         self.rule = rule
 
 
@@ -31,6 +38,8 @@ def callee_of(typ: Any) -> Any:
     """The Python object that a call through this type runs."""
     if isinstance(typ, Routine):
         return typ.function
+    if isinstance(typ, MethodType):
+        return operator.setitem if typ.typing_key == "__setitem__" else Method(typ.typing_key)
     if isinstance(typ, types.NamedTupleClass):
         return typ.instance_class
     if isinstance(typ, types.Function):
@@ -38,24 +47,22 @@ def callee_of(typ: Any) -> Any:
     return typ if isinstance(typ, pytypes.BuiltinFunctionType) else None
 
 
-class Inference:
-    """Stands in for Numba's typing context. `checked` code gets Python's arithmetic; the engine's wraps."""
+class Inference(Unifier):
+    """Answers the questions of Numba's type inference. In a program, what we have no rule for is refused."""
 
-    def __init__(self, unit: "Unit", checked: bool) -> None:
-        self._unit = unit
-        self._numba = unit.context.typing_context
-        self._checked = checked
+    def __init__(self, unit: "Unit") -> None:
+        super().__init__(unit)
+        self._in_program = unit.dialect is Dialect.PROGRAM
         self._refusals: list[Uncompilable] = []
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._numba, name)
 
     def run(self, body: Body, arguments: tuple[Any, ...]) -> Any:
         try:
             typed = type_inference_stage(self, self._unit.context, body.ir, arguments, None)
         except errors.NumbaError as error:
             raise self._explain(error, body) from error
-        if self._checked:
+        if self._in_program:
+            syntax.check_types(body, typed.typemap, typed.return_type)
+        elif self._unit.dialect is Dialect.KERNEL:
             _check_containers(body, typed.typemap, typed.calltypes)
         return typed
 
@@ -98,9 +105,12 @@ class Inference:
         callee = callee_of(function)
         if isinstance(function, Routine) and function.bound is not None:
             given = (function.bound, *given)
+        if self._in_program and function != "iternext" and not isinstance(function, types.ExceptionClass):
+            return self._resolve_in_program(function, given, keywords)
         if callee is not None:
-            rule = self._unit.rule_for(callee, given, keywords, self._checked)
-            if rule is None and isinstance(callee, pytypes.FunctionType | Nested) and isinstance(function, Routine):
+            rule = self._unit.rule_for(callee, given, keywords)
+            ours = isinstance(function, Routine) and isinstance(callee, pytypes.FunctionType | Nested | Kernel)
+            if rule is None and ours:
                 rule = self._unit.call(callee, given, keywords)
             if rule is not None:
                 return RuleSignature(rule, given)
@@ -125,44 +135,37 @@ class Inference:
             raise Uncompilable(f"{name} does not compile for ({', '.join(map(describe, given))})")
         return found
 
+    def _resolve_in_program(self, function: Any, given: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        callee = iter if function == "getiter" else callee_of(function)
+        if callee is None:
+            raise Uncompilable(f"a call of {describe(function)} does not compile")
+        operands = (function.this, *given) if isinstance(function, MethodType) else given
+        rule = self._unit.required(callee, operands, keywords)
+        if callee is print:  # a statement of its own to Numba, which lowers it without our rule
+            return typing.signature(types.none, *map(machine, given))
+        return RuleSignature(rule, operands)
+
     def resolve_getattr(self, owner: Any, name: str) -> Any:
-        rule = self._deferring(lambda: objects.get_attribute(self._unit, owner, name))
+        rule = self._deferring(lambda: self._unit.attribute(owner, name))
         return rule.result if rule else self._numba.resolve_getattr(owner, name)
+
+    def resolve_static_getitem(self, value: Any, index: Any) -> Any:
+        """In a program, only a tuple is indexed by a constant, and anything else by the variable that holds it."""
+        if self._in_program and not isinstance(value, types.BaseTuple):
+            return None
+        return self._numba.resolve_static_getitem(value=value, index=index)
 
     def resolve_setattr(self, owner: Any, name: str, value: Any) -> Any:
         rule = self._deferring(lambda: objects.set_attribute(self._unit, owner, name, value))
+        if rule is None and self._in_program:
+            return None
         return RuleSignature(rule, (owner, value)) if rule else self._numba.resolve_setattr(owner, name, value)
 
     def resolve_setitem(self, *given: Any) -> Any:
         rule = self._deferring(lambda: objects.rule_for(self._unit, operator.setitem, given, {}))
-        if not rule and self._checked:
+        if not rule and self._unit.dialect is Dialect.KERNEL:
             rule = cells.narrow_store(self._unit, *given)
         return RuleSignature(rule, given) if rule else self._numba.resolve_setitem(*given)
-
-    def unify_types(self, *given: Any) -> Any:
-        return typing.BaseContext.unify_types(self, *given)
-
-    def unify_pairs(self, first: Any, second: Any) -> Any:
-        if first == second:
-            return first
-        if isinstance(first, Routine) and isinstance(second, Routine) and first.function == second.function:
-            # A closure may capture a list or a dict before the type of its items is known.
-            bound = None if first.bound is None or second.bound is None else self.unify_pairs(first.bound, second.bound)
-            return None if bound is None else Routine(first.function, bound)
-        pair = {types.unliteral(first), types.unliteral(second)}
-        if self._checked and len(pair) == 2 and all(map(is_number, pair)):
-            if pair <= {INT, FLOAT, BOOL, MIXED}:
-                return INT if pair == {INT, BOOL} else MIXED
-            if not all(map(is_whole, pair)) or types.uint64 in pair:
-                return None
-        if isinstance(first, types.StringLiteral) and isinstance(second, types.StringLiteral):
-            return TEXT
-        if isinstance(first, types.BaseNamedTuple) and isinstance(second, types.BaseTuple):
-            if len(first) != len(second) or getattr(second, "instance_class", None) is not first.instance_class:
-                return None
-            members = [self.unify_pairs(*both) for both in zip(first, second, strict=True)]
-            return None if None in members else types.BaseTuple.from_types(members, first.instance_class)
-        return typing.BaseContext.unify_pairs(self, first, second)
 
 
 def _loses(given: Any, held: Any) -> bool:
@@ -172,13 +175,13 @@ def _loses(given: Any, held: Any) -> bool:
     if isinstance(given, types.IntegerLiteral) and held == FLOAT:
         return bool(abs(given.literal_value) > 2**53)
     plain = types.unliteral(given)
-    if not (is_number(plain) and is_number(held)) or held in (plain, MIXED):
+    if not (all(map(is_number, members_of(plain))) and is_number(held)) or held == plain:
         return False
     return not (held == INT and is_whole(plain) and plain != types.uint64)
 
 
 def _check_containers(body: Body, typemap: Any, calltypes: Any) -> None:
-    """Numba's lists and dicts convert what they are given, and its sets have another order than Python's."""
+    """Refuses a kernel whose list or dict would convert what it is given, or that depends on the order of a set."""
     for statement in (statement for block in body.ir.blocks.values() for statement in block.body):
         stored: list[tuple[Any, Any]] = []
         value: Any = getattr(statement, "value", None)

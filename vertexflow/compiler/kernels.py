@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import os
 import threading
 import time
 import weakref
@@ -43,6 +44,8 @@ _ADDRESS = operator.attrgetter("address")
 _loaded: dict[str, Native] = {}
 _lock = threading.RLock()
 _compiling = [0.0]
+# A child that was forked in the middle of another thread's compiling would wait for that thread for ever.
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def working_clock() -> float:
@@ -98,7 +101,11 @@ def _shape(value: Any) -> Any:
 
 
 class Kernel(Generic[P, R]):
-    """A function of arrays and numbers that is compiled when first called, and runs without the GIL."""
+    """Compiles a function of arrays and numbers when it is first called. It then runs without the GIL.
+
+    A kernel is never interpreted, and has Numba's meaning rather than NumPy's. Only its indices and its arithmetic on
+    single numbers are checked.
+    """
 
     def __init__(self, function: Callable[P, R]) -> None:
         self.py_func = function

@@ -1,11 +1,13 @@
 """Python's built-in functions, written in the Python that compiles, where Numba's differ or fall short."""
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from vertexflow.compiler.failures import Uncompilable
 
+HASH_MODULUS = sys.hash_info.modulus
 SMALLEST = -(2**63)
 OVERFLOW = "the result does not fit a 64-bit integer"
 
@@ -30,16 +32,6 @@ def unchecked(function: Any, *arguments: Any) -> Any:
     raise NotImplementedError
 
 
-def either_binary(function: Any, a: Any, b: Any) -> Any:
-    if is_int(a) and is_int(b):
-        return function(as_int(a), as_int(b))
-    return function(float(a), float(b))
-
-
-def either_unary(function: Any, a: Any) -> Any:
-    return function(as_int(a)) if is_int(a) else function(float(a))
-
-
 def compare_either(function: Any, a: Any, b: Any) -> Any:
     """Exact, where an int is too large for a float to hold."""
     x, y = float(a), float(b)
@@ -50,6 +42,11 @@ def compare_either(function: Any, a: Any, b: Any) -> Any:
     if is_int(a) or is_int(b):
         return function(as_int(a) if is_int(a) else as_int(x), as_int(b) if is_int(b) else as_int(y))
     return function(x, y)
+
+
+def is_a_float(number: Any) -> Any:
+    """Tells whether some float has just this value."""
+    return float(number) == number
 
 
 def equal_if_present(a: Any, b: Any) -> Any:
@@ -115,6 +112,26 @@ def divide_long(a: int, b: int) -> float:
         else:
             rest *= 2
     return sign * float(quotient | 1 if rest else quotient)
+
+
+def common_divisor(a: int, b: int) -> int:
+    while b != 0:
+        a, b = b, a % b
+    return abs(a)
+
+
+def hypotenuse(a: Any, b: Any) -> Any:
+    return unchecked(math.hypot, float(a), float(b))
+
+
+def decimal_text(number: int) -> Any:
+    return "-9223372036854775808" if number == SMALLEST else unchecked(str, number)
+
+
+def number_hash(number: int) -> int:
+    rest = number % HASH_MODULUS
+    hashed = rest if number >= 0 or rest == 0 else rest - HASH_MODULUS
+    return -2 if hashed == -1 else hashed
 
 
 def divide_with_rest(a: Any, b: Any) -> Any:
@@ -206,10 +223,8 @@ def fused(a: float, b: float, c: float) -> float:
 
 
 def for_array(number: Any) -> Any:
-    """A number that may be an int or a float, as a float. The compiler leaves any other as it is."""
-    if is_int(number) and abs(as_int(number)) > 2**53:
-        raise OverflowError("an int beside floats in an array would be rounded: convert it with float()")
-    return float(number)
+    """Returns a number that may be an int or a float as a float, and any other as it is. The compiler supplies it."""
+    raise NotImplementedError
 
 
 def list_for_array(function: Any, items: Any) -> Any:
@@ -220,6 +235,11 @@ def total(items: Any, start: Any = 0) -> Any:
     for item in items:
         start = start + item
     return start
+
+
+def chosen(condition: bool, first: Any, second: Any) -> Any:
+    """Chooses for the engine, where a choice between an int and a float would give a float."""
+    return first if condition else second
 
 
 def plus(a: Any, b: Any) -> Any:
@@ -301,9 +321,21 @@ def to_list(items: Any) -> Any:
     return listed
 
 
-def in_order(items: Any, key: Any = same, reverse: bool = False) -> Any:
-    """A stable merge sort."""
-    runs = to_list(items)
+def in_order(items: Any, reverse: bool = False) -> Any:
+    return merged([sortable(item) for item in items], same, reverse)
+
+
+def in_order_by(items: Any, key: Any, reverse: bool = False) -> Any:
+    """Calls `key` once for each item, as Python does."""
+    return [pair[1] for pair in merged([(sortable(key(item)), item) for item in items], _first, reverse)]
+
+
+def _first(pair: Any) -> Any:
+    return pair[0]
+
+
+def merged(runs: Any, key: Any, reverse: bool) -> Any:
+    """Sorts by merging, which is stable. The list that it is given is used up."""
     spare = to_list(runs)
     count, width = len(runs), 1
     while width < count:
@@ -314,21 +346,28 @@ def in_order(items: Any, key: Any = same, reverse: bool = False) -> Any:
                 take_right = left == middle
                 if left < middle and right < stop:
                     a, b = key(runs[left]), key(runs[right])
-                    take_right = a < b if reverse else b < a
+                    take_right = bool(a < b if reverse else b < a)
                 spare[out] = runs[right if take_right else left]
                 left, right = (left, right + 1) if take_right else (left + 1, right)
         runs, spare, width = spare, runs, 2 * width
     return runs
 
 
+def sortable(key: Any) -> Any:
+    if holds_nan(key):
+        raise ValueError("a NaN is sorted, and has no place in an order: test for it with math.isnan()")
+    return key
+
+
+def holds_nan(value: Any) -> bool:
+    """Tells whether it is a NaN, or a tuple with one in it. The compiler supplies it."""
+    raise NotImplementedError
+
+
 def sort_in_place(items: Any, key: Any = same, reverse: bool = False) -> None:
-    ordered = in_order(items, key, reverse)
+    ordered = sorted(items, key=key, reverse=reverse)
     for position in range(len(items)):
         items[position] = ordered[position]
-
-
-def value_or(mapping: Any, key: Any, default: Any = None) -> Any:
-    return mapping[key] if key in mapping else default  # noqa: SIM401
 
 
 def _latest(before: Any, item: Any) -> Any:

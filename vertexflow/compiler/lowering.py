@@ -1,17 +1,21 @@
 """Typed IR becomes LLVM IR: Numba's lowering, with our rules, and failures that know their line."""
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir as ll
-from numba.core import cgutils, ir, lowering, types
-from numba.core.analysis import compute_cfg_from_blocks
+from numba.core import ir, lowering, types
 
-from vertexflow.compiler import cells, interrupts, objects
+from vertexflow.compiler import cells, polling, unwinding
+from vertexflow.compiler.dialects import Dialect
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.inference import RuleSignature
-from vertexflow.compiler.native_types import I64, FrameType, Routine, Rule
+from vertexflow.compiler.native_types import I64, FrameType, MethodType, Routine
+from vertexflow.compiler.numbas import without_count
 from vertexflow.compiler.rewrites import Body
+from vertexflow.compiler.rules import Rule, failures
 
 if TYPE_CHECKING:
     from vertexflow.compiler.unit import Unit
@@ -20,6 +24,7 @@ _OPERANDS = {
     "binop": ("lhs", "rhs"),
     "inplace_binop": ("lhs", "rhs"),
     "unary": ("value",),
+    "getiter": ("value",),
     "getitem": ("value", "index"),
     "static_getitem": ("value", "index_var"),
 }
@@ -37,6 +42,7 @@ class Lower(lowering.Lower):  # type: ignore[misc]
     body: Body
     users: bool  # whether a failure in this function is reported at its line
     entry: bool
+    _held: frozenset[str]  # the variables that may hold a reference before the current statement
 
     def extract_function_arguments(self) -> Any:
         """The caller keeps a kernel's arrays alive, so unless one can escape, they need no reference counts.
@@ -52,17 +58,8 @@ class Lower(lowering.Lower):  # type: ignore[misc]
                 for typ, value in zip(given, self.fnargs, strict=True)
             )
         if self.entry and all(map(_is_plain, given)) and _is_plain(self.fndesc.restype, arrays=False):
-            self.fnargs = tuple(map(self._borrowed, given, self.fnargs))
+            self.fnargs = tuple(map(functools.partial(without_count, self.context, self.builder), given, self.fnargs))
         return self.fnargs
-
-    def _borrowed(self, typ: Any, value: Any) -> Any:
-        if isinstance(typ, types.Array):
-            position = self.context.data_model_manager[typ].get_field_position("meminfo")
-            return self.builder.insert_value(value, value.type.elements[position](None), position)
-        for position, member in enumerate(typ if isinstance(typ, types.BaseTuple) else ()):
-            item = self._borrowed(member, self.builder.extract_value(value, position))
-            value = self.builder.insert_value(value, item, position)
-        return value
 
     def _apply(self, rule: Rule, variables: list[Any], wanted: Any, first: Any = None) -> Any:
         values = [self.loadvar(variable.name) for variable in variables]
@@ -84,7 +81,7 @@ class Lower(lowering.Lower):  # type: ignore[misc]
 
     def lower_expr(self, wanted: Any, expression: Any) -> Any:
         if expression.op == "getattr":
-            rule = objects.get_attribute(self.unit, self.typeof(expression.value.name), expression.attr)
+            rule = self.unit.attribute(self.typeof(expression.value.name), expression.attr)
             if rule:
                 return self._apply(rule, [expression.value], wanted)
         if expression.op == "iternext" and self.typeof(expression.value.name) == types.range_iter64_type:
@@ -97,6 +94,7 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         function = self.typeof(expression.func.name)
         bound = isinstance(function, Routine) and function.bound is not None
         values = [self.builder.extract_value(self.loadvar(expression.func.name), 0)] if bound else []
+        values += [self.loadvar(expression.func.name)] if isinstance(function, MethodType) else []
         values += [self.loadvar(variable.name) for variable in expression.args]
         if expression.vararg:
             spread = self.loadvar(expression.vararg.name)
@@ -122,45 +120,54 @@ class Lower(lowering.Lower):  # type: ignore[misc]
 
     def pre_block(self, block: Any) -> None:
         super().pre_block(block)
-        if self.users and any(block is self.blocks[label] for label in self._while_heads):
-            self._poll()
+        label = self._labels[id(block)]
+        self._held = self._held_at_start[label]
+        if label in self._long_loops:
+            with self._handling_failures(block.loc):
+                polling.count_turn(self.context, self.builder)
 
     @functools.cached_property
-    def _while_heads(self) -> list[int]:
-        heads = (loop.header for loop in compute_cfg_from_blocks(self.func_ir.blocks).loops().values())
-        return [label for label in heads if not any(self.blocks[label].find_exprs("iternext"))]
+    def _labels(self) -> dict[int, int]:
+        return {id(block): label for label, block in self.blocks.items()}
 
-    def _poll(self) -> None:
-        builder = self.builder
-        counter = cgutils.alloca_once(builder, I64)
-        with builder.goto_entry_block():
-            builder.store(I64(0), counter)
-        builder.store(count := builder.add(builder.load(counter), I64(1)), counter)
-        with cgutils.if_unlikely(builder, builder.icmp_signed("==", builder.and_(count, I64(2**24 - 1)), I64(0))):
-            python = self.context.get_python_api(builder)
-            gil = python.gil_ensure()
-            poll = python.unserialize(python.serialize_object(interrupts.poll))
-            with builder.if_then(cgutils.is_not_null(builder, poll)):  # unpickling runs Python, and may raise too
-                python.decref(python.call_function_objargs(poll, []))
-                python.decref(poll)
-            raised = cgutils.is_not_null(builder, python.err_occurred())
-            python.gil_release(gil)
-            with builder.if_then(raised):
-                self.call_conv.return_exc(builder)
+    @functools.cached_property
+    def _held_at_start(self) -> dict[int, frozenset[str]]:
+        return unwinding.held_at_start(self.blocks, self._is_counted)
+
+    def _is_counted(self, name: str) -> bool:
+        return bool(self.context.data_model_manager[self.typeof(name)].contains_nrt_meminfo())
+
+    @functools.cached_property
+    def _long_loops(self) -> set[int]:
+        if self.users:
+            return set(polling.long_loops(self.blocks, self.typeof, self.unit.dialect))
+        in_program = self.unit.dialect is Dialect.PROGRAM
+        return set(polling.loops_over_arguments(self.blocks, self.fndesc.argtypes) if in_program else ())
 
     def _lower_statement(self, statement: Any) -> None:
-        blocks = self.builder.function.blocks
-        current, known = self.builder.block, len(blocks)
-        signature = self.fndesc.calltypes.get(statement) if isinstance(statement, ir.Stmt) else None
-        if isinstance(signature, RuleSignature):
-            index = getattr(statement, "index_var", None) or getattr(statement, "index", None)
-            self._apply(signature.rule, [statement.target, *([index] if index else []), statement.value], None)
-        else:
+        if isinstance(statement, ir.Return):
             super().lower_inst(statement)
-        if not isinstance(statement, ir.Return) and (self.users or self.entry):
-            for block in (current, *blocks[known:]):
-                if isinstance(block.terminator, ll.Ret):
-                    self._mark_failure(block, statement.loc)
+            return
+        signature = self.fndesc.calltypes.get(statement) if isinstance(statement, ir.Stmt) else None
+        with self._handling_failures(statement.loc):
+            if isinstance(signature, RuleSignature):
+                index = getattr(statement, "index_var", None) or getattr(statement, "index", None)
+                self._apply(signature.rule, [statement.target, *([index] if index else []), statement.value], None)
+            else:
+                super().lower_inst(statement)
+        self._held = unwinding.held_after(statement, self._held, self._is_counted)
+
+    @contextlib.contextmanager
+    def _handling_failures(self, loc: Any) -> Iterator[None]:
+        """Makes the code emitted meanwhile drop the function's references when it raises, and report its line."""
+        with failures(self.builder) as blocks:
+            yield
+        for block in blocks:
+            with self.builder.goto_block(block):
+                for name in sorted(self._held):
+                    self.decref(self.typeof(name), self.loadvar(name))
+            if self.users or self.entry:
+                self._mark_failure(block, loc)
 
     def _mark_failure(self, block: Any, loc: Any) -> None:
         """Numba returns status 1 for any exception. Each higher one stands for a site, at no cost till then."""

@@ -1,4 +1,4 @@
-"""Numba types for frames, views, ids, text and numbers that may be either int or float."""
+"""Numba types for frames, views, functions, ids and text."""
 
 import itertools
 import operator
@@ -11,7 +11,6 @@ from numba.core import cgutils, types
 from numba.core.datamodel import models
 from numba.core.imputils import lower_builtin, lower_cast
 from numba.core.pythonapi import NativeValue, box, unbox
-from numba.core.typeconv import Conversion
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.core.typing.typeof import typeof
 from numba.extending import intrinsic, overload_method, register_model
@@ -25,15 +24,6 @@ I64 = ll.IntType(64)
 INT, FLOAT, BOOL = types.int64, types.float64, types.boolean
 _serial = itertools.count()
 _keyed: dict[Any, tuple[int, Any]] = {}  # the types of the unit that is being compiled, with their numbers
-
-Code = Callable[[Any, Any, list[Any]], Any]  # (context, builder, arguments) -> a new reference
-
-
-class Rule(NamedTuple):
-    """How an operation on arguments of known types is compiled."""
-
-    result: Any
-    code: Code
 
 
 class Constant(NamedTuple):
@@ -113,6 +103,15 @@ class Routine(_Keyed):
         super().__init__("routine", (function, bound))
 
 
+class MethodType(types.BoundFunction):  # type: ignore[misc]
+    """A method of an array or a container in a program. Its value is its owner, whose type a call may refine."""
+
+    def __init__(self, name: str, this: Any) -> None:
+        self.typing_key = self.template = name
+        self.this = this
+        types.Type.__init__(self, f"method {name} of {this}")
+
+
 class _Single(types.Hashable):  # type: ignore[misc]
     pass
 
@@ -128,45 +127,32 @@ class TextType(_Single):
         return self if isinstance(other, types.StringLiteral) else None
 
 
-class MixedType(types.Type):  # type: ignore[misc]
-    """An int on some paths and a float on others. `real` always holds it as a float."""
-
-    def unify(self, context: Any, other: Any) -> Any:
-        return self if types.unliteral(other) in (INT, FLOAT, BOOL) else None
-
-    def can_convert_to(self, context: Any, other: Any) -> Any:
-        return Conversion.unsafe if other == FLOAT else None
-
-    def can_convert_from(self, context: Any, other: Any) -> Any:
-        return Conversion.safe if self.unify(context, other) else None
+OPAQUE, TEXT = OpaqueType("id"), TextType("str")
 
 
-OPAQUE, TEXT, MIXED = OpaqueType("id"), TextType("str"), MixedType("number")
-
-
-def _model(cls: type, members: Callable[[Any], list[tuple[str, Any]]]) -> None:
+def struct_model(cls: type, members: Callable[[Any], list[tuple[str, Any]]]) -> None:
     @register_model(cls)
     class Model(models.StructModel):  # type: ignore[misc]
         def __init__(self, manager: Any, typ: Any) -> None:
             super().__init__(manager, typ, members(typ))
 
 
-def _primitive(cls: type, machine: Any) -> None:
+def primitive_model(cls: type, machine: Callable[[Any], Any]) -> None:
     @register_model(cls)
     class Model(models.PrimitiveModel):  # type: ignore[misc]
         def __init__(self, manager: Any, typ: Any) -> None:
-            super().__init__(manager, typ, machine)
+            super().__init__(manager, typ, machine(typ))
 
 
-_primitive(Pointer, I64.as_pointer())
-_primitive(FrameType, I64.as_pointer())
-_primitive(OpaqueType, I64)
-_model(TextType, lambda typ: [("low", INT), ("high", INT)])
-_model(MixedType, lambda typ: [("is_int", BOOL), ("whole", INT), ("real", FLOAT)])
-_model(ViewType, lambda typ: [(f"m{i}", member) for i, member in enumerate(typ.members.values())])
-_model(SequenceType, lambda typ: [(f"m{i}", member) for i, member in enumerate(typ.members.values())])
-_model(CursorType, lambda typ: [("items", typ.sequence), ("count", INT), ("next", types.EphemeralPointer(INT))])
-_model(Routine, lambda typ: [("bound", BOOL if typ.bound is None else typ.bound)])
+register_model(MethodType)(lambda manager, typ: manager[typ.this])
+primitive_model(Pointer, lambda typ: I64.as_pointer())
+primitive_model(FrameType, lambda typ: I64.as_pointer())
+primitive_model(OpaqueType, lambda typ: I64)
+struct_model(TextType, lambda typ: [("low", INT), ("high", INT)])
+struct_model(ViewType, lambda typ: [(f"m{i}", member) for i, member in enumerate(typ.members.values())])
+struct_model(SequenceType, lambda typ: [(f"m{i}", member) for i, member in enumerate(typ.members.values())])
+struct_model(CursorType, lambda typ: [("items", typ.sequence), ("count", INT), ("next", types.EphemeralPointer(INT))])
+struct_model(Routine, lambda typ: [("bound", BOOL if typ.bound is None else typ.bound)])
 
 
 def pack(context: Any, builder: Any, typ: Any, values: list[Any]) -> Any:
@@ -181,7 +167,7 @@ def _unbox_frame(typ: Any, address: Any, c: Any) -> Any:
     return NativeValue(c.builder.inttoptr(c.pyapi.long_as_longlong(address), I64.as_pointer()))
 
 
-def _box_as(cls: type, plain: Any, c: Any) -> Any:
+def box_as(cls: type, plain: Any, c: Any) -> Any:
     maker = c.pyapi.unserialize(c.pyapi.serialize_object(cls))
     boxed = c.pyapi.call_function_objargs(maker, [plain])
     c.pyapi.decref(maker)
@@ -191,44 +177,13 @@ def _box_as(cls: type, plain: Any, c: Any) -> Any:
 
 @box(OpaqueType)  # type: ignore[untyped-decorator]
 def _box_opaque(typ: Any, value: Any, c: Any) -> Any:
-    return _box_as(Rank, c.box(INT, value), c)
+    return box_as(Rank, c.box(INT, value), c)
 
 
 @box(TextType)  # type: ignore[untyped-decorator]
 def _box_text(typ: Any, value: Any, c: Any) -> Any:
     words = cgutils.pack_array(c.builder, cgutils.unpack_tuple(c.builder, value, 2))
-    return _box_as(TextHash, c.box(types.UniTuple(INT, 2), words), c)
-
-
-@box(MixedType)  # type: ignore[untyped-decorator]
-def _box_mixed(typ: Any, value: Any, c: Any) -> Any:
-    is_int, whole, real = (c.builder.extract_value(value, i) for i in range(3))
-    boxed = c.box(INT, whole), c.box(FLOAT, real)
-    c.pyapi.decref(c.builder.select(is_int, *reversed(boxed)))
-    return c.builder.select(is_int, *boxed)
-
-
-@lower_cast(types.Number, MixedType)  # type: ignore[untyped-decorator]
-@lower_cast(types.Boolean, MixedType)  # type: ignore[untyped-decorator]
-def _to_mixed(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
-    is_int = not isinstance(source, types.Float)
-    whole = context.cast(builder, value, source, INT) if is_int else I64(0)
-    real = context.cast(builder, value, source, FLOAT)
-    return pack(context, builder, MIXED, [ll.IntType(1)(is_int), whole, real])
-
-
-lower_cast(types.IntegerLiteral, MixedType)(_to_mixed)
-lower_cast(types.BooleanLiteral, MixedType)(_to_mixed)
-
-
-@lower_cast(MixedType, types.Float)  # type: ignore[untyped-decorator]
-def _from_mixed(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
-    return context.cast(builder, builder.extract_value(value, 2), FLOAT, target)
-
-
-@lower_cast(MixedType, types.Boolean)  # type: ignore[untyped-decorator]
-def _mixed_truth(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
-    return context.is_true(builder, FLOAT, builder.extract_value(value, 2))
+    return box_as(TextHash, c.box(types.UniTuple(INT, 2), words), c)
 
 
 @lower_cast(types.StringLiteral, TextType)  # type: ignore[untyped-decorator]
@@ -291,9 +246,11 @@ def describe(typ: Any) -> str:
         return str(typ.cls.__name__)
     if isinstance(typ, types.Optional):
         return f"{describe(typ.type)} | None"
+    if hasattr(typ, "members"):
+        return " | ".join(map(describe, typ.members))
     if isinstance(typ, types.BaseTuple):
         return str(getattr(typ, "instance_class", tuple).__name__)
     names = {types.Array: "array", types.List: "list", types.DictType: "dict", types.Set: "set"}
-    plain = {INT: "int", FLOAT: "float", MIXED: "float", types.none: "None", types.unicode_type: "str"}
+    plain = {INT: "int", FLOAT: "float", BOOL: "bool", types.none: "None", types.unicode_type: "str"}
     found = [name for cls, name in {**names, Routine: "function"}.items() if isinstance(typ, cls)]
     return found[0] if found else plain.get(typ, str(typ))

@@ -9,7 +9,9 @@ from llvmlite import ir as ll
 from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl, lower_builtin
 
-from vertexflow.compiler import broadcasts, cells, frames, library, rewrites
+from vertexflow.compiler import broadcasts, cells, frames, library, polling, rewrites
+from vertexflow.compiler.dialects import Dialect
+from vertexflow.compiler.either import members_of
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.native_types import (
     BOOL,
@@ -21,13 +23,13 @@ from vertexflow.compiler.native_types import (
     FrameType,
     Pointer,
     Routine,
-    Rule,
     SequenceType,
     ViewType,
     pack,
     view_type,
 )
-from vertexflow.compiler.operations import constant_rule, converting, fail_if, is_whole
+from vertexflow.compiler.rules import Rule, constant_rule, converting, fail_if, keep
+from vertexflow.compiler.scalars import is_whole, machine, widened
 from vertexflow.model import combiners
 
 if TYPE_CHECKING:
@@ -36,22 +38,24 @@ if TYPE_CHECKING:
 _ABSENT = object()
 
 
-def _keep(context: Any, builder: Any, typ: Any, value: Any) -> Any:
-    context.nrt.incref(builder, typ, value)
-    return value
-
-
 def _bound(function: Any, owner: Any, position: int = 0) -> Rule:
     typ = Routine(function, owner)
-    return Rule(typ, lambda c, b, values: _keep(c, b, typ, pack(c, b, typ, [values[position]])))
+    return Rule(typ, lambda c, b, values: keep(c, b, typ, pack(c, b, typ, [values[position]])))
 
 
 def get_attribute(unit: "Unit", owner: Any, name: str) -> Rule | None:
     if isinstance(owner, types.Optional) and isinstance(owner.type, ViewType | types.BaseNamedTuple):
         return unit.call(unit.written("x", f"present(x).{name}"), (owner,))
-    if isinstance(owner, types.List) and name == "sort" and owner.is_precise():
+    if isinstance(owner, types.List) and name == "sort" and unit.dialect is not Dialect.PROGRAM and owner.is_precise():
         return _bound(library.sort_in_place, owner)
-    if isinstance(owner, types.BaseNamedTuple) and name not in owner.fields:
+    if isinstance(owner, types.Module):
+        return unit.constant(getattr(owner.pymod, name)) if unit.dialect is Dialect.PROGRAM else None
+    if isinstance(owner, types.BaseNamedTuple) and name in owner.fields:
+        position = owner.fields.index(name)
+        return Rule(
+            owner[position], lambda c, b, values: keep(c, b, owner[position], b.extract_value(values[0], position))
+        )
+    if isinstance(owner, types.BaseNamedTuple):
         owner_class = owner.instance_class
     elif isinstance(owner, FrameType | ViewType):
         owner_class, member = owner.cls, owner.members.get(name)
@@ -61,7 +65,7 @@ def get_attribute(unit: "Unit", owner: Any, name: str) -> Rule | None:
             return Rule(member, lambda c, b, values: cells.load_member(b, owner, values[0], name))
         if member is not None:
             position = list(owner.members).index(name)
-            return Rule(member, lambda c, b, values: _keep(c, b, member, b.extract_value(values[0], position)))
+            return Rule(member, lambda c, b, values: keep(c, b, member, b.extract_value(values[0], position)))
     else:
         return None
     found = inspect.getattr_static(owner_class, name, _ABSENT)
@@ -104,9 +108,11 @@ def _item_rule(unit: "Unit", given: tuple[Any, ...]) -> Rule | None:
     """`owner[index]`, or with a third type `owner[index] = value`."""
     owner, index, *stored = given
     if isinstance(owner, SequenceType) and not stored:
-        if not (is_whole(index) or isinstance(index, types.Optional)):
+        if isinstance(index, types.Optional):
+            return unit.call(unit.written("items, index", "items[present(index)]"), given)
+        if not all(is_whole(member) and member != types.uint64 for member in members_of(index)):
             raise Uncompilable("edges and messages compile with an int as index: use list() to slice them")
-        return unit.call(frames.item_of, given)
+        return converting(given, (owner, INT), unit.call(frames.item_of, (owner, INT)))
     if isinstance(owner, ViewType) and hasattr(owner.cls, "__getitem__") and not stored:
         return unit.call(owner.cls.__getitem__, given)
     if isinstance(owner, Pointer):
@@ -116,12 +122,12 @@ def _item_rule(unit: "Unit", given: tuple[Any, ...]) -> Rule | None:
                 lambda c, b, values: cells.store_item(c, b, owner, values[0], values[1], values[2], stored[0]),
             )
         else:
-            rule = Rule(cells.widened(owner.item), lambda c, b, values: cells.load_item(c, b, owner, *values))
+            rule = Rule(widened(owner.item), lambda c, b, values: cells.load_item(c, b, owner, *values))
         return converting(given, (owner, INT, *stored), rule)
     if _is_column(owner):
         typ = cells.value_type(owner)
         if not stored:
-            rule = Rule(typ, lambda c, b, values: _keep(c, b, typ, cells.Place(c, b, owner, *values).load()))
+            rule = Rule(typ, lambda c, b, values: keep(c, b, typ, cells.Place(c, b, owner, *values).load()))
             return converting(given, (owner, INT), rule)
         rule = Rule(types.none, lambda c, b, values: cells.Place(c, b, owner, *values[:2]).store(values[2]))
         # Arrays that differ only in being writable have one form in the machine.
@@ -139,7 +145,7 @@ def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict
         return unit.call(method, given) if method else None
     if isinstance(function, type) and issubclass(function, frames.View):
         typ = view_type(function, tuple(map(types.unliteral, given)))
-        return Rule(typ, lambda c, b, values: _keep(c, b, typ, pack(c, b, typ, values)))
+        return Rule(typ, lambda c, b, values: keep(c, b, typ, pack(c, b, typ, values)))
     if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_fields"):
         return _named_tuple(unit, function, given, keywords)
     if function is getattr and isinstance(given[1], types.StringLiteral) and len(given) == 2:
@@ -147,7 +153,7 @@ def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict
     if function is frames.Cells.check:
         return cells.check_rule(unit, *given)
     if function is cells.new_array or function is cells.set_array_item:
-        return cells.array_rule(function, given)
+        return cells.array_rule(unit, function, given)
     if function is frames.no_array:
         typ = cells.value_type(owner)
         return Rule(typ, lambda context, builder, values: context.get_constant_null(typ))
@@ -160,6 +166,10 @@ def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict
         return converting(
             given, (owner, INT, INT, INT), Rule(BOOL, lambda c, b, values: cells.replace(c, b, owner, *values))
         )
+    if function is frames.heed_interrupts:
+        return Rule(types.none, lambda context, builder, values: polling.heed_interrupts(context, builder))
+    if function is frames.can_hold:
+        return cells.key_rule(unit, *given)
     if function is frames.rank_of:
         return Rule(INT, lambda context, builder, values: values[0])
     if function is frames.digest:
@@ -169,7 +179,7 @@ def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict
         return Rule(INT, lambda c, builder, values: builder.call(builder.inttoptr(values[0], pointer), []))
     if function is broadcasts.offer:
         method = getattr(getattr(owner, "cls", None), f"_offer_{given[2].literal_value}", None)
-        if method is None or (given[1] != FLOAT and given[2].literal_value != "same"):
+        if method is None or (not _is_double(given[1]) and given[2].literal_value != "same"):
             return constant_rule(False)
         return unit.call(method, given[:2])
     if function is rewrites.bind:
@@ -183,6 +193,10 @@ def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict
         wide = FLOAT if isinstance(owner, types.Float) else INT
         return converting(given, (wide,), Rule(wide, lambda context, builder, values: values[0]))
     return None
+
+
+def _is_double(typ: Any) -> bool:
+    return all(machine(member) == FLOAT for member in members_of(typ))
 
 
 def _named_tuple(unit: "Unit", cls: Any, given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule:

@@ -1,7 +1,8 @@
-"""Which code an operator or a built-in function gets, so that it behaves as in Python or is refused."""
+"""Gives operators and built-in functions on single values Python's meaning, in programs and in kernels."""
 
 import math
 import operator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,19 +10,11 @@ from llvmlite import ir as ll
 from numba.core import cgutils, types
 
 from vertexflow.compiler import library
+from vertexflow.compiler.either import EitherType, members_of
 from vertexflow.compiler.failures import Uncompilable
-from vertexflow.compiler.native_types import (
-    BOOL,
-    FLOAT,
-    INT,
-    MIXED,
-    OPAQUE,
-    TEXT,
-    Rule,
-    SequenceType,
-    ViewType,
-    same_text,
-)
+from vertexflow.compiler.native_types import BOOL, FLOAT, INT, OPAQUE, TEXT, SequenceType, ViewType, same_text
+from vertexflow.compiler.rules import Rule, cast_rule, constant_rule, converting, fail_if, failing, keep, taking
+from vertexflow.compiler.scalars import convert_int, is_float, is_number, is_whole
 from vertexflow.model.identity import NOT_A_NUMBER
 
 if TYPE_CHECKING:
@@ -39,83 +32,12 @@ _COMPARISONS = {
     **{operator.le: "<=", operator.gt: ">", operator.ge: ">="},
 }
 _ROUNDING = {int, round, math.floor, math.ceil, math.trunc}
-_PARTIAL = {
-    getattr(math, name)
-    for name in [
-        "sqrt",
-        "log",
-        "log2",
-        "log10",
-        "log1p",
-        "exp",
-        "expm1",
-        "sin",
-        "cos",
-        "tan",
-        "asin",
-        "acos",
-        "sinh",
-        "cosh",
-        "acosh",
-        "atanh",
-        "pow",
-    ]
-}
-_TOTAL = {
-    getattr(math, name)
-    for name in [
-        "isnan",
-        "isinf",
-        "isfinite",
-        "fabs",
-        "copysign",
-        "atan",
-        "atan2",
-        "tanh",
-        "asinh",
-        "erf",
-        "erfc",
-        "degrees",
-        "radians",
-        "gcd",
-    ]
-}
-_OVER_ITEMS = {any: library.any_of, all: library.all_of, sorted: library.in_order, sum: library.total}
-
-
-def is_whole(typ: Any) -> bool:
-    return isinstance(typ, types.Integer | types.Boolean)
-
-
-def is_number(typ: Any) -> bool:
-    return is_whole(typ) or isinstance(typ, types.Float) or typ == MIXED
-
-
-def fail_if(context: Any, builder: Any, condition: Any, error: type, message: str) -> None:
-    with cgutils.if_unlikely(builder, condition):
-        context.call_conv.return_user_exc(builder, error, (message,))
-
-
-def failing(result: Any, error: type, message: str) -> Rule:
-    """Code that raises when it is reached, which is when the interpreter would."""
-
-    def code(context: Any, builder: Any, values: list[Any]) -> Any:
-        fail_if(context, builder, cgutils.true_bit, error, message)
-        return context.get_constant_null(result)
-
-    return Rule(result, code)
-
-
-def converting(given: tuple[Any, ...], wanted: tuple[Any, ...], rule: Rule) -> Rule:
-    def code(context: Any, builder: Any, values: list[Any]) -> Any:
-        casts = zip(values, given, wanted, strict=True)
-        return rule.code(context, builder, [context.cast(builder, *cast) for cast in casts])
-
-    return Rule(rule.result, code)
-
-
-def constant_rule(value: bool) -> Rule:
-    return Rule(BOOL, lambda context, builder, values: context.get_constant(BOOL, value))
+# The functions of `math` that raise for some floats, and those that do not.
+PARTIAL = "sqrt log log2 log10 log1p exp exp2 expm1 sin cos tan asin acos sinh cosh acosh atanh"
+TOTAL = "isnan isinf isfinite fabs atan tanh asinh erf erfc degrees radians"
+_PARTIAL = {getattr(math, name) for name in [*PARTIAL.split(), "pow"]}
+_TOTAL = {getattr(math, name) for name in [*TOTAL.split(), "copysign", "atan2"]}
+_OVER_ITEMS = {any: library.any_of, all: library.all_of, sum: library.total}
 
 
 def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule | None:
@@ -123,20 +45,22 @@ def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict
     plain = tuple(map(types.unliteral, given))
     if function is min or function is max:
         return _extreme(unit, function is min, given, keywords)
+    if function is sorted and given:
+        return _sorted(unit, given, keywords)
     if function in _OVER_ITEMS and given:
         return unit.call(_OVER_ITEMS[function], given, keywords)
     if not given or keywords:
         return None
-    if function is library.for_array and plain != (MIXED,):
-        return converting(given, plain, unit.call(library.same, plain))
-    if function in (np.array, np.asarray) and len(given) == 1 and getattr(given[0], "dtype", None) == MIXED:
-        return unit.call(library.list_for_array, given, first=function)
+    if function is library.for_array:
+        return cast_rule(given[0], FLOAT if isinstance(plain[0], EitherType) else plain[0])
+    if function in (np.array, np.asarray) and isinstance(getattr(given[0], "dtype", None), EitherType):
+        return unit.call(library.list_for_array, given, first=function) if len(given) == 1 else None
     if function in (bool, operator.truth, operator.not_):
         return _truth(unit, function, given)
-    if function in (operator.is_, operator.is_not) and all(map(is_number, plain)) and plain != (BOOL, BOOL):
+    if function in (operator.is_, operator.is_not) and all(map(_may_be_number, plain)) and plain != (BOOL, BOOL):
         raise Uncompilable("`is` between numbers does not compile: use ==")
     if function in _COMPARISONS:
-        return _compare(unit, function, given)
+        return _decided(unit, _compare, function, given)
     if function is operator.contains and isinstance(given[0], SequenceType | types.BaseTuple | types.List):
         return _contains(unit, given)
     if function is list and isinstance(given[0], SequenceType | types.IteratorType | types.RangeType):
@@ -145,13 +69,38 @@ def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict
         typ in (INT, types.unicode_type) or (function is print and typ in (FLOAT, BOOL)) for typ in plain
     ):
         raise Uncompilable(f"{function.__name__}() of anything but an int does not compile")
-    if function is isinstance and (MIXED in plain or OPAQUE in plain or TEXT in plain):
+    if function is isinstance and (isinstance(plain[0], EitherType) or plain[0] in (OPAQUE, TEXT)):
         raise Uncompilable("isinstance() does not compile here")
     arithmetic = function in _BINARY or function in _IN_PLACE or function in _UNARY or function in _ROUNDING
     in_math = getattr(function, "__module__", None) == "math"
     if arithmetic or in_math or function in (float, pow, divmod, operator.pos):
-        return _arithmetic(unit, function, given)
+        return _decided(unit, _arithmetic, function, given)
     return None
+
+
+def out_of_place(function: Any) -> Any:
+    """Returns `+` for `+=` and so on, which are the same for numbers."""
+    return _IN_PLACE.get(function, function)
+
+
+def _may_be_number(typ: Any) -> bool:
+    return all(map(is_number, members_of(typ)))
+
+
+def _decided(unit: "Unit", make: Callable[..., Rule | None], function: Any, given: tuple[Any, ...]) -> Rule | None:
+    """Calls `make` for each type of number that the operands can be."""
+    if not any(isinstance(typ, EitherType) for typ in given):
+        return make(unit, function, given)
+    function = out_of_place(function)
+    return unit.by_type(given, lambda decided: make(unit, function, decided) or unit.numbas(function, decided))
+
+
+def _sorted(unit: "Unit", given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule:
+    if "key" in keywords and getattr(keywords["key"], "function", None) is not library.same:
+        return unit.call(library.in_order_by, given, keywords)
+    others = {name: typ for name, typ in keywords.items() if name != "key"}
+    positions = [0, *(1 + list(keywords).index(name) for name in others)]
+    return taking(positions, unit.call(library.in_order, given, others))
 
 
 def _extreme(unit: "Unit", least: bool, given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule:
@@ -171,9 +120,9 @@ def _extreme(unit: "Unit", least: bool, given: tuple[Any, ...], keywords: dict[s
 def _truth(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | None:
     (typ,) = given
     if function is operator.not_:
-        return None if is_number(typ) and typ != MIXED else unit.call(library.falsehood, given)
-    if typ == MIXED:
-        return converting(given, (BOOL,), Rule(BOOL, lambda context, builder, values: values[0]))
+        return None if is_number(typ) else unit.call(library.falsehood, given)
+    if isinstance(typ, EitherType):
+        return cast_rule(typ, BOOL)
     if typ == OPAQUE:
         return failing(BOOL, TypeError, NOT_A_NUMBER)
     if typ == TEXT:
@@ -251,14 +200,17 @@ def _arithmetic(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | N
         return None
     function = {**_IN_PLACE, pow: operator.pow}.get(function, function)
     if function is float:
-        return converting(given, (FLOAT,), Rule(FLOAT, lambda context, builder, values: values[0]))
+        return cast_rule(given[0], FLOAT)
     if function is int and is_whole(plain[0]):
-        return unit.convert(plain[0], INT, library.OVERFLOW)
-    narrow = [typ for typ in plain if typ not in (INT, FLOAT, BOOL, MIXED)]
-    if narrow and function not in _PARTIAL and function not in _TOTAL and function not in _ROUNDING:
+        return convert_int(given[0], INT, library.OVERFLOW)
+    narrow = [typ for typ in plain if typ not in (INT, FLOAT, BOOL)]
+    if narrow and function not in {*_PARTIAL, *_TOTAL, *_ROUNDING, math.gcd}:
         return _numpy_arithmetic(unit, function, given, narrow[0])
     if function in _TOTAL:
-        return None
+        floats = (FLOAT,) * len(given)
+        return converting(given, floats, unit.numbas(function, floats))
+    if function is math.gcd and len(given) == 2 and all(map(is_whole, plain)):
+        return converting(given, (INT, INT), unit.call(library.common_divisor, (INT, INT)))
     if function is math.log and len(given) == 2:
         return unit.call(library.logarithm, given)
     if function in _PARTIAL:
@@ -296,8 +248,6 @@ def _numpy_arithmetic(unit: "Unit", function: Any, given: tuple[Any, ...], typ: 
 def _unary(unit: "Unit", function: Any, typ: Any) -> Rule | None:
     if function not in _ROUNDING and function not in _UNARY and function is not operator.pos:
         raise Uncompilable(f"math.{function.__name__}() does not compile")
-    if typ == MIXED:
-        return unit.call(library.either_unary, (typ,), first=function)
     if is_whole(typ):
         return converting((typ,), (INT,), unit.call(_UNARY.get(function, library.same), (INT,)))
     if function in _ROUNDING:
@@ -312,8 +262,6 @@ def _binary(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | None:
         floats = (FLOAT, FLOAT)
         rule = unit.call(library.float_power, floats) if power else unit.numbas(function, floats)
         return converting(given, floats, rule)
-    if MIXED in plain:
-        return unit.call(library.either_binary, given, first=function)
     if function in _BITWISE and plain == (BOOL, BOOL):
         return None
     ints = (INT, INT)
@@ -338,17 +286,29 @@ def _checked(context: Any, builder: Any, function: Any, values: list[Any]) -> An
     return builder.extract_value(outcome, 0)
 
 
-def primitive_for(function: Any, given: tuple[Any, ...]) -> Rule | None:
+def _holds_nan(unit: "Unit", typ: Any) -> Rule:
+    if is_float(typ):
+        test = Rule(BOOL, lambda context, builder, values: builder.fcmp_unordered("uno", values[0], values[0]))
+        return converting((typ,), (FLOAT,), test)
+    tests = [f"holds_nan(x[{i}])" for i, member in enumerate(typ) if may_hold_nan(member)] if may_hold_nan(typ) else []
+    return unit.call(unit.written("x", " or ".join(tests)), (typ,)) if tests else constant_rule(False)
+
+
+def may_hold_nan(typ: Any) -> bool:
+    if isinstance(typ, types.BaseTuple):
+        return any(map(may_hold_nan, typ))
+    return may_hold_nan(typ.type) if isinstance(typ, types.Optional) else any(map(is_float, members_of(typ)))
+
+
+def primitive_for(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | None:
     """What `library` leaves to the compiler."""
     typ = given[0] if given else None
     if function is library.is_int:
-        if typ == MIXED:
-            return Rule(BOOL, lambda context, builder, values: builder.extract_value(values[0], 0))
-        return constant_rule(is_whole(typ))
+        return unit.by_type(given, lambda decided: constant_rule(is_whole(decided[0])))
     if function is library.as_int:
-        if typ == MIXED:
-            return Rule(INT, lambda context, builder, values: builder.extract_value(values[0], 1))
-        return Rule(INT, lambda context, builder, values: context.cast(builder, values[0], typ, INT))
+        return cast_rule(typ, INT)
+    if function is library.holds_nan:
+        return unit.by_type(given, lambda decided: _holds_nan(unit, decided[0]))
     if function is library.fused:
         signature = ll.FunctionType(DOUBLE, [DOUBLE] * 3)
         return Rule(
@@ -366,8 +326,7 @@ def primitive_for(function: Any, given: tuple[Any, ...]) -> Rule | None:
                 absent = builder.not_(cgutils.as_bool_bit(builder, optional.valid))
                 fail_if(context, builder, absent, TypeError, "None is used where a value is needed")
                 value = optional.data
-            context.nrt.incref(builder, inner, value)
-            return value
+            return keep(context, builder, inner, value)
 
         return Rule(inner, code)
     return None

@@ -33,8 +33,9 @@ def is_vertexflows(module: str | None) -> bool:
     return package_of(module) == "vertexflow" and not (module or "").startswith(_WRITTEN_AS_USERS_WOULD)
 
 
-def package_of(module: str | None) -> str:
-    return (module or "").partition(".")[0]
+def package_of(module: object) -> str:
+    """Returns the top package of a `__module__`, which some extensions set to a module and not to its name."""
+    return str(getattr(module, "__name__", module) or "").partition(".")[0]
 
 
 def namespace_of(module: str | None) -> Namespace:

@@ -97,11 +97,11 @@ class Body:
         found = ir_utils.guard(ir_utils.get_definition, self.ir, variable)
         return found if op is None or (isinstance(found, ir.Expr) and found.op == op) else None
 
-    def _statements(self) -> Iterator[Any]:
+    def statements(self) -> Iterator[Any]:
         return (statement for block in self.ir.blocks.values() for statement in block.body)
 
     def _add_argument(self, name: str, position: int) -> Any:
-        for statement in self._statements():
+        for statement in self.statements():
             if isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Arg):
                 statement.value.index += statement.value.index >= position
         names = self.ir.arg_names
@@ -116,7 +116,7 @@ class Body:
             if step.opname == "STORE_DEREF" and step.argval in self.code.co_freevars:
                 raise Uncompilable(f"an inner function assigns {step.argval!r}: return the value instead")
         captured = self._add_argument("$captured", 0)
-        for statement in self._statements():
+        for statement in self.statements():
             if isinstance(statement, ir.Assign) and isinstance(statement.value, ir.FreeVar):
                 statement.value = ir.Expr.static_getitem(captured, statement.value.index, None, statement.loc)
 
@@ -135,8 +135,8 @@ class Body:
         captured = self.emit(before, ir.Expr.build_tuple(variables, made.loc))
         return self.emit(before, self.call(before, bind, [function, captured], made.loc))
 
-    def _known(self, variable: Any) -> Any:
-        """Its value, if it is a global or a constant."""
+    def constant(self, variable: Any) -> Any:
+        """Returns a variable's value, if it is a global or a constant."""
         found = self.definition(variable)
         return found.value if isinstance(found, ir.Global | ir.FreeVar | ir.Const) else None
 
@@ -164,7 +164,7 @@ class Body:
         call.func, *call.args = (self._lifted(variable, before) for variable in (call.func, *call.args))
         call.kws = [(name, self._lifted(value, before)) for name, value in call.kws]
         if generator:
-            consumer = self._known(call.func)
+            consumer = self.constant(call.func)
             fold, finish = library.fold_for(consumer, len(call.args), dict(call.kws))
             function = self._close(self.definition(generator.func), before, fold)
             arguments = list(generator.args)
@@ -207,7 +207,7 @@ class Body:
         """Reads modules' attributes and frames' constants now, and drops the branches that they rule out."""
         self.reindex()
         known = self.known
-        for statement in self._statements():
+        for statement in self.statements():
             if not isinstance(statement, ir.Assign):
                 continue
             value, found = statement.value, None
@@ -223,8 +223,9 @@ class Body:
                 found = Constant(value.value)
             elif isinstance(value, ir.Expr):
                 found = self._evaluate(value, known)
-                if isinstance(found, Constant):
-                    statement.value = ir.Global(_KNOWN, found.value, value.loc)
+                if isinstance(found, Constant):  # only the attributes of a type's limits are used
+                    limits = isinstance(found.value, np.iinfo | np.finfo)
+                    statement.value = ir.Global(_KNOWN, np if limits else found.value, value.loc)
             if isinstance(found, Constant) and isinstance(found.value, tuple) and type(found.value) is tuple:
                 statement.value = ir.Const(found.value, statement.loc, use_literal_type=False)
             if found is not None and len(self.ir._definitions[statement.target.name]) == 1:
@@ -245,7 +246,7 @@ class Body:
                 return None
             values = [argument.value for argument in arguments]  # type: ignore[union-attr]
             callee = function.value  # type: ignore[union-attr]
-            if len(values) == 1 and (callee is bool or callee is float or callee is np.uint64):
+            if len(values) == 1 and any(callee is folded for folded in (bool, float, np.uint64, np.iinfo, np.finfo)):
                 try:
                     return Constant(callee(values[0]))
                 except (TypeError, ValueError, OverflowError):
@@ -254,6 +255,8 @@ class Body:
             owner = known.get(expression.value.name)
             if isinstance(owner, FrameType | ViewType):
                 return owner.members.get(expression.attr)
+            if isinstance(owner, Constant) and isinstance(owner.value, np.iinfo | np.finfo):
+                return Constant(getattr(owner.value, expression.attr))
             if isinstance(owner, Constant) and isinstance(owner.value, pytypes.ModuleType):
                 if not hasattr(owner.value, expression.attr):
                     reason = f"module {owner.value.__name__!r} has no attribute {expression.attr!r}"
@@ -273,7 +276,7 @@ class Body:
             if isinstance(made, ir.Expr) and made.op == "binop" and made.fn is operator.add:
                 spent.append(made)
                 return pieces(made.lhs) + pieces(made.rhs)
-            if isinstance(made, ir.Expr) and made.op == "call" and self._known(made.func) is str:
+            if isinstance(made, ir.Expr) and made.op == "call" and self.constant(made.func) is str:
                 spent.append(made)
                 return [made.args[0]]
             return [variable]
@@ -281,7 +284,7 @@ class Body:
         parts = pieces(call.args[0])
         if any(made.op == "call" for made in spent):
             cls = self.definition(call.func).value
-            for other in self._statements():
+            for other in self.statements():
                 if isinstance(other, ir.Assign) and any(other.value is made for made in (call, *spent)):
                     other.value = ir.Const(None, other.loc)
             found = [self.definition(part) for part in parts]
@@ -301,11 +304,11 @@ class Body:
             return self.emit(before, ir.Expr.build_tuple(items, variable.loc))
 
         call = getattr(statement, "value", None)
-        if isinstance(call, ir.Expr) and call.op == "call" and call.args and self._known(call.func) is np.array:
+        if isinstance(call, ir.Expr) and call.op == "call" and call.args and self.constant(call.func) is np.array:
             made = self.definition(call.args[0], "build_list")
             appended = any(
                 getattr(getattr(s, "value", None), "op", "") == "getattr" and self.definition(s.value.value) is made
-                for s in self._statements()
+                for s in self.statements()
             )
             if made and not appended:
                 call.args[0] = spelt(call.args[0])

@@ -1,15 +1,12 @@
 """One kernel and every function that it calls, compiled into a single LLVM module."""
 
-import enum
 import functools
 import inspect
-import random
 import types as pytypes
 import warnings
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import binding
 from numba.core import analysis, compiler, errors, funcdesc, postproc, rewrites, ssa, types, typing
 from numba.core.registry import cpu_target
@@ -17,28 +14,24 @@ from numba.core.targetconfig import ConfigStack
 from numba.core.typed_passes import InlineOverloads, PreLowerStripPhis
 from numba.core.untyped_passes import RewriteDynamicRaises
 
-from vertexflow.compiler import cells, eights, library, objects, operations
+from vertexflow.compiler import eights, library, objects, operations
 from vertexflow.compiler.broadcasts import offer_broadcasts
+from vertexflow.compiler.constants import type_of_constant
+from vertexflow.compiler.dialects import Dialect, dialect_of
+from vertexflow.compiler.either import dispatch, is_undecided
 from vertexflow.compiler.failures import Site, Uncompilable, is_installed
 from vertexflow.compiler.fingerprint import is_core
-from vertexflow.compiler.frames import View
 from vertexflow.compiler.inference import Inference, callee_of
 from vertexflow.compiler.kernels import Kernel
+from vertexflow.compiler.listed import lookup, syntax
+from vertexflow.compiler.listed.item_types import ItemTypes
 from vertexflow.compiler.lowering import Lower
-from vertexflow.compiler.native_types import (
-    INT,
-    TEXT,
-    Routine,
-    Rule,
-    SequenceType,
-    ViewType,
-    forget_types,
-    type_of_argument,
-)
+from vertexflow.compiler.native_types import INT, TEXT, Routine, SequenceType, ViewType, forget_types, type_of_argument
+from vertexflow.compiler.numbas import FOREIGN, foreign_call, lending, numbas_rule
 from vertexflow.compiler.rewrites import Body, Nested
-from vertexflow.model.kinds import is_plain_tuple
-
-_OURS = (any, all, sorted, pow, repr, getattr)  # which Numba may not know
+from vertexflow.compiler.rules import Rule, Type, converting, taking
+from vertexflow.compiler.scalars import machine
+from vertexflow.compiler.unification import Unifier
 
 
 def compile_entry(key: str, function: Callable[..., Any], examples: tuple[Any, ...]) -> tuple[Any, tuple[Site, ...]]:
@@ -48,18 +41,26 @@ def compile_entry(key: str, function: Callable[..., Any], examples: tuple[Any, .
     flags.error_model = "python"
     with ConfigStack().enter(flags), warnings.catch_warnings():
         warnings.simplefilter("ignore", errors.NumbaWarning)
-        unit = Unit(key, flags)
-        try:
-            return unit.finish(function, tuple(map(type_of_argument, examples))), tuple(unit.sites)
-        finally:
-            forget_types()
+        items = ItemTypes()
+        while True:
+            unit = Unit(key, flags, items)
+            try:
+                return unit.finish(function, tuple(map(type_of_argument, examples))), tuple(unit.sites)
+            except Uncompilable:
+                if items.needed == items.mixtures:
+                    raise
+                items = ItemTypes(items.needed)
+            finally:
+                forget_types()
 
 
 class Unit:
-    def __init__(self, key: str, flags: Any) -> None:
+    def __init__(self, key: str, flags: Any, items: ItemTypes) -> None:
         cpu_target.typing_context.refresh()
         self.key = key
         self.flags = flags
+        self.items = items
+        self.dialect = Dialect.KERNEL  # of the function that is being compiled
         self.context = compiler._make_subtarget(cpu_target.target_context, flags)
         self.sites: list[Site] = []
         self._compiled: dict[Any, Any] = {}  # a descriptor, or the Uncompilable
@@ -72,7 +73,7 @@ class Unit:
         SequenceType.item_type = lambda typ: self.call(typ.cls._at, (typ, INT)).result
 
     def finish(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        lower = self._compile(function, arguments, entry=True)
+        lower = self._compile(function, arguments, dialect_of(function.__module__ or "", Dialect.KERNEL), entry=True)
         with self.context.push_code_library(self.library):
             lower.create_cpython_wrapper(release_gil=True)
         descriptor = lower.fndesc
@@ -94,38 +95,8 @@ class Unit:
         return self.sites.index(site) + 2
 
     def type_of(self, value: Any) -> Any:
-        """The type of a constant or a global."""
-        if isinstance(value, enum.Enum | enum.EnumType):
-            raise Uncompilable("an enum does not compile: use plain ints")
-        if isinstance(value, tuple) or (isinstance(value, type) and issubclass(value, tuple)):
-            cls = value if isinstance(value, type) else type(value)
-            if not is_plain_tuple(cls):
-                raise Uncompilable(f"{cls.__name__} has operators of its own, which do not compile")
-        if isinstance(value, Kernel):
-            return Routine(value.py_func)
-        if isinstance(value, Nested) or (isinstance(value, type) and issubclass(value, View)):
-            return Routine(value)
-        owner = getattr(value, "__self__", None)
-        module = f"{getattr(value, '__module__', '')}."
-        if isinstance(owner, random.Random | np.random.RandomState) or module.startswith(("random.", "numpy.random.")):
-            raise Uncompilable("Python's and NumPy's random numbers do not compile: use vertex.random()")
-        if isinstance(value, list | dict | set | np.random.Generator):
-            raise Uncompilable(f"a global {type(value).__name__} does not compile: make it a tuple or a NumPy array")
-        if type(value) is int and not -(2**63) <= value < 2**63:
-            raise Uncompilable(f"{value} does not fit a 64-bit integer")
-        if isinstance(value, frozenset):
-            raise Uncompilable("a constant set does not compile: write a tuple")
-        if type(value) is tuple and value and all(isinstance(item, str) for item in value):
-            return types.Tuple([types.literal(item) for item in value])
-        try:
-            return self.context.typing_context.resolve_value_type(value)
-        except ValueError:
-            if isinstance(value, pytypes.FunctionType) or any(value is ours for ours in _OURS):
-                return Routine(value)
-            name = getattr(value, "__qualname__", None)
-            raise Uncompilable(
-                f"{f'`{name}`' if name else f'a global {type(value).__name__}'} does not compile"
-            ) from None
+        """Returns the type of a constant or a global."""
+        return type_of_constant(self.context, self.dialect, value)
 
     def constant(self, value: Any, name: str = "") -> Rule:
         typ = types.maybe_literal(value) if isinstance(value, str) else self.type_of(value)
@@ -138,34 +109,68 @@ class Unit:
         """The type that a tuple holds such a value as."""
         return TEXT if isinstance(typ, types.StringLiteral) else types.unliteral(typ)
 
-    def convert(self, given: Any, wanted: Any, message: str) -> Rule:
-        return cells.convert_int(given, wanted, message)
+    def unify(self, *given: Type) -> Type | None:
+        """Returns the type that can hold values of all these, if there is one."""
+        return Unifier(self).unify_types(*given)
 
-    def rule_for(self, function: Any, given: tuple[Any, ...], keywords: dict[str, Any], checked: bool) -> Rule | None:
+    def uniform(self, typ: Type) -> Type | None:
+        """Returns a tuple type like this one whose members have one type, so that a loop can go over them."""
+        item = self.unify(*typ) if len(typ) else None
+        return None if item is None else types.UniTuple(self.stored(item), len(typ))
+
+    def by_type(self, given: tuple[Type, ...], make: Callable[[tuple[Type, ...]], Rule]) -> Rule:
+        """Calls `make` for each combination of types that the operands can turn out to have."""
+        for position, typ in enumerate(given):
+            if is_undecided(typ):
+                return dispatch(given, position, lambda decided: self.by_type(decided, make), self.unify)
+        return make(given)
+
+    def rule_for(self, function: Any, given: tuple[Type, ...], keywords: dict[str, Type]) -> Rule | None:
+        """Returns our rule for a call or an operator. Outside a program, None leaves it to Numba."""
         if function is library.unchecked:
-            own = self.numbas(callee_of(given[0]), given[1:])
-            return Rule(own.result, lambda context, builder, values: own.code(context, builder, values[1:]))
-        rule = eights.rule_for(function, given) or operations.primitive_for(function, given)
+            machines = tuple(map(machine, given[1:]))
+            own = self.numbas(callee_of(given[0]), machines, lent=True)
+            return taking(range(1, len(given)), converting(given[1:], machines, own))
+        rule = eights.rule_for(function, given) or operations.primitive_for(self, function, given)
         rule = rule or objects.rule_for(self, function, given, keywords)
-        if rule is None and (checked or not all(map(operations.is_number, given))):
-            return operations.rule_for(self, function, given, keywords)
+        if rule is not None:
+            return rule
+        if self.dialect is not Dialect.PROGRAM:
+            wraps = self.dialect is Dialect.ENGINE and all(isinstance(t, types.Number | types.Boolean) for t in given)
+            return None if wraps else operations.rule_for(self, function, given, keywords)
+        if isinstance(function, FOREIGN):
+            return foreign_call(self, function, given, keywords)
+        if rule := syntax.primitive_for(self, function, given):
+            return rule
+        if isinstance(function, pytypes.FunctionType | Nested) and not lookup.is_listed(function):
+            return self.call(function, given, keywords)
+        return lookup.rule_for(self, function, given, keywords)
+
+    def required(self, function: Any, given: tuple[Type, ...], keywords: dict[str, Type] | None = None) -> Rule:
+        """Returns the rule for an operation in a program, where nothing is left to Numba."""
+        rule = self.rule_for(function, given, keywords or {})
+        assert rule is not None
         return rule
 
-    def numbas(self, function: Any, given: tuple[Any, ...]) -> Rule:
-        """Numba's own code for a call."""
-        typ = self.context.typing_context.resolve_value_type(function)
-        try:
-            signature = self.context.typing_context.resolve_function_type(typ, given, {})
-        except errors.TypingError:
-            raise Uncompilable(f"`{function.__name__}` does not compile for a float") from None
-        rule = Rule(signature.return_type, lambda c, b, values: c.get_function(typ, signature)(b, values))
-        return operations.converting(given, signature.args, rule)
+    def attribute(self, owner: Type, name: str) -> Rule | None:
+        """Returns our rule for reading an attribute. Outside a program, None leaves it to Numba."""
+        rule = objects.get_attribute(self, owner, name)
+        return lookup.attribute(self, owner, name) if rule is None and self.dialect is Dialect.PROGRAM else rule
+
+    def numbas(
+        self, function: Any, given: tuple[Type, ...], constants: dict[str, Type] | None = None, lent: bool = False
+    ) -> Rule:
+        """Returns Numba's own code for a call. It may be `lent` its operands if it keeps none of them."""
+        rule = numbas_rule(self.context, function, given, constants or {})
+        return lending(given, rule) if lent else rule
 
     @staticmethod
     @functools.cache
-    def written(parameters: str, expression: str, defaults: tuple[Any, ...] = ()) -> Any:
-        """A function for a shape of arguments that no fixed one can serve. It sees `library`'s names."""
-        function = eval(f"lambda {parameters}: {expression}", vars(library))
+    def written(
+        parameters: str, expression: str, defaults: tuple[Any, ...] = (), namespace: pytypes.ModuleType = library
+    ) -> Any:
+        """Makes a function for a shape of arguments that no fixed one can serve. It sees the names of `namespace`."""
+        function = eval(f"lambda {parameters}: {expression}", vars(namespace))
         function.__defaults__ = defaults
         return function
 
@@ -173,12 +178,14 @@ class Unit:
         self, function: Any, given: tuple[Any, ...], keywords: dict[str, Any] | None = None, first: Any = None
     ) -> Rule:
         """A call to a Python function. Its code takes the values of `given`, then those of `keywords`."""
-        keywords = keywords or {}
+        keywords, caller = keywords or {}, self.dialect
+        if isinstance(function, Kernel):
+            function, caller = function.py_func, Dialect.KERNEL
         passed = [*given, *keywords.values()]
         operands = [_operand(typ, position) for position, typ in enumerate(passed)]
-        positional = [*([self.constant(first)] if first else []), *operands[: len(given)]]
+        positional = [*([] if first is None else [self.constant(first)]), *operands[: len(given)]]
         arguments = self._bind(function, positional, dict(zip(keywords, operands[len(given) :], strict=True)))
-        descriptor = self._descriptor(function, tuple(argument.result for argument in arguments))
+        descriptor = self._descriptor(function, tuple(argument.result for argument in arguments), caller)
         signature = typing.signature(descriptor.restype, *descriptor.argtypes)
 
         def code(context: Any, builder: Any, values: list[Any]) -> Any:
@@ -199,38 +206,42 @@ class Unit:
             bound = signature.bind(*positional, **keywords)
         except TypeError as error:
             raise Uncompilable(
-                f"{function.__name__}(): {error}", mistake=function.__module__ != library.__name__
+                f"{function.__name__}(): {error}", mistake=not function.__module__.startswith("vertexflow.compiler")
             ) from None
         bound.apply_defaults()
         return [value if isinstance(value, Rule) else self.constant(value) for value in bound.arguments.values()]
 
-    def _descriptor(self, function: Any, arguments: tuple[Any, ...]) -> Any:
-        key = function, arguments
+    def _descriptor(self, function: Any, arguments: tuple[Any, ...], caller: Dialect) -> Any:
+        outer = function.outer if isinstance(function, Nested) else function
+        dialect = dialect_of(outer.__module__ or "", caller)
+        key = function, arguments, dialect
         if key not in self._compiled:
             self._compiled[key] = Uncompilable("recursion does not compile: write a loop")
             try:
-                self._compiled[key] = self._compile(function, arguments).fndesc
+                self._compiled[key] = self._compile(function, arguments, dialect).fndesc
             except Uncompilable as refusal:
                 self._compiled[key] = refusal
         if isinstance(self._compiled[key], Uncompilable):
             raise self._compiled[key]
         return self._compiled[key]
 
-    def _compile(self, function: Any, arguments: tuple[Any, ...], entry: bool = False) -> Lower:
+    def _compile(self, function: Any, arguments: tuple[Any, ...], dialect: Dialect, entry: bool = False) -> Lower:
         outer = function.outer if isinstance(function, Nested) else function
         code, module = (function.code if isinstance(function, Nested) else function.__code__, outer.__module__ or "")
-        users = not is_core(module)
+        users, caller = not is_core(module), self.dialect
         try:
-            body = Body(function)
-            return self._lower(body, arguments, not module.startswith("vertexflow.engine"), users, entry)
+            self.dialect = dialect
+            return self._lower(Body(function), arguments, users, entry)
         except Uncompilable as error:
             refusal = error
         except Exception as error:  # Numba says "unsupported" in many ways, and the interpreter is always right
-            if not users and not isinstance(error, errors.NumbaError):
+            if not users and dialect is not Dialect.PROGRAM and not isinstance(error, errors.NumbaError):
                 raise
             line = getattr(getattr(error, "loc", None), "line", None) or _line_in(str(error), code)
             refusal = Uncompilable("this statement does not compile", site=Site(code.co_filename, line, code.co_name))
             refusal.__cause__ = error
+        finally:
+            self.dialect = caller
         installed = is_installed(code.co_filename) and not module.startswith("vertexflow")
         if installed and not any(isinstance(typ, ViewType) for typ in arguments):  # a library, and no program
             raise Uncompilable(f"`{module}.{code.co_name}` does not compile") from refusal
@@ -241,9 +252,11 @@ class Unit:
             refusal.site = None  # the caller's line says more
         raise refusal
 
-    def _lower(self, body: Body, arguments: tuple[Any, ...], checked: bool, users: bool, entry: bool) -> Lower:
-        context = self.context.subtarget(enable_boundscheck=checked)
+    def _lower(self, body: Body, arguments: tuple[Any, ...], users: bool, entry: bool) -> Lower:
+        context = self.context.subtarget(enable_boundscheck=self.dialect is not Dialect.ENGINE)
         body.rewrite(arguments, users)
+        if self.dialect is Dialect.PROGRAM:
+            syntax.spell_out(body, self.items)
         if users:
             offer_broadcasts(body)
             body.reindex()
@@ -259,9 +272,10 @@ class Unit:
         ssa.reconstruct_ssa(body.ir)
         postproc.PostProcessor(body.ir).run()
         body.reindex()
-        state.typemap, result, state.calltypes, _ = Inference(self, checked).run(body, arguments)
+        state.typemap, result, state.calltypes, _ = Inference(self).run(body, arguments)
         PreLowerStripPhis().run_pass(state)
-        InlineOverloads().run_pass(state)
+        if self.dialect is not Dialect.PROGRAM:
+            InlineOverloads().run_pass(state)
         postproc.PostProcessor(body.ir).run(emit_dels=True)
         name = f"{body.code.co_name.strip('<>')}_{self.key}_{len(self._compiled)}"
         descriptor = funcdesc.PythonFunctionDescriptor(

@@ -21,7 +21,7 @@ _VERTEX_NAMES = {
 }
 _EDGE_NAMES = {"neighbor", "send", "remove", "_lane", "_other", "_arc"}
 _PROGRAM_NAMES = {"superstep", "num_vertices", "num_edges", "wake_all", "halt", "_lane"}
-_ARGUMENTS = {
+PROGRAM_METHODS = {  # with their parameters. The key of compiled code covers only those named here.
     "init": "self, vertex",
     "compute": "self, vertex, messages",
     "relay": "self, message, edge",
@@ -179,7 +179,7 @@ def _direction(program: Any, step: str) -> str | None:
 
 def _check_methods(cls: type, needed: list[str], optional: list[str]) -> None:
     for name in needed + optional:
-        method, arguments = getattr(cls, name, None), _ARGUMENTS[name]
+        method, arguments = getattr(cls, name, None), PROGRAM_METHODS[name]
         code = method.__code__ if inspect.isfunction(method) else None
         plainly_right = code and (code.co_argcount, code.co_kwonlyargcount) == (len(arguments.split()), 0)
         if not plainly_right and (method is not None or name in needed):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vertexflow.compiler.frames import Counter, Frame, prefetch
+from vertexflow.compiler.frames import Counter, Frame, heed_interrupts, prefetch
 from vertexflow.engine.graph.partition import Topology
 from vertexflow.engine.graph.windows import Windows, pieces
 from vertexflow.engine.values.column import Column
@@ -186,6 +186,7 @@ def vertex_pass(visit: Callable[[Any, int, int], None]) -> Callable[[Any, int, i
                     lane.slot = slot = found[index]
                     visit(lane, slot, lane.inbox.status[slot])
                 first, visited = first + STRETCH, visited + count
+                heed_interrupts()
         return visited
 
     return loop

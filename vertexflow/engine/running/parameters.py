@@ -6,8 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from vertexflow.compiler.frames import Frame, SequenceView, View
+from vertexflow.compiler.frames import Frame, SequenceView, View, can_hold
 from vertexflow.compiler.kernels import Loop
+from vertexflow.compiler.library import chosen
 from vertexflow.engine.values.column import Codec, Column
 from vertexflow.engine.values.columns import make_column, single_value
 from vertexflow.engine.values.lookup import Lookup, insert
@@ -40,8 +41,13 @@ class Members(View):
     def __len__(self) -> Any:
         return self._holder.lookup.count
 
+    def _row(self, key: Any) -> Any:
+        """Returns 0 if the key is not there."""
+        lookup = self._holder.lookup
+        return lookup.row(key) if can_hold(lookup.keys, key) else 0
+
     def __contains__(self, key: Any) -> Any:
-        return self._holder.lookup.row(key) > 0
+        return self._row(key) > 0
 
 
 class Entries(Members):
@@ -60,14 +66,14 @@ class Entries(Members):
         return [(lookup.keys[row + 1], lookup.values[row + 1]) for row in range(len(self))]
 
     def __getitem__(self, key: Any) -> Any:
-        row = self._holder.lookup.row(key)
+        row = self._row(key)
         if not row:
             raise KeyError("the parameter has no such key")
         return self._holder.lookup.values[row]
 
     def get(self, key: Any, default: Any = None) -> Any:
-        row = self._holder.lookup.row(key)
-        return self._holder.lookup.values[row] if row else default
+        row = self._row(key)
+        return chosen(row > 0, self._holder.lookup.values[row], default)
 
 
 def reader(parameter: Parameter, name: str, compiled: bool) -> property:

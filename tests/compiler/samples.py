@@ -1,0 +1,226 @@
+"""Operands of each kind that the list of operations names: plain, empty, mis-shaped, mixed and extreme ones.
+
+A sample is an expression of `{}`, which stands for an argument that `draw` makes up. All its values have one type.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+SMALL = [0, 1, -1, 2, -2, 3, -4, 5]
+HUGE = [2**62, -(2**62), 2**63 - 1, -(2**63)]
+INTS = [*SMALL, *SMALL, 7, 63, 64, 127, 128, 255, 300, -129, 2**31, 2**53 + 1, -(2**53) - 3, 3**39, *HUGE]
+TAME = [0.0, 0.5, 1.0, -1.0, 1.5, -2.5, 2.0, 3.0, 0.1, 7.25]
+FLOATS = [*TAME, *TAME, -0.0, 2.0**53, 2.0**63, -(2.0**63), 1e308, 5e-324, math.inf, -math.inf, math.nan]
+LENGTHS = [3, 3, 3, 3, 3, 3, 0, 1, 2, 4]
+NARROW = ["int8", "int16", "int32", "uint8", "uint16", "uint32", "uint64", "float32"]
+
+
+class Sample(NamedTuple):
+    text: str
+    draw: Callable = lambda random: 0
+
+
+def one_of(values):
+    return lambda random: random.choice(values)
+
+
+def items(dtype, ndim=1, values=None, lengths=LENGTHS):
+    """Draws arrays. Half of them hold only small numbers, so that items repeat and results are finite."""
+    floats = np.dtype(dtype).kind == "f"
+
+    def draw(random):
+        pool = values or random.choice([TAME, FLOATS] if floats else [SMALL, INTS])
+        shape = [random.choice(lengths) for _ in range(ndim)]
+        flat = np.array(random.choices(pool, k=math.prod(shape)), float if floats else int)
+        with np.errstate(all="ignore"):
+            return (flat % 2 if dtype == "bool" else flat).astype(dtype).reshape(shape)
+
+    return draw
+
+
+def several(*draws):
+    return lambda random: tuple(draw(random) for draw in draws)
+
+
+def numpy_scalar(dtype, values=None):
+    return Sample("{}[0]", items(dtype, values=values, lengths=[1]))
+
+
+def arrays(ndim, dtypes=("float64", "int64", "bool", *NARROW), **options):
+    samples = [Sample("{}", items(dtype, ndim, **options)) for dtype in dtypes]
+    views = ["{}[::-1]", "{}[::2]"] if ndim == 1 else ["{}.T", "{}[:, ::-1]"]
+    return [*samples[:2], *samples, *(Sample(view, items(dtypes[0], ndim, **options)) for view in views)]
+
+
+def squares(random):
+    size = random.choice(LENGTHS)
+    noise = np.array(random.choices(TAME, k=size * size)).reshape(size, size)
+    return random.choice([noise @ noise.T + np.eye(size)] * 6 + [np.zeros((size, size)), np.ones((2, 3))])
+
+
+def ascending(dtype):
+    return Sample("{}", lambda random: np.sort(items(dtype)(random)))
+
+
+flag, whole, real = Sample("{}", one_of([True, False])), Sample("{}", one_of(INTS)), Sample("{}", one_of(FLOATS))
+small = Sample("{}", one_of(SMALL))
+either = Sample("{0}[1] if {0}[0] else {0}[2]", several(flag.draw, whole.draw, real.draw))
+either_origin = Sample("{0}[1] if {0}[0] else {0}[2][0]", several(flag.draw, real.draw, items("float64", lengths=[1])))
+optional = Sample("{0}[1] if {0}[0] else None", several(flag.draw, small.draw))
+none = Sample("None")
+NUMBERS = [whole, real, flag, either, optional]
+NUMPY_FLOATS = [numpy_scalar("float64"), numpy_scalar("float32")]
+NUMPY_WHOLES = [numpy_scalar(dtype) for dtype in ("int64", "bool", *NARROW[:-1])]
+NUMPY_SCALARS = [numpy_scalar("float64"), numpy_scalar("int64"), *NUMPY_FLOATS, *NUMPY_WHOLES]
+SCALARS = [*NUMPY_SCALARS, whole, real, whole, real, flag, either_origin]
+index = Sample("{}", one_of([*SMALL * 4, *HUGE]))
+INDICES = [index, index, Sample("1"), *(numpy_scalar(dtype, SMALL) for dtype in ("int64", "int8", "uint8", "uint64"))]
+BOUNDS = one_of([*SMALL * 3, *HUGE])
+SLICES = [
+    Sample("slice({0}[0], {0}[1], {0}[2])", several(BOUNDS, BOUNDS, BOUNDS)),
+    Sample("slice({0}[0], {0}[1])", several(BOUNDS, BOUNDS)),
+    Sample("slice(None, None, {})", BOUNDS),
+    Sample("slice({}, None)", BOUNDS),
+]
+STRINGS = [Sample("str({})", one_of(SMALL)), Sample("'1'"), Sample("str({}) + 'é'", one_of(SMALL)), Sample("''")]
+
+few = {"lengths": [0, 1, 2, 3, 3, 4, 7]}
+pair = Sample("({0}[0], {0}[1])", several(small.draw, one_of([0.0, -0.0, 1.5, math.nan])))
+ITEMS = [small, small, whole, real, either, numpy_scalar("int64", SMALL), numpy_scalar("float64"), flag, pair]
+LISTS = [
+    Sample("[int(x) for x in {}]", items("int64", values=SMALL, **few)),
+    Sample("[int(x) for x in {}]", items("int64", **few)),
+    Sample("[float(x) for x in {}]", items("float64", **few)),
+    Sample("[x for x in {}]", items("float64", **few)),
+    Sample("[x for x in {}]", items("int8", **few)),
+    Sample("[int(x) if x > 0 else x / 2 for x in {}.tolist()]", items("int64", values=SMALL, **few)),
+    Sample("[(int(x) % 2, float(x) / 2) for x in {}]", items("int64", values=SMALL, **few)),
+    Sample("[[int(x)] for x in {}]", items("int64", values=SMALL, **few)),
+]
+TUPLES = [
+    Sample("{}", several(small.draw, small.draw, small.draw)),
+    Sample("{}", several(small.draw, small.draw)),
+    pair,
+    Sample("({0}[0], {0}[1][0])", several(real.draw, items("float64", lengths=[1]))),
+    Sample("({0}[0], ({0}[1], {0}[2]))", several(flag.draw, small.draw, real.draw)),
+]
+KEYS = [
+    ("int(x)", "int64", SMALL),
+    ("int(x)", "int64", INTS),
+    ("float(x)", "float64", [*TAME, -0.0, math.inf, 2.0**53]),
+    ("x", "int64", SMALL),
+    ("(int(x), float(x) * 0)", "int64", SMALL),
+    ("(bool(x > 0), int(x))", "int64", SMALL),
+]
+SETS = [Sample(f"set([{key} for x in {{}}])", items(dtype, values=pool, **few)) for key, dtype, pool in KEYS]
+DICTS = [
+    Sample(f"{{{{{key}: i for i, x in enumerate({{}})}}}}", items(dtype, values=pool, **few))
+    for key, dtype, pool in KEYS
+]
+DICTS.append(Sample("{{i: np.full(2, x) for i, x in enumerate({})}}", items("float64", values=TAME, **few)))
+DICT_VIEWS = [Sample(f"{DICTS[i].text}.{view}()", DICTS[i].draw) for i, view in enumerate(["keys", "values", "items"])]
+short_range = Sample("range({0}[0], {0}[1], {0}[2])", several(small.draw, small.draw, small.draw))
+ITERATORS = [Sample(f"{maker}({LISTS[0].text})", LISTS[0].draw) for maker in ("iter", "enumerate", "zip")]
+VECTORS, MATRICES = arrays(1), arrays(2)
+ARRAYS = [*VECTORS, *MATRICES, Sample("{}", items("float64", 3))]
+MASKS = [Sample("{}", items("bool")), Sample("{}", items("bool", 2))]
+INDEX_VECTORS = arrays(1, ("int64", "int8", "uint8", "uint64"), values=[0, 1, 2, 0, 1, 2, -1, -3, 3])
+SHAPES = [small, index, Sample("{}", several(small.draw, small.draw)), Sample("({}, -1)", small.draw)]
+ROWS = [Sample("[row for row in {}]", items("float64", 2)), Sample("{}", several(items("int64"), items("float32")))]
+MATRIX_PAIRS = [Sample("{}", several(items("float64", 2), items("int64", 2)))]
+RECORDS = np.dtype([("weight", float), ("count", np.int32)])
+
+
+def joined(*samples):
+    text = ", ".join(sample.text.replace("{}", "{0}").replace("{0}", f"{{0}}[{i}]") for i, sample in enumerate(samples))
+    return Sample(f"({text},)", several(*(sample.draw for sample in samples)))
+
+
+def records(random):
+    return np.array([(random.choice(FLOATS), random.choice(SMALL)) for _ in range(random.choice(LENGTHS))], RECORDS)
+
+
+SAMPLES = {
+    "number": NUMBERS,
+    "scalar": SCALARS,
+    "real": [real, whole, *SCALARS],
+    "whole": [*NUMPY_WHOLES, whole],
+    "numpy_scalar": NUMPY_SCALARS,
+    "numpy_float": NUMPY_FLOATS,
+    "integer": [*INDICES, flag, optional],
+    "counter": [index, flag],
+    "index": INDICES,
+    "bound": [index, none, optional, numpy_scalar("int64", SMALL)],
+    "digits": [Sample(str(digits)) for digits in (2, 0, 9)],
+    "flag": [flag],
+    "none": [none],
+    "string": STRINGS,
+    "printable": [whole, real, flag, either, numpy_scalar("float64"), numpy_scalar("bool"), *STRINGS],
+    "value": [optional, *ITEMS, none, LISTS[0], VECTORS[0], numpy_scalar("bool")],
+    "single": [small, optional, *ITEMS],
+    "function": [Sample("negated"), Sample("abs"), Sample("parity")],
+    "classes": [Sample(text) for text in ("int", "float", "(bool, tuple)", "np.integer", "(list, np.ndarray)")],
+    "item": ITEMS,
+    "key": ITEMS,
+    "tuple": TUPLES,
+    "list": LISTS,
+    "set": SETS,
+    "dict": DICTS,
+    "dict_view": DICT_VIEWS,
+    "range": [Sample(short_range.text, several(BOUNDS, BOUNDS, one_of([*SMALL, *HUGE, 2**61]))), short_range],
+    "slice": SLICES,
+    "iterable": [*LISTS, *TUPLES[:4], short_range, *VECTORS[:5], MATRICES[0], DICTS[0], *DICT_VIEWS, *ITERATORS],
+    "iterator": ITERATORS,
+    "array": ARRAYS,
+    "vector": VECTORS,
+    "matrix": MATRICES,
+    "linear": [*VECTORS, *MATRICES],
+    "square": [Sample("{}", squares), Sample("{}.T", squares), Sample("{}.astype(np.float32)", squares)],
+    "ascending": [ascending(dtype) for dtype in ("float64", "int64", "int8")],
+    "numeric": [*ARRAYS, *SCALARS],
+    "out": ARRAYS,
+    "out_vector": VECTORS,
+    "out_matrix": MATRICES,
+    "mask": MASKS,
+    "indices": INDEX_VECTORS,
+    "subscript": [
+        *INDICES,
+        *SLICES,
+        joined(index, index),
+        joined(index, SLICES[0]),
+        joined(SLICES[1], INDICES[-1]),
+        joined(SLICES[2], none),
+        joined(Sample("..."), index),
+    ],
+    "selection": [
+        joined(INDEX_VECTORS[0], INDEX_VECTORS[0]),
+        joined(MASKS[0], INDEX_VECTORS[3]),
+        joined(INDEX_VECTORS[0], index),
+        joined(MASKS[0], SLICES[1]),
+        joined(index, MASKS[0]),
+        joined(SLICES[2], INDEX_VECTORS[0]),
+    ],
+    "numbers": [LISTS[2], *LISTS, *TUPLES[:4], short_range, *ROWS],
+    "arrays": [*ROWS, *MATRIX_PAIRS],
+    "vectors": ROWS,
+    "matrices": MATRIX_PAIRS,
+    "shape": SHAPES,
+    "axis": [Sample("{}", one_of([0, 0, 1, 1, -1, -2, 2]))],
+    "dtype": [Sample(text) for text in ("float", "int", "bool", "np.int8", "np.uint8", "np.float32", "'uint64'")],
+    "side": [Sample("'right'"), Sample("'left'")],
+    "stable": [Sample("'stable'")],
+    "records": [Sample("{}", records)],
+    "record": [Sample("{}[0]", records)],
+    "field": [Sample("'weight'"), Sample("'count'")],
+}
+
+# These exist only inside a vertex program.
+IN_A_PROGRAM = {
+    "id": ["vertex.id", "vertex.edges[0].neighbor"],
+    "text": ["vertex.name", "'v1'", "''"],
+    "view": ["vertex.out_edges", "messages", "vertex"],
+    "number": ["vertex.degree"],
+}

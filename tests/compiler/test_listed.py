@@ -1,0 +1,77 @@
+"""Every operation on the list does what the interpreter does. The cases are made from the list, and are seeded."""
+
+import itertools
+
+import pytest
+
+import vertexflow as vf
+from tests.compiler.samples import IN_A_PROGRAM, SAMPLES
+from tests.compiler.trials import Trial, combinations, kinds_of, spell
+from vertexflow.compiler.listed.lookup import OPERATIONS
+from vertexflow.compiler.listed.operands import KINDS
+
+ON_VALUES = [operation for operation in OPERATIONS if set(kinds_of(operation)) <= set(SAMPLES)]
+TRIES = 12  # at most, to find operands that suit each other
+QUICK_SHARE = 25  # `make test` tries one operation in so many
+
+
+def try_out(operation, seed, count):
+    compiled, results = 0, 0
+    for samples in itertools.islice(combinations(operation, seed), count + TRIES):
+        trial = Trial(operation, samples)
+        if (examples := trial.run()) is not None:
+            compiled, results = compiled + 1, results + examples
+        if compiled >= count and results:
+            return
+    assert results, f"no operands gave a result. The last were:\n{trial.source}\n{trial.refusal}"
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [pytest.param(each, marks=[pytest.mark.slow] * bool(i % QUICK_SHARE)) for i, each in enumerate(ON_VALUES)],
+    ids=lambda operation: operation.spelling,
+)
+def test_a_listed_operation_does_what_the_interpreter_does(operation):
+    try_out(operation, seed=0, count=2)
+
+
+@pytest.mark.chaos
+@pytest.mark.parametrize("operation", ON_VALUES, ids=lambda operation: operation.spelling)
+def test_it_does_so_for_more_types_of_operand(operation):
+    try_out(operation, seed=1, count=6)
+
+
+def test_every_kind_of_operand_is_listed_and_has_samples():
+    assert {kind for operation in OPERATIONS for kind in kinds_of(operation)} == set(KINDS) == {*SAMPLES, *IN_A_PROGRAM}
+
+
+class Named(vf.Vertex):
+    name: str = vf.column()
+    value: float = 0.0
+
+
+def test_the_operations_on_ids_text_and_views():
+    expressions = [
+        spell(operation, [f"({name})" for name in names])[0]
+        for operation in OPERATIONS
+        if operation not in ON_VALUES
+        for names in itertools.product(*(IN_A_PROGRAM[kind] for kind in kinds_of(operation)))
+    ]
+    branches = "".join(f"        if self.which == {i}: vertex.value = {text}\n" for i, text in enumerate(expressions))
+    scope = {"vf": vf, "Named": Named, "__name__": __name__}
+    exec(
+        "class Program(vf.Pregel[Named, int]):\n    which: int\n    def compute(self, vertex, messages):\n"
+        f"{branches}        vertex.vote_to_halt()",
+        scope,
+    )
+    vertices = {"id": ["a", "b", "c"], "name": ["v1", "", "v2"]}
+    graph = vf.from_edges([("a", "b"), ("b", "b"), ("b", "c")], vertices=vertices, workers=0)
+
+    def outcome(which, compile):
+        try:
+            return graph.run(scope["Program"](which=which), compile=compile).to_pandas()["value"].tolist()
+        except vf.ProgramError as error:
+            return str(error).splitlines()[0]
+
+    for which, text in enumerate(expressions):
+        assert outcome(which, True) == outcome(which, False), text

@@ -1,0 +1,231 @@
+"""Runs one listed operation as a program would, compiled and interpreted, and compares all that can be seen of it."""
+
+import ast
+import contextlib
+import copy
+import gc
+import io
+import math
+import random
+import re
+import warnings
+
+import numpy as np
+from numba.core.runtime import _nrt_python, rtsys
+
+from tests.compiler.samples import NARROW, SAMPLES, Sample
+from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.kernels import Loop
+from vertexflow.compiler.listed.table import NAMESPACE
+
+DRAWS = 80
+NAMES = "abcdef"
+ALIASES = ["a", "a[::-1]", "a.T", "a[0]", "a[:-1]"]  # for the last, `a` becomes `a[1:]`
+
+# Compiled code may raise where the interpreter goes on only for these reasons, which docs/programs.md gives.
+STRICTER = re.compile("a NaN is|made of no rows|cannot convert NaN|float is out of bounds|infs or NaNs")
+# These round differently from NumPy, which adds in pairs and has its own transcendental functions.
+ROUNDED = re.compile(
+    r"sum|prod|mean|average|var|std|norm|dot|@|matmul|inner|trace|linalg|median|quantile|percentile|\*\*|pow|"
+    r"exp|log|sin|cos|tan|cbrt|hypot|erf|rad|deg"
+)
+ALLOCATING = re.compile(r"arange|bincount|linspace|list \*|\* list")
+
+
+def negated(item):
+    return -item
+
+
+def parity(item):
+    return item % 2
+
+
+def spell(operation, names):
+    """Returns the operation's source, with these names for its operands in the order of the entry."""
+    tree = ast.parse(operation.spelling)
+    (statement,) = tree.body
+    node = statement.value if isinstance(statement, ast.Expr) else statement
+    callee = getattr(node, "func", None)
+    called = set(ast.walk(callee)) if callee and type(operation.function).__name__ != "Method" else set()
+    found = [part for part in ast.walk(tree) if isinstance(part, ast.Name) and part not in called]
+    found.sort(key=lambda part: part.col_offset, reverse=" in " in operation.spelling)
+    for part, name in zip(found, names, strict=False):
+        part.id = name
+    if operation.operands and operation.operands[-1].repeats:
+        node.args[-1] = ast.Name(", ".join(names[len(found) - 1 :]))
+    return ast.unparse(tree), isinstance(statement, ast.Expr)
+
+
+def kinds_of(operation):
+    kinds = [operand.kind for operand in operation.operands]
+    return kinds + kinds[-1:] * operation.operands[-1].repeats
+
+
+def combinations(operation, seed):
+    """Yields choices of a sample for each operand. Seed 0 starts with the plainest, and every third may be aliased."""
+    chance, kinds = random.Random(f"{operation.spelling} {seed}"), kinds_of(operation)
+    choices = [SAMPLES[kind] for kind in kinds]
+    if not seed:
+        yield [samples[0] for samples in choices]
+    for turn in range(100):
+        chosen = [chance.choice(samples) for samples in choices]
+        twins = [i for i, samples in enumerate(choices) if i and chosen[0] in samples]
+        is_array = chosen[0] in SAMPLES["array"]
+        if twins and turn % 3 == 0 and (is_array or kinds[0] in ("list", "set", "dict")):
+            chosen[chance.choice(twins)] = Sample(chance.choice(ALIASES) if is_array else "a")
+        yield chosen
+
+
+def exported(name, value):
+    """Returns an expression for a value in a form that can leave compiled code."""
+    if isinstance(value, dict):
+        return f"list({name}.items())"
+    if isinstance(value, set):
+        return f"sorted({name})"
+    if isinstance(value, slice):
+        return f"{name}.indices(4)"
+    if isinstance(value, np.dtype):
+        return f"np.empty(0, {name})"
+    if isinstance(value, np.number):  # so that a narrow one keeps its type
+        return f"np.full(1, {name})"
+    if isinstance(value, np.void):
+        return f"{name}['weight']"
+    if hasattr(value, "__iter__") and not isinstance(value, np.ndarray | list | tuple | str):
+        return f"[pair[1] for pair in zip(range(9), {name})]"
+    return name
+
+
+class Trial:
+    def __init__(self, operation, samples):
+        self.spelling, self.samples, self.refusal = operation.spelling, samples, None
+        names = list(NAMES[: len(samples)])
+        source, has_result = spell(operation, names)
+        self.lines = [f"{name} = {sample.text.format(f'{name}_')}" for name, sample in zip(names, samples, strict=True)]
+        self.lines += ["a = a[1:]"] * any(sample.text == ALIASES[-1] for sample in samples)
+        self.lines += (
+            [f"result = {source}"] if has_result else [source, "result = a" if "= " in source else "result = 0"]
+        )
+        self.parameters = ", ".join(f"{name}_" for name in names)
+        self.changeable = [
+            name for name, kind in zip(names, kinds_of(operation), strict=True) if kind in ("list", "set", "dict")
+        ]
+
+    def define(self, outputs):
+        self.source = f"def trial({self.parameters}):\n    " + "\n    ".join([*self.lines, f"return {outputs}"])
+        scope = {**NAMESPACE, "negated": negated, "parity": parity, "__name__": __name__}
+        exec(compile(self.source, "<trial>", "exec"), scope)
+        return scope["trial"]
+
+    def draws(self):
+        chance = random.Random(str(self.lines))
+        drawn = ([sample.draw(chance) for sample in self.samples] for _ in range(DRAWS))
+        return [arguments for arguments in drawn if not self.is_too_costly(arguments)]
+
+    def is_too_costly(self, arguments):
+        """Tells whether the interpreter would work for hours, or fill the memory."""
+        numbers = [
+            abs(n)
+            for each in arguments
+            for part in (each if type(each) is tuple else [each])
+            for n in np.ravel(part).tolist()
+            if not isinstance(n, tuple)
+        ]
+        if re.search("repeat|tile", self.spelling):  # where NumPy itself overflows, and crashes
+            return abs(int(np.ravel(arguments[-1])[0])) > 1000
+        if ALLOCATING.search(self.spelling):
+            return any(1000 < number < 2**60 or 0 < number < 1e-3 for number in numbers)
+        second = arguments[-1] if type(arguments[-1]) is tuple else arguments[-1:]
+        return bool(re.search(r"\*\*|pow|<<", self.spelling)) and any(type(n) is int and n > 64 for n in second)
+
+    def run(self):
+        """Returns how many draws gave a result, or None if these operands do not compile. Raises if any differs."""
+        draws, names = self.draws(), ["result", *self.changeable]
+        outcomes = [outcome(self.define(f"({', '.join(names)},)"), arguments)[0] for arguments in draws]
+        examples = [each for each in outcomes if not isinstance(each, BaseException)]
+        shown = map(exported, names, examples[0]) if examples else ["0"]
+        interpreted = self.define(f"({', '.join(shown)},)")
+        try:
+            compiled = as_a_program(interpreted, self.parameters, draws[0])
+        except Uncompilable as refusal:
+            self.refusal = refusal
+            return None
+        for arguments in draws:
+            expected, before = outcome(interpreted, arguments), unfreed()
+            got = outcome(compiled, arguments)
+            if not self.agree(got, expected):
+                raise AssertionError(f"{self.source}\nfor {arguments!r}\ncompiled: {got!r}\nexpected: {expected!r}")
+            raised_in_lapack = "linalg" in self.spelling and isinstance(got[0], np.linalg.LinAlgError)
+            del got
+            assert unfreed() == before or raised_in_lapack or (gc.collect(), unfreed())[1] <= before, (
+                f"{self.source}\nleaks for {arguments!r}"
+            )
+        return len(examples)
+
+    def agree(self, got, expected):
+        if isinstance(expected[0], BaseException):
+            return isinstance(got[0], BaseException)
+        if isinstance(got[0], BaseException):
+            if "enumerate" in self.spelling and isinstance(got[0], OverflowError):  # its count could leave 64 bits
+                return expected[1][-1] > 2**62
+            if re.search("arange|repeat|tile|bincount", self.spelling) and not np.any(expected[0][0]):
+                return True  # NumPy skips its checks where it has nothing to do
+            return bool(STRICTER.search(str(got[0]))) or (
+                isinstance(got[0], ArithmeticError | ValueError) and is_beyond(expected[0])
+            )
+        if "np.empty" in self.spelling:
+            return (got[0][0].shape, got[0][0].dtype) == (expected[0][0].shape, expected[0][0].dtype)
+        return same(got, expected, bool(ROUNDED.search(self.spelling)))
+
+
+def as_a_program(function, parameters, example):
+    """Compiles a function as the engine's loops have it compiled when they call a program's method."""
+    scope = {"__name__": "vertexflow.engine.trial"}
+    exec(f"def enclose(function):\n    return lambda {parameters}: function({parameters})", scope)
+    return Loop(scope["enclose"](function), *example, compiled=True)._native.entry
+
+
+def unfreed():
+    _nrt_python.memsys_enable_stats()
+    stats = rtsys.get_allocation_stats()
+    return stats.mi_alloc - stats.mi_free
+
+
+def outcome(function, arguments):
+    """Returns the error, or the outputs, the arguments afterwards, which of them are viewed, and what was printed."""
+    arguments = copy.deepcopy(arguments)
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()) as printed:
+        try:
+            outputs = function(*arguments)
+        except Exception as error:
+            return (error.with_traceback(None),)
+    views = [
+        isinstance(outputs[0], np.ndarray) and isinstance(each, np.ndarray) and np.shares_memory(outputs[0], each)
+        for each in arguments
+    ]
+    return outputs, arguments, views, printed.getvalue()
+
+
+def is_beyond(value):
+    """Tells whether it holds a number that compiled code has no type for."""
+    if isinstance(value, list | tuple):
+        return any(map(is_beyond, value))
+    return isinstance(value, complex) or (type(value) is int and not -(2**63) <= value < 2**63)
+
+
+def same(got, expected, rounded):
+    if isinstance(expected, np.number) and expected.dtype.name in NARROW:  # which Numba returns as Python's number
+        expected = expected.item()
+    if type(got) is not type(expected):
+        return False
+    if isinstance(got, list | tuple):
+        return len(got) == len(expected) and all(same(*pair, rounded) for pair in zip(got, expected, strict=True))
+    if not isinstance(got, np.ndarray | np.floating | float):
+        return got == expected
+    got, expected = np.asarray(got), np.asarray(expected)
+    if got.shape != expected.shape or (got.dtype != expected.dtype and got.size):
+        return False
+    if got.dtype.kind != "f":
+        return got.tobytes() == expected.tobytes()
+    tolerance = math.sqrt(np.finfo(got.dtype).eps) * rounded
+    with np.errstate(all="ignore"):
+        return np.allclose(got, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
