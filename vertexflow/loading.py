@@ -20,7 +20,7 @@ from vertexflow.engine.tables.derive import load_graph
 from vertexflow.engine.tables.saved import open_anew, open_as_saved
 from vertexflow.errors import ClusterError, InputError, StorageError
 from vertexflow.graph import Graph
-from vertexflow.io.metadata import recorded_kind
+from vertexflow.io.metadata import GraphKind, recorded_kind
 from vertexflow.io.paths import FileRows
 from vertexflow.io.source import RowSource
 from vertexflow.model.facts import Facts
@@ -72,7 +72,8 @@ def from_edges(edges: Any, **options: Unpack[InputOptions]) -> Graph:
     """A graph from a DataFrame, an Arrow table, arrays, tuples, a sparse matrix or an iterator of batches."""
     given = _edge_options(options)
     kind = recorded_kind([edges.schema] if isinstance(edges, pa.Table | pa.RecordBatch) else [], given, "The table")
-    given = dataclasses.replace(given, directed=kind.directed, bipartite=kind.bipartite or given.bipartite)
+    if kind != GraphKind():
+        given = dataclasses.replace(given, directed=kind.directed, bipartite=kind.bipartite or given.bipartite)
     return _load(dataclasses.replace(io.table_source(readable(edges), given), source_side=kind.source_side), options)
 
 

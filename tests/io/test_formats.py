@@ -96,6 +96,19 @@ def test_a_mixed_gexf_edge_without_a_type_asks(read):
     assert rows(read(written, directed=True)) == [("b", "a")]
 
 
+@pytest.mark.parametrize("other", ["Mixed", ""])
+def test_gephi_edges_of_several_types_ask(read, other):
+    written = f"Source,Target,Type\na,b,{other}\nb,c,Undirected\nc,c,Undirected\n"
+    with pytest.raises(vf.InputError, match=r"directed=True.*directed=False"):
+        read(written)
+    assert rows(read(written, directed=True)) == [("a", "b"), ("b", "c"), ("c", "b"), ("c", "c")]
+    assert rows(read(written, directed=False)) == [("a", "b"), ("b", "c"), ("c", "c")]
+
+
+def test_a_type_column_of_other_words_stays(read):
+    assert rows(read("source,target,type\na,b,mixed\nb,c,pure\n")) == [("a", "b", "mixed"), ("b", "c", "pure")]
+
+
 def test_edges_that_share_an_xml_id_stay(read):
     edges = '<edge id="e" source="a" target="b"/>' * 2
     assert read(graphml(f'<graph edgedefault="directed">{NODES}{edges}</graph>')).num_edges == 2
@@ -195,6 +208,9 @@ def test_a_json_array_of_edges(read, value, indent):
         ("%%MatrixMarket matrix array complex general\n1 1\n1 2\n", "Complex"),
         ("%%MatrixMarket matrix array real general\n1 1\nx\n", "not a valid"),
         ("%%MatrixMarket matrix array real general\n99999 99999\n1\n", "announces"),
+        ("%%MatrixMarket matrix array integer general\n1 1\n1.5\n", "not a valid"),
+        ("digraph G {}", "DOT"),
+        ("[[1.5, 2]]", "whole number"),
         ("p edge 2 1\nn 3 5\ne 1 2\n", "'n 3 5'"),
         ('{"nodes": [{"id": "a"}], "links": [{"source": 0, "target": "a"}]}', "the end 0"),
         ('{"nodes": [{"id": "a"}, {"id": "a"}], "links": []}', "same id"),

@@ -58,6 +58,8 @@ def test_networkx_attributes_keep_their_classes(clinic, here_and_on_actors):
     )
     assert graph.vertex(1) == clinic.nodes[1]
     assert graph.subgraph(lambda rows: rows.health == Health.ILL).vertices().index.tolist() == [1]
+    for name in "health", "mixed":
+        assert graph.subgraph([0, 1]).contract(name).vertices()["size"].to_dict() == dict.fromkeys(ATTRIBUTES[name], 1)
     assert graph.vertex_rows.to_arrow()["health"].to_pylist() == ["WELL", "ILL", None]
 
 
@@ -73,6 +75,13 @@ def test_a_program_reads_networkx_attributes(clinic, here_and_on_actors):
 
     result = vf.from_networkx(clinic, **here_and_on_actors).run(Diagnose(), compile=False)
     assert result.to_pandas()["ill"].tolist() == [True, False, False]
+
+
+def test_a_weight_is_a_plain_number():
+    graph = vf.from_networkx(nx.Graph([(1, 2, {"weight": Level.LOW}), (2, 3, {"weight": 0.5})]), workers=0)
+    assert graph.edges()["weight"].tolist() == [1, 0.5]
+    with pytest.raises(vf.InputError, match="a weight must be a number, not 'ILL'"):
+        vf.from_networkx(nx.Graph([(1, 2, {"weight": Health.ILL})]), workers=0)
 
 
 def test_an_attribute_that_cannot_be_copied_is_named():

@@ -1,6 +1,5 @@
 """Matrix Market and DIMACS: a line of counts, and then the entries or the edges that it announces."""
 
-import io
 import json
 import re
 from collections.abc import Iterator
@@ -45,31 +44,38 @@ def matrix_market_source(file: File, options: EdgeOptions) -> RowSource:
     bipartite = bool(options.bipartite) or rows != columns
     directed = symmetry != "symmetric" if options.directed is None else options.directed
     vertices = numbered_vertices([rows, columns] if bipartite else [rows], 1, file.path)
-    one_half = symmetry == "symmetric" and not (directed or bipartite)
+    mirror = directed or bipartite or symmetry != "symmetric"
     edges: RowSet
     if layout == "array":
-        count = {"general": rows * columns, "symmetric": rows * (rows + 1) // 2}.get(symmetry, rows * (rows - 1) // 2)
-        edges = TableRows(_array_edges(file, match, count, one_half))
+        edges = TableRows(_array_edges(file, match.end(), (rows, columns), field, symmetry, mirror))
     else:
         lines = _reader(file, ["source", "target"] + ["weight"] * (field != "pattern"), match.end(), "%")
-        edges = FileRows([_Counted(lines, int(match[6]), 0 if one_half else _MIRROR_SIGNS[symmetry])])
+        edges = FileRows([_Counted(lines, int(match[6]), _MIRROR_SIGNS[symmetry] if mirror else 0)])
     return RowSource(file.path, directed, bipartite, edge_rows=edges, vertex_rows=vertices)
 
 
-def _array_edges(file: File, head: re.Match[bytes], count: int, one_half: bool) -> pa.Table:
-    """Reads a dense matrix of `count` numbers on the driver."""
-    from scipy.io import mmread
-
-    numbers = re.sub(rb"%[^\r\n]*", b"", whole_file(file, "a Matrix Market array")[head.end() :]).split()
-    if len(numbers) != count:
-        raise InputError(f"{file.path} announces {count:,} entries, but holds {len(numbers):,}")
-    banner = b"%%%%MatrixMarket matrix array %b %b\n%b %b" % head.groups()[1:5]
+def _array_edges(file: File, skip: int, shape: tuple[int, int], field: str, symmetry: str, mirror: bool) -> pa.Table:
+    """Reads a dense matrix on the driver. It is listed by columns, and only below the diagonal if it is symmetric."""
+    words = re.sub(rb"%[^\r\n]*", b"", whole_file(file, "a Matrix Market array")[skip:]).split()
+    (rows, columns), sign = shape, _MIRROR_SIGNS[symmetry]
+    count = rows * (rows + sign) // 2 if sign else rows * columns
+    if len(words) != count:
+        raise InputError(f"{file.path} announces {count:,} entries, but holds {len(words):,}")
     try:
-        matrix = mmread(io.BytesIO(b"\n".join([banner, *numbers, b""]))) if count else np.zeros((0, 0))
+        weights = np.array(words, np.int64 if field == "integer" else np.float64)  # SciPy would read 1,5 as 1
     except (ValueError, OverflowError) as error:
         raise InputError(f"{file.path} is not a valid Matrix Market array: {error}") from None
-    sources, targets = np.nonzero(np.tril(matrix) if one_half else matrix)
-    return pa.table({"source": sources + 1, "target": targets + 1, "weight": matrix[sources, targets]})
+    targets, sources = np.triu_indices(rows, sign < 0) if sign else np.divmod(np.arange(count), max(rows, 1))
+    edges = pa.table({"source": sources + 1, "target": targets + 1, "weight": weights}).filter(weights != 0)
+    return pa.concat_tables([edges, _mirrored(edges, sign)]) if sign and mirror else edges
+
+
+def _mirrored(edges: pa.Table, sign: int) -> pa.Table:
+    """Returns the edges that are no loops, turned round, and with their weights negated if `sign` is negative."""
+    others = edges.filter(pc.not_equal(edges["source"], edges["target"]))
+    if sign < 0 and "weight" in edges.column_names:
+        others = others.set_column(2, "weight", pc.negate_checked(others["weight"]))
+    return others.rename_columns({"source": "target", "target": "source"}).select(edges.column_names)
 
 
 class _Problem(NamedTuple):
@@ -167,9 +173,6 @@ class _Counted:
             found += len(table)
             yield table
             if self.mirror_sign:
-                others = table.filter(pc.not_equal(table["source"], table["target"]))
-                if self.mirror_sign < 0 and "weight" in others.column_names:
-                    others = others.set_column(2, "weight", pc.negate_checked(others["weight"]))
-                yield others.rename_columns({"source": "target", "target": "source"})
+                yield _mirrored(table, self.mirror_sign)
         if found != self.expected:
             raise InputError(f"{self.file.path} announces {self.expected:,} edges, but holds {found:,}")

@@ -12,6 +12,7 @@ from vertexflow.io.coordinates import dimacs_source, matrix_market_source
 from vertexflow.io.delimited import Delimited
 from vertexflow.io.documents import document_source
 from vertexflow.io.formats import detect
+from vertexflow.io.gephi import with_gephi_types
 from vertexflow.io.inputs import find_inputs
 from vertexflow.io.json_graphs import json_source
 from vertexflow.io.metadata import recorded_kind
@@ -73,12 +74,13 @@ def _edge_list(files: Sequence[File], format: str, options: EdgeOptions) -> Sour
         if properties := files[0].sibling(".properties"):
             directed = not re.search(rb"(?im)^[^#\n]*\.directed\s*=\s*false", properties.head())
     bipartite = bipartite if options.bipartite is None else options.bipartite
+    edges, told = with_gephi_types(readers, options.directed) if format == "delimited" else (readers, options.directed)
     return RowSource(
         name=files[0].path + (f" and {len(files) - 1} more" if len(files) > 1 else ""),
-        directed=directed if options.directed is None else options.directed,
+        directed=directed if told is None else told,
         bipartite=bipartite,
         untyped=format == "delimited",
         source_side=kind.source_side,
-        edge_rows=FileRows(readers),
+        edge_rows=FileRows(edges),
         vertex_rows=None if vertices is None else vertex_rows(vertices, bipartite, header, options),
     )

@@ -34,7 +34,7 @@ _SIGNATURES = {
     "graphml": rb"(?s)\s*(?=<).*?<graphml\b",
     "gexf": rb"(?s)\s*(?=<).*?<gexf\b",
     "giraph": rb"\s*\[[^\[\r\n]+,\s*\[\s*[\[\]]",
-    "json": rb'\s*\[\s*(\{\s*"|\[\s*("|-?\d+\s*,)|\]\s*\Z|(-?\d+|"[^"]*")\s*,)',
+    "json": rb'\s*\[\s*(\{\s*"|\[\s*("|[-+.\deE]+\s*,)|\]\s*\Z|(-?\d+|"[^"]*")\s*,)',
     "jsonl": rb'\s*\{\s*"',
     "dimacs": rb"(?:\s*+c\b[^\r\n]*+)*+\s*p +[a-z]+ +\d+ +\d+\s",
     "pajek": rb"(?i)(?:\s*+%[^\r\n]*+)*+\s*\*(network|vertices)\b",
@@ -91,7 +91,7 @@ def _detect(file: File) -> str:
     by_content = (name for name, signature in _SIGNATURES.items() if re.match(signature, head))
     by_name = (name for name, suffixes in _SUFFIXES.items() if file.suffix in suffixes)
     name = next(by_content, None) or next(by_name, "delimited")
-    if name == "delimited":
+    if name in ("delimited", "networkx"):
         _refuse_unread(file, head)
     if name not in _BINARY:
         check_text(head, file)
@@ -106,10 +106,12 @@ def _refuse_unread(file: File, head: bytes) -> None:
 
 def _is_one_json_graph(file: File, head: bytes) -> bool:
     """Tells a JSON object that fills the file from the first of many lines that each hold an edge."""
+    if file.suffix in _SUFFIXES["jsonl"]:
+        return False
     first, *rest = head.strip().splitlines()
     try:
         fields = json.loads(first)
     except (ValueError, RecursionError):
-        return file.suffix not in _SUFFIXES["jsonl"]
+        return True
     is_alone = not rest and len(head) < HEAD_BYTES and isinstance(fields, dict)
     return is_alone and any(isinstance(fields.get(name), list) for name in ("nodes", "edges", "links"))

@@ -34,11 +34,11 @@ def json_source(files: Sequence[File], options: EdgeOptions) -> RowSource:
             return _node_link_source(value, edges, file, options)
         rows += [edge if isinstance(edge, dict) else tuple(edge) for edge in edges]
     try:
-        source = table_source(rows, replace(options, vertices=None, bipartite=False))
+        source = table_source(rows, replace(options, vertices=None))
     except InputError as error:
         raise InputError(f"{files[0].path}: {error}") from None
     assert isinstance(source, RowSource)
-    return replace(source, name=files[0].path, bipartite=bool(options.bipartite))
+    return replace(source, name=files[0].path)
 
 
 def _node_link_source(data: dict[str, Any], edges: list[Any], file: File, options: EdgeOptions) -> RowSource:

@@ -3,7 +3,7 @@
 import datetime as dt
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from itertools import chain
@@ -64,14 +64,14 @@ def networkx_source(graph: Any, options: EdgeOptions | None = None, objects: Obj
     if not graph.is_directed() and not directed:
         ends.sort(axis=1)  # parallel edges that pointed opposite ways would pass for one edge listed twice
     first = {"source": ids.take(ends[:, 0]), "target": ids.take(ends[:, 1])}
-    table = _with_attributes(first, [edge[2] for edge in edges], objects)
+    table = _with_attributes(first, [edge[2] for edge in edges], objects, {options.weight, "weight"})
     roles = edge_roles(table.column_names, EdgeOptions(source=0, target=1, weight=options.weight), "The graph")
     return RowSource(
         name="the NetworkX graph",
         directed=directed,
         labels=labels,
         edge_rows=TableRows(roles.apply(table, lambda row: f"The edge {tuple(nodes[i] for i in ends[row])}")),
-        vertex_rows=TableRows(_with_attributes({"id": ids}, [graph.nodes[node] for node in nodes], objects)),
+        vertex_rows=TableRows(_with_attributes({"id": ids}, [graph.nodes[node] for node in nodes], objects, ())),
     )
 
 
@@ -123,20 +123,27 @@ def _ids(values: Sequence[Any]) -> tuple[pa.Array, list[Hashable] | None]:
 
 
 def _with_attributes(
-    columns: dict[str, pa.Array], attributes: Sequence[Mapping[Any, Any]], objects: ObjectColumn
+    columns: dict[str, pa.Array],
+    attributes: Sequence[Mapping[Any, Any]],
+    objects: ObjectColumn,
+    weights: Container[object],
 ) -> pa.Table:
+    """Adds a column for each attribute. Those named in `weights` hold plain numbers, whatever their classes were."""
     for key in dict.fromkeys(key for row in attributes for key in row):
         name = str(key)
         while name in columns:
             name += "_"
-        columns[name] = _attribute_column([row.get(key) for row in attributes], name, objects)
+        values = [row.get(key) for row in attributes]
+        if name in weights or name.lower().removesuffix("s") in weights:
+            values = [float(v) if isinstance(v, Decimal) else simplified(v, stand_in) for v in values]
+        columns[name] = _attribute_column(values, name, objects)
     return pa.table(columns)
 
 
 def _attribute_column(values: Sequence[object], name: str, objects: ObjectColumn) -> pa.Array | pa.ChunkedArray:
     """Holds an attribute in an Arrow type if one keeps its values, and else as JSON or as objects."""
     with suppress(InputError, RecursionError):
-        if name.lower() in ("weight", "weights") or _fits_arrow(values):
+        if _fits_arrow(values):
             return plain(pa.chunked_array([to_array(values, name)]), name)
     if all(type(v) in (bool, int, str, type(None)) or (type(v) is float and math.isfinite(v)) for v in values):
         return json_column(values)  # which, unlike objects, can be saved

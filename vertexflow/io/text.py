@@ -25,6 +25,8 @@ def head_lines(file: File, size: int = HEAD_BYTES) -> list[bytes]:
 
 def check_text(head: bytes, file: File) -> None:
     """Refuses a file that has a zero byte, which UTF-16 is full of and no other text has."""
+    if b"\0" in head and is_decoded(file):
+        raise InputError(f"{file.path} is not text in the encoding that was given: it holds a zero character")
     if b"\0" in head:
         raise InputError(f'{file.path} is not UTF-8 text. If it is UTF-16, pass encoding="utf-16" to vf.read')
 

@@ -1,6 +1,7 @@
 """Jobs that make a graph of another shape from a worker's share of one."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from vertexflow.engine.graph.ids import Ids
 from vertexflow.engine.graph.partition import Partition, Topology
 from vertexflow.engine.loading.load import assemble
 from vertexflow.engine.loading.ranking import IdColumn, agree_on_ids
-from vertexflow.engine.pickled import holds_pickles, python_values
+from vertexflow.engine.pickled import Pickled, pickled, python_values
 from vertexflow.engine.tables.derive import hold, rebuild
 from vertexflow.engine.tables.rowwise import RowFunction, RowwiseFunction
 from vertexflow.engine.tables.triplets import triplet_batches
+from vertexflow.engine.values.objects import user_values
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.errors import InputError
 from vertexflow.io.categories import decoded
@@ -91,7 +93,9 @@ def _groups(topology: Topology, values: pa.Array, name: str) -> Job[tuple[Ids, N
     if values.null_count:
         vertex = topology.name_of(topology.rows.start + values.is_null().index(True).as_py())
         raise InputError(f"the vertex {vertex!r} has no {name} to be contracted by")
-    if holds_pickles(typ) or pa.types.is_struct(typ):  # such as the labels of a graph with tuples for ids
+    if isinstance(typ, Pickled | pa.JsonType):
+        return (yield from _groups_of_objects(topology, user_values(values), name))
+    if pa.types.is_struct(typ):  # such as the labels of a bipartite graph
         ranks = topology.ids.require_all(python_values(values), f"a value of {name!r}")
         used = np.flatnonzero((yield from sum_over_workers(worker, np.bincount(ranks, minlength=topology.size))))
         return topology.ids.subset(used), np.searchsorted(used, ranks).astype(np.int32)
@@ -105,6 +109,27 @@ def _groups(topology: Topology, values: pa.Array, name: str) -> Job[tuple[Ids, N
     column.append(pa.chunked_array([values]))
     ids = Ids([(yield from agree_on_ids(worker, [column], f"the column {name!r}"))])
     return ids, column.ranks(ids, 0)
+
+
+def _groups_of_objects(topology: Topology, values: list[object], name: str) -> Job[tuple[Ids, NDArray[Any]]]:
+    """Makes ids of Python objects. If all are ids of the graph, they keep their order and type."""
+    try:
+        own = list(dict.fromkeys(values))
+    except TypeError as error:
+        raise InputError(f"the values of the column {name!r} can't be ids: {error}") from None
+    parts = yield from all_gather(topology.worker, pickled(own))
+    labels: list[Any] = sorted({label for part in parts for label in python_values(part)}, key=repr)
+    with suppress(TypeError):
+        labels = sorted(labels)
+    known = topology.ids
+    ranks = {label: known.rank_of(label) for label in labels}
+    if all(rank >= 0 and type(known.original(rank)) is type(label) for label, rank in ranks.items()):
+        labels.sort(key=ranks.__getitem__)
+        ids = known.subset(np.array([ranks[label] for label in labels], np.int64))
+    else:
+        ids = Ids([pa.array(range(len(labels)), pa.int64())], labels)
+    positions = {label: position for position, label in enumerate(labels)}
+    return ids, np.array([positions[value] for value in values], np.int32)
 
 
 def _own_ranks(topology: Topology) -> NDArray[Any]:
