@@ -5,7 +5,7 @@ import os
 from vertexflow.engine.tables.saved import save_part
 from vertexflow.errors import StorageError
 from vertexflow.handle import Handle
-from vertexflow.storage.archive import MANIFEST, Archive, Draft, Folder
+from vertexflow.storage.archive import Archive, Draft, Folder, manifest_among, our_files
 from vertexflow.storage.lock import LOCK, locked
 
 
@@ -17,7 +17,7 @@ class Saving(Handle):
         """
         folder = Folder.at(path)
         names = set(folder.names())
-        if Archive.open(folder).kind != "graph" if MANIFEST in names else names - {LOCK, *folder.our_files()}:
+        if Archive.open(folder).kind != "graph" if manifest_among(names) else names - {LOCK, *our_files(names)}:
             raise StorageError(f"{folder.path} holds something other than a saved graph: choose a new or empty folder")
 
         def attempt() -> None:

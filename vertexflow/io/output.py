@@ -1,11 +1,11 @@
 """Writing a table that is spread over the workers, so that readers see all of it or none."""
 
 import os
+import posixpath
 import re
 import shutil
-import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from pathlib import PurePosixPath
 
 import pyarrow as pa
@@ -17,8 +17,11 @@ from vertexflow.errors import StorageError
 from vertexflow.io.categories import decoded, is_ordered
 from vertexflow.io.columns import TEXT, plain
 from vertexflow.io.encoding import decode
+from vertexflow.io.folders import Folder
 from vertexflow.io.notation import Pairs, json_text, scalar_text
-from vertexflow.io.paths import CODECS, is_path, locate
+from vertexflow.io.paths import CODECS, is_path
+from vertexflow.io.targets import OVERTAKEN, FileTarget, FolderTarget
+from vertexflow.io.uris import hide_secrets, locate, reported_as, shown, split_options
 
 _FORMATS = {
     ".parquet": "parquet",
@@ -28,7 +31,6 @@ _FORMATS = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
 }
-_MARKER = "_vertexflow"
 _BATCH_ROWS = 1 << 16
 
 
@@ -37,122 +39,100 @@ class Output:
 
     def __init__(self, path: str | os.PathLike[str], parts: int) -> None:
         if not is_path(path):
-            raise StorageError(f"Expected a path to write to, not {path!r:.80}")
-        self.name, self.parts = os.fspath(path), parts
+            raise StorageError(f"Expected a path to write to, not {hide_secrets(repr(path)):.80}")
+        self._name = shown(path)
         with self._errors():
-            self.system, self.path = locate(path)
-            place = PurePosixPath(self.path)
-            self.folder = self.name.endswith(("/", os.sep)) or not place.suffix
-            self.codec = None if self.folder else CODECS.get(place.suffix.lower())
-            suffix = (place.with_suffix("") if self.codec else place).suffix.lower()
-            self.format = "parquet" if self.folder else _FORMATS.get(suffix)
-            if self.format is None or (self.codec and self.format == "parquet"):
-                raise StorageError(f"Can't write {self.name}: end it in {', '.join(_FORMATS)}, or in / for a folder")
-            self._check_target()
-            # Beside the target, so that it is renamed and not copied; hidden, so that readers pass over it.
-            self.staging = str(place.with_name(f".{place.name[:100]}.{uuid.uuid4().hex[:12]}"))
-            self.system.create_dir(self.staging)
+            system, inner = locate(path)
+            place = PurePosixPath(inner)
+            is_folder = split_options(os.fspath(path))[0].endswith(("/", os.sep)) or not place.suffix
+            self._codec = None if is_folder else CODECS.get(place.suffix.lower())
+            suffix = (place.with_suffix("") if self._codec else place).suffix.lower()
+            self._format = "parquet" if is_folder else _FORMATS.get(suffix)
+            if self._format is None or (self._codec and self._format == "parquet"):
+                raise StorageError(f"end it in {', '.join(_FORMATS)}, or in / for a folder")
+            self._target = self._choose_target(system, inner, is_folder, parts)
+            self._folder = self._target.folder
+            try:
+                self._folder.create()
+                self._folder.touch(self._target.probe)
+            except StorageError:
+                self.abort()
+                raise
+
+    def _choose_target(
+        self, system: fs.FileSystem, path: str, is_folder: bool, parts: int
+    ) -> FileTarget | FolderTarget:
+        if isinstance(system, fs.LocalFileSystem) and os.path.islink(path):
+            path = os.path.realpath(path)
+        kind = system.get_file_info(path).type
+        if kind not in (fs.FileType.NotFound, fs.FileType.Directory if is_folder else fs.FileType.File):
+            other = {fs.FileType.File: "file", fs.FileType.Directory: "folder"}.get(kind, "device or a pipe")
+            raise StorageError(f"a {other} has that name")
+        if is_folder:
+            return FolderTarget(Folder(system, path), parts)
+        parent, name = posixpath.split(path)
+        return FileTarget(Folder(system, parent.rstrip("/")), name, parts, parts > 1 or self._codec is not None)
 
     def write_part(self, index: int, table: pa.Table) -> None:
         with self._errors():
-            if self.system.get_file_info(self.staging).type != fs.FileType.Directory:
-                raise StorageError(f"Can't write {self.name}: the workers don't all see its folder. Use shared storage")
-            with self.system.open_output_stream(self._part(index), compression=None) as stream:
-                if self.format == "parquet":
+            if not self._folder.info(self._target.probe).is_file:
+                raise StorageError(f"the workers don't all see its folder, or {OVERTAKEN}. Use shared storage")
+            with self._folder.writing(self._target.parts[index], like=self._target.permissions_from) as stream:
+                if self._format == "parquet":
                     pq.write_table(_for_parquet(table), stream, row_group_size=2 * _BATCH_ROWS)
                     return
                 for start in range(0, max(len(table), 1), _BATCH_ROWS):
                     batch = table.slice(start, _BATCH_ROWS)
-                    if self.format == "jsonl":
+                    if self._format == "jsonl":
                         stream.write(_json_lines(batch))
                     else:
-                        stream.write(_csv(batch, index == start == 0, "\t" if self.format == "tsv" else ","))
+                        stream.write(_csv(batch, index == start == 0, "\t" if self._format == "tsv" else ","))
 
     def commit(self) -> None:
+        target = self._target
         try:
             with self._errors():
-                parts = [self._part(index) for index in range(self.parts)]
-                if not all(info.is_file for info in self.system.get_file_info(parts)):
-                    raise StorageError(f"Can't write {self.name}: a worker's part is missing")
-                self._check_target()
-                if self.folder:
-                    self._publish_folder(parts)
-                else:
-                    self.system.move(parts[0] if len(parts) == 1 and not self.codec else self._join(parts), self.path)
-        finally:
+                names = self._folder.entries()
+                if not set(target.parts).issubset(names):
+                    raise StorageError("a worker's part is missing" if target.probe in names else OVERTAKEN)
+                if isinstance(target, FileTarget) and target.parts != [target.whole]:
+                    with self._folder.writing(target.whole, like=target.permissions_from, codec=self._codec) as stream:
+                        self._join([f"{self._folder.path}/{part}" for part in target.parts], stream)
+                target.publish()
+        except BaseException:
             self.abort()
+            raise
 
     def abort(self) -> None:
-        with suppress(OSError):
-            self.system.delete_dir(self.staging)
+        with suppress(StorageError):  # The next write deletes what is left.
+            self._target.discard()
 
-    def _part(self, index: int) -> str:
-        return f"{self.staging}/part-{index:05}.{self.format}"
-
-    def _check_target(self) -> None:
-        kind = self.system.get_file_info(self.path).type
-        if kind == (fs.FileType.File if self.folder else fs.FileType.Directory):
-            raise StorageError(f"Can't write {self.name}: a {'file' if self.folder else 'folder'} has that name")
-        if kind == fs.FileType.Directory:
-            found = self.system.get_file_info(fs.FileSelector(self.path))
-            ours = all(i.is_file and re.fullmatch(rf"{_MARKER}|part-\d+\.parquet", i.base_name) for i in found)
-            if found and not (ours and any(info.base_name == _MARKER for info in found)):
-                raise StorageError(f"Can't write {self.name}: the folder holds files that are not an earlier result")
-
-    def _join(self, parts: list[str]) -> str:
-        joined = f"{self.staging}/joined"
-        with self.system.open_output_stream(joined, compression=self.codec) as stream:
-            if self.format != "parquet":
-                for part in parts:
-                    with self.system.open_input_stream(part) as source:
-                        shutil.copyfileobj(source, stream, 1 << 20)
-                return joined
-            schemas = [pq.read_schema(part, filesystem=self.system) for part in parts]
-            schema = pa.unify_schemas(schemas, promote_options="permissive")
-            with pq.ParquetWriter(stream, schema) as writer:
-                for part in parts:
-                    with self.system.open_input_file(part) as source:
-                        for batch in pq.ParquetFile(source).iter_batches(1 << 20):
-                            writer.write_batch(batch.cast(schema))
-        return joined
-
-    def _publish_folder(self, parts: list[str]) -> None:
-        marker = f"{self.staging}/{_MARKER}"
-        self.system.open_output_stream(marker).close()
-        exists = self.system.get_file_info(self.path).type == fs.FileType.Directory
-        if not isinstance(self.system, fs.LocalFileSystem):  # object stores can't rename a folder
-            if exists:
-                self.system.delete_dir_contents(self.path)
-            self.system.create_dir(self.path)
-            for part in [*parts, marker]:
-                self.system.move(part, f"{self.path}/{PurePosixPath(part).name}")
+    def _join(self, parts: list[str], stream: pa.NativeFile) -> None:
+        system = self._folder.system
+        if self._format != "parquet":
+            for part in parts:
+                with system.open_input_stream(part) as source:
+                    shutil.copyfileobj(source, stream, 1 << 20)
             return
-        old = self.staging + ".old"
-        if exists:
-            self.system.move(self.path, old)
-        try:
-            self.system.move(self.staging, self.path)
-        except OSError:
-            if exists:
-                self.system.move(old, self.path)
-            raise
-        if exists:
-            self.system.delete_dir(old)
+        schemas = [pq.read_schema(part, filesystem=system) for part in parts]
+        schema = pa.unify_schemas(schemas, promote_options="permissive")
+        with pq.ParquetWriter(stream, schema) as writer:
+            for part in parts:
+                with system.open_input_file(part) as source:
+                    for batch in pq.ParquetFile(source).iter_batches(1 << 20):
+                        writer.write_batch(batch.cast(schema))
 
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, ValueError, pa.ArrowException) as error:
-            raise StorageError(f"Can't write {self.name}: {error}") from None
+    def _errors(self) -> AbstractContextManager[None]:
+        return reported_as(StorageError, f"Can't write {self._name}", StorageError, ValueError)
 
 
 def path_beside(path: str, name: str) -> str:
     """Returns a path for another table in the same format: `out.csv.gz` gives `out-name.csv.gz`."""
+    path, options = split_options(path)
     endings = rf"({'|'.join(map(re.escape, _FORMATS))})({'|'.join(map(re.escape, CODECS))})?"
-    ending = re.search(rf"({endings}|/*)(\?[^/]*=.*)?$", path, re.IGNORECASE)  # a URI's options come last
+    ending = re.search(rf"({endings}|/*)$", path, re.IGNORECASE)
     assert ending is not None
-    return f"{path[: ending.start()]}-{name}{ending.group()}"
+    return f"{path[: ending.start()]}-{name}{ending.group()}{options}"
 
 
 def csv_text(table: pa.Table) -> str:
@@ -211,4 +191,4 @@ def _for_parquet(table: pa.Table) -> pa.Table:
     """Decodes the categories that are not text, because Parquet keeps the order of no others."""
     keeps_order = (pa.string(), TEXT)
     columns = [c if is_ordered(c.type) and c.type.value_type in keeps_order else decoded(c) for c in table.columns]
-    return pa.table(columns, table.column_names)
+    return pa.table(columns, table.column_names, metadata=table.schema.metadata)

@@ -1,11 +1,9 @@
 """Finding and opening files, local or remote."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Any, Protocol
 
@@ -13,18 +11,13 @@ import pyarrow as pa
 from pyarrow import fs
 
 from vertexflow.errors import ClusterError, InputError
+from vertexflow.io.listing import expand
+from vertexflow.io.uris import hide_secrets, reported_as, shown
+from vertexflow.io.uris import locate as locate
 
 HEAD_BYTES = 1 << 18
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
-
-
-def locate(path: str | os.PathLike[str]) -> tuple[fs.FileSystem, str]:
-    """The file system and the absolute path on it: a worker has another working directory."""
-    path = os.fspath(path)
-    if re.match(r"\w\w+://", path):
-        system, inner = fs.FileSystem.from_uri(path)
-        return system, inner.rstrip("/")
-    return fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(path)).replace(os.sep, "/")
+_SECOND = 10**9  # in nanoseconds
 
 
 @dataclass(frozen=True)
@@ -47,12 +40,9 @@ class File:
     @contextmanager
     def open(self, seekable: bool = False) -> Iterator[pa.NativeFile]:
         """The bytes, decompressed. A failure to read them becomes an error that names the file."""
-        try:
-            with self.system.open_input_file(self.path) as raw:
-                stream = pa.CompressedInputStream(raw, self.codec) if self.codec else raw
-                yield pa.BufferReader(stream.read()) if seekable and self.codec else stream
-        except (OSError, pa.ArrowException) as error:
-            raise InputError(f"Can't read {self.path}: {error}") from None
+        with reported_as(InputError, f"Can't read {self.path}"), self.system.open_input_file(self.path) as raw:
+            stream = pa.CompressedInputStream(raw, self.codec) if self.codec else raw
+            yield pa.BufferReader(stream.read()) if seekable and self.codec else stream
 
     def head(self, size: int = HEAD_BYTES) -> bytes:
         with self.open() as stream:
@@ -60,13 +50,23 @@ class File:
 
     def sibling(self, suffix: str) -> "File | None":
         stem = self.path[: self.path.lower().rindex(self.suffix)]
-        infos = self.system.get_file_info([stem + suffix + packing for packing in ("", *CODECS)])
+        with reported_as(InputError, f"Can't read {stem + suffix}"):
+            infos = self.system.get_file_info([stem + suffix + packing for packing in ("", *CODECS)])
         return next((_file(self.system, info) for info in infos if info.is_file), None)
 
     def check(self) -> None:
-        info = self.system.get_file_info(self.path)
-        if (info.size, info.mtime_ns) != (self.size, self.modified):
+        """Raises if the file is not as it was when it was found."""
+        with reported_as(InputError, f"Can't read {self.path}"):
+            info = self.system.get_file_info(self.path)
+        if not info.is_file or info.size != self.size or not _same_time(info.mtime_ns, self.modified):
             raise ClusterError(f"{self.path} has changed or gone since the graph was made from it")
+
+
+def _same_time(first: int | None, second: int | None) -> bool:
+    """Compares two times as finely as both are given: MinIO lists milliseconds, but gives seconds for one file."""
+    if first is None or second is None:
+        return True
+    return first == second or (0 in (first % _SECOND, second % _SECOND) and abs(first - second) < _SECOND)
 
 
 def is_path(value: Any) -> bool:
@@ -77,44 +77,21 @@ def find_files(paths: Any) -> list[File]:
     """The files that a path, a folder, a glob or a list of those stands for."""
     listed = list(paths) if isinstance(paths, list | tuple) else [paths]
     if not listed or not all(is_path(path) and os.fspath(path) for path in listed):
-        raise InputError(f"Expected a path or a list of paths, not {paths!r:.80}. For a table use from_edges")
+        given = hide_secrets(repr(paths))
+        raise InputError(f"Expected a path or a list of paths, not {given:.80}. For a table use from_edges")
     files = []
     for path in listed:
-        try:
+        with reported_as(InputError, f"Can't read {shown(path)}"):
             system, inner = locate(path)
-            found = _expand(system, inner)
-        except (OSError, pa.ArrowException) as error:
-            raise InputError(f"Can't read {path}: {error}") from None
+            found = expand(system, inner)
         if not found:
-            raise InputError(f"No such file, or no files in the folder: {path}")
-        files += [_file(system, info) for info in sorted(found, key=lambda info: info.path)]
+            raise InputError(f"No such file, or no files in the folder: {shown(path)}")
+        files += [_file(system, info) for info in found]
     return files
 
 
 def _file(system: fs.FileSystem, info: fs.FileInfo) -> File:
     return File(system, info.path, info.size, info.mtime_ns)
-
-
-def _expand(system: fs.FileSystem, path: str) -> list[fs.FileInfo]:
-    def children(folder: str) -> list[fs.FileInfo]:
-        # Spark and Hadoop leave _SUCCESS and .crc files beside their parts.
-        infos = system.get_file_info(fs.FileSelector(folder or "/", allow_not_found=True))
-        return [info for info in infos if not info.base_name.startswith((".", "_"))]
-
-    def walk(info: fs.FileInfo, parts: list[str]) -> list[fs.FileInfo]:
-        if info.type != fs.FileType.Directory:
-            return [info] if info.is_file and not parts else []
-        if parts[:1] == ["**"]:
-            deeper = [child for child in children(info.path) if not child.is_file and parts[1:]]
-            return walk(info, parts[1:]) + [found for child in deeper for found in walk(child, parts)]
-        matches = [child for child in children(info.path) if not parts or fnmatchcase(child.base_name, parts[0])]
-        return [found for child in matches for found in walk(child, parts[1:])]
-
-    info = system.get_file_info(path)
-    if info.type == fs.FileType.NotFound and (wildcard := re.search(r"[^/]*[*?[]", path)):
-        root = path[: wildcard.start()].rstrip("/") or "/"
-        return walk(system.get_file_info(root), path[wildcard.start() :].split("/"))
-    return walk(info, [])
 
 
 class Reader(Protocol):

@@ -16,7 +16,16 @@ from vertexflow.engine.worker import Worker
 from vertexflow.errors import RecoveryWarning, StorageError, warn
 from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.identity import Identity
-from vertexflow.storage.archive import MANIFEST, Archive, Damaged, Draft, Entries, Folder, remove_archive
+from vertexflow.storage.archive import (
+    Archive,
+    Damaged,
+    Draft,
+    Entries,
+    Folder,
+    manifest_among,
+    our_files,
+    remove_archive,
+)
 from vertexflow.storage.lock import locked
 
 WORK_PER_WRITE = 30  # by default, a run works this many times as long as it writes
@@ -51,13 +60,13 @@ class Checkpoints:
                 archives.append(Archive.open(self._at(superstep)))
                 self._compare(archives[-1].about)
             except Damaged as damage:
-                if MANIFEST in self._at(superstep).names():  # else it was never finished
+                if manifest_among(self._at(superstep).names()):  # else it was never finished
                     self.skip(damage)
         probe = Draft.begin(self._folder)
         try:
             cluster.run(_check_shared, probe)
         finally:
-            self._folder.delete(self._folder.our_files())
+            self._folder.delete(our_files(self._folder.names()))
         self._identity.warn_if_incomplete()
         self._since = time.monotonic()
         for archive in archives:
@@ -104,7 +113,7 @@ class Checkpoints:
         if due:
             self._superstep, self._since = superstep, time.monotonic()
             self._identify_graph()  # counted in the first one's cost, so the wait for the second pays for it
-            self.draft = Draft.begin(self._at(superstep))
+            self.draft = Draft.begin(self._at(superstep), within=self._folder)
         return self.draft
 
     def commit(self, parts: Sequence[Entries], driver: dict[str, Any]) -> None:
@@ -119,9 +128,9 @@ class Checkpoints:
         self._confirm()
         about = {**self._identity.about, **self._graph_identity, "superstep": self._superstep, "workers": len(parts)}
         self.draft.commit("checkpoint", about, tables)
-        self.draft = None
+        generation, self.draft = self.draft.generation, None
         for superstep in set(self._supersteps()) - {self._superstep, self._previous}:
-            remove_archive(self._at(superstep))
+            remove_archive(self._at(superstep), before=generation)
         now = time.monotonic()
         self._previous, self._cost, self._since = self._superstep, now - self._since, now
 
@@ -142,7 +151,7 @@ def checkpoints_at(path: Any, every: int | None, launch: Launch) -> Iterator[Che
         yield None
         return
     folder = Folder.at(path)
-    if MANIFEST in folder.names():
+    if manifest_among(folder.names()):
         raise StorageError(f"{folder.path} is a saved graph or a single checkpoint: give a run its own folder")
     with locked(folder) as confirm:
         checkpoints = Checkpoints(folder, every, launch, confirm)

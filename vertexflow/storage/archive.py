@@ -2,23 +2,22 @@
 
 import contextlib
 import json
-import os
 import re
-import uuid
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-from pyarrow import fs
 
 from vertexflow.errors import StorageError
-from vertexflow.io.paths import locate
+from vertexflow.io.folders import Folder as Folder
+from vertexflow.io.generations import TAG, Generation, latest
 
 VERSION = 1
 MANIFEST = "vertexflow.json"
 _OURS = re.compile(r"vf-[0-9a-f]{12}-[\w.-]+")
+_COMMITTED = re.compile(rf"vf-{TAG}-committed")  # stands for the manifest of the same generation
 _PIECE = 2**22
 
 Entries = dict[str, dict[str, Any]]  # by a table's name: its file, bytes and crc32
@@ -28,63 +27,16 @@ class Damaged(StorageError):
     """A file is missing, or is not as it was written."""
 
 
-@dataclass(frozen=True)
-class Folder:
-    system: fs.FileSystem
-    path: str
+def our_files(names: Iterable[str]) -> list[str]:
+    """Returns the names that drafts make, with the commits first: in that order they are safe to delete."""
+    return sorted(filter(_OURS.fullmatch, names), key=lambda name: not _COMMITTED.fullmatch(name))
 
-    @staticmethod
-    def at(path: str | os.PathLike[str]) -> "Folder":
-        try:
-            return Folder(*locate(path))
-        except (OSError, TypeError, pa.ArrowException) as error:
-            raise StorageError(f"cannot reach {path}: {error}") from None
 
-    def __truediv__(self, name: str) -> "Folder":
-        return Folder(self.system, f"{self.path}/{name}")
-
-    @property
-    def local(self) -> bool:
-        return isinstance(self.system, fs.LocalFileSystem)
-
-    @contextlib.contextmanager
-    def trying(self, verb: str) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, pa.ArrowException) as error:
-            raise StorageError(f"cannot {verb} {self.path}: {error}") from None
-
-    def names(self) -> list[str]:
-        with self.trying("list"):
-            return [
-                info.base_name for info in self.system.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
-            ]
-
-    def read(self, name: str) -> bytes | None:
-        with (
-            self.trying("read"),
-            contextlib.suppress(FileNotFoundError),
-            self.system.open_input_file(f"{self.path}/{name}") as file,
-        ):
-            return bytes(file.read())
-        return None
-
-    @contextlib.contextmanager
-    def writing(self, name: str) -> Iterator[pa.NativeFile]:
-        with self.trying("write to"):
-            with self.system.open_output_stream(f"{self.path}/{name}", compression=None) as stream:
-                yield stream
-            if self.local:  # so that no manifest can outlive, in a power cut, the files that it lists
-                with open(f"{self.path}/{name}", "rb") as file:
-                    os.fsync(file.fileno())
-
-    def delete(self, names: Iterable[str]) -> None:
-        for name in names:
-            with self.trying("delete from"), contextlib.suppress(FileNotFoundError):
-                self.system.delete_file(f"{self.path}/{name}")
-
-    def our_files(self) -> list[str]:
-        return [name for name in self.names() if _OURS.fullmatch(name)]
+def manifest_among(names: Collection[str]) -> str | None:
+    """Returns the name of the manifest that counts in a folder with these names, if it holds an archive."""
+    if commit := latest(names, _COMMITTED):
+        return commit.removesuffix("committed") + "manifest"
+    return MANIFEST if MANIFEST in names else None
 
 
 class _Checksummed:
@@ -104,28 +56,32 @@ class Draft:
     """An archive that is being written. Its files' names are new, so one already there stays whole meanwhile."""
 
     folder: Folder
-    prefix: str
+    generation: Generation
 
     @staticmethod
-    def begin(folder: Folder) -> "Draft":
-        draft = Draft(folder, f"vf-{uuid.uuid4().hex[:12]}-")
-        with folder.trying("create"):
-            folder.system.create_dir(folder.path)
-        with folder.writing(f"{draft.prefix}probe"):
-            pass
+    def begin(folder: Folder, within: Folder | None = None) -> "Draft":
+        """Starts a draft that is later than all in its folder, or than all below the folder `within`."""
+        draft = Draft(folder, Generation.after((within or folder).entries(recursive=within is not None)))
+        folder.create()
+        folder.touch(f"{draft.prefix}probe")
         return draft
+
+    @property
+    def prefix(self) -> str:
+        return f"vf-{self.generation.tag}-"
 
     def check_shared(self) -> None:
         """For a worker to call."""
-        if self.folder.read(f"{self.prefix}probe") is None:
+        if not self.folder.info(f"{self.prefix}probe").is_file:
             raise StorageError(
-                f"{self.folder.path} is not shared by all nodes: use a network file system, or an s3:// or gs:// path"
+                f"{self.folder.path} is not shared by all nodes, or another run has written to it meanwhile: "
+                "use a folder of its own on a network file system, or an s3:// or gs:// path"
             )
 
     def write(self, name: str, batches: Iterable[Mapping[str, pa.Array]]) -> Entries:
         """There is at least one batch."""
         file, writer = f"{self.prefix}{name}.arrow", None
-        with self.folder.writing(file) as stream:
+        with self.folder.writing(file, like=MANIFEST) as stream:
             sink = _Checksummed(stream)
             for columns in batches:
                 batch = pa.RecordBatch.from_pydict(dict(columns))
@@ -136,18 +92,39 @@ class Draft:
         return {name: {"file": file, "bytes": sink.size, "crc32": sink.crc}}
 
     def commit(self, kind: str, about: Mapping[str, Any], tables: Entries) -> None:
+        """Makes this the folder's archive, and deletes earlier ones. Raises if a later draft has overtaken it."""
         content = {"format": "vertexflow", "version": VERSION, "kind": kind, "about": about, "tables": tables}
-        with self.folder.writing(f"{self.prefix}manifest") as stream:
-            stream.write(json.dumps({**content, "crc32": _checksum(content)}, indent=1).encode() + b"\n")
-        with self.folder.trying("write to"):
-            self.folder.system.move(f"{self.folder.path}/{self.prefix}manifest", f"{self.folder.path}/{MANIFEST}")
-        self.folder.delete(set(self.folder.our_files()) - {entry["file"] for entry in tables.values()})
+        text = json.dumps({**content, "crc32": _checksum(content)}, indent=1).encode() + b"\n"
+        folder, manifest = self.folder, f"{self.prefix}manifest"
+        with folder.writing(manifest, like=MANIFEST) as stream:
+            stream.write(text)
+        names = folder.names()
+        self._check_not_overtaken(names, tables)
+        if folder.local and not latest(names, _COMMITTED):  # A file lock keeps other writers out.
+            folder.move(manifest, MANIFEST)
+        else:
+            folder.touch(f"{self.prefix}committed")
+            names = folder.names()
+            self._check_not_overtaken(names, tables)
+            with folder.writing(MANIFEST) as stream:  # a copy, for programs that look for it by this name
+                stream.write(text)
+        with contextlib.suppress(StorageError):  # The next commit deletes what is left.
+            folder.delete([*self.generation.earlier(our_files(names)), f"{self.prefix}probe"])
+
+    def _check_not_overtaken(self, names: Collection[str], tables: Entries) -> None:
+        is_whole = {entry["file"] for entry in tables.values()}.issubset(names)
+        if not is_whole or Generation.of(manifest_among(names) or "") > self.generation:
+            self.folder.delete(self.generation.own(our_files(names)))
+            raise StorageError(f"another run has written to {self.folder.path} meanwhile, and what it wrote stays")
 
     def abandon(self) -> None:
-        """Does nothing once the draft has been committed."""
+        """Deletes the draft's files, unless it has been committed."""
         with contextlib.suppress(StorageError):
-            if self.prefix.encode() not in (self.folder.read(MANIFEST) or b""):
-                self.folder.delete(name for name in self.folder.names() if name.startswith(self.prefix))
+            names = self.folder.names()
+            if f"{self.prefix}committed" not in names and self.prefix.encode() not in (
+                self.folder.read(MANIFEST) or b""
+            ):
+                self.folder.delete(self.generation.own(our_files(names)))
 
 
 def _checksum(content: Mapping[str, Any]) -> int:
@@ -164,7 +141,18 @@ class Archive:
 
     @staticmethod
     def open(folder: Folder) -> "Archive":
-        text = folder.read(MANIFEST)
+        names = folder.names()
+        while True:
+            try:
+                return Archive._from_manifest(folder, manifest_among(names))
+            except Damaged:  # unless a writer has committed since the listing
+                before, names = names, folder.names()
+                if manifest_among(names) == manifest_among(before):
+                    raise
+
+    @staticmethod
+    def _from_manifest(folder: Folder, manifest: str | None) -> "Archive":
+        text = folder.read(manifest) if manifest else None
         if text is None:
             raise Damaged(f"{folder.path} has no {MANIFEST}: nothing was saved there, or the save did not finish")
         try:
@@ -177,7 +165,7 @@ class Archive:
                     return Archive(folder, version, content["kind"], content["about"], content["tables"])
         except (ValueError, KeyError, TypeError, AttributeError):
             pass
-        raise Damaged(f"{folder.path}/{MANIFEST} is damaged")
+        raise Damaged(f"{folder.path}/{manifest} is damaged")
 
     @contextlib.contextmanager
     def _opened(self, name: str) -> Iterator[pa.NativeFile]:
@@ -218,9 +206,16 @@ class Archive:
                 yield batch
 
 
-def remove_archive(folder: Folder) -> None:
-    """The manifest goes first, so that what is left after a crash is no archive. Strangers' files stay."""
-    folder.delete([MANIFEST, *folder.our_files()])
+def remove_archive(folder: Folder, before: Generation) -> None:
+    """Removes an archive, unless it is later than `before`. Strangers' files stay.
+
+    The manifest and the commits go first, so that what is left after a crash is no archive.
+    """
+    names = folder.names()
+    ours = our_files(names)
+    if before.earlier(ours) != ours:
+        return
+    folder.delete([MANIFEST] * (MANIFEST in names) + ours)
     if not folder.names():
         with contextlib.suppress(OSError):  # an object store may have no folder once it has no files
             folder.system.delete_dir(folder.path)

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterator
 
 from vertexflow.errors import StorageError
-from vertexflow.storage.archive import Folder
+from vertexflow.io.folders import Folder
 
 LOCK = "vertexflow.lock"
 BEAT_SECONDS = 1.0
@@ -18,8 +18,7 @@ SILENT_BEATS = 8  # after which a lease is taken for a dead holder's
 @contextlib.contextmanager
 def locked(folder: Folder) -> Iterator[Callable[[], None]]:
     """Gives a function to call before each commit, which raises if the lock has been lost."""
-    with folder.trying("create"):
-        folder.system.create_dir(folder.path)
+    folder.create()
     with (_flocked if folder.local else _leased)(folder) as confirm:
         yield confirm
 
@@ -42,20 +41,29 @@ def _flocked(folder: Folder) -> Iterator[Callable[[], None]]:
 
 @contextlib.contextmanager
 def _leased(folder: Folder) -> Iterator[Callable[[], None]]:
-    """Object stores have no locks, so the holder rewrites a file on a beat, and others watch it."""
+    """Object stores have no locks, so the holder rewrites a file on a beat, and others watch it.
+
+    A holder may stall just after it has confirmed the lease. The order of generations then keeps it harmless.
+    """
     found = folder.read(LOCK)
-    for _ in range(SILENT_BEATS if found else 0):
+    for _ in range(0 if found is None else SILENT_BEATS):
         time.sleep(BEAT_SECONDS)
         if folder.read(LOCK) not in (found, None):
             raise _in_use(folder)
     name, done = uuid.uuid4().hex.encode(), threading.Event()
 
+    signing = threading.Lock()  # On Azure and HDFS the file is empty while it is rewritten.
+
     def sign() -> None:
-        with folder.writing(LOCK) as stream:
+        with signing, folder.writing(LOCK) as stream:
             stream.write(b"%s %d" % (name, time.time_ns()))
 
     def confirm() -> None:
-        if not (folder.read(LOCK) or name).startswith(name):
+        with signing:
+            signature = folder.read(LOCK)
+        if signature is None:  # Another run has taken the lease over, and has finished.
+            raise StorageError(f"the lock on {folder.path} was lost: another run may have written there meanwhile")
+        if not signature.startswith(name):
             raise _in_use(folder)
 
     def beat() -> None:
