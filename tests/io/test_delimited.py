@@ -61,7 +61,7 @@ def test_ways_to_write_one_numbered_graph(read_text, written):
         [(2**64 - 1, 0)],
         [(str(2**64), "-0")],
         [("+7", "0x10")],
-        [("1.0", "1e3")],
+        [("1.0", "1e3"), ("1e3", "1e-3a")],
         [("doc#1", "doc#2"), ("doc#2", "doc#3")],
         [("p", "q")],
         [("v1", "v2"), ("v3", "v4")],

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from vertexflow.io.columns import TEXT
+from vertexflow.io.encoding import TEXT
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)([.,]\d*)?|\.\d+)(e[-+]?\d+)?|[-+]?(inf|infinity|nan)", re.I | re.A)
 PHONE = r"\+\d{8,}"
+# Digits in groups of three, where a decimal mark or a second group shows that they are thousands.
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}((,\d{3})+\.\d+|(\.\d{3})+,\d+|([,.]\d{3}){2,}|([\s']\d{3})+([.,]\d+)?)")
 
 
 class Row(NamedTuple):
@@ -23,6 +25,11 @@ class Row(NamedTuple):
 
 def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text) is not None
+
+
+def is_amount(text: str) -> bool:
+    """Tells whether text is meant as a number, even one with thousands separators, which can't be read."""
+    return is_number(text) or THOUSANDS.fullmatch(text) is not None
 
 
 def _is_code(text: str) -> bool:
@@ -51,7 +58,7 @@ def split_rows(lines: Sequence[str], separator: str, comment: str) -> list[Row]:
     rows, line = [], 0
     try:
         for cells in reader:
-            cells = [cell.strip() for cell in cells]
+            cells = list(map(str.strip, cells))
             if any(cells):
                 rows.append(Row(line, reader.line_num, cells))
             line = reader.line_num

@@ -1,6 +1,5 @@
 """Which columns are the ids and the weight, and the types that they reach the loader in."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -13,12 +12,12 @@ from vertexflow.errors import InputError
 from vertexflow.io.categories import decoded, in_one_order
 from vertexflow.io.encoding import TEXT as TEXT
 from vertexflow.io.encoding import marked_as_dicts
-from vertexflow.io.names import named, plain_pairs, spelling, usual_ends
+from vertexflow.io.ends import check_one_id_space, find_ends
+from vertexflow.io.names import named, placeholder, spelling
+from vertexflow.io.samples import Rows, Sample
 from vertexflow.io.source import EdgeOptions
 
 TABLE_ROWS = 1 << 18
-
-_NO_ENDS = "(edge|link|row|record|event|transaction|txn?)?id|edge|index|row|key|no|date|time|datetime|timestamp"
 
 
 class BadValue(Exception):
@@ -65,13 +64,14 @@ class Roles:
 def default_names(width: int, given: Sequence[str] | None, origin: str, usual: Sequence[str]) -> list[str]:
     """Names for columns that came without any."""
     if given is None:
-        return [usual[i] if i < len(usual) else f"column{i + 1}" for i in range(width)]
+        return [usual[i] if i < len(usual) else placeholder(i) for i in range(width)]
     if isinstance(given, str) or len(given) != width:
         raise InputError(f"{origin} has {width} columns, so columns= must list {width} names, not {given!r}")
     return [str(name) for name in given]
 
 
 def edge_names(width: int, options: EdgeOptions, origin: str) -> list[str]:
+    """Names columns that came without names. The third is the weight only if the first two are the ends."""
     names = default_names(width, options.columns, origin, ())
     if options.columns is None:
         chosen = {"source": options.source, "target": options.target, "weight": options.weight}
@@ -79,44 +79,29 @@ def edge_names(width: int, options: EdgeOptions, origin: str) -> list[str]:
         free = (i for i in range(width) if i not in taken.values())
         for role in chosen:
             if (position := taken[role] if role in taken else next(free, None)) is not None:
-                names[position] = role
+                names[position] = role if role != "weight" or role in taken or position == 2 else names[position]
     return names
 
 
-def edge_roles(names: Sequence[str], options: EdgeOptions, origin: str) -> Roles:
+def edge_roles(names: Sequence[str], options: EdgeOptions, origin: str, sample: Sample | None = None) -> Roles:
+    """Finds the ends and the weight. An input whose columns may be in any order needs a `sample`."""
+    sample = sample or Sample(names, lambda: Rows([], True))
     chosen = {"source": options.source, "target": options.target, "weight": options.weight}
     found = {role: _find(names, at, role, origin) for role, at in chosen.items() if at is not None}
     if len(set(found.values())) < len(found):
         raise InputError(f"{origin}: source=, target= and weight= must name different columns")
     free = [i for i in named(names) if i not in found.values()]
-    weights = [i for i in free if spelling(names[i]) in ("weight", "weights")]
-    if "weight" not in found and weights:
-        found["weight"] = min(weights, key=lambda i: names[i] != "weight")
-        free.remove(found["weight"])
-    doubt = InputError(
-        f"{origin}: can't tell which of the columns {list(names)} are the ends of an edge. "
-        "Name them with source= and target="
-    )
-    front, given = free[:2], len(found.keys() - {"weight"})
-    for role, usual in zip(("source", "target"), usual_ends(names), strict=True):
-        candidates = [i for i in usual if i in free]
-        if role not in found and candidates:
-            if len(candidates) > 1:
-                raise doubt
-            found[role] = candidates[0]
-            free.remove(candidates[0])
-    known = {role: found[role] for role in ("source", "target") if role in found}
-    if len(known) == 2 and not given and not plain_pairs(names) and min(known.values()) > front[1]:
-        raise doubt  # as in `payer, payee, from_date, to_date`
-    if missing := [role for role in ("source", "target") if role not in found]:
-        if len(free) < len(missing):
-            raise InputError(f"{origin}: an edge needs a source and a target, but the columns are {list(names)}")
-        found.update(zip(missing, free, strict=False))
-        if len(free) > len(missing):
-            astray = max(known.values()) > free[1] if given else [found["source"], found["target"]] != front
-            if astray or re.fullmatch(_NO_ENDS, spelling(names[free[0]])):
-                raise doubt
-    return _roles({role: found[role] for role in chosen if role in found}, names, 2, origin)
+    weights = [i for i in free if spelling(names[i]) in ("weight", "weights") and "weight" not in found]
+    weight = min(weights, key=lambda i: names[i] != "weight", default=None)
+    if weight is not None and sample.names[weight] == names[weight]:  # the input itself calls it so
+        found["weight"], weight = free.pop(free.index(weight)), None
+    given = {role: position for role, position in found.items() if role != "weight"}
+    ends = find_ends(sample, given, free, weight, origin, bool(options.bipartite))
+    if options.bipartite is None:
+        check_one_id_space(sample, ends, origin)
+    weight = found.get("weight", weight)
+    positions = {"source": ends[0], "target": ends[1]} | ({} if weight is None else {"weight": weight})
+    return _roles(positions, names, 2, origin)
 
 
 def vertex_roles(names: Sequence[str], origin: str) -> Roles:
@@ -218,6 +203,17 @@ def ids_from_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
             except pa.ArrowInvalid:
                 continue
     return column
+
+
+def whole_numbers(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Returns the integers that text such as `2.0` and `1e+05` stands for, or None unless all of it is such text."""
+    spelling = r"^(0|-?[1-9]\d{0,19})(\.\d{1,18})?([eE]\+?[01]?\d)?$"
+    if column.type == TEXT and not pc.all(pc.match_substring_regex(column, spelling), min_count=0).as_py():
+        return None
+    try:
+        return column.cast(pa.decimal256(60, 0)).cast(pa.int64()) if column.type == TEXT else column
+    except pa.ArrowInvalid:
+        return None
 
 
 def _written_plainly(chunk: pa.Array) -> bool:

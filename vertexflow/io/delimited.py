@@ -6,14 +6,15 @@ import operator
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
 from vertexflow.errors import InputError
-from vertexflow.io.cells import MISSING, PHONE, split_rows
-from vertexflow.io.columns import TEXT, BadValue, Roles, first_true, ids_from_text
+from vertexflow.io.cells import MISSING, PHONE, THOUSANDS, split_rows
+from vertexflow.io.columns import TEXT, BadValue, Roles, first_true, ids_from_text, whole_numbers
 from vertexflow.io.dialect import Dialect
 from vertexflow.io.paths import File
 from vertexflow.io.text import QUOTED, ROW_BYTES, blocks, decode, line_at
@@ -27,6 +28,7 @@ class Delimited:
     types: dict[str, pa.DataType]  # of the columns after the ids; int64 stands for any number
     decimal: str = "."
     direction: tuple[int, str] | None = None  # a Gephi `Type` column, and what it must say in every row
+    numeric_ids: bool = False  # the first ids of all the files are whole numbers, however they are written
 
     def empty(self) -> pa.Table:
         return pa.table({name: pa.array([], self.types.get(name, pa.int64())) for name in self.roles.positions})
@@ -61,9 +63,14 @@ class Delimited:
             width = len(self.dialect.names)
             for line, cells in self._rows(block, offset):
                 if len(cells) != width:
+                    joined = (f"{left},{right}" for left, right in pairwise(cells[1:]))
+                    split = [text for text in joined if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}(\.\d+)?", text)]
+                    cause = ""
+                    if split and separator == "," and len(cells) > width:
+                        cause = f". If {split[-1]} is one number, remove its thousands separator"
                     raise InputError(
                         f"{self.file.path}, line {line}, column {min(len(cells), width) + 1}: "
-                        f"expected {width} fields but found {len(cells)}: {cells!r:.200}"
+                        f"expected {width} fields but found {len(cells)}: {cells!r:.200}{cause}"
                     ) from None
             raise InputError(f"{self.file.path}, after line {line_at(self.file, offset)}: {error}") from None
 
@@ -144,7 +151,19 @@ class Delimited:
                 raise BadValue(first_true(column.is_null()), position, "the id is missing")
             else:
                 columns[name] = ids_from_text(column)
+                if columns[name].type == TEXT and self.numeric_ids and self._has_only_whole_ids:
+                    columns[name] = whole_numbers(column)
         return pa.table(columns)
+
+    @functools.cached_property
+    def _has_only_whole_ids(self) -> bool:
+        """Reads the whole file to tell, since `2.0` is 2 among numbers but an id of its own among words."""
+        for offset, block in blocks(self.file, 0, self.file.size, self.dialect.skip, self.dialect.separator.encode()):
+            table = self._fields(block, offset)
+            table = table.filter(keep) if (keep := self._real_rows(table, block)) is not None else table
+            if any(whole_numbers(ids_from_text(table.column(end).drop_null())) is None for end in self.roles.ids):
+                return False
+        return True
 
     def _real_rows(self, table: pa.Table, block: bytes) -> pa.ChunkedArray | None:
         """Which rows are neither blank nor the header again. None if all are."""
@@ -188,8 +207,12 @@ class Delimited:
             row = _first_failure(text, target)
         value = column[row].as_py()
         problem = f"{value!r:.80} is not {'a number' if kind == pa.int64() else 'true or false'}"
-        if re.fullmatch(r"[-+]?[\d.,]+", value):
-            problem += '. Pass decimal="," if commas are decimal marks, and remove any thousands separators'
+        if THOUSANDS.fullmatch(value):
+            problem += ", as it has thousands separators. Remove them"
+        elif self.decimal == "." and re.fullmatch(r"[-+]?\d+,\d+", value):
+            problem += '. Pass decimal="," if the comma is a decimal mark, or remove it if it is a thousands separator'
+        elif self.decimal == "," and re.fullmatch(r"[-+]?\d*\.\d+", value):
+            problem += ", as the decimal mark is a comma. Use one decimal mark, and no thousands separators"
         elif name != "weight":
             problem += ", as the values at the top of the file are. Move a row like this one to the top"
         elif self.dialect.header is None:

@@ -12,6 +12,7 @@ from vertexflow.io.paths import File
 from vertexflow.io.source import EdgeOptions
 
 ID_NAMES = ("id", "name", "node", "nodeid", "vertex", "vertexid", "label")
+_YEAR = re.compile(r"(19|20)\d\d")
 
 
 def has_usual_names(cells: Sequence[str], vertices: bool) -> bool:
@@ -20,7 +21,7 @@ def has_usual_names(cells: Sequence[str], vertices: bool) -> bool:
     return any(spelling(cell) == "id" for cell in cells) if vertices else all(usual_ends(cells))
 
 
-def _has_given_names(cells: Sequence[str], options: EdgeOptions) -> bool:
+def has_given_names(cells: Sequence[str], options: EdgeOptions) -> bool:
     given = {name.lower() for name in (options.source, options.target, options.weight) if isinstance(name, str)}
     return bool(given) and given <= {cell.lower() for cell in cells}
 
@@ -41,9 +42,9 @@ def first_row(rows: Sequence[Row], file: File, options: EdgeOptions, vertices: b
         )
     # A spreadsheet pads its titles with separators to the width of the table.
     least = 1 if vertices else 2
-    fitting = [i for i, row in enumerate(rows) if len(row.cells) == width and sum(map(bool, row.cells)) >= least]
+    fitting = [i for i, row in enumerate(rows) if len(row.cells) == width and width - row.cells.count("") >= least]
     for i, row in enumerate(rows[:10]):
-        known = has_usual_names(row.cells, vertices) or _has_given_names(row.cells, options)
+        known = has_usual_names(row.cells, vertices) or has_given_names(row.cells, options)
         if known and (len(row.cells) == width or (i == 0 and len(row.cells) > 1)):
             later = {cell for row in rows[i:] for cell in row.cells}
             if not any(rows[j].cells[0] in later for j in fitting if j < i):
@@ -93,23 +94,55 @@ def _heads_numbers(top: Sequence[str], body: Sequence[Sequence[str]]) -> bool:
     )
 
 
-def edge_header(top: Sequence[str], body: Sequence[Sequence[str]], options: EdgeOptions) -> bool | None:
+def is_numbering(cells: Sequence[str]) -> bool:
+    """Tells whether a row is what pandas writes above columns without names: `0,1,2`, or `,0,1,2` with an index."""
+    cells = cells if cells[0] else cells[1:]
+    return len(cells) > 1 and list(cells) == [str(position) for position in range(len(cells))]
+
+
+def _goes_on_from_zero(body: Sequence[Sequence[str]]) -> bool:
+    """Tells whether rows fit below the edge `0,1`: 0 comes again, or the next row holds 1 or 2."""
+    if not any(is_number(cell) for row in body for cell in row[:2]):
+        return False
+    if len(body[0]) > 2 and any(row[2].endswith(".0") for row in body):
+        return False  # the weight 2 would have been written as 2.0 too
+    return any("0" in row[:2] for row in body) or not {"1", "2"}.isdisjoint(body[0][:2])
+
+
+def check_no_units(rows: Sequence[Row], file: File) -> None:
+    """Refuses a row of units, such as `-,-,kg`, below the first row."""
+    blank = [
+        row for row in rows[:10] if len(row.cells) > 2 and all(re.fullmatch(r"-|\[-?\]", c) for c in row.cells[:2])
+    ]
+    if blank and blank == rows[1:2] and not any(is_number(cell) or "---" in cell for cell in blank[0].cells):
+        raise InputError(f"{file.path}, line {blank[0].line + 1}: {blank[0].cells} is no edge. Delete a row of units")
+
+
+def edge_header(
+    top: Sequence[str], body: Sequence[Sequence[str]], options: EdgeOptions, is_spaced: bool
+) -> bool | None:
     """Whether the first row is a header. None if that can't be told."""
     ids = [cell for row in body for cell in row[:2]]
     recurs = not set(top[:2]).isdisjoint(ids)
-    if _has_given_names(top, options):
+    if has_given_names(top, options):
         return True
     if all(ends := usual_ends(top)):
         source = top[ends[0][0]]
         return (False if recurs else None) if _resembles(source, ids) else True
-    if list(top) == [str(i) for i in range(len(top))] and ids and not any(map(is_number, ids)):
-        return None  # what pandas writes above unnamed columns
+    if is_numbering(top) and ids and not (is_spaced and any(map(is_number, ids))):  # pandas seldom writes spaces
+        if not top[0]:
+            return True
+        if not _goes_on_from_zero(body):
+            return None
     if any(is_number(cell) or cell.isdigit() for cell in top[:2]):
         return False
     if _heads_numbers(top, body):
         return None if any(map(is_number, top)) or (recurs and "weight" not in map(spelling, top)) else True
-    if recurs or any(map(is_number, top)) or any(_resembles(cell, ids) for cell in top[:2]):
+    if recurs or any(_resembles(cell, ids) for cell in top[:2]):
         return False
+    if numbers := [i for i, cell in enumerate(top) if is_number(cell)]:
+        heads_years = all(_YEAR.fullmatch(top[i]) and not all(_YEAR.fullmatch(row[i]) for row in body) for i in numbers)
+        return None if heads_years else False
     if options.columns is not None:
         return [name.lower() for name in options.columns] == [cell.lower() for cell in top]
     return True if not top[0] else None

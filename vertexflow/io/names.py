@@ -11,6 +11,22 @@ _PAIRS = (
 )
 _SOURCES, _TARGETS = map(frozenset, zip(*_PAIRS, strict=True))
 
+# Names of what numbers, dates, labels or measures an edge.
+_NO_END = re.compile(
+    "(edge|link|row|record|event|transaction|txn?)?id|edge|index|row|key|no"
+    "|date|time|datetime|timestamp|(created|updated|deleted)(at|on)?|year"
+    "|relation|relationship|predicate|type|amount|count|quantity|price|cost|score|rating|distance|duration"
+)
+# Words that tell two columns of one kind apart, as in `Gene A` and `Gene B`.
+_SIDES = frozenset(["a", "b", "l", "r", "left", "right", "first", "second", "start", "end", *_SOURCES, *_TARGETS])
+# Words for the part that a vertex plays towards another of its kind.
+_RELATIVES = re.compile(
+    "parent|child|manager|boss|supervisor|mentor|friend|follow(er|ee|ed|ing|s)|neighbou?r|peer|partner|contact"
+    "|other|next|prev(ious)?|reply|referrer|head|tail|subject|object|winner|loser"
+)
+# The second kind of vertex in a table of ratings or purchases.
+_GOODS = frozenset(["item", "product", "movie", "film", "book", "song", "track"])
+
 
 def spelling(name: str) -> str:
     """A name without its case, its punctuation, or the type and id space that Neo4j adds."""
@@ -20,8 +36,62 @@ def spelling(name: str) -> str:
 
 
 def named(names: Sequence[str]) -> list[int]:
-    """Leaves out the row numbers that pandas and R save, and the nothing after a trailing separator."""
-    return [i for i, name in enumerate(names) if not re.fullmatch(r"|Unnamed: \d+|__index_level_\d+__", name)]
+    """Leaves out the row numbers that pandas and R save, Neo4j's `:IGNORE`, and what follows a trailing separator."""
+    unnamed = r"|Unnamed: \d+|__index_level_\d+__|.*:IGNORE"
+    return [i for i, name in enumerate(names) if not re.fullmatch(unnamed, name)]
+
+
+def placeholder(position: int) -> str:
+    """Names a column that came without a name."""
+    return f"column{position + 1}"
+
+
+def is_placeholder(name: str) -> bool:
+    """Tells whether a name only numbers its column, as ours do and those of R, Spark and Arrow."""
+    return re.fullmatch(r"(?i)_?(c|v|x|f|col|column|field|var)_?\d+", name) is not None
+
+
+def names_no_end(name: str) -> bool:
+    return _NO_END.fullmatch(spelling(name)) is not None
+
+
+def names_a_time(name: str) -> bool:
+    return not {"date", "time", "timestamp", "at"}.isdisjoint(_words(name))
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)]
+
+
+def _kind(name: str) -> list[str]:
+    """Returns the words that say what a column's ids stand for: `member` for `Member1.id`."""
+    words = _words(re.sub(r"(?i)id$", "", name))
+    return [word for word in words if word not in _SIDES and word != "id" and not word.isdigit()]
+
+
+def are_twins(one: str, other: str) -> bool:
+    """Tells whether names say that two columns hold ids of one kind: `record_l` and `record_r`, `id` and `parent`."""
+    if is_placeholder(one) or is_placeholder(other):
+        return False
+    if spelling(one) == "id":
+        return bool(_RELATIVES.fullmatch("".join(_kind(other))))
+    stems = [re.sub(r"(?<=...)(er|or|ee|ed|ing)$", "", "".join(_kind(name))) for name in (one, other)]
+    return stems[0] == stems[1] != ""
+
+
+def receives_from(one: str, other: str) -> bool:
+    """Tells whether the names are like `payee` and `payer`, so that edges lead to the first."""
+    return are_twins(one, other) and "".join(_kind(one)).endswith("ee")
+
+
+def name_two_kinds(one: str, other: str) -> bool:
+    """Tells whether names say that two columns hold ids of different things, as `userId` and `filmId` do."""
+    kinds = [_kind(one), _kind(other)]
+    if are_twins(one, other) or set(kinds[0]) & set(kinds[1]) or all(usual_ends([one, other])):
+        return False
+    if any(len("".join(kind)) < 2 or any(map(_RELATIVES.fullmatch, kind)) for kind in kinds):
+        return False
+    return all(spelling(name).endswith("id") for name in (one, other)) or not _GOODS.isdisjoint(kinds[0] + kinds[1])
 
 
 def _plainly(names: Sequence[str], *words: str) -> list[int]:
@@ -38,7 +108,7 @@ def plain_pairs(names: Sequence[str]) -> list[tuple[int, int]]:
 
 def usual_ends(names: Sequence[str]) -> tuple[list[int], list[int]]:
     """The columns whose names suggest the source, and the target. Names that belong together beat lone ones."""
-    words = {i: [w.lower() for w in re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", name)] for i, name in enumerate(names)}
+    words = {i: _words(name) for i, name in enumerate(names)}
     compounds = {tuple(parts): i for i, parts in words.items() if len(parts) == 2}
     pairs = plain_pairs(names) or [
         (i, compounds[twin])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from vertexflow.errors import InputError
-from vertexflow.io.cells import Row, is_number, split_rows, usual_width
+from vertexflow.io.cells import Row, is_amount, is_number, split_rows, usual_width
 from vertexflow.io.headers import ID_NAMES, has_usual_names
 from vertexflow.io.names import spelling
 from vertexflow.io.paths import File
@@ -34,8 +34,10 @@ def find_separator(lines: Sequence[str], comment: str, vertices: bool, file: Fil
     if best == "\t":  # fields that are set off now by spaces and now by tabs
         numbers = shapes[best] != shapes[" "] and all(is_number(w) for row in words for w in row)
         spaced = even == 1 and (numbers or share(best) < 1)
-    else:  # commas that are all decimal marks
-        spaced = width > 2 and even == 1 and all(is_number(w) for row in words for w in row if best in w)
+    else:  # commas that are all inside numbers
+        marked = [word for row in words for word in row if best in word]
+        in_numbers = all(word[-1] != best and is_amount(word) for word in marked)
+        spaced = width > 2 and even == 1 and in_numbers
     if spaced and even >= shapes[best][1]:
         return " "
     if best != "\t" and (best, file.suffix) != (",", ".csv"):

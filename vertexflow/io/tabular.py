@@ -3,17 +3,21 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 
 from vertexflow.errors import InputError
+from vertexflow.io.advice import path_of, with_advice
 from vertexflow.io.cells import column_type
 from vertexflow.io.columnar import Columnar, clash, read_schema
-from vertexflow.io.columns import TEXT, Roles, default_names, edge_roles, vertex_roles
+from vertexflow.io.columns import TEXT, Roles, default_names, edge_roles, ids_from_text, vertex_roles, whole_numbers
 from vertexflow.io.delimited import Delimited
-from vertexflow.io.dialect import sniff_all
+from vertexflow.io.dialect import Dialect, apply_header_file, sniff_all
+from vertexflow.io.konect import HEADING, as_konect
 from vertexflow.io.names import named, spelling, usual_ends
-from vertexflow.io.paths import File
+from vertexflow.io.paths import HEAD_BYTES, File
+from vertexflow.io.samples import SAMPLE_ROWS, Rows, Sample, table_rows, text_rows
 from vertexflow.io.source import EdgeOptions
 
 TABULAR = ("delimited", "parquet", "arrow", "jsonl")
@@ -22,25 +26,43 @@ TABULAR = ("delimited", "parquet", "arrow", "jsonl")
 def tabular_readers(
     files: Sequence[File], format: str, options: EdgeOptions, vertices: bool = False, header_hint: bool | None = None
 ) -> Sequence[Delimited | Columnar]:
-    def roles(names: Sequence[str]) -> Roles:
+    """Returns a reader for each file. Where the files can be read in several ways, the error gives the calls."""
+    attempt = partial(_readers, files, format, vertices=vertices, header_hint=header_hint)
+    return with_advice(attempt, options, "read", path_of(files))
+
+
+def _readers(
+    files: Sequence[File], format: str, options: EdgeOptions, vertices: bool, header_hint: bool | None
+) -> Sequence[Delimited | Columnar]:
+    def roles(names: Sequence[str], sample: Sample | None) -> Roles:
         """Settled by the first file, so that a part with its columns in another order means the same."""
         if vertices:
             return vertex_roles(names, files[0].path)
         _check_folders(files[0], names, options)
-        return edge_roles(names, options, files[0].path)
+        return edge_roles(names, options, files[0].path, sample)
 
     if format not in TABULAR:
         raise InputError(f"{files[0].path} is {format}, but a list of vertices must be a table")
     if format == "delimited":
+        files, options = apply_header_file(files, options)
         dialects = sniff_all(files, options, vertices, header_hint)
         _check_names(files, [dialect.names for dialect in dialects])
-        names, found = dialects[0].names, roles(dialects[0].names)
+        names, found = dialects[0].names, roles(dialects[0].names, _text_sample(files, dialects))
         drafts = [Delimited(f, d, found.among(names, d.names), {}) for f, d in zip(files, dialects, strict=True)]
-        return _with_types([draft if vertices else _with_direction(draft, options) for draft in drafts], options)
+        if vertices:
+            return _with_types(drafts, options)
+        return _with_types([as_konect(_with_direction(draft, options), options) for draft in drafts], options)
     schemas = [read_schema(file, format) for file in files]
     _check_names(files, [schema.names for schema in schemas])
     names = schemas[0].names if options.columns else _index_first(schemas[0], levels=1 if vertices else 2)
-    found = roles(default_names(len(names), options.columns or names, files[0].path, ()))
+    titles = default_names(len(names), options.columns or names, files[0].path, ())
+    as_they_are = Roles({str(position): position for position in range(len(names))}, id_count=0)
+
+    def first_rows() -> Rows:
+        parts = (Columnar(f, format, s, as_they_are.among(names, s.names)) for f, s in zip(files, schemas, strict=True))
+        return table_rows(table for part in parts for table in part.read(0, part.file.size))
+
+    found = roles(titles, Sample(titles, first_rows))
     readers = [Columnar(f, format, s, found.among(names, s.names)) for f, s in zip(files, schemas, strict=True)]
     first = readers[0].empty().schema
     for reader in readers[1:]:
@@ -51,6 +73,16 @@ def tabular_readers(
                     f"but {field.type} in {reader.file.path}"
                 )
     return readers
+
+
+def _text_sample(files: Sequence[File], dialects: Sequence[Dialect]) -> Sample | None:
+    """Returns None for KONECT and Graphalytics, whose formats say that the ends come first."""
+    first = dialects[0]
+    if HEADING.match(first.preamble) or files[0].suffix == ".e":
+        return None
+    rows = [row for dialect in dialects if dialect.names == first.names for row in dialect.sample]
+    are_all = sum(file.size for file in files) <= HEAD_BYTES and not any(file.codec for file in files)
+    return Sample(first.titles or first.names, lambda: text_rows(rows, are_all))
 
 
 def _index_first(schema: pa.Schema, levels: int) -> list[str]:
@@ -111,6 +143,17 @@ def _with_types(readers: Sequence[Delimited], options: EdgeOptions) -> list[Deli
         unread = types[name] == pa.int64() and any(("," if decimal == "." else ".") in value for value in found)
         if types[name] == pa.null() or (unread and name != "weight"):
             types[name] = TEXT
+    ids = [
+        row[end]
+        for reader in readers
+        for end in reader.roles.ids
+        for row in reader.dialect.sample[:SAMPLE_ROWS]
+        if row[end]
+    ]
+    numeric_ids = decimal == "." and whole_numbers(ids_from_text(pa.chunked_array([ids], TEXT))) is not None
     return [
-        replace(reader, dialect=replace(reader.dialect, sample=()), types=types, decimal=decimal) for reader in readers
+        replace(
+            reader, dialect=replace(reader.dialect, sample=()), types=types, decimal=decimal, numeric_ids=numeric_ids
+        )
+        for reader in readers
     ]

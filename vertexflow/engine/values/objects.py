@@ -1,21 +1,28 @@
 """Columns as the Python objects that users see, and columns of objects in the types that files hold."""
 
 import collections
+import contextlib
 import dataclasses
+import datetime as dt
 import enum
 import functools
 import operator
+import re
 import types
 import typing
 from decimal import Decimal
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from vertexflow.engine.pickled import holds_pickles, python_values, whole
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.io.encoding import Shape, decode, encode, is_marked_as_dicts, simplified, stand_in
 from vertexflow.io.notation import Members
+
+_DURATION = re.compile(r"(-?)P(?=.*\d)(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?")
+_ISO_EXAMPLES = {dt.datetime: "2024-01-31T09:30:00", dt.date: "2024-01-31", dt.time: "09:30:00", dt.timedelta: "P1DT2H"}
 
 
 def user_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
@@ -52,7 +59,7 @@ def _simplified(objects: pa.Array) -> list[object]:
 
 
 def as_declared(annotation: Any, value: Any) -> Any:
-    """Rebuilds the enum, dataclass, decimal or container that a field declares from what a file holds for it.
+    """Rebuilds the enum, dataclass, decimal, time or container that a field declares from what a file holds for it.
 
     Raises `TypeError` for a value that stands for no such thing. Values of other annotations stay as they are.
     """
@@ -69,6 +76,8 @@ def as_declared(annotation: Any, value: Any) -> Any:
             return Decimal(str(value))
         except ArithmeticError:
             raise TypeError(f"{value!r} is not a decimal number") from None
+    if issubclass(cls, dt.date | dt.time | dt.timedelta) and isinstance(value, str | int | float):
+        return _parsed_time(cls, value)
     if dataclasses.is_dataclass(cls) or hasattr(cls, "_fields"):
         return _record(cls, value)
     if cls in (dict, collections.Counter, collections.OrderedDict) and isinstance(value, dict):
@@ -82,6 +91,27 @@ def as_declared(annotation: Any, value: Any) -> Any:
     if cls in (list, set, frozenset, tuple, collections.deque) and isinstance(value, list | tuple):
         return cls(as_declared(arguments[0] if arguments else object, item) for item in value)
     return value
+
+
+def _parsed_time(cls: type, value: str | float) -> object:
+    """Parses ISO 8601 and nothing else, since 01/02/2024 is two different days and a number has no unit."""
+    text = value.strip() if isinstance(value, str) else ""
+    needs_pandas = cls in (pd.Timestamp, pd.Timedelta) or re.search(r"\.\d{7}", text)  # for nanoseconds
+    with contextlib.suppress(ValueError):
+        if issubclass(cls, dt.datetime):
+            parsed = dt.datetime.fromisoformat(text)
+            return pd.Timestamp(text) if needs_pandas else parsed
+        if issubclass(cls, dt.date | dt.time):
+            return cls.fromisoformat(text)
+        if parts := _DURATION.fullmatch(text):
+            days, hours, minutes, seconds = (Decimal(part or 0) for part in parts.groups()[1:])
+            nanoseconds = int((((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 10**9) * (-1 if parts[1] else 1)
+            return pd.Timedelta(nanoseconds) if needs_pandas else dt.timedelta(microseconds=nanoseconds // 1000)
+    example = next(text for kind, text in _ISO_EXAMPLES.items() if issubclass(cls, kind))
+    raise TypeError(
+        f"{value!r:.80} is not a {cls.__name__} in ISO 8601, such as {example}. Write it so, or convert the column "
+        "first, as pandas.to_datetime does with format= or unit="
+    )
 
 
 def _member(cls: type[enum.Enum], value: object) -> enum.Enum:
