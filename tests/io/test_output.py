@@ -2,13 +2,19 @@ import csv
 import io
 import json
 import math
+import os
 import pickle
+import shutil
+import stat
+import subprocess
+import sys
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyarrow import fs
 
-from vertexflow.errors import StorageError
+from vertexflow.errors import InputError, StorageError
 from vertexflow.io import Output, csv_text
 from vertexflow.io.source import join_vertices
 from vertexflow.io.vertices import vertex_rows
@@ -71,3 +77,86 @@ def test_a_folder_on_a_file_system_that_is_not_local(tmp_path, monkeypatch):
     write("bucket/scores", pa.table({"id": [1, 2, 3]}), 3)
     write("bucket/scores", pa.table({"id": [4, 5]}), 2)
     assert join_vertices(vertex_rows(tmp_path / "bucket", bipartite=False).deal(1)[0])["id"].to_pylist() == [4, 5]
+
+
+def ids_in(path):
+    return join_vertices(vertex_rows(path, bipartite=False).deal(1)[0])["id"].to_pylist()
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+@pytest.mark.parametrize("name", ["r.csv", "r.csv.gz", "r.parquet", "r"])
+def test_permissions_are_kept(tmp_path, name, parts):
+    def modes():
+        paths = [tmp_path / name, *(tmp_path / name).glob("part-*")]
+        return {(path.is_dir(), stat.S_IMODE(path.stat().st_mode)) for path in paths}
+
+    write(tmp_path / name, pa.table({"id": [1, 2]}))
+    for path in tmp_path.rglob("*"):
+        path.chmod(0o700 if path.is_dir() else 0o600)
+    before = modes()
+    write(tmp_path / name, pa.table({"id": [3, 4]}), parts)
+    assert (modes(), ids_in(tmp_path / name)) == (before, [3, 4])
+
+
+@pytest.mark.parametrize("name", ["r.csv", "r"])
+def test_a_symbolic_link_stays_and_its_target_is_written(tmp_path, name):
+    (tmp_path / name).symlink_to(f"elsewhere/{name}")
+    for ids in [1, 2], [3]:  # The link dangles at first.
+        write(tmp_path / name, pa.table({"id": ids}))
+        assert (tmp_path / name).is_symlink() and ids_in(tmp_path / "elsewhere" / name) == ids
+
+
+def test_a_pipe_is_not_replaced(tmp_path):
+    os.mkfifo(tmp_path / "r.csv")
+    with pytest.raises(StorageError, match="pipe"):
+        Output(tmp_path / "r.csv", 1)
+    assert (tmp_path / "r.csv").is_fifo()
+
+
+KILLED_WRITE = """
+import os, sys, pyarrow
+from vertexflow.io import Output
+for path in sys.argv[1:]:
+    Output(path, 2).write_part(0, pyarrow.table({"id": [9]}))
+os.kill(os.getpid(), 9)
+"""
+
+
+def test_the_next_write_removes_what_a_killed_one_left(tmp_path):
+    paths = [tmp_path / "r.parquet", tmp_path / "r"]
+    for path in paths:
+        write(path, pa.table({"id": [1, 2]}))
+    count = len(list(tmp_path.rglob("*")))
+    assert subprocess.run([sys.executable, "-c", KILLED_WRITE, *paths]).returncode == -9
+    for path in paths:
+        assert ids_in(path) == pq.read_table(path)["id"].to_pylist() == [1, 2]
+        released = tmp_path / f".{path.name}.0123456789ab"  # as Vertexflow 0.1 left it
+        released.mkdir()
+        (released / "part-00000.parquet").touch()
+        write(path, pa.table({"id": [3]}))
+        assert ids_in(path) == pq.read_table(path)["id"].to_pylist() == [3]
+    assert len(list(tmp_path.rglob("*"))) == count
+
+
+def test_writes_to_long_names_that_start_alike_leave_each_other_alone(tmp_path):
+    first, second = (tmp_path / f"{'é' * 120}{letter}.csv" for letter in "ab")
+    output = Output(first, 1)
+    write(second, pa.table({"id": [2]}))
+    output.write_part(0, pa.table({"id": [1]}))
+    output.commit()
+    assert (ids_in(first), ids_in(second)) == ([1], [2])
+
+
+@pytest.mark.parametrize("name", ["r.csv", "r"])
+def test_a_write_that_is_called_off_leaves_nothing(tmp_path, name):
+    Output(tmp_path / name, 1).abort()
+    assert not list(tmp_path.iterdir())
+
+
+def test_parts_are_read_without_their_manifest_but_not_with_one_missing(tmp_path):
+    write(tmp_path / "r", pa.table({"id": [1, 2, 3]}))
+    shutil.copytree(tmp_path / "r", tmp_path / "copy", ignore=shutil.ignore_patterns("_*"))
+    assert ids_in(tmp_path / "copy") == ids_in(tmp_path / "r/*.parquet") == [1, 2, 3]
+    next((tmp_path / "r").glob("part-00001*")).unlink()
+    with pytest.raises(InputError, match=r"part-00001.* is missing"):
+        ids_in(tmp_path / "r")

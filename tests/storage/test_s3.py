@@ -13,6 +13,7 @@ from pyarrow import fs
 import vertexflow as vf
 from benchmarks.textbook import PageRank
 from tests.graphs import column
+from tests.io.test_paths import everything_shown
 from tests.storage.programs import stored_graph
 from tests.storage.test_checkpoints import cut_short
 from tests.storage.test_saving import assert_same
@@ -83,3 +84,37 @@ def test_a_living_lease_is_respected_and_a_dead_one_taken(s3, monkeypatch):
     with folder.writing(lock.LOCK) as stream:
         stream.write(b"a driver that died")
     assert graph.run(PageRank(), checkpoint=s3("leased")).converged
+
+
+@pytest.mark.parametrize("name", ["edges", "edges.v2/", "a b [1]?.csv.gz", "edges.parquet"])
+def test_write_over_an_earlier_result(s3, warm, name):
+    for graph in stored_graph(workers=2, threads=2), vf.from_edges([(1, 2)], workers=0):
+        graph.write(s3(f"written/{name}"))
+        assert vf.read(s3(f"written/{name}").replace("s3:", "s3a:"), workers=0).num_edges == graph.num_edges
+    assert not [path for path in Folder.at(s3("written")).entries(recursive=True) if path.startswith(".")]
+
+
+def test_globs(s3):
+    for name in "day 1/a.csv", "day 2/b.csv", "day 2/c.csv":
+        vf.from_edges([(1, 2)], workers=0).write(s3(f"globs/{name}"))
+    patterns = ["day ?/[ab].csv", "**/c.csv", "day%202", ""]
+    assert [vf.read(s3(f"globs/{pattern}"), workers=0).num_edges for pattern in patterns] == [2, 1, 2, 3]
+
+
+class Remembers(PageRank):
+    origin: str = ""
+
+
+def test_the_secret_is_in_no_error_and_no_manifest(s3):
+    graph = stored_graph(workers=0)
+    graph.save(s3("private/graph"))
+    loaded = vf.load(s3("private/graph"), workers=0)
+    result = loaded.run(Remembers(origin=s3("")), checkpoint=s3("private/run"), checkpoint_every=5, compile=False)
+    folder = Folder.at(s3("private"))
+    texts = [folder.read(path).decode() for path in folder.entries(recursive=True) if path.endswith(".json")]
+    assert len(texts) == 3
+    for call in vf.read, vf.load, graph.save, graph.write:
+        with pytest.raises(vf.Error) as caught:
+            call(s3("private/other").replace("secret", "wrong/secret"))
+        texts.append(everything_shown(caught.value))
+    assert not any("secret" in text for text in [*texts, repr(loaded), repr(result), repr(folder)])

@@ -92,3 +92,13 @@ def test_damage_and_newer_versions_are_named(tmp_path):
 
 def test_format_version_1_still_opens():
     assert_same(stored_graph(workers=0), vf.load(Path(__file__).parent / "version-1/graph", workers=0))
+
+
+def test_a_save_keeps_the_permissions_and_follows_a_link(tmp_path):
+    (tmp_path / "link").symlink_to("saved")
+    vf.from_edges([(1, 2)], workers=0).save(tmp_path / "link")
+    for path in (tmp_path / "saved").iterdir():
+        path.chmod(0o600)
+    vf.from_edges([(1, 2), (2, 3)], workers=0).save(tmp_path / "link")
+    assert {path.stat().st_mode & 0o777 for path in (tmp_path / "saved").iterdir()} == {0o600}
+    assert vf.load(tmp_path / "saved", workers=0).num_edges == 2

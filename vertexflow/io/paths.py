@@ -43,6 +43,7 @@ class File:
         with reported_as(InputError, f"Can't read {self.path}"), self.system.open_input_file(self.path) as raw:
             stream = pa.CompressedInputStream(raw, self.codec) if self.codec else raw
             yield pa.BufferReader(stream.read()) if seekable and self.codec else stream
+        self.check()  # Workers open a file each for itself, so one that is replaced meanwhile would give a mix.
 
     def head(self, size: int = HEAD_BYTES) -> bytes:
         with self.open() as stream:
@@ -66,7 +67,7 @@ def _same_time(first: int | None, second: int | None) -> bool:
     """Compares two times as finely as both are given: MinIO lists milliseconds, but gives seconds for one file."""
     if first is None or second is None:
         return True
-    return first == second or (0 in (first % _SECOND, second % _SECOND) and abs(first - second) < _SECOND)
+    return first == second or (0 in (first % _SECOND, second % _SECOND) and first // _SECOND == second // _SECOND)
 
 
 def is_path(value: Any) -> bool:
