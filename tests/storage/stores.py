@@ -13,7 +13,6 @@ from pyarrow import fs
 from vertexflow.io import uris
 from vertexflow.storage import lock
 
-
 _PICKLED = {}
 
 
