@@ -58,6 +58,7 @@ RIGHT = [
     ("a = np.array([1.0, 2.0]) > 0\nout = [a[0] + a[1], sum(a), (one > 0) + (one > 0)]", [1, 2, 2]),
     ("total = 0.0\nfor x in np.zeros(one):\n    total += x\nout = [1 / total]", [math.inf]),
     ("d = {0.0: 1}\nd[-0.0 * one] = 2\nout = [len(d), d[0]]", [1, 2]),
+    ("d = {i: i for i in range(2)}\nd[np.arange(3)[2]] = 0.5\nout = [*d.keys(), *d.values()]", [0, 1, 2, 0, 1, 0.5]),
     ("out = [round(np.array([2.675])[0] * one, 2), round(2.675 * one, 2)]", [2.68, 2.67]),
 ]
 

@@ -165,6 +165,10 @@ class Trial:
         if isinstance(expected[0], BaseException):
             return isinstance(got[0], BaseException)
         if isinstance(got[0], BaseException):
+            if "sum(" in self.spelling and isinstance(got[0], OverflowError):  # of a partial sum
+                return np.abs(np.array(expected[1][0], float)).sum() >= 2**62
+            if "more than one item" in str(got[0]):  # Python compares arrays in a container by identity first
+                return "array" not in self.spelling
             if "enumerate" in self.spelling and isinstance(got[0], OverflowError):  # its count could leave 64 bits
                 return expected[1][-1] > 2**62
             if re.search("arange|repeat|tile|bincount", self.spelling) and not np.any(expected[0][0]):

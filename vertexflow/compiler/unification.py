@@ -2,17 +2,33 @@
 
 from typing import TYPE_CHECKING, Any
 
-from numba.core import types, typing
+from numba.core import cpu, types, typing
 
 from vertexflow.compiler.dialects import Dialect
 from vertexflow.compiler.either import either_of, members_of
+from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.listed import keys
-from vertexflow.compiler.native_types import BOOL, INT, TEXT, Routine
-from vertexflow.compiler.rules import Type
+from vertexflow.compiler.native_types import BOOL, INT, TEXT, Routine, describe
+from vertexflow.compiler.rules import Builder, Type, Value
 from vertexflow.compiler.scalars import NumpyScalar, is_number, is_python_number, is_whole
 
 if TYPE_CHECKING:
     from vertexflow.compiler.unit import Unit
+
+_CONTAINERS = types.List | types.Set | types.DictType
+
+
+class ExactContext(cpu.CPUContext):  # type: ignore[misc]
+    """Refuses to take a container for one of other items, which Numba does for a dict without a word."""
+
+    def cast(self, builder: Builder, value: Value, source: Type, target: Type) -> Value:
+        if isinstance(source, _CONTAINERS) and type(source) is type(target) and _items(source) != _items(target):
+            raise Uncompilable(f"a {describe(source)} is given items of another type: keep it to one")
+        return super().cast(builder, value, source, target)
+
+
+def _items(container: Type) -> Type:
+    return container.keyvalue_type if isinstance(container, types.DictType) else container.dtype
 
 
 class Unifier:
@@ -42,7 +58,7 @@ class Unifier:
             return TEXT
         if isinstance(first, types.BaseTuple) and isinstance(second, types.BaseTuple):
             return self._unify_tuples(first, second)
-        containers = type(first) is type(second) and isinstance(first, types.List | types.Set | types.DictType)
+        containers = type(first) is type(second) and isinstance(first, _CONTAINERS)
         if containers and self._unit.dialect is Dialect.PROGRAM:
             return self._unify_containers(first, second)
         unified = typing.BaseContext.unify_pairs(self, first, second)

@@ -31,7 +31,7 @@ from vertexflow.compiler.numbas import FOREIGN, foreign_call, lending, numbas_ru
 from vertexflow.compiler.rewrites import Body, Nested
 from vertexflow.compiler.rules import Rule, Type, converting, taking
 from vertexflow.compiler.scalars import machine
-from vertexflow.compiler.unification import Unifier
+from vertexflow.compiler.unification import ExactContext, Unifier
 
 
 def compile_entry(key: str, function: Callable[..., Any], examples: tuple[Any, ...]) -> tuple[Any, tuple[Site, ...]]:
@@ -62,6 +62,7 @@ class Unit:
         self.items = items
         self.dialect = Dialect.KERNEL  # of the function that is being compiled
         self.context = compiler._make_subtarget(cpu_target.target_context, flags)
+        self.context.__class__ = ExactContext
         self.sites: list[Site] = []
         self._compiled: dict[Any, Any] = {}  # a descriptor, or the Uncompilable
         self.library = self.context.codegen().create_library(f"vertexflow_{key}")

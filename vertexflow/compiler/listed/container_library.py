@@ -284,7 +284,10 @@ def union(a: Any, b: Any) -> Any:
 
 
 def intersection(a: Any, b: Any) -> Any:
-    return set_of([item for item in members(a) if item in b])
+    """Takes the members from the smaller set, as Python does, which matters where a 1 meets a 1.0."""
+    if len(a) < len(b):
+        return set_of([item for item in members(a) if item in b])
+    return set_of([item for item in members(b) if item in a])
 
 
 def difference(a: Any, b: Any) -> Any:
