@@ -87,7 +87,7 @@ class Rows:
             return ordered.use(lambda: to_dataset(ordered.cluster, ordered.key))
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """To one Parquet, CSV or JSON lines file, or to a folder of Parquet files. It appears whole or not at all."""
+        """Writes one Parquet, Arrow, CSV or JSON lines file, or a folder of Parquet files, whole or not at all."""
         cluster = self._resident.cluster
 
         def attempt() -> None:

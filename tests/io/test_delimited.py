@@ -86,7 +86,7 @@ def test_ids_come_back_as_written(read_text, edges):
         ("#go,#rust\nann,bob\nbob,cy\n", 'line 1.*comment=""'),
         ('source,target\na,b\n"c,d\ne,f\n', "line 3: a quote is never closed"),
         ("source;target;weight\na;b;1,250\n", "line 2.*decimal="),
-        ("Source,Target,Type\na,b,Directed\nb,c,Undirected\n", "line 3.*directed="),
+        ("Source,Target,Type\na,b,Directed\nb,c,Undirected\n", "one direction.*directed="),
         ("source,target,x,x\na,b,1,2\n", "two columns named 'x'"),
         ("source,target\na,é\n".encode("cp1252"), "line 2 is not UTF-8"),
         ("1 2\n".encode("utf-16"), "not UTF-8"),

@@ -112,8 +112,7 @@ def test_parquet_as_pandas_saves_it(tmp_path, contents):
     frame.set_index(["u", "v"]).to_parquet(tmp_path / "indexed.parquet")
     assert contents(file_source(tmp_path / "indexed.parquet", EdgeOptions())).edges == [(1, 2, 50), (2, 3, 60)]
     frame.set_axis(["source", "target", "n"], axis=1).to_parquet(tmp_path / "lake", partition_cols=["source"])
-    with pytest.raises(vf.InputError, match="'source' in the name of a folder"):
-        file_source(tmp_path / "lake", EdgeOptions())
+    assert contents(file_source(tmp_path / "lake", EdgeOptions())).edges == [(1, 2, 50), (2, 3, 60)]
 
 
 def test_a_vertices_file(tmp_path, read_text):

@@ -96,7 +96,7 @@ def test_a_mixed_gexf_edge_without_a_type_asks(read):
     assert rows(read(written, directed=True)) == [("b", "a")]
 
 
-@pytest.mark.parametrize("other", ["Mixed", ""])
+@pytest.mark.parametrize("other", ["Directed", "Mixed", ""])
 def test_gephi_edges_of_several_types_ask(read, other):
     written = f"Source,Target,Type\na,b,{other}\nb,c,Undirected\nc,c,Undirected\n"
     with pytest.raises(vf.InputError, match=r"directed=True.*directed=False"):
@@ -267,6 +267,13 @@ def test_a_long_decoded_file_is_read_once_in_any_number_of_shares(read_text):
 def test_a_wrong_encoding(read, encoding, message):
     with pytest.raises(vf.InputError, match=message):
         read("source,target\né,b\n", encoding=encoding)
+
+
+def test_the_encoding_holds_for_the_vertices_too(tmp_path, read):
+    (tmp_path / "vertices.csv").write_bytes("id,city\nZoë,Köln\n€,Liège\n".encode("utf-16"))
+    options = {"vertices": tmp_path / "vertices.csv", "encoding": "utf-16"}
+    for graph in read(ACCENTED["edges.csv"].encode("utf-16"), **options), vf.from_edges([], workers=0, **options):
+        assert graph.vertices()["city"].to_dict() == {"Zoë": "Köln", "€": "Liège"}
 
 
 def test_the_encoding_on_the_command_line(tmp_path, capsys):

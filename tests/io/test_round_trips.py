@@ -135,6 +135,15 @@ def test_an_arrow_table_of_edges_records_its_kind_of_graph(tmp_path, kind):
     assert (plain.directed, plain.bipartite) == (True, False)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_written_graph_is_read_back_as_it_was(tmp_path, here_and_on_actors, kind):
+    graph = KINDS[kind](EDGES, **here_and_on_actors)
+    graph.vertex_rows.write(vertices := tmp_path / "vertices.arrow")
+    for name in "edges.parquet", "edges.arrow", "folder":
+        graph.write(tmp_path / name)
+        assert facts(vf.read(tmp_path / name, vertices=vertices, **here_and_on_actors)) == facts(graph)
+
+
 def test_files_of_different_kinds_ask(tmp_path):
     for directed in True, False:
         table = vf.from_edges([(1, 2 + directed)], directed=directed, workers=0).edge_rows.to_arrow()

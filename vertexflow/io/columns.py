@@ -179,9 +179,13 @@ def _ids(column: pa.ChunkedArray, position: int) -> pa.ChunkedArray:
         row = int(exact.argmin())
         problem = f"{values[row]} is not a whole number that a float holds exactly. Use integer or string ids"
         raise BadValue(row, position, "the id is missing" if np.isnan(values[row]) else problem)
+    if kind == pa.uuid():
+        return column
+    if kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind):
+        return column.cast(pa.large_binary())
     if pa.types.is_decimal(kind) and kind.scale == 0:
         return ids_from_text(column.cast(TEXT))
-    raise BadValue(0, position, f"ids must be integers or strings, not {kind}")
+    raise BadValue(0, position, f"ids must be integers or strings, bytes or UUIDs, not {kind}")
 
 
 def _weights(column: pa.ChunkedArray, position: int) -> pa.ChunkedArray:

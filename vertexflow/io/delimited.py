@@ -27,7 +27,6 @@ class Delimited:
     roles: Roles
     types: dict[str, pa.DataType]  # of the columns after the ids; int64 stands for any number
     decimal: str = "."
-    direction: tuple[int, str] | None = None  # a Gephi `Type` column, and what it must say in every row
     numeric_ids: bool = False  # the first ids of all the files are whole numbers, however they are written
 
     def empty(self) -> pa.Table:
@@ -60,7 +59,7 @@ class Delimited:
         try:
             return self._parse(self._tidy(block, offset), separator)
         except pa.ArrowInvalid as error:
-            width = len(self.dialect.names)
+            width = self.dialect.width
             for line, cells in self._rows(block, offset):
                 if len(cells) != width:
                     joined = (f"{left},{right}" for left, right in pairwise(cells[1:]))
@@ -75,7 +74,7 @@ class Delimited:
             raise InputError(f"{self.file.path}, after line {line_at(self.file, offset)}: {error}") from None
 
     def _parse(self, block: bytes, separator: str) -> pa.Table:
-        names = [str(i) for i in range(len(self.dialect.names))]
+        names = [str(i) for i in range(self.dialect.width)]
         return csv.read_csv(
             pa.BufferReader(block or b"\n"),
             csv.ReadOptions(column_names=names, block_size=2 * ROW_BYTES),
@@ -129,7 +128,7 @@ class Delimited:
         text = comment.decode().strip()
         if not (self.dialect.rowlike and re.match(self.dialect.rowlike, text)):
             return
-        if [len(row.cells) for row in split_rows([text], self.dialect.separator, "")] == [len(self.dialect.names)]:
+        if [len(row.cells) for row in split_rows([text], self.dialect.separator, "")] == [self.dialect.width]:
             line = line_at(self.file, offset + max(block.find(comment) + 1, 0))
             raise InputError(
                 f"{self.file.path}, line {line}: can't tell whether {text!r:.80} is a comment or a row. "
@@ -137,11 +136,7 @@ class Delimited:
             )
 
     def _convert(self, table: pa.Table, block: bytes) -> pa.Table:
-        table = table.filter(keep) if (keep := self._real_rows(table, block)) is not None else table
-        if self.direction:
-            position, word = self.direction
-            if (row := first_true(pc.not_equal(pc.utf8_lower(table.column(position)), word))) >= 0:
-                raise BadValue(row, position, f"the edges above are {word}. Pass directed= to treat all alike")
+        table = self._completed(table, block)
         columns = {}
         for name, position in self.roles.positions.items():
             column = table.column(position)
@@ -160,10 +155,17 @@ class Delimited:
         """Reads the whole file to tell, since `2.0` is 2 among numbers but an id of its own among words."""
         for offset, block in blocks(self.file, 0, self.file.size, self.dialect.skip, self.dialect.separator.encode()):
             table = self._fields(block, offset)
-            table = table.filter(keep) if (keep := self._real_rows(table, block)) is not None else table
+            table = self._completed(table, block)
             if any(whole_numbers(ids_from_text(table.column(end).drop_null())) is None for end in self.roles.ids):
                 return False
         return True
+
+    def _completed(self, table: pa.Table, block: bytes) -> pa.Table:
+        """Keeps the real rows, and adds the columns that the names of folders give."""
+        table = table.filter(keep) if (keep := self._real_rows(table, block)) is not None else table
+        for cell in self.dialect.folder_cells:
+            table = table.append_column(str(table.num_columns), pa.repeat(pa.scalar(cell, TEXT), len(table)))
+        return table
 
     def _real_rows(self, table: pa.Table, block: bytes) -> pa.ChunkedArray | None:
         """Which rows are neither blank nor the header again. None if all are."""

@@ -44,6 +44,12 @@ class Dialect:
     preamble: str = ""  # the comments above the rows
     titles: Sequence[str] | None = None  # for columns that go by position: what a comment calls them, or placeholders
     sample: Sequence[Sequence[str]] = field(default=(), repr=False)
+    folder_cells: Sequence[str | None] = ()  # the values of the last columns, which the names of folders give
+
+    @property
+    def width(self) -> int:
+        """Returns the number of fields that a row of the file itself has."""
+        return len(self.names) - len(self.folder_cells)
 
 
 def apply_header_file(files: Sequence[File], options: EdgeOptions) -> tuple[Sequence[File], EdgeOptions]:

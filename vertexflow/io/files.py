@@ -64,7 +64,7 @@ def _edge_list(files: Sequence[File], format: str, options: EdgeOptions) -> Sour
         dialect, header = first.dialect, first.dialect.header is not None
         if konect := re.match(r"%\s*(sym|asym|bip)\b", dialect.preamble):
             directed, bipartite = konect[1] == "asym", konect[1] == "bip"
-        if re.match(r"#\s*Undirected graph", dialect.preamble) or (first.direction or (0, ""))[1] == "undirected":
+        if re.match(r"#\s*Undirected graph", dialect.preamble):
             directed = False
         spaces = [re.findall(r"(?i):(?:START|END)_ID\((.*)\)", dialect.names[i]) for i in first.roles.ids]
         bipartite = bipartite or (all(spaces) and spaces[0] != spaces[1])

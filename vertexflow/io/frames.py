@@ -5,6 +5,7 @@ import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, NoReturn
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -54,7 +55,7 @@ def _misleads_arrow(values: Any) -> bool:
     first = next((value for value in values if not _is_missing(value)), None)
     if isinstance(first, list | tuple):
         first = next((item for row in values if isinstance(row, list | tuple) for item in row), None)
-    return isinstance(first, Mapping | Set | dt.date | dt.time | dt.timedelta)
+    return isinstance(first, Mapping | Set | UUID | dt.date | dt.time | dt.timedelta)
 
 
 def _is_missing(value: object) -> bool:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from vertexflow.errors import InputError
 from vertexflow.io.cells import MISSING, Row, column_type, is_number, usual_width
 from vertexflow.io.names import spelling, usual_ends
+from vertexflow.io.parts import folder_values
 from vertexflow.io.paths import File
 from vertexflow.io.source import EdgeOptions
 
@@ -34,14 +35,15 @@ def underlines(cells: Sequence[str], top: Sequence[str]) -> bool:
 
 def first_row(rows: Sequence[Row], file: File, options: EdgeOptions, vertices: bool) -> int:
     """Where the table starts, below any titles."""
-    width, _ = usual_width(rows if vertices else [row for row in rows if len(row.cells) > 1])
+    has_one_end = bool(folder_values(file)) and all(len(row.cells) == 1 for row in rows)  # and the other in a folder
+    least = 1 if vertices or has_one_end else 2
+    width, _ = usual_width([row for row in rows if len(row.cells) >= least])
     if not width:
         raise InputError(
             f"{file.path}, line {rows[0].line + 1}, column 2: an edge needs two fields, but the line is "
             f"{rows[0].cells[0]!r:.80}. Pass separator= or format= if the file is laid out otherwise"
         )
     # A spreadsheet pads its titles with separators to the width of the table.
-    least = 1 if vertices else 2
     fitting = [i for i, row in enumerate(rows) if len(row.cells) == width and width - row.cells.count("") >= least]
     for i, row in enumerate(rows[:10]):
         known = has_usual_names(row.cells, vertices) or has_given_names(row.cells, options)

@@ -20,7 +20,7 @@ from vertexflow.io.columns import TEXT, edge_roles, plain
 from vertexflow.io.encoding import JSON, encode, simplified, stand_in
 from vertexflow.io.frames import is_a, is_frame, to_array
 from vertexflow.io.memory import TableRows
-from vertexflow.io.source import EdgeOptions, RowSource, Source
+from vertexflow.io.source import BINARY_IDS, EdgeOptions, RowSource, Source
 from vertexflow.io.tables import table_source
 
 # Makes a column of the values of an attribute that no Arrow type holds.
@@ -115,6 +115,8 @@ def _ids(values: Sequence[Any]) -> tuple[pa.Array, list[Hashable] | None]:
                 return pa.array([int(value) for value in values], kind), None
     elif all(isinstance(value, str) for value in values):
         return pa.array(values, TEXT), None
+    elif typ := next((typ for typ, cls in BINARY_IDS.items() if set(map(type, values)) == {cls}), None):
+        return encode(values, typ), None
     labels = list(dict.fromkeys(values))
     with suppress(TypeError):
         labels = sorted(labels)

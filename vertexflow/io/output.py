@@ -5,7 +5,7 @@ import posixpath
 import re
 import shutil
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import PurePosixPath
 
 import pyarrow as pa
@@ -26,6 +26,8 @@ from vertexflow.io.uris import hide_secrets, locate, reported_as, shown, split_o
 _FORMATS = {
     ".parquet": "parquet",
     ".pq": "parquet",
+    ".arrow": "arrow",
+    ".feather": "arrow",
     ".csv": "csv",
     ".tsv": "tsv",
     ".jsonl": "jsonl",
@@ -48,7 +50,7 @@ class Output:
             self._codec = None if is_folder else CODECS.get(place.suffix.lower())
             suffix = (place.with_suffix("") if self._codec else place).suffix.lower()
             self._format = "parquet" if is_folder else _FORMATS.get(suffix)
-            if self._format is None or (self._codec and self._format == "parquet"):
+            if self._format is None or (self._codec and self._format in ("parquet", "arrow")):
                 raise StorageError(f"end it in {', '.join(_FORMATS)}, or in / for a folder")
             self._target = self._choose_target(system, inner, is_folder, parts)
             self._folder = self._target.folder
@@ -81,6 +83,10 @@ class Output:
                 if self._format == "parquet":
                     pq.write_table(_for_parquet(table), stream, row_group_size=2 * _BATCH_ROWS)
                     return
+                if self._format == "arrow":
+                    with pa.ipc.new_file(stream, table.schema) as writer:
+                        writer.write_table(table, _BATCH_ROWS)
+                    return
                 for start in range(0, max(len(table), 1), _BATCH_ROWS):
                     batch = table.slice(start, _BATCH_ROWS)
                     if self._format == "jsonl":
@@ -109,6 +115,14 @@ class Output:
 
     def _join(self, parts: list[str], stream: pa.NativeFile) -> None:
         system = self._folder.system
+        if self._format == "arrow":
+            with ExitStack() as files:
+                readers = [pa.ipc.open_file(files.enter_context(system.open_input_file(part))) for part in parts]
+                with pa.ipc.new_file(stream, readers[0].schema) as writer:
+                    for reader in readers:
+                        for number in range(reader.num_record_batches):
+                            writer.write_batch(reader.get_batch(number))
+            return
         if self._format != "parquet":
             for part in parts:
                 with system.open_input_stream(part) as source:

@@ -68,7 +68,7 @@ def table_source(data: Any, options: EdgeOptions) -> Source:
         directed=options.directed is not False,
         bipartite=bipartite,
         edge_rows=rows,
-        vertex_rows=vertices if options.vertices is None else vertex_rows(options.vertices, bipartite),
+        vertex_rows=vertices if options.vertices is None else vertex_rows(options.vertices, bipartite, given=options),
     )
 
 

@@ -14,8 +14,9 @@ from vertexflow.io.columnar import Columnar, clash, read_schema
 from vertexflow.io.columns import TEXT, Roles, default_names, edge_roles, ids_from_text, vertex_roles, whole_numbers
 from vertexflow.io.delimited import Delimited
 from vertexflow.io.dialect import Dialect, apply_header_file, sniff_all
+from vertexflow.io.hive import check_ends_are_named, with_folder_cells
 from vertexflow.io.konect import HEADING, as_konect
-from vertexflow.io.names import named, spelling, usual_ends
+from vertexflow.io.names import named
 from vertexflow.io.paths import HEAD_BYTES, File
 from vertexflow.io.samples import SAMPLE_ROWS, Rows, Sample, table_rows, text_rows
 from vertexflow.io.source import EdgeOptions
@@ -38,7 +39,7 @@ def _readers(
         """Settled by the first file, so that a part with its columns in another order means the same."""
         if vertices:
             return vertex_roles(names, files[0].path)
-        _check_folders(files[0], names, options)
+        check_ends_are_named(files[0], sample.names if sample else names, options)
         return edge_roles(names, options, files[0].path, sample)
 
     if format not in TABULAR:
@@ -46,12 +47,13 @@ def _readers(
     if format == "delimited":
         files, options = apply_header_file(files, options)
         dialects = sniff_all(files, options, vertices, header_hint)
+        dialects = list(map(with_folder_cells, dialects, files))
         _check_names(files, [dialect.names for dialect in dialects])
         names, found = dialects[0].names, roles(dialects[0].names, _text_sample(files, dialects))
         drafts = [Delimited(f, d, found.among(names, d.names), {}) for f, d in zip(files, dialects, strict=True)]
         if vertices:
             return _with_types(drafts, options)
-        return _with_types([as_konect(_with_direction(draft, options), options) for draft in drafts], options)
+        return _with_types([as_konect(draft, options) for draft in drafts], options)
     schemas = [read_schema(file, format) for file in files]
     _check_names(files, [schema.names for schema in schemas])
     names = schemas[0].names if options.columns else _index_first(schemas[0], levels=1 if vertices else 2)
@@ -93,37 +95,16 @@ def _index_first(schema: pa.Schema, levels: int) -> list[str]:
     return list(schema.names)
 
 
-def _check_folders(file: File, names: Sequence[str], options: EdgeOptions) -> None:
-    """A table that was partitioned by an end has that column only in the names of its folders."""
-    if options.columns is None and None in (options.source, options.target) and not all(usual_ends(names)):
-        for key in re.findall(r"/([^/=]+)=[^/]*(?=/)", file.path):
-            if all(usual_ends([key, *names])):
-                raise InputError(f"{file.path} has its {key!r} in the name of a folder, and it must be a column")
-
-
 def _check_names(files: Sequence[File], names: Sequence[Sequence[str]]) -> None:
     for file, found in zip(files, names, strict=True):
         if sorted(found) != sorted(names[0]):
             raise InputError(f"{files[0].path} has the columns {list(names[0])}, but {file.path} has {list(found)}")
 
 
-def _with_direction(reader: Delimited, options: EdgeOptions) -> Delimited:
-    """Gephi's `Type` column says how to read the edges, and is no column of theirs."""
-    for name, position in reader.roles.positions.items():
-        words = [row[position].lower() for row in reader.dialect.sample]
-        if spelling(name) == "type" and words and set(words) <= {"directed", "undirected"}:
-            kept = {other: at for other, at in reader.roles.positions.items() if other != name}
-            direction = (position, words[0]) if options.directed is None else None
-            return replace(reader, roles=Roles(kept, 2), direction=direction)
-    return reader
-
-
 def _with_types(readers: Sequence[Delimited], options: EdgeOptions) -> list[Delimited]:
     """The heads of all the files fix each column as number or text, so that no two blocks differ."""
     readers = [reader for reader in readers if reader.dialect.sample] or readers[:1]
     first = readers[0]
-    if len({(reader.direction or (0, None))[1] for reader in readers}) > 1:
-        raise InputError(f"The files beside {first.file.path} differ in their edges' Type. Pass directed=")
     if options.decimal not in (None, ".", ","):
         raise InputError(f'decimal= must be "." or ",", not {options.decimal!r}')
     values: dict[str, set[str]] = {name: set() for name in list(first.roles.positions)[first.roles.id_count :]}

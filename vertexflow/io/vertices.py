@@ -12,9 +12,10 @@ from vertexflow.io.blocks import BlockRows, Blocks
 from vertexflow.io.columns import default_names, vertex_roles
 from vertexflow.io.formats import detect
 from vertexflow.io.frames import is_a, is_frame, to_array, to_table
+from vertexflow.io.inputs import find_inputs
 from vertexflow.io.memory import TableRows
 from vertexflow.io.names import spelling
-from vertexflow.io.paths import File, FileRows, find_files, is_path
+from vertexflow.io.paths import File, FileRows, is_path
 from vertexflow.io.source import EdgeOptions, RowSet
 from vertexflow.io.tabular import tabular_readers
 
@@ -27,10 +28,11 @@ def vertex_rows(
     """`header_hint` decides for a file that leaves its header in doubt. `given` are the options for the edges."""
     rows: RowSet
     if is_path(data) or isinstance(data, File):
-        files = [data] if isinstance(data, File) else find_files(data)
+        files: Sequence[File] = (
+            [data] if isinstance(data, File) else find_inputs(data, given.encoding if given else None)
+        )
         options = EdgeOptions(header=False if files[0].suffix == ".v" else None)
         options = replace(options, comment=given.comment, decimal=given.decimal) if given else options
-        files = [file for file in files if file.size] or files[:1]
         readers = tabular_readers(files, detect(files, None), options, vertices=True, header_hint=header_hint)
         rows, names = FileRows(readers), readers[0].empty().column_names
     elif isinstance(data, Blocks):
