@@ -208,3 +208,11 @@ def test_a_url_that_is_its_own_path_is_read_and_not_shown():
         assert "hunter2" not in repr(find_files(f"fsspec+{url}"))
     finally:
         del Web.store[url]
+
+
+def test_an_error_about_several_files_shows_no_options(tmp_path):
+    for name in "a.gml", "b.gml":
+        (tmp_path / name).write_text("graph [ ]")
+    with pytest.raises(vf.InputError, match="holds a whole graph") as caught:
+        vf.read(f"file://{tmp_path}?sig=hunter2")
+    assert "hunter2" not in everything_shown(caught.value)

@@ -1,3 +1,5 @@
+import vertexflow as vf
+from tests.storage.stores import S3, mount
 from vertexflow.cli import main
 
 
@@ -20,3 +22,11 @@ def test_convert_info_and_a_run_with_checkpoints(tmp_path, capsys):
         '"c",0',
     ]
     assert "superstep 2" in output("info", tmp_path / "run")
+
+
+def test_info_finds_a_save_that_died_just_after_its_commit(monkeypatch, capsys):
+    mount(monkeypatch, store := S3())
+    vf.from_edges([(1, 2)], workers=0).save("store://graph")
+    del store.objects["bucket/graph/vertexflow.json"]
+    assert main(["info", "store://graph"]) == 0
+    assert "format version 1" in capsys.readouterr().out

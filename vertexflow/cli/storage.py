@@ -6,7 +6,7 @@ from typing import Any, TextIO
 from vertexflow.errors import StorageError
 from vertexflow.graph import Graph
 from vertexflow.loading import load, read
-from vertexflow.storage.archive import MANIFEST, Archive, Folder
+from vertexflow.storage.archive import Archive, Folder, manifest_among
 
 
 def _names(path: str) -> list[str]:
@@ -17,7 +17,7 @@ def _names(path: str) -> list[str]:
 
 def open_graph(arguments: dict[str, Any]) -> Graph:
     options = {key.removeprefix("read."): value for key, value in arguments.items() if key.startswith("read.")}
-    return (load if MANIFEST in _names(arguments["file"]) else read)(arguments["file"], **options)
+    return (load if manifest_among(_names(arguments["file"])) else read)(arguments["file"], **options)
 
 
 def convert(arguments: dict[str, Any], output: TextIO) -> None:
@@ -30,7 +30,8 @@ def describe(arguments: dict[str, Any], output: TextIO) -> None:
     """What is stored is described from its manifest alone."""
     names = _names(arguments["file"])
     checkpoints = [Folder.at(arguments["file"]) / name for name in sorted(names) if name.startswith("superstep-")]
-    folders = [Folder.at(arguments["file"])] if MANIFEST in names else [f for f in checkpoints if MANIFEST in f.names()]
+    finished = [folder for folder in checkpoints if manifest_among(folder.names())]
+    folders = [Folder.at(arguments["file"])] if manifest_among(names) else finished
     shown = ("vertices", "edges", "directed", "bipartite", "vertex_columns", "edge_columns", "program", "superstep")
     descriptions = [
         {

@@ -31,7 +31,7 @@ def file_source(path: Any, options: EdgeOptions) -> Source:
     if format in TABULAR:
         return _edge_list(files, format, options)
     if len(files) > 1 and format not in ("adjlist", "giraph", "json"):
-        raise InputError(f"A {format} file holds a whole graph, but {path} names {len(files)} files")
+        raise InputError(f"A {format} file holds a whole graph, but there are {len(files)}: {files[0].path} and more")
     unused = [*_TEXT_OPTIONS] if format == "json" else ["source", "target", "columns", *_TEXT_OPTIONS]
     if format in ("mtx", "dimacs", "metis", "adjlist", "giraph"):
         unused.append("weight")
