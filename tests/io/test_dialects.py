@@ -139,6 +139,11 @@ def test_an_incidence_matrix(read_matrix, contents):
     assert [vertex["side"] for vertex in found.vertices] == [0, 0, 1, 1, 1]
 
 
+@pytest.mark.parametrize("options", [{}, {"header": True}])
+def test_read_takes_a_matrix(read_text, options):
+    assert read_text(";A;B;C\nA;0;1;0\nB;0;0;2\nC;0;0;0\n", **options).edges == [("A", "B", 1), ("B", "C", 2)]
+
+
 def test_a_matrix_without_labels(read_matrix, contents):
     assert contents(read_matrix("0 1 0\n0 0 1\n1 0 0\n")).edges == [(0, 1, 1), (1, 2, 1), (2, 0, 1)]
 

@@ -15,7 +15,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     add("--header", dest="read.header", action=argparse.BooleanOptionalAction, help="the first row holds names")
     add("--columns", dest="read.columns", type=_names, metavar="A,B,C", help="names for a file without them")
     add("--vertices", dest="read.vertices", metavar="FILE", help="vertices and their columns")
-    add("--bipartite", dest="read.bipartite", action="store_true", help="sources and targets are apart")
+    add("--bipartite", dest="read.bipartite", action=argparse.BooleanOptionalAction, help="two id spaces, or one")
     add("--duplicates", dest="read.duplicates", choices=["keep", "sum", "min", "max"], help="repeated pairs")
     add("--format", dest="read.format", metavar="NAME", help="where the name and the content leave it in doubt")
     for name in ("separator", "comment", "decimal"):

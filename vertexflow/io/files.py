@@ -15,6 +15,7 @@ from vertexflow.io.formats import detect
 from vertexflow.io.gephi import with_gephi_types
 from vertexflow.io.inputs import find_inputs
 from vertexflow.io.json_graphs import json_source
+from vertexflow.io.matrix_files import matrix_source
 from vertexflow.io.metadata import recorded_kind
 from vertexflow.io.paths import File, FileRows
 from vertexflow.io.source import EdgeOptions, RowSource, Source
@@ -28,6 +29,8 @@ def file_source(path: Any, options: EdgeOptions) -> Source:
     """Reads a file, a folder, a glob, a URI, or a list of those."""
     files = find_inputs(path, options.encoding)
     format = detect(files, options.format)
+    if format == "delimited" and (matrix := matrix_source(files, options)):
+        return matrix
     if format in TABULAR:
         return _edge_list(files, format, options)
     if len(files) > 1 and format not in ("adjlist", "giraph", "json"):
