@@ -77,7 +77,8 @@ NUMPY_WHOLES = [numpy_scalar(dtype) for dtype in ("int64", "bool", *NARROW[:-1])
 NUMPY_SCALARS = [numpy_scalar("float64"), numpy_scalar("int64"), *NUMPY_FLOATS, *NUMPY_WHOLES]
 SCALARS = [*NUMPY_SCALARS, whole, real, whole, real, flag, either_origin]
 index = Sample("{}", one_of([*SMALL * 4, *HUGE]))
-INDICES = [index, index, Sample("1"), *(numpy_scalar(dtype, SMALL) for dtype in ("int64", "int8", "uint8", "uint64"))]
+INDICES = [index, index, Sample("1"), numpy_scalar("int64", SMALL), numpy_scalar("int8", SMALL)]
+INDICES += [numpy_scalar("uint8", SMALL), numpy_scalar("uint64", [0, 1, 2, 5, 2**62])]
 BOUNDS = one_of([*SMALL * 3, *HUGE])
 SLICES = [
     Sample("slice({0}[0], {0}[1], {0}[2])", several(BOUNDS, BOUNDS, BOUNDS)),
@@ -155,6 +156,11 @@ SAMPLES = {
     "index": INDICES,
     "bound": [index, none, optional, numpy_scalar("int64", SMALL)],
     "digits": [Sample(str(digits)) for digits in (2, 0, 9)],
+    "large": [Sample("0x9E3779B97F4A7C15"), Sample("np.iinfo(np.uint64).max")],
+    "unsigned": [numpy_scalar("uint64"), Sample("{}", items("uint64"))],
+    "unsigned_dtype": [Sample("np.uint64")],
+    "pair": [Sample("{}", several(small.draw, one_of(TAME)))],
+    "two_arrays": [*MATRIX_PAIRS, ROWS[1]],
     "flag": [flag],
     "none": [none],
     "string": STRINGS,

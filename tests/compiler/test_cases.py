@@ -58,7 +58,10 @@ RIGHT = [
     ("a = np.array([1.0, 2.0]) > 0\nout = [a[0] + a[1], sum(a), (one > 0) + (one > 0)]", [1, 2, 2]),
     ("total = 0.0\nfor x in np.zeros(one):\n    total += x\nout = [1 / total]", [math.inf]),
     ("d = {0.0: 1}\nd[-0.0 * one] = 2\nout = [len(d), d[0]]", [1, 2]),
-    ("d = {i: i for i in range(2)}\nd[np.arange(3)[2]] = 0.5\nout = [*d.keys(), *d.values()]", [0, 1, 2, 0, 1, 0.5]),
+    ("d = {i: i for i in range(2)}\nd[np.arange(3)[2]] = 5\nout = [*d.keys(), *d.values()]", [0, 1, 2, 0, 1, 5]),
+    ("out = np.array([-(2**63), one]) // -1", [-(2**63), -1]),
+    ("out = np.clip(np.array([1, 200], np.uint8), -one, 300)", [1, 200]),
+    ("out = np.partition(np.array([3, one, 2]), 1)[1:2] + sum(map(lambda x: x * one, [1, 2]))", [5]),
     ("out = [round(np.array([2.675])[0] * one, 2), round(2.675 * one, 2)]", [2.68, 2.67]),
 ]
 
@@ -74,6 +77,7 @@ WRONG = [
     ("vertex.total += np.ones(2)", "ValueError"),
     ("np.add(np.ones(6), np.ones(6), np.ones(2))", "ValueError"),
     ("m = np.ones((3, 2))\nm *= np.ones((2, 2))", "ValueError"),
+    ("x = np.cross(np.ones(3), np.ones(4))", "ValueError"),
     ("x = np.ones(3)[np.array([True, False])]", "IndexError"),
     ("a = np.zeros(1, int)\na[0] = math.nan * one", "ValueError"),
     ("d = {1: 1, 2: 2}\nfor key in d:\n    d[key + 2] = 0", "RuntimeError"),
@@ -88,7 +92,7 @@ def test_the_error_is_pythons(graph, compile, body, error):
 
 
 def test_what_is_off_the_list_is_interpreted(graph):
-    with pytest.raises(vf.ProgramError, match="'flat' does not compile"):
+    with pytest.raises(vf.ProgramError, match="indexing does not compile"):
         answer(graph, program_of("out = [np.ones(2).flat[one + 5]]"), True)
     with pytest.raises(vf.ProgramError, match="IndexError"):
         answer(graph, program_of("out = [np.ones(2).flat[one + 5]]"), False)

@@ -23,13 +23,15 @@ NAMES = "abcdef"
 ALIASES = ["a", "a[::-1]", "a.T", "a[0]", "a[:-1]"]  # for the last, `a` becomes `a[1:]`
 
 # Compiled code may raise where the interpreter goes on only for these reasons, which docs/programs.md gives.
-STRICTER = re.compile("a NaN is|made of no rows|cannot convert NaN|float is out of bounds|infs or NaNs")
+STRICTER = re.compile(
+    "a NaN is|made of no rows|cannot convert NaN|float is out of bounds|infs or NaNs|needs compile=False"
+)
 # These round differently from NumPy, which adds in pairs and has its own transcendental functions.
 ROUNDED = re.compile(
     r"sum|prod|mean|average|var|std|norm|dot|@|matmul|inner|trace|linalg|median|quantile|percentile|\*\*|pow|"
     r"exp|log|sin|cos|tan|cbrt|hypot|erf|rad|deg"
 )
-ALLOCATING = re.compile(r"arange|bincount|linspace|list \*|\* list")
+ALLOCATING = re.compile(r"arange|bincount|linspace|histogram|list \*|\* list")
 
 
 def negated(item):
@@ -88,6 +90,8 @@ def exported(name, value):
         return f"np.empty(0, {name})"
     if isinstance(value, np.number):  # so that a narrow one keeps its type
         return f"np.full(1, {name})"
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return f"{name}[:]"
     if isinstance(value, np.void):
         return f"{name}['weight']"
     if hasattr(value, "__iter__") and not isinstance(value, np.ndarray | list | tuple | str):
@@ -132,6 +136,8 @@ class Trial:
         ]
         if re.search("repeat|tile", self.spelling):  # where NumPy itself overflows, and crashes
             return abs(int(np.ravel(arguments[-1])[0])) > 1000
+        if " in range" in self.spelling:  # which Python searches item by item for NumPy's integers
+            return isinstance(arguments[1], np.ndarray) and max(numbers) > 1000
         if ALLOCATING.search(self.spelling):
             return any(1000 < number < 2**60 or 0 < number < 1e-3 for number in numbers)
         second = arguments[-1] if type(arguments[-1]) is tuple else arguments[-1:]

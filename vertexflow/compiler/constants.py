@@ -12,6 +12,7 @@ from vertexflow.compiler.dialects import Dialect
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.frames import View
 from vertexflow.compiler.kernels import Kernel
+from vertexflow.compiler.listed.large_ints import LARGE, LargeInt
 from vertexflow.compiler.listed.lookup import is_listed
 from vertexflow.compiler.native_types import Routine
 from vertexflow.compiler.numbas import FOREIGN
@@ -43,6 +44,8 @@ def type_of_constant(context: Context, dialect: Dialect, value: Any) -> Type:
 
 def _type_in_program(context: Context, value: Any) -> Type:
     """A subclass, such as a masked array, has behaviour of its own, so only the plain classes compile."""
+    if isinstance(value, LargeInt):
+        return LARGE
     if isinstance(value, tuple):
         members = [
             types.literal(item) if type(item) is str else type_of_constant(context, Dialect.PROGRAM, item)

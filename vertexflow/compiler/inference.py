@@ -59,12 +59,23 @@ class Inference(Unifier):
         try:
             typed = type_inference_stage(self, self._unit.context, body.ir, arguments, None)
         except errors.NumbaError as error:
+            self._check_constants(body)
             raise self._explain(error, body) from error
         if self._in_program:
             syntax.check_types(body, typed.typemap, typed.return_type)
         elif self._unit.dialect is Dialect.KERNEL:
             _check_containers(body, typed.typemap, typed.calltypes)
         return typed
+
+    def _check_constants(self, body: Body) -> None:
+        """Raises at the line of a constant or a global that does not compile, which Numba's error leaves out."""
+        for statement in body.statements():
+            source = getattr(statement, "value", None)
+            if isinstance(source, ir.Const | ir.Global | ir.FreeVar) and not isinstance(source.value, ir.UndefinedType):
+                try:
+                    self._unit.type_of(source.value)
+                except Uncompilable as refusal:
+                    raise Uncompilable(refusal.reason, site=body.site(statement.loc)) from None
 
     def _explain(self, error: Any, body: Body) -> Uncompilable:
         text, site = str(error), body.site(getattr(error, "loc", None) or body.ir.loc)

@@ -12,7 +12,7 @@ from vertexflow.compiler.kernels import Kernel
 from vertexflow.compiler.listed.table import Attribute, Method
 from vertexflow.compiler.native_types import INT, describe
 from vertexflow.compiler.rules import Builder, Context, Rule, Type, Value, converting, keep, returning, then
-from vertexflow.compiler.scalars import as_numpy, as_python, convert_int, is_number, machine
+from vertexflow.compiler.scalars import as_numpy, as_python, convert_int, each_number, machine
 
 if TYPE_CHECKING:
     from vertexflow.compiler.unit import Unit
@@ -95,7 +95,7 @@ def foreign_call(unit: "Unit", function: Any, given: tuple[Type, ...], keywords:
 
 
 def _decided_call(unit: "Unit", function: Any, passed: tuple[Type, ...], names: list[str]) -> Rule:
-    plain = tuple(_each_number(machine, typ) for typ in passed)
+    plain = tuple(each_number(machine, typ) for typ in passed)
     if isinstance(function, Kernel):
         count = len(plain) - len(names)
         rule = unit.call(function, plain[:count], dict(zip(names, plain[count:], strict=True)))
@@ -108,11 +108,4 @@ def _decided_call(unit: "Unit", function: Any, passed: tuple[Type, ...], names: 
         return returning(as_numpy(rule.result), rule)
     if rule.result == types.uint64:
         return then(rule, convert_int(types.uint64, INT, library.OVERFLOW))
-    return returning(_each_number(as_python, rule.result), rule)
-
-
-def _each_number(change: Any, typ: Type) -> Type:
-    if isinstance(typ, types.BaseTuple):
-        members = [_each_number(change, member) for member in typ]
-        return types.BaseTuple.from_types(members, getattr(typ, "instance_class", None))
-    return change(typ) if is_number(typ) else typ
+    return returning(each_number(as_python, rule.result), rule)

@@ -224,7 +224,7 @@ def _add(unit: "Unit", given: tuple[Any, ...]) -> Rule:
     return rule._replace(result=given[0])
 
 
-def _unit_of(context: Any) -> "Unit":
+def unit_of(context: Any) -> "Unit":
     unit: Unit | None = getattr(context.active_code_library, "unit", None)
     if unit is None:
         raise Uncompilable("a library function cannot take edges or messages: pass it a list of them")
@@ -234,7 +234,7 @@ def _unit_of(context: Any) -> "Unit":
 @lower_builtin("getiter", SequenceType)  # type: ignore[untyped-decorator]
 def _start(context: Any, builder: Any, signature: Any, values: list[Any]) -> Any:
     (typ,) = signature.args
-    count = _unit_of(context).call(typ.cls.__len__, (typ,)).code(context, builder, values)
+    count = unit_of(context).call(typ.cls.__len__, (typ,)).code(context, builder, values)
     members = [values[0], count, cgutils.alloca_once_value(builder, I64(0))]
     return pack(context, builder, signature.return_type, members)
 
@@ -249,4 +249,4 @@ def _advance(context: Any, builder: Any, signature: Any, values: list[Any], resu
     result.set_valid(more)
     builder.store(builder.add(position, I64(1), flags=["nsw"]), cursor)
     with builder.if_then(more):
-        result.yield_(_unit_of(context).call(typ.cls._at, (typ, INT)).code(context, builder, [items, position]))
+        result.yield_(unit_of(context).call(typ.cls._at, (typ, INT)).code(context, builder, [items, position]))

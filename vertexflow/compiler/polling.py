@@ -83,7 +83,7 @@ def _poll_when_due(context: Context, module: ll.Module) -> ll.Function:
     with builder.if_then(builder.icmp_signed("==", builder.load(last), tick)):
         builder.ret(cgutils.false_bit)
     builder.store(tick, last)
-    builder.ret(call_python(context, builder, interrupts.poll, []))
+    builder.ret(_poll(context, builder))
     return function
 
 
@@ -97,15 +97,14 @@ def _tick(builder: Builder) -> Value:
     return builder.lshr(builder.add(builder.mul(seconds, I64(10**9)), nanoseconds), I64(TICK_BITS))
 
 
-def call_python(context: Context, builder: Builder, function: Callable[..., None], words: list[Value]) -> Value:
-    """Emits a call of a Python function with 64-bit integers, under the GIL. Returns whether it raised."""
+def _poll(context: Context, builder: Builder) -> Value:
+    """Emits a call of `interrupts.poll` under the GIL, and returns whether it raised."""
     python = context.get_python_api(builder)
     gil = python.gil_ensure()
-    callee = python.unserialize(python.serialize_object(function))
-    with builder.if_then(cgutils.is_not_null(builder, callee)):  # unpickling runs Python, and may raise too
-        arguments = [python.long_from_longlong(word) for word in words]
-        for reference in (python.call_function_objargs(callee, arguments), callee, *arguments):
-            python.decref(reference)
+    poll = python.unserialize(python.serialize_object(interrupts.poll))
+    with builder.if_then(cgutils.is_not_null(builder, poll)):  # unpickling runs Python, and may raise too
+        python.decref(python.call_function_objargs(poll, []))
+        python.decref(poll)
     raised = cgutils.is_not_null(builder, python.err_occurred())
     python.gil_release(gil)
     return raised

@@ -31,11 +31,11 @@ def read_ir(function: Any, folded: bool) -> Any:
     code = function.__code__
     steps = list(dis.get_instructions(code))
     for step in steps:
+        site = Site(code.co_filename, (step.positions and step.positions.lineno) or code.co_firstlineno, code.co_name)
         if step.opname in ("FORMAT_WITH_SPEC", "CONVERT_VALUE") or (step.opname == "FORMAT_VALUE" and step.arg):
-            site = Site(
-                code.co_filename, (step.positions and step.positions.lineno) or code.co_firstlineno, code.co_name
-            )
             raise Uncompilable("a format in an f-string, such as `:.2f` or `!r`, does not compile", site=site)
+        if step.opname == "SET_ADD":  # which Numba applies to the loop's iterator
+            raise Uncompilable("a set comprehension does not compile: write set([...])", site=site)
     if code.co_exceptiontable and not any(step.opname == "PUSH_EXC_INFO" for step in steps):
         # From Python 3.12 comprehensions and generators have handlers that only tidy up, and look like `try`.
         bare = code.replace(co_exceptiontable=b"")

@@ -5,6 +5,7 @@ here its int64, float64 and boolean stand for Python's numbers, and NumPy's thre
 other number types, such as int8, are always NumPy's.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,14 @@ def is_number(typ: Type) -> bool:
 
 def is_python_number(typ: Type) -> bool:
     return types.unliteral(typ) in PYTHON_NUMBERS
+
+
+def each_number(change: Callable[[Type], Type], typ: Type) -> Type:
+    """Changes the type of a number, or of each one in a tuple."""
+    if isinstance(typ, types.BaseTuple):
+        members = [each_number(change, member) for member in typ]
+        return types.BaseTuple.from_types(members, getattr(typ, "instance_class", None))
+    return change(typ) if is_number(typ) else typ
 
 
 def dtype_of(typ: Type) -> np.dtype[Any]:

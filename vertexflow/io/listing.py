@@ -43,16 +43,16 @@ def _matching(system: fs.FileSystem, root: str, pattern: Sequence[str]) -> list[
 def _list(system: fs.FileSystem, folder: str, pattern: Sequence[str]) -> list[fs.FileInfo]:
     """Lists a store in one recursive call, since no other shows the subfolders that have no marker object.
 
-    On a local disk a glob enters only the folders that it matches, so that `~/*.csv` does not walk a whole home.
+    A local disk is listed by level, so that `~/*.csv` does not walk a whole home, and nothing enters a hidden folder.
     """
-    by_level = bool(pattern) and pattern[0] != "**" and isinstance(system, fs.LocalFileSystem)
+    by_level = isinstance(system, fs.LocalFileSystem)
     infos: list[fs.FileInfo] = system.get_file_info(
         fs.FileSelector(folder, allow_not_found=True, recursive=not by_level)
     )
     for info in list(infos) if by_level else []:
         name = info.base_name
         if info.type == fs.FileType.Directory and not name.startswith(_HIDDEN) and _matches([name], pattern[:1]):
-            infos += _list(system, info.path, pattern[1:])
+            infos += _list(system, info.path, pattern if "**" in pattern[:1] else pattern[1:])
     return infos
 
 

@@ -4,7 +4,6 @@ A function whose first parameter is `dtype` is given that of NumPy's own result,
 the widest type like it. Its result is converted to NumPy's type.
 """
 
-import ctypes
 import math
 from typing import Any
 
@@ -16,17 +15,9 @@ _EMPTY = "the array is empty, and this reduction has no identity"
 _UNALIGNED = "the shapes of the arrays do not match"
 
 
-def order_ties(array: Any, order: Any) -> None:
-    """Has NumPy itself fill `order`, by calling `numpys_order`. The compiler supplies it."""
+def numpys_order(items: Any) -> Any:
+    """Has NumPy itself sort the indices, as its order for equal items varies. The compiler supplies it."""
     raise NotImplementedError
-
-
-def numpys_order(code: int, length: int, items: int, order: int) -> None:
-    """Sorts the indices of an array at an address. NumPy's order for equal items varies with the processor."""
-    dtype = np.dtype(chr(code))
-    array = np.frombuffer(ctypes.string_at(items, length * dtype.itemsize), dtype)
-    indices = np.argsort(array)
-    ctypes.memmove(order, indices.ctypes.data, indices.nbytes)
 
 
 # Single items
@@ -38,6 +29,10 @@ def square(number: Any) -> Any:
 
 def integer_magnitude(number: Any) -> Any:
     return -number if number < 0 else number
+
+
+def integer_quotient(a: Any, b: Any) -> Any:
+    return -a if b == -1 else unchecked(np.floor_divide, a, b)
 
 
 def integer_power(base: Any, exponent: Any) -> Any:
@@ -450,8 +445,7 @@ def sorting_order(items: Any) -> Any:
     order = np.argsort(items, kind="stable")
     for position in range(1, len(order)):
         if not items[order[position - 1]] < items[order[position]]:
-            order_ties(items.copy(), order)
-            break
+            return numpys_order(items)
     return order
 
 
@@ -574,8 +568,12 @@ def cholesky(matrix: Any) -> Any:
     return unchecked(np.linalg.cholesky, square_matrix(matrix))
 
 
-def diagonal_of(matrix: Any) -> Any:
-    return from_items([matrix[k, k] for k in range(min(matrix.shape))], matrix.dtype)
+def product_into(a: Any, b: Any, out: Any) -> Any:
+    product = np.dot(a, b)
+    if product.shape != out.shape:
+        raise ValueError(_UNALIGNED)
+    out[...] = product
+    return out
 
 
 def diagonal_matrix(items: Any) -> Any:

@@ -8,19 +8,20 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numba.core import cgutils, types
+from numba.core import types
 from numba.np.numpy_support import from_dtype
 
-from vertexflow.compiler import library, polling
+from vertexflow.compiler import library
 from vertexflow.compiler.either import members_of
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.listed import array_library as own
-from vertexflow.compiler.listed import elementwise
+from vertexflow.compiler.listed import elementwise, iteration
 from vertexflow.compiler.listed.number_operations import ARITHMETIC, EQUALITY, ORDER, ufunc
+from vertexflow.compiler.listed.numpy_itself import delegated
 from vertexflow.compiler.listed.operands import DTYPES, is_array
 from vertexflow.compiler.listed.table import Attribute, Call, Maker, by, each, listed, same_as, written
 from vertexflow.compiler.listed.ufuncs import UFUNCS, NoLoop, conversion, item_type, loop_for
-from vertexflow.compiler.native_types import BOOL, FLOAT, I64, INT
+from vertexflow.compiler.native_types import BOOL, FLOAT, INT
 from vertexflow.compiler.rules import (
     Builder,
     Context,
@@ -130,7 +131,12 @@ def _where(call: Call) -> Rule:
 
 
 def _clip(call: Call) -> Rule:
+    """NumPy ignores a bound that is a Python int beyond the range of the items."""
     item = _promoted(call.given)
+    if isinstance(item, types.Integer) and INT in map(types.unliteral, call.given[1:]):
+        low = f"np.{item}(max(b, {item.minval}))" if types.unliteral(call.given[1]) == INT else "b"
+        high = f"np.{item}(min(c, {min(item.maxval, INT.maxval)}))" if types.unliteral(call.given[2]) == INT else "c"
+        return call.written(f"np.clip(a, {low}, {high})", own)
     clip = call.unit.written("a, low, high", "np.minimum(np.maximum(a, low), high)", namespace=own)
     return elementwise.mapped(call.given, [item] * 3, call.unit.call(clip, (item,) * 3))
 
@@ -271,6 +277,27 @@ def _contiguous(call: Call) -> Rule:
     return identity(call.given[0]) if call.given[0].layout == "C" else _numbas(call)
 
 
+def _view(call: Call) -> Rule:
+    array, dtype = call.given
+    if dtype_of(array).itemsize != dtype_of(dtype.dtype).itemsize or BOOL in (array.dtype, dtype.dtype):
+        raise Uncompilable("a view compiles only between types of numbers of one size")
+    return elementwise.viewed(array, array.copy(dtype=dtype.dtype), lambda builder, shape, strides: (shape, strides))
+
+
+def _diagonal(call: Call) -> Rule:
+    def form(builder: Builder, shape: list[Value], strides: list[Value]) -> tuple[list[Value], list[Value]]:
+        return [builder.select(builder.icmp_signed("<", *shape), *shape)], [builder.add(*strides)]
+
+    return elementwise.viewed(call.given[0], call.given[0].copy(ndim=1, layout="A", readonly=True), form)
+
+
+def _dot_into(call: Call) -> Rule:
+    product, out = call.unit.required(np.dot, call.given[:2]).result, call.given[2]
+    if not is_array(product) or (product.dtype, product.ndim, "C") != (out.dtype, out.ndim, out.layout):
+        raise Uncompilable("np.dot compiles only with an `out` that is contiguous and of the product's type")
+    return call.python(own.product_into)
+
+
 def _reshape(call: Call) -> Rule:
     if call.given[0].layout != "C":
         raise Uncompilable("reshape compiles only for a contiguous array: copy it first")
@@ -287,25 +314,37 @@ def _sample(typ: Type) -> Any:
         return np.eye(_SAMPLE_LENGTH, dtype=ones.dtype) if typ.ndim == 2 else ones
     if isinstance(typ, types.BaseTuple | types.List):
         return [_sample(member) for member in (typ if isinstance(typ, types.BaseTuple) else [typ.dtype])]
-    return {BOOL: True, INT: 1, FLOAT: 1.0}.get(typ) or dtype_of(typ).type(1)
+    return None if typ == types.none else {BOOL: True, INT: 1, FLOAT: 1.0}.get(typ) or dtype_of(typ).type(1)
+
+
+def _keywords(call: Call) -> list[str | None]:
+    return ["axis" if operand.kind == "axis" else operand.keyword for operand in call.operands]
 
 
 def _numpys_result(call: Call) -> Type:
-    samples = [
-        0 if operand.kind == "axis" else _sample(typ) for typ, operand in zip(call.given, call.operands, strict=True)
+    pairs = [
+        (name, 0 if name == "axis" else _sample(typ)) for name, typ in zip(_keywords(call), call.given, strict=True)
     ]
-    names = ["axis" if operand.kind == "axis" else operand.keyword for operand in call.operands]
-    pairs = list(zip(names, samples, strict=True))
     try:
         with warnings.catch_warnings(action="ignore"):
             result = call.function(*(sample for name, sample in pairs if not name), **{n: s for n, s in pairs if n})
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, IndexError) as error:
         raise Uncompilable(f"`{call.function.__name__}` does not compile here: {error}") from None
+    return _type_of_result(call, result)
+
+
+def _type_of_result(call: Call, result: Any) -> Type:
+    if isinstance(result, tuple):
+        return types.BaseTuple.from_types([_type_of_result(call, member) for member in result], type(result))
     if not isinstance(result, np.ndarray | np.generic):
         return call.unit.type_of(result)
     if result.dtype not in DTYPES:
         raise Uncompilable(f"`{call.function.__name__}` gives {result.dtype} here, which does not compile")
     return types.Array(from_dtype(result.dtype), result.ndim, "C") if result.ndim else scalar_of(result.dtype)
+
+
+def _by_numpy(call: Call) -> Rule:
+    return delegated(call.function, call.given, _keywords(call), _numpys_result(call))
 
 
 def _typed(rule: Rule, wanted: Type) -> Rule:
@@ -377,23 +416,9 @@ def primitive_for(unit: "Unit", function: Any, given: tuple[Type, ...]) -> Rule 
     """Supplies what `array_library` leaves to the compiler."""
     if function is own.indices_of:
         return unit.call(own.masked_indices if given[0].dtype == BOOL else own.checked_indices, given)
-    if function is not own.order_ties:
-        return None
-
-    def code(context: Context, builder: Builder, values: list[Value]) -> Value:
-        items, order = (
-            context.make_array(typ)(context, builder, value) for typ, value in zip(given, values, strict=True)
-        )
-        words = [
-            I64(ord(dtype_of(given[0]).char)),
-            items.nitems,
-            *(builder.ptrtoint(a.data, I64) for a in (items, order)),
-        ]
-        with cgutils.if_unlikely(builder, polling.call_python(context, builder, own.numpys_order, words)):
-            context.call_conv.return_exc(builder)
-        return context.get_dummy_value()
-
-    return Rule(types.none, code)
+    if function is own.numpys_order:
+        return delegated(np.argsort, given, [None], types.Array(INT, 1, "C"))
+    return None
 
 
 OPERATIONS = [
@@ -429,7 +454,8 @@ OPERATIONS = [
     *listed(_new(None), "np.empty(shape)", "np.empty(shape, dtype)"),
     *listed(_new(0), "np.zeros(shape)", "np.zeros(shape, dtype)"),
     *listed(_new(1), "np.ones(shape)", "np.ones(shape, dtype)"),
-    *listed(by(own.filled), "np.full(shape, number, dtype)"),
+    *listed(by(own.filled), "np.full(shape, number, dtype)", "np.full(shape, numpy_scalar, dtype)"),
+    *listed(by(own.filled), "np.full(shape, large, unsigned_dtype)"),
     *listed(lambda call: call.written(f"filled(a, b, np.{dtype_of(call.given[1])})", own), "np.full(shape, scalar)"),
     *(
         operation
@@ -462,6 +488,10 @@ OPERATIONS = [
     *listed(_numbas, each("array.{}", "shape size ndim dtype T"), "len(array)", "len(records)"),
     *listed(written("a.T"), "np.transpose(array)", "array.transpose()"),
     *listed(written("a[::-1]"), "np.flip(vector)"),
+    *listed(written("a[::-1]"), "np.flipud(array)"),
+    *listed(written("a[:, ::-1]"), "np.fliplr(matrix)"),
+    *listed(_view, "array.view(dtype)"),
+    *listed(iteration.over_items, "array.flat", "np.ndenumerate(array)"),
     *listed(_contiguous, "np.ascontiguousarray(array)"),
     *listed(_ravel, "np.ravel(array)", "array.ravel()"),
     *listed(written("a.copy().ravel()"), "array.flatten()"),
@@ -514,7 +544,7 @@ OPERATIONS = [
     *(
         operation
         for name in _REDUCTIONS.split()
-        for operation in listed(same_as(getattr(np, name)), f"array.{name}()", f"linear.{name}(axis)")
+        for operation in listed(same_as(getattr(np, name)), f"array.{name}()", f"array.{name}(axis)")
     ),
     *listed(same_as(np.cumsum), "array.cumsum()"),
     *listed(same_as(np.cumprod), "array.cumprod()"),
@@ -543,10 +573,30 @@ OPERATIONS = [
     *listed(same_as(np.dot), "linear @ linear", "linear.dot(linear)", "np.matmul(linear, linear)"),
     *listed(same_as(np.dot), "np.inner(vector, vector)", "np.vdot(vector, vector)"),
     *listed(written("a.ravel()[:, None] * b.ravel()"), "np.outer(array, array)"),
-    *listed(_own("np.sum(diagonal_of(a))"), "np.trace(matrix)"),
+    *listed(_own("np.sum(np.diag(a))"), "np.trace(matrix)"),
     *listed(by(own.diagonal_matrix), "np.diag(vector)"),
+    *listed(_diagonal, "np.diag(matrix)", "np.diagonal(matrix)", "matrix.diagonal()"),
+    *listed(_dot_into, "np.dot(linear, linear, out)"),
     *listed(_like_numpy(own.solution), "np.linalg.solve(square, linear)"),
     *listed(_like_numpy(own.inverse), "np.linalg.inv(square)"),
     *listed(_like_numpy(own.determinant), "np.linalg.det(square)"),
     *listed(_like_numpy(own.cholesky), "np.linalg.cholesky(square)"),
+    # What NumPy itself is called for
+    *listed(
+        _by_numpy,
+        each("np.{}(array, axis)", f"{_REDUCTIONS} cumsum cumprod sort argsort nansum nanmean nanmin nanmax"),
+        each("np.{}(array)", "sort argsort nanmin nanmax nanargmin nanargmax nanmedian nanstd nanvar nan_to_num"),
+        each("np.{}(two_arrays, axis)", "concatenate stack"),
+        each("np.{}(vector, index)", "partition argpartition"),
+        each("np.{}(vector, vector)", "cross convolve correlate cov corrcoef histogram"),
+        each("np.{}(matrix)", "triu tril cov corrcoef"),
+        each("np.{}(matrix, counter)", "triu tril"),
+        each("np.histogram(vector{})", ",bins=index ,index ,index,pair ,bins=index,range=pair"),
+        each("np.linalg.{}(square)", "pinv svd qr eigh eigvalsh slogdet matrix_rank"),
+        each("np.linalg.lstsq(square, linear{})", ", ,rcond=none ,rcond=number"),
+        "np.linalg.norm(matrix, number)",
+        "np.interp(numeric, ascending, vector)",
+        "np.digitize(numeric, ascending)",
+        "np.kron(linear, linear)",
+    ),
 ]

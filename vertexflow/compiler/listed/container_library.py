@@ -133,6 +133,11 @@ def repeat_count(items: Any, times: int) -> int:
     return max(times, 0) if items else 0
 
 
+def repeat_in_place(items: Any, times: int) -> Any:
+    items[:] = items * times
+    return items
+
+
 def insert(items: Any, position: int, item: Any) -> None:
     count = len(items)
     position = max(position + count, 0) if position < 0 else min(position, count)

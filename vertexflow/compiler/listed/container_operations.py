@@ -217,6 +217,7 @@ OPERATIONS = [
     *listed(iteration.numbas, "iter(iterable)"),
     *listed(iteration.zipped, "zip(*iterable)"),
     *listed(iteration.enumerated, "enumerate(iterable)", each("enumerate(iterable, {})", "integer start=integer")),
+    *listed(iteration.mapped, "map(function, iterable)"),
     *listed(iteration.following, "next(iterator)"),
     *listed(
         pythons,
@@ -268,6 +269,9 @@ OPERATIONS = [
     *listed(by(library.sort_in_place), "list.sort(key=function, reverse=flag)"),
     *listed(by(own.joined), "list + list"),
     *listed(_repeated, "list * integer", "counter * list"),
+    *listed(by(own.repeat_in_place), "list *= counter"),
+    *listed(_numbas, "list is list"),
+    *listed(written("False if a is b else True"), "list is not list"),
     *listed(by(own.lists_equal), "list == list"),
     *listed(written("not a == b"), each("{0} != {0}", "list dict set")),
     *listed(lambda call: call.python(own.compare_lists, first=call.function), each("list {} list", ORDER)),
@@ -276,8 +280,8 @@ OPERATIONS = [
     *listed(_storing(by(own.heappushpop), _last), "heapq.heappushpop(list, item)"),
     *listed(by(own.heappop), "heapq.heappop(list)"),
     *listed(by(own.heapify), "heapq.heapify(list)"),
-    *listed(by(own.smallest), "heapq.nsmallest(integer, iterable)"),
-    *listed(by(own.largest), "heapq.nlargest(integer, iterable)"),
+    *listed(by(own.smallest), "heapq.nsmallest(counter, iterable)"),
+    *listed(by(own.largest), "heapq.nlargest(counter, iterable)"),
     # Dicts
     *listed(written("dict_of(a.items())", own), "dict(dict)", "dict.copy()"),
     *listed(by(own.dict_of), "dict(iterable)"),

@@ -128,6 +128,23 @@ def allocated(item: Type, shape: Type) -> Rule:
     return Rule(typ, code)
 
 
+def viewed(
+    array: Type, view: Type, form: Callable[[Builder, list[Value], list[Value]], tuple[list[Value], list[Value]]]
+) -> Rule:
+    """Makes a rule for a view of an array's memory. `form` gives its shape and strides from those of the array."""
+
+    def code(context: Context, builder: Builder, values: list[Value]) -> Value:
+        source, made = _Array(context, builder, array, values[0]), context.make_array(view)(context, builder)
+        data, (shape, strides) = (
+            builder.bitcast(source.data, made.data.type),
+            form(builder, source.shape, source.strides),
+        )
+        arrayobj.populate_array(made, data, shape, strides, source.parts.itemsize, source.parts.meminfo)
+        return keep(context, builder, view, made._getvalue())
+
+    return Rule(view, code)
+
+
 def filled(array: Type, number: int) -> Rule:
     """Makes a rule that sets all the items of an array to a constant, and returns it."""
     item = item_type(array)

@@ -1,6 +1,7 @@
 """Iterators that behave as Python's do where Numba's own do not."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from numba.core import cgutils, types
 from numba.core.imputils import RefType, call_getiter, call_iternext, iternext_impl, lower_builtin
@@ -11,8 +12,23 @@ from vertexflow.compiler.listed import keys
 from vertexflow.compiler.listed.table import Call
 from vertexflow.compiler.native_types import I64, INT, pack, struct_model
 from vertexflow.compiler.numbas import numbas_rule
-from vertexflow.compiler.rules import Builder, Context, Rule, Type, Value, converting, fail_if, preparing
+from vertexflow.compiler.objects import unit_of
+from vertexflow.compiler.rules import (
+    Builder,
+    Context,
+    Rule,
+    Type,
+    Value,
+    converting,
+    fail_if,
+    keep,
+    preparing,
+    temporary,
+)
 from vertexflow.compiler.scalars import as_numpy
+
+if TYPE_CHECKING:
+    from vertexflow.compiler.unit import Unit
 
 RANGE = types.range_state64_type
 _LARGEST = 2**63 - 1
@@ -35,6 +51,15 @@ class Guarded(types.SimpleIteratorType):  # type: ignore[misc]
         super().__init__(f"guarded({inner})", keys.unwrapped(inner.yield_type))
 
 
+class Mapped(types.SimpleIteratorType):  # type: ignore[misc]
+    """Yields what a function gives for each item of another iterator."""
+
+    def __init__(self, function: Type, inner: Type, item: Type) -> None:
+        self.function, self.inner = function, inner
+        super().__init__(f"mapped({function}, {inner})", item)
+
+
+struct_model(Mapped, lambda typ: [("inner", typ.inner), ("function", typ.function)])
 struct_model(Converted, lambda typ: [("inner", typ.inner)])
 struct_model(Guarded, lambda typ: [("inner", typ.inner), ("size", INT), ("left", types.EphemeralPointer(INT))])
 
@@ -52,6 +77,33 @@ def _forward(context: Context, builder: Builder, typ: Type, iterator: Value, res
 @iternext_impl(RefType.NEW)  # type: ignore[untyped-decorator]
 def _next_converted(context: Context, builder: Builder, signature: Type, values: list[Value], result: Value) -> None:
     _forward(context, builder, signature.args[0], values[0], result)
+
+
+@lower_builtin("iternext", Mapped)  # type: ignore[untyped-decorator]
+@iternext_impl(RefType.NEW)  # type: ignore[untyped-decorator]
+def _next_mapped(context: Context, builder: Builder, signature: Type, values: list[Value], result: Value) -> None:
+    typ, (inner, function) = signature.args[0], cgutils.unpack_tuple(builder, values[0], 2)
+    step = call_iternext(context, builder, typ.inner, inner)
+    result.set_valid(step.is_valid())
+    with builder.if_then(step.is_valid()):
+        item, apply = step.yielded_value(), _application(unit_of(context), typ.function, typ.inner)
+        with temporary(context, builder, typ.inner.yield_type, item):
+            result.yield_(apply.code(context, builder, [function, item]))
+
+
+def _application(unit: "Unit", function: Type, iterator: Type) -> Rule:
+    return unit.call(unit.written("function, item", "function(item)"), (function, iterator.yield_type))
+
+
+def mapped(call: Call) -> Rule:
+    function, iterator = call.given[0], call.unit.required(iter, call.given[1:])
+    typ = Mapped(function, iterator.result, _application(call.unit, function, iterator.result).result)
+
+    def code(context: Context, builder: Builder, values: list[Value]) -> Value:
+        inner = iterator.code(context, builder, values[1:])
+        return pack(context, builder, typ, [inner, keep(context, builder, function, values[0])])
+
+    return Rule(typ, code)
 
 
 def _size_of_dict(context: Context, builder: Builder, iterator_type: Type, iterator: Value) -> Value:
@@ -101,6 +153,15 @@ def converted(rule: Rule, item: Type) -> Rule:
 def over_array(call: Call) -> Rule:
     rule = numbas(call)
     return converted(rule, as_numpy(rule.result.yield_type))
+
+
+def over_items(call: Call) -> Rule:
+    """Compiles `array.flat` and `np.ndenumerate(array)`, as iterators."""
+    rule = call.unit.numbas(call.function, call.given)
+    item = rule.result.yield_type
+    return converted(
+        rule, types.Tuple([item[0], as_numpy(item[1])]) if isinstance(item, types.BaseTuple) else as_numpy(item)
+    )
 
 
 def over_tuple(call: Call) -> Rule:

@@ -10,7 +10,7 @@ from vertexflow.compiler import library, operations
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.listed import array_library, elementwise
 from vertexflow.compiler.listed.operands import DTYPES
-from vertexflow.compiler.listed.table import Call, by, each, listed, written
+from vertexflow.compiler.listed.table import Call, again, by, each, listed, written
 from vertexflow.compiler.listed.ufuncs import UFUNCS, NoLoop, conversion, item_type, loop_for
 from vertexflow.compiler.native_types import BOOL, FLOAT, INT, TEXT
 from vertexflow.compiler.rules import Rule, Type, cast_rule, constant_rule, converting, failing, preparing
@@ -18,6 +18,7 @@ from vertexflow.compiler.scalars import as_python, convert_int, dtype_of, is_num
 from vertexflow.model.identity import NOT_A_NUMBER
 
 ARITHMETIC = "+ - * / // % ** << >> & | ^"
+UNSIGNED_ARITHMETIC = "+ - * // % & | ^"
 ORDER = "< <= > >="
 EQUALITY = "== !="
 COMPARISONS = {operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge}
@@ -127,6 +128,8 @@ OPERATIONS = [
     *listed(by(array_library.rounded), "round(numpy_float, digits)"),
     *listed(lambda call: _as_item(call.given[0]), "numpy_scalar.item()"),
     *listed(_constructed, [f"np.{dtype.name}(scalar)" for dtype in DTYPES]),
+    *listed(again, "np.uint64(large)", each("unsigned {} large", f"{UNSIGNED_ARITHMETIC} {ORDER} {EQUALITY}")),
+    *listed(again, each("large {} unsigned", "+ - * & | ^"), each("unsigned {}= large", UNSIGNED_ARITHMETIC)),
     # Truth, identity and type
     *listed(lambda call: cast_rule(call.given[0], BOOL), "bool(scalar)"),
     *listed(lambda call: constant_rule(False), "bool(none)"),

@@ -9,6 +9,7 @@ from numba.np.numpy_support import from_dtype
 
 from vertexflow.compiler import library
 from vertexflow.compiler.either import members_of
+from vertexflow.compiler.listed.large_ints import LARGE, as_uint64
 from vertexflow.compiler.native_types import BOOL, FLOAT, INT, OPAQUE, TEXT, MethodType, Routine, SequenceType, ViewType
 from vertexflow.compiler.rules import Builder, Context, Rule, Type, Value, cast_rule, identity
 from vertexflow.compiler.scalars import (
@@ -174,6 +175,9 @@ KINDS = {
         None,
         ("decimals", "ndigits"),
     ),
+    "large": Kind(lambda typ: typ == LARGE, as_uint64),
+    "unsigned": Kind(lambda typ: getattr(typ, "dtype", typ) == types.uint64 and (is_number(typ) or is_array(typ))),
+    "unsigned_dtype": Kind(lambda typ: str(named_dtype(typ)) == "uint64", _to_dtype, ("dtype",)),
     "flag": Kind(lambda typ: types.unliteral(typ) == BOOL),
     "none": Kind(_of(types.NoneType)),
     "id": Kind(lambda typ: typ == OPAQUE),
@@ -216,6 +220,8 @@ KINDS = {
     "arrays": Kind(_several(is_array)),
     "vectors": Kind(_several(_is_vector)),
     "matrices": Kind(_several(_is_matrix)),
+    "pair": Kind(lambda typ: isinstance(typ, types.BaseTuple) and len(typ) == 2 and all(map(is_python_number, typ))),
+    "two_arrays": Kind(lambda typ: isinstance(typ, types.BaseTuple) and len(typ) == 2 and all(map(is_array, typ))),
     "shape": Kind(_one_or_tuple(_is_index), _with_ints, ("shape",)),
     "axis": Kind(_is_index, _with_ints, ("axis",)),
     "dtype": Kind(lambda typ: named_dtype(typ) is not None, _to_dtype, ("dtype",)),

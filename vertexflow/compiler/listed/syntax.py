@@ -10,6 +10,7 @@ from vertexflow.compiler import library
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.listed import array_operations, container_library, container_operations
 from vertexflow.compiler.listed.item_types import ItemTypes, held
+from vertexflow.compiler.listed.large_ints import LargeInt, is_large
 from vertexflow.compiler.listed.operands import is_item
 from vertexflow.compiler.rewrites import Body
 from vertexflow.compiler.rules import Rule, Type, cast_rule, failing, identity
@@ -43,7 +44,9 @@ def _spell_out(body: Body, statement: Any, statements: list[Any], widens: bool) 
         method = body.emit(statements, ir.Expr.getattr(owner, name, loc))
         body.emit(statements, ir.Expr.call(method, list(arguments), (), loc))
 
-    if isinstance(statement, ir.SetItem):
+    if isinstance(value, ir.Const | ir.Global | ir.FreeVar) and is_large(value.value):
+        statements.append(ir.Assign(ir.Global("object", LargeInt(value.value), loc), statement.target, loc))
+    elif isinstance(statement, ir.SetItem):
         call_method(statement.target, "__setitem__", statement.index, statement.value)
     elif isinstance(statement, ir.DelItem):
         call(operator.delitem, statement.target, statement.index)

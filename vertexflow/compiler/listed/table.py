@@ -112,6 +112,11 @@ def same_as(function: Hashable) -> Maker:
     return lambda call: call.unit.required(function, call.positional, call.keywords)
 
 
+def again(call: Call) -> Rule:
+    """Compiles an operation as it is listed for the operands that its own were converted to."""
+    return call.unit.required(call.function, call.positional, call.keywords)
+
+
 def _parse(spelling: str) -> tuple[Hashable, tuple[Operand, ...]]:
     (statement,) = ast.parse(spelling).body
     function: Hashable

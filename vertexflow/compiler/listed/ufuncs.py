@@ -50,6 +50,7 @@ _WRAPPING = {
     np.negative: "neg",
 }  # Numba's may assume no overflow
 _OWN_FOR_INTEGERS: dict[np.ufunc, Callable[..., Any]] = {
+    np.floor_divide: array_library.integer_quotient,
     np.power: array_library.integer_power,
     np.absolute: array_library.integer_magnitude,
     np.square: array_library.square,
