@@ -60,6 +60,8 @@ RIGHT = [
     ("d = {0.0: 1}\nd[-0.0 * one] = 2\nout = [len(d), d[0]]", [1, 2]),
     ("d = {i: i for i in range(2)}\nd[np.arange(3)[2]] = 5\nout = [*d.keys(), *d.values()]", [0, 1, 2, 0, 1, 5]),
     ("out = np.array([-(2**63), one]) // -1", [-(2**63), -1]),
+    ("a = np.array([-(2**63), 7])\nout = [*(a % -one), *np.fmod(a, -one), np.int8(-128) % np.int8(-one)]", [0] * 5),
+    ("out = [1, 2]\nout.insert(one if one else None, np.arange(9)[8])", [1, 8, 2]),
     ("out = np.clip(np.array([1, 200], np.uint8), -one, 300)", [1, 200]),
     ("out = np.partition(np.array([3, one, 2]), 1)[1:2] + sum(map(lambda x: x * one, [1, 2]))", [5]),
     ("out = [round(np.array([2.675])[0] * one, 2), round(2.675 * one, 2)]", [2.68, 2.67]),

@@ -126,7 +126,7 @@ SLOW = [
     ("return min(Backward(1), Backward(2)).rank", "operators of its own"),
     ("return Colour.RED", "enum"),
     ("y = vertex.degree\nreturn y is len(messages)", "`is`"),
-    ("x = 1\nreturn np.sinc(vertex.degree)", '`sinc` does not compile\n  File "<cell>", line 10'),
+    ("x = 1\nreturn np.sinc(vertex.degree)", '`sinc` does not compile\n  File "<cell>", line 11'),
     ("return len({m for m in messages})", "set comprehension"),
     ("return abs(vertex.degree + 1j)", "complex"),
     ("return np.sum(TABLE, where=TABLE > 1)", "where=array"),

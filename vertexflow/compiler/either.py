@@ -120,7 +120,8 @@ def dispatch(
 
         return _switch(context, builder, typ, values[position], context.get_value_type(result), case)
 
-    return Rule(result, code, always_fails=not working)
+    refined = [rule.refines for rule in working if rule.refines is not None]
+    return Rule(result, code, always_fails=not working, refines=unify(*refined) if refined else None)
 
 
 def _from_either(context: Context, builder: Builder, source: EitherType, target: Type, value: Value) -> Value:

@@ -31,7 +31,16 @@ def integer_magnitude(number: Any) -> Any:
     return -number if number < 0 else number
 
 
+def integer_remainder(a: Any, b: Any) -> Any:
+    return a - a if b == -1 else unchecked(np.remainder, a, b)
+
+
+def integer_fmod(a: Any, b: Any) -> Any:
+    return a - a if b == -1 else unchecked(np.fmod, a, b)
+
+
 def integer_quotient(a: Any, b: Any) -> Any:
+    """Like the two above, it spares the processor the least integer over -1, at which that traps."""
     return -a if b == -1 else unchecked(np.floor_divide, a, b)
 
 

@@ -13,7 +13,19 @@ from vertexflow.compiler.listed import iteration, keys
 from vertexflow.compiler.listed.number_operations import EQUALITY, ORDER, pythons
 from vertexflow.compiler.listed.table import Call, Maker, Method, by, each, listed, written
 from vertexflow.compiler.native_types import INT, describe
-from vertexflow.compiler.rules import Rule, Type, constant_rule, converting, discarding, identity, preparing, taking
+from vertexflow.compiler.rules import (
+    Builder,
+    Context,
+    Rule,
+    Type,
+    Value,
+    constant_rule,
+    converting,
+    discarding,
+    identity,
+    preparing,
+    taking,
+)
 
 if TYPE_CHECKING:
     from vertexflow.compiler.unit import Unit
@@ -41,9 +53,13 @@ def _storing(make: Maker, items: Callable[[Call], tuple[Type, ...]]) -> Maker:
             raise Uncompilable(f"a {describe(owner)} is given items of another type: keep it to one")
         # Inference widens the container and asks again, so this rule gives only its result's type.
         result = make(Call(unit, call.function, (wanted, *call.given[1:]), call.operands)).result
-        return Rule(result, lambda context, builder, values: None, refines=wanted)
+        return Rule(result, _not_widened, refines=wanted)
 
     return storing
+
+
+def _not_widened(context: Context, builder: Builder, values: list[Value]) -> Value:
+    raise Uncompilable("a container is given items of another type: keep it to one")
 
 
 def _holding(unit: "Unit", owner: Type, items: tuple[Type, ...]) -> Type:

@@ -51,6 +51,8 @@ _WRAPPING = {
 }  # Numba's may assume no overflow
 _OWN_FOR_INTEGERS: dict[np.ufunc, Callable[..., Any]] = {
     np.floor_divide: array_library.integer_quotient,
+    np.remainder: array_library.integer_remainder,
+    np.fmod: array_library.integer_fmod,
     np.power: array_library.integer_power,
     np.absolute: array_library.integer_magnitude,
     np.square: array_library.square,
