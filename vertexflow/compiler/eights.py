@@ -7,7 +7,7 @@ from llvmlite import ir as ll
 from numba.core import types
 
 from vertexflow.compiler import cells, frames
-from vertexflow.compiler.native_types import FLOAT, I64, INT, Pointer, primitive_model
+from vertexflow.compiler.native_types import BOOL, FLOAT, I64, INT, Pointer, primitive_model
 from vertexflow.compiler.rules import Rule, converting
 from vertexflow.compiler.scalars import widened
 from vertexflow.model import combiners
@@ -21,7 +21,9 @@ class EightType(types.Type):  # type: ignore[misc]
         super().__init__(f"eight_{item}")
 
 
-primitive_model(EightType, lambda typ: ll.VectorType(ll.DoubleType() if typ.item == FLOAT else I64, 8))
+primitive_model(
+    EightType, lambda typ: ll.VectorType({FLOAT: ll.DoubleType(), BOOL: ll.IntType(1)}.get(typ.item, I64), 8)
+)
 
 
 def rule_for(function: Any, given: tuple[Any, ...]) -> Rule | None:

@@ -70,7 +70,11 @@ class Folder:
         """Opens a file to write. On a local disk it gets the permissions of the file `like`, if that exists."""
         path = f"{self.path}/{name}"
         with self.trying("write to"):
-            with self.system.open_output_stream(path, compression=codec) as stream:
+            # A compressor that fails leaves its file open, which a store would publish whenever it is collected.
+            with (
+                self.system.open_output_stream(path, compression=None) as raw,
+                pa.CompressedOutputStream(raw, codec) if codec else contextlib.nullcontext(raw) as stream,
+            ):
                 if self.local and like:
                     _copy_permissions(f"{self.path}/{like}", path)
                 yield stream
