@@ -133,6 +133,8 @@ def _from_either(context: Context, builder: Builder, source: EitherType, target:
 
 def _to_either(context: Context, builder: Builder, source: Type, target: EitherType, value: Value) -> Value:
     member = types.unliteral(source)
+    if member not in target.members and is_whole(member):  # in a kernel, a bool beside an int has become an int
+        member = INT
     slot, packed = _slot(member), context.get_constant_null(target)
     packed = builder.insert_value(packed, context.get_constant(types.uint8, target.members.index(member)), 0)
     return builder.insert_value(packed, context.cast(builder, value, source, slot), 1 + target.slots.index(slot))
