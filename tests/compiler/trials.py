@@ -184,7 +184,9 @@ class Trial:
             )
         if "np.empty" in self.spelling:
             return (got[0][0].shape, got[0][0].dtype) == (expected[0][0].shape, expected[0][0].dtype)
-        return same(got, expected, bool(ROUNDED.search(self.spelling)))
+        narrow = any(dtype in repr(expected[1]) for dtype in NARROW)  # for which NumPy may work in float32
+        precision = np.finfo(np.float32 if narrow else np.float64).eps
+        return same(got, expected, math.sqrt(precision) if ROUNDED.search(self.spelling) else 0.0)
 
 
 def as_a_program(function, parameters, example):
@@ -222,13 +224,13 @@ def is_beyond(value):
     return isinstance(value, complex) or (type(value) is int and not -(2**63) <= value < 2**63)
 
 
-def same(got, expected, rounded):
+def same(got, expected, tolerance):
     if isinstance(expected, np.number) and expected.dtype.name in NARROW:  # which Numba returns as Python's number
         expected = expected.item()
     if type(got) is not type(expected):
         return False
     if isinstance(got, list | tuple):
-        return len(got) == len(expected) and all(same(*pair, rounded) for pair in zip(got, expected, strict=True))
+        return len(got) == len(expected) and all(same(*pair, tolerance) for pair in zip(got, expected, strict=True))
     if not isinstance(got, np.ndarray | np.floating | float):
         return got == expected
     got, expected = np.asarray(got), np.asarray(expected)
@@ -236,6 +238,6 @@ def same(got, expected, rounded):
         return False
     if got.dtype.kind != "f":
         return got.tobytes() == expected.tobytes()
-    tolerance = math.sqrt(np.finfo(got.dtype).eps) * rounded
+    tolerance = tolerance and max(tolerance, math.sqrt(np.finfo(got.dtype).eps))
     with np.errstate(all="ignore"):
         return np.allclose(got, expected, rtol=tolerance, atol=tolerance, equal_nan=True)

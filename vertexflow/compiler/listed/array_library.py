@@ -181,8 +181,9 @@ def tiled(items: Any, times: int) -> Any:
 
 
 def reshaped(array: Any, shape: Any) -> Any:
-    known, unknown = 1, 0
+    known, unknown, most_bytes = 1, 0, array.itemsize
     for length in shape:
+        most_bytes *= max(length, 1)  # which overflows, as in NumPy, even if another length is 0
         known, unknown = (known, unknown + 1) if length < 0 else (known * length, unknown)
     if unknown > 1 or ((known == 0 or array.size % known != 0) if unknown else known != array.size):
         raise ValueError("the array cannot have this shape, which is of another size")

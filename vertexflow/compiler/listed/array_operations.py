@@ -485,7 +485,7 @@ OPERATIONS = [
     *listed(by(own.rolled), "np.roll(vector, index)"),
     *listed(by(own.without), "np.delete(vector, index)", "np.delete(vector, indices)"),
     # Shapes and views
-    *listed(_numbas, each("array.{}", "shape size ndim dtype T"), "len(array)", "len(records)"),
+    *listed(_numbas, each("array.{}", "shape size ndim dtype itemsize T"), "len(array)", "len(records)"),
     *listed(written("a.T"), "np.transpose(array)", "array.transpose()"),
     *listed(written("a[::-1]"), "np.flip(vector)"),
     *listed(written("a[::-1]"), "np.flipud(array)"),
