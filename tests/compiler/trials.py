@@ -138,6 +138,8 @@ class Trial:
             return abs(int(np.ravel(arguments[-1])[0])) > 1000
         if " in range" in self.spelling:  # which Python searches item by item for NumPy's integers
             return isinstance(arguments[1], np.ndarray) and max(numbers) > 1000
+        if "arange" in self.spelling and "int32" in repr(arguments):  # whose differences wrap round to billions
+            return True
         if ALLOCATING.search(self.spelling):
             return any(1000 < number < 2**60 or 0 < number < 1e-3 for number in numbers)
         second = arguments[-1] if type(arguments[-1]) is tuple else arguments[-1:]
@@ -146,6 +148,8 @@ class Trial:
     def run(self):
         """Returns how many draws gave a result, or None if these operands do not compile. Raises if any differs."""
         draws, names = self.draws(), ["result", *self.changeable]
+        if not draws:
+            return None
         outcomes = [outcome(self.define(f"({', '.join(names)},)"), arguments)[0] for arguments in draws]
         examples = [each for each in outcomes if not isinstance(each, BaseException)]
         shown = map(exported, names, examples[0]) if examples else ["0"]
@@ -179,6 +183,8 @@ class Trial:
                 return expected[1][-1] > 2**62
             if re.search("arange|repeat|tile|bincount", self.spelling) and not np.any(expected[0][0]):
                 return True  # NumPy skips its checks where it has nothing to do
+            if re.search(r"\[mask\]$|np.full", self.spelling) and not expected[0][0].size:
+                return True  # likewise
             return bool(STRICTER.search(str(got[0]))) or (
                 isinstance(got[0], ArithmeticError | ValueError) and is_beyond(expected[0])
             )

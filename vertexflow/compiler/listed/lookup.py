@@ -92,7 +92,7 @@ def _rule_once_decided(
     try:
         return unit.required(function, passed[:count], dict(zip(names, passed[count:], strict=True)))
     except NotListed:
-        if passed[position] != types.none:
+        if passed[position] != types.none or function in (hash, str):  # which Python has for None too
             raise
         return failing(types.none, TypeError, "None is used where a value is needed")
 
