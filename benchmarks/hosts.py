@@ -10,7 +10,7 @@ import numpy as np
 import vertexflow as vf
 from benchmarks.measure import in_new_process, memory, report, rmat, scratch
 from benchmarks.textbook import PageRank
-from vertexflow.runtime.head import SWITCHES, keep_ray_private
+from vertexflow.runtime.ray.head import SWITCHES, keep_ray_private
 
 HEAD, HOSTS = "10.77.0.1", ("10.77.0.2", "10.77.0.3")
 

@@ -9,6 +9,7 @@ from benchmarks import textbook
 from benchmarks.measure import race, report, rmat, slowdown
 from benchmarks.pregel import answer, here
 from benchmarks.textbook import GasPageRank, GasShortestPaths, PageRank
+from vertexflow.compiler.dialects import engine_code
 
 
 def gas():
@@ -35,11 +36,11 @@ def gas():
 
 
 def checks():
-    """The engine's own code is compiled without the checks, so a program that passes for it has none."""
+    """The engine's own code is compiled without the checks, so a copy of a program with its mark has none."""
     source = inspect.getsource(PageRank).replace("PageRank", "Unchecked")
-    scope = {**vars(textbook), "__name__": "vertexflow.engine.unchecked"}
+    scope = dict(vars(textbook))
     exec(source, scope)
-    graph, unchecked = here(rmat(20)), scope["Unchecked"]
+    graph, unchecked = here(rmat(20)), engine_code(scope["Unchecked"])
     graph.run(unchecked(iterations=1)), graph.run(PageRank(iterations=1))
     (ours, result), (bare, expected) = race(lambda: graph.run(PageRank()), lambda: graph.run(unchecked()), rounds=31)
     np.testing.assert_array_equal(answer(result), answer(expected))

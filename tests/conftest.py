@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from vertexflow.runtime.head import keep_ray_private
+from vertexflow.runtime.ray.head import keep_ray_private
 
 
 @pytest.fixture(autouse=True)

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from vertexflow.engine.columns.objects import user_values
 from vertexflow.engine.pickled import python_values
 from vertexflow.engine.tables import derive
-from vertexflow.engine.values.objects import user_values
 from vertexflow.errors import InputError
 from vertexflow.exporting import Rows
 from vertexflow.handle import Handle

@@ -10,9 +10,9 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from vertexflow.engine.graph.edges import concatenate
+from vertexflow.engine.columns.objects import in_arrow_types
+from vertexflow.engine.partition.edges import concatenate
 from vertexflow.engine.tables import export
-from vertexflow.engine.values.objects import in_arrow_types
 from vertexflow.errors import InputError
 from vertexflow.io import Output
 from vertexflow.io.metadata import Metadata
@@ -81,7 +81,7 @@ class Rows:
 
     def to_ray(self) -> Any:
         """A Ray Dataset, which outlives the graph. The rows of actors do not pass through the driver."""
-        from vertexflow.runtime.blocks import to_dataset
+        from vertexflow.runtime.ray.data import to_dataset
 
         with self._in_order() as ordered:
             return ordered.use(lambda: to_dataset(ordered.cluster, ordered.key))

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import pandas as pd
 
 from vertexflow.display.progress import Progress
-from vertexflow.engine.running.protocol import Launch
+from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.engine.tables import derive
 from vertexflow.errors import ConvergenceWarning, InputError, ProgramError, warn
 from vertexflow.model.program import Program
@@ -97,14 +97,14 @@ class Graph(Reshaping, GraphViewing, Saving, Placing):
         if watched and schema.model == "bsp":
             raise ProgramError("watch is for Pregel and GAS programs")
         parameters = {parameter.name: vars(program)[parameter.name] for parameter in schema.parameters}
-        launch = Launch(schema, parameters, compile, int(seed), mode, fold, watched, bool(adaptive))
+        spec = RunSpec(schema, parameters, compile, int(seed), mode, fold, watched, bool(adaptive))
         if deadline is not None:
-            self._fit_deadline(program, launch, max_supersteps, deadline)
+            self._fit_deadline(program, spec, max_supersteps, deadline)
         cluster, graph_key = self._cluster, self._resident.key
 
         with (
             Progress(schema.cls.__name__, progress) as display,
-            checkpoints_at(checkpoint, checkpoint_every, launch) as checkpoints,
+            checkpoints_at(checkpoint, checkpoint_every, spec) as checkpoints,
         ):
 
             def tell(stats: SuperstepStats) -> None:
@@ -112,7 +112,7 @@ class Graph(Reshaping, GraphViewing, Saving, Placing):
                 if on_superstep:
                     on_superstep(stats)
 
-            driver = Driver(program, launch, max_supersteps, tell if display.enabled else on_superstep)
+            driver = Driver(program, spec, max_supersteps, tell if display.enabled else on_superstep)
             driver.checkpoints = checkpoints
             resident = Resident(cluster, lambda key: driver.drive(cluster, key, graph_key), self._resident)
             result = Result(self, resident, schema)

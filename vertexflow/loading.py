@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from vertexflow import io
 from vertexflow.comparing import find_partitioner
-from vertexflow.engine.graph.budget import parse_size
-from vertexflow.engine.graph.partition import Placement
 from vertexflow.engine.loading.load import Reading
+from vertexflow.engine.partition.budget import parse_size
+from vertexflow.engine.partition.partition import Placement
 from vertexflow.engine.pickled import classes_in, object_column
 from vertexflow.engine.tables.derive import load_graph
 from vertexflow.engine.tables.saved import open_anew, open_as_saved

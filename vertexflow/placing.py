@@ -11,8 +11,8 @@ from typing import Self
 
 import pandas as pd
 
-from vertexflow.engine.graph import workload
-from vertexflow.engine.running.protocol import Launch
+from vertexflow.engine.partition import workload
+from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.errors import DeadlineWarning, InputError, warn
 from vertexflow.handle import Handle
 from vertexflow.model.program import Program
@@ -21,7 +21,7 @@ from vertexflow.model.stats import SuperstepStats
 from vertexflow.options import check_count
 from vertexflow.runtime import costs
 from vertexflow.runtime.cluster import Resident
-from vertexflow.runtime.driver import Driver, Ending
+from vertexflow.runtime.driver import Driver, RunRecord
 from vertexflow.runtime.forecast import Horizon, horizon
 
 SAMPLED_SUPERSTEPS = range(12, 65)  # the fewest of these that take SAMPLED_SECONDS, as speeds drift
@@ -68,24 +68,24 @@ class Placing(Handle):
         that it takes to get there. Give `supersteps` if you know how many there will be.
         """
         schema = read_schema(program)
-        launch = Launch(schema, {parameter.name: vars(program)[parameter.name] for parameter in schema.parameters})
+        spec = RunSpec(schema, {parameter.name: vars(program)[parameter.name] for parameter in schema.parameters})
         if workers is not None:
             workers = [check_count("workers", n, 0) for n in (workers if isinstance(workers, Iterable) else [workers])]
         known = None if supersteps is None else check_count("supersteps", supersteps, least=1)
-        return self._resident.use(lambda: self._estimate(program, launch, workers, known, known, SAMPLED_SECONDS))
+        return self._resident.use(lambda: self._estimate(program, spec, workers, known, known, SAMPLED_SECONDS))
 
     def _estimate(
         self,
         program: Program,
-        launch: Launch,
+        spec: RunSpec,
         workers: list[int] | None,
         limit: int | None,
         known: int | None,
         patience: float,
     ) -> Estimate:
         cluster, vertices = self._cluster, self.num_vertices
-        self._sample(program, launch, min(2, limit or 2), 0)  # which compiles, and builds the plans
-        ending = self._sample(program, launch, min(SAMPLED_SUPERSTEPS[-1], limit or SAMPLED_SUPERSTEPS[-1]), patience)
+        self._sample(program, spec, min(2, limit or 2), 0)  # which compiles, and builds the plans
+        ending = self._sample(program, spec, min(SAMPLED_SUPERSTEPS[-1], limit or SAMPLED_SUPERSTEPS[-1]), patience)
         sizes = cluster.sizes(workers)
         parts = self._gather(workload.profile, [size.workers for size in sizes])
         present, *sizes = (size._replace(records=sum(p.records[i] for p in parts)) for i, size in enumerate(sizes))
@@ -96,13 +96,13 @@ class Placing(Handle):
             end = Horizon(len(ending.stats) if ending.converged else known or len(ending.stats), "")
         else:
             guess = min(max(GUESSED_SUPERSTEPS, 2 * len(ending.stats)), limit or sys.maxsize)
-            end = horizon(launch, limit, ending.stats) or Horizon(guess, "it takes so many: the sample gave no sign")
+            end = horizon(spec, limit, ending.stats) or Horizon(guess, "it takes so many: the sample gave no sign")
         spread = max(0, sum(part.bytes for part in parts) - len(parts) * GRAPH_BYTES_PER_VERTEX * vertices)
         rows = {}
         for size in sizes:
             count, seconds = max(1, size.workers), costs.run_seconds(sample, size, end.supersteps)
             mailboxes = 2 + math.ceil(size.cores / count)
-            shared = vertices * (GRAPH_BYTES_PER_VERTEX + 8 * len(launch.schema.fields) + 13 * mailboxes)
+            shared = vertices * (GRAPH_BYTES_PER_VERTEX + 8 * len(spec.schema.fields) + 13 * mailboxes)
             reload = self._resident.seconds * max(1, present.cores / size.cores)
             moving = cluster.start_seconds + reload + costs.PLAN_SECONDS_PER_ARC * arcs / count
             rows[size.workers] = {
@@ -114,31 +114,31 @@ class Placing(Handle):
         table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("workers")
         return Estimate(table, end.supersteps, end.reason or None)
 
-    def _sample(self, program: Program, launch: Launch, supersteps: int, seconds: float) -> Ending:
+    def _sample(self, program: Program, spec: RunSpec, supersteps: int, seconds: float) -> RunRecord:
         cluster, graph, end = self._cluster, self._resident, time.perf_counter() + seconds
 
         def stop_in_time(stats: SuperstepStats) -> None:
             if stats.superstep + 1 in SAMPLED_SUPERSTEPS and time.perf_counter() > end:
                 driver.limit = stats.superstep + 1
 
-        driver = Driver(program, replace(launch, watch=(), adaptive=False), supersteps, stop_in_time)
+        driver = Driver(program, replace(spec, watch=(), adaptive=False), supersteps, stop_in_time)
         driver.warned = True  # the run itself will say if it is interpreted
         with closing(Resident(cluster, lambda key: driver.drive(cluster, key, graph.key), graph)) as run:
             return run.value
 
-    def _fit_deadline(self, program: Program, launch: Launch, limit: int | None, deadline: float) -> None:
+    def _fit_deadline(self, program: Program, spec: RunSpec, limit: int | None, deadline: float) -> None:
         """Resizes to the fewest workers that will be done in time, or else to those that will be done first."""
         if isinstance(deadline, bool) or not isinstance(deadline, numbers.Real) or not deadline > 0:
             raise InputError(f"deadline must be a positive number of seconds, not {deadline!r}")
         began = time.perf_counter()
         patience = min(SAMPLED_SECONDS, deadline / 30)
-        estimate = self._resident.use(lambda: self._estimate(program, launch, None, limit, None, patience))
+        estimate = self._resident.use(lambda: self._estimate(program, spec, None, limit, None, patience))
         table = estimate.table
         finish = time.perf_counter() - began + table.seconds + table.resize_seconds
         in_time = finish.index[finish + (SAFETY - 1) * (table.seconds + table.resize_seconds) <= deadline]
         if finish.min() > deadline:
             warn(
-                f"{launch.schema.cls.__name__} is likely to miss its deadline of {deadline:g} s: it should take "
+                f"{spec.schema.cls.__name__} is likely to miss its deadline of {deadline:g} s: it should take "
                 f"{finish.min():.3g} s at best, with workers={finish.idxmin()}, for {estimate.supersteps:,} supersteps"
                 + (f", assuming that {estimate.assumed}" if estimate.assumed else ""),
                 DeadlineWarning,

@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 
 from vertexflow.converting import Converting
-from vertexflow.engine.graph.edges import concatenate, take
+from vertexflow.engine.partition.edges import concatenate, take
 from vertexflow.engine.pickled import python_values
-from vertexflow.engine.queries import fetching, matching, patterns, searching
+from vertexflow.engine.queries import lookups, matches, patterns, searches
 from vertexflow.engine.queries.conditions import Where
 from vertexflow.engine.tables import derive
 from vertexflow.errors import InputError
@@ -37,13 +37,13 @@ class Querying(Converting):
     def vertex(self, id: Any) -> Any:
         """A dict of the vertex's columns. For a batch of ids, a DataFrame with a row for each, in their order."""
         if _is_batch(id):
-            return to_frame(merged(self._ask(fetching.many_vertices, _listed(id))), self._index)
+            return to_frame(merged(self._ask(lookups.many_vertices, _listed(id))), self._index)
         return self._resident.use(lambda: self._look_up(id.item() if isinstance(id, np.integer | np.str_) else id))
 
     def neighbors(self, id: Any, along: Direction = "out") -> Any:
         """A list of the vertex's neighbours, in order and once each. For a batch of ids, a dict of such lists."""
         ids, found = _listed(id), {}
-        for part in self._ask(fetching.neighbors, ids, check_direction(along)):
+        for part in self._ask(lookups.neighbors, ids, check_direction(along)):
             found.update(part)
         return {id: found[position] for position, id in enumerate(ids)} if _is_batch(id) else found[0]
 
@@ -61,18 +61,18 @@ class Querying(Converting):
         limit: keeps the first rows, and goes no deeper than it must to find them.
         """
         reach = _reach(id, hops, along, where, limit)
-        table = merged(self._ask(searching.neighborhood, reach))[:limit]
-        names = {searching.DEPTH: "depth", "depth": "vertex_depth"}
+        table = merged(self._ask(searches.neighborhood, reach))[:limit]
+        names = {searches.DEPTH: "depth", "depth": "vertex_depth"}
         return to_frame(table.rename_columns([names.get(name, name) for name in table.column_names]), self._index)
 
     def path(self, source: Any, target: Any, along: Direction = "out") -> list[Any] | None:
         """The ids on a path of the fewest edges, both ends included, or None if there is no path."""
-        found: list[Any] | None = self._ask(searching.path, [source, target], check_direction(along))[0]
+        found: list[Any] | None = self._ask(searches.path, [source, target], check_direction(along))[0]
         return found
 
     def ego(self, id: Any, hops: int | None = 1, along: Direction = "out", limit: int | None = None) -> "nx.Graph":
         """The neighbourhood and all edges within it, with their columns. A multigraph if it has parallel edges."""
-        return self._assemble(self._ask(searching.ego, _reach(id, hops, along, None, limit)))
+        return self._assemble(self._ask(searches.ego, _reach(id, hops, along, None, limit)))
 
     def match(
         self, pattern: str, where: Mapping[str, Mapping[str, Any]] | None = None, limit: int | None = None
@@ -88,7 +88,7 @@ class Querying(Converting):
             raise InputError(f'where gives conditions by variable, as in {{"a": {{"name": "David"}}}}, not {where!r}')
         steps = patterns.plan(links, {name: _conditions(value) for name, value in where.items()})
         most = MOST_MATCHES + 1 if limit is None else check_count("limit", limit)
-        table = pa.table(self._ask(matching.match, steps, list(links), most)[0])
+        table = pa.table(self._ask(matches.match, steps, list(links), most)[0])
         if limit is None and len(table) > MOST_MATCHES:
             raise InputError(f"the pattern has more than {MOST_MATCHES:,} matches: give a limit, or a narrower where")
         return to_frame(table)
@@ -104,13 +104,11 @@ class Querying(Converting):
             bisect.bisect([first for first in self._splitters if type(first) is type(id)], id), cluster.size - 1
         )
         id = id if type(id) in (int, str) else cluster.ship(id)
-        while isinstance(
-            answer := cluster.call(owner, fetching.one_vertex, self._resident.key, id), fetching.Elsewhere
-        ):
+        while isinstance(answer := cluster.call(owner, lookups.one_vertex, self._resident.key, id), lookups.Elsewhere):
             owner, self._splitters = answer
         return answer
 
-    def _assemble(self, pieces: Sequence[fetching.Piece]) -> "nx.Graph":
+    def _assemble(self, pieces: Sequence[lookups.Piece]) -> "nx.Graph":
         ends = np.concatenate([piece.ends for piece in pieces])
         order = np.lexsort(ends.T[::-1])
         edges = take(concatenate([piece.edges for piece in pieces]), order)
@@ -135,8 +133,8 @@ def _conditions(where: Any) -> Where:
     return {name: _listed(value) for name, value in where.items()}
 
 
-def _reach(id: Any, hops: Any, along: Any, where: Any, limit: Any) -> searching.Reach:
-    return searching.Reach(
+def _reach(id: Any, hops: Any, along: Any, where: Any, limit: Any) -> searches.Reach:
+    return searches.Reach(
         _listed(id),
         None if hops is None else check_count("hops", hops),
         check_direction(along),

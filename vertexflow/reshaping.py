@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from vertexflow.converting import Converting
-from vertexflow.engine.tables import derive, joining, reshape, triplets
+from vertexflow.engine.tables import derive, joins, reshape, triplets
 from vertexflow.errors import InputError
 from vertexflow.exporting import Rows
 from vertexflow.formulas import Expression, Formula
@@ -49,13 +49,13 @@ class Reshaping(Converting):
             ids = frame["id"].tolist()
             if self.bipartite and "side" in frame:
                 ids = list(zip(frame["side"].tolist(), ids, strict=True))
-            ranks = parent.use(lambda: cluster.call(0, joining.find_objects, parent.key, cluster.ship(ids), strict))
+            ranks = parent.use(lambda: cluster.call(0, joins.find_objects, parent.key, cluster.ship(ids), strict))
             table = frame.assign(id=ranks)
         rows, ranked = vertex_rows(readable(table), bipartite=False), frame is not None
         parent_key = parent.key  # as the recipe must not keep the parent's arrays alive
 
         def build(key: int) -> Any:
-            return cluster.run(joining.with_vertices, key, parent_key, ranked, strict, each=rows.deal(cluster.size))[0]
+            return cluster.run(joins.with_vertices, key, parent_key, ranked, strict, each=rows.deal(cluster.size))[0]
 
         return type(self)(cluster, Resident(cluster, build, parent), owns_cluster=False)
 

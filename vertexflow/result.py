@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 import pandas as pd
 import pyarrow as pa
 
+from vertexflow.engine import results
 from vertexflow.engine.tables import derive
-from vertexflow.engine.values import outcome
 from vertexflow.errors import InputError
 from vertexflow.exporting import Rows
 from vertexflow.model.kinds import Ident, Nullable, Scalar, Text
 from vertexflow.model.schema import Schema
 from vertexflow.model.stats import SuperstepStats
 from vertexflow.runtime.cluster import Resident
-from vertexflow.runtime.driver import Ending
+from vertexflow.runtime.driver import RunRecord
 from vertexflow.tables import to_frame
 from vertexflow.viewing import ResultViewing
 
@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 class Result(Rows, ResultViewing):
     """A row per vertex and a column per field. It stays on the workers until it is asked for."""
 
-    def __init__(self, source: "Graph", resident: Resident[Ending], schema: Schema) -> None:
+    def __init__(self, source: "Graph", resident: Resident[RunRecord], schema: Schema) -> None:
         kinds = {field.name: field.kind for field in schema.fields if not field.name.startswith("_")}
-        super().__init__(resident, outcome.result_rows, index=source._index, kinds=kinds)
+        super().__init__(resident, results.result_rows, index=source._index, kinds=kinds)
         self._source, self._schema = source, schema
         ending = self._ending = resident.value
         self.supersteps = len(ending.stats)
@@ -74,7 +74,7 @@ class Result(Rows, ResultViewing):
         if name not in self._schema.tables:
             raise InputError(f"the program has no table {name!r}; it has: {', '.join(self._schema.tables) or 'none'}")
         row = self._schema.tables[name]
-        return Rows(self._resident, outcome.table_rows, name, kinds=dict(zip(row.names, row.members, strict=True)))
+        return Rows(self._resident, results.table_rows, name, kinds=dict(zip(row.names, row.members, strict=True)))
 
     @cached_property
     def graph(self) -> "Graph":
@@ -91,6 +91,6 @@ class Result(Rows, ResultViewing):
             raise InputError(f"the column {by!r} holds {kind}, which has no order")
         if k < 0:
             raise InputError(f"k must be 0 or more, not {k}")
-        table = pa.concat_tables(map(pa.table, self._gather(outcome.top_rows, k, by, ascending)))
-        table = table.take(outcome.best_first(table, ascending)[:k]).drop_columns([outcome.ORDER, outcome.KEY])
+        table = pa.concat_tables(map(pa.table, self._gather(results.top_rows, k, by, ascending)))
+        table = table.take(results.best_first(table, ascending)[:k]).drop_columns([results.ORDER, results.KEY])
         return to_frame(table, self._source._index, self._kinds)

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from vertexflow.engine.columns.objects import user_values
 from vertexflow.engine.pickled import holds_pickles, whole
-from vertexflow.engine.values.objects import user_values
-from vertexflow.engine.values.outcome import ORDER
+from vertexflow.engine.results import ORDER
 from vertexflow.io.categories import is_ordered
 from vertexflow.io.frames import is_a
 from vertexflow.model.kinds import Kind, Nullable, from_python
@@ -21,7 +21,7 @@ def readable(data: Any) -> Any:
     """A Ray Dataset as blocks that the workers can fetch, and anything else as it is."""
     if not is_a(data, "ray.data", "Dataset"):
         return data
-    from vertexflow.runtime.blocks import from_dataset
+    from vertexflow.runtime.ray.data import from_dataset
 
     return from_dataset(data)
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from vertexflow.display.optional import require
 from vertexflow.display.summaries import listing, shortened, summary
-from vertexflow.engine.queries import fetching
+from vertexflow.engine.queries import lookups
 from vertexflow.errors import InputError
 from vertexflow.model.kinds import Ident, Nullable
 from vertexflow.model.program import Program
@@ -90,7 +90,7 @@ class GraphViewing(Querying):
     def plot_degrees(self, along: Direction = "all") -> "Figure":
         """How many vertices have each degree, on logarithmic axes."""
         check_direction(along)
-        counts = self._resident.use(lambda: self._cluster.call(0, fetching.degree_counts, self._resident.key, along))
+        counts = self._resident.use(lambda: self._cluster.call(0, lookups.degree_counts, self._resident.key, along))
         name = f"{along}-degree" if self.directed and along != "all" else "degree"
         return _charts().degree_chart(name, *counts)  # type: ignore[no-any-return]
 
@@ -101,7 +101,7 @@ class GraphViewing(Querying):
         from vertexflow.display.scene import Scene
 
         if around is None:
-            part, which = self._assemble(self._gather(fetching.hubs_piece, limit)), "those of highest degree"
+            part, which = self._assemble(self._gather(lookups.hubs_piece, limit)), "those of highest degree"
         else:
             part = self.ego(around, check_count("hops", hops), "all", limit)
             which = f"{'the nearest' if len(part) == limit else 'those'} within {_counted(hops, 'hop')}"

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import vertexflow as vf
-from vertexflow.compiler import cache
 from vertexflow.compiler.fingerprint import Fingerprint
+from vertexflow.compiler.numba import cache
 from vertexflow.runtime.shipping import by_value
 
 # Each defines `read`, which returns the number n.

@@ -7,8 +7,8 @@ import pytest
 import vertexflow as vf
 from tests.compiler.samples import IN_A_PROGRAM, SAMPLES
 from tests.compiler.trials import Trial, combinations, kinds_of, spell
-from vertexflow.compiler.listed.lookup import OPERATIONS
-from vertexflow.compiler.listed.operands import KINDS
+from vertexflow.compiler.numba.listed.lookup import OPERATIONS
+from vertexflow.compiler.numba.listed.operands import KINDS
 
 ON_VALUES = [operation for operation in OPERATIONS if set(kinds_of(operation)) <= set(SAMPLES)]
 TRIES = 12  # at most, to find operands that suit each other

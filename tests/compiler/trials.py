@@ -14,9 +14,10 @@ import numpy as np
 from numba.core.runtime import _nrt_python, rtsys
 
 from tests.compiler.samples import NARROW, SAMPLES, Sample
+from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.kernels import Loop
-from vertexflow.compiler.listed.table import NAMESPACE
+from vertexflow.compiler.numba.listed.table import NAMESPACE
 
 DRAWS = 80
 NAMES = "abcdef"
@@ -197,9 +198,9 @@ class Trial:
 
 def as_a_program(function, parameters, example):
     """Compiles a function as the engine's loops have it compiled when they call a program's method."""
-    scope = {"__name__": "vertexflow.engine.trial"}
+    scope = {"__name__": Loop.__module__}  # so that only the function under trial counts as the user's
     exec(f"def enclose(function):\n    return lambda {parameters}: function({parameters})", scope)
-    return Loop(scope["enclose"](function), *example, compiled=True)._native.entry
+    return Loop(engine_code(scope["enclose"](function)), *example, compiled=True)._native.entry
 
 
 def unfreed():

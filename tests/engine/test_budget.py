@@ -13,7 +13,7 @@ from tests.engine.test_pregel import Look, Total
 from tests.graphs import column
 from tests.storage.programs import Gossip, Spread, everything, stored_graph
 from vertexflow import programs
-from vertexflow.engine.graph import budget
+from vertexflow.engine.partition import budget
 
 
 class Heard(vf.Pregel[Total, int]):

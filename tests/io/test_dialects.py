@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import vertexflow as vf
-from vertexflow.engine.values.objects import as_declared
+from vertexflow.engine.columns.objects import as_declared
 from vertexflow.io import EdgeOptions, file_source, table_source, text
 from vertexflow.io.matrix_files import matrix_source
 from vertexflow.io.paths import find_files

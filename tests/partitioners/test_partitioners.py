@@ -7,7 +7,7 @@ import vertexflow as vf
 from benchmarks.textbook import ShortestPaths
 from tests.graphs import column, load, messy
 from vertexflow import cli, partitioners, programs
-from vertexflow.engine.graph.partitioning import capped_shares
+from vertexflow.engine.partition.partitioning import capped_shares
 
 ACTORS = {"workers": 3, "threads": 1}
 

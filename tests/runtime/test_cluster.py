@@ -15,8 +15,8 @@ import pytest
 
 from vertexflow.engine.worker import Round, all_gather, exchange
 from vertexflow.errors import InputError, ProgramError
-from vertexflow.runtime import actors
 from vertexflow.runtime.cluster import Resident, start_cluster
+from vertexflow.runtime.ray import actors
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from vertexflow.runtime.head import SWITCHES
+from vertexflow.runtime.ray.head import SWITCHES
 
 pytestmark = pytest.mark.slow
 
@@ -181,7 +181,7 @@ def autoscaling_ray(driver, tmp_path):
     with tempfile.TemporaryDirectory() as folder:  # short, as Ray puts sockets in it
         head = driver(
             f"""
-            from vertexflow.runtime.head import keep_ray_private
+            from vertexflow.runtime.ray.head import keep_ray_private
             keep_ray_private()
             from ray.scripts.scripts import get_auth_token, start
             get_auth_token.main(["--generate"], standalone_mode=False)  # into the test's own home

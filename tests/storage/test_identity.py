@@ -13,7 +13,7 @@ import pytest
 
 import vertexflow as vf
 from tests.storage.programs import contents, cut_short
-from vertexflow.engine.running.protocol import Launch
+from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.model.schema import read_schema
 from vertexflow.runtime.identity import Identity
 from vertexflow.runtime.shipping import by_value
@@ -126,7 +126,7 @@ def define(source):
 
 
 def identity_of(program):
-    return Identity(Launch(read_schema(program), dict(vars(program))))
+    return Identity(RunSpec(read_schema(program), dict(vars(program))))
 
 
 @pytest.fixture
@@ -197,7 +197,7 @@ def test_what_the_program_does_not_read_may_change():
 def test_a_combiner_that_the_instance_sets_counts():
     programs = [define("thing = None")["Reader"]() for _ in range(2)]
     programs[0].combine, programs[1].combine = vf.Min, vf.Max
-    first, second = (Identity(Launch(read_schema(program), {})) for program in programs)
+    first, second = (Identity(RunSpec(read_schema(program), {})) for program in programs)
     assert "another version" in second.difference(first.about)
 
 

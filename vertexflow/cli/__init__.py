@@ -17,8 +17,8 @@ from vertexflow.cli import partition, storage
 from vertexflow.cli.options import add_input_options, add_run_options, add_worker_options
 from vertexflow.cli.parameters import Parameter, ParseId, add_parameters, parsed
 from vertexflow.cli.programs import find_program, library, summary
+from vertexflow.engine.columns.objects import in_arrow_types
 from vertexflow.engine.pickled import pickled
-from vertexflow.engine.values.objects import in_arrow_types
 from vertexflow.errors import Error, InputError
 from vertexflow.io import Output, csv_text
 from vertexflow.io.output import path_beside

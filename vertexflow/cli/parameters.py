@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from types import NoneType, UnionType
 from typing import Any, NamedTuple
 
-from vertexflow.engine.values.objects import as_declared
+from vertexflow.engine.columns.objects import as_declared
 from vertexflow.errors import InputError
 from vertexflow.model.identity import Id
 

@@ -1,8 +1,13 @@
-"""The three meanings that a function's code can be compiled with."""
+"""The three meanings that a function's code can be compiled with, and the mark that chooses the engine's."""
 
 import enum
+import types
+from typing import TypeVar
 
-from vertexflow.compiler.fingerprint import is_core
+from vertexflow.compiler.origins import is_core
+
+T = TypeVar("T")
+_MARK = "_is_engine_code"
 
 
 class Dialect(enum.Enum):
@@ -13,13 +18,28 @@ class Dialect(enum.Enum):
     """A `vf.kernel` has Numba's meaning too, with checked indices and with Python's arithmetic on single numbers."""
 
     PROGRAM = enum.auto()
-    """A vertex program does what the interpreter would, so it may use only the operations in `listed/`."""
+    """A vertex program does what the interpreter would, so it may use only the operations in `numba/listed/`."""
 
 
-def dialect_of(module: str, caller: Dialect) -> Dialect:
-    """Returns the dialect of a function of that module, when code of the dialect `caller` calls it."""
-    if module.startswith("vertexflow.engine"):
+def engine_code(code: T) -> T:
+    """Marks a function, or every method and property of a class, to be compiled without checks.
+
+    The mark holds wherever the function lives and whoever calls it, and does not pass to the functions that it calls.
+    """
+    members = vars(code).values() if isinstance(code, type) else [code]
+    for member in members:
+        for function in (member.fget, member.fset) if isinstance(member, property) else (member,):
+            if isinstance(function, types.FunctionType):
+                setattr(function, _MARK, True)
+    return code
+
+
+def dialect_of(function: object, caller: Dialect) -> Dialect:
+    """Returns the dialect of a function when code of the dialect `caller` calls it."""
+    if getattr(function, _MARK, False):
         return Dialect.ENGINE
+    module = getattr(function, "__module__", None) or ""
+    assert not module.startswith("vertexflow.engine"), f"{function} is compiled, so it needs the mark @engine_code"
     if caller is Dialect.ENGINE:
         return Dialect.KERNEL if is_core(module) else Dialect.PROGRAM
     return caller

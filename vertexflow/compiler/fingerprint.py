@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from vertexflow.compiler import origins
 from vertexflow.compiler.frames import Frame
-from vertexflow.compiler.jitted import Jitted, Overload, foreign_overloads
+from vertexflow.compiler.numba.jitted import Jitted, Overload, foreign_overloads
 from vertexflow.compiler.origins import Namespace, is_core
 from vertexflow.compiler.references import Import, references_of
 from vertexflow.compiler.walk import ATOMS, Walk, digest_items, digest_of, is_dunder

@@ -1,81 +1,138 @@
-"""Objects that Python and native code share, so that each of the engine's loops is written once.
+"""Objects that Python and compiled code share, so that each of the engine's loops is written once.
 
-A method of a `Frame` or a `View` is compiled when native code calls it, and is ordinary Python otherwise.
+A method of a `Frame` or a `View` is compiled when compiled code calls it, and is ordinary Python otherwise.
 Nothing here imports Numba.
 """
 
 import ctypes
+import inspect
 import itertools
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, ClassVar
+import typing
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
 from vertexflow.model.kinds import Kind
 
+T = TypeVar("T")
+
+FAILURE_WORD = 0  # of a frame's table: where compiled code says which of the user's lines failed
+FIRST_MEMBER_WORD = 1
+_PADDING_WORDS = 15  # after a table, so that the tables of two threads never share a cache line
+
 
 class Counter:
-    """Declares an integer member of a frame that native code may change."""
+    """Declares an integer member of a frame that compiled code may change."""
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
+    word: int  # its position in the frame's table
+
+    def __init__(self, initial: int = 0) -> None:
+        self.initial = initial
 
     def __get__(self, frame: "Frame", owner: type | None = None) -> int:
-        return self if frame is None else frame._words[frame._index[self.name]]  # type: ignore[no-any-return]
+        return self if frame is None else frame._words[self.word]
 
     def __set__(self, frame: "Frame", value: int) -> None:
-        frame._words[frame._index[self.name]] = value
+        frame._words[self.word] = value
 
 
 class Frame:
-    """Named members, mirrored in a table of 64-bit words whose address is all that native code is given.
+    """A frame is a record that compiled code reads through a table of 64-bit words, one for each member.
 
-    An int, an array or another frame may be replaced between calls by one of the same type. Native code
-    sees an array as a bare pointer, without bounds, whose items it reads as 64-bit numbers. Any other
-    member (a bool, a function, a class) is a constant of the compiled code, and `if self.flag:` is
-    decided at compile time. Word 0 receives the site of a failure, and the word after the members is the table's
-    address.
+    A subclass declares its members as `Counter`s and as annotations without a leading underscore. The constructor
+    takes all of the annotated ones. Compiled code sees them as follows.
+
+    - An int or another frame is data, which Python may replace between calls by one of the same type.
+    - So is an array. It becomes a bare pointer without a length, and its items are widened to 64 bits when read.
+    - Anything else, such as a bool, a function or a class, is a constant. So `if self.flag:` costs nothing, and the
+      branch that is not taken is not even compiled.
+
+    The table holds the failure word, the members, and then its own address.
     """
 
-    moves = False  # whether native code must expect the arrays to be replaced while it runs
+    moves = False  # whether compiled code must expect the arrays to be replaced while it runs
+    takes_other_members: ClassVar[bool] = False  # whether members may be given that are not declared
 
-    _index: dict[str, int]
-    _words: Any
-    _twin: Any
+    _declared: ClassVar[dict[str, int | None]] = {}  # with the counters' initial values
+    _counters: ClassVar[frozenset[str]] = frozenset()
+    _index: dict[str, int] = {}  # noqa: RUF012 (each member's word. A frame with other members has its own.)
+    _words: memoryview
+    _twin: Self | None
     address: int
 
-    def __init__(self, **members: Any) -> None:
-        words = (ctypes.c_int64 * (len(members) + 17))()  # padded, as threads must not share a cache line
-        index = dict(zip(members, itertools.count(1)))
-        words[1 : len(members) + 2] = [*map(_word, members.values()), address := ctypes.addressof(words)]
-        vars(self).update(
-            members, _index=index, _words=memoryview(words).cast("B").cast("q"), _twin=None, address=address
-        )
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        counters = {name: value for name, value in vars(cls).items() if isinstance(value, Counter)}
+        annotated = [
+            name
+            for name, annotation in inspect.get_annotations(cls).items()
+            if not name.startswith("_") and not _is_class_variable(annotation)
+        ]
+        initial_values = {name: counter.initial for name, counter in counters.items()}
+        cls._declared = {**cls._declared, **initial_values, **dict.fromkeys(annotated)}
+        cls._counters = cls._counters.union(counters)
+        cls._index = dict(zip(cls._declared, itertools.count(FIRST_MEMBER_WORD)))
+        for name, counter in counters.items():
+            counter.word = cls._index[name]
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if word := self._index.get(name):
-            self._words[word] = value if type(value) is int else _word(value)
-        self.__dict__[name] = value
-        if self._twin is not None:
-            self._twin.__dict__[name] = _for_python(value)
+    def __init__(self, **given: object) -> None:
+        members = self._declared | given
+        if len(members) > len(self._declared) and self.takes_other_members:
+            vars(self)["_index"] = dict(zip(members, itertools.count(FIRST_MEMBER_WORD)))
+        if len(members) != len(self._index) or len(self._counters.union(given)) != len(members):
+            wrong = sorted((self._declared.keys() ^ given.keys()) - self._counters)
+            raise TypeError(f"{type(self).__name__} must be given just the members that it declares: {wrong}")
+        end = FIRST_MEMBER_WORD + len(members) + 1
+        table = (ctypes.c_int64 * (end + _PADDING_WORDS))()
+        address = ctypes.addressof(table)
+        table[FIRST_MEMBER_WORD:end] = [*map(_word_for, members.values()), address]
+        vars(self).update(members, _words=memoryview(table).cast("B").cast("q"), _twin=None, address=address)
 
-    if TYPE_CHECKING:
+    if not TYPE_CHECKING:  # mypy would take a `__setattr__` as leave to set members that are not declared
 
-        def __getattr__(self, name: str) -> Any: ...
+        def __setattr__(self, name: str, value: object) -> None:
+            if name in self._counters:
+                self._words[self._index[name]] = value
+                return
+            if name in self._index:
+                self._words[self._index[name]] = _word_for(value)
+            self.__dict__[name] = value
+            if self._twin is not None:
+                self._twin.__dict__[name] = _for_python(value)
 
-    def members(self) -> Iterator[tuple[str, Any]]:
+    def members(self) -> Iterator[tuple[str, object]]:
+        """Yields the name and the value of each member, in the table's order. Counters have their initial values."""
         return ((name, self.__dict__[name]) for name in self._index)
 
-    def twin(self) -> Any:
-        """The frame for interpreted loops: its arrays are memoryviews, which give Python's own numbers."""
-        if self._twin is None:
-            twin = object.__new__(type(self))
-            vars(twin).update({name: _for_python(value) for name, value in vars(self).items()})
-            self.__dict__["_twin"] = twin
-        return self._twin
+    @property
+    def failure_code(self) -> int:
+        """The status code of the last compiled loop that failed with this as its first frame."""
+        return self._words[FAILURE_WORD]
+
+    def counter_view(self, *names: str) -> memoryview:
+        """Returns a live view of counters that are declared side by side, for Python that sets them very often."""
+        words = [self._index[name] for name in names if name in self._counters]
+        assert words == list(range(words[0], words[0] + len(names))), names
+        return self._words[words[0] : words[-1] + 1]
+
+    def twin(self) -> Self:
+        """Returns this frame for interpreted loops. Its arrays are memoryviews, whose items are Python's numbers."""
+        if self._twin is not None:
+            return self._twin
+        twin = object.__new__(type(self))
+        vars(twin).update({name: _for_python(value) for name, value in vars(self).items()})
+        vars(self)["_twin"] = twin
+        return twin
 
 
-def _word(member: Any) -> int:
+def _is_class_variable(annotation: object) -> bool:
+    origin: object = typing.get_origin(annotation)
+    return origin is ClassVar
+
+
+def _word_for(member: object) -> int:
+    """Returns what a frame's table holds for a member. A constant needs nothing there."""
     if type(member) is int:
         return member
     if isinstance(member, np.ndarray):
@@ -84,25 +141,44 @@ def _word(member: Any) -> int:
     return member.address if isinstance(member, Frame) else 0
 
 
-def _for_python(value: Any) -> Any:
-    return value.data if isinstance(value, np.ndarray) else value.twin() if isinstance(value, Frame) else value
+def _for_python(member: object) -> object:
+    if isinstance(member, np.ndarray):
+        return member.data
+    return member.twin() if isinstance(member, Frame) else member
 
 
-class Cells(Frame):
-    """A column of values of one kind, which native code reads and writes by index.
+class Namespace(Frame, Generic[T]):
+    """This frame has a member for each of the user's fields, parameters or aggregators, so it can declare none."""
 
-    Members by kind. Scalar and Ident: `data`. Text: `data`, two words of hash a row. Vector: `data`, three
-    words a row (owner, address, length). Nullable: `valid` and `inner`. Record: a column per member.
+    takes_other_members = True
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> T: ...
+
+        def __setattr__(self, name: str, value: T) -> None: ...
+
+
+class NativeColumn(Frame):
+    """A column holds values of one kind, which compiled code reads and writes by row.
+
+    The compiler finds the values in further members, which depend on the kind.
+
+    - `Scalar` and `Ident` have `data`, with a number a row, and `single`. That says that there is one row, which
+      compiled code never writes.
+    - `Text` has `data`, with two words of hash a row.
+    - `Vector` has `data`, with three words a row: the array's owner, address and length.
+    - `Nullable` has the mask `valid` and the column `inner`.
+    - `Record` has a column for each of its members.
     """
 
     kind: Kind
-    opaque: bool  # whether ids are ranks
-    writable: bool  # whether the arrays that it hands out are
-    label: str  # what it holds, for messages
-    single: bool  # in a column of numbers: whether it has one row, which native code never writes
+    opaque: bool  # whether its ids are held as ranks
+    writable: bool  # whether the arrays that it hands out may be changed
+    label: str  # what error messages call it
 
-    def check(self, value: Any) -> Any:
-        """The value as this column holds it, with arrays copied. Raises if it is of another type."""
+    def check(self, value: object) -> Any:
+        """Returns the value as this column would hold it, with arrays copied. Raises if it is of another type."""
         raise NotImplementedError
 
     def __getitem__(self, row: int) -> Any:
@@ -111,12 +187,13 @@ class Cells(Frame):
     def __setitem__(self, row: int, value: Any) -> None:
         raise NotImplementedError
 
-    def twin(self) -> Any:
+    def twin(self) -> Self:
+        """Returns the column itself, as its methods already give Python's own values."""
         return self
 
 
 class View:
-    """A few values passed by value. `__match_args__` names them, in the constructor's order."""
+    """A view is a few values that compiled code passes in registers. `__match_args__` names them, in order."""
 
     __slots__ = ()
     __match_args__: ClassVar[tuple[str, ...]] = ()
@@ -124,96 +201,35 @@ class View:
 
     @classmethod
     def unknown(cls, name: str) -> str:
-        """The message for an attribute that does not exist or cannot be set."""
+        """Returns the message for an attribute that does not exist or cannot be set."""
         return f"{cls.__name__} has no attribute {name!r}"
 
 
 class SequenceView(View):
-    """A view that works with `len`, `for`, `in` and indexing."""
+    """This view works with `len`, `for`, `in` and indexing."""
 
     __slots__ = ()
 
     def __len__(self) -> int:
         raise NotImplementedError
 
-    def _at(self, position: int) -> Any:
+    def _at(self, position: int) -> object:
+        """Returns the item at a position, which is known to be in range."""
         raise NotImplementedError
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[object]:
         return map(self._at, range(len(self)))
 
-    def __getitem__(self, position: Any) -> Any:
+    def __getitem__(self, position: int | slice) -> object:
         return list(self)[position] if isinstance(position, slice) else item_of(self, position)
 
     def __repr__(self) -> str:
         return repr(list(self))
 
 
-def item_of(items: SequenceView, position: int) -> Any:
+def item_of(items: SequenceView, position: int) -> object:
+    """Returns `items[position]`, with Python's bounds and negative positions."""
     count = len(items)
     if position < -count or position >= count:
         raise IndexError("index out of range")
     return items._at(position + count if position < 0 else position)
-
-
-Callback = ctypes.CFUNCTYPE(ctypes.c_int64)
-
-
-def call_back(address: int) -> int:
-    """Calls the `Callback` at this address. Native code takes the GIL for it."""
-    function: Callable[[], int] = Callback(address)
-    return function()
-
-
-def no_array(column: Cells) -> Any:
-    """In native code, an empty row for a column of vectors, which owns nothing."""
-
-
-def prefetch(array: Any, index: int) -> None:
-    """In native code, starts to load an item of an array. The index may be out of bounds."""
-
-
-def prefetch_to_write(array: Any, index: int) -> None:
-    """Likewise, and takes the item from the caches of other cores."""
-
-
-def replace(array: Any, index: int, old: int, new: int) -> bool:
-    """Sets an item of an array of int64 if it is `old`. In native code this is atomic, and orders other accesses."""
-    if found := bool(array[index] == old):
-        array[index] = new
-    return found
-
-
-def eight_at(array: Any, base: int, offsets: Any, position: int) -> Any:
-    """In native code, a vector of the items at `base` plus each of the eight 16-bit offsets from `position` on."""
-
-
-def eight_floats(array: Any, position: int) -> Any:
-    """In native code, a vector of the eight items from `position` on."""
-
-
-def lesser(a: Any, b: Any) -> Any:
-    """Of numbers or vectors that hold no NaN."""
-    return b if b < a else a
-
-
-def greater(a: Any, b: Any) -> Any:
-    return b if b > a else a
-
-
-def heed_interrupts() -> None:
-    """In native code, raises if Ctrl-C was pressed. The interpreter does that of itself."""
-
-
-def can_hold(column: Cells, key: Any) -> bool:
-    """In native code, tells whether a column of keys could have one that equals this."""
-    raise NotImplementedError
-
-
-def rank_of(opaque: Any) -> int:
-    return opaque.rank  # type: ignore[no-any-return]
-
-
-def digest(value: Any) -> int:
-    """A hash that is not negative. It differs between native code and Python."""
-    return hash((value, 0)) & 0x7FFFFFFFFFFFFFFF

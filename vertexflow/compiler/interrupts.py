@@ -18,7 +18,7 @@ def poll() -> None:
         raise KeyboardInterrupt
 
 
-def heeding(action: Callable[[], T]) -> T:
+def keeping_interrupts(action: Callable[[], T]) -> T:
     """Python drops what a finaliser or a callback from native code raises. This keeps a Ctrl-C for the next `poll`."""
     if threading.current_thread() is not threading.main_thread():
         return action()

@@ -66,7 +66,7 @@ def _native(function: Callable[..., Any], examples: tuple[Any, ...], shapes: Any
             if all(borrowed.can_stand_for(array, globals_may_change) for borrowed, array in pairs):
                 return _loaded[key]
         began = time.perf_counter()
-        from vertexflow.compiler.cache import compile_afresh, load_or_compile  # Numba is slow to import
+        from vertexflow.compiler.numba.cache import compile_afresh, load_or_compile  # Numba is slow to import
 
         if key and fingerprint.outlasts_process and not arrays:
             entry, sites = load_or_compile(key, function, examples)
@@ -156,6 +156,6 @@ class Loop:
         try:
             return self._native.entry(*map(_ADDRESS, frames), *rest)
         except Exception as error:
-            code = frames[0]._words[0]
+            code = frames[0].failure_code
             error.site = self._native.sites[code - 2] if code >= 2 else None  # type: ignore[attr-defined]
             raise

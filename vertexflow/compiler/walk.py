@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vertexflow.compiler import origins
-from vertexflow.compiler.jitted import Jitted, as_jitted
+from vertexflow.compiler.numba.jitted import Jitted, as_jitted
 from vertexflow.compiler.origins import Namespace
 from vertexflow.compiler.references import Import, references_of
 from vertexflow.model.program import Program

@@ -10,7 +10,7 @@ from typing import Any
 import cloudpickle
 import pyarrow as pa
 
-from vertexflow.engine.running.protocol import Launch
+from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.engine.tables.digests import digest_part
 from vertexflow.engine.worker import Worker
 from vertexflow.errors import RecoveryWarning, StorageError, warn
@@ -42,9 +42,9 @@ def _is_directed(worker: Worker, graph: int) -> bool:
 
 
 class Checkpoints:
-    def __init__(self, folder: Folder, every: int | None, launch: Launch, confirm: Callable[[], None]) -> None:
+    def __init__(self, folder: Folder, every: int | None, spec: RunSpec, confirm: Callable[[], None]) -> None:
         self._folder, self._every, self._confirm = folder, every, confirm
-        self._identity = Identity(launch)
+        self._identity = Identity(spec)
         self._graph_identity: dict[str, Any] = {}
         self._previous: int | None = None
         self._cost: float | None = None
@@ -146,7 +146,7 @@ def driver_state(archive: Archive) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def checkpoints_at(path: Any, every: int | None, launch: Launch) -> Iterator[Checkpoints | None]:
+def checkpoints_at(path: Any, every: int | None, spec: RunSpec) -> Iterator[Checkpoints | None]:
     if path is None:
         yield None
         return
@@ -154,7 +154,7 @@ def checkpoints_at(path: Any, every: int | None, launch: Launch) -> Iterator[Che
     if manifest_among(folder.names()):
         raise StorageError(f"{folder.path} is a saved graph or a single checkpoint: give a run its own folder")
     with locked(folder) as confirm:
-        checkpoints = Checkpoints(folder, every, launch, confirm)
+        checkpoints = Checkpoints(folder, every, spec, confirm)
         try:
             yield checkpoints
         finally:

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
-from vertexflow.compiler.interrupts import heeding
+from vertexflow.compiler.interrupts import keeping_interrupts
 from vertexflow.engine.worker import Job
 from vertexflow.errors import ClusterError, Error, InputError, RecoveryWarning
 from vertexflow.options import check_count
@@ -117,7 +117,7 @@ class Cluster:
             arguments = [args] * len(crew.nodes)
         else:
             arguments = [(own, *args) for own, _ in zip(each, crew.nodes, strict=True)]
-        return heeding(lambda: crew.run(job, arguments, barrier))
+        return keeping_interrupts(lambda: crew.run(job, arguments, barrier))
 
     def call(self, index: int, job: Callable[..., T], *args: Any) -> T:
         """One worker's result of a job that has no rounds."""
@@ -143,7 +143,7 @@ class Cluster:
             crew = self._working_crew()
             try:
                 attempt.crew = crew
-                return heeding(partial(action, crew))
+                return keeping_interrupts(partial(action, crew))
             except WorkerLost as loss:
                 attempt.crew = None
                 self._note_loss(crew, loss)
@@ -271,7 +271,7 @@ class Cluster:
     def _start(self, workers: int | None, or_fewer: bool = False) -> Crew:
         if workers == 0:
             return InProcess(self._threads)
-        from vertexflow.runtime.actors import start_actors
+        from vertexflow.runtime.ray.actors import start_actors
 
         return start_actors(self._request(workers, or_fewer), self._threads)
 
@@ -344,6 +344,6 @@ def start_cluster(
 def _user_has_ray() -> bool:
     if "ray" not in sys.modules and not os.environ.get("RAY_ADDRESS"):
         return False
-    from vertexflow.runtime.connection import user_has_ray
+    from vertexflow.runtime.ray.connection import user_has_ray
 
     return user_has_ray()

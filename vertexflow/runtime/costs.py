@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vertexflow.engine.graph.workload import VERTEX_WORK
+from vertexflow.engine.partition.workload import VERTEX_WORK
 from vertexflow.model.stats import SuperstepStats
 
 RECORD_WORK = 16  # arcs that could be folded in the time that packing and unpacking one record takes

@@ -11,10 +11,10 @@ import numpy as np
 from vertexflow.compiler.failures import with_source
 from vertexflow.engine import classes
 from vertexflow.engine.pickled import python_values
-from vertexflow.engine.running import faults
-from vertexflow.engine.running.launch import run_program
-from vertexflow.engine.running.protocol import Begun, Command, Launch, Moved, Ready, Report
-from vertexflow.engine.running.snapshots import Resumption
+from vertexflow.engine.run import faults
+from vertexflow.engine.run.job import run_program
+from vertexflow.engine.run.protocol import Command, InitReport, MoveReport, ReadyReport, RunSpec, SuperstepReport
+from vertexflow.engine.run.snapshots import Resumption
 from vertexflow.errors import CompileWarning, InputError, ProgramError, warn
 from vertexflow.model.hashing import stable_hashing
 from vertexflow.model.kinds import Record, Scalar, from_python
@@ -29,7 +29,7 @@ from vertexflow.runtime.shipping import Shipped, by_value
 from vertexflow.storage.archive import Archive, Damaged
 
 
-class Ending(NamedTuple):
+class RunRecord(NamedTuple):
     """How a run went."""
 
     stats: list[SuperstepStats]
@@ -50,14 +50,14 @@ class Driver:
     def __init__(
         self,
         program: Any,
-        launch: Launch,
+        spec: RunSpec,
         max_supersteps: int | None,
         on_superstep: Callable[[SuperstepStats], object] | None,
     ) -> None:
-        self._launch, self.limit, self._on_superstep = launch, max_supersteps, on_superstep
-        self._schema = launch.schema
+        self._spec, self.limit, self._on_superstep = spec, max_supersteps, on_superstep
+        self._schema = spec.schema
         self._program = program
-        self._shipped: Launch | None = None  # as it was at the call, once it has gone to actors
+        self._shipped: RunSpec | None = None  # as it was at the call, once it has gone to actors
         self._master: Master | None = None
         self._reached = 0  # supersteps that the caller has been told of
         self.warned = False
@@ -65,7 +65,7 @@ class Driver:
         self._foreseen: tuple[float, float | None] = (0.0, None)  # when, and the seconds that were left
         self.checkpoints: Checkpoints | None = None
 
-    def drive(self, cluster: Cluster, key: int, graph: int) -> Ending:
+    def drive(self, cluster: Cluster, key: int, graph: int) -> RunRecord:
         """From the latest checkpoint that is whole, or else from the beginning."""
         self._cluster = cluster
         if self.checkpoints:
@@ -84,33 +84,33 @@ class Driver:
         """Returns the user's own program at first. A replay gets it with the globals and parameters of the call."""
         if not isinstance(self._shipped, Shipped):
             return copied(self._program)
-        launch: Launch = self._shipped.open()
-        program: Any = object.__new__(launch.schema.cls)
-        vars(program).update(vars(self._program) | launch.parameters)
+        spec: RunSpec = self._shipped.open()
+        program: Any = object.__new__(spec.schema.cls)
+        vars(program).update(vars(self._program) | spec.parameters)
         return program
 
     def _state_in(self, archive: Archive) -> dict[str, Any]:
         """Returns what a checkpoint holds for the driver, with values of this process's classes."""
         with suppress(ProgramError):  # in this process a program need not be fit to send
-            by_value(self._launch)  # which makes the classes that it uses known by name
+            by_value(self._spec)  # which makes the classes that it uses known by name
         state: dict[str, Any] = classes.with_known_classes(driver_state(archive))
         return state
 
-    def _drive_from(self, archive: Archive | None, key: int, graph: int) -> Ending:
+    def _drive_from(self, archive: Archive | None, key: int, graph: int) -> RunRecord:
         cluster, state, resumption = self._cluster, self._state_in(archive) if archive else {}, None
         self._stats = [SuperstepStats(*row) for row in state.get("stats", ())]
         self._busy: list[list[float]] = state.get("busy", [])
         self._totals: dict[str, list[Any]] = {a.name: [] for a in self._schema.aggregates if a.key is None}
         self._totals |= state.get("totals", {})
         program = self._program_for_master() if self._schema.method("master") else None
-        self._master = None if program is None else Master(program, self._launch)
+        self._master = None if program is None else Master(program, self._spec)
         self._halted, self._last, began = False, 0.0, time.perf_counter()
         self._balancer: Balancer | None = None
         self._moves: dict[int, list[float]] = {}
         if archive:
             parameters = self._master.take_up(state["master"]) if self._master else {}
             resumption = cluster.ship(Resumption(len(self._stats), self._totals, parameters, archive))
-        self._shipped = cluster.ship(self._shipped or self._launch)
+        self._shipped = cluster.ship(self._shipped or self._spec)
         try:
             with stable_hashing(program):
                 summaries = cluster.run(run_program, key, graph, self._shipped, resumption, barrier=self._barrier)
@@ -126,17 +126,17 @@ class Driver:
         watched = [row for summary in summaries for row in summary.watched]
         aggregates, resumed_from = self._aggregates(summaries[0].keyed), archive.about["superstep"] if archive else None
         spent = seconds, self._node_seconds, self._moves
-        return Ending(self._stats, self._busy, aggregates, converged, self._compiled, watched, resumed_from, *spent)
+        return RunRecord(self._stats, self._busy, aggregates, converged, self._compiled, watched, resumed_from, *spent)
 
     def seconds_left(self) -> float | None:
         if self._last - self._foreseen[0] > 0.05:  # a forecast costs as much as a small superstep
-            self._foreseen = self._last, forecast.seconds_left(self._launch, self.limit, self._stats)
+            self._foreseen = self._last, forecast.seconds_left(self._spec, self.limit, self._stats)
         return self._foreseen[1]
 
     def _barrier(self, reports: Sequence[Any]) -> Command | None:
-        if type(reports[0]) is not Report:
+        if type(reports[0]) is not SuperstepReport:
             return self._between_supersteps(reports)
-        total: Report = functools.reduce(Report.beside, reports)
+        total: SuperstepReport = functools.reduce(SuperstepReport.beside, reports)
         superstep, now = len(self._stats), time.perf_counter()
         if superstep and not total.active:  # the last messages were all to retired vertices
             return Command(stop=True, totals=None)
@@ -166,18 +166,18 @@ class Driver:
 
     def _supersteps_left(self) -> int:
         """Where nothing tells, a run is taken to be half done."""
-        end, done = forecast.horizon(self._launch, self.limit, self._stats), len(self._stats)
+        end, done = forecast.horizon(self._spec, self.limit, self._stats), len(self._stats)
         return (end.supersteps if end else min(2 * done, self.limit or 2 * done)) - done
 
     def _between_supersteps(self, reports: Sequence[Any]) -> Command | None:
-        if type(reports[0]) is Begun:
+        if type(reports[0]) is InitReport:
             self._combine([report.parts for report in reports])
             return Command(stop=False, totals=self._totals)
-        if type(reports[0]) is Ready:
+        if type(reports[0]) is ReadyReport:
             self._begin(reports[0])
             if reports[0].movable:
                 self._balancer = Balancer([report.movable[0] for report in reports], reports[0].movable[1])
-        elif type(reports[0]) is Moved and self._balancer:
+        elif type(reports[0]) is MoveReport and self._balancer:
             shares = self._moves[len(self._stats)] = [report.share for report in reports]
             self._balancer.begin(shares)
         elif self.checkpoints:
@@ -187,8 +187,8 @@ class Driver:
             self.checkpoints.commit([report.tables for report in reports], by_token)
         return None
 
-    def _begin(self, ready: Ready) -> None:
-        self._compiled = self._launch.compile is not False and not ready.refusal
+    def _begin(self, ready: ReadyReport) -> None:
+        self._compiled = self._spec.compile is not False and not ready.refusal
         if ready.refusal and not self.warned:
             self.warned = True
             warn(

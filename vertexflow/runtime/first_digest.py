@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from vertexflow.compiler.origins import is_core
-from vertexflow.engine.running.protocol import Launch
+from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.model.combiners import Combiner
 from vertexflow.model.kinds import is_plain_tuple
 from vertexflow.model.outputs import Aggregator, KeyedAggregator
@@ -28,10 +28,10 @@ _SIMPLE = (bool, int, float, complex, bytes, type(None), type(...), enum.Enum)
 class FirstIdentity:
     """The digests that 0.1 would have stored for a run, and what they fail to cover."""
 
-    def __init__(self, launch: Launch) -> None:
-        schema = launch.schema
+    def __init__(self, spec: RunSpec) -> None:
+        schema = spec.schema
         code = FirstDigest(schema.cls.__name__, schema.cls, schema.vertex, schema.edge)
-        parameters = {name: FirstDigest(name, value) for name, value in launch.parameters.items()}
+        parameters = {name: FirstDigest(name, value) for name, value in spec.parameters.items()}
         self.code = code.key
         self.parameters = {name: digest.key for name, digest in parameters.items()}
         self.gaps = gaps_in([reading for digest in (code, *parameters.values()) for reading in digest.readings], schema)

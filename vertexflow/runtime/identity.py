@@ -6,7 +6,7 @@ import uuid
 from typing import Any
 
 from vertexflow.compiler.origins import package_of
-from vertexflow.engine.running.protocol import Launch
+from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.errors import RecoveryWarning, warn
 from vertexflow.model.kinds import Record, parts
 from vertexflow.model.schema import Schema
@@ -19,14 +19,14 @@ DIGEST_VERSION = 2  # a manifest that names none has the digests of `first_diges
 class Identity:
     """Tells a run's own checkpoints, and those of the same call in another process, from all others."""
 
-    def __init__(self, launch: Launch) -> None:
-        schema = launch.schema
+    def __init__(self, spec: RunSpec) -> None:
+        schema = spec.schema
         classes = schema.cls, schema.vertex, schema.edge
         own = frozenset(package_of(base.__module__) for cls in classes for base in cls.__mro__)
         code = Meaning(*classes, *_declarations(schema), own=own)
-        parameters = {name: Meaning(value, own=own, label=name) for name, value in launch.parameters.items()}
+        parameters = {name: Meaning(value, own=own, label=name) for name, value in spec.parameters.items()}
         meanings = [code, *parameters.values()]
-        self._launch, self._has_warned = launch, False
+        self._spec, self._has_warned = spec, False
         self._unidentified = [reason for meaning in meanings for reason in meaning.unidentified]
         self.about: dict[str, Any] = {
             "program": schema.cls.__name__,
@@ -37,8 +37,8 @@ class Identity:
             "state": [f"{field.name}: {field.kind}" for field in (*schema.fields, *schema.edge_fields)]
             + [str(schema.message)],
             "parameters": {name: meaning.key for name, meaning in parameters.items()},
-            "seed": launch.seed,
-            "mode": launch.mode,
+            "seed": spec.seed,
+            "mode": spec.mode,
         }
         if self._unidentified:  # only this run can know that such a checkpoint is its own
             self.about["unidentified"] = {"reads": self._unidentified[0], "run": uuid.uuid4().hex}
@@ -55,7 +55,7 @@ class Identity:
 
     @functools.cached_property
     def _first(self) -> FirstIdentity:
-        return FirstIdentity(self._launch)
+        return FirstIdentity(self._spec)
 
     def difference(self, theirs: dict[str, Any]) -> str | None:
         """Returns whose a checkpoint is, to follow "the checkpoints of", or None if it is this program's."""

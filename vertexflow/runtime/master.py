@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from vertexflow.engine.running import faults
-from vertexflow.engine.running.bytecode import names_in
-from vertexflow.engine.running.protocol import Launch
+from vertexflow.engine.run import faults
+from vertexflow.engine.run.bytecode import names_in
+from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.errors import Error, ProgramError
 from vertexflow.model.kinds import from_python
 
@@ -26,20 +26,20 @@ def _is_mutable(value: Any) -> bool:
 
 
 class Master:
-    def __init__(self, program: Any, launch: Launch) -> None:
-        self._program, self._names = program, [parameter.name for parameter in launch.schema.parameters]
-        named = names_in(launch.schema, launch.schema.method("master"))
+    def __init__(self, program: Any, spec: RunSpec) -> None:
+        self._program, self._names = program, [parameter.name for parameter in spec.schema.parameters]
+        named = names_in(spec.schema, spec.schema.method("master"))
         # These may be changed in place, which no comparison would show.
         self._edited = {name for name in self._names if name in named and _is_mutable(vars(program)[name])}
         self._supplied = {"superstep", "num_vertices", "num_edges", "wake_all", "halt"}
-        self._supplied |= {aggregate.name for aggregate in launch.schema.aggregates}
+        self._supplied |= {aggregate.name for aggregate in spec.schema.aggregates}
         self._initial = dict(vars(program))
         self._calls: set[str] = set()
         vars(program).update(
             wake_all=functools.partial(self._calls.add, "wake_all"), halt=functools.partial(self._calls.add, "halt")
         )
         self._keyed = {
-            a.name: from_python(a.kind, a.combiner.identity_for(a.kind)) for a in launch.schema.aggregates if a.key
+            a.name: from_python(a.kind, a.combiner.identity_for(a.kind)) for a in spec.schema.aggregates if a.key
         }
 
     def run(

@@ -16,7 +16,7 @@ from ray.experimental.internal_kv import internal_kv_get_gcs_client
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from vertexflow.errors import ClusterError
-from vertexflow.runtime import connection, head
+from vertexflow.runtime.ray import connection, head
 
 MOST_WORKERS = 1000  # that an autoscaler is asked for; a round passes a reference between each pair
 REACTION_SECONDS = 20.0  # for an autoscaler to begin launching nodes

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from vertexflow.engine import classes
-from vertexflow.engine.graph.partition import Placement
+from vertexflow.engine.partition.partition import Placement
 from vertexflow.engine.tables import copies
 from vertexflow.engine.tables.contents import Digest, digest_contents, total
 from vertexflow.engine.worker import Worker

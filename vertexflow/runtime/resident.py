@@ -8,9 +8,9 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
-from vertexflow.engine.graph.partition import Partition, Placement
+from vertexflow.engine.partition.partition import Partition, Placement
+from vertexflow.engine.results import ResultPart
 from vertexflow.engine.tables.copies import CopiedPart, copy_part, sharing_edges
-from vertexflow.engine.values.outcome import Outcome
 from vertexflow.engine.worker import Worker
 from vertexflow.errors import InputError
 from vertexflow.runtime.crew import Crew, WorkerLost
@@ -39,9 +39,9 @@ class _Survey(NamedTuple):
 def _survey(worker: Worker, key: int, relatives: Sequence[int], most_bytes: float) -> _Survey | None:
     """Returns None for what is neither a graph nor a result. The relatives go from the nearest to the oldest."""
     held = worker.held.get(key)
-    if not isinstance(held, Partition | Outcome):
+    if not isinstance(held, Partition | ResultPart):
         return None
-    is_result, sharing = isinstance(held, Outcome), sharing_edges(worker, key, relatives)
+    is_result, sharing = isinstance(held, ResultPart), sharing_edges(worker, key, relatives)
     graphs = [other for other in sharing if isinstance(worker.held[other], Partition)]
     # A result builds on the graph that it ran on, and a graph on the oldest, so that a loop leaves no chain of copies.
     base = graphs[0 if is_result else -1] if graphs else None

@@ -8,16 +8,17 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine.graph.budget import check_fit
-from vertexflow.engine.graph.census import build_topology, sum_over_workers, tally
-from vertexflow.engine.graph.edges import Columns, Duplicates, EdgeList, concatenate, narrowed, take, widened
-from vertexflow.engine.graph.ids import Ids
-from vertexflow.engine.graph.layout import Layout
-from vertexflow.engine.graph.merging import can_merge, is_merge, objects_can_merge, with_room_for_sums
-from vertexflow.engine.graph.partition import Partition, Placement
-from vertexflow.engine.graph.partitioning import lay_out
+from vertexflow.engine.directory.ids import Ids
+from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.loading.ranking import IdColumn, agree_on_ids
+from vertexflow.engine.partition.budget import check_fit
+from vertexflow.engine.partition.census import build_topology, sum_over_workers, tally
+from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList, concatenate, narrowed, take, widened
+from vertexflow.engine.partition.partition import Partition, Placement
+from vertexflow.engine.partition.partitioning import lay_out
+from vertexflow.engine.partition.reductions import can_merge, is_merge, objects_can_merge, with_room_for_sums
 from vertexflow.engine.pickled import holds_pickles, whole
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 from vertexflow.errors import InputError
@@ -210,6 +211,7 @@ def place_columns(worker: Worker, layout: Layout, ranks: NDArray[Any], columns: 
 
 
 @Kernel
+@engine_code
 def _recode(values: NDArray[Any], codes: NDArray[Any]) -> None:
     for i in range(len(values)):
         values[i] = codes[values[i]]

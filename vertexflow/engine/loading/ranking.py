@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine.graph.ids import Ids, comparable
+from vertexflow.engine.directory.ids import Ids, comparable
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 from vertexflow.errors import InputError
@@ -73,6 +74,7 @@ class IdColumn:
 
 
 @Kernel
+@engine_code
 def _mark(values: NDArray[Any], low: int, seen: NDArray[Any]) -> None:
     for value in values:
         seen[value - low] = True

@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from vertexflow.engine.graph.budget import Budget, Shelf
-from vertexflow.engine.graph.census import Census, sum_over_workers, tally
-from vertexflow.engine.graph.edges import EdgeList, narrowed
-from vertexflow.engine.graph.ids import Ids
-from vertexflow.engine.graph.layout import Layout
-from vertexflow.engine.graph.partition import Partition, Placement
-from vertexflow.engine.graph.partitioning import lay_out
-from vertexflow.engine.graph.spilling import build_rows_on_disk, regrouped
+from vertexflow.engine.directory.ids import Ids
+from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.loading.load import Reading, agree_on_columns, find_ids, joined_like, place_columns, prepared
 from vertexflow.engine.loading.ranking import IdColumn
+from vertexflow.engine.partition.budget import Budget, Shelf
+from vertexflow.engine.partition.census import Census, sum_over_workers, tally
+from vertexflow.engine.partition.edges import EdgeList, narrowed
+from vertexflow.engine.partition.partition import Partition, Placement
+from vertexflow.engine.partition.partitioning import lay_out
+from vertexflow.engine.partition.spilling import build_rows_on_disk, regrouped
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.worker import Job, Worker
 from vertexflow.io.categories import is_ordered

@@ -8,8 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Frame, SequenceView
-from vertexflow.engine.graph.adjacency import Adjacency
+from vertexflow.engine.columns.by_kind import column_of
+from vertexflow.engine.columns.column import Column
 from vertexflow.engine.messages import folds
 from vertexflow.engine.messages.courier import Courier
 from vertexflow.engine.messages.mailbox import MAIL, RETIRED
@@ -17,11 +19,11 @@ from vertexflow.engine.messages.plan import DIRECTIONS, WEIGHED, Block, Plan, pl
 from vertexflow.engine.messages.post import LABEL, NOBODY, Parcel, Post, Senders
 from vertexflow.engine.messages.tile_folds import BY_ARCS, BY_SENDERS, BY_TOTALS, fold_tiles
 from vertexflow.engine.messages.tiles import Tiles
-from vertexflow.engine.values.column import Column
-from vertexflow.engine.values.columns import column_of
+from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.model.combiners import AnyOne, Sum
 
 
+@engine_code
 class Messages(SequenceView):
     """The combined message of a vertex, if it has one."""
 

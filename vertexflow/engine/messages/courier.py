@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from vertexflow.compiler.frames import Counter, Frame, greater, lesser, prefetch
+from vertexflow.compiler.dialects import engine_code
+from vertexflow.compiler.frames import Counter, Frame, Namespace
+from vertexflow.compiler.intrinsics import greater, lesser, prefetch
+from vertexflow.engine.columns.by_kind import single_value
+from vertexflow.engine.columns.column import Column
 from vertexflow.engine.messages.mailbox import STRETCH
-from vertexflow.engine.values.column import Column
-from vertexflow.engine.values.columns import single_value
 from vertexflow.model.combiners import AnyOne, Combiner, Max, Min, Sum
 from vertexflow.model.kinds import FLOAT, INT, Ident, Kind, Scalar
 
@@ -30,7 +32,7 @@ def blank_of(values: Column, combiner: Any) -> Column:
     return column
 
 
-class Courier(Frame):
+class Courier(Namespace[Any]):
     """One thread's view of the broadcasts: `values[slot]`, sent along the channel `channels[slot]`.
 
     With a `lane`, the program's `relay` changes each. With a type of `weights`, the arc's weight multiplies what is
@@ -72,6 +74,7 @@ class Courier(Frame):
             guesses=combiner is AnyOne and lane is None,
         )
 
+    @engine_code
     def carry(self, arcs: Any, position: int, sender: int, receiver: int) -> Any:
         if self.relays:
             return self.relayed(self.values[sender], receiver, arcs.arc(position))
@@ -81,18 +84,22 @@ class Courier(Frame):
             return self.values[sender] * self._weight(arcs, position)
         return self.values[sender]
 
+    @engine_code
     def _weight(self, arcs: Any, position: int) -> Any:
         if self.weighs_bytes:
             return self.floats[arcs.weights[position]]  # which is quicker than converting it
         return arcs.weights[position]
 
+    @engine_code
     def relayed(self, message: Any, receiver: int, arc: int) -> Any:
         lane = self.lane
         return self.values.check(lane.Program(lane).relay(message, lane.Crossed(lane, receiver, arc)))
 
+    @engine_code
     def _from(self, arcs: Any, position: int) -> Any:
         return self.carry(arcs, position, arcs.neighbors[position], 0)
 
+    @engine_code
     def fold(self, arcs: Any, position: int, stop: int) -> Any:
         """Combines the neighbours' plain values. There is at least one, and no NaN to compare."""
         combine, total = self.quickly, self._from(arcs, position)

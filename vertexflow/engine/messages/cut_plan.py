@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vertexflow.engine.graph import partitioning
-from vertexflow.engine.graph.adjacency import Adjacency
-from vertexflow.engine.graph.edges import EdgeList, join
-from vertexflow.engine.graph.partition import Topology
 from vertexflow.engine.messages.plan import Block
+from vertexflow.engine.partition import partitioning
+from vertexflow.engine.partition.adjacency import Adjacency
+from vertexflow.engine.partition.edges import EdgeList, join
+from vertexflow.engine.partition.partition import Topology
 from vertexflow.engine.worker import Job, all_gather, exchange
 from vertexflow.model.partitioner import Outline
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vertexflow.compiler.frames import prefetch, replace
+from vertexflow.compiler.dialects import engine_code
+from vertexflow.compiler.intrinsics import compare_and_swap, prefetch
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.messages.mailbox import MAIL, RETIRED, STRETCH
 
@@ -14,6 +15,7 @@ _BATCH = 128  # arcs
 _BLOCK = 16 * STRETCH  # slots
 
 
+@engine_code
 def pull(
     courier: Any,
     inbox: Any,
@@ -33,7 +35,7 @@ def pull(
     found, last = courier.found, len(cuts) - 2
     for helping in range(1 if courier.relays else 2):
         for piece in range(last, -1, -1) if helping else range(part, last + 1, parts):
-            if not replace(taken, piece, 0, 1):
+            if not compare_and_swap(taken, piece, 0, 1):
                 continue
             for first in range(cuts[piece], cuts[piece + 1], STRETCH):
                 count = inbox.sift(first, min(first + STRETCH, cuts[piece + 1]), RETIRED, RETIRED, found)
@@ -46,6 +48,7 @@ def pull(
                     _pull_row(courier, inbox, arcs, found[index], channel, blank)
 
 
+@engine_code
 def _guess(courier: Any, inbox: Any, likely: Any, channel: int, count: int) -> int:
     """Where any one message will do, receivers ask their likely neighbours. Those with more to ask stay listed."""
     left, status = 0, inbox.status
@@ -64,6 +67,7 @@ def _guess(courier: Any, inbox: Any, likely: Any, channel: int, count: int) -> i
     return left
 
 
+@engine_code
 def _pull_row(courier: Any, inbox: Any, arcs: Any, receiver: int, channel: int, blank: bool) -> None:
     neighbors, channels = arcs.neighbors, courier.channels
     position, stop = arcs.offsets[receiver], arcs.offsets[receiver + 1]
@@ -85,6 +89,7 @@ def _pull_row(courier: Any, inbox: Any, arcs: Any, receiver: int, channel: int, 
     inbox.merge(receiver, total)
 
 
+@engine_code
 def push(courier: Any, box: Any, arcs: Any, senders: Any, part: int, parts: int) -> None:
     """Lists a stretch of arcs and asks for their receivers' places before it delivers, so that the misses overlap.
 
@@ -110,6 +115,7 @@ def push(courier: Any, box: Any, arcs: Any, senders: Any, part: int, parts: int)
     _deliver(courier, box, arcs, count)
 
 
+@engine_code
 def _deliver(courier: Any, box: Any, arcs: Any, count: int) -> None:
     for index in range(count):
         position = courier.positions[index]
@@ -117,6 +123,7 @@ def _deliver(courier: Any, box: Any, arcs: Any, count: int) -> None:
         box.put(receiver, courier.carry(arcs, position, courier.found[index], receiver))
 
 
+@engine_code
 def drain(courier: Any, inbox: Any, box: Any, size: int, part: int, parts: int) -> None:
     """Empties a thread's mailbox into the inbox: a lane's part of `size` slots, or with no `parts` those listed."""
     if not parts:
@@ -133,12 +140,14 @@ def drain(courier: Any, inbox: Any, box: Any, size: int, part: int, parts: int) 
                 box.clear(slot)
 
 
+@engine_code
 def receive(courier: Any, inbox: Any, messages: Any, slots: Any) -> None:
     for index in range(len(slots)):
         courier.slot = slots[index]
         inbox.put(slots[index], messages[index])
 
 
+@engine_code
 def relay_all(courier: Any, messages: Any, receivers: Any, arcs: Any) -> None:
     for index in range(len(receivers)):
         courier.slot = receivers[index]
@@ -146,12 +155,14 @@ def relay_all(courier: Any, messages: Any, receivers: Any, arcs: Any) -> None:
 
 
 @Kernel
+@engine_code
 def mark(channels: NDArray[Any], slots: NDArray[Any], channel: int) -> None:
     for index in range(len(slots)):
         channels[np.uint64(slots[index])] = channel
 
 
 @Kernel
+@engine_code
 def list_senders(
     offsets: NDArray[Any],
     neighbors: NDArray[Any],
@@ -176,6 +187,7 @@ def list_senders(
 
 
 @Kernel
+@engine_code
 def sort_by_receiver(
     order: NDArray[Any],
     receivers: NDArray[Any],
@@ -208,6 +220,7 @@ def sort_by_receiver(
 
 
 @Kernel
+@engine_code
 def blank_out(values: NDArray[Any], channels: NDArray[Any], identity: NDArray[Any]) -> bool:
     """Gives the identity to those who did not send. Returns whether one who did has it too."""
     blank, found = identity[0], 0

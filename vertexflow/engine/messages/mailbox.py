@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vertexflow.compiler.frames import Counter, Frame, heed_interrupts, prefetch
-from vertexflow.engine.graph.partition import Topology
-from vertexflow.engine.graph.windows import Windows, pieces
-from vertexflow.engine.values.column import Column
-from vertexflow.engine.values.columns import Numbers
+from vertexflow.compiler.dialects import engine_code
+from vertexflow.compiler.frames import Counter, Namespace
+from vertexflow.compiler.intrinsics import check_interrupts, prefetch
+from vertexflow.engine.columns.by_kind import Numbers
+from vertexflow.engine.columns.column import Column
+from vertexflow.engine.partition.partition import Topology
+from vertexflow.engine.partition.windows import Windows, pieces
 
 # The bits of a vertex's status. A halted vertex with no mail has none, and a retired one no other.
 AWAKE, MAIL, RETIRED = 1, 2, 4
@@ -18,17 +20,17 @@ STRETCH = 512  # slots that a dense loop sifts at a time
 _EACH_BYTE = 0x0101010101010101
 
 
-class Mailbox(Frame):
+class Mailbox(Namespace[Any]):
     """One combined message per slot. `woken` lists the slots whose status `put` changed from nothing."""
 
     count = Counter()
-    values: Column
+    values: Any
     status: NDArray[Any]
     woken: NDArray[Any]
     combine: Callable[[Any, Any], Any]
 
     def __init__(self, values: Column, size: int, combine: Callable[[Any, Any], Any] | None, **more: Any) -> None:
-        words, woken = values.codec.spares.zeros(size // 8 + 1, np.int64), values.codec.spares.empty(size, np.int32)
+        words, woken = values.codec.pool.zeros(size // 8 + 1, np.int64), values.codec.pool.empty(size, np.int32)
         status = words.view(np.uint8)[:size]
         super().__init__(
             values=values,
@@ -41,6 +43,7 @@ class Mailbox(Frame):
             **more,
         )
 
+    @engine_code
     def sift(self, first: int, stop: int, flipped: int, bits: int, found: Any) -> int:
         """Lists the slots whose status has any of the bits, once some are flipped. Returns how many there are.
 
@@ -60,6 +63,7 @@ class Mailbox(Frame):
             slot += 8
         return count
 
+    @engine_code
     def merge(self, slot: int, message: Any) -> bool:
         """Safe beside other threads that have other slots. Returns whether the vertex was asleep."""
         state = self.status[slot]
@@ -70,14 +74,17 @@ class Mailbox(Frame):
             self.status[slot] = state | MAIL
         return state == 0  # type: ignore[no-any-return]
 
+    @engine_code
     def put(self, slot: int, message: Any) -> None:
         if self.merge(slot, message):
             self.woken[self.count] = slot
             self.count += 1
 
+    @engine_code
     def clear(self, slot: int) -> None:
         self.status[slot] = 0
 
+    @engine_code
     def expect(self, slot: int) -> None:
         """Says that a message for this slot may come soon."""
         prefetch(self.status, slot)
@@ -88,6 +95,7 @@ class Mailbox(Frame):
 class PlainMailbox(Mailbox):
     """One thread's, for numbers. Empty slots hold the identity, so most messages never look at a status."""
 
+    @engine_code
     def put(self, slot: int, message: Any) -> None:
         before = self.values[slot]
         self.values[slot] = self.combine(before, message)
@@ -96,15 +104,17 @@ class PlainMailbox(Mailbox):
             self.woken[self.count] = slot
             self.count += 1
 
+    @engine_code
     def clear(self, slot: int) -> None:
         self.status[slot] = 0
         self.values[slot] = self.identity[0]
 
+    @engine_code
     def expect(self, slot: int) -> None:
         prefetch(self.values.data, slot)
 
 
-class Frontier(Frame):
+class Frontier(Namespace[Any]):
     """The vertices that run in this superstep: a list when they are few, else every own slot's status says."""
 
     size = Counter()
@@ -118,9 +128,11 @@ class Frontier(Frame):
         self._topology, self._status = topology, inbox.status
         self.few = max(4096, len(topology.rows) // 64)  # the most that are worth a list
 
+    @engine_code
     def bound(self, piece: int) -> int:
         return self.cuts[piece] if self.dense else piece * self.size // self.pieces
 
+    @engine_code
     def take(self, inbox: Any, first: int, stop: int, found: Any) -> Any:
         """Lists the active slots between two positions, and returns how many there are."""
         if self.dense:
@@ -139,8 +151,8 @@ class Frontier(Frame):
         # Waking a thread takes as long as some thousands of arcs do.
         small = size < 4096 and (size * topology.most_arcs < 50_000 or self._arcs(listed) < 50_000)
         lanes = 1 if small else topology.worker.threads
-        self._words[3], self._words[4] = size, dense  # as `size` and `dense`, without their cost
-        self._words[5] = len(self.cuts) - 1 if dense else 1 if small else 32 * lanes
+        self._words[1], self._words[2] = size, dense  # as `size` and `dense`, without their cost
+        self._words[3] = len(self.cuts) - 1 if dense else 1 if small else 32 * lanes
         vars(self)["lanes"] = lanes
 
     def _arcs(self, listed: int | None) -> int:
@@ -176,6 +188,7 @@ class Frontier(Frame):
 def vertex_pass(visit: Callable[[Any, int, int], None]) -> Callable[[Any, int, int], int]:
     """A loop that calls `visit(lane, slot, status)` for this lane's part of the frontier, and counts."""
 
+    @engine_code
     def loop(lane: Any, part: int, parts: int) -> int:
         frontier, found, visited = lane.frontier, lane.found, 0
         for piece in range(part, frontier.pieces, parts):
@@ -186,7 +199,7 @@ def vertex_pass(visit: Callable[[Any, int, int], None]) -> Callable[[Any, int, i
                     lane.slot = slot = found[index]
                     visit(lane, slot, lane.inbox.status[slot])
                 first, visited = first + STRETCH, visited + count
-                heed_interrupts()
+                check_interrupts()
         return visited
 
     return loop

@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from vertexflow.compiler.frames import Counter, Frame, prefetch_to_write
-from vertexflow.engine.graph.spares import Spares
+from vertexflow.compiler.dialects import engine_code
+from vertexflow.compiler.frames import Counter, Namespace
+from vertexflow.compiler.intrinsics import prefetch_to_write
+from vertexflow.engine.columns.log import Log
 from vertexflow.engine.messages.mailbox import Mailbox
-from vertexflow.engine.values.log import Log
+from vertexflow.engine.partition.array_pool import ArrayPool
 
 _AHEAD = 2048  # slots
 
 
-class Outbox(Frame):
+class Outbox(Namespace[Any]):
     """A vertex's first broadcast is one entry of `values`. Addressed messages are combined in `box`.
 
     What is left goes in `letters` as (sender, receiver, message), where a negative receiver is the channel
@@ -29,19 +31,20 @@ class Outbox(Frame):
     box: Mailbox
     letters: Log
 
-    def __init__(self, own: int, spares: Spares, **members: Any) -> None:
+    def __init__(self, own: int, pool: ArrayPool, **members: Any) -> None:
         counters = dict.fromkeys(("broadcasts", "used", "reach", "sent", "staying", "last"), 0)
-        lists = {name: spares.empty(own, np.int32) for name in ("senders", "stayers")}
+        lists = {name: pool.empty(own, np.int32) for name in ("senders", "stayers")}
         super().__init__(**counters, **lists, **members)
-        self._counters, self._blank = self._words[1:7], memoryview(array("q", [0, 0, 0, 0, 0, -1]))
+        self._counts, self._blank = self._words[1:7], memoryview(array("q", [0, 0, 0, 0, 0, -1]))
         self.take_counts()
 
     def take_counts(self) -> list[int]:
         """Returns the counters, in the order above, and resets them."""
-        counts: list[int] = self._counters.tolist()
-        self._counters[:] = self._blank
+        counts: list[int] = self._counts.tolist()
+        self._counts[:] = self._blank
         return counts
 
+    @engine_code
     def broadcast(self, slot: int, message: Any, channel: int, degree: int) -> None:
         if not degree:
             return
@@ -60,6 +63,7 @@ class Outbox(Frame):
             self.used |= 1 << channel
             self.reach += degree
 
+    @engine_code
     def send(self, sender: int, receiver: int, message: Any) -> None:
         self.sent += 1
         if self.combines:
@@ -68,6 +72,7 @@ class Outbox(Frame):
             self.last = sender
             self.letters.append((sender, receiver, message))
 
+    @engine_code
     def stay(self, slot: int) -> None:
         self.stayers[self.staying] = slot
         self.staying += 1

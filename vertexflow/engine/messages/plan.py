@@ -14,12 +14,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine.graph.adjacency import OPPOSITE, Adjacency, Subset
-from vertexflow.engine.graph.layout import holding_keys
-from vertexflow.engine.graph.partition import Topology
-from vertexflow.engine.graph.windows import Windows, pieces
+from vertexflow.engine.directory.layout import holding_keys
 from vertexflow.engine.messages.tiles import Tiles
+from vertexflow.engine.partition.adjacency import OPPOSITE, Adjacency, Subset
+from vertexflow.engine.partition.partition import Topology
+from vertexflow.engine.partition.windows import Windows, pieces
 
 Rule = Literal["sender", "receiver", "lower"]
 DIRECTIONS = ("", "out", "in", "all", "out")  # by channel, which is what a broadcast's direction is stored as
@@ -130,6 +131,7 @@ def plan_for(topology: Topology, direction: str, rule: Rule, with_arcs: bool = F
 
 
 @Kernel
+@engine_code
 def _find_likely(
     offsets: NDArray[Any], neighbors: NDArray[Any], rows: tuple[int, int], degrees: NDArray[Any], likely: NDArray[Any]
 ) -> None:
@@ -168,6 +170,7 @@ def _hold(topology: Topology, arcs: Adjacency, place: int | None) -> _Holding:
 
 
 @Kernel
+@engine_code
 def _find_places(
     offsets: NDArray[Any],
     neighbors: NDArray[Any],

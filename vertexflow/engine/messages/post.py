@@ -9,6 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from vertexflow.compiler.frames import Frame
+from vertexflow.engine.columns.by_kind import column_of, make_column
+from vertexflow.engine.columns.column import Column
+from vertexflow.engine.columns.log import Log
 from vertexflow.engine.messages import folds
 from vertexflow.engine.messages.courier import Courier, blank_of, is_plain
 from vertexflow.engine.messages.links import Batch
@@ -17,14 +20,11 @@ from vertexflow.engine.messages.outbox import Outbox
 from vertexflow.engine.messages.plan import DIRECTIONS, Plan
 from vertexflow.engine.messages.tile_folds import fold_tiles
 from vertexflow.engine.pickled import whole
-from vertexflow.engine.values.column import Column
-from vertexflow.engine.values.columns import column_of, make_column
-from vertexflow.engine.values.log import Log
 from vertexflow.model.combiners import AnyOne, Combiner, Max, Min, Sum
 from vertexflow.model.kinds import FLOAT, INT, Ident, Kind, Record, Scalar, parts
 
 if TYPE_CHECKING:
-    from vertexflow.engine.running.vertex_run import VertexRun
+    from vertexflow.engine.run.vertex_run import VertexRun
 
 NOBODY = np.zeros(0, np.int32)
 NO_PLACES = np.zeros(0, np.int64)
@@ -79,16 +79,16 @@ class Post:
         self.plain = is_plain(kind, combiner) and not relays
         steady_weights = self.topology.finite_weights and not run.may_use("add_edge") and not run.schema.edge_fields
         self.weighs = self.plain and kind == FLOAT and steady_weights and run.may_use("weight")
-        self.values = self._column(size)
-        self.channels = self.topology.spares.zeros(size + 1, np.uint8)  # the last is nobody's
+        self.values: Any = self._column(size)
+        self.channels = self.topology.pool.zeros(size + 1, np.uint8)  # the last is nobody's
         if self.plain:
-            self.identity = blank_of(self.values, combiner)
+            self.identity: Any = blank_of(self.values, combiner)
         self.inbox = Mailbox(self._column(size if combiner else 0), size, combine)
         self.frontier = Frontier(self.topology, self.inbox)
         self.outboxes = [
             Outbox(
                 own,
-                self.topology.spares,
+                self.topology.pool,
                 values=self.values,
                 channels=self.channels,
                 box=self._box(size if combiner and (run.may_use("send") or run.schema.model == "gas") else 0),
@@ -220,8 +220,8 @@ class Post:
 
     def _pulls(self, share: float) -> bool:
         """Whether the senders' arcs are more than this share of the worker's."""
-        if self.run.launch.fold:
-            return self.run.launch.fold == "pull"
+        if self.run.spec.fold:
+            return self.run.spec.fold == "pull"
         return self._reach > share * self._work
 
     def _finish(self) -> None:

@@ -7,20 +7,21 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from vertexflow.compiler.frames import Frame, SequenceView
-from vertexflow.engine.graph.adjacency import spread_out
+from vertexflow.compiler.dialects import engine_code
+from vertexflow.compiler.frames import Namespace, SequenceView
+from vertexflow.engine.columns.column import Column
 from vertexflow.engine.messages import folds
 from vertexflow.engine.messages.plan import DIRECTIONS, Block, Plan, plan_for
 from vertexflow.engine.messages.post import NOBODY, Letters, Parcel, Post, join_letters
-from vertexflow.engine.values.column import Column
+from vertexflow.engine.partition.adjacency import spread_out
 from vertexflow.errors import ProgramError
 from vertexflow.model.kinds import Kind
 
 if TYPE_CHECKING:
-    from vertexflow.engine.running.vertex_run import VertexRun
+    from vertexflow.engine.run.vertex_run import VertexRun
 
 
-class Stack(Frame):
+class Stack(Namespace[Any]):
     """Uncombined messages. A vertex's are `pool[sources[i]]`, for i between its two `bounds`.
 
     A broadcast lies in the pool once, at its sender's slot. Letters follow the slots.
@@ -31,6 +32,7 @@ class Stack(Frame):
     bounds: NDArray[Any]
 
 
+@engine_code
 class StackedMessages(SequenceView):
     """All messages of a vertex, by sender."""
 

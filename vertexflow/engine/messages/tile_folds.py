@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from vertexflow.compiler.frames import eight_at, eight_floats, prefetch, replace
+from vertexflow.compiler.dialects import engine_code
+from vertexflow.compiler.intrinsics import compare_and_swap, prefetch, simd_gather, simd_load
 from vertexflow.engine.messages.mailbox import MAIL, RETIRED
 
 # How to tell who has mail: all who have an arc; those whose total is not the identity; or by their neighbours too.
 BY_ARCS, BY_TOTALS, BY_SENDERS = range(3)
 
 
+@engine_code
 def fold_tiles(
     courier: Any, tiles: Any, inbox: Any, arcs: Any, live: Any, stages: Any, span: tuple[int, ...], telling: int
 ) -> None:
@@ -21,7 +23,7 @@ def fold_tiles(
     for helping in range(2):
         for stage in range(tiles.stride + 1):
             for band in range(stop - 1, first - 1, -1) if helping else range(first + lane, stop, lanes):
-                if not replace(stages, band, stage, -1):
+                if not compare_and_swap(stages, band, stage, -1):
                     continue
                 if 0 < stage < tiles.stride:
                     if live[stage - 1]:
@@ -31,9 +33,10 @@ def fold_tiles(
                         _mark(courier, tiles, inbox, arcs, _rows_of(tiles, band), telling)
                     else:
                         _blank(inbox, _rows_of(tiles, band), courier.identity[0])
-                replace(stages, band, -1, stage + 1)
+                compare_and_swap(stages, band, -1, stage + 1)
 
 
+@engine_code
 def _fold_tile(courier: Any, tiles: Any, totals: Any, band: int, segment: int) -> None:
     tile, base, top = 3 * (band * tiles.stride + segment), tiles.segments[segment], tiles.bands[band]
     at, singles, position = tiles.firsts[tile], tiles.firsts[tile + 1], tiles.firsts[tile + 2]
@@ -54,17 +57,19 @@ def _fold_tile(courier: Any, tiles: Any, totals: Any, band: int, segment: int) -
         position += 1
 
 
+@engine_code
 def _carry_eight(courier: Any, tiles: Any, base: int, position: int) -> Any:
     prefetch(tiles.senders, position + 1024)
-    sent = eight_at(courier.values.data, base, tiles.senders, position)
+    sent = simd_gather(courier.values.data, base, tiles.senders, position)
     if courier.weighs:
         prefetch(tiles.weights, position + 1024)
         if courier.adds:
-            return sent + eight_floats(tiles.weights, position)
-        return sent * eight_floats(tiles.weights, position)
+            return sent + simd_load(tiles.weights, position)
+        return sent * simd_load(tiles.weights, position)
     return sent
 
 
+@engine_code
 def _rows_of(tiles: Any, band: int) -> range:
     """A band without arcs counts as having no rows."""
     tile = 3 * band * tiles.stride
@@ -73,11 +78,13 @@ def _rows_of(tiles: Any, band: int) -> range:
     )
 
 
+@engine_code
 def _blank(inbox: Any, rows: range, identity: Any) -> None:
     for row in rows:
         inbox.values[row] = inbox.values[row] if inbox.status[row] & MAIL else identity
 
 
+@engine_code
 def _mark(courier: Any, tiles: Any, inbox: Any, arcs: Any, rows: range, telling: int) -> None:
     status, identity = inbox.status, courier.identity[0]
     if telling == BY_ARCS:

@@ -15,11 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vertexflow.compiler.frames import Frame
+from vertexflow.compiler.dialects import engine_code
+from vertexflow.compiler.frames import Namespace
 from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine.graph.adjacency import Adjacency, Subset
-from vertexflow.engine.graph.budget import Budget, Shelf
-from vertexflow.engine.graph.windows import Windows
+from vertexflow.engine.partition.adjacency import Adjacency, Subset
+from vertexflow.engine.partition.budget import Budget, Shelf
+from vertexflow.engine.partition.windows import Windows
 from vertexflow.engine.worker import Worker
 
 _GRAIN = 12  # bits: segments are made of stretches of this many slots, one of which fits the first-level cache
@@ -36,7 +37,7 @@ class _Band(NamedTuple):
     firsts: NDArray[Any]
 
 
-class Tiles(Frame):
+class Tiles(Namespace[Any]):
     """`firsts[band, segment]` has three positions: in `rows` of the slices and of the single arcs, and in `senders`.
 
     In `rows` a slice is its length and its eight rows, and a single arc is its row.
@@ -122,6 +123,7 @@ def _segments(degrees: NDArray[Any]) -> NDArray[Any]:
 
 
 @Kernel
+@engine_code
 def _by_segment(
     offsets: NDArray[Any], neighbors: NDArray[Any], homes: NDArray[Any], segments: NDArray[Any], band: _Band
 ) -> None:
@@ -140,6 +142,7 @@ def _by_segment(
 
 
 @Kernel
+@engine_code
 def _runs_by_length(arcs: NDArray[Any], heads: NDArray[Any], order: NDArray[Any], places: NDArray[Any]) -> int:
     """Run r has the arcs from `heads[r]` to `heads[r + 1]`. Lists them in `order`, and counts them."""
     count, row, length = 0, -1, 0
@@ -161,6 +164,7 @@ def _runs_by_length(arcs: NDArray[Any], heads: NDArray[Any], order: NDArray[Any]
 
 
 @Kernel
+@engine_code
 def _into_slices(
     band: _Band, spare: NDArray[Any], place: int, senders: NDArray[Any], given: NDArray[Any], weights: NDArray[Any]
 ) -> int:
@@ -197,6 +201,7 @@ def _into_slices(
 
 
 @Kernel
+@engine_code
 def _put(arc: int, place: int, senders: NDArray[Any], given: NDArray[Any], weights: NDArray[Any]) -> None:
     senders[np.uint64(place)] = arc
     if len(weights):

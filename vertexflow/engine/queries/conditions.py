@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from vertexflow.engine.graph.partition import Partition, Topology
-from vertexflow.engine.values.objects import user_values
+from vertexflow.engine.columns.objects import user_values
+from vertexflow.engine.partition.partition import Partition, Topology
 from vertexflow.errors import InputError
 from vertexflow.io.categories import decoded
 from vertexflow.io.encoding import Shape

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from vertexflow.engine.graph.adjacency import OPPOSITE
+from vertexflow.engine.partition.adjacency import OPPOSITE
 from vertexflow.engine.queries.conditions import Where
 from vertexflow.errors import InputError
 

@@ -17,10 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from vertexflow.engine.graph.edges import Columns, widened
-from vertexflow.engine.graph.partition import Topology
+from vertexflow.engine.partition.edges import Columns, widened
+from vertexflow.engine.partition.partition import Topology
 from vertexflow.engine.pickled import python_values, whole
-from vertexflow.engine.values.outcome import ORDER, Outcome, partition_of
+from vertexflow.engine.results import ORDER, ResultPart, partition_of
 from vertexflow.engine.worker import Worker
 from vertexflow.model.hashing import stable_hash
 
@@ -67,7 +67,7 @@ def total(digests: Sequence[Digest]) -> Digest:
 def digest_contents(worker: Worker, key: int, with_edges: bool) -> Digest:
     """Returns the digest of the worker's part. Ids and edges that another graph answers for can be left out."""
     held = worker.held[key]
-    partition, outcome = partition_of(held), held if isinstance(held, Outcome) else None
+    partition, outcome = partition_of(held), held if isinstance(held, ResultPart) else None
     topology = partition.topology
 
     def vertices(start: int, stop: int) -> Digest:

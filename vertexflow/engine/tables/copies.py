@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow.engine import classes
-from vertexflow.engine.graph.edges import Columns, EdgeList, concatenate, take
-from vertexflow.engine.graph.ids import Ids
-from vertexflow.engine.graph.partition import Partition, Placement
+from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.loading.load import assemble, place_columns
+from vertexflow.engine.partition.edges import Columns, EdgeList, concatenate, take
+from vertexflow.engine.partition.partition import Partition, Placement
 from vertexflow.engine.pickled import whole
-from vertexflow.engine.values.outcome import Outcome, StoredField, partition_of
+from vertexflow.engine.results import ResultPart, StoredField, partition_of
 from vertexflow.engine.worker import Job, Worker, all_gather
 
 # The names of the columns that are not the graph's own begin with a character that users' names cannot.
@@ -46,7 +46,7 @@ class _Header:
 def sharing_edges(worker: Worker, key: int, others: Sequence[int]) -> list[int]:
     """Returns those of the other keys that hold the very same edges as this one."""
     held = worker.held[key]
-    if isinstance(held, Outcome) and held.edge_fields:
+    if isinstance(held, ResultPart) and held.edge_fields:
         return []
     topology = partition_of(held).topology
     return [other for other in others if other in worker.held and partition_of(worker.held[other]).topology is topology]
@@ -62,7 +62,7 @@ def copy_part(worker: Worker, key: int, base: int | None, most_bytes: float) -> 
     topology, inherited = partition.topology, {} if base is None else worker.held[base].columns
     columns = {name: column for name, column in partition.columns.items() if inherited.get(name) is not column}
     size = 4 * len(topology.rows) + sum(column.nbytes for column in columns.values())
-    if isinstance(held, Outcome):
+    if isinstance(held, ResultPart):
         size += 8 * len(topology.rows) * len(held.fields) + sum(table.nbytes for table in held.tables.values())
     if base is None:
         size += 8 * len(topology.out.neighbors) + sum(column.nbytes for column in topology.out_columns.values())
@@ -70,8 +70,8 @@ def copy_part(worker: Worker, key: int, base: int | None, most_bytes: float) -> 
         return None
 
     tables = {"vertices": {_RANK: pa.array(topology.layout.ranks[topology.rows.start : topology.rows.stop]), **columns}}
-    header = _Header(list(partition.columns), isinstance(held, Outcome), topology.directed, topology.weight_fault)
-    if isinstance(held, Outcome):
+    header = _Header(list(partition.columns), isinstance(held, ResultPart), topology.directed, topology.weight_fault)
+    if isinstance(held, ResultPart):
         tables["vertices"] |= _field_columns(held)
         for name, table in held.tables.items():
             tables[_TABLE + name] = {column: whole(table[column]) for column in table.column_names}
@@ -82,7 +82,7 @@ def copy_part(worker: Worker, key: int, base: int | None, most_bytes: float) -> 
     return part if len(part.rows) <= most_bytes / worker.count else None
 
 
-def _field_columns(outcome: Outcome) -> Columns:
+def _field_columns(outcome: ResultPart) -> Columns:
     topology = outcome.partition.topology
     own = slice(topology.rows.start, topology.rows.stop)
     columns = {} if outcome.gone is None else {_GONE: pa.array(outcome.gone[own])}
@@ -93,11 +93,11 @@ def _field_columns(outcome: Outcome) -> Columns:
     return columns
 
 
-def _edge_columns(held: Partition | Outcome) -> Columns:
+def _edge_columns(held: Partition | ResultPart) -> Columns:
     topology = partition_of(held).topology
     edges, positions = topology.own_edges()
     columns = {name: column for name, column in edges.columns.items() if not name.startswith("\0")}
-    if isinstance(held, Outcome):
+    if isinstance(held, ResultPart):
         columns |= {_FIELD + name: values.take(positions, outside=True) for name, values in held.edge_fields.items()}
     ranks = topology.layout.ranks
     return {_TAIL: pa.array(ranks[edges.tails]), _HEAD: pa.array(ranks[edges.heads]), **columns}
@@ -128,11 +128,11 @@ def restore(
     worker.held[key] = (yield from _outcome(partition, vertices, tables)) if header.is_result else partition
 
 
-def _outcome(partition: Partition, vertices: Columns, tables: _Tables) -> Job[Outcome]:
+def _outcome(partition: Partition, vertices: Columns, tables: _Tables) -> Job[ResultPart]:
     topology, gone = partition.topology, None
     if _GONE in vertices:
         gone = np.concatenate((yield from all_gather(topology.worker, vertices[_GONE].to_numpy(zero_copy_only=False))))
-    return Outcome(
+    return ResultPart(
         partition,
         _stored_fields(vertices, topology.rows.start),
         {name.removeprefix(_TABLE): pa.table(columns) for name, columns in tables.items()},

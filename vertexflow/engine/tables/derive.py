@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from vertexflow.engine.graph.census import column_fault
-from vertexflow.engine.graph.edges import Columns, Duplicates, EdgeList, take, widened
-from vertexflow.engine.graph.partition import Partition, Placement, Topology
 from vertexflow.engine.loading.load import Reading, assemble, load
 from vertexflow.engine.loading.streamed import load_within_budget
-from vertexflow.engine.values.outcome import ORDER, Outcome, keeping_order, rows_of, slots_by_id, vertex_rows
+from vertexflow.engine.partition.census import column_fault
+from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList, take, widened
+from vertexflow.engine.partition.partition import Partition, Placement, Topology
+from vertexflow.engine.results import ORDER, ResultPart, keeping_order, rows_of, slots_by_id, vertex_rows
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.io.categories import decoded
 from vertexflow.io.source import Share
@@ -68,7 +68,7 @@ def rebuild(
 
 
 def result_graph(worker: Worker, key: int, result: int) -> Job[Facts]:
-    outcome: Outcome = worker.held[result]
+    outcome: ResultPart = worker.held[result]
     topology = outcome.partition.topology
     own = np.arange(topology.rows.start, topology.rows.stop)
     columns = dict(outcome.partition.columns)

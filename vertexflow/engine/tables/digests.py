@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine.graph.edges import Columns, widened
-from vertexflow.engine.graph.partition import Partition
+from vertexflow.engine.partition.edges import Columns, widened
+from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.pickled import python_values, whole
 from vertexflow.engine.worker import Worker
 
@@ -70,12 +71,14 @@ def _mix(state: int, word: int) -> int:
 
 
 @Kernel
+@engine_code
 def _mix_in(words: NDArray[Any], column: NDArray[Any], name: int) -> None:
     for row in range(len(words)):
         words[row] = _mix(_mix(words[row], name), column[row])
 
 
 @Kernel
+@engine_code
 def _sum_arcs(
     offsets: NDArray[Any], neighbors: NDArray[Any], start: int, row: int, ranks: NDArray[Any], words: NDArray[Any]
 ) -> int:

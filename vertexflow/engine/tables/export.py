@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from vertexflow.engine.graph.edges import Columns, concatenate, take
+from vertexflow.engine.columns.objects import in_agreed_type
+from vertexflow.engine.partition.edges import Columns, concatenate, take
 from vertexflow.engine.pickled import holds_pickles
-from vertexflow.engine.values.objects import in_agreed_type
-from vertexflow.engine.values.outcome import ORDER, Outcome
+from vertexflow.engine.results import ORDER, ResultPart
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 from vertexflow.io import Output
 from vertexflow.io.encoding import simplified, stand_in
@@ -53,7 +53,7 @@ def _ordered(columns: Columns) -> Columns:
 def ids_spelled_alike(worker: Worker, key: int) -> tuple[str, str] | None:
     """Returns two ids that a column of one type can't tell apart, such as 1 and "1", if the graph has any."""
     held = worker.held[key]
-    ids = (held.partition if isinstance(held, Outcome) else held).topology.ids
+    ids = (held.partition if isinstance(held, ResultPart) else held).topology.ids
     if ids.labels is None:
         return None
     for side in ids.sides:

@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from vertexflow.engine.graph.census import sum_over_workers
-from vertexflow.engine.graph.edges import Columns, Duplicates, EdgeList
-from vertexflow.engine.graph.ids import Ids
-from vertexflow.engine.graph.partition import Partition, Topology
+from vertexflow.engine.columns.objects import user_values
+from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.loading.load import assemble
 from vertexflow.engine.loading.ranking import IdColumn, agree_on_ids
+from vertexflow.engine.partition.census import sum_over_workers
+from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList
+from vertexflow.engine.partition.partition import Partition, Topology
 from vertexflow.engine.pickled import Pickled, pickled, python_values
 from vertexflow.engine.tables.derive import hold, rebuild
 from vertexflow.engine.tables.rowwise import RowFunction, RowwiseFunction
 from vertexflow.engine.tables.triplets import triplet_batches
-from vertexflow.engine.values.objects import user_values
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.errors import InputError
 from vertexflow.io.categories import decoded

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from vertexflow.engine.graph.edges import Columns, concatenate, take
-from vertexflow.engine.values.objects import user_values
+from vertexflow.engine.columns.objects import user_values
+from vertexflow.engine.partition.edges import Columns, concatenate, take
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.errors import InputError
 from vertexflow.io.categories import decoded

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from vertexflow.engine.graph.adjacency import Adjacency
-from vertexflow.engine.graph.edges import Columns
-from vertexflow.engine.graph.ids import Ids
-from vertexflow.engine.graph.layout import Layout
-from vertexflow.engine.graph.partition import Partition, Placement, Topology
+from vertexflow.engine.directory.ids import Ids
+from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.loading.load import Reading
+from vertexflow.engine.partition.adjacency import Adjacency
+from vertexflow.engine.partition.edges import Columns
+from vertexflow.engine.partition.partition import Partition, Placement, Topology
 from vertexflow.engine.pickled import holds_pickles, whole
 from vertexflow.engine.tables.derive import hold, loader_for
 from vertexflow.engine.worker import Job, Worker

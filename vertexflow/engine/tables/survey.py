@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel, working_clock
-from vertexflow.engine.graph import partitioning
-from vertexflow.engine.graph.layout import arrange, holding_keys
-from vertexflow.engine.graph.partition import Partition
+from vertexflow.engine.directory.layout import arrange, holding_keys
+from vertexflow.engine.partition import partitioning
+from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.worker import Job, Worker
 from vertexflow.model.partitioner import Outline, Partitioner
 
@@ -74,6 +75,7 @@ def _judge(
 
 
 @Kernel
+@engine_code
 def _mark_copies(
     sources: NDArray[Any], targets: NDArray[Any], homes: NDArray[Any], places: NDArray[Any], roles: NDArray[Any]
 ) -> int:

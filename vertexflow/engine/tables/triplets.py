@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from vertexflow.engine.graph.edges import Columns, EdgeList, concatenate, take
-from vertexflow.engine.graph.merging import Merge, can_merge, merge_groups, with_room_for_sums
-from vertexflow.engine.graph.partition import Partition
 from vertexflow.engine.loading.load import agree_on_columns, place_columns
+from vertexflow.engine.partition.edges import Columns, EdgeList, concatenate, take
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.partition.reductions import Merge, can_merge, merge_groups, with_room_for_sums
 from vertexflow.engine.pickled import whole
+from vertexflow.engine.results import ORDER
 from vertexflow.engine.tables.derive import edge_rows, hold
 from vertexflow.engine.tables.rowwise import RowFunction, RowwiseFunction
-from vertexflow.engine.values.outcome import ORDER
 from vertexflow.engine.worker import Job, Worker, exchange
 from vertexflow.errors import InputError
 from vertexflow.io.columns import plain

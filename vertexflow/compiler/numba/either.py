@@ -1,0 +1,153 @@
+"""Values whose type is known only at run time, such as a variable that holds `math.inf` first and an int later.
+
+An operation on such a value is compiled once for each type that it can have, and a switch picks one.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from numba.core import cgutils, types
+from numba.core.imputils import lower_cast
+from numba.core.pythonapi import box
+from numba.core.typeconv import Conversion
+
+from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.numba.native_types import FLOAT, INT, struct_model
+from vertexflow.compiler.numba.rules import Builder, Context, Rule, Type, Value
+from vertexflow.compiler.numba.scalars import NumpyScalar, is_float, is_number, is_python_number, is_whole
+
+
+class EitherType(types.Hashable):  # type: ignore[misc]
+    """One of several numbers, or of several arrays. The value holds the member's position, and then its slots."""
+
+    def __init__(self, members: tuple[Type, ...]) -> None:
+        self.members = members
+        self.slots = tuple(dict.fromkeys(map(_slot, members)))
+        super().__init__(f"either({', '.join(map(str, members))})")
+
+    def unify(self, context: Any, other: Type) -> Type | None:
+        return either_of([self, other])
+
+    def can_convert_to(self, context: Any, other: Type) -> Any:
+        """In a kernel, Numba's own functions take an int or a float as a float."""
+        return Conversion.unsafe if other == FLOAT and all(map(is_python_number, self.members)) else None
+
+    def can_convert_from(self, context: Any, other: Type) -> Any:
+        return Conversion.safe if either_of([self, other]) == self else None
+
+
+def _slot(member: Type) -> Type:
+    return INT if is_whole(member) else FLOAT if is_float(member) else member
+
+
+struct_model(EitherType, lambda typ: [("which", types.uint8), *((f"s{i}", s) for i, s in enumerate(typ.slots))])
+
+
+def members_of(typ: Type) -> tuple[Type, ...]:
+    """Returns the types that a value of this type can turn out to have."""
+    return typ.members if isinstance(typ, EitherType) else (types.unliteral(typ),)
+
+
+def either_of(alternatives: Iterable[Type]) -> Type | None:
+    """Returns a type that holds each of these unchanged, or None unless they are all numbers or all arrays."""
+    members = sorted({member for typ in alternatives for member in members_of(typ)}, key=str)
+    if not (all(map(is_number, members)) or all(isinstance(member, types.Array) for member in members)):
+        return None
+    return members[0] if len(members) == 1 else EitherType(tuple(members))
+
+
+def is_undecided(typ: Type) -> bool:
+    return isinstance(typ, EitherType | types.Optional)
+
+
+def _alternatives(typ: Type) -> tuple[Type, ...]:
+    return (types.none, typ.type) if isinstance(typ, types.Optional) else typ.members
+
+
+def _switch(
+    context: Context, builder: Builder, typ: Type, value: Value, result: Any, case: Callable[[Type, Value], Value]
+) -> Value:
+    """Emits `case(type, value)` for each alternative, and returns the LLVM value of the one that was taken."""
+    alternatives = _alternatives(typ)
+    if isinstance(typ, types.Optional):
+        optional = context.make_helper(builder, typ, value=value)
+        which, data = builder.zext(optional.valid, cgutils.int8_t), optional.data
+    else:
+        which = builder.extract_value(value, 0)
+    blocks = [builder.append_basic_block("case") for _ in alternatives]
+    end, outcomes = builder.append_basic_block("cases_end"), []
+    switch = builder.switch(which, blocks[-1])
+    for position, (member, block) in enumerate(zip(alternatives, blocks, strict=True)):
+        if block is not blocks[-1]:
+            switch.add_case(position, block)
+        builder.position_at_end(block)
+        if isinstance(typ, types.Optional):
+            item = data if position else context.get_dummy_value()
+        else:
+            slot = _slot(member)
+            item = context.cast(builder, builder.extract_value(value, 1 + typ.slots.index(slot)), slot, member)
+        outcomes.append((case(member, item), builder.block))
+        builder.branch(end)
+    builder.position_at_end(end)
+    outcome = builder.phi(result)
+    for incoming in outcomes:
+        outcome.add_incoming(*incoming)
+    return outcome
+
+
+def dispatch(
+    given: Sequence[Type],
+    position: int,
+    rule_for: Callable[[tuple[Type, ...]], Rule],
+    unify: Callable[..., Type | None],
+) -> Rule:
+    """Makes a rule for operands of which the one at `position` is undecided, from a rule for each of its types."""
+    typ = given[position]
+    rules = {member: rule_for((*given[:position], member, *given[position + 1 :])) for member in _alternatives(typ)}
+    working = [rule for rule in rules.values() if not rule.always_fails]
+    result = unify(*(rule.result for rule in working or list(rules.values())[-1:]))
+    if result is None:
+        raise Uncompilable("this expression has values of different types: keep it to one")
+
+    def code(context: Context, builder: Builder, values: list[Value]) -> Value:
+        def case(member: Type, item: Value) -> Value:
+            rule = rules[member]
+            outcome = rule.code(context, builder, [*values[:position], item, *values[position + 1 :]])
+            if rule.always_fails or result == types.none:
+                return context.get_constant_null(result)
+            outcome = context.get_dummy_value() if outcome is None else outcome
+            return context.cast(builder, outcome, rule.result, result)
+
+        return _switch(context, builder, typ, values[position], context.get_value_type(result), case)
+
+    refined = [rule.refines for rule in working if rule.refines is not None]
+    return Rule(result, code, always_fails=not working, refines=unify(*refined) if refined else None)
+
+
+def _from_either(context: Context, builder: Builder, source: EitherType, target: Type, value: Value) -> Value:
+    def case(member: Type, item: Value) -> Value:
+        return context.cast(builder, item, member, target)
+
+    return _switch(context, builder, source, value, context.get_value_type(target), case)
+
+
+def _to_either(context: Context, builder: Builder, source: Type, target: EitherType, value: Value) -> Value:
+    member = types.unliteral(source)
+    if member not in target.members and is_whole(member):  # in a kernel, a bool beside an int has become an int
+        member = INT
+    slot, packed = _slot(member), context.get_constant_null(target)
+    packed = builder.insert_value(packed, context.get_constant(types.uint8, target.members.index(member)), 0)
+    return builder.insert_value(packed, context.cast(builder, value, source, slot), 1 + target.slots.index(slot))
+
+
+for _other in (types.Number, types.Boolean, NumpyScalar, types.Array):
+    lower_cast(EitherType, _other)(_from_either)
+    lower_cast(_other, EitherType)(_to_either)
+lower_cast(EitherType, EitherType)(_from_either)
+lower_cast(types.IntegerLiteral, EitherType)(_to_either)
+lower_cast(types.BooleanLiteral, EitherType)(_to_either)
+
+
+@box(EitherType)  # type: ignore[untyped-decorator]
+def _box(typ: EitherType, value: Value, c: Any) -> Value:
+    return _switch(c.context, c.builder, typ, value, c.pyapi.pyobj, c.box)

@@ -1,0 +1,243 @@
+"""Iterators that behave as Python's do where Numba's own do not."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from numba.core import cgutils, types
+from numba.core.imputils import RefType, call_getiter, call_iternext, iternext_impl, lower_builtin
+
+from vertexflow.compiler import library
+from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.numba.listed import keys
+from vertexflow.compiler.numba.listed.table import Call
+from vertexflow.compiler.numba.native_types import I64, INT, pack, struct_model
+from vertexflow.compiler.numba.numbas import numbas_rule
+from vertexflow.compiler.numba.objects import unit_of
+from vertexflow.compiler.numba.rules import (
+    Builder,
+    Context,
+    Rule,
+    Type,
+    Value,
+    converting,
+    fail_if,
+    keep,
+    preparing,
+    temporary,
+)
+from vertexflow.compiler.numba.scalars import as_numpy
+
+if TYPE_CHECKING:
+    from vertexflow.compiler.numba.unit import Unit
+
+RANGE = types.range_state64_type
+_LARGEST = 2**63 - 1
+_HIGHEST_START = 2**62  # from which `enumerate` can count on for ever
+
+
+class Converted(types.SimpleIteratorType):  # type: ignore[misc]
+    """Yields the items of another iterator as another type."""
+
+    def __init__(self, inner: Type, item: Type) -> None:
+        self.inner = inner
+        super().__init__(f"converted({inner}, {item})", item)
+
+
+class Guarded(types.SimpleIteratorType):  # type: ignore[misc]
+    """Yields what an iterator over a dict does, and raises if the dict's keys change meanwhile."""
+
+    def __init__(self, inner: Type) -> None:
+        self.inner = inner
+        super().__init__(f"guarded({inner})", keys.unwrapped(inner.yield_type))
+
+
+class Mapped(types.SimpleIteratorType):  # type: ignore[misc]
+    """Yields what a function gives for each item of another iterator."""
+
+    def __init__(self, function: Type, inner: Type, item: Type) -> None:
+        self.function, self.inner = function, inner
+        super().__init__(f"mapped({function}, {inner})", item)
+
+
+struct_model(Mapped, lambda typ: [("inner", typ.inner), ("function", typ.function)])
+struct_model(Converted, lambda typ: [("inner", typ.inner)])
+struct_model(Guarded, lambda typ: [("inner", typ.inner), ("size", INT), ("left", types.EphemeralPointer(INT))])
+
+
+def _forward(context: Context, builder: Builder, typ: Type, iterator: Value, result: Value) -> Value:
+    """Yields the next item of the iterator inside, and returns whether there was one."""
+    step = call_iternext(context, builder, typ.inner, builder.extract_value(iterator, 0))
+    result.set_valid(step.is_valid())
+    with builder.if_then(step.is_valid()):
+        result.yield_(context.cast(builder, step.yielded_value(), typ.inner.yield_type, typ.yield_type))
+    return step.is_valid()
+
+
+@lower_builtin("iternext", Converted)  # type: ignore[untyped-decorator]
+@iternext_impl(RefType.NEW)  # type: ignore[untyped-decorator]
+def _next_converted(context: Context, builder: Builder, signature: Type, values: list[Value], result: Value) -> None:
+    _forward(context, builder, signature.args[0], values[0], result)
+
+
+@lower_builtin("iternext", Mapped)  # type: ignore[untyped-decorator]
+@iternext_impl(RefType.NEW)  # type: ignore[untyped-decorator]
+def _next_mapped(context: Context, builder: Builder, signature: Type, values: list[Value], result: Value) -> None:
+    typ, (inner, function) = signature.args[0], cgutils.unpack_tuple(builder, values[0], 2)
+    step = call_iternext(context, builder, typ.inner, inner)
+    result.set_valid(step.is_valid())
+    with builder.if_then(step.is_valid()):
+        item, apply = step.yielded_value(), _application(unit_of(context), typ.function, typ.inner)
+        with temporary(context, builder, typ.inner.yield_type, item):
+            result.yield_(apply.code(context, builder, [function, item]))
+
+
+def _application(unit: "Unit", function: Type, iterator: Type) -> Rule:
+    return unit.call(unit.written("function, item", "function(item)"), (function, iterator.yield_type))
+
+
+def mapped(call: Call) -> Rule:
+    function, iterator = call.given[0], call.unit.required(iter, call.given[1:])
+    typ = Mapped(function, iterator.result, _application(call.unit, function, iterator.result).result)
+
+    def code(context: Context, builder: Builder, values: list[Value]) -> Value:
+        inner = iterator.code(context, builder, values[1:])
+        return pack(context, builder, typ, [inner, keep(context, builder, function, values[0])])
+
+    return Rule(typ, code)
+
+
+def _size_of_dict(context: Context, builder: Builder, iterator_type: Type, iterator: Value) -> Value:
+    size = numbas_rule(context, len, (iterator_type.parent,), {})
+    return size.code(context, builder, [builder.extract_value(iterator, 0)])
+
+
+@lower_builtin("iternext", Guarded)  # type: ignore[untyped-decorator]
+@iternext_impl(RefType.NEW)  # type: ignore[untyped-decorator]
+def _next_guarded(context: Context, builder: Builder, signature: Type, values: list[Value], result: Value) -> None:
+    typ, (inner, size, left) = signature.args[0], cgutils.unpack_tuple(builder, values[0], 3)
+    count = builder.load(left)  # -1 once the iterator has ended, after which the dict is free to change
+    result.set_valid(False)
+    with builder.if_then(builder.icmp_signed(">=", count, I64(0)), likely=True):
+        resized = builder.icmp_signed("!=", _size_of_dict(context, builder, typ.inner, inner), size)
+        fail_if(context, builder, resized, RuntimeError, "dictionary changed size during iteration")
+        valid = _forward(context, builder, typ, values[0], result)
+        builder.store(builder.sub(count, I64(1)), left)
+        unexpected = builder.xor(valid, builder.icmp_signed(">", count, I64(0)))
+        fail_if(context, builder, unexpected, RuntimeError, "dictionary keys changed during iteration")
+
+
+def over_dict(call: Call) -> Rule:
+    (owner,) = call.given
+    typ = Guarded(owner.iterator_type)
+
+    def code(context: Context, builder: Builder, values: list[Value]) -> Value:
+        inner = call_getiter(context, builder, owner, values[0])
+        size = _size_of_dict(context, builder, typ.inner, inner)
+        return pack(context, builder, typ, [inner, size, cgutils.alloca_once_value(builder, size)])
+
+    return Rule(typ, code)
+
+
+def numbas(call: Call) -> Rule:
+    (owner,) = call.given
+    return Rule(owner.iterator_type, lambda context, builder, values: call_getiter(context, builder, owner, values[0]))
+
+
+def converted(rule: Rule, item: Type) -> Rule:
+    if item == rule.result.yield_type:
+        return rule
+    typ = Converted(rule.result, item)
+    return Rule(typ, lambda c, builder, values: pack(c, builder, typ, [rule.code(c, builder, values)]))
+
+
+def over_array(call: Call) -> Rule:
+    rule = numbas(call)
+    return converted(rule, as_numpy(rule.result.yield_type))
+
+
+def over_items(call: Call) -> Rule:
+    """Compiles `array.flat` and `np.ndenumerate(array)`, as iterators."""
+    rule = call.unit.numbas(call.function, call.given)
+    item = rule.result.yield_type
+    return converted(
+        rule, types.Tuple([item[0], as_numpy(item[1])]) if isinstance(item, types.BaseTuple) else as_numpy(item)
+    )
+
+
+def over_tuple(call: Call) -> Rule:
+    uniform = call.unit.uniform(call.given[0])
+    if uniform is None:
+        raise Uncompilable("a loop over a tuple compiles only if it has items, and they are of one type or numbers")
+    rule = Rule(uniform.iterator_type, lambda c, builder, values: call_getiter(c, builder, uniform, values[0]))
+    return converting(call.given, (uniform,), rule)
+
+
+def new_range(call: Call) -> Rule:
+    def code(context: Context, builder: Builder, values: list[Value]) -> Value:
+        start, stop, step = [I64(0), values[0], I64(1)] if len(values) == 1 else [*values, I64(1)][:3]
+        fail_if(context, builder, builder.icmp_signed("==", step, I64(0)), ValueError, "range() arg 3 must not be zero")
+        return pack(context, builder, RANGE, [start, stop, step])
+
+    return Rule(RANGE, code)
+
+
+def _count(builder: Builder, start: Value, stop: Value, step: Value) -> Value:
+    """Returns the length of a range as an unsigned number, since its ends can be over 2**63 apart."""
+    rising = builder.icmp_signed(">", step, I64(0))
+    low, high = builder.select(rising, start, stop), builder.select(rising, stop, start)
+    stride = builder.select(rising, step, builder.neg(step))
+    count = builder.add(builder.udiv(builder.sub(builder.sub(high, low), I64(1)), stride), I64(1))
+    return builder.select(builder.icmp_signed("<", low, high), count, I64(0))
+
+
+def range_length(call: Call) -> Rule:
+    def code(context: Context, builder: Builder, values: list[Value]) -> Value:
+        count = _count(builder, *cgutils.unpack_tuple(builder, values[0], 3))
+        fail_if(context, builder, builder.icmp_signed("<", count, I64(0)), OverflowError, library.OVERFLOW)
+        return count
+
+    return Rule(INT, code)
+
+
+def over_range(call: Call) -> Rule:
+    def code(context: Context, builder: Builder, values: list[Value]) -> Value:
+        start, stop, step = cgutils.unpack_tuple(builder, values[0], 3)
+        count = _count(builder, start, stop, step)
+        count = builder.select(builder.icmp_signed("<", count, I64(0)), I64(_LARGEST), count)  # which no loop reaches
+        iterator = context.make_helper(builder, RANGE.iterator_type)
+        iterator.iter, iterator.count = (cgutils.alloca_once_value(builder, value) for value in (start, count))
+        iterator.stop, iterator.step = stop, step
+        return iterator._getvalue()
+
+    return Rule(RANGE.iterator_type, code)
+
+
+def _of_iterators(call: Call, iterables: Sequence[Type], rest: Sequence[Rule] = ()) -> Rule:
+    """Gives Numba's `zip` or `enumerate` our iterators, and not those that it would make."""
+    conversions = [*(call.unit.required(iter, (typ,)) for typ in iterables), *rest]
+    return preparing(conversions, call.unit.numbas(call.function, tuple(each.result for each in conversions)))
+
+
+def zipped(call: Call) -> Rule:
+    return _of_iterators(call, call.given)
+
+
+def enumerated(call: Call) -> Rule:
+    def start(context: Context, builder: Builder, values: list[Value]) -> Value:
+        too_high = builder.icmp_signed(">", values[0], I64(_HIGHEST_START))
+        fail_if(context, builder, too_high, OverflowError, library.OVERFLOW)
+        return values[0]
+
+    return _of_iterators(call, call.given[:1], [Rule(INT, start)] * (len(call.given) - 1))
+
+
+def following(call: Call) -> Rule:
+    """Compiles `next(iterator)`."""
+    (typ,) = call.given
+
+    def code(context: Context, builder: Builder, values: list[Value]) -> Value:
+        step = call_iternext(context, builder, typ, values[0])
+        fail_if(context, builder, builder.not_(step.is_valid()), StopIteration, "")
+        return step.yielded_value()
+
+    return Rule(typ.yield_type, code)

@@ -1,0 +1,158 @@
+"""The listed operations on single values: Python's numbers, NumPy's scalars, ids, text and None."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numba.core import types
+
+from vertexflow.compiler import library
+from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.numba import operations
+from vertexflow.compiler.numba.listed import array_library, elementwise
+from vertexflow.compiler.numba.listed.operands import DTYPES
+from vertexflow.compiler.numba.listed.table import Call, again, by, each, listed, written
+from vertexflow.compiler.numba.listed.ufuncs import UFUNCS, NoLoop, conversion, item_type, loop_for
+from vertexflow.compiler.numba.native_types import BOOL, FLOAT, INT, TEXT
+from vertexflow.compiler.numba.rules import Rule, Type, cast_rule, constant_rule, converting, failing, preparing
+from vertexflow.compiler.numba.scalars import as_python, convert_int, dtype_of, is_number, machine, scalar_of
+from vertexflow.model.identity import NOT_A_NUMBER
+
+ARITHMETIC = "+ - * / // % ** << >> & | ^"
+UNSIGNED_ARITHMETIC = "+ - * // % & | ^"
+ORDER = "< <= > >="
+EQUALITY = "== !="
+COMPARISONS = {operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge}
+
+
+def pythons(call: Call) -> Rule:
+    """Compiles an operation as in a kernel, where `operations.py` gives it Python's meaning."""
+    rule = operations.rule_for(call.unit, call.function, call.positional, call.keywords)
+    return rule or call.unit.numbas(operations.out_of_place(call.function), call.given)
+
+
+def ufunc(call: Call) -> Rule:
+    """Compiles a ufunc, or the operator that stands for it, for scalars and for arrays."""
+    try:
+        wanted, rule = loop_for(call.unit, UFUNCS.get(call.function, call.function), list(map(item_type, call.given)))
+    except NoLoop as refusal:
+        return failing(call.given[0], TypeError, str(refusal))
+    return elementwise.mapped(call.given, wanted, rule)
+
+
+def _as_item(typ: Type) -> Rule:
+    return convert_int(typ, INT, library.OVERFLOW) if as_python(typ) == INT else cast_rule(typ, as_python(typ))
+
+
+def _on_item(call: Call) -> Rule:
+    """Applies a function to the Python number that a NumPy scalar stands for."""
+    items = list(map(_as_item, call.given))
+    return preparing(items, call.unit.required(call.function, tuple(item.result for item in items)))
+
+
+def _constructed(call: Call) -> Rule:
+    return conversion(call.given[0], scalar_of(np.dtype(call.function)))
+
+
+def _is_none(call: Call) -> Rule:
+    both = all(typ == types.none for typ in call.given)
+    return constant_rule(both == (call.function in (operator.is_, operator.eq)))
+
+
+def _is_flag(call: Call) -> Rule:
+    """Only Python's own two bools are `True` and `False`."""
+    if all(types.unliteral(typ) == BOOL for typ in call.given):
+        return call.written("a == b" if call.function is operator.is_ else "a != b")
+    return constant_rule(call.function is operator.is_not)
+
+
+def _is_instance(call: Call) -> Rule:
+    given, classes = call.given
+    named = tuple(typ.function for typ in (classes if isinstance(classes, types.BaseTuple) else [classes]))
+    return constant_rule(issubclass(_class_of(types.unliteral(given)), named))
+
+
+def _class_of(typ: Type) -> type:
+    plain: dict[Any, type] = {
+        BOOL: bool,
+        INT: int,
+        FLOAT: float,
+        TEXT: str,
+        types.unicode_type: str,
+        types.none: type(None),
+    }
+    if typ in plain or is_number(typ):
+        return plain.get(typ) or dtype_of(typ).type
+    if isinstance(typ, types.BaseTuple):
+        return getattr(typ, "instance_class", tuple)
+    for cls, python in {types.List: list, types.Set: set, types.DictType: dict, types.Array: np.ndarray}.items():
+        if isinstance(typ, cls):
+            return python
+    raise Uncompilable("isinstance() does not compile for ids, vertices, edges and messages")
+
+
+def _numbas(call: Call) -> Rule:
+    machines = tuple(map(machine, call.given))
+    return converting(call.given, machines, call.unit.numbas(call.function, machines))
+
+
+OPERATIONS = [
+    # Python's numbers
+    *listed(
+        pythons,
+        each("number {} number", f"{ARITHMETIC} {ORDER} {EQUALITY}"),
+        each("number {}= number", ARITHMETIC),
+        each("{}number", "- + ~"),
+        each("{}(number)", "abs int float round math.floor math.ceil math.trunc"),
+        each("{}(number, number)", "pow divmod"),
+        "round(number, digits)",
+        each("math.{}(real)", f"{operations.PARTIAL} {operations.TOTAL}"),
+        each("math.{}(real, real)", "pow log copysign atan2"),
+        "math.gcd(integer, integer)",
+    ),
+    *listed(by(library.hypotenuse), "math.hypot(real, real)"),
+    *listed(by(library.number_hash), "hash(integer)"),
+    # NumPy's scalars, alone or with Python's numbers
+    *listed(
+        ufunc,
+        each("scalar {} scalar", f"{ARITHMETIC} {ORDER} {EQUALITY}"),
+        each("scalar {}= scalar", ARITHMETIC),
+        each("{}scalar", "- + ~"),
+        "abs(scalar)",
+        "pow(scalar, scalar)",
+    ),
+    *listed(by(library.divide_with_rest), "divmod(scalar, scalar)"),
+    *listed(lambda call: cast_rule(call.given[0], FLOAT), "float(scalar)"),
+    *listed(_on_item, "int(scalar)", each("{}(numpy_float)", "round math.floor math.ceil"), "round(integer)"),
+    *listed(written("math.floor(float(a))"), "math.floor(whole)"),
+    *listed(written("math.ceil(float(a))"), "math.ceil(whole)"),
+    *listed(by(array_library.rounded), "round(numpy_float, digits)"),
+    *listed(lambda call: _as_item(call.given[0]), "numpy_scalar.item()"),
+    *listed(_constructed, [f"np.{dtype.name}(scalar)" for dtype in DTYPES]),
+    *listed(again, "np.uint64(large)", each("unsigned {} large", f"{UNSIGNED_ARITHMETIC} {ORDER} {EQUALITY}")),
+    *listed(again, each("large {} unsigned", "+ - * & | ^"), each("unsigned {}= large", UNSIGNED_ARITHMETIC)),
+    # Truth, identity and type
+    *listed(lambda call: cast_rule(call.given[0], BOOL), "bool(scalar)"),
+    *listed(lambda call: constant_rule(False), "bool(none)"),
+    *listed(pythons, "bool(text)", "bool(id)", "bool(view)"),
+    *listed(by(library.falsehood), "not value"),
+    *listed(_is_none, "value is none", "value is not none", "none is value", "none is not value"),
+    *listed(_is_none, each("single {} none", EQUALITY), each("none {} single", EQUALITY)),
+    *listed(_is_flag, "scalar is flag", "scalar is not flag"),
+    *listed(_is_instance, "isinstance(value, classes)"),
+    # Ids and text
+    *listed(pythons, each("id {} id", f"{ORDER} {EQUALITY}"), each("text {} text", EQUALITY)),
+    *listed(
+        lambda call: failing(INT, TypeError, NOT_A_NUMBER),
+        each("id {} number", ARITHMETIC),
+        each("number {} id", ARITHMETIC),
+        each("{}(id)", "int float"),
+    ),
+    *listed(
+        _numbas, each("string {} string", f"+ {ORDER} {EQUALITY}"), "string in string", "len(string)", "str(string)"
+    ),
+    *listed(by(library.decimal_text), "str(index)"),
+    *listed(written("a + b"), "string += string"),
+    *listed(written("len(a) > 0"), "bool(string)"),
+    *listed(_numbas, "print(*printable)"),
+]

@@ -1,0 +1,332 @@
+"""Gives operators and built-in functions on single values Python's meaning, in programs and in kernels."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from llvmlite import ir as ll
+from numba.core import cgutils, types
+
+from vertexflow.compiler import library
+from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.numba.either import EitherType, members_of
+from vertexflow.compiler.numba.native_types import BOOL, FLOAT, INT, OPAQUE, TEXT, SequenceType, ViewType, same_text
+from vertexflow.compiler.numba.rules import Rule, cast_rule, constant_rule, converting, fail_if, failing, keep, taking
+from vertexflow.compiler.numba.scalars import convert_int, is_float, is_number, is_whole
+from vertexflow.model.identity import NOT_A_NUMBER
+
+if TYPE_CHECKING:
+    from vertexflow.compiler.numba.unit import Unit
+
+DOUBLE = ll.DoubleType()
+_NAMES = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "and", "or", "xor")
+_IN_PLACE = {getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__") for name in _NAMES}
+_BINARY = set(_IN_PLACE.values())
+_BITWISE = {operator.and_, operator.or_, operator.xor}
+_OVERFLOWING = {operator.add: "sadd", operator.sub: "ssub", operator.mul: "smul"}
+_UNARY = {operator.neg: library.negate, abs: library.magnitude, operator.invert: library.invert}
+_COMPARISONS = {
+    **{operator.eq: "==", operator.ne: "!=", operator.lt: "<"},
+    **{operator.le: "<=", operator.gt: ">", operator.ge: ">="},
+}
+_ROUNDING = {int, round, math.floor, math.ceil, math.trunc}
+# The functions of `math` that raise for some floats, and those that do not.
+PARTIAL = "sqrt log log2 log10 log1p exp exp2 expm1 sin cos tan asin acos sinh cosh acosh atanh"
+TOTAL = "isnan isinf isfinite fabs atan tanh asinh erf erfc degrees radians"
+_PARTIAL = {getattr(math, name) for name in [*PARTIAL.split(), "pow"]}
+_TOTAL = {getattr(math, name) for name in [*TOTAL.split(), "copysign", "atan2"]}
+_OVER_ITEMS = {any: library.any_of, all: library.all_of, sum: library.total}
+
+
+def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule | None:
+    """None leaves the operation to Numba."""
+    plain = tuple(map(types.unliteral, given))
+    if function is min or function is max:
+        return _extreme(unit, function is min, given, keywords)
+    if function is sorted and given:
+        return _sorted(unit, given, keywords)
+    if function in _OVER_ITEMS and given:
+        return unit.call(_OVER_ITEMS[function], given, keywords)
+    if not given or keywords:
+        return None
+    if function is library.for_array:
+        return cast_rule(given[0], FLOAT if isinstance(plain[0], EitherType) else plain[0])
+    if function in (np.array, np.asarray) and isinstance(getattr(given[0], "dtype", None), EitherType):
+        return unit.call(library.list_for_array, given, first=function) if len(given) == 1 else None
+    if function in (bool, operator.truth, operator.not_):
+        return _truth(unit, function, given)
+    if function in (operator.is_, operator.is_not) and all(map(_may_be_number, plain)) and plain != (BOOL, BOOL):
+        raise Uncompilable("`is` between numbers does not compile: use ==")
+    if function in _COMPARISONS:
+        return _decided(unit, _compare, function, given)
+    if function is operator.contains and isinstance(given[0], SequenceType | types.BaseTuple | types.List):
+        return _contains(unit, given)
+    if function is list and isinstance(given[0], SequenceType | types.IteratorType | types.RangeType):
+        return unit.call(library.to_list, given)
+    if function in (str, repr, format, hash, print, id) and not all(
+        typ in (INT, types.unicode_type) or (function is print and typ in (FLOAT, BOOL)) for typ in plain
+    ):
+        raise Uncompilable(f"{function.__name__}() of anything but an int does not compile")
+    if function is isinstance and (isinstance(plain[0], EitherType) or plain[0] in (OPAQUE, TEXT)):
+        raise Uncompilable("isinstance() does not compile here")
+    arithmetic = function in _BINARY or function in _IN_PLACE or function in _UNARY or function in _ROUNDING
+    in_math = getattr(function, "__module__", None) == "math"
+    if arithmetic or in_math or function in (float, pow, divmod, operator.pos):
+        return _decided(unit, _arithmetic, function, given)
+    return None
+
+
+def out_of_place(function: Any) -> Any:
+    """Returns `+` for `+=` and so on, which are the same for numbers."""
+    return _IN_PLACE.get(function, function)
+
+
+def _may_be_number(typ: Any) -> bool:
+    return all(map(is_number, members_of(typ)))
+
+
+def _decided(unit: "Unit", make: Callable[..., Rule | None], function: Any, given: tuple[Any, ...]) -> Rule | None:
+    """Calls `make` for each type of number that the operands can be."""
+    if not any(isinstance(typ, EitherType) for typ in given):
+        return make(unit, function, given)
+    function = out_of_place(function)
+    return unit.by_type(given, lambda decided: make(unit, function, decided) or unit.numbas(function, decided))
+
+
+def _sorted(unit: "Unit", given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule:
+    if "key" in keywords and getattr(keywords["key"], "function", None) is not library.same:
+        return unit.call(library.in_order_by, given, keywords)
+    others = {name: typ for name, typ in keywords.items() if name != "key"}
+    positions = [0, *(1 + list(keywords).index(name) for name in others)]
+    return taking(positions, unit.call(library.in_order, given, others))
+
+
+def _extreme(unit: "Unit", least: bool, given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule:
+    if len(given) == 1:
+        chosen = library.extreme_or if "default" in keywords else library.extreme
+        return unit.call(chosen, given, keywords, first=operator.lt if least else operator.gt)
+    if keywords:
+        raise Uncompilable("min() and max() compile with `key` only over a list: put the values in one")
+    pair = "smaller" if least else "larger"
+    names = [f"x{i}" for i in range(len(given))]
+    text = names[0]
+    for name in names[1:]:
+        text = f"{pair}({text}, {name})"
+    return unit.call(unit.written(", ".join(names), text), given)
+
+
+def _truth(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | None:
+    (typ,) = given
+    if function is operator.not_:
+        return None if is_number(typ) else unit.call(library.falsehood, given)
+    if isinstance(typ, EitherType):
+        return cast_rule(typ, BOOL)
+    if typ == OPAQUE:
+        return failing(BOOL, TypeError, NOT_A_NUMBER)
+    if typ == TEXT:
+        return unit.call(unit.written("text", 'text != ""'), given)
+    if isinstance(typ, types.Optional):
+        return unit.call(library.truth_if_present, given)
+    if isinstance(typ, ViewType) and hasattr(typ.cls, "__len__"):
+        return unit.call(library.not_empty, given)
+    return constant_rule(True) if isinstance(typ, ViewType) else None
+
+
+def _contains(unit: "Unit", given: tuple[Any, ...]) -> Rule:
+    if isinstance(given[0], types.BaseTuple):
+        tests = " or ".join(f"items[{i}] == wanted" for i in range(len(given[0]))) or "False"
+        return unit.call(unit.written("items, wanted", tests), given)
+    return unit.call(library.contains, given)
+
+
+def _present(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule:
+    names = [f"x{i}" for i in range(len(given))]
+    text = f"function({', '.join(f'present({name})' for name in names)})"
+    return unit.call(unit.written(", ".join(["function", *names]), text), given, first=function)
+
+
+def _compare(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | None:
+    a, b = plain = tuple(map(types.unliteral, given))
+    symbol = _COMPARISONS[function]
+    equality = symbol in ("==", "!=")
+    if all(isinstance(typ, types.StringLiteral) for typ in given):
+        return constant_rule(function(*(typ.literal_value for typ in given)))
+    if any(isinstance(typ, types.Optional | types.NoneType) for typ in given):
+        if not equality:
+            return _present(unit, function, given)
+        if types.none in given:
+            return unit.call(unit.written("a, b", "a is b" if symbol == "==" else "a is not b"), given)
+        return unit.call(library.equal_if_present if symbol == "==" else library.unequal, given)
+    if a == b == OPAQUE:
+        return Rule(BOOL, lambda context, builder, values: builder.icmp_signed(symbol, *values))
+    if OPAQUE in plain:
+        raise Uncompilable("an id that is no integer is compared with a value: make that a vf.Id parameter")
+    if TEXT in plain:
+        if not equality or not all(typ == TEXT or isinstance(typ, types.StringLiteral) for typ in given):
+            raise Uncompilable("text compiles only with == and != against other text")
+        if symbol == "!=":
+            return unit.call(library.unequal, given)
+        return converting(given, (TEXT, TEXT), Rule(BOOL, lambda c, builder, values: same_text(builder, *values)))
+    if isinstance(a, types.BaseTuple) and isinstance(b, types.BaseTuple):
+        text = str(function(len(a), len(b)))
+        for i in reversed(range(min(len(a), len(b)))):
+            text = f"(a[{i}] {symbol} b[{i}] if a[{i}] != b[{i}] else {text})"
+        return unit.call(unit.written("a, b", text), given)
+    if not (is_number(a) and is_number(b)):
+        return None
+    if types.uint64 in plain and a != b:
+        raise Uncompilable("a uint64 is compared with another type: wrap that in np.uint64()")
+    if types.float32 in plain and a != b:
+        raise Uncompilable("an item of a float32 array is compared with another type: wrap it in float()")
+    if all(isinstance(typ, types.Float) for typ in plain) or all(map(is_whole, plain)):
+        return None
+    if any(isinstance(typ, types.IntegerLiteral) and abs(typ.literal_value) < 2**53 for typ in given):
+        return converting(given, (FLOAT, FLOAT), unit.numbas(function, (FLOAT, FLOAT)))
+    return unit.call(library.compare_either, given, first=function)
+
+
+def _arithmetic(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | None:
+    plain = tuple(map(types.unliteral, given))
+    if any(isinstance(typ, types.Optional) for typ in plain):
+        return _present(unit, function, given)
+    if OPAQUE in plain:
+        return failing(INT, TypeError, NOT_A_NUMBER)
+    if not all(map(is_number, plain)):
+        lists = [typ.dtype for typ in plain if isinstance(typ, types.List)]
+        if len(set(lists)) > 1:
+            raise Uncompilable("lists of different types are joined")
+        return None
+    function = {**_IN_PLACE, pow: operator.pow}.get(function, function)
+    if function is float:
+        return cast_rule(given[0], FLOAT)
+    if function is int and is_whole(plain[0]):
+        return convert_int(given[0], INT, library.OVERFLOW)
+    narrow = [typ for typ in plain if typ not in (INT, FLOAT, BOOL)]
+    if narrow and function not in {*_PARTIAL, *_TOTAL, *_ROUNDING, math.gcd}:
+        return _numpy_arithmetic(unit, function, given, narrow[0])
+    if function in _TOTAL:
+        floats = (FLOAT,) * len(given)
+        return converting(given, floats, unit.numbas(function, floats))
+    if function is math.gcd and len(given) == 2 and all(map(is_whole, plain)):
+        return converting(given, (INT, INT), unit.call(library.common_divisor, (INT, INT)))
+    if function is math.log and len(given) == 2:
+        return unit.call(library.logarithm, given)
+    if function in _PARTIAL:
+        return unit.call(library.in_domain if len(given) == 1 else library.both_in_domain, given, first=function)
+    if function is divmod:
+        return unit.call(library.divide_with_rest, given)
+    if (
+        function is round
+        and isinstance(given[-1], types.IntegerLiteral)
+        and len(given) == 2
+        and 0 <= given[1].literal_value <= 15
+    ):
+        return unit.call(library.round_to, given)
+    if len(given) == 1:
+        return _unary(unit, function, plain[0])
+    if function in _BINARY and len(given) == 2:
+        return _binary(unit, function, given)
+    raise Uncompilable(f"{function.__name__}() with these arguments does not compile")
+
+
+def _numpy_arithmetic(unit: "Unit", function: Any, given: tuple[Any, ...], typ: Any) -> Rule | None:
+    """Two uint64s wrap and two float32s round as in NumPy. Any other mix follows rules that Numba lacks."""
+    literal = [t.literal_value for t in given if isinstance(t, types.IntegerLiteral)]
+    alike = all(t == typ or isinstance(t, types.IntegerLiteral) for t in given)
+    shifts = function in (operator.lshift, operator.rshift)
+    if typ == types.uint64 and function in _BINARY - {operator.pow, operator.truediv} and alike:
+        if min(literal, default=0) >= 0 and (not shifts or (literal and literal[-1] < 64)):
+            return converting(given, (typ, typ), unit.numbas(function, (typ, typ)))
+    elif typ == types.float32 and alike and function in _OVERFLOWING:
+        return converting(given, (typ, typ), unit.numbas(function, (typ, typ)))
+    wrapper = "float" if isinstance(typ, types.Float) else "int"
+    raise Uncompilable(f"this arithmetic on a NumPy {typ} does not compile: wrap the value in {wrapper}()")
+
+
+def _unary(unit: "Unit", function: Any, typ: Any) -> Rule | None:
+    if function not in _ROUNDING and function not in _UNARY and function is not operator.pos:
+        raise Uncompilable(f"math.{function.__name__}() does not compile")
+    if is_whole(typ):
+        return converting((typ,), (INT,), unit.call(_UNARY.get(function, library.same), (INT,)))
+    if function in _ROUNDING:
+        return converting((typ,), (FLOAT,), unit.call(library.to_int, (FLOAT,), first=function))
+    return None
+
+
+def _binary(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | None:
+    plain = tuple(map(types.unliteral, given))
+    if FLOAT in plain:
+        power = function is operator.pow
+        floats = (FLOAT, FLOAT)
+        rule = unit.call(library.float_power, floats) if power else unit.numbas(function, floats)
+        return converting(given, floats, rule)
+    if function in _BITWISE and plain == (BOOL, BOOL):
+        return None
+    ints = (INT, INT)
+    if function in _OVERFLOWING:
+        rule = Rule(INT, lambda context, builder, values: _checked(context, builder, function, values))
+    elif function is operator.pow:
+        natural = isinstance(given[1], types.IntegerLiteral) and given[1].literal_value >= 0
+        rule = unit.call(library.whole_power if natural else library.int_power, ints)
+    elif function is operator.truediv:
+        rule = unit.call(library.divide, ints)
+    elif function in _BITWISE or function is operator.mod:
+        rule = unit.numbas(function, ints)
+    else:
+        shifts = {operator.lshift: library.shift_left, operator.rshift: library.shift_right}
+        rule = unit.call(shifts.get(function, library.floor_divide), ints, first=function)
+    return converting(given, ints, rule)
+
+
+def _checked(context: Any, builder: Any, function: Any, values: list[Any]) -> Any:
+    outcome = getattr(builder, f"{_OVERFLOWING[function]}_with_overflow")(*values)
+    fail_if(context, builder, builder.extract_value(outcome, 1), OverflowError, library.OVERFLOW)
+    return builder.extract_value(outcome, 0)
+
+
+def _holds_nan(unit: "Unit", typ: Any) -> Rule:
+    if is_float(typ):
+        test = Rule(BOOL, lambda context, builder, values: builder.fcmp_unordered("uno", values[0], values[0]))
+        return converting((typ,), (FLOAT,), test)
+    tests = [f"holds_nan(x[{i}])" for i, member in enumerate(typ) if may_hold_nan(member)] if may_hold_nan(typ) else []
+    return unit.call(unit.written("x", " or ".join(tests)), (typ,)) if tests else constant_rule(False)
+
+
+def may_hold_nan(typ: Any) -> bool:
+    if isinstance(typ, types.BaseTuple):
+        return any(map(may_hold_nan, typ))
+    return may_hold_nan(typ.type) if isinstance(typ, types.Optional) else any(map(is_float, members_of(typ)))
+
+
+def primitive_for(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | None:
+    """What `library` leaves to the compiler."""
+    typ = given[0] if given else None
+    if function is library.is_int:
+        return unit.by_type(given, lambda decided: constant_rule(is_whole(decided[0])))
+    if function is library.as_int:
+        return cast_rule(typ, INT)
+    if function is library.holds_nan:
+        return unit.by_type(given, lambda decided: _holds_nan(unit, decided[0]))
+    if function is library.fused:
+        signature = ll.FunctionType(DOUBLE, [DOUBLE] * 3)
+        return Rule(
+            FLOAT, lambda c, b, values: b.call(b.module.declare_intrinsic("llvm.fma", [DOUBLE], signature), values)
+        )
+    if function is library.present:
+        if typ == types.none:
+            raise Uncompilable("a value that is always None is used")
+        inner = typ.type if isinstance(typ, types.Optional) else typ
+
+        def code(context: Any, builder: Any, values: list[Any]) -> Any:
+            value = values[0]
+            if inner != typ:
+                optional = context.make_helper(builder, typ, value=value)
+                absent = builder.not_(cgutils.as_bool_bit(builder, optional.valid))
+                fail_if(context, builder, absent, TypeError, "None is used where a value is needed")
+                value = optional.data
+            return keep(context, builder, inner, value)
+
+        return Rule(inner, code)
+    return None

@@ -1,0 +1,31 @@
+"""Names for the engine's arrays, by what their items mean. docs/architecture.md defines the words.
+
+A comment such as "by slot" beside an array says what it is indexed by.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[np.generic]
+"""Its items are the user's values, of whatever type."""
+
+Integers: TypeAlias = NDArray[np.int32 | np.int64]
+Floats: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool]
+Flags: TypeAlias = NDArray[np.uint8]
+"""Each item is a small code or a few bits."""
+
+Slots: TypeAlias = Integers
+"""Its items are vertices, by their index in a worker's arrays. Stored ones have 32 bits."""
+
+Ranks: TypeAlias = Integers
+"""Its items are vertices, by their position among the graph's sorted ids. Stored ones have 32 bits."""
+
+Degrees: TypeAlias = Integers
+Indices: TypeAlias = Integers
+"""Its items index another array or a table, such as the positions of some arcs."""
+
+Offsets: TypeAlias = NDArray[np.int64]
+"""Its items ascend, and each pair of neighbouring ones bounds a range of another array."""

@@ -1,0 +1,129 @@
+"""A column of arrays."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from vertexflow.compiler.dialects import engine_code
+from vertexflow.compiler.frames import NativeColumn, SequenceView
+from vertexflow.compiler.intrinsics import no_array
+from vertexflow.compiler.kernels import Loop
+from vertexflow.engine.columns.column import Codec, Column, Selection, indices
+from vertexflow.model.kinds import Ident, Scalar, Vector
+
+
+class Vectors(Column):
+    """Each row holds a reference to an array of Numba's, so an array lives for as long as anything uses it."""
+
+    data: NDArray[Any]
+
+    def __init__(
+        self, kind: Any, size: int, codec: Codec, label: str, writable: bool, items: Callable[[int], Any]
+    ) -> None:
+        """`items` makes a column of that many of the arrays' items."""
+        dtype = getattr(kind.item, "dtype", "int64")
+        super().__init__(kind, codec, label, writable and kind.item != Ident(), data=np.zeros((size, 3), np.int64))
+        self._item, self._items = items(1), items
+        self._raw = _RawVectors(dtype, self.data)
+        weakref.finalize(self, self._raw.release).atexit = False
+
+    def __getitem__(self, row: int) -> Any:
+        array = self._raw.get(row)
+        if self.opaque:
+            array = np.array([self.codec.id_at(rank) for rank in array.tolist()], object)
+        array.flags.writeable = self.writable
+        return array
+
+    def __setitem__(self, row: int, value: Any) -> None:
+        flat = [item.rank for item in value] if self.opaque else value
+        self._raw.scatter(np.array([row], np.int64), np.array([0, len(value)]), flat)
+
+    def check(self, value: Any) -> Any:
+        if not isinstance(value, list | tuple | range | np.ndarray | SequenceView):
+            raise self._refuse(value)
+        if isinstance(value, np.ndarray) and value.dtype == self._raw.dtype and value.ndim == 1 and not self.opaque:
+            array = value.copy()
+        else:
+            array = np.array([self._item.check(item) for item in value], object if self.opaque else self._raw.dtype)
+        array.flags.writeable = self.writable
+        return array
+
+    def take(self, rows: Selection, outside: bool = False) -> pa.Array:
+        offsets = np.append(0, np.cumsum(self.data[rows, 2]))
+        flat = self._raw.gather(indices(rows), offsets)
+        return pa.LargeListArray.from_arrays(offsets, self.codec.ids.decode(flat) if outside and self.opaque else flat)
+
+    def put(self, rows: Selection, values: pa.Array, outside: bool = False) -> None:
+        if not hasattr(values.type, "value_field"):
+            raise TypeError(f"{self.label} takes {self.kind}, not {values.type}")
+        flat = values.flatten()
+        if flat.null_count:
+            raise TypeError(f"{self._item.label} is null")
+        items = self._items(len(flat))
+        items.put(slice(0, len(flat)), flat, outside)
+        self._raw.scatter(indices(rows), np.append(0, np.cumsum(pc.list_value_length(values))), items.data)
+
+    def replace_arrays(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
+        super().replace_arrays(change)
+        self._raw.data = self.data
+
+
+class _RawVectors(NativeColumn):
+    """The rows of a column of vectors, with ids as plain numbers."""
+
+    data: NDArray[np.int64]
+
+    def __init__(self, dtype: str, data: NDArray[Any]) -> None:
+        super().__init__(kind=Vector(Scalar(dtype)), opaque=False, writable=True, label="", data=data)
+        self.dtype = np.dtype(dtype)
+        self._loops: dict[Any, Loop] = {}
+        self._run(_release, 0)  # compiled now, as a finalizer must not wait for the compiler
+
+    def _run(self, function: Any, *arguments: Any) -> Any:
+        if function not in self._loops:
+            self._loops[function] = Loop(function, self, *arguments, compiled=True)
+        return self._loops[function](self, *arguments)
+
+    def get(self, row: int) -> NDArray[Any]:
+        return self._run(_get, int(row)) if self.data[row, 2] else np.zeros(0, self.dtype)
+
+    def gather(self, rows: NDArray[Any], offsets: NDArray[Any]) -> NDArray[Any]:
+        flat = np.empty(offsets[-1], self.dtype)
+        self._run(_gather, rows, offsets, flat)
+        return flat
+
+    def scatter(self, rows: NDArray[Any], offsets: NDArray[Any], flat: Any) -> None:
+        self._run(_scatter, rows, offsets.astype(np.int64), np.ascontiguousarray(flat, self.dtype))
+
+    def release(self) -> None:
+        self._run(_release, len(self.data))
+
+
+@engine_code
+def _get(column: Any, row: int) -> Any:
+    return column[row]
+
+
+@engine_code
+def _release(column: Any, size: int) -> None:
+    for row in range(size):
+        column[row] = no_array(column)
+
+
+@engine_code
+def _gather(column: Any, rows: NDArray[Any], offsets: NDArray[Any], flat: NDArray[Any]) -> None:
+    for i in range(len(rows)):
+        array = column[rows[i]]
+        for j in range(len(array)):
+            flat[offsets[i] + j] = array[j]
+
+
+@engine_code
+def _scatter(column: Any, rows: NDArray[Any], offsets: NDArray[Any], flat: NDArray[Any]) -> None:
+    for i in range(len(rows)):
+        column[rows[i]] = column.check(flat[offsets[i] : offsets[i + 1]])

@@ -1,0 +1,247 @@
+"""Breadth-first searches that answer queries: a neighbourhood, and a shortest path from both ends.
+
+A step lists the vertices that it reaches. Only one that crosses nearly as many arcs as there are vertices
+marks them in a mask, so the work is always in proportion to the arcs crossed.
+"""
+
+import itertools
+import weakref
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from vertexflow.compiler.dialects import engine_code
+from vertexflow.compiler.intrinsics import prefetch
+from vertexflow.compiler.kernels import Kernel
+from vertexflow.engine.partition.adjacency import OPPOSITE
+from vertexflow.engine.partition.edges import Columns
+from vertexflow.engine.partition.partition import Partition, Topology
+from vertexflow.engine.pickled import python_values
+from vertexflow.engine.queries.conditions import Conditions, Where
+from vertexflow.engine.queries.lookups import (
+    RANK_BITS,
+    RANK_MASK,
+    Piece,
+    arcs_along,
+    distinct,
+    find_slots,
+    neighbor_keys,
+    owned,
+    piece_of,
+    prepare,
+)
+from vertexflow.engine.results import ORDER, rows_of
+from vertexflow.engine.worker import Job, Worker, all_gather, exchange
+
+DEPTH = "\0depth"
+DENSE_SHARE = 16  # a step is dense with more than one arc for this many vertices,
+DENSE_ARCS = 4096  # and more than this many in all
+ARCS_PER_THREAD = 2**18
+
+# Clean masks over a worker's own vertices, which searches borrow. One that is interrupted never returns its own.
+_spare: "weakref.WeakKeyDictionary[Topology, list[NDArray[Any]]]" = weakref.WeakKeyDictionary()
+
+
+class Reach(NamedTuple):
+    """Which vertices a neighbourhood holds."""
+
+    sources: Sequence[Any]
+    hops: int | None
+    along: str
+    where: Where
+    limit: int | None
+
+
+@Kernel
+@engine_code
+def _mark(offsets: NDArray[Any], neighbors: NDArray[Any], frontier: NDArray[Any], reached: NDArray[Any]) -> None:
+    """Rows lie far apart, so it asks for the coming ones while it marks this one's neighbours."""
+    last = len(frontier) - 1
+    for index in range(len(frontier)):
+        slot, coming = frontier[index], frontier[min(index + 4, last)]
+        prefetch(offsets, frontier[min(index + 12, last)])
+        for position in range(offsets[coming], min(offsets[coming + 1], offsets[coming] + 256) + 15, 16):
+            prefetch(neighbors, position)
+        for position in range(offsets[slot], offsets[slot + 1]):
+            neighbor = np.uint32(neighbors[np.uint64(position)])
+            reached[np.uint32(neighbor >> 5)] |= 1 << (neighbor & 31)
+
+
+@Kernel
+@engine_code
+def _keep_unseen(slots: NDArray[Any], seen: NDArray[Any], start: int) -> int:
+    """Moves those that are new to the front, once each, and marks them as seen. Returns how many there are."""
+    count = 0
+    for index in range(len(slots)):
+        slots[count] = slot = slots[index]
+        count += not seen[slot - start]
+        seen[slot - start] = True
+    return count
+
+
+class _Search:
+    """`levels` holds the worker's own vertices at each depth: their slots, or a mask over its rows."""
+
+    def __init__(self, topology: Topology, sources: NDArray[Any], along: str) -> None:
+        self.topology, self.along, self._start = topology, along, topology.rows.start
+        self._arcs = arcs_along(topology, along)
+        spare = _spare.setdefault(topology, [])
+        self._seen = spare.pop() if spare else np.zeros(len(topology.rows), np.bool_)
+        self._masked = False  # whether a mask has gone into `_seen`
+        self.levels = [distinct(sources[owned(topology, sources)]).astype(np.int64)]
+        self._seen[self.levels[0] - self._start] = True
+
+    def slots(self, depth: int = -1) -> NDArray[Any]:
+        if self.levels[depth].dtype == np.bool_:
+            self.levels[depth] = np.flatnonzero(self.levels[depth]) + self._start
+        return self.levels[depth]
+
+    def has_seen(self, slots: NDArray[Any]) -> NDArray[Any]:
+        return self._seen[slots - self._start]  # type: ignore[no-any-return]
+
+    def arcs_ahead(self) -> int:
+        return int(self.topology.degrees_along(self.along).take(self.slots()).sum())
+
+    def step(self, last: bool = False) -> Job[bool]:
+        """Adds a level, unless no worker had an arc to cross. The `last` need not be marked as seen."""
+        count = self.arcs_ahead()
+        dense = count > max(DENSE_ARCS, self.topology.size // DENSE_SHARE)
+        shares = self._masks(count) if dense else self._lists()
+        received = yield from exchange([share if count else None for share in shares])
+        parts = [part for part in received if part is not None]
+        if not parts:
+            return False
+        listed = np.concatenate([np.zeros(0, np.int64), *(part for part in parts if part.dtype == np.int32)])
+        masks = [part for part in parts if part.dtype != np.int32]
+        if masks:
+            masks = [
+                m if m.dtype == np.bool_ else np.unpackbits(m, count=len(self._seen)).view(np.bool_) for m in masks
+            ]
+            level = masks[0]
+            for mask in masks[1:]:
+                level |= mask
+            level[listed - self._start] = True
+            if last and all(earlier.dtype != np.bool_ for earlier in self.levels):
+                level[np.concatenate(self.levels) - self._start] = False
+            else:
+                np.greater(level, self._seen, out=level)
+                self._seen |= level
+                self._masked = True
+        else:
+            level = listed[: _keep_unseen(listed, self._seen, self._start)]
+        self.levels.append(level)
+        return True
+
+    def _lists(self) -> list[NDArray[Any]]:
+        reached = np.concatenate([arcs.neighbors[arcs.expand(self.slots())[1]] for arcs in self._arcs])
+        if self.topology.worker.count == 1:
+            return [reached]
+        reached = distinct(reached)
+        return np.split(reached, np.searchsorted(reached, self.topology.layout.starts[1:-1]))
+
+    def _masks(self, count: int) -> list[NDArray[Any]]:
+        worker = self.topology.worker
+        slots, lanes = self.slots(), max(1, min(worker.threads, count // ARCS_PER_THREAD))
+        shares = [slots[len(slots) * lane // lanes : len(slots) * (lane + 1) // lanes] for lane in range(lanes)]
+
+        def mark(lane: int) -> NDArray[Any]:
+            reached = np.zeros(self.topology.size // 32 + 1, "<u4")  # a bit for each slot
+            for arcs in self._arcs:
+                _mark(arcs.offsets, arcs.neighbors, shares[lane], reached)
+            return reached
+
+        reached, *others = worker.parallel(mark, len(shares))
+        for other in others:
+            reached |= other
+        reached = np.unpackbits(reached.view(np.uint8), bitorder="little").view(np.bool_)
+        masks = [reached[first:stop] for first, stop in itertools.pairwise(self.topology.layout.starts.tolist())]
+        return [mask if peer == worker.index else np.packbits(mask) for peer, mask in enumerate(masks)]
+
+    def close(self) -> None:
+        for level in self.levels:
+            if level.dtype != np.bool_:
+                self._seen[level - self._start] = False
+        if self._masked:
+            self._seen[:] = False
+        _spare[self.topology].append(self._seen)
+
+
+def _nearest(partition: Partition, reach: Reach) -> Job[NDArray[Any]]:
+    """`depth << RANK_BITS | rank`, in order, for the first `limit` of the worker's own vertices in reach."""
+    topology = partition.topology
+    conditions, sources = Conditions(partition, reach.where), find_slots(topology, reach.sources)
+    yield from prepare(topology, reach.along)
+    search = _Search(topology, sources, reach.along)
+    keys: list[NDArray[Any]] = []
+    while True:
+        depth, level = len(keys), search.levels[-1]
+        if level.dtype == np.bool_:
+            found = np.flatnonzero(conditions.narrow(level)) + topology.rows.start
+        else:
+            found = level[conditions.hold_for(level)]
+        keys.append(np.sort(topology.layout.ranks[found]).astype(np.int64) | depth << RANK_BITS)
+        if depth == reach.hops:
+            break
+        if (
+            reach.limit is not None
+            and sum((yield from all_gather(topology.worker, sum(map(len, keys))))) >= reach.limit
+        ):
+            break
+        if not (yield from search.step(last=depth + 1 == reach.hops)):
+            break
+    search.close()
+    return np.concatenate(keys)[: reach.limit]
+
+
+def neighborhood(worker: Worker, key: int, reach: Reach) -> Job[Columns]:
+    partition: Partition = worker.held[key]
+    keys = yield from _nearest(partition, reach)
+    rows = rows_of(partition, partition.topology.layout.slots[keys & RANK_MASK])
+    return {DEPTH: pa.array(keys >> RANK_BITS), **rows, ORDER: pa.array(keys)}
+
+
+def ego(worker: Worker, key: int, reach: Reach) -> Job[Piece]:
+    partition: Partition = worker.held[key]
+    parts = yield from all_gather(worker, (yield from _nearest(partition, reach)))
+    keys = np.sort(np.concatenate(parts))[: reach.limit]
+    return piece_of(partition, partition.topology.layout.slots[keys & RANK_MASK])
+
+
+def path(worker: Worker, key: int, ends: Sequence[Any], along: str) -> Job[list[Any] | None]:
+    topology: Topology = worker.held[key].topology
+    slots = find_slots(topology, ends)
+    yield from topology.build_in_arcs()
+    forward, backward = _Search(topology, slots[:1], along), _Search(topology, slots[1:], OPPOSITE[along])
+    latest, ranks = forward, None
+    while True:
+        level = latest.slots()
+        met = level[forward.has_seen(level) & backward.has_seen(level)]
+        reports = yield from all_gather(worker, (len(met), forward.arcs_ahead(), backward.arcs_ahead()))
+        meetings, ahead, behind = map(sum, zip(*reports, strict=True))
+        if meetings:
+            ranks = (yield from _trace(forward, met))[::-1] + (yield from _trace(backward, met))[1:]
+        if meetings or not ahead or not behind:
+            break
+        latest = forward if ahead <= behind else backward
+        yield from latest.step()
+    forward.close()
+    backward.close()
+    return ranks and python_values(topology.ids.decode(np.array(ranks)))
+
+
+def _trace(search: _Search, candidates: NDArray[Any]) -> Job[list[int]]:
+    """Ranks, from one of these slots in the last level back to the source, by the smallest id at each step."""
+    topology, layout = search.topology, search.topology.layout
+    trail = []
+    for depth in reversed(range(len(search.levels))):
+        best = np.sort(layout.ranks[candidates])[:1]
+        offer = best.tolist(), neighbor_keys(topology, OPPOSITE[search.along], layout.slots[best])
+        offers = yield from all_gather(topology.worker, offer)
+        [rank], before = min((offer for offer in offers if offer[0]), key=lambda offer: offer[0])
+        trail.append(rank)
+        if depth:
+            candidates = np.intersect1d(layout.slots[before], search.slots(depth - 1), assume_unique=True)
+    return trail

@@ -1,0 +1,153 @@
+"""Joins a table to a graph's vertices. Each worker reads a share of it, and sends the rows to their owners."""
+
+from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from vertexflow.engine.directory.ids import Ids, id_class
+from vertexflow.engine.loading.load import agree_on_columns, place_columns
+from vertexflow.engine.partition.census import sum_over_workers
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.pickled import python_values, whole
+from vertexflow.engine.tables.derive import hold
+from vertexflow.engine.worker import Job, Worker, all_gather
+from vertexflow.errors import InputError
+from vertexflow.io.categories import decoded
+from vertexflow.io.columns import TEXT
+from vertexflow.io.source import BINARY_IDS, join_vertices
+from vertexflow.model.facts import Facts
+
+_ROLE = "an id in the table"
+_LOOSE_INTEGER = r"^[\s+0]|^-0|\s$|\.0*$|\d[eE]\+?\d"  # such as 007, +7, 7.0 and 1e+05
+
+
+def find_objects(worker: Worker, key: int, objects: Sequence[Any], strict: bool) -> NDArray[Any]:
+    """The ranks of ids that no Arrow column can carry."""
+    ids: Ids = worker.held[key].topology.ids
+    ranks = _ranks_in_any_spelling(ids, objects)
+    for row in np.flatnonzero(strict & (ranks < 0))[:1].tolist():
+        ids.require(objects[row], _ROLE)
+    bare = [value[1] if ids.bipartite and isinstance(value, tuple) and len(value) == 2 else value for value in objects]
+    if bare and (ranks < 0).all() and not _id_classes(ids) & set(map(type, bare)):
+        _refuse_unlike(ids, bare[0])
+    return ranks
+
+
+def with_vertices(
+    worker: Worker, share: Iterable[pa.Table], key: int, parent: int, ranked: bool, strict: bool
+) -> Job[Facts]:
+    """If `ranked`, the table has ranks for ids. Unless `strict`, rows of other vertices are dropped."""
+    partition: Partition = worker.held[parent]
+    ids, table = partition.topology.ids, join_vertices(share)
+    keys = ["side", "id"] if ids.bipartite and "side" in table.column_names else ["id"]
+    ranks = table["id"].to_numpy().astype(np.int32) if ranked else _find(ids, table, keys)
+    for row in np.flatnonzero(strict & (ranks < 0))[:1].tolist():
+        stranger = tuple(python_values(table[name][row : row + 1])[0] for name in keys)
+        ids.require(stranger if len(keys) == 2 else stranger[0], _ROLE)
+    rows = np.flatnonzero(ranks >= 0)
+    counts = yield from sum_over_workers(worker, np.bincount(ranks[rows], minlength=ids.count).astype(np.int32))
+    if not (ranked or counts.any()):
+        # A file's ids are text if any worker's share of them is.
+        examples = chain(*(yield from all_gather(worker, table["id"][:1].to_pylist())))
+        example = max(examples, key=lambda value: isinstance(value, str), default=None)
+        if example is not None and type(example) not in _id_classes(ids):
+            _refuse_unlike(ids, example)
+    for rank in np.flatnonzero(counts > 1)[:1].tolist():
+        raise InputError(f"the vertex {ids.original(rank)!r} is listed more than once")
+    pieces = {name: [whole(table[name]).take(rows)] for name in table.column_names if name not in keys}
+    columns = yield from agree_on_columns(worker, pieces, "the table")
+    if not columns:
+        raise InputError("the table has only ids, and no column to add. For a Series, name its index id")
+    columns = yield from place_columns(worker, partition.topology.layout, ranks[rows], columns)
+    return hold(worker, key, replace(partition, columns=partition.columns | columns))
+
+
+def _find(ids: Ids, table: pa.Table, keys: list[str]) -> NDArray[np.int32]:
+    """Returns the rank of each row's id, or -1. An integer and its text, such as 7 and "7", find each other."""
+    values = whole(table["id"])
+    if len(keys) == 1 and (ids.labels is not None or len({side.type for side in ids.sides}) > 1):
+        return _ranks_in_any_spelling(ids, values.to_pylist())
+    if len(keys) == 1:
+        return _ranks_of(ids.encode, values, pa.concat_arrays(ids.sides) if ids.bipartite else ids.sides[0])
+    ranks = np.full(len(table), -1, np.int32)
+    for side, known in enumerate(ids.sides):
+        rows = np.flatnonzero(decoded(table["side"]).to_numpy() == side)
+        own = values.take(rows)
+        if ids.labels is None:
+            ranks[rows] = _ranks_of(partial(ids.encode_on, side), own, known)
+        else:
+            ranks[rows] = _ranks_in_any_spelling(ids, [(side, value) for value in own.to_pylist()])
+    return ranks
+
+
+def _ranks_of(encode: Callable[[pa.Array], NDArray[np.int32]], values: pa.Array, known: pa.Array) -> NDArray[np.int32]:
+    """Looks ids up with `encode`, as text or as integers, whichever the graph's `known` ids are."""
+    if known.type in BINARY_IDS or values.type in BINARY_IDS:
+        return encode(values)
+    if known.type == TEXT or values.type != TEXT:
+        return encode(values.cast(TEXT) if known.type == TEXT else values)
+    positions = pc.index_in(values, value_set=known.cast(TEXT))
+    strangers = values.filter(positions.is_null())
+    loose = strangers.filter(pc.match_substring_regex(strangers, _LOOSE_INTEGER)).to_pylist()
+    numbers = {number: text for text in loose if (number := _whole_number(text)) is not None}
+    for number in sorted(numbers.keys() & set(known.to_pylist() if numbers else ()))[:1]:
+        raise InputError(
+            f"{_ROLE} is {numbers[number]!r}, which may or may not be the graph's {number}: "
+            "convert the table's ids to integers, or drop such rows"
+        )
+    ranks = np.full(len(values), -1, np.int32)
+    ranks[np.asarray(positions.is_valid())] = encode(known.take(positions.drop_null()))
+    return ranks
+
+
+def _ranks_in_any_spelling(ids: Ids, values: Iterable[object]) -> NDArray[np.int32]:
+    labels = set(ids.labels or ())
+    return np.array([_rank_in_any_spelling(ids, labels, value) for value in values], np.int32)
+
+
+def _rank_in_any_spelling(ids: Ids, labels: Container[object], value: object) -> int:
+    """Finds an id as it is, or else as the integer or the text that it spells. Returns -1 for a stranger."""
+    if (rank := ids.rank_of(value)) >= 0:
+        return rank
+    has_side = ids.bipartite and isinstance(value, tuple) and len(value) == 2
+    *side, bare = value if isinstance(value, tuple) and has_side else (value,)
+    number = _whole_number(bare)
+    if number is None or (isinstance(bare, str) and str(number) != bare):
+        return -1
+    if bare in labels:  # the graph told 1 from "1" before it lost this vertex
+        return -1
+    return max(ids.rank_of((*side, spelling) if has_side else spelling) for spelling in (number, str(number)))
+
+
+def _whole_number(value: object) -> int | None:
+    """Returns the integer that a number equals or a text spells, if there is one that could be an id."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float | Decimal | np.integer):
+        return None
+    try:
+        number = Decimal(str(value))
+        return int(number) if abs(number) < 2**64 and number == int(number) else None
+    except ArithmeticError:
+        return None
+
+
+def _id_classes(ids: Ids) -> set[type]:
+    if ids.labels is not None:
+        return set(map(type, ids.labels))
+    return {id_class(side.type) for side in ids.sides}
+
+
+def _refuse_unlike(ids: Ids, example: object) -> None:
+    """Refuses a table that matches no vertex and has ids of another type, which `unknown="ignore"` would hide."""
+    if ids.count:
+        raise InputError(
+            f"no id in the table is one of the graph's: the table's are like {example!r}, "
+            f"and the graph's like {ids.original(0)!r}"
+        )

@@ -1,0 +1,1 @@
+"""Everything that calls Ray, and all that depends on its internals."""

@@ -1,0 +1,164 @@
+"""Finds the user's Ray, or starts a private one."""
+
+import atexit
+import ctypes
+import logging
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+import ray
+from ray._private import ray_constants, state, worker
+from ray.job_config import JobConfig
+
+from vertexflow.errors import ClusterError
+from vertexflow.runtime.crew import usable_cores
+from vertexflow.runtime.ray import head
+
+_connecting = threading.Lock()
+_private: "_PrivateRay | None" = None
+_inherited = False  # whether this process was forked from one that was connected, and so has a Ray without its threads
+
+
+def _disown_after_fork() -> None:
+    """Keeps a forked process from calling the parent's Ray, which would hang, and from ending it at exit."""
+    global _inherited
+    if session() is None:
+        return
+    _inherited = True
+    atexit.unregister(ray.shutdown)
+    if _private:
+        atexit.unregister(_private.stop)
+    # The destructors of these join threads that a fork leaves behind, so they must never be collected.
+    for native in (state.state._global_state_accessor, worker.global_worker, session()):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(native))
+    if sys.platform == "linux":
+        # Ray's own handler in C would wait for those threads too. This one runs before it, after Python has finished.
+        libc = ctypes.CDLL(None)
+        libc.on_exit(libc._exit, None)
+
+
+os.register_at_fork(after_in_child=_disown_after_fork)
+
+
+def session() -> object:
+    """Something that is new after each `ray.init()`. None over Ray Client."""
+    return worker._global_node
+
+
+def is_live(earlier: object) -> bool:
+    return not _inherited and session() is earlier and (earlier is not None or ray.is_initialized())
+
+
+def is_private() -> bool:
+    return _private is not None and is_live(_private.session)
+
+
+def user_has_ray() -> bool:
+    if _inherited:
+        return False
+    if ray.is_initialized():
+        return not is_private() and worker.global_worker.mode != worker.WORKER_MODE
+    return _named_address() is not None
+
+
+def connect() -> None:
+    global _private
+    if _inherited:
+        raise ClusterError(
+            "this process was forked from one that uses Ray, and so cannot start actors: "
+            "pass workers=0, or start processes with multiprocessing's spawn method"
+        )
+    with _connecting:
+        if ray.is_initialized():
+            return
+        if _private:  # the user has called `ray.shutdown()`
+            _private.stop()
+        if address := _named_address():
+            _join(address)
+        else:
+            _private = _PrivateRay()
+
+
+def _named_address() -> str | None:
+    address = os.environ.get("RAY_ADDRESS")
+    return None if address in ("", "local") else address
+
+
+def _join(address: str) -> None:
+    try:
+        url = urlsplit(address if "://" in address else f"//{address}")
+        if url.port:  # Ray itself would keep trying for many minutes
+            socket.create_connection((url.hostname, url.port), timeout=10).close()
+        _init(address)
+    except Exception as error:
+        raise ClusterError(f"cannot join the Ray cluster at RAY_ADDRESS={address}: {error}") from error
+
+
+def _init(address: str, **options: Any) -> None:
+    debugger = os.environ.get("PYTHONBREAKPOINT")  # Ray would take over `breakpoint()`
+    try:
+        ray.init(address, logging_level=logging.ERROR, **options)
+    finally:
+        os.environ.pop("PYTHONBREAKPOINT", None)
+        if debugger is not None:
+            os.environ["PYTHONBREAKPOINT"] = debugger
+
+
+class _PrivateRay:
+    """Stays up until the driver exits, so that only the first graph waits for it."""
+
+    def __init__(self) -> None:
+        self.session = object()
+        with tempfile.TemporaryFile("w+") as log:
+            self._head = subprocess.Popen(
+                [sys.executable, "-P", head.__file__, str(usable_cores())],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                start_new_session=True,  # out of reach of the terminal's Ctrl-C
+            )
+            atexit.register(self.stop)
+            try:
+                assert self._head.stdout
+                address = self._head.stdout.readline().strip()
+                if not address:
+                    log.seek(0)
+                    raise ClusterError(f"could not start a local Ray:\n{log.read()[-1500:]}")
+                with _private_switches():
+                    _init(address, job_config=JobConfig(_py_driver_sys_path=[p for p in sys.path if p]))
+            except BaseException:
+                ray.shutdown()
+                self.stop()
+                raise
+        self.session = session()
+
+    def stop(self) -> None:
+        atexit.unregister(self.stop)
+        if is_live(self.session):
+            ray.shutdown()
+        if self._head.returncode is None:
+            self._head.communicate("stop\n")
+
+
+@contextmanager
+def _private_switches() -> Iterator[None]:
+    """Settings for one `ray.init()`. The environment is too late for them, as Ray has been imported."""
+    switches = [
+        (ray_constants, "ENABLE_RAY_CLUSTER", False),
+        (ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        (worker, "listen_error_messages", lambda *args: None),  # it prints losses to standard output
+    ]
+    with ExitStack() as undo:
+        for module, name, value in switches:
+            undo.callback(setattr, module, name, getattr(module, name))
+            setattr(module, name, value)
+        yield

@@ -1,0 +1,58 @@
+"""Ray Datasets in and out. Their blocks go through Ray's object store, and the driver holds only references."""
+
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import ray
+
+from vertexflow.engine.worker import Worker
+from vertexflow.errors import ClusterError, InputError
+from vertexflow.io import Blocks
+from vertexflow.runtime.cluster import Cluster
+from vertexflow.runtime.ray import connection
+
+BLOCK_BYTES = 64 << 20
+
+
+def from_dataset(dataset: Any) -> Blocks:
+    """Runs the dataset once. Its blocks are kept, to be read again after a worker is lost."""
+    try:
+        dataset = dataset.materialize()
+        schema, references = dataset.schema(), dataset.to_arrow_refs()
+    except ray.exceptions.RayError as error:
+        raise InputError(f"The Ray Dataset could not be computed: {error}") from error
+    return Blocks(schema.names if schema else [], [partial(_fetch, reference) for reference in references])
+
+
+def _fetch(reference: Any) -> pa.Table:
+    try:
+        return ray.get(reference)
+    except ray.exceptions.RayError as error:
+        raise ClusterError(f"A block of the Ray Dataset is lost: {error}") from None
+
+
+def to_dataset(cluster: Cluster, key: int) -> Any:
+    """A Dataset of the `Stretch` that each worker holds."""
+    connection.connect()
+    try:
+        from ray.data import from_arrow_refs
+    except ImportError as error:
+        raise ClusterError(f"to_ray needs Ray Data, from `pip install 'ray[data]'`: {error}") from None
+    stored = [block for blocks in cluster.run(_store, key) for block in blocks]
+    if not cluster.in_process:
+        # An object dies with the actor that stored it. A task's result belongs to the driver, wherever it lies.
+        keep = ray.remote(num_cpus=0)(_same)
+        stored = [keep.remote(block) for block in stored]
+    return from_arrow_refs(stored)  # which waits for every block
+
+
+def _store(worker: Worker, key: int) -> list[Any]:
+    table = worker.held[key].table
+    rows = len(table) // (table.nbytes // BLOCK_BYTES + 1) + 1
+    # Some block must carry the schema, even if there are no rows.
+    return [ray.put(table.slice(start, rows)) for start in range(0, max(len(table), worker.index == 0), rows)]
+
+
+def _same(block: pa.Table) -> pa.Table:
+    return block
