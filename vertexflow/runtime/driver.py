@@ -53,6 +53,8 @@ class Driver:
         spec: RunSpec,
         max_supersteps: int | None,
         on_superstep: Callable[[SuperstepStats], object] | None,
+        *,
+        checkpoints: Checkpoints | None = None,
     ) -> None:
         self._spec, self.limit, self._on_superstep = spec, max_supersteps, on_superstep
         self._schema = spec.schema
@@ -63,7 +65,7 @@ class Driver:
         self.warned = False
         self._node_seconds = 0.0
         self._foreseen: tuple[float, float | None] = (0.0, None)  # when, and the seconds that were left
-        self.checkpoints: Checkpoints | None = None
+        self.checkpoints = checkpoints
 
     def drive(self, cluster: Cluster, key: int, graph: int) -> RunRecord:
         """From the latest checkpoint that is whole, or else from the beginning."""
