@@ -1,7 +1,7 @@
 """Native access to frames' members and to columns, and the checks on what is stored in them."""
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from llvmlite import ir as ll
@@ -11,6 +11,7 @@ from numba.np.numpy_support import from_dtype
 
 from vertexflow.compiler import intrinsics, library
 from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.either import EitherType, is_undecided
 from vertexflow.compiler.numba.native_types import (
     BOOL,
@@ -29,9 +30,6 @@ from vertexflow.compiler.numba.native_types import (
 from vertexflow.compiler.numba.rules import Rule, cast_rule, constant_rule, converting, failing, returning, taking
 from vertexflow.compiler.numba.scalars import as_python, convert_int, is_number, is_whole, machine, widened
 from vertexflow.model.kinds import Ident, Nullable, Record, Scalar, Text, Vector
-
-if TYPE_CHECKING:
-    from vertexflow.compiler.numba.unit import Unit
 
 
 def member_address(builder: Any, typ: FrameType, frame: Any, name: str) -> Any:
@@ -197,7 +195,7 @@ class Place:
                 store_item(*self._array("data"), value, INT if self.type == OPAQUE else self.type)
 
 
-def narrow_store(unit: "Unit", array: Any, index: Any, given: Any) -> Rule | None:
+def narrow_store(unit: Compilation, array: Any, index: Any, given: Any) -> Rule | None:
     """Makes a kernel refuse an int that an array's items cannot hold, where Numba would wrap it."""
     if not (isinstance(array, types.Array) and isinstance(array.dtype, types.Integer) and array.dtype != INT):
         return None
@@ -225,7 +223,7 @@ def set_array_item(column: Any, array: Any, position: int, item: Any) -> None:
     """Checked as a field of the item's type is."""
 
 
-def array_rule(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule:
+def array_rule(unit: Compilation, function: Any, given: tuple[Any, ...]) -> Rule:
     typ, kind = value_type(given[0]), _setting(given[0], "kind")
     if function is new_array:
         return Rule(typ, lambda c, b, values: _empty_nd_impl(c, b, typ, [values[1]])._getvalue())
@@ -261,7 +259,7 @@ def _check_scalar(kind: Any, stored: Any, given: Any, label: str) -> Rule:
     return _wrong(kind, wanted, given, label)
 
 
-def check_rule(unit: "Unit", column: FrameType, given: Any) -> Rule:
+def check_rule(unit: Compilation, column: FrameType, given: Any) -> Rule:
     """`column.check(value)`."""
     kind, wanted, label = _setting(column, "kind"), value_type(column), _setting(column, "label")
     if isinstance(given, EitherType):
@@ -296,7 +294,7 @@ def check_rule(unit: "Unit", column: FrameType, given: Any) -> Rule:
     return taking([1], rule)._replace(result=wanted)
 
 
-def key_rule(unit: "Unit", column: FrameType, given: Any) -> Rule:
+def key_rule(unit: Compilation, column: FrameType, given: Any) -> Rule:
     """Compiles `can_hold(column, key)`. Keys of unrelated types are left to the interpreter."""
     kind, wanted = _setting(column, "kind"), value_type(column)
     if is_undecided(given):

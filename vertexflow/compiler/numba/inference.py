@@ -4,7 +4,7 @@ import operator
 import re
 import types as pytypes
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numba.core import errors, ir, types, typing
 from numba.core.typed_passes import type_inference_stage
@@ -13,6 +13,7 @@ from vertexflow.compiler.dialects import Dialect
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.compiler.numba import cells, objects
+from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.either import members_of
 from vertexflow.compiler.numba.listed import syntax
 from vertexflow.compiler.numba.listed.table import Method
@@ -21,9 +22,6 @@ from vertexflow.compiler.numba.rewrites import Body, Nested
 from vertexflow.compiler.numba.rules import Rule
 from vertexflow.compiler.numba.scalars import is_number, is_whole, machine
 from vertexflow.compiler.numba.unification import Unifier
-
-if TYPE_CHECKING:
-    from vertexflow.compiler.numba.unit import Unit
 
 
 class RuleSignature(typing.Signature):  # type: ignore[misc]
@@ -50,7 +48,7 @@ def callee_of(typ: Any) -> Any:
 class Inference(Unifier):
     """Answers the questions of Numba's type inference. In a program, what we have no rule for is refused."""
 
-    def __init__(self, unit: "Unit") -> None:
+    def __init__(self, unit: Compilation) -> None:
         super().__init__(unit)
         self._in_program = unit.dialect is Dialect.PROGRAM
         self._refusals: list[Uncompilable] = []

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from llvmlite import ir as ll
 from numba.core import ir, lowering, types
@@ -11,14 +11,12 @@ from numba.core import ir, lowering, types
 from vertexflow.compiler.dialects import Dialect
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.numba import cells, polling, unwinding
+from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.inference import RuleSignature
 from vertexflow.compiler.numba.native_types import I64, FrameType, MethodType, Routine
 from vertexflow.compiler.numba.numbas import without_count
 from vertexflow.compiler.numba.rewrites import Body
 from vertexflow.compiler.numba.rules import Rule, failures
-
-if TYPE_CHECKING:
-    from vertexflow.compiler.numba.unit import Unit
 
 _OPERANDS = {
     "binop": ("lhs", "rhs"),
@@ -38,7 +36,7 @@ def _is_plain(typ: Any, arrays: bool = True) -> bool:
 
 
 class Lower(lowering.Lower):  # type: ignore[misc]
-    unit: "Unit"
+    unit: Compilation
     body: Body
     users: bool  # whether a failure in this function is reported at its line
     entry: bool

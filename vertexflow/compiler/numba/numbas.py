@@ -1,6 +1,6 @@
 """Numba's own code for an operation, as a rule, and calls from a program to functions that Numba compiles."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numba.core import errors, types
 from numba.core.dispatcher import Dispatcher
@@ -9,13 +9,11 @@ from numba.np.ufunc.dufunc import DUFunc
 from vertexflow.compiler import library
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.kernels import Kernel
+from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.listed.table import Attribute, Method
 from vertexflow.compiler.numba.native_types import INT, describe
 from vertexflow.compiler.numba.rules import Builder, Context, Rule, Type, Value, converting, keep, returning, then
 from vertexflow.compiler.numba.scalars import as_numpy, as_python, convert_int, each_number, machine
-
-if TYPE_CHECKING:
-    from vertexflow.compiler.numba.unit import Unit
 
 FOREIGN = Kernel | Dispatcher | DUFunc  # the functions that are machine code to the interpreter too
 
@@ -86,7 +84,7 @@ def without_count(context: Context, builder: Builder, typ: Type, value: Value) -
     return value
 
 
-def foreign_call(unit: "Unit", function: Any, given: tuple[Type, ...], keywords: dict[str, Type]) -> Rule:
+def foreign_call(unit: Compilation, function: Any, given: tuple[Type, ...], keywords: dict[str, Type]) -> Rule:
     """Calls a kernel, or a function of `numba.njit` or `numba.vectorize`, with numbers converted as Python would."""
     if keywords and not isinstance(function, Kernel):
         raise Uncompilable("a function of Numba's compiles only with positional arguments")
@@ -94,7 +92,7 @@ def foreign_call(unit: "Unit", function: Any, given: tuple[Type, ...], keywords:
     return unit.by_type(passed, lambda decided: _decided_call(unit, function, decided, list(keywords)))
 
 
-def _decided_call(unit: "Unit", function: Any, passed: tuple[Type, ...], names: list[str]) -> Rule:
+def _decided_call(unit: Compilation, function: Any, passed: tuple[Type, ...], names: list[str]) -> Rule:
     plain = tuple(each_number(machine, typ) for typ in passed)
     if isinstance(function, Kernel):
         count = len(plain) - len(names)

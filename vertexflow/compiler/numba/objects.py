@@ -3,7 +3,7 @@
 import inspect
 import operator
 import types as pytypes
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from llvmlite import ir as ll
 from numba.core import cgutils, types
@@ -13,6 +13,7 @@ from vertexflow.compiler import frames, intrinsics, library
 from vertexflow.compiler.dialects import Dialect
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.numba import broadcasts, cells, polling, rewrites
+from vertexflow.compiler.numba.compilation import Compilation, compilation_of
 from vertexflow.compiler.numba.either import members_of
 from vertexflow.compiler.numba.native_types import (
     BOOL,
@@ -33,9 +34,6 @@ from vertexflow.compiler.numba.rules import Rule, constant_rule, converting, fai
 from vertexflow.compiler.numba.scalars import is_whole, machine, widened
 from vertexflow.model import combiners
 
-if TYPE_CHECKING:
-    from vertexflow.compiler.numba.unit import Unit
-
 _ABSENT = object()
 
 
@@ -44,7 +42,7 @@ def _bound(function: Any, owner: Any, position: int = 0) -> Rule:
     return Rule(typ, lambda c, b, values: keep(c, b, typ, pack(c, b, typ, [values[position]])))
 
 
-def get_attribute(unit: "Unit", owner: Any, name: str) -> Rule | None:
+def get_attribute(unit: Compilation, owner: Any, name: str) -> Rule | None:
     if isinstance(owner, types.Optional) and isinstance(owner.type, ViewType | types.BaseNamedTuple):
         return unit.call(unit.written("x", f"present(x).{name}"), (owner,))
     if isinstance(owner, types.List) and name == "sort" and unit.dialect is not Dialect.PROGRAM and owner.is_precise():
@@ -84,7 +82,7 @@ def get_attribute(unit: "Unit", owner: Any, name: str) -> Rule | None:
     return unit.constant(found.__func__ if isinstance(found, staticmethod) else found, name)
 
 
-def set_attribute(unit: "Unit", owner: Any, name: str, given: Any) -> Rule | None:
+def set_attribute(unit: Compilation, owner: Any, name: str, given: Any) -> Rule | None:
     if isinstance(owner, FrameType):
         assert owner.is_counter(name), name
 
@@ -105,7 +103,7 @@ def _is_column(typ: Any) -> bool:
     return isinstance(typ, FrameType) and issubclass(typ.cls, frames.NativeColumn)
 
 
-def _item_rule(unit: "Unit", given: tuple[Any, ...]) -> Rule | None:
+def _item_rule(unit: Compilation, given: tuple[Any, ...]) -> Rule | None:
     """`owner[index]`, or with a third type `owner[index] = value`."""
     owner, index, *stored = given
     if isinstance(owner, SequenceType) and not stored:
@@ -137,7 +135,7 @@ def _item_rule(unit: "Unit", given: tuple[Any, ...]) -> Rule | None:
     return None
 
 
-def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule | None:
+def rule_for(unit: Compilation, function: Any, given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule | None:
     owner: Any = given[0] if given else None
     if function is operator.getitem or function is operator.setitem:
         return _item_rule(unit, given)
@@ -200,7 +198,7 @@ def _is_double(typ: Any) -> bool:
     return all(machine(member) == FLOAT for member in members_of(typ))
 
 
-def _named_tuple(unit: "Unit", cls: Any, given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule:
+def _named_tuple(unit: Compilation, cls: Any, given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule:
     build = unit.written(", ".join(cls._fields), f"({', '.join(cls._fields)},)", tuple(cls._field_defaults.values()))
     rule = unit.call(build, given, keywords)
     members = [unit.stored(member) for member in rule.result]
@@ -214,7 +212,7 @@ def _named_tuple(unit: "Unit", cls: Any, given: tuple[Any, ...], keywords: dict[
     return Rule(typ, code)
 
 
-def _add(unit: "Unit", given: tuple[Any, ...]) -> Rule:
+def _add(unit: Compilation, given: tuple[Any, ...]) -> Rule:
     if isinstance(given[0], types.BaseTuple):
         sums = ", ".join(f"add(a[{i}], b[{i}])" for i in range(len(given[0])))
         rule = unit.call(unit.written("add, a, b", f"({sums},)"), given, first=combiners.add)
@@ -225,17 +223,13 @@ def _add(unit: "Unit", given: tuple[Any, ...]) -> Rule:
     return rule._replace(result=given[0])
 
 
-def unit_of(context: Any) -> "Unit":
-    unit: Unit | None = getattr(context.active_code_library, "unit", None)
-    if unit is None:
-        raise Uncompilable("a library function cannot take edges or messages: pass it a list of them")
-    return unit
+unit_of: Any = compilation_of
 
 
 @lower_builtin("getiter", SequenceType)  # type: ignore[untyped-decorator]
 def _start(context: Any, builder: Any, signature: Any, values: list[Any]) -> Any:
     (typ,) = signature.args
-    count = unit_of(context).call(typ.cls.__len__, (typ,)).code(context, builder, values)
+    count = compilation_of(context).call(typ.cls.__len__, (typ,)).code(context, builder, values)
     members = [values[0], count, cgutils.alloca_once_value(builder, I64(0))]
     return pack(context, builder, signature.return_type, members)
 
@@ -250,4 +244,4 @@ def _advance(context: Any, builder: Any, signature: Any, values: list[Any], resu
     result.set_valid(more)
     builder.store(builder.add(position, I64(1), flags=["nsw"]), cursor)
     with builder.if_then(more):
-        result.yield_(unit_of(context).call(typ.cls._at, (typ, INT)).code(context, builder, [items, position]))
+        result.yield_(compilation_of(context).call(typ.cls._at, (typ, INT)).code(context, builder, [items, position]))

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from llvmlite import ir as ll
@@ -11,14 +11,12 @@ from numba.core import cgutils, types
 
 from vertexflow.compiler import library
 from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.either import EitherType, members_of
 from vertexflow.compiler.numba.native_types import BOOL, FLOAT, INT, OPAQUE, TEXT, SequenceType, ViewType, same_text
 from vertexflow.compiler.numba.rules import Rule, cast_rule, constant_rule, converting, fail_if, failing, keep, taking
 from vertexflow.compiler.numba.scalars import convert_int, is_float, is_number, is_whole
 from vertexflow.model.identity import NOT_A_NUMBER
-
-if TYPE_CHECKING:
-    from vertexflow.compiler.numba.unit import Unit
 
 DOUBLE = ll.DoubleType()
 _NAMES = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "and", "or", "xor")
@@ -40,7 +38,7 @@ _TOTAL = {getattr(math, name) for name in [*TOTAL.split(), "copysign", "atan2"]}
 _OVER_ITEMS = {any: library.any_of, all: library.all_of, sum: library.total}
 
 
-def rule_for(unit: "Unit", function: Any, given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule | None:
+def rule_for(unit: Compilation, function: Any, given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule | None:
     """None leaves the operation to Numba."""
     plain = tuple(map(types.unliteral, given))
     if function is min or function is max:
@@ -87,7 +85,7 @@ def _may_be_number(typ: Any) -> bool:
     return all(map(is_number, members_of(typ)))
 
 
-def _decided(unit: "Unit", make: Callable[..., Rule | None], function: Any, given: tuple[Any, ...]) -> Rule | None:
+def _decided(unit: Compilation, make: Callable[..., Rule | None], function: Any, given: tuple[Any, ...]) -> Rule | None:
     """Calls `make` for each type of number that the operands can be."""
     if not any(isinstance(typ, EitherType) for typ in given):
         return make(unit, function, given)
@@ -95,7 +93,7 @@ def _decided(unit: "Unit", make: Callable[..., Rule | None], function: Any, give
     return unit.by_type(given, lambda decided: make(unit, function, decided) or unit.numbas(function, decided))
 
 
-def _sorted(unit: "Unit", given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule:
+def _sorted(unit: Compilation, given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule:
     if "key" in keywords and getattr(keywords["key"], "function", None) is not library.same:
         return unit.call(library.in_order_by, given, keywords)
     others = {name: typ for name, typ in keywords.items() if name != "key"}
@@ -103,7 +101,7 @@ def _sorted(unit: "Unit", given: tuple[Any, ...], keywords: dict[str, Any]) -> R
     return taking(positions, unit.call(library.in_order, given, others))
 
 
-def _extreme(unit: "Unit", least: bool, given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule:
+def _extreme(unit: Compilation, least: bool, given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule:
     if len(given) == 1:
         chosen = library.extreme_or if "default" in keywords else library.extreme
         return unit.call(chosen, given, keywords, first=operator.lt if least else operator.gt)
@@ -117,7 +115,7 @@ def _extreme(unit: "Unit", least: bool, given: tuple[Any, ...], keywords: dict[s
     return unit.call(unit.written(", ".join(names), text), given)
 
 
-def _truth(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | None:
+def _truth(unit: Compilation, function: Any, given: tuple[Any, ...]) -> Rule | None:
     (typ,) = given
     if function is operator.not_:
         return None if is_number(typ) else unit.call(library.falsehood, given)
@@ -134,20 +132,20 @@ def _truth(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | None:
     return constant_rule(True) if isinstance(typ, ViewType) else None
 
 
-def _contains(unit: "Unit", given: tuple[Any, ...]) -> Rule:
+def _contains(unit: Compilation, given: tuple[Any, ...]) -> Rule:
     if isinstance(given[0], types.BaseTuple):
         tests = " or ".join(f"items[{i}] == wanted" for i in range(len(given[0]))) or "False"
         return unit.call(unit.written("items, wanted", tests), given)
     return unit.call(library.contains, given)
 
 
-def _present(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule:
+def _present(unit: Compilation, function: Any, given: tuple[Any, ...]) -> Rule:
     names = [f"x{i}" for i in range(len(given))]
     text = f"function({', '.join(f'present({name})' for name in names)})"
     return unit.call(unit.written(", ".join(["function", *names]), text), given, first=function)
 
 
-def _compare(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | None:
+def _compare(unit: Compilation, function: Any, given: tuple[Any, ...]) -> Rule | None:
     a, b = plain = tuple(map(types.unliteral, given))
     symbol = _COMPARISONS[function]
     equality = symbol in ("==", "!=")
@@ -187,7 +185,7 @@ def _compare(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | None
     return unit.call(library.compare_either, given, first=function)
 
 
-def _arithmetic(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | None:
+def _arithmetic(unit: Compilation, function: Any, given: tuple[Any, ...]) -> Rule | None:
     plain = tuple(map(types.unliteral, given))
     if any(isinstance(typ, types.Optional) for typ in plain):
         return _present(unit, function, given)
@@ -231,7 +229,7 @@ def _arithmetic(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | N
     raise Uncompilable(f"{function.__name__}() with these arguments does not compile")
 
 
-def _numpy_arithmetic(unit: "Unit", function: Any, given: tuple[Any, ...], typ: Any) -> Rule | None:
+def _numpy_arithmetic(unit: Compilation, function: Any, given: tuple[Any, ...], typ: Any) -> Rule | None:
     """Two uint64s wrap and two float32s round as in NumPy. Any other mix follows rules that Numba lacks."""
     literal = [t.literal_value for t in given if isinstance(t, types.IntegerLiteral)]
     alike = all(t == typ or isinstance(t, types.IntegerLiteral) for t in given)
@@ -245,7 +243,7 @@ def _numpy_arithmetic(unit: "Unit", function: Any, given: tuple[Any, ...], typ: 
     raise Uncompilable(f"this arithmetic on a NumPy {typ} does not compile: wrap the value in {wrapper}()")
 
 
-def _unary(unit: "Unit", function: Any, typ: Any) -> Rule | None:
+def _unary(unit: Compilation, function: Any, typ: Any) -> Rule | None:
     if function not in _ROUNDING and function not in _UNARY and function is not operator.pos:
         raise Uncompilable(f"math.{function.__name__}() does not compile")
     if is_whole(typ):
@@ -255,7 +253,7 @@ def _unary(unit: "Unit", function: Any, typ: Any) -> Rule | None:
     return None
 
 
-def _binary(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | None:
+def _binary(unit: Compilation, function: Any, given: tuple[Any, ...]) -> Rule | None:
     plain = tuple(map(types.unliteral, given))
     if FLOAT in plain:
         power = function is operator.pow
@@ -286,7 +284,7 @@ def _checked(context: Any, builder: Any, function: Any, values: list[Any]) -> An
     return builder.extract_value(outcome, 0)
 
 
-def _holds_nan(unit: "Unit", typ: Any) -> Rule:
+def _holds_nan(unit: Compilation, typ: Any) -> Rule:
     if is_float(typ):
         test = Rule(BOOL, lambda context, builder, values: builder.fcmp_unordered("uno", values[0], values[0]))
         return converting((typ,), (FLOAT,), test)
@@ -300,7 +298,7 @@ def may_hold_nan(typ: Any) -> bool:
     return may_hold_nan(typ.type) if isinstance(typ, types.Optional) else any(map(is_float, members_of(typ)))
 
 
-def primitive_for(unit: "Unit", function: Any, given: tuple[Any, ...]) -> Rule | None:
+def primitive_for(unit: Compilation, function: Any, given: tuple[Any, ...]) -> Rule | None:
     """What `library` leaves to the compiler."""
     typ = given[0] if given else None
     if function is library.is_int:

@@ -1,19 +1,17 @@
 """Finds the type of a variable or a container that is given values of several types, so that none is changed."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numba.core import cpu, types, typing
 
 from vertexflow.compiler.dialects import Dialect
 from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.either import either_of, members_of
 from vertexflow.compiler.numba.listed import keys
 from vertexflow.compiler.numba.native_types import BOOL, INT, TEXT, Routine, describe
 from vertexflow.compiler.numba.rules import Builder, Type, Value
 from vertexflow.compiler.numba.scalars import NumpyScalar, is_number, is_python_number, is_whole
-
-if TYPE_CHECKING:
-    from vertexflow.compiler.numba.unit import Unit
 
 _CONTAINERS = types.List | types.Set | types.DictType
 
@@ -34,7 +32,7 @@ def _items(container: Type) -> Type:
 class Unifier:
     """Stands in for Numba's typing context, which would make a float of an int beside a float."""
 
-    def __init__(self, unit: "Unit") -> None:
+    def __init__(self, unit: Compilation) -> None:
         self._unit = unit
         self._numba = unit.context.typing_context
 

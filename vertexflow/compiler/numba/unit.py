@@ -1,6 +1,5 @@
 """One kernel and every function that it calls, compiled into a single LLVM module."""
 
-import functools
 import inspect
 import types as pytypes
 import warnings
@@ -21,21 +20,13 @@ from vertexflow.compiler.fingerprint import is_core
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.compiler.numba import objects, operations, simd
 from vertexflow.compiler.numba.broadcasts import offer_broadcasts
+from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.constants import type_of_constant
-from vertexflow.compiler.numba.either import dispatch, is_undecided
 from vertexflow.compiler.numba.inference import Inference, callee_of
 from vertexflow.compiler.numba.listed import lookup, syntax
 from vertexflow.compiler.numba.listed.item_types import ItemTypes
 from vertexflow.compiler.numba.lowering import Lower
-from vertexflow.compiler.numba.native_types import (
-    INT,
-    TEXT,
-    Routine,
-    SequenceType,
-    ViewType,
-    forget_types,
-    type_of_argument,
-)
+from vertexflow.compiler.numba.native_types import INT, Routine, SequenceType, ViewType, forget_types, type_of_argument
 from vertexflow.compiler.numba.numbas import FOREIGN, foreign_call, lending, numbas_rule
 from vertexflow.compiler.numba.rewrites import Body, Nested
 from vertexflow.compiler.numba.rules import Rule, Type, converting, taking
@@ -63,7 +54,9 @@ def compile_entry(key: str, function: Callable[..., Any], examples: tuple[Any, .
                 forget_types()
 
 
-class Unit:
+class Unit(Compilation):
+    items: ItemTypes
+
     def __init__(self, key: str, flags: Any, items: ItemTypes) -> None:
         cpu_target.typing_context.refresh()
         self.key = key
@@ -76,7 +69,7 @@ class Unit:
         self._compiled: dict[Any, Any] = {}  # a descriptor, or the Uncompilable
         self.library = self.context.codegen().create_library(f"vertexflow_{key}")
         self.library.enable_object_caching()
-        self.library.unit = self
+        self.library.compilation = self
         # All is inlined and optimised together in the end, so a pass over each function would be wasted.
         layout = self.context.codegen()._data_layout
         self.library._optimize_functions = lambda module: setattr(module, "data_layout", layout)
@@ -91,7 +84,7 @@ class Unit:
             if not defined.is_declaration and defined.name != descriptor.llvm_cpython_wrapper_name:
                 defined.linkage = binding.Linkage.internal
         entry = self.context.get_executable(self.library, descriptor, lower.env)
-        del self.library.unit
+        del self.library.compilation
         # What the cache stores must not refer to the program's classes.
         descriptor.argtypes, descriptor.restype = (), types.none
         return compiler.compile_result(
@@ -115,25 +108,9 @@ class Unit:
         typ = typ.copy(readonly=True) if isinstance(typ, types.Array) else typ
         return Rule(typ, lambda context, builder, values: context.get_constant_generic(builder, typ, value))
 
-    def stored(self, typ: Any) -> Any:
-        """The type that a tuple holds such a value as."""
-        return TEXT if isinstance(typ, types.StringLiteral) else types.unliteral(typ)
-
     def unify(self, *given: Type) -> Type | None:
         """Returns the type that can hold values of all these, if there is one."""
         return Unifier(self).unify_types(*given)
-
-    def uniform(self, typ: Type) -> Type | None:
-        """Returns a tuple type like this one whose members have one type, so that a loop can go over them."""
-        item = self.unify(*typ) if len(typ) else None
-        return None if item is None else types.UniTuple(self.stored(item), len(typ))
-
-    def by_type(self, given: tuple[Type, ...], make: Callable[[tuple[Type, ...]], Rule]) -> Rule:
-        """Calls `make` for each combination of types that the operands can turn out to have."""
-        for position, typ in enumerate(given):
-            if is_undecided(typ):
-                return dispatch(given, position, lambda decided: self.by_type(decided, make), self.unify)
-        return make(given)
 
     def rule_for(self, function: Any, given: tuple[Type, ...], keywords: dict[str, Type]) -> Rule | None:
         """Returns our rule for a call or an operator. Outside a program, None leaves it to Numba."""
@@ -156,12 +133,6 @@ class Unit:
             return self.call(function, given, keywords)
         return lookup.rule_for(self, function, given, keywords)
 
-    def required(self, function: Any, given: tuple[Type, ...], keywords: dict[str, Type] | None = None) -> Rule:
-        """Returns the rule for an operation in a program, where nothing is left to Numba."""
-        rule = self.rule_for(function, given, keywords or {})
-        assert rule is not None
-        return rule
-
     def attribute(self, owner: Type, name: str) -> Rule | None:
         """Returns our rule for reading an attribute. Outside a program, None leaves it to Numba."""
         rule = objects.get_attribute(self, owner, name)
@@ -173,16 +144,6 @@ class Unit:
         """Returns Numba's own code for a call. It may be `lent` its operands if it keeps none of them."""
         rule = numbas_rule(self.context, function, given, constants or {})
         return lending(given, rule) if lent else rule
-
-    @staticmethod
-    @functools.cache
-    def written(
-        parameters: str, expression: str, defaults: tuple[Any, ...] = (), namespace: pytypes.ModuleType = library
-    ) -> Any:
-        """Makes a function for a shape of arguments that no fixed one can serve. It sees the names of `namespace`."""
-        function = eval(f"lambda {parameters}: {expression}", vars(namespace))
-        function.__defaults__ = defaults
-        return function
 
     def call(
         self, function: Any, given: tuple[Any, ...], keywords: dict[str, Any] | None = None, first: Any = None
