@@ -1,4 +1,4 @@
-"""Runs the named suites, or all. A wrong answer stops it; a missed target is marked and listed."""
+"""Runs the named suites, or all of them. A wrong answer stops the run, and missed targets are listed at the end."""
 
 import importlib
 import os

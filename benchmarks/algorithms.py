@@ -1,4 +1,4 @@
-"""The library's algorithms, each against the fastest of the libraries that have it."""
+"""Times the library's algorithms, each against the fastest of the other libraries that have it."""
 
 import os
 import subprocess
@@ -11,11 +11,11 @@ from benchmarks.measure import CORES, public_graph, race, rmat, scratch, slowdow
 from benchmarks.pregel import answer, distances
 from vertexflow import programs
 
-ITERATIONS = 3
+ITERATIONS = 3  # of label propagation, on both sides
 
 
 def contest(what, ours, rivals, rounds, target, judge=speedup):
-    """Times ours against each rival. Returns our answer and theirs."""
+    """Times ours and each rival, and reports ours against the fastest. Returns our answer and a list of theirs."""
     ours()
     (seconds, result), *others = race(ours, *rivals.values(), rounds=rounds)
     if rounds == 1:  # only the rivals are too slow to repeat
@@ -25,13 +25,14 @@ def contest(what, ours, rivals, rounds, target, judge=speedup):
     return result, [found for _, found in others]
 
 
-def same_groups(result, labels):
+def assert_same_groups(result, labels):
+    """Checks that the result groups the vertices as `labels` does, and names each group by its smallest id."""
     _, first, groups = np.unique(labels, return_index=True, return_inverse=True)
     np.testing.assert_array_equal(answer(result), first[groups])
 
 
-class Forms:
-    """One graph in each library's own form, from sorted edges."""
+class GraphCopies:
+    """Holds one graph in each library's own form. The other libraries build theirs from sorted edges."""
 
     def __init__(self, edges, directed=False):
         import igraph
@@ -54,45 +55,48 @@ class Forms:
         self.scipy = matrix if directed else matrix + matrix.T
 
 
-def paths(what, forms, source, rounds, target):
+def paths(what, copies, source, rounds, target):
+    """Times shortest paths against three versions of Dijkstra's algorithm, each of which uses one core."""
     from scipy.sparse import csgraph
 
     from benchmarks import peers
 
-    dijkstra = peers.nk.distance.Dijkstra(peers.networkit_graph(*forms.arrays), source, storePaths=False)
-    forms.igraph.es["weight"] = forms.arrays[2]
+    dijkstra = peers.nk.distance.Dijkstra(peers.networkit_graph(*copies.arrays), source, storePaths=False)
+    copies.igraph.es["weight"] = copies.arrays[2]
     rivals = {
         "NetworKit": dijkstra.run,
-        "SciPy": lambda: csgraph.dijkstra(forms.scipy, indices=source),
-        "igraph": lambda: forms.igraph.distances(source, weights="weight"),
+        "SciPy": lambda: csgraph.dijkstra(copies.scipy, indices=source),
+        "igraph": lambda: copies.igraph.distances(source, weights="weight"),
     }
-    result, (first, second, _) = contest(
-        what, lambda: programs.shortest_paths(forms.ours, source), rivals, rounds, target
+    result, (by_networkit, by_scipy, _) = contest(
+        what, lambda: programs.shortest_paths(copies.ours, source), rivals, rounds, target
     )
-    np.testing.assert_array_equal(answer(result), distances(first, np.inf))
-    np.testing.assert_array_equal(answer(result), second)
+    np.testing.assert_array_equal(answer(result), distances(by_networkit, np.inf))
+    np.testing.assert_array_equal(answer(result), by_scipy)
 
 
-def components(what, function, forms, networkit, target):
+def components(what, function, copies, networkit, target):
+    """Times our `function` against the class `networkit`, SciPy and igraph, each of which uses one core."""
     from scipy.sparse import csgraph
 
     # On a symmetric matrix the strong components are the weak ones, and SciPy finds them without a transpose.
     rivals = {
-        "NetworKit": lambda: networkit(forms.networkit).run(),
-        "SciPy": lambda: csgraph.connected_components(forms.scipy, connection="strong"),
-        "igraph": forms.igraph.connected_components,
+        "NetworKit": lambda: networkit(copies.networkit).run(),
+        "SciPy": lambda: csgraph.connected_components(copies.scipy, connection="strong"),
+        "igraph": copies.igraph.connected_components,
     }
-    result, (_, (_, labels), _) = contest(what, lambda: function(forms.ours), rivals, 3, target)
-    same_groups(result, labels)
+    result, (_, (_, labels), _) = contest(what, lambda: function(copies.ours), rivals, 3, target)
+    assert_same_groups(result, labels)
 
 
-def triangles(forms):
+def triangles(copies):
+    """Times triangle counts and clustering coefficients against NetworKit, GraphBLAS and igraph."""
     from benchmarks.peers import gb, nk
 
-    degrees = np.diff(forms.scipy.indptr)
+    degrees = np.diff(copies.scipy.indptr)
     order = np.argsort(-degrees, kind="stable")
-    places = np.argsort(order)
-    tails, heads = (places[ends.astype(np.int64)] for ends in forms.arrays[:2])
+    positions = np.argsort(order)
+    tails, heads = (positions[ends.astype(np.int64)] for ends in copies.arrays[:2])
     size = len(order)
     lower = gb.Matrix.from_coo(np.maximum(tails, heads), np.minimum(tails, heads), 1, nrows=size, ncols=size).wait()
     upper = lower.T.new().wait()
@@ -101,27 +105,30 @@ def triangles(forms):
         bottom = gb.semiring.plus_pair(lower @ lower.T).new(mask=lower.S)
         top = gb.semiring.plus_pair(upper @ lower.T).new(mask=upper.S)
         sums = bottom.reduce_rowwise(), bottom.reduce_columnwise(), top.reduce_rowwise()
-        return sum(part.new().to_dense(0) for part in sums)[places]
+        return sum(part.new().to_dense(0) for part in sums)[positions]
 
-    # A coefficient is a count over a product of degrees, so the rivals' times serve for both.
+    # A clustering coefficient is a count of triangles over a product of degrees, so each rival's time serves for both.
     (networkit, scores), (graphblas, counts), (igraph, _) = race(
-        lambda: nk.centrality.LocalClusteringCoefficient(forms.networkit, turbo=True).run().scores(),
+        lambda: nk.centrality.LocalClusteringCoefficient(copies.networkit, turbo=True).run().scores(),
         algebra,
-        forms.igraph.transitivity_local_undirected,
+        copies.igraph.transitivity_local_undirected,
         rounds=1,
     )
     best, name = min((networkit, "NetworKit"), (graphblas, "GraphBLAS"), (igraph, "igraph"))
     for function, expected in ((programs.triangles, counts), (programs.clustering, scores)):
-        ((seconds, result),) = race(lambda: function(forms.ours), rounds=3)  # noqa: B023
+        ((seconds, result),) = race(lambda: function(copies.ours), rounds=3)  # noqa: B023
         np.testing.assert_allclose(answer(result), expected, rtol=1e-12)
         speedup(f"{function.__name__} against {name}, the fastest of 3", seconds, best, 3)
 
 
-def communities(forms):
-    """igraph cannot stop after a number of iterations, and its Louvain is several times slower than NetworKit's."""
+def communities(copies):
+    """Times label propagation and Louvain against NetworKit.
+
+    igraph is left out: it cannot stop after a number of iterations, and its Louvain is several times slower.
+    """
     from benchmarks.peers import nk
 
-    graph, theirs = forms.ours, forms.networkit
+    graph, theirs = copies.ours, copies.networkit
     rivals = {"NetworKit": lambda: nk.community.PLP(theirs, updateThreshold=0, maxIterations=ITERATIONS).run()}
     what = f"label propagation, {ITERATIONS} iterations,"
     result, (found,) = contest(what, lambda: programs.label_propagation(graph, ITERATIONS), rivals, 1, 1)
@@ -136,28 +143,30 @@ def communities(forms):
 
 
 def against_peers(scale=20, side=1000):
+    """Times each algorithm on R-MAT, and shortest paths on the grid too."""
     from benchmarks.peers import nk
 
     edges = rmat(scale)
-    forms = Forms(edges)
-    components("connected components", programs.connected_components, forms, nk.components.ConnectedComponents, 10)
-    paths("shortest paths", forms, int(edges.source[0]), 5, 6)
+    copies = GraphCopies(edges)
+    components("connected components", programs.connected_components, copies, nk.components.ConnectedComponents, 10)
+    paths("shortest paths", copies, int(edges.source[0]), 5, 6)
     rivals = {
-        "NetworKit": lambda: nk.centrality.CoreDecomposition(forms.networkit).run(),
-        "igraph": forms.igraph.coreness,
+        "NetworKit": lambda: nk.centrality.CoreDecomposition(copies.networkit).run(),
+        "igraph": copies.igraph.coreness,
     }
-    result, (_, cores) = contest("core numbers", lambda: programs.core_number(forms.ours), rivals, 3, 1)
+    result, (_, cores) = contest("core numbers", lambda: programs.core_number(copies.ours), rivals, 3, 1)
     np.testing.assert_array_equal(answer(result), cores)
-    triangles(forms)
-    communities(forms)
+    triangles(copies)
+    communities(copies)
 
-    forms = Forms(edges, directed=True)
+    copies = GraphCopies(edges, directed=True)
     strong = programs.strongly_connected_components
-    components("strongly connected components", strong, forms, nk.components.StronglyConnectedComponents, 1)
-    paths("shortest paths on the grid", Forms(vf.datasets.grid_edges(side)), 0, 3, 1)
+    components("strongly connected components", strong, copies, nk.components.StronglyConnectedComponents, 1)
+    paths("shortest paths on the grid", GraphCopies(vf.datasets.grid_edges(side)), 0, 3, 1)
 
 
 def start_up():
+    """Times a command whose code is already cached, against merely importing the libraries that it needs."""
     if not (path := public_graph("wiki-Vote.txt.gz")):
         return
 

@@ -1,4 +1,4 @@
-"""Spark GraphX on the same work, in local mode on loopback. It needs Java and the `spark` extra."""
+"""Times Spark GraphX on the same work as ours, in local mode on loopback. It needs Java and the `spark` extra."""
 
 import importlib.util
 import os
@@ -13,6 +13,7 @@ from vertexflow import programs
 
 
 def start_spark():
+    """Returns a Spark context that runs on this machine's cores and listens only on loopback."""
     os.environ["SPARK_LOCAL_IP"] = os.environ["SPARK_LOCAL_HOSTNAME"] = "127.0.0.1"
     from pyspark import SparkConf, SparkContext
 
@@ -29,6 +30,7 @@ def start_spark():
 
 
 def against_graphx(scale=20):
+    """Times loading, PageRank, BFS and components. Our components are union-find, and GraphX's a vertex program."""
     if not importlib.util.find_spec("pyspark"):
         print("skipped: needs `pip install '.[spark]'` and Java")
         return
@@ -46,11 +48,12 @@ def against_graphx(scale=20):
         level = java.org.apache.spark.storage.StorageLevel.MEMORY_ONLY()
 
         def finished(graph):
+            """Makes Spark, which is lazy, compute the graph. Returns it."""
             graph.vertices().count()
             return graph
 
         def values(graph, name):
-            """Each vertex's value as text, in order of id."""
+            """Returns each vertex's value as text, in order of id."""
             graph.vertices().saveAsTextFile(str(folder := scratch() / name))
             rows = [
                 line[1:-1].split(",", 1) for part in folder.glob("part-*") for line in part.read_text().splitlines()
@@ -58,6 +61,7 @@ def against_graphx(scale=20):
             return [value for _, value in sorted(rows, key=lambda row: int(row[0]))]
 
         def contest(what, ours, theirs):
+            """Times ours three times after a warm-up, and GraphX once without one. Returns both answers."""
             ours()
             [(seconds, result)], [(their_seconds, found)] = (
                 race(ours, rounds=3),

@@ -1,4 +1,4 @@
-"""From a text file to a graph that is ready to run."""
+"""Times the way from a text file to a graph that is ready to run."""
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +14,12 @@ def read(path):
 
 
 def names(ids):
-    """Text ids that sort as the integers do."""
+    """Returns text ids that sort as these integers do."""
     return pc.binary_join_element_wise("user", pc.utf8_lpad(pa.array(ids).cast(pa.string()), 7, "0"), "")
 
 
 def named_file(scale):
+    """Writes R-MAT with text ids, and returns the file's path."""
     edges, path = rmat(scale), scratch() / f"named{scale}.txt"
     table = pa.table({"source": names(edges.source), "target": names(edges.target), "weight": edges.weight})
     csv.write_csv(table, path, csv.WriteOptions(include_header=False, delimiter=" ", quoting_style="none"))
@@ -26,7 +27,7 @@ def named_file(scale):
 
 
 def check(graph, scale):
-    """Returns the degrees that the graph has been found to have."""
+    """Checks the graph's edge count and degrees against R-MAT's, and returns the degrees."""
     edges = rmat(scale)
     degrees = np.bincount(np.r_[edges.source, edges.target])
     assert graph.num_edges == len(edges)
@@ -35,6 +36,7 @@ def check(graph, scale):
 
 
 def reading(scale=20):
+    """Times reading against NetworKit, with text ids against integers, and on a graph four times as large."""
     from benchmarks.peers import nk
 
     read(rmat_file(12, ".txt")), read(named_file(12))  # loads the kernels

@@ -1,4 +1,4 @@
-"""Timing and reporting. Each figure is a ratio between things timed in turn, as machines drift."""
+"""Times and reports for all suites. Things that are compared are timed in turn, because a machine's speed drifts."""
 
 import functools
 import os
@@ -9,23 +9,25 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import pandas as pd
 
 import vertexflow as vf
 
-CORES = 2
-misses: list[str] = []
+T = TypeVar("T")
+
+CORES = 2  # that every library may use, so that figures from larger machines compare
+misses: list[str] = []  # the figures that have missed their targets so far
 
 
-def race(*contestants: Callable[[], Any], rounds: int = 5) -> list[tuple[float, Any]]:
-    """The median seconds and the last result of each, called in turn."""
+def race(*contestants: Callable[[], object], rounds: int = 5) -> list[tuple[float, object]]:
+    """Calls the contestants in turn, `rounds` times. Returns the median seconds and the last result of each."""
     seconds: list[list[float]] = [[] for _ in contestants]
-    results: list[Any] = [None] * len(contestants)
+    results: list[object] = [None] * len(contestants)
     for _ in range(rounds):
         for number, contestant in enumerate(contestants):
-            results[number] = None
+            results[number] = None  # frees the last result before the clock starts
             began = time.perf_counter()
             results[number] = contestant()
             seconds[number].append(time.perf_counter() - began)
@@ -33,6 +35,7 @@ def race(*contestants: Callable[[], Any], rounds: int = 5) -> list[tuple[float, 
 
 
 def report(what: str, figure: float, detail: str = "", least: float | None = None, most: float | None = None) -> None:
+    """Prints a figure beside its target, which is `least` or `most`, and records it if it misses."""
     met = (least is None or figure >= least) and (most is None or figure <= most)
     target = f">= {least:g}" if least is not None else f"<= {most:g}" if most is not None else ""
     print(f"{what:<66} {figure:>8.3g} {target:<9} {'' if met else 'MISSED':<7} {detail}", flush=True)
@@ -41,21 +44,24 @@ def report(what: str, figure: float, detail: str = "", least: float | None = Non
 
 
 def speedup(what: str, ours: float, theirs: float, least: float | None = None) -> None:
+    """Reports how many times faster our seconds are than theirs."""
     report(what, theirs / ours, f"{ours:.3g} s against {theirs:.3g} s", least=least)
 
 
 def slowdown(what: str, ours: float, other: float, most: float | None = None) -> None:
+    """Reports our seconds as a multiple of the other's."""
     report(what, ours / other, f"{ours:.3g} s against {other:.3g} s", most=most)
 
 
 @functools.cache
 def scratch() -> Path:
-    """A folder that lasts as long as the process."""
+    """Returns a temporary folder that lasts as long as the process."""
     scratch.folder = tempfile.TemporaryDirectory(prefix="vertexflow-bench-")
     return Path(scratch.folder.name)
 
 
 def public_graph(name: str) -> Path | None:
+    """Returns the path of a public graph. If it is absent, says that the suite is skipped and returns None."""
     path = Path(__file__).resolve().parents[2] / "shared" / "data" / "real" / name
     if not path.exists():
         print(f"skipped: needs {name} in ../shared/data, which is not part of the repository")
@@ -69,6 +75,7 @@ def rmat(scale: int) -> pd.DataFrame:
 
 @functools.cache
 def rmat_file(scale: int, suffix: str) -> Path:
+    """Writes R-MAT once, as Parquet or else as text with spaces, and returns the file's path."""
     import pyarrow as pa
     import pyarrow.csv
 
@@ -81,15 +88,18 @@ def rmat_file(scale: int, suffix: str) -> Path:
     return path
 
 
-def in_new_process(function: Callable[..., Any], *arguments: Any, **environment: str) -> Any:
-    """The result of a function of plain values, for what a used process would hide: memory and compilation."""
+def in_new_process(function: Callable[..., T], *arguments: object, **environment: str) -> T:
+    """Calls a function in a fresh process, which has no memory or compiled code left over, and returns its result.
+
+    The arguments and the result travel as their `repr`, so they must be plain values.
+    """
     code = f"from {function.__module__} import {function.__name__} as f; print(repr(f(*{arguments!r})))"
     output = subprocess.check_output([sys.executable, "-c", code], env=os.environ | environment, text=True)
     return eval(output.splitlines()[-1])
 
 
 def memory(field: str) -> int:
-    """Bytes of this process: VmRSS now, or VmHWM since `reset_peak`."""
+    """Returns this process's bytes: those held now for "VmRSS", or the peak since `reset_peak` for "VmHWM"."""
     return 1024 * int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0])
 
 

@@ -1,4 +1,4 @@
-"""What GAS, async execution and the checks on arithmetic cost."""
+"""Measures what GAS, async execution and the checks on arithmetic cost."""
 
 import inspect
 
@@ -7,13 +7,14 @@ import numpy as np
 import vertexflow as vf
 from benchmarks import textbook
 from benchmarks.measure import race, report, rmat, slowdown
-from benchmarks.pregel import answer, here
+from benchmarks.pregel import answer, load_in_process
 from benchmarks.textbook import GasPageRank, GasShortestPaths, PageRank
 from vertexflow.compiler.dialects import engine_code
 
 
 def gas():
-    graph = here(rmat(20))
+    """Times GAS against Pregel on PageRank, and async against sync on the grid's shortest paths."""
+    graph = load_in_process(rmat(20))
     graph.run(GasPageRank(iterations=1)), graph.run(PageRank(iterations=1))
     (ours, result), (pregel, expected) = race(lambda: graph.run(GasPageRank()), lambda: graph.run(PageRank()), rounds=9)
     np.testing.assert_allclose(answer(result), answer(expected), rtol=1e-9)
@@ -22,11 +23,11 @@ def gas():
     with vf.datasets.grid(1000, workers=2, threads=1, partitioner="chunk") as grid:
         program = GasShortestPaths(source=0)
         grid.run(program, mode="async")
-        (swept, result), (stepped, expected) = race(
+        (async_seconds, result), (sync_seconds, expected) = race(
             lambda: grid.run(program, mode="async"), lambda: grid.run(program), rounds=3
         )
         np.testing.assert_array_equal(answer(result), answer(expected))
-    slowdown("async shortest paths on the grid over sync", swept, stepped, 1 / 3)
+    slowdown("async shortest paths on the grid over sync", async_seconds, sync_seconds, 1 / 3)
     report(
         "its barriers over sync's",
         result.supersteps / expected.supersteps,
@@ -36,11 +37,11 @@ def gas():
 
 
 def checks():
-    """The engine's own code is compiled without the checks, so a copy of a program with its mark has none."""
+    """Times PageRank against a copy that is marked as the engine's code, and so is compiled without the checks."""
     source = inspect.getsource(PageRank).replace("PageRank", "Unchecked")
     scope = dict(vars(textbook))
     exec(source, scope)
-    graph, unchecked = here(rmat(20)), engine_code(scope["Unchecked"])
+    graph, unchecked = load_in_process(rmat(20)), engine_code(scope["Unchecked"])
     graph.run(unchecked(iterations=1)), graph.run(PageRank(iterations=1))
     (ours, result), (bare, expected) = race(lambda: graph.run(PageRank()), lambda: graph.run(unchecked()), rounds=31)
     np.testing.assert_array_equal(answer(result), answer(expected))

@@ -1,4 +1,4 @@
-"""The other libraries, each given its input in the form that it is fastest on."""
+"""Runs NetworKit and GraphBLAS, each with its input in the form that it is fastest on."""
 
 import graphblas as gb
 import networkit as nk
@@ -11,6 +11,7 @@ gb.ss.config["nthreads"] = CORES
 
 
 def sorted_arrays(edges):
+    """Returns the lower ends, the higher ends and the weights of undirected edges, sorted by their ends."""
     low, high = (np.minimum(edges.source, edges.target).to_numpy(), np.maximum(edges.source, edges.target).to_numpy())
     order = np.lexsort((high, low))
     return low[order].astype(np.uint64), high[order].astype(np.uint64), edges.weight.to_numpy(float)[order]
@@ -33,6 +34,7 @@ def graphblas_matrix(low, high):
 
 
 def graphblas_pagerank(matrix, iterations=20):
+    """Returns the scores after so many iterations. Every vertex must have an edge."""
     size = matrix.nrows
     shares = (0.85 / matrix.reduce_rowwise().new()).new()
     scores = gb.Vector.from_scalar(1 / size, size)
@@ -44,6 +46,7 @@ def graphblas_pagerank(matrix, iterations=20):
 
 
 def on_one_thread(algebra):
+    """Calls `algebra` with GraphBLAS limited to one thread, and returns its result."""
     gb.ss.config["nthreads"] = 1
     try:
         return algebra()

@@ -1,4 +1,4 @@
-"""How well the partitioners cut, and how well the runtime fits its workers."""
+"""Measures how well the partitioners cut, and how well the runtime fits a run to its workers."""
 
 import os
 import subprocess
@@ -15,6 +15,7 @@ from benchmarks.textbook import PageRank
 
 
 def partitioners(scale=20, side=1000):
+    """Compares the partitioners for 16 parts, on R-MAT and on the grid."""
     graph = vf.from_edges(rmat(scale), directed=False, workers=0)
     names = ["hash", "range", "chunk", "fennel", "random_cut", "grid", "greedy", "hdrf"]  # METIS takes minutes here
     table = vf.compare_partitioners(graph, 16, names)
@@ -30,7 +31,7 @@ def partitioners(scale=20, side=1000):
 
 @contextmanager
 def slowed(pids):
-    """Each worker gets a core, and the first shares its own with two busy processes."""
+    """Pins each worker to a core, and makes the first share its core with two busy processes."""
     cores = sorted(os.sched_getaffinity(0))
     rivals = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(2)]
     try:
@@ -45,7 +46,10 @@ def slowed(pids):
 
 
 def adaptive(scale=20, iterations=300, rounds=3):
-    """Every adaptive run starts from equal shares, and pays for its own moves."""
+    """Times adaptive placement against fixed shares, on equal workers and with one of them slowed.
+
+    Every adaptive run starts from equal shares, and its time includes its moves.
+    """
     with vf.from_edges(rmat(scale), directed=False, workers=2, threads=1) as graph:
         program = PageRank(iterations=iterations)
         graph.run(PageRank(iterations=2))
@@ -64,6 +68,7 @@ def adaptive(scale=20, iterations=300, rounds=3):
 
 
 def estimates(scale=20, iterations=300):
+    """Compares estimates with real runs on 1 and 2 workers, and checks how many workers a deadline takes."""
     with vf.from_edges(rmat(scale), directed=False, workers=2, threads=1) as graph:
         program, taken, predicted, answers = PageRank(iterations=iterations), {}, {}, []
         for workers in (1, 2):
@@ -83,7 +88,7 @@ def estimates(scale=20, iterations=300):
                 )
                 report(f"percent error of the {what}", 100 * abs(seconds / taken[workers] - 1), detail, most=25)
 
-        # The tight one is too short for one worker, even if getting there cost nothing.
+        # The tight deadline is too short for one worker, even if getting there cost nothing.
         for name, deadline, wanted in (("tight", 0.98 * taken[1], 2), ("loose", 30 + 3 * taken[1], 1)):
             began = time.perf_counter()
             result = graph.run(program, deadline=deadline)

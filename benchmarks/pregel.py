@@ -1,4 +1,4 @@
-"""Users' Pregel programs against NetworKit and GraphBLAS, and what loading and compiling cost."""
+"""Times users' Pregel programs against NetworKit and GraphBLAS, and measures what loading and compiling cost."""
 
 import ctypes
 import gc
@@ -26,20 +26,23 @@ from benchmarks.measure import (
 from benchmarks.textbook import PageRank, Search, ShortestPaths
 
 
-def here(edges):
+def load_in_process(edges):
     return vf.from_edges(edges, directed=False, workers=0, threads=CORES)
 
 
 def answer(result):
+    """Returns a result's first column as an array, in order of id."""
     return result.to_pandas().iloc[:, 0].to_numpy()
 
 
 def distances(search, unreachable):
+    """Returns the distances that a NetworKit search found, with `unreachable` where there is no path."""
     found = np.array(search.getDistances())
-    return np.where(found > 1e300, unreachable, found)
+    return np.where(found > 1e300, unreachable, found)  # NetworKit gives the largest float for no path
 
 
 def against_peers():
+    """Times loading, PageRank, BFS and shortest paths. NetworKit's BFS and Dijkstra use only one core."""
     from benchmarks import peers
     from benchmarks.peers import nk
 
@@ -47,7 +50,7 @@ def against_peers():
     arrays, source = peers.sorted_arrays(edges), int(edges.source[0])
 
     def load_and_plan():
-        graph = here(edges)
+        graph = load_in_process(edges)
         graph.run(PageRank(iterations=1))
         return graph
 
@@ -82,7 +85,7 @@ def against_peers():
     edges = vf.datasets.grid_edges(1000)
     grid = peers.networkit_graph(*peers.sorted_arrays(edges)[:2])
     bfs = nk.distance.BFS(grid, 0, storePaths=False)
-    search("BFS on the grid, over NetworKit's time", here(edges), Search(source=0), bfs, -1, slowdown, 2)
+    search("BFS on the grid, over NetworKit's time", load_in_process(edges), Search(source=0), bfs, -1, slowdown, 2)
 
     single = vf.from_edges(rmat(20), directed=False, workers=0, threads=1)
     (two, _), (one, _), (their_two, _), (their_one, _) = race(
@@ -97,7 +100,7 @@ def against_peers():
 
 
 def plain_pagerank(graph, damping=0.85, iterations=20):
-    """By NetworkX's fastest way to its neighbours."""
+    """Returns PageRank's scores from a plain Python loop, which takes NetworkX's fastest way to the neighbours."""
     count = len(graph)
     scores = dict.fromkeys(graph, 1 / count)
     for _ in range(iterations):
@@ -114,6 +117,7 @@ def plain_pagerank(graph, damping=0.85, iterations=20):
 
 
 def interpreted():
+    """Times PageRank without compiling, against a plain Python loop."""
     import networkx as nx
 
     if path := public_graph("email-Enron.txt.gz"):
@@ -127,6 +131,7 @@ def interpreted():
 
 
 def on_actors():
+    """Times two actors against two threads, first with rounds over sockets and then with rounds through Ray."""
     from vertexflow.runtime import lines
 
     path = rmat_file(22, ".parquet")
@@ -142,7 +147,8 @@ def on_actors():
         slowdown(f"PageRank on R-MAT 22, 2 actors{what} over 2 threads", actors, threads, target)
 
 
-def resident():
+def resident_bytes():
+    """Returns the bytes that this process holds, once the allocators have given back what is free."""
     gc.collect()
     pa.default_memory_pool().release_unused()
     ctypes.CDLL(None).malloc_trim(0)
@@ -150,19 +156,21 @@ def resident():
 
 
 def bytes_per_arc(path):
+    """Returns the bytes that a graph adds for each arc: at the peak of loading it, and after a run."""
     import pandas as pd
 
-    here(vf.datasets.rmat_edges(18)).run(PageRank(iterations=1))
+    load_in_process(vf.datasets.rmat_edges(18)).run(PageRank(iterations=1))
     edges = pd.read_parquet(path)
-    before = resident()
+    before = resident_bytes()
     reset_peak()
-    graph = here(edges)
+    graph = load_in_process(edges)
     graph.run(PageRank(iterations=1))
-    return [(size - before) / (2 * graph.num_edges) for size in (memory("VmHWM"), resident())]
+    return [(size - before) / (2 * graph.num_edges) for size in (memory("VmHWM"), resident_bytes())]
 
 
 def compile_seconds():
-    graph = here(vf.datasets.rmat_edges(8))
+    """Returns the seconds of each program's first run on a tiny graph. The last only has new parameters."""
+    graph = load_in_process(vf.datasets.rmat_edges(8))
     seconds = {}
     for program in (PageRank(), ShortestPaths(source=0), Search(source=0), PageRank(damping=0.5, iterations=3)):
         began = time.perf_counter()
@@ -172,6 +180,7 @@ def compile_seconds():
 
 
 def costs():
+    """Reports the memory for each arc, and the time to compile from an empty cache."""
     peak, held = in_new_process(bytes_per_arc, str(rmat_file(22, ".parquet")))
     report("bytes held per arc, R-MAT 22 after PageRank", held, most=10)
     report("bytes per arc at the peak of loading it", peak, most=24)

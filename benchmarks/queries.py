@@ -1,4 +1,4 @@
-"""Online queries against SciPy and a bare Ray call, and the distance oracle's accuracy and cost."""
+"""Times queries against SciPy and a bare Ray call, and measures the distance oracle's accuracy and cost."""
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,10 @@ from vertexflow import programs
 
 
 def scipy_search(matrix, wanted, source, hops=3):
-    """The ids only, and with the names already compared: less than we are asked for."""
+    """Returns the `wanted` vertices within `hops` of the source.
+
+    This is less work than our query does, which also compares the names and returns whole rows.
+    """
     seen = np.zeros(matrix.shape[0], bool)
     seen[source] = True
     frontier = [source]
@@ -24,6 +27,7 @@ def scipy_search(matrix, wanted, source, hops=3):
 
 
 def queries(vertices=1_000_000, degree=130):
+    """Times a 3-hop search for a name against SciPy, in process and on actors, and then a look-up."""
     random = np.random.default_rng(0)
     targets = random.integers(vertices, size=vertices * degree, dtype=np.int32)
     sources = np.repeat(np.arange(vertices, dtype=np.int32), degree)
@@ -52,6 +56,7 @@ def queries(vertices=1_000_000, degree=130):
 
 
 def look_up(graph, names):
+    """Times `graph.vertex` against a call to a Ray actor that does nothing."""
     import ray
 
     class Echo:
@@ -68,10 +73,11 @@ def look_up(graph, names):
 def oracle(landmarks=32, sources=100):
     if path := public_graph("email-Enron.txt.gz"):
         compare_landmarks(path, "chunk", ["degree", "betweenness", "local_betweenness"], landmarks, sources)
-        compare_landmarks(path, "hash", ["local_betweenness"], landmarks, sources)  # the only one that depends on it
+        compare_landmarks(path, "hash", ["local_betweenness"], landmarks, sources)  # no other way sees the partitions
 
 
 def compare_landmarks(path, partitioner, ways, landmarks, sources):
+    """Reports the oracle's accuracy against exact distances, and its time to build, for each way to pick landmarks."""
     with vf.read(path, directed=False, workers=2, partitioner=partitioner) as graph:
         edges, count, random = graph.edges(), graph.num_vertices, np.random.default_rng(0)
         matrix = scipy.sparse.csr_array((np.ones(len(edges)), (edges["source"], edges["target"])), (count, count))

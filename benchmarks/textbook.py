@@ -1,4 +1,4 @@
-"""Programs as a user writes them, with no thought for speed."""
+"""Holds the programs that the suites and many tests run, written as a user would, with no thought for speed."""
 
 import math
 
