@@ -1,4 +1,4 @@
-"""The user's classes, under tokens that mean the same on the driver and on its workers.
+"""Names the user's classes by tokens that mean the same on the driver and on its workers.
 
 A worker holds one copy of each class that was shipped to it. A pickled value names its class by token, so it is an
 instance of that copy on any worker, and of the user's own class on the driver.
@@ -11,6 +11,7 @@ import pickle
 import re
 import sys
 import uuid
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -61,8 +62,9 @@ def token_of(cls: type) -> str | None:
     if cls not in _tokens:
         if _on_worker or issubclass(cls, Program | Vertex | Edge | Partitioner) or not travels_by_value(cls):
             return None
-        _by_token[_tokens.setdefault(cls, _TOKEN_PREFIX + uuid.uuid4().hex)] = cls
-    _by_name[cls.__module__, cls.__qualname__] = _by_name[None, cls.__qualname__] = cls
+        token = _tokens.setdefault(cls, _TOKEN_PREFIX + uuid.uuid4().hex)  # another thread may have been first
+        _by_token[token] = cls
+    _remember_name(cls)
     return _tokens[cls]
 
 
@@ -72,8 +74,13 @@ def adopt(token: str, copy: type) -> type:
     if cls is copy:
         _tokens[cls] = token
         copyreg.pickle(cls, _reduce_by_token)  # so that Ray's pickler names the class by token too
-    _by_name[cls.__module__, cls.__qualname__] = _by_name[None, cls.__qualname__] = cls
+    _remember_name(cls)
     return cls
+
+
+def _remember_name(cls: type) -> None:
+    _by_name[cls.__module__, cls.__qualname__] = cls
+    _by_name[None, cls.__qualname__] = cls
 
 
 def is_original(cls: type) -> bool:
@@ -95,7 +102,7 @@ def find(token: str | None, module: str, qualname: str) -> type:
     return cls
 
 
-def reduce_member(member: enum.Enum) -> tuple[Any, ...]:
+def reduce_member(member: enum.Enum) -> tuple[Callable[..., object], tuple[object, ...]]:
     """Reduces a member of an enum to its name, and a combination of flags, which has none, to its value."""
     cls = type(member)
     return (getattr, (cls, member._name_)) if member._name_ in cls.__members__ else (cls, (member._value_,))
@@ -127,16 +134,18 @@ class ByToken:
     def __init__(self, value: object) -> None:
         self._value = value
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
         return _reduce_by_token(self._value)
 
 
-def _reduce_by_token(value: object) -> tuple[Any, ...]:
+def _reduce_by_token(value: object) -> tuple[Callable[..., object], tuple[object, ...]]:
     return pickle.loads, (dumps(value),)
 
 
 class _ByToken(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, obj: Any) -> Any:
+    """Pickles the user's classes as their tokens."""
+
+    def reducer_override(self, obj: object) -> object:
         if isinstance(obj, type) and (token := token_of(obj)):
             return find, (token, obj.__module__, obj.__qualname__)
         if isinstance(obj, enum.Enum):
@@ -147,7 +156,9 @@ class _ByToken(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class _ByName(_ByToken):
-    def reducer_override(self, obj: Any) -> Any:
+    """Also replaces each class that has no token by the known class of the same name."""
+
+    def reducer_override(self, obj: object) -> object:
         if isinstance(obj, type) and obj not in _tokens and travels_by_value(obj):
             for module, qualname in list(_by_name):
                 # A class that cloudpickle has rebuilt has lost the scopes in front of its name.

@@ -1,4 +1,4 @@
-"""Python objects in Arrow columns."""
+"""Carries Python objects in Arrow columns, as pickles, and reads any column back as Python's values."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +9,10 @@ from vertexflow.engine import classes
 
 
 class Pickled(pa.ExtensionType):  # type: ignore[misc]
-    """It is never registered with Arrow, so no file can bring in a column of this type to be unpickled."""
+    """This is the Arrow type of a column of pickles.
+
+    It is never registered with Arrow, so no file can bring in a column of this type to be unpickled.
+    """
 
     def __init__(self) -> None:
         super().__init__(pa.large_binary(), "vertexflow.pickled")
@@ -21,15 +24,17 @@ class Pickled(pa.ExtensionType):  # type: ignore[misc]
         return b""
 
     @classmethod
-    def __arrow_ext_deserialize__(cls, storage: Any, serialized: bytes) -> "Pickled":
+    def __arrow_ext_deserialize__(cls, storage: pa.DataType, serialized: bytes) -> "Pickled":
         return cls()
 
 
 def wrap(pickles: Iterable[bytes | None]) -> pa.Array:
+    """Returns a column of objects that are already pickled."""
     return pa.ExtensionArray.from_storage(Pickled(), pa.array(pickles, pa.large_binary()))
 
 
-def pickled(values: Iterable[Any]) -> pa.Array:
+def pickled(values: Iterable[object]) -> pa.Array:
+    """Returns a column of these objects. None is pickled like any other."""
     return wrap([classes.dumps(value) for value in values])
 
 
@@ -44,7 +49,7 @@ def classes_in(column: pa.Array) -> set[type]:
 
 
 def python_values(array: pa.Array) -> list[Any]:
-    """Like `to_pylist`, with objects unpickled and structs as tuples."""
+    """Returns a column's values as `to_pylist` does, but with objects unpickled and structs as tuples."""
     array = whole(array)
     if isinstance(array.type, Pickled):
         return [None if data is None else classes.loads(data) for data in array.storage.to_pylist()]
@@ -59,11 +64,12 @@ def python_values(array: pa.Array) -> list[Any]:
 
 
 def holds_pickles(typ: pa.DataType) -> bool:
+    """Tells whether a type is `Pickled`, or has that nested in it."""
     return isinstance(typ, Pickled) or any(holds_pickles(typ.field(i).type) for i in range(typ.num_fields))
 
 
 def whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """One array, without a copy where there is only one."""
+    """Returns a column as one array. It copies only if there are several chunks."""
     if isinstance(array, pa.ChunkedArray):
         return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     return array

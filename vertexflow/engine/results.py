@@ -1,19 +1,20 @@
-"""What a run leaves on a worker, and the jobs that read it.
+"""Holds what a run leaves on a worker, and has the jobs that read it.
 
-Rows go to the driver as dicts of arrays, since Ray would strip a table of its column types of ours.
+Rows go to the driver as dicts of arrays, since Ray would strip our own column types from a `pa.Table`.
 """
 
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from vertexflow.engine.arrays import Mask, Slots
 from vertexflow.engine.columns.column import Column, Selection, indices
+from vertexflow.engine.hidden_columns import KEY as KEY
+from vertexflow.engine.hidden_columns import ORDER as ORDER
 from vertexflow.engine.partition.edges import Columns, take
 from vertexflow.engine.partition.partition import Partition, Topology
 from vertexflow.engine.pickled import whole
@@ -22,16 +23,13 @@ from vertexflow.io.categories import from_codes, is_ordered
 from vertexflow.io.encoding import TEXT
 from vertexflow.model.kinds import is_native
 
-ORDER = "\0order"  # a column by which the driver merges the workers' tables
-KEY = "\0key"
-
 
 @dataclass(frozen=True)
 class StoredField:
-    """A field of a finished run, as Arrow values for a range of rows."""
+    """Holds a field of a finished run as Arrow values, for the rows from `first_row` on."""
 
     values: pa.Array
-    sort_keys: pa.Array  # the same, with ranks in the place of opaque ids
+    sort_keys: pa.Array  # the same, with ranks instead of opaque ids
     first_row: int
 
     def take(self, rows: Selection, outside: bool = False) -> pa.Array:
@@ -41,17 +39,20 @@ class StoredField:
 
 @dataclass(frozen=True)
 class ResultPart:
+    """This is one worker's share of a result."""
+
     partition: Partition  # as mutations left it
     fields: Mapping[str, Column | StoredField]
     tables: dict[str, pa.Table]
     edge_fields: Mapping[str, Column | StoredField] = field(default_factory=dict)  # by out-arc
-    gone: NDArray[Any] | None = None  # true for the slots of removed vertices, if the graph was mutated
+    gone: Mask | None = None  # true for the slots of removed vertices, if the graph was mutated
 
-    def columns(self, slots: NDArray[Any]) -> Columns:
+    def columns(self, slots: Slots) -> Columns:
+        """Returns the fields of these slots, as the user sees them."""
         return {name: column.take(slots, outside=True) for name, column in self.fields.items()}
 
     def frozen(self) -> "ResultPart":
-        """Returns it with Python objects pickled, as the user may still hold and change those that fields refer to."""
+        """Returns a copy with its Python objects pickled, since the user may still hold and change the originals."""
         rows, fields = self.partition.topology.rows, dict(self.fields)
         for name, column in self.fields.items():
             if isinstance(column, Column) and not is_native(column.kind):
@@ -66,14 +67,16 @@ def partition_of(held: Partition | ResultPart) -> Partition:
     return held.partition if isinstance(held, ResultPart) else held
 
 
-def slots_by_id(topology: Topology) -> NDArray[Any]:
+def slots_by_id(topology: Topology) -> Slots:
+    """Returns the slots of the worker's own vertices, in the order of their ids."""
     if topology.budget:
         topology.budget.tidy()
     slots, rows = topology.layout.slots, topology.rows
     return slots if len(rows) == len(slots) else slots[(slots >= rows.start) & (slots < rows.stop)]
 
 
-def vertex_rows(topology: Topology, slots: NDArray[Any], columns: Columns) -> Columns:
+def vertex_rows(topology: Topology, slots: Slots, columns: Columns) -> Columns:
+    """Returns a table of these slots: their ids, then `columns`, and their ranks as `ORDER`."""
     ranks = topology.layout.ranks[slots]
     rows = {**topology.ids.columns(ranks), **columns, ORDER: pa.array(ranks)}
     if topology.budget:
@@ -81,25 +84,28 @@ def vertex_rows(topology: Topology, slots: NDArray[Any], columns: Columns) -> Co
     return rows
 
 
-def rows_of(partition: Partition, slots: NDArray[Any]) -> Columns:
+def rows_of(partition: Partition, slots: Slots) -> Columns:
+    """Returns the ids and the graph's vertex columns for these slots, which are the worker's own."""
     return vertex_rows(partition.topology, slots, take(partition.columns, slots - partition.topology.rows.start))
 
 
 def result_rows(worker: Worker, key: int) -> Columns:
-    outcome: ResultPart = worker.held[key]
-    slots = slots_by_id(outcome.partition.topology)
-    return vertex_rows(outcome.partition.topology, slots, outcome.columns(slots))
+    """Returns the ids and the fields of the worker's own vertices."""
+    result: ResultPart = worker.held[key]
+    slots = slots_by_id(result.partition.topology)
+    return vertex_rows(result.partition.topology, slots, result.columns(slots))
 
 
 def top_rows(worker: Worker, key: int, count: int, by: str, ascending: bool) -> Job[Columns]:
-    outcome: ResultPart = worker.held[key]
-    topology = outcome.partition.topology
+    """Returns the worker's first `count` rows by the field `by`, with the `KEY` by which the driver merges them."""
+    result: ResultPart = worker.held[key]
+    topology = result.partition.topology
     slots = np.arange(topology.rows.start, topology.rows.stop)
-    keys = outcome.fields[by].take(slots)  # ranks stand for opaque ids, and have their order
-    keys = yield from keeping_order(worker, keys, outcome.partition.columns.get(by))
+    keys = result.fields[by].take(slots)  # ranks stand for opaque ids, and have their order
+    keys = yield from keeping_order(worker, keys, result.partition.columns.get(by))
     keys = keys.indices if is_ordered(keys.type) else keys
     best = best_first(pa.table({KEY: keys, ORDER: topology.layout.ranks[slots]}), ascending)[:count].to_numpy()
-    return vertex_rows(topology, slots[best], {**outcome.columns(slots[best]), KEY: keys.take(best)})
+    return vertex_rows(topology, slots[best], {**result.columns(slots[best]), KEY: keys.take(best)})
 
 
 def keeping_order(worker: Worker, values: pa.Array, replaced: pa.Array | None) -> Job[pa.Array]:
@@ -112,10 +118,11 @@ def keeping_order(worker: Worker, values: pa.Array, replaced: pa.Array | None) -
 
 
 def best_first(table: pa.Table, ascending: bool) -> pa.Array:
-    """Ties go by id, and NaN and missing values last."""
+    """Returns the indices that sort a table by its `KEY`. Ties go by id, and NaN and missing values come last."""
     return pc.sort_indices(table, [(KEY, "ascending" if ascending else "descending"), (ORDER, "ascending")])
 
 
 def table_rows(worker: Worker, key: int, name: str) -> Columns:
+    """Returns the worker's rows of one of the tables that the program wrote."""
     table = worker.held[key].tables[name]
     return {column: whole(table[column]) for column in table.column_names}

@@ -1,8 +1,17 @@
-"""A column for each kind of value, and its Arrow form."""
+"""Makes the column that holds each kind of value, and converts its rows to and from Arrow.
+
+A new kind of field takes three steps.
+
+1. Declare the kind in model/kinds.py, where `kind_of` reads it from an annotation and `zero` gives its default.
+2. Write a subclass of `Column` here, with `check`, `__getitem__`, `__setitem__`, `take` and `put`, and give it a case
+   in `make_column`. The interpreter, the exchange, checkpoints and results all go through those methods.
+3. To have it compiled, list its members in `NativeColumn` (compiler/frames.py), and teach compiler/numba/cells.py to
+   read and write them.
+"""
 
 import functools
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -13,6 +22,7 @@ from numpy.typing import NDArray
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine import classes
+from vertexflow.engine.arrays import Array, Mask, Slots
 from vertexflow.engine.columns.column import Codec, Column, Selection, indices
 from vertexflow.engine.columns.objects import as_declared, user_values
 from vertexflow.engine.columns.vectors import Vectors
@@ -21,19 +31,40 @@ from vertexflow.io.categories import decoded
 from vertexflow.model.identity import HIGHEST, LOWEST, Id
 from vertexflow.model.kinds import Anything, Ident, Kind, Nullable, Record, Scalar, Text, Vector
 
+# NumPy widens 32-bit indices before it uses them. Above this many, a kernel that does not is worth calling.
+_MANY_SLOTS = 50_000
+
 
 def make_column(kind: Kind, size: int, codec: Codec, label: str, writable: bool = False) -> Column:
-    """`writable` is for state. Other columns hold values, which no reader can change for the others."""
-    if isinstance(kind, Vector):
-        return Vectors(
-            kind, size, codec, label, writable, lambda n: make_column(kind.item, n, codec, f"an item of {label}")
-        )
-    classes = {Scalar: Numbers, Ident: Idents, Text: Texts, Nullable: Nullables, Record: Records}
-    return classes.get(type(kind), Objects)(kind, size, codec, label, writable)
+    """Returns a column of `size` rows, which error messages call `label`.
+
+    A `writable` column holds state, whose arrays and objects a program may change in place. Any other holds values,
+    such as messages, which no reader can change for the others.
+    """
+    match kind:
+        case Scalar():
+            return Numbers(kind, size, codec, label, writable)
+        case Ident():
+            return Idents(kind, size, codec, label, writable)
+        case Text():
+            return Texts(kind, size, codec, label, writable)
+        case Nullable():
+            return Nullables(kind, size, codec, label, writable)
+        case Record():
+            return Records(kind, size, codec, label, writable)
+        case Vector():
+            make_items = functools.partial(_make_items, kind, codec, f"an item of {label}")
+            return Vectors(kind, size, codec, label, writable, make_items)
+    return Objects(kind, size, codec, label, writable)
+
+
+def _make_items(kind: Vector, codec: Codec, label: str, size: int) -> "Numbers":
+    cls = Idents if isinstance(kind.item, Ident) else Numbers
+    return cls(kind.item, size, codec, label, writable=False)
 
 
 def single_value(kind: Kind, codec: Codec, label: str, writable: bool = False) -> Column:
-    """A column of one row that changes only between loops, so that they can lift out what they compute from it."""
+    """Returns a column of one row that changes only between loops, so that they can hoist what they compute from it."""
     column = make_column(kind, 1, codec, label, writable)
     if isinstance(column, Numbers):
         column.single = True
@@ -41,51 +72,59 @@ def single_value(kind: Kind, codec: Codec, label: str, writable: bool = False) -
 
 
 def column_of(kind: Kind, values: pa.Array, codec: Codec, label: str) -> Column:
+    """Returns a column that holds these values, which are as `Column.take` gives them."""
     column = make_column(kind, len(values), codec, label)
     column.put(slice(0, len(values)), whole(values))
     return column
 
 
-def _are_many_slots(rows: Selection) -> TypeGuard[NDArray[Any]]:
-    """NumPy would first widen them to 64 bits."""
+def _are_many_slots(rows: Selection) -> TypeGuard[NDArray[np.int32]]:
+    """Tells whether `_gather` and `_scatter` would be faster for these rows than NumPy's indexing."""
     return isinstance(rows, np.ndarray) and len(rows) > 50_000 and rows.dtype == np.int32
 
 
 @Kernel
 @engine_code
-def _gather(data: NDArray[Any], slots: NDArray[Any], taken: NDArray[Any]) -> None:
+def _gather(data: Array, slots: Slots, taken: Array) -> None:
     for index in range(len(slots)):
         taken[index] = data[np.uint32(slots[index])]
 
 
 @Kernel
 @engine_code
-def _scatter(data: NDArray[Any], slots: NDArray[Any], values: NDArray[Any]) -> None:
+def _scatter(data: Array, slots: Slots, values: Array) -> None:
     for index in range(len(slots)):
         data[np.uint32(slots[index])] = values[index]
 
 
 class Numbers(Column):
-    data: NDArray[Any]
-    single: bool
-    _view: Any
-    _family: str
-    _range: range | None
+    """Holds ints, floats or bools in one array."""
 
-    def __init__(self, kind: Any, size: int, codec: Codec, label: str, writable: bool) -> None:
-        dtype = getattr(kind, "dtype", "int64")
-        blank: Any = codec.pool.empty if writable else codec.pool.zeros  # state is filled before it is read
-        data = (blank if size == codec.ids.count else np.zeros)(size, dtype)
+    data: NDArray[Any]
+    single: bool  # see `single_value`
+    _view: Any  # `data`, for the interpreter to index
+    _family: str  # NumPy's letter for the kind of dtype
+    _range: range | None  # the values that fit, if they are integers
+
+    def __init__(self, kind: Scalar | Ident, size: int, codec: Codec, label: str, writable: bool) -> None:
+        dtype = kind.dtype if isinstance(kind, Scalar) else "int64"
+        if size != codec.ids.count:
+            data = np.zeros(size, dtype)
+        elif writable:  # state is filled before it is read
+            data = codec.pool.empty(size, dtype)
+        else:
+            data = codec.pool.zeros(size, dtype)
         super().__init__(kind, codec, label, writable, data=data, single=False)
+        # These are not members, so they can skip the frame's slower `__setattr__`.
         vars(self).update(_view=_view_of(data), _family=data.dtype.kind, _range=_range_of(data.dtype))
 
     def __getitem__(self, row: int) -> Any:
         return self._view[row]
 
-    def __setitem__(self, row: int, value: Any) -> None:
+    def __setitem__(self, row: int, value: object) -> None:
         self._view[row] = value
 
-    def check(self, value: Any) -> Any:
+    def check(self, value: object) -> object:
         if self._family == "f":
             if type(value) is float or isinstance(value, numbers.Real | np.bool):
                 return float(value) if self.data.itemsize == 8 else float(np.float32(value))
@@ -100,7 +139,8 @@ class Numbers(Column):
 
     def take(self, rows: Selection, outside: bool = False) -> pa.Array:
         if _are_many_slots(rows):
-            _gather(self.data, rows, taken := np.empty(len(rows), self.data.dtype))
+            taken = np.empty(len(rows), self.data.dtype)
+            _gather(self.data, rows, taken)
             return pa.array(taken)
         return pa.array(self.data[rows].copy() if isinstance(rows, slice) else self.data.take(rows))
 
@@ -116,38 +156,42 @@ class Numbers(Column):
         else:
             self.data[rows] = values.to_numpy(zero_copy_only=False)
 
-    def fill(self, rows: slice, value: Any) -> None:
+    def fill(self, rows: slice, value: object) -> None:
         self.data[rows] = value
 
-    def outside(self, row: int) -> Any:
+    def outside(self, row: int) -> object:
         return self[row]
 
-    def replace_arrays(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
+    def replace_arrays(self, change: Callable[[Array], Array]) -> None:
         super().replace_arrays(change)
         self.adopt(self.data)
 
-    def adopt(self, data: NDArray[Any]) -> None:
+    def adopt(self, data: Array) -> None:
+        """Makes the column hold this array, without a copy."""
         self.data = data
         self._view = _view_of(data)
 
 
-def _view_of(data: NDArray[Any]) -> Any:
+def _view_of(data: Array) -> memoryview | Array:
+    """Returns a view whose items are Python's numbers. Those of uint64 stay NumPy's, since they must wrap around."""
     return data.data if data.dtype != np.uint64 else data  # as only NumPy's scalar wraps
 
 
 @functools.cache
-def _range_of(dtype: Any) -> range | None:
+def _range_of(dtype: np.dtype[np.integer]) -> range | None:
     return range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1) if dtype.kind in "iu" else None
 
 
 class Idents(Numbers):
-    def __getitem__(self, row: int) -> Any:
+    """Holds vertex ids: as themselves if they are 64-bit integers, and otherwise, when they are `opaque`, as ranks."""
+
+    def __getitem__(self, row: int) -> object:
         return self.codec.id_at(self._view[row]) if self.opaque else self._view[row]
 
     def __setitem__(self, row: int, value: Any) -> None:
         self._view[row] = value.rank if self.opaque else value
 
-    def check(self, value: Any) -> Any:
+    def check(self, value: object) -> object:
         if type(value) is Id:
             return value if self.opaque else value.rank
         if not self.opaque:
@@ -163,34 +207,38 @@ class Idents(Numbers):
     def put(self, rows: Selection, values: pa.Array, outside: bool = False) -> None:
         if outside:
             ranks = self.codec.ids.encode(values)
-            for row in np.flatnonzero(ranks < 0)[:1]:
-                raise TypeError(
-                    f"{self.label} takes vf.Id, and {python_values(values[row:][:1])[0]!r} is none of this graph's"
-                )
+            unknown = np.flatnonzero(ranks < 0)
+            if len(unknown):
+                [value] = python_values(values.slice(unknown[0], 1))
+                raise TypeError(f"{self.label} takes vf.Id, and {value!r} is none of this graph's")
             values = pa.array(ranks if self.opaque else self.codec.ids.sides[0].to_numpy()[ranks])
         super().put(rows, values)
 
     def fill(self, rows: slice, value: Any) -> None:
         super().fill(rows, value.rank if self.opaque else value)
 
-    def outside(self, row: int) -> Any:
+    def outside(self, row: int) -> object:
         value = self[row]
-        return value if not self.opaque else None if value.rank in (LOWEST, HIGHEST) else value.original
+        if not isinstance(value, Id):
+            return value
+        return None if value.rank in (LOWEST, HIGHEST) else value.original  # the identities of Max and Min
 
 
 class Texts(Column):
-    data: NDArray[Any]
+    """Holds strings as two words of hash each. The codec knows the text of each hash."""
+
+    data: NDArray[np.int64]
 
     def __init__(self, kind: Kind, size: int, codec: Codec, label: str, writable: bool) -> None:
         super().__init__(kind, codec, label, writable, data=np.zeros((size, 2), np.int64))
 
-    def __getitem__(self, row: int) -> Any:
+    def __getitem__(self, row: int) -> str:
         return self.codec.texts[tuple(self.data[row].tolist())]
 
-    def __setitem__(self, row: int, value: Any) -> None:
+    def __setitem__(self, row: int, value: str) -> None:
         self.data[row] = self.codec.intern(value)
 
-    def check(self, value: Any) -> Any:
+    def check(self, value: object) -> str:
         if not isinstance(value, str):
             raise self._refuse(value)
         return str(value)
@@ -205,22 +253,24 @@ class Texts(Column):
 
 
 class Nullables(Column):
-    valid: NDArray[Any]
+    """Holds values that may be None, as a mask and a column of the others."""
+
+    valid: Mask
     inner: Column
 
-    def __init__(self, kind: Any, size: int, codec: Codec, label: str, writable: bool) -> None:
+    def __init__(self, kind: Nullable, size: int, codec: Codec, label: str, writable: bool) -> None:
         inner = make_column(kind.inner, size, codec, label, writable)
         super().__init__(kind, codec, label, writable, valid=np.zeros(size, bool), inner=inner)
 
-    def __getitem__(self, row: int) -> Any:
+    def __getitem__(self, row: int) -> object:
         return self.inner[row] if self.valid[row] else None
 
-    def __setitem__(self, row: int, value: Any) -> None:
+    def __setitem__(self, row: int, value: object) -> None:
         self.valid[row] = value is not None
         if value is not None:
             self.inner[row] = value
 
-    def check(self, value: Any) -> Any:
+    def check(self, value: object) -> object:
         return None if value is None else self.inner.check(value)
 
     def take(self, rows: Selection, outside: bool = False) -> pa.Array:
@@ -232,33 +282,36 @@ class Nullables(Column):
         if valid.any():
             self.inner.put(indices(rows)[valid], values.drop_null(), outside)
 
-    def fill(self, rows: slice, value: Any) -> None:
+    def fill(self, rows: slice, value: object) -> None:
         self.valid[rows] = value is not None
         if value is not None:
             self.inner.fill(rows, value)
 
 
 class Records(Column):
+    """Holds tuples or named tuples, as a column for each of their members. Those are called m0, m1 and so on."""
+
     takes_other_members = True
     kind: Record
 
-    def __init__(self, kind: Any, size: int, codec: Codec, label: str, writable: bool) -> None:
+    def __init__(self, kind: Record, size: int, codec: Codec, label: str, writable: bool) -> None:
         named = zip(kind.members, kind.names, strict=True)
         members = [make_column(member, size, codec, f"{label}'s {name}", writable) for member, name in named]
         super().__init__(kind, codec, label, writable, **{f"m{i}": member for i, member in enumerate(members)})
 
     @property
     def parts(self) -> list[Column]:
+        """The columns of the record's members, in order."""
         return [member for _, member in self.members() if isinstance(member, Column)]
 
-    def __getitem__(self, row: int) -> Any:
+    def __getitem__(self, row: int) -> object:
         return self.kind.make([part[row] for part in self.parts])
 
-    def __setitem__(self, row: int, value: Any) -> None:
+    def __setitem__(self, row: int, value: Iterable[object]) -> None:
         for part, item in zip(self.parts, value, strict=True):
             part[row] = item
 
-    def check(self, value: Any) -> Any:
+    def check(self, value: object) -> object:
         if not isinstance(value, tuple) or len(value) != len(self.kind.members):
             raise self._refuse(value)
         return self.kind.make([part.check(item) for part, item in zip(self.parts, value, strict=True)])
@@ -281,30 +334,34 @@ class Records(Column):
 
 
 class Objects(Column):
-    """State is held as it is. A value is held pickled, so that each reader gets its own on any layout."""
+    """Holds any Python objects, for the interpreter only.
+
+    State is held as it is. A value, such as a message, is held pickled, so that each reader gets a copy of its own
+    whether or not it is on the sender's worker.
+    """
 
     def __init__(self, kind: Kind, size: int, codec: Codec, label: str, writable: bool) -> None:
         super().__init__(kind, codec, label, writable)
-        self._live = writable
+        self._holds_state = writable
         self._items = np.full(size, None, object)
 
-    def __getitem__(self, row: int) -> Any:
+    def __getitem__(self, row: int) -> object:
         item = self._items[row]
-        return item if self._live or item is None else classes.loads(item)
+        return item if self._holds_state or item is None else classes.loads(item)
 
-    def __setitem__(self, row: int, value: Any) -> None:
-        self._items[row] = value if self._live else classes.dumps(value)
+    def __setitem__(self, row: int, value: object) -> None:
+        self._items[row] = value if self._holds_state else classes.dumps(value)
 
-    def check(self, value: Any) -> Any:
+    def check(self, value: object) -> object:
         return value
 
     def take(self, rows: Selection, outside: bool = False) -> pa.Array:
-        return pickled(self._items[rows]) if self._live else wrap(self._items[rows])
+        return pickled(self._items[rows]) if self._holds_state else wrap(self._items[rows])
 
     def put(self, rows: Selection, values: pa.Array, outside: bool = False) -> None:
         if not outside and values.type == pa.large_binary():  # from a checkpoint
             values = pa.ExtensionArray.from_storage(Pickled(), values)
-        if isinstance(values.type, Pickled) and not self._live:
+        if isinstance(values.type, Pickled) and not self._holds_state:
             self._items[rows] = values.storage.to_numpy(zero_copy_only=False)
         else:
             objects = user_values(values)
@@ -313,5 +370,5 @@ class Objects(Column):
             for row, value in zip(indices(rows).tolist(), objects, strict=True):
                 self[row] = value
 
-    def replace_arrays(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
+    def replace_arrays(self, change: Callable[[Array], Array]) -> None:
         self._items = change(self._items)

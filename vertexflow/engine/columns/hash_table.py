@@ -1,7 +1,6 @@
-"""A hash table over columns, for keyed aggregators and for dicts that are parameters."""
+"""Keeps a hash table in columns, for keyed aggregators and for parameters that are dicts."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,43 +12,50 @@ from vertexflow.engine.columns.column import Column
 
 
 class HashTable(Frame):
-    """Keys and values lie in rows 1 to `count`. `table` holds those rows, and 0 where it is empty."""
+    """This table has open addressing, and never grows.
+
+    Keys and values lie in the rows 1 to `count` of two columns. Each bucket of `table` holds such a row, or 0 if it is
+    empty. `combine` merges two values of one key.
+    """
 
     count = Counter()
-    slot = Counter()  # no vertex is at work, should `combine` fail
+    slot = Counter()  # always -1, so that a failure in `combine` is blamed on no vertex
     keys: Column
     values: Column
     table: NDArray[np.int32]
     mask: int
-    combine: Callable[[Any, Any], Any]
+    combine: Callable[..., object]
 
-    def __init__(self, keys: Column, values: Column, room: int, combine: Callable[[Any, Any], Any]) -> None:
-        table = np.zeros(2 << room.bit_length(), np.int32)
+    def __init__(self, keys: Column, values: Column, room: int, combine: Callable[..., object]) -> None:
+        table = np.zeros(2 << room.bit_length(), np.int32)  # over twice `room`, and a power of two
         super().__init__(count=0, slot=-1, keys=keys, values=values, table=table, mask=len(table) - 1, combine=combine)
 
     @engine_code
-    def place(self, key: Any) -> int:
-        place = digest(key) & self.mask
-        while self.table[place] and self.keys[self.table[place]] != key:
-            place = (place + 1) & self.mask
-        return place
+    def find_bucket(self, key: object) -> int:
+        """Returns the bucket that holds the key, or else the empty one where it belongs."""
+        bucket = digest(key) & self.mask
+        while self.table[bucket] and self.keys[self.table[bucket]] != key:
+            bucket = (bucket + 1) & self.mask
+        return bucket
 
     @engine_code
-    def row(self, key: Any) -> int:
-        """0 if the key is not there."""
-        return self.table[self.place(self.keys.check(key))]  # type: ignore[no-any-return]
+    def row(self, key: object) -> int:
+        """Returns the row of a key, or 0 if it is not there."""
+        row: int = self.table[self.find_bucket(self.keys.check(key))]
+        return row
 
 
 @engine_code
-def insert(lookup: Any, keys: Any, values: Any, count: int) -> None:
+def insert(lookup: HashTable, keys: Column, values: Column, count: int) -> None:
+    """Adds the first `count` keys and values, and combines the values of equal keys. The table must have room."""
     for index in range(count):
         key, value = keys[index], values[index]
-        place = lookup.place(key)
-        row = lookup.table[place]
+        bucket = lookup.find_bucket(key)
+        row = lookup.table[bucket]
         if row:
             lookup.values[row] = lookup.values.check(lookup.combine(lookup.values[row], value))
         else:
             lookup.count += 1
-            lookup.table[place] = row = lookup.count
+            lookup.table[bucket] = row = lookup.count
             lookup.keys[row] = key
             lookup.values[row] = value

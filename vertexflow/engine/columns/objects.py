@@ -1,4 +1,8 @@
-"""Columns as the Python objects that users see, and columns of objects in the types that files hold."""
+"""Converts between Arrow columns and the Python objects that users see.
+
+`user_values` reads a column as objects. `in_arrow_types` and `in_agreed_type` turn objects into types that a file can
+hold, and `as_declared` rebuilds them from those.
+"""
 
 import collections
 import contextlib
@@ -50,15 +54,16 @@ def in_agreed_type(worker: Worker, objects: pa.Array) -> Job[pa.Array]:
 
 
 def _simplified(objects: pa.Array) -> list[object]:
+    """Returns the objects as the numbers, texts and containers that Arrow has types for."""
     values = python_values(objects)
     if pa.types.is_struct(objects.type):  # a record with an object among its members
         rows = zip(*map(_simplified, objects.flatten()), strict=True)
         records = (Members(zip(objects.type.names, row, strict=True)) for row in rows)
-        return [value and record for value, record in zip(values, records, strict=True)]
+        return [record if value else value for value, record in zip(values, records, strict=True)]
     return [simplified(value, stand_in) for value in values]
 
 
-def as_declared(annotation: Any, value: Any) -> Any:
+def as_declared(annotation: object, value: object) -> Any:
     """Rebuilds the enum, dataclass, decimal, time or container that a field declares from what a file holds for it.
 
     Raises `TypeError` for a value that stands for no such thing. Values of other annotations stay as they are.
@@ -81,7 +86,8 @@ def as_declared(annotation: Any, value: Any) -> Any:
     if dataclasses.is_dataclass(cls) or hasattr(cls, "_fields"):
         return _record(cls, value)
     if cls in (dict, collections.Counter, collections.OrderedDict) and isinstance(value, dict):
-        keys, items = (*arguments, object, object)[:2]
+        keys = arguments[0] if arguments else object
+        items = arguments[1] if len(arguments) > 1 else object
         return cls({as_declared(keys, key): as_declared(items, item) for key, item in value.items()})
     if cls is tuple and arguments and Ellipsis not in arguments and isinstance(value, list | tuple | dict):
         members = list(value.values() if isinstance(value, dict) else value)
@@ -143,7 +149,7 @@ def _record(cls: type, value: object) -> object:
 
 
 @functools.lru_cache(maxsize=64)
-def _member_types(cls: type) -> tuple[dict[str, Any], set[str]]:
+def _member_types(cls: type) -> tuple[dict[str, object], set[str]]:
     """Returns the annotations of a record's members, and the names of those that its constructor doesn't take."""
     fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
     return typing.get_type_hints(cls), {field.name for field in fields if not field.init}

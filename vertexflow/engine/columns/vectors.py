@@ -1,38 +1,57 @@
-"""A column of arrays."""
+"""Holds a field or a message of the kind `vf.Array`, which has an array of any length in each row."""
 
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import NativeColumn, SequenceView
 from vertexflow.compiler.intrinsics import no_array
 from vertexflow.compiler.kernels import Loop
+from vertexflow.engine.arrays import Array, Indices, Offsets
 from vertexflow.engine.columns.column import Codec, Column, Selection, indices
 from vertexflow.model.kinds import Ident, Scalar, Vector
+
+_WORDS_PER_ROW = 3  # the array's owner, its address and its length
+_LENGTH_WORD = 2
+
+
+class _Items(Protocol):
+    """A column of the arrays' items, laid end to end, checks and converts them as it would single numbers."""
+
+    label: str
+
+    @property
+    def data(self) -> Array: ...
+
+    def check(self, value: object) -> object: ...
+
+    def put(self, rows: Selection, values: pa.Array, outside: bool = False) -> None: ...
 
 
 class Vectors(Column):
     """Each row holds a reference to an array of Numba's, so an array lives for as long as anything uses it."""
 
-    data: NDArray[Any]
+    data: NDArray[np.int64]
 
     def __init__(
-        self, kind: Any, size: int, codec: Codec, label: str, writable: bool, items: Callable[[int], Any]
+        self, kind: Vector, size: int, codec: Codec, label: str, writable: bool, make_items: Callable[[int], _Items]
     ) -> None:
-        """`items` makes a column of that many of the arrays' items."""
+        """Takes as `make_items` a function that returns a column for that many of the arrays' items."""
         dtype = getattr(kind.item, "dtype", "int64")
-        super().__init__(kind, codec, label, writable and kind.item != Ident(), data=np.zeros((size, 3), np.int64))
-        self._item, self._items = items(1), items
+        writable = writable and kind.item != Ident()  # an array of ids can be replaced, but not changed
+        super().__init__(kind, codec, label, writable, data=np.zeros((size, _WORDS_PER_ROW), np.int64))
+        self._item = make_items(1)
+        self._make_items = make_items
         self._raw = _RawVectors(dtype, self.data)
         weakref.finalize(self, self._raw.release).atexit = False
 
-    def __getitem__(self, row: int) -> Any:
+    def __getitem__(self, row: int) -> Array:
         array = self._raw.get(row)
         if self.opaque:
             array = np.array([self.codec.id_at(rank) for rank in array.tolist()], object)
@@ -43,7 +62,7 @@ class Vectors(Column):
         flat = [item.rank for item in value] if self.opaque else value
         self._raw.scatter(np.array([row], np.int64), np.array([0, len(value)]), flat)
 
-    def check(self, value: Any) -> Any:
+    def check(self, value: object) -> Array:
         if not isinstance(value, list | tuple | range | np.ndarray | SequenceView):
             raise self._refuse(value)
         if isinstance(value, np.ndarray) and value.dtype == self._raw.dtype and value.ndim == 1 and not self.opaque:
@@ -54,7 +73,7 @@ class Vectors(Column):
         return array
 
     def take(self, rows: Selection, outside: bool = False) -> pa.Array:
-        offsets = np.append(0, np.cumsum(self.data[rows, 2]))
+        offsets = np.append(0, np.cumsum(self.data[rows, _LENGTH_WORD]))
         flat = self._raw.gather(indices(rows), offsets)
         return pa.LargeListArray.from_arrays(offsets, self.codec.ids.decode(flat) if outside and self.opaque else flat)
 
@@ -64,59 +83,66 @@ class Vectors(Column):
         flat = values.flatten()
         if flat.null_count:
             raise TypeError(f"{self._item.label} is null")
-        items = self._items(len(flat))
+        items = self._make_items(len(flat))
         items.put(slice(0, len(flat)), flat, outside)
         self._raw.scatter(indices(rows), np.append(0, np.cumsum(pc.list_value_length(values))), items.data)
 
-    def replace_arrays(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
+    def replace_arrays(self, change: Callable[[Array], Array]) -> None:
         super().replace_arrays(change)
         self._raw.data = self.data
 
 
 class _RawVectors(NativeColumn):
-    """The rows of a column of vectors, with ids as plain numbers."""
+    """Reads and writes the rows of `Vectors`, with ids as plain numbers.
+
+    Only compiled code can count references to Numba's arrays, so each method runs a compiled loop.
+    """
 
     data: NDArray[np.int64]
 
-    def __init__(self, dtype: str, data: NDArray[Any]) -> None:
+    def __init__(self, dtype: str, data: NDArray[np.int64]) -> None:
         super().__init__(kind=Vector(Scalar(dtype)), opaque=False, writable=True, label="", data=data)
         self.dtype = np.dtype(dtype)
-        self._loops: dict[Any, Loop] = {}
+        self._loops: dict[Callable[..., object], Loop] = {}
         self._run(_release, 0)  # compiled now, as a finalizer must not wait for the compiler
 
-    def _run(self, function: Any, *arguments: Any) -> Any:
+    def _run(self, function: Callable[..., object], *arguments: object) -> Any:
+        """Calls `function(self, *arguments)` as a compiled loop."""
         if function not in self._loops:
             self._loops[function] = Loop(function, self, *arguments, compiled=True)
         return self._loops[function](self, *arguments)
 
-    def get(self, row: int) -> NDArray[Any]:
-        return self._run(_get, int(row)) if self.data[row, 2] else np.zeros(0, self.dtype)
+    def get(self, row: int) -> Array:
+        return self._run(_get, int(row)) if self.data[row, _LENGTH_WORD] else np.zeros(0, self.dtype)
 
-    def gather(self, rows: NDArray[Any], offsets: NDArray[Any]) -> NDArray[Any]:
+    def gather(self, rows: Indices, offsets: Offsets) -> NDArray[Any]:
+        """Returns the arrays of these rows, laid end to end at `offsets`."""
         flat = np.empty(offsets[-1], self.dtype)
         self._run(_gather, rows, offsets, flat)
         return flat
 
-    def scatter(self, rows: NDArray[Any], offsets: NDArray[Any], flat: Any) -> None:
+    def scatter(self, rows: Indices, offsets: Offsets, flat: ArrayLike) -> None:
+        """Gives each of these rows a copy of its range of `flat`."""
         self._run(_scatter, rows, offsets.astype(np.int64), np.ascontiguousarray(flat, self.dtype))
 
     def release(self) -> None:
+        """Drops the reference that each row holds."""
         self._run(_release, len(self.data))
 
 
 @engine_code
-def _get(column: Any, row: int) -> Any:
+def _get(column: _RawVectors, row: int) -> object:
     return column[row]
 
 
 @engine_code
-def _release(column: Any, size: int) -> None:
+def _release(column: _RawVectors, size: int) -> None:
     for row in range(size):
         column[row] = no_array(column)
 
 
 @engine_code
-def _gather(column: Any, rows: NDArray[Any], offsets: NDArray[Any], flat: NDArray[Any]) -> None:
+def _gather(column: _RawVectors, rows: Indices, offsets: Offsets, flat: Array) -> None:
     for i in range(len(rows)):
         array = column[rows[i]]
         for j in range(len(array)):
@@ -124,6 +150,6 @@ def _gather(column: Any, rows: NDArray[Any], offsets: NDArray[Any], flat: NDArra
 
 
 @engine_code
-def _scatter(column: Any, rows: NDArray[Any], offsets: NDArray[Any], flat: NDArray[Any]) -> None:
+def _scatter(column: _RawVectors, rows: Indices, offsets: Offsets, flat: Array) -> None:
     for i in range(len(rows)):
         column[rows[i]] = column.check(flat[offsets[i] : offsets[i + 1]])

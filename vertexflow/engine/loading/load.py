@@ -1,15 +1,15 @@
-"""Workers read their shares of an input, and make it a graph together."""
+"""Builds a graph in memory from the shares of an input that the workers read."""
 
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
+from vertexflow.engine.arrays import Indices, Integers, Ranks
 from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.loading.ranking import IdColumn, agree_on_ids
@@ -25,19 +25,19 @@ from vertexflow.errors import InputError
 from vertexflow.io.categories import common_order, distinct_orders, is_ordered, recoded
 from vertexflow.io.source import Share
 
-_BUILDING_BYTES = 14  # for each arc, beyond what reading it took
+_BUILDING_BYTES = 14  # of memory that building takes for each arc, beyond what reading it took
 
 
 @dataclass(frozen=True)
 class Reading:
-    """What all workers know about an input."""
+    """Describes an input, and how to read it, to every worker."""
 
-    name: str
+    name: str  # what error messages call the input
     directed: bool
     bipartite: bool
-    labels: Sequence[Hashable] | None
+    labels: Sequence[Hashable] | None  # the ids, if they are Python objects. The shares then hold indices into this.
     duplicates: Duplicates
-    untyped: bool = False
+    untyped: bool = False  # whether the ids are text, which counts as integers only if one 64-bit type holds all
     classes: Collection[type] = ()  # of the objects in the columns, which workers get by being sent this record
     source_side: int = 0
 
@@ -48,12 +48,14 @@ class Reading:
 
 
 def load(worker: Worker, share: Share, reading: Reading, placement: Placement) -> Job[Partition]:
+    """Reads the worker's share, ranks the ids together with the other workers, and returns its partition."""
     sources, targets = IdColumn(), IdColumn()
     pieces: dict[str, list[pa.Array]] = {}
     rows = 0
+    arcs_per_edge = 1 if reading.directed else 2
     for table in share.edges():
         rows += len(table)
-        check_fit(reading.name, rows * _BUILDING_BYTES * (2 - reading.directed))
+        check_fit(reading.name, rows * _BUILDING_BYTES * arcs_per_edge)
         sources.append(table["source"])
         targets.append(table["target"])
         for name in table.column_names[2:]:
@@ -65,7 +67,7 @@ def load(worker: Worker, share: Share, reading: Reading, placement: Placement) -
     ends = list(zip((sources, targets), reading.end_sides, strict=True))
     tails, heads = worker.map(lambda end: end[0].ranks(ids, end[1]), ends)
     edges = EdgeList(tails, heads, columns)
-    del tails, heads, columns
+    del tails, heads, columns  # so that `assemble` can free them
     return (
         yield from assemble(worker, ids, edges, ranks, vertex_columns, reading.directed, placement, reading.duplicates)
     )
@@ -73,8 +75,8 @@ def load(worker: Worker, share: Share, reading: Reading, placement: Placement) -
 
 def find_ids(
     worker: Worker, share: Share, reading: Reading, sources: IdColumn, targets: IdColumn
-) -> Job[tuple[Ids, NDArray[Any], Columns]]:
-    """The graph's ids, and the ranks and columns of the vertices that the share lists."""
+) -> Job[tuple[Ids, Ranks, Columns]]:
+    """Returns the graph's ids, and the ranks and the columns of the vertices that this share lists."""
     vertices = share.vertices()
     listed, rows = _listed_ids(vertices, reading)
     groups = [[column] for column in listed]
@@ -93,9 +95,9 @@ def find_ids(
     return ids, ranks, (yield from agree_on_columns(worker, described, reading.name))
 
 
-def _listed_ids(vertices: pa.Table | None, reading: Reading) -> tuple[list[IdColumn], NDArray[Any]]:
-    """The listed ids of each side, and the rows that they come from."""
-    listed = [IdColumn() for _ in range(1 + reading.bipartite)]
+def _listed_ids(vertices: pa.Table | None, reading: Reading) -> tuple[list[IdColumn], Indices]:
+    """Returns the ids of each side in a table of vertices, and the rows that they come from."""
+    listed = [IdColumn() for _ in range(2 if reading.bipartite else 1)]
     if vertices is None:
         return listed, np.zeros(0, np.int64)
     if not reading.bipartite:
@@ -107,26 +109,29 @@ def _listed_ids(vertices: pa.Table | None, reading: Reading) -> tuple[list[IdCol
     return listed, np.concatenate(rows)
 
 
-def _check_listing(worker: Worker, ids: Ids, ranks: NDArray[Any]) -> Job[None]:
+def _check_listing(worker: Worker, ids: Ids, ranks: Ranks) -> Job[None]:
+    """Raises `InputError` unless the workers between them list each vertex exactly once."""
     counts = yield from sum_over_workers(worker, np.bincount(ranks, minlength=ids.count).astype(np.int32))
-    for rank in np.flatnonzero(counts != 1)[:1].tolist():
+    wrong = np.flatnonzero(counts != 1)
+    if len(wrong):
+        rank = int(wrong[0])
         if counts[rank]:
             raise InputError(f"the vertex {ids.original(rank)!r} is listed more than once")
         raise InputError(f"an edge has the end {ids.original(rank)!r}, which is not among the listed vertices")
 
 
 def agree_on_columns(worker: Worker, pieces: dict[str, list[pa.Array]], name: str) -> Job[Columns]:
-    """Joins each column's pieces, in a type and with categories that hold every worker's. Uses `pieces` up."""
-    seen = yield from all_gather(worker, {key: _outline(arrays) for key, arrays in pieces.items()})
+    """Joins each column's pieces, in a type and with categories that hold every worker's. It empties `pieces`."""
+    seen = yield from all_gather(worker, {key: _types_of(arrays) for key, arrays in pieces.items()})
     columns = {}
     for key in list(pieces):
-        found = sorted(set().union(*(outlines[key].types for outlines in seen)), key=str)
+        found = sorted(set().union(*(peer_types[key].types for peer_types in seen)), key=str)
         types = {typ for filled, typ in found if filled} or {found[0][1]}
         try:
             model = pa.nulls(0, _common_type(types))
             if is_ordered(model.type):
                 model = recoded(
-                    model, common_order([order for outlines in seen for order in outlines[key].orders], key)
+                    model, common_order([order for peer_types in seen for order in peer_types[key].orders], key)
                 )
             columns[key] = joined_like(pieces.pop(key), model)
         except pa.ArrowException:
@@ -134,16 +139,16 @@ def agree_on_columns(worker: Worker, pieces: dict[str, list[pa.Array]], name: st
     return columns
 
 
-class _Outline(NamedTuple):
-    """What a worker tells the others about its pieces of one column."""
+class _ColumnTypes(NamedTuple):
+    """Tells the other workers what types one worker's pieces of a column have."""
 
     types: set[tuple[bool, pa.DataType]]  # each with whether a piece of that type has rows
     orders: list[pa.Array]  # the ordered categories of the pieces
 
 
-def _outline(pieces: Sequence[pa.Array]) -> _Outline:
+def _types_of(pieces: Sequence[pa.Array]) -> _ColumnTypes:
     orders = distinct_orders(piece.dictionary for piece in pieces if is_ordered(piece.type))
-    return _Outline({(len(piece) > 0, piece.type) for piece in pieces}, orders)
+    return _ColumnTypes({(len(piece) > 0, piece.type) for piece in pieces}, orders)
 
 
 def _common_type(types: set[pa.DataType]) -> pa.DataType:
@@ -165,13 +170,17 @@ def assemble(
     worker: Worker,
     ids: Ids,
     edges: EdgeList,
-    ranks: NDArray[Any],
+    ranks: Ranks,
     columns: Columns,
     directed: bool,
     placement: Placement,
     duplicates: Duplicates = "keep",
 ) -> Job[Partition]:
-    """A graph from any worker's edges between ranks, and its vertex columns for `ranks`. Uses `edges` up."""
+    """Lays a graph out over the workers, and returns this worker's partition.
+
+    Each worker brings any of the edges, with ranks for ends, and the vertex `columns` of any `ranks`. The arrays of
+    `edges` are overwritten and freed.
+    """
     degrees = np.zeros((2, ids.count), np.int32)
     worker.map(lambda pair: tally(*pair), [(edges.tails, degrees[0]), (edges.heads, degrees[1])])
     degrees = yield from sum_over_workers(worker, degrees[0] + degrees[1])
@@ -182,12 +191,12 @@ def assemble(
         for name in [name for name, column in edges.columns.items() if holds_pickles(column.type)]:
             if not (yield from objects_can_merge(worker, edges.columns[name], duplicates)):
                 del edges.columns[name]
-    edges.columns = prepared(edges, duplicates)
+    edges.columns = mergeable_columns(edges, duplicates)
     topology = yield from build_topology(worker, ids, layout, edges, directed, placement, duplicates)
     return Partition(topology, (yield from place_columns(worker, layout, ranks, columns)))
 
 
-def prepared(edges: EdgeList, duplicates: Duplicates) -> Columns:
+def mergeable_columns(edges: EdgeList, duplicates: Duplicates) -> Columns:
     """Returns the columns that `duplicates` can merge, with room for sums. A sum of edges without any counts them."""
     if not is_merge(duplicates):
         return edges.columns
@@ -198,8 +207,11 @@ def prepared(edges: EdgeList, duplicates: Duplicates) -> Columns:
     return columns or {"weight": pa.array(np.ones(len(edges.tails), np.int64))}
 
 
-def place_columns(worker: Worker, layout: Layout, ranks: NDArray[Any], columns: Columns) -> Job[Columns]:
-    """Sends rows to their vertices' owners. A vertex that gets none has nulls."""
+def place_columns(worker: Worker, layout: Layout, ranks: Ranks, columns: Columns) -> Job[Columns]:
+    """Sends the rows of `ranks` to their owners, and returns the columns of the worker's own vertices by slot.
+
+    A vertex that gets no row has nulls.
+    """
     if not columns:
         return {}
     slots = layout.slots[ranks]
@@ -212,6 +224,7 @@ def place_columns(worker: Worker, layout: Layout, ranks: NDArray[Any], columns: 
 
 @Kernel
 @engine_code
-def _recode(values: NDArray[Any], codes: NDArray[Any]) -> None:
+def _recode(values: Integers, codes: Integers) -> None:
+    """Replaces each value by its code, in the same array."""
     for i in range(len(values)):
         values[i] = codes[values[i]]

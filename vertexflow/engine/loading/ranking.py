@@ -1,7 +1,7 @@
-"""The first step of a load: the workers agree on the ids, and turn each edge's ends into ranks."""
+"""Does the first step of a load: the workers agree on the sorted ids, and turn each edge's ends into ranks."""
 
+import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,24 +10,33 @@ from numpy.typing import NDArray
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
+from vertexflow.engine.arrays import Integers, Mask
 from vertexflow.engine.directory.ids import Ids, comparable
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 from vertexflow.errors import InputError
 from vertexflow.io.source import BINARY_IDS
 
+_LEAST_TO_COMPACT = 2**16  # new values, so that a short column is not sorted again for every piece
+_MASK_SPAN_PER_VALUE = 8  # a mask over the range of the integers is then no larger than they are in 64 bits
+_SAMPLES = 256  # of each worker's ids, from which the splitters are drawn
+
 
 class IdColumn:
-    """One worker's values of one column of ids, in pieces, each kept as small as it can be."""
+    """Collects one worker's values of one column of ids, in pieces that are each kept as small as they can be.
+
+    Call `append` for each batch, then `agree_on_ids` with all such columns, and then `ranks`.
+    """
 
     def __init__(self) -> None:
         self.pieces: list[pa.Array] = []
-        self.low, self.high = 2**64, -(2**64)
+        self.low, self.high = 2**64, -(2**64)  # of the integers. While there are none, low > high.
         self.hashed_types: set[pa.DataType] = set()  # of the pieces that are not integers
-        self._distinct = 0
-        self._codes: pa.ChunkedArray | None = None
+        self._distinct = 0  # the length after the last `compact`
+        self._codes: pa.ChunkedArray | None = None  # replaces the pieces once `distinct` has hashed them
 
     def append(self, values: pa.ChunkedArray) -> None:
+        """Adds a batch of ids. Integers are narrowed to 32 bits if they fit."""
         for piece in values.chunks:
             if len(piece) and pa.types.is_integer(piece.type):
                 numbers = piece.to_numpy()
@@ -42,15 +51,19 @@ class IdColumn:
         return sum(map(len, self.pieces))
 
     def compact(self) -> int:
-        """Now and then drops the repeats, for a load that needs only the distinct ids. Returns how many at least."""
-        if len(self) > self._distinct + max(self._distinct // 2, 2**16):
+        """Drops the repeats once the column has grown by half, and returns a lower bound on its distinct ids.
+
+        The order of the values is lost, so this is for a load that does not ask for their `ranks`.
+        """
+        if len(self) > self._distinct + max(self._distinct // 2, _LEAST_TO_COMPACT):
             types = {piece.type for piece in self.pieces}
             self.pieces = [_sorted_union([piece for piece in self.pieces if piece.type == typ]) for typ in types]
             self._distinct = len(self)
         return self._distinct // (1 + len(self.hashed_types))
 
     def distinct(self, typ: pa.DataType) -> pa.Array:
-        if typ == pa.int64() and 0 <= self.high - self.low <= 8 * len(self):
+        """Returns each id once, in the type `typ` and in any order."""
+        if typ == pa.int64() and 0 <= self.high - self.low <= _MASK_SPAN_PER_VALUE * len(self):
             seen = np.zeros(self.high - self.low + 1, bool)
             for piece in self.pieces:
                 _mark(piece.to_numpy(), self.low, seen)
@@ -59,8 +72,8 @@ class IdColumn:
         self.pieces = []
         return self._codes.chunk(0).dictionary if self._codes.num_chunks else pa.array([], typ)
 
-    def ranks(self, ids: Ids, side: int) -> NDArray[Any]:
-        """Uses the pieces up."""
+    def ranks(self, ids: Ids, side: int) -> NDArray[np.int32]:
+        """Returns the rank of each value that was appended, and frees the pieces as it goes."""
         known = None
         if self._codes is not None and self._codes.num_chunks:
             known = ids.find(self._codes.chunk(0).dictionary, side)
@@ -75,7 +88,7 @@ class IdColumn:
 
 @Kernel
 @engine_code
-def _mark(values: NDArray[Any], low: int, seen: NDArray[Any]) -> None:
+def _mark(values: Integers, low: int, seen: Mask) -> None:
     for value in values:
         seen[value - low] = True
 
@@ -110,16 +123,18 @@ def _id_type(hashed_types: set[pa.DataType], low: int, high: int, name: str, unt
     too_wide = low < 0 and high >= 2**63
     if too_wide and not (untyped or hashed_types):
         raise InputError(f"{name} has the ids {low} and {high}, which no 64-bit type holds: make them text")
-    return pa.large_string() if hashed_types or too_wide else pa.int64() if high < 2**63 else pa.uint64()
+    if hashed_types or too_wide:
+        return pa.large_string()
+    return pa.int64() if high < 2**63 else pa.uint64()
 
 
 def _union_of_all(worker: Worker, own: pa.Array) -> Job[pa.Array]:
-    """Merges the sorted ids of all workers."""
-    # Each worker merges one range of ids, between splitters drawn from a sample.
-    samples = yield from all_gather(worker, own.take(np.arange(0, len(own), len(own) // 256 + 1)))
+    """Returns the sorted ids of all workers. Each merges one range of them, between splitters drawn from a sample."""
+    samples = yield from all_gather(worker, own.take(np.arange(0, len(own), len(own) // _SAMPLES + 1)))
     sample = _sorted_union(samples)
     splitters = [sample[len(sample) * i // worker.count] for i in range(1, worker.count) if len(sample)]
-    cuts = [0, *(pc.sum(pc.less(own, s), min_count=0).as_py() for s in splitters), *[len(own)] * worker.count]
-    received = yield from exchange([own.take(np.arange(*cuts[i : i + 2])) for i in range(worker.count)])
+    cuts = [0, *(pc.sum(pc.less(own, splitter), min_count=0).as_py() for splitter in splitters)]
+    cuts += [len(own)] * (worker.count - len(splitters))  # there are no splitters if there are no ids
+    received = yield from exchange([own.take(np.arange(start, stop)) for start, stop in itertools.pairwise(cuts)])
     ranges = yield from all_gather(worker, _sorted_union(received))
     return whole(pa.chunked_array(ranges))

@@ -1,4 +1,4 @@
-"""A query's `where`: the values that vertex columns must have."""
+"""Tests vertices against a query's `where`, which gives the values that their columns must have."""
 
 import datetime as dt
 import weakref
@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from vertexflow.engine.arrays import Integers, Mask, Slots
 from vertexflow.engine.columns.objects import user_values
 from vertexflow.engine.partition.partition import Partition, Topology
 from vertexflow.errors import InputError
@@ -18,22 +18,36 @@ from vertexflow.io.categories import decoded
 from vertexflow.io.encoding import Shape
 
 Where = Mapping[str, list[Any]]  # by column: any of these values will do
-FEW_VALUES = 10_000  # that are tested in about the time of any query
+_FEW_VALUES = 10_000  # testing this many distinct values takes about as long as the smallest query
 
-# By name: a text column, its distinct values and its codes, made by the first query that tests much of it.
-_encodings: "weakref.WeakKeyDictionary[Topology, dict[str, tuple[Any, ...]]]" = weakref.WeakKeyDictionary()
+
+class _Encoding(NamedTuple):
+    """Holds a text column as codes, which are much faster to compare. The first query to test all of it makes this."""
+
+    column: pa.Array
+    dictionary: pa.Array  # its distinct values, by code
+    codes: Integers  # by row
+
+
+# By the column's name. Graphs that share a topology may have different columns of one name.
+_encodings: "weakref.WeakKeyDictionary[Topology, dict[str, _Encoding]]" = weakref.WeakKeyDictionary()
 
 
 class _Coded(NamedTuple):
-    codes: NDArray[Any]  # by row
-    wanted: NDArray[Any]  # by code
+    """Says which codes of an encoded column meet a condition."""
 
-    def hold(self, codes: NDArray[Any]) -> NDArray[Any]:
-        one = np.count_nonzero(self.wanted) == 1
-        return np.asarray(codes == int(self.wanted.argmax()) if one else self.wanted[codes])
+    codes: Integers  # by row
+    wanted: Mask  # by code
+
+    def hold(self, codes: Integers) -> Mask:
+        """Returns whether the condition holds for each of these codes."""
+        only_one = np.count_nonzero(self.wanted) == 1
+        return np.asarray(codes == int(self.wanted.argmax()) if only_one else self.wanted[codes])
 
 
 class Conditions:
+    """Tests one worker's own vertices against a `where`."""
+
     def __init__(self, partition: Partition, where: Where) -> None:
         self._partition, self._where = partition, where
         self._codings: dict[str, _Coded] = {}
@@ -42,22 +56,23 @@ class Conditions:
                 known = ", ".join(partition.columns) or "none"
                 raise InputError(f"the graph has no vertex column {name!r}; it has: {known}")
             if not self._coded(name, make=False):
-                self._test(
-                    name, partition.columns[name][:0]
-                )  # a value of the wrong type is an error, whatever is reached
+                # Testing no rows makes a value of the wrong type an error even if the query reaches no vertex.
+                self._test(name, partition.columns[name][:0])
 
-    def hold_for(self, slots: NDArray[Any]) -> NDArray[Any]:
-        """For each of these slots, which are the worker's own."""
+    def hold_for(self, slots: Slots) -> Mask:
+        """Returns whether each of these slots, which are the worker's own, meets all conditions."""
         kept, rows = np.ones(len(slots), np.bool_), slots - self._partition.topology.rows.start
-        for name in self._where if len(slots) else ():
+        if not len(slots):
+            return kept
+        for name in self._where:
             if coded := self._coded(name, make=False):
                 kept &= coded.hold(coded.codes.take(rows))
             else:
                 kept &= self._test(name, self._partition.columns[name].take(rows))
         return kept
 
-    def narrow(self, mask: NDArray[Any]) -> NDArray[Any]:
-        """The same, for a mask over all of the worker's own vertices."""
+    def narrow(self, mask: Mask) -> Mask:
+        """Returns a mask over the worker's own vertices, of those in `mask` that meet all conditions."""
         for name in self._where:
             coded = self._coded(name, make=True)
             holds = coded.hold(coded.codes) if coded else self._test(name, self._partition.columns[name])
@@ -65,20 +80,24 @@ class Conditions:
         return mask
 
     def _coded(self, name: str, make: bool) -> _Coded | None:
-        """A text column in its dictionary encoding, where it has one and that is the quicker way."""
+        """Returns a text column's condition on its codes, or None where testing the values themselves is quicker.
+
+        A column that has no codes yet is encoded only if `make` is true.
+        """
         column, known = self._partition.columns[name], _encodings.setdefault(self._partition.topology, {})
-        if name not in known or known[name][0] is not column:
+        if name not in known or known[name].column is not column:
             if not make or column.type not in (pa.string(), pa.large_string()):
                 return None
             encoded = column.dictionary_encode(null_encoding="encode")
             codes = encoded.indices.to_numpy().astype(np.min_scalar_type(len(encoded.dictionary)))
-            known[name] = column, encoded.dictionary, codes
+            known[name] = _Encoding(column, encoded.dictionary, codes)
         _, dictionary, codes = known[name]
-        if name not in self._codings and (make or len(dictionary) <= FEW_VALUES):
+        if name not in self._codings and (make or len(dictionary) <= _FEW_VALUES):
             self._codings[name] = _Coded(codes, self._test(name, dictionary))
         return self._codings.get(name)
 
-    def _test(self, name: str, values: pa.Array) -> NDArray[Any]:
+    def _test(self, name: str, values: pa.Array) -> Mask:
+        """Returns whether each of these values of the column `name` is one that is wanted."""
         wanted, values = self._where[name], decoded(values)
         if isinstance(values.type, pa.BaseExtensionType) or pa.types.is_nested(values.type) or values.type == pa.null():
             return np.array([value in wanted for value in user_values(values)], np.bool_)
@@ -92,8 +111,11 @@ class Conditions:
         return kept
 
 
-def _like(values: pa.Array, value: Any) -> pa.Scalar:
-    """In the column's own type where that is what the user means: 0.1 is not the same number in 32 bits."""
+def _like(values: pa.Array, value: object) -> pa.Scalar:
+    """Returns a value to compare with a column, in the column's type where that is what the user means.
+
+    For example, 0.1 is another number in 32 bits than in 64.
+    """
     if isinstance(value, dt.datetime | dt.timedelta):  # whose nanoseconds Arrow would cut
         return pa.scalar(value, Shape([value]).column_type())
     if pa.types.is_decimal(values.type) and isinstance(value, float):

@@ -1,73 +1,92 @@
-"""Jobs that read given vertices: their columns, their neighbours and the edges among them."""
+"""Reads vertices that are given by id: their columns, their neighbours and the edges among them.
+
+Searches and matches are built on the same steps. All three pack a vertex and a number, such as its depth, into one key,
+`number << RANK_BITS | rank`, so that one sort orders by both.
+"""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from vertexflow.engine.arrays import Degrees, Indices, Integers, Slots
 from vertexflow.engine.columns.objects import user_values
+from vertexflow.engine.hidden_columns import ORDER
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.edges import Columns, take, widened
 from vertexflow.engine.partition.partition import Partition, Topology
 from vertexflow.engine.pickled import python_values
-from vertexflow.engine.results import ORDER, rows_of
+from vertexflow.engine.results import rows_of
 from vertexflow.engine.worker import Job, Worker
 
 RANK_BITS = 31
 RANK_MASK = 2**RANK_BITS - 1
-BULK_SHARE = 256  # with more than one id in this many, a pass over all ids beats a binary search for each
+# Ids are looked up in bulk if there are more than this many, and more than one in this many of the graph's. A pass
+# over all ids then beats a binary search for each.
+_BULK_IDS = 16
+_BULK_SHARE = 256
 
 
 class Piece(NamedTuple):
-    """One worker's share of a small subgraph."""
+    """Holds one worker's share of a small subgraph."""
 
     vertices: Columns
     edges: Columns  # their own columns
-    ends: NDArray[Any]  # a row per edge: the positions of its source and target among the subgraph's ids
+    ends: Indices  # a row per edge: the indices of its source and target among the subgraph's ids
 
 
 class Elsewhere(NamedTuple):
+    """Answers that another worker owns the vertex, and helps the driver to guess the owner of the next one."""
+
     owner: int
     splitters: list[Any]  # the first id of each worker after the first, were their shares ranges of ids
 
 
-def find_slots(topology: Topology, originals: Sequence[Any]) -> NDArray[Any]:
+def find_slots(topology: Topology, originals: Sequence[object]) -> Slots:
+    """Returns the slots of the user's ids. Raises `InputError` for one that the graph lacks."""
     ids, ranks = topology.ids, np.full(len(originals), -1)
-    if len(originals) > max(16, ids.count // BULK_SHARE):
+    if len(originals) > max(_BULK_IDS, ids.count // _BULK_SHARE):
         types = set(map(type, originals))
-        if types == {str} or (types == {int} and -(2**63) <= min(originals) <= max(originals) < 2**63):
+        if types == {str} or (types == {int} and _fit_64_bits(cast(Sequence[int], originals))):
             ranks[:] = ids.encode(pa.array(originals))
     for position in np.flatnonzero(ranks < 0).tolist():
         ranks[position] = ids.require(originals[position], "the id")
     return topology.layout.slots.take(ranks)
 
 
-def owned(topology: Topology, slots: NDArray[Any]) -> NDArray[Any]:
-    """The positions of the worker's own among these slots."""
+def _fit_64_bits(integers: Sequence[int]) -> bool:
+    return -(2**63) <= min(integers) <= max(integers) < 2**63
+
+
+def owned(topology: Topology, slots: Slots) -> Indices:
+    """Returns the indices of the worker's own among these slots."""
     return np.flatnonzero((slots >= topology.rows.start) & (slots < topology.rows.stop))
 
 
-def distinct(values: NDArray[Any]) -> NDArray[Any]:
-    """In order. Several times as fast as `np.unique`, which hashes."""
+def distinct(values: Integers) -> Integers:
+    """Returns each value once, in order. It is several times as fast as `np.unique`, which hashes."""
     values = np.sort(values)
     return np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])
 
 
-def prepare(topology: Topology, along: str) -> Job[None]:
+def prepare_arcs(topology: Topology, along: str) -> Job[None]:
+    """Builds the in-arcs, if following edges in this direction needs them."""
     if along != "out":
         yield from topology.build_in_arcs()
 
 
 def arcs_along(topology: Topology, along: str) -> list[Adjacency]:
-    """Out-arcs and in-arcs stay apart, as merging them would take a pass over the graph."""
+    """Returns the adjacencies of a direction. Out-arcs and in-arcs stay apart, as merging them takes a whole pass."""
     directions = ("out", "in") if along == "all" and topology.directed else (along,)
     return [topology.adjacency(direction) for direction in directions]
 
 
-def neighbor_keys(topology: Topology, along: str, slots: NDArray[Any]) -> NDArray[Any]:
-    """`position in slots << RANK_BITS | neighbour's rank`, in order and once each, for the slots that are here."""
+def neighbor_keys(topology: Topology, along: str, slots: Slots) -> Integers:
+    """Returns the neighbours of the worker's own among `slots`, as distinct keys in order.
+
+    A key is `index in slots << RANK_BITS | neighbour's rank`.
+    """
     own, keys = owned(topology, slots), []
     for arcs in arcs_along(topology, along):
         which, positions = arcs.expand(slots[own])
@@ -75,8 +94,8 @@ def neighbor_keys(topology: Topology, along: str, slots: NDArray[Any]) -> NDArra
     return distinct(np.concatenate(keys))
 
 
-def one_vertex(worker: Worker, key: int, original: Any) -> dict[str, Any] | Elsewhere:
-    """As plain values, which Ray carries much faster than arrays."""
+def one_vertex(worker: Worker, key: int, original: object) -> dict[str, object] | Elsewhere:
+    """Returns a vertex's columns, or says who owns it. They are plain values, which Ray carries faster than arrays."""
     partition: Partition = worker.held[key]
     topology = partition.topology
     slot = int(topology.layout.slots[topology.ids.require(original, "the id")])
@@ -90,26 +109,27 @@ def one_vertex(worker: Worker, key: int, original: Any) -> dict[str, Any] | Else
     }
 
 
-def many_vertices(worker: Worker, key: int, originals: Sequence[Any]) -> Columns:
+def many_vertices(worker: Worker, key: int, originals: Sequence[object]) -> Columns:
+    """Returns the rows of those ids that the worker owns, to be merged in the order in which they were asked for."""
     partition: Partition = worker.held[key]
     slots = find_slots(partition.topology, originals)
     own = owned(partition.topology, slots)
     return {**rows_of(partition, slots[own]), ORDER: pa.array(own)}
 
 
-def neighbors(worker: Worker, key: int, originals: Sequence[Any], along: str) -> Job[dict[int, list[Any]]]:
-    """By position among the ids, for those that are here."""
+def neighbors(worker: Worker, key: int, originals: Sequence[object], along: str) -> Job[dict[int, list[object]]]:
+    """Returns the ids of the neighbours of each vertex that the worker owns, by its index in `originals`."""
     topology: Topology = worker.held[key].topology
     slots = find_slots(topology, originals)
-    yield from prepare(topology, along)
+    yield from prepare_arcs(topology, along)
     keys, own = neighbor_keys(topology, along, slots), owned(topology, slots)
     ids = python_values(topology.ids.decode(keys & RANK_MASK))
     bounds = [*np.searchsorted(keys, own << RANK_BITS).tolist(), len(keys)]
     return {position: ids[bounds[i] : bounds[i + 1]] for i, position in enumerate(own.tolist())}
 
 
-def piece_of(partition: Partition, slots: NDArray[Any]) -> Piece:
-    """Of the subgraph on these slots, which are distinct, and the same on all workers."""
+def piece_of(partition: Partition, slots: Slots) -> Piece:
+    """Returns the worker's piece of the subgraph on these slots, which must be distinct and the same on all workers."""
     topology = partition.topology
     ranks = topology.layout.ranks
     members = np.sort(ranks[slots])
@@ -123,12 +143,12 @@ def piece_of(partition: Partition, slots: NDArray[Any]) -> Piece:
 
 
 def hubs_piece(worker: Worker, key: int, count: int) -> Piece:
-    """The subgraph on the vertices of highest degree. Ties go by id."""
+    """Returns the worker's piece of the subgraph on the `count` vertices of highest degree. Ties go by id."""
     partition: Partition = worker.held[key]
     slots = partition.topology.layout.slots
     return piece_of(partition, slots[np.argsort(-partition.topology.degrees[slots], kind="stable")[:count]])
 
 
-def degree_counts(worker: Worker, key: int, along: str) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Each degree that occurs, and how many vertices have it."""
+def degree_counts(worker: Worker, key: int, along: str) -> tuple[Degrees, Integers]:
+    """Returns each degree that occurs in the graph, and how many vertices have it."""
     return np.unique(worker.held[key].topology.degrees_along(along), return_counts=True)

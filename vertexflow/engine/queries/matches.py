@@ -1,18 +1,18 @@
-"""Finds a pattern by exploration, after Sun et al., "Efficient Subgraph Matching on Billion Node Graphs" (2012).
+"""Finds the subgraphs that match a pattern.
 
+The method is exploration, after Sun et al., "Efficient Subgraph Matching on Billion Node Graphs" (2012).
 All workers hold the same batch of partial matches. The owner of a bound vertex proposes its neighbours, and the
 owner of each neighbour tests it. Batches are bounded and go depth first, in order of id, so memory stays small,
 a limit ends the search early, and the matches found do not depend on the layout.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
+from vertexflow.engine.arrays import Degrees, Integers, Mask, Offsets, Ranks, Slots
 from vertexflow.engine.partition.adjacency import OPPOSITE
 from vertexflow.engine.partition.edges import Columns
 from vertexflow.engine.partition.partition import Partition
@@ -26,23 +26,19 @@ from vertexflow.engine.queries.lookups import (
     neighbor_keys,
     owned,
 )
-from vertexflow.engine.queries.patterns import Step
+from vertexflow.engine.queries.patterns import Link, Step
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 
-FIRST_BATCH = 2**12  # candidates; it doubles while the limit is not reached
+# A batch has about this many candidates. It starts small, so that a low limit is reached soon, and doubles up to the
+# largest size, which bounds the memory of each step.
+FIRST_BATCH = 2**12
 LARGEST_BATCH = 2**19
 
 
 @Kernel
 @engine_code
-def _find_arcs(
-    offsets: NDArray[Any],
-    neighbors: NDArray[Any],
-    ranks: NDArray[Any],
-    tails: NDArray[Any],
-    heads: NDArray[Any],
-    found: NDArray[Any],
-) -> None:
+def _find_arcs(offsets: Offsets, neighbors: Slots, ranks: Ranks, tails: Slots, heads: Slots, found: Mask) -> None:
+    """Sets `found[i]` if there is an arc from `tails[i]` to `heads[i]`. It bisects the row, which is sorted by rank."""
     for i in range(len(tails)):
         first, stop, rank = offsets[tails[i]], offsets[tails[i] + 1], ranks[heads[i]]
         while stop - first > 1:
@@ -55,17 +51,26 @@ def _find_arcs(
             found[i] = True
 
 
+def _links_to_test(steps: Sequence[Step], number: int) -> list[Link]:
+    """Returns the links that a step's candidates may lack. After the first step, they came by their first link."""
+    links = steps[number].links
+    return links[1:] if number else links
+
+
 class _Explorer:
-    """A partial match is a row of slots, one for each step so far."""
+    """Collects up to `limit` matches in `matches`. A partial match is a row of slots, one for each step so far."""
 
     def __init__(self, partition: Partition, steps: Sequence[Step], limit: int) -> None:
         self._topology = topology = partition.topology
-        self._steps, self._wanted, self._batch = steps, limit, FIRST_BATCH
+        self._steps = steps
+        self._wanted = limit  # how many more matches to find
+        self._batch = FIRST_BATCH
         self._conditions = [Conditions(partition, step.where) for step in steps]
         self._pinned = [None if step.ids is None else find_slots(topology, step.ids) for step in steps]
-        self.matches = [np.zeros((0, len(steps)), np.int32)]
+        self.matches: list[Slots] = [np.zeros((0, len(steps)), np.int32)]
 
     def explore(self) -> Job[None]:
+        """Tries each vertex for the first step, in order of id, until there are enough matches."""
         layout, pinned = self._topology.layout, self._pinned[0]
         seeds = layout.slots if pinned is None else layout.slots[distinct(layout.ranks[pinned])]
         while len(seeds) and self._wanted:
@@ -74,7 +79,8 @@ class _Explorer:
             yield from self._extend((yield from self._admit(np.zeros((1, 0), np.int32), keys)))
             self._batch = min(2 * self._batch, LARGEST_BATCH)
 
-    def _extend(self, rows: NDArray[Any]) -> Job[None]:
+    def _extend(self, rows: Slots) -> Job[None]:
+        """Completes these partial matches in every way, depth first."""
         if rows.shape[1] == len(self._steps):
             self.matches.append(rows[: self._wanted])
             self._wanted -= len(self.matches[-1])
@@ -87,19 +93,23 @@ class _Explorer:
             keys = np.concatenate((yield from exchange([keys[share] for share in shares])))
             yield from self._extend((yield from self._admit(batch, keys)))
 
-    def _batches(self, rows: NDArray[Any], degrees: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    def _batches(self, rows: Slots, degrees: Degrees) -> Iterator[Slots]:
+        """Yields the partial matches in batches whose `degrees` add up to about the size of a batch."""
         before, start = np.cumsum(degrees, dtype=np.int64) - degrees, 0
         while start < len(rows) and self._wanted:
             stop = int(np.searchsorted(before, before[start] + self._batch))
             yield rows[start:stop]
             start, self._batch = stop, min(2 * self._batch, LARGEST_BATCH)
 
-    def _admit(self, rows: NDArray[Any], keys: NDArray[Any]) -> Job[NDArray[Any]]:
-        """The rows with one more vertex. A key is `row << RANK_BITS | rank`, for a candidate that is here."""
+    def _admit(self, rows: Slots, keys: Integers) -> Job[Slots]:
+        """Tests the candidates for the next step, and returns the longer partial matches that all workers found.
+
+        A key is `row << RANK_BITS | rank`, for a candidate that this worker owns.
+        """
         topology, number = self._topology, rows.shape[1]
         layout = topology.layout
         slots = layout.slots[keys & RANK_MASK]
-        for other, along in self._steps[number].links[1 if number else 0 :]:  # the first link proposed it
+        for other, along in _links_to_test(self._steps, number):
             found = np.zeros(len(keys), np.bool_)
             heads = slots if other == number else rows[keys >> RANK_BITS, other]
             for arcs in arcs_along(topology, along):
@@ -113,11 +123,11 @@ class _Explorer:
 
 
 def match(worker: Worker, key: int, steps: Sequence[Step], variables: Sequence[str], limit: int) -> Job[Columns]:
-    """A column of ids for each variable, from the first worker."""
+    """Returns up to `limit` matches as a column of ids for each variable. Only the first worker returns any."""
     partition: Partition = worker.held[key]
     topology, explorer = partition.topology, _Explorer(partition, steps, limit)
     followed = [OPPOSITE[step.links[0].along] for step in steps[1:]]
-    tested = [link.along for number, step in enumerate(steps) for link in step.links[1 if number else 0 :]]
+    tested = [link.along for number in range(len(steps)) for link in _links_to_test(steps, number)]
     if {*followed, *tested} - {"out"}:
         yield from topology.build_in_arcs()
     yield from explorer.explore()

@@ -1,8 +1,8 @@
-"""The text of a pattern, and the order in which its variables are bound."""
+"""Parses the text of a pattern, and plans the order in which its variables are bound."""
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from vertexflow.engine.partition.adjacency import OPPOSITE
 from vertexflow.engine.queries.conditions import Where
@@ -20,14 +20,16 @@ class Link(NamedTuple):
 
 
 class Step(NamedTuple):
+    """Binds one variable to a vertex that has these links and meets these conditions."""
+
     variable: str
     links: list[Link]  # to earlier steps, in order, and last to itself
-    ids: list[Any] | None  # if only these will do
+    ids: list[object] | None  # the only vertices that it may be, if `where` names any
     where: Where
 
 
 def parse(pattern: str) -> dict[str, set[tuple[str, str]]]:
-    """For each variable, in order of appearance: its neighbours, and the direction of each."""
+    """Returns each variable, in order of appearance, with its neighbours and the direction of each."""
     if not isinstance(pattern, str):
         raise InputError(f'a pattern is text like "(a)->(b); (b)->(c)", not {pattern!r}')
     links: dict[str, set[tuple[str, str]]] = {}
@@ -45,9 +47,9 @@ def parse(pattern: str) -> dict[str, set[tuple[str, str]]]:
 
 
 def plan(links: Mapping[str, set[tuple[str, str]]], where: Mapping[str, Where]) -> list[Step]:
-    """Starts at the most selective variable, and goes on with the one most tied to those already bound."""
-    for name in where.keys() - links.keys():
-        raise InputError(f"where names {name!r}, but the pattern's variables are: {', '.join(links)}")
+    """Returns a step for each variable: first the most selective, and then always the one most tied to those before."""
+    if unknown := where.keys() - links.keys():
+        raise InputError(f"where names {next(iter(unknown))!r}, but the pattern's variables are: {', '.join(links)}")
     order: list[str] = []
 
     def merit(name: str) -> tuple[int, bool, bool, int]:

@@ -1,7 +1,7 @@
-"""Breadth-first searches that answer queries: a neighbourhood, and a shortest path from both ends.
+"""Searches breadth first, for a neighbourhood or, from both ends, for a shortest path.
 
-A step lists the vertices that it reaches. Only one that crosses nearly as many arcs as there are vertices
-marks them in a mask, so the work is always in proportion to the arcs crossed.
+A sparse step lists the vertices that it reaches. A dense one, which crosses nearly as many arcs as there are vertices,
+marks them in a mask. So the work is always in proportion to the arcs crossed.
 """
 
 import itertools
@@ -16,6 +16,9 @@ from numpy.typing import NDArray
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.intrinsics import prefetch
 from vertexflow.compiler.kernels import Kernel
+from vertexflow.engine.arrays import Integers, Mask, Offsets, Slots
+from vertexflow.engine.hidden_columns import DEPTH as DEPTH
+from vertexflow.engine.hidden_columns import ORDER
 from vertexflow.engine.partition.adjacency import OPPOSITE
 from vertexflow.engine.partition.edges import Columns
 from vertexflow.engine.partition.partition import Partition, Topology
@@ -31,24 +34,30 @@ from vertexflow.engine.queries.lookups import (
     neighbor_keys,
     owned,
     piece_of,
-    prepare,
+    prepare_arcs,
 )
-from vertexflow.engine.results import ORDER, rows_of
+from vertexflow.engine.results import rows_of
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 
-DEPTH = "\0depth"
-DENSE_SHARE = 16  # a step is dense with more than one arc for this many vertices,
-DENSE_ARCS = 4096  # and more than this many in all
-ARCS_PER_THREAD = 2**18
+# A step is dense if it crosses more than `DENSE_ARCS` arcs, and more than one for every `DENSE_SHARE` vertices.
+DENSE_SHARE = 16
+DENSE_ARCS = 4096
+ARCS_PER_THREAD = 2**18  # the least work for which a dense step takes another lane, with a mask of its own
+
+# Rows lie far apart, so `_mark` prefetches them. It needs a row's offset before it can ask for its arcs.
+_OFFSETS_AHEAD = 12  # rows
+_ARCS_AHEAD = 4  # rows
+_MOST_PREFETCHED_ARCS = 256  # of each row
+_ARCS_PER_CACHE_LINE = 16
 
 # Clean masks over a worker's own vertices, which searches borrow. One that is interrupted never returns its own.
-_spare: "weakref.WeakKeyDictionary[Topology, list[NDArray[Any]]]" = weakref.WeakKeyDictionary()
+_spare: "weakref.WeakKeyDictionary[Topology, list[Mask]]" = weakref.WeakKeyDictionary()
 
 
 class Reach(NamedTuple):
-    """Which vertices a neighbourhood holds."""
+    """Says which vertices a neighbourhood holds: the nearest `limit` that meet `where`, within `hops` of a source."""
 
-    sources: Sequence[Any]
+    sources: Sequence[object]
     hops: int | None
     along: str
     where: Where
@@ -57,13 +66,14 @@ class Reach(NamedTuple):
 
 @Kernel
 @engine_code
-def _mark(offsets: NDArray[Any], neighbors: NDArray[Any], frontier: NDArray[Any], reached: NDArray[Any]) -> None:
-    """Rows lie far apart, so it asks for the coming ones while it marks this one's neighbours."""
+def _mark(offsets: Offsets, neighbors: Slots, frontier: Slots, reached: NDArray[np.uint32]) -> None:
+    """Sets the bit in `reached` of each neighbour of the frontier."""
     last = len(frontier) - 1
     for index in range(len(frontier)):
-        slot, coming = frontier[index], frontier[min(index + 4, last)]
-        prefetch(offsets, frontier[min(index + 12, last)])
-        for position in range(offsets[coming], min(offsets[coming + 1], offsets[coming] + 256) + 15, 16):
+        slot, coming = frontier[index], frontier[min(index + _ARCS_AHEAD, last)]
+        prefetch(offsets, frontier[min(index + _OFFSETS_AHEAD, last)])
+        stop = min(offsets[coming + 1], offsets[coming] + _MOST_PREFETCHED_ARCS)
+        for position in range(offsets[coming], stop + _ARCS_PER_CACHE_LINE - 1, _ARCS_PER_CACHE_LINE):
             prefetch(neighbors, position)
         for position in range(offsets[slot], offsets[slot + 1]):
             neighbor = np.uint32(neighbors[np.uint64(position)])
@@ -72,43 +82,49 @@ def _mark(offsets: NDArray[Any], neighbors: NDArray[Any], frontier: NDArray[Any]
 
 @Kernel
 @engine_code
-def _keep_unseen(slots: NDArray[Any], seen: NDArray[Any], start: int) -> int:
-    """Moves those that are new to the front, once each, and marks them as seen. Returns how many there are."""
+def _keep_unseen(slots: Slots, seen: Mask, start: int) -> int:
+    """Moves the slots that are new to the front, once each, and marks them as seen. Returns how many there are."""
     count = 0
     for index in range(len(slots)):
         slots[count] = slot = slots[index]
-        count += not seen[slot - start]
+        count += not seen[slot - start]  # without a branch, which would be hard to predict
         seen[slot - start] = True
     return count
 
 
 class _Search:
-    """`levels` holds the worker's own vertices at each depth: their slots, or a mask over its rows."""
+    """Does one worker's part of a search. `levels` holds its own vertices at each depth, as slots or as a mask."""
 
-    def __init__(self, topology: Topology, sources: NDArray[Any], along: str) -> None:
-        self.topology, self.along, self._start = topology, along, topology.rows.start
+    def __init__(self, topology: Topology, sources: Slots, along: str) -> None:
+        self.topology = topology
+        self.along = along
+        self._start = topology.rows.start
         self._arcs = arcs_along(topology, along)
         spare = _spare.setdefault(topology, [])
         self._seen = spare.pop() if spare else np.zeros(len(topology.rows), np.bool_)
         self._masked = False  # whether a mask has gone into `_seen`
-        self.levels = [distinct(sources[owned(topology, sources)]).astype(np.int64)]
+        self.levels: list[NDArray[Any]] = [distinct(sources[owned(topology, sources)]).astype(np.int64)]
         self._seen[self.levels[0] - self._start] = True
 
-    def slots(self, depth: int = -1) -> NDArray[Any]:
+    def slots(self, depth: int = -1) -> Slots:
+        """Returns the slots of a level, by default the latest."""
         if self.levels[depth].dtype == np.bool_:
             self.levels[depth] = np.flatnonzero(self.levels[depth]) + self._start
         return self.levels[depth]
 
-    def has_seen(self, slots: NDArray[Any]) -> NDArray[Any]:
-        return self._seen[slots - self._start]  # type: ignore[no-any-return]
+    def has_seen(self, slots: Slots) -> Mask:
+        """Returns whether the search has reached each of these slots, which are the worker's own."""
+        return self._seen[slots - self._start]
 
     def arcs_ahead(self) -> int:
+        """Returns how many arcs the next step would cross on this worker."""
         return int(self.topology.degrees_along(self.along).take(self.slots()).sum())
 
     def step(self, last: bool = False) -> Job[bool]:
-        """Adds a level, unless no worker had an arc to cross. The `last` need not be marked as seen."""
+        """Adds a level and returns True, unless no worker had an arc to cross. No step may follow the `last`."""
         count = self.arcs_ahead()
         dense = count > max(DENSE_ARCS, self.topology.size // DENSE_SHARE)
+        # A payload is either slots or a mask, and its dtype tells which.
         shares = self._masks(count) if dense else self._lists()
         received = yield from exchange([share if count else None for share in shares])
         parts = [part for part in received if part is not None]
@@ -117,25 +133,28 @@ class _Search:
         listed = np.concatenate([np.zeros(0, np.int64), *(part for part in parts if part.dtype == np.int32)])
         masks = [part for part in parts if part.dtype != np.int32]
         if masks:
-            masks = [
-                m if m.dtype == np.bool_ else np.unpackbits(m, count=len(self._seen)).view(np.bool_) for m in masks
-            ]
-            level = masks[0]
-            for mask in masks[1:]:
-                level |= mask
-            level[listed - self._start] = True
-            if last and all(earlier.dtype != np.bool_ for earlier in self.levels):
-                level[np.concatenate(self.levels) - self._start] = False
-            else:
-                np.greater(level, self._seen, out=level)
-                self._seen |= level
-                self._masked = True
+            self.levels.append(self._unseen_in_masks(masks, listed, last))
         else:
-            level = listed[: _keep_unseen(listed, self._seen, self._start)]
-        self.levels.append(level)
+            self.levels.append(listed[: _keep_unseen(listed, self._seen, self._start)])
         return True
 
+    def _unseen_in_masks(self, masks: list[NDArray[Any]], listed: Slots, last: bool) -> Mask:
+        """Returns a mask of the new vertices among those received. The `last` level need not be marked as seen."""
+        masks = [m if m.dtype == np.bool_ else np.unpackbits(m, count=len(self._seen)).view(np.bool_) for m in masks]
+        level = masks[0]
+        for mask in masks[1:]:
+            level |= mask
+        level[listed - self._start] = True
+        if last and all(earlier.dtype != np.bool_ for earlier in self.levels):
+            level[np.concatenate(self.levels) - self._start] = False
+        else:
+            np.greater(level, self._seen, out=level)  # reached and not seen, in one pass
+            self._seen |= level
+            self._masked = True
+        return level
+
     def _lists(self) -> list[NDArray[Any]]:
+        """Returns for each worker the slots of its vertices that a sparse step reaches from here."""
         reached = np.concatenate([arcs.neighbors[arcs.expand(self.slots())[1]] for arcs in self._arcs])
         if self.topology.worker.count == 1:
             return [reached]
@@ -143,11 +162,12 @@ class _Search:
         return np.split(reached, np.searchsorted(reached, self.topology.layout.starts[1:-1]))
 
     def _masks(self, count: int) -> list[NDArray[Any]]:
+        """Returns for each worker a mask of its vertices that a dense step reaches. Those that are sent are packed."""
         worker = self.topology.worker
         slots, lanes = self.slots(), max(1, min(worker.threads, count // ARCS_PER_THREAD))
         shares = [slots[len(slots) * lane // lanes : len(slots) * (lane + 1) // lanes] for lane in range(lanes)]
 
-        def mark(lane: int) -> NDArray[Any]:
+        def mark(lane: int) -> NDArray[np.uint32]:
             reached = np.zeros(self.topology.size // 32 + 1, "<u4")  # a bit for each slot
             for arcs in self._arcs:
                 _mark(arcs.offsets, arcs.neighbors, shares[lane], reached)
@@ -156,11 +176,12 @@ class _Search:
         reached, *others = worker.parallel(mark, len(shares))
         for other in others:
             reached |= other
-        reached = np.unpackbits(reached.view(np.uint8), bitorder="little").view(np.bool_)
-        masks = [reached[first:stop] for first, stop in itertools.pairwise(self.topology.layout.starts.tolist())]
+        by_slot = np.unpackbits(reached.view(np.uint8), bitorder="little").view(np.bool_)
+        masks = [by_slot[first:stop] for first, stop in itertools.pairwise(self.topology.layout.starts.tolist())]
         return [mask if peer == worker.index else np.packbits(mask) for peer, mask in enumerate(masks)]
 
     def close(self) -> None:
+        """Clears the mask of the vertices seen, and leaves it for the next search."""
         for level in self.levels:
             if level.dtype != np.bool_:
                 self._seen[level - self._start] = False
@@ -169,13 +190,13 @@ class _Search:
         _spare[self.topology].append(self._seen)
 
 
-def _nearest(partition: Partition, reach: Reach) -> Job[NDArray[Any]]:
-    """`depth << RANK_BITS | rank`, in order, for the first `limit` of the worker's own vertices in reach."""
+def _nearest(partition: Partition, reach: Reach) -> Job[Integers]:
+    """Returns the worker's nearest `limit` vertices in reach, as sorted keys `depth << RANK_BITS | rank`."""
     topology = partition.topology
     conditions, sources = Conditions(partition, reach.where), find_slots(topology, reach.sources)
-    yield from prepare(topology, reach.along)
+    yield from prepare_arcs(topology, reach.along)
     search = _Search(topology, sources, reach.along)
-    keys: list[NDArray[Any]] = []
+    keys: list[Integers] = []
     while True:
         depth, level = len(keys), search.levels[-1]
         if level.dtype == np.bool_:
@@ -185,11 +206,10 @@ def _nearest(partition: Partition, reach: Reach) -> Job[NDArray[Any]]:
         keys.append(np.sort(topology.layout.ranks[found]).astype(np.int64) | depth << RANK_BITS)
         if depth == reach.hops:
             break
-        if (
-            reach.limit is not None
-            and sum((yield from all_gather(topology.worker, sum(map(len, keys))))) >= reach.limit
-        ):
-            break
+        if reach.limit is not None:
+            counts = yield from all_gather(topology.worker, sum(map(len, keys)))
+            if sum(counts) >= reach.limit:
+                break
         if not (yield from search.step(last=depth + 1 == reach.hops)):
             break
     search.close()
@@ -197,6 +217,7 @@ def _nearest(partition: Partition, reach: Reach) -> Job[NDArray[Any]]:
 
 
 def neighborhood(worker: Worker, key: int, reach: Reach) -> Job[Columns]:
+    """Returns the rows of the worker's own vertices in reach, with their depths, to be merged by depth and id."""
     partition: Partition = worker.held[key]
     keys = yield from _nearest(partition, reach)
     rows = rows_of(partition, partition.topology.layout.slots[keys & RANK_MASK])
@@ -204,13 +225,18 @@ def neighborhood(worker: Worker, key: int, reach: Reach) -> Job[Columns]:
 
 
 def ego(worker: Worker, key: int, reach: Reach) -> Job[Piece]:
+    """Returns the worker's piece of the subgraph on the vertices in reach."""
     partition: Partition = worker.held[key]
     parts = yield from all_gather(worker, (yield from _nearest(partition, reach)))
     keys = np.sort(np.concatenate(parts))[: reach.limit]
     return piece_of(partition, partition.topology.layout.slots[keys & RANK_MASK])
 
 
-def path(worker: Worker, key: int, ends: Sequence[Any], along: str) -> Job[list[Any] | None]:
+def path(worker: Worker, key: int, ends: Sequence[object], along: str) -> Job[list[object] | None]:
+    """Returns the ids along a shortest path between two ends, or None if there is none.
+
+    It searches from both ends, and always advances the one that has fewer arcs to cross.
+    """
     topology: Topology = worker.held[key].topology
     slots = find_slots(topology, ends)
     yield from topology.build_in_arcs()
@@ -229,11 +255,14 @@ def path(worker: Worker, key: int, ends: Sequence[Any], along: str) -> Job[list[
         yield from latest.step()
     forward.close()
     backward.close()
-    return ranks and python_values(topology.ids.decode(np.array(ranks)))
+    return None if ranks is None else python_values(topology.ids.decode(np.array(ranks)))
 
 
-def _trace(search: _Search, candidates: NDArray[Any]) -> Job[list[int]]:
-    """Ranks, from one of these slots in the last level back to the source, by the smallest id at each step."""
+def _trace(search: _Search, candidates: NDArray[np.integer]) -> Job[list[int]]:
+    """Returns the ranks along a path from one of these slots of the last level back to the source.
+
+    It takes the smallest id at each step, so the path does not depend on the layout.
+    """
     topology, layout = search.topology, search.topology.layout
     trail = []
     for depth in reversed(range(len(search.levels))):

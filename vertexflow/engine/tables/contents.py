@@ -1,7 +1,8 @@
-"""A digest of all that a graph or a result holds, by which a replay is checked on any layout.
+"""Digests all that a graph or a result holds, so that a replay can be checked against the original on any layout.
 
-Each value is hashed together with its place: its column, its vertex's rank or its edge's ends, and its position in a
-list. The hashes are summed, so the order of the rows and their split between workers play no part.
+Each value is hashed together with a salt that says where it stands: its column, its vertex's rank or its edge's ends,
+and its index in a list. The hashes are summed, so the order of the rows and their split between workers play no part.
+Unlike the digest in `digests.py`, this one covers results, can allow for rounding, and is never stored.
 """
 
 import enum
@@ -17,10 +18,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from vertexflow.engine.hidden_columns import GONE, ID, ORDER, hidden, is_hidden
 from vertexflow.engine.partition.edges import Columns, widened
 from vertexflow.engine.partition.partition import Topology
 from vertexflow.engine.pickled import python_values, whole
-from vertexflow.engine.results import ORDER, ResultPart, partition_of
+from vertexflow.engine.results import ResultPart, partition_of
 from vertexflow.engine.worker import Worker
 from vertexflow.model.hashing import stable_hash
 
@@ -33,9 +35,9 @@ Words = NDArray[np.uint64]
 
 @dataclass(frozen=True)
 class Digest:
-    """The digests of the workers' parts add up to that of the whole."""
+    """Stands for the contents of some rows. The digests of the workers' parts add up to that of the whole."""
 
-    exact: int = 0  # the sum of the hashes, in which a finite float counts only for its place
+    exact: int = 0  # the sum of the hashes, in which a finite float counts only for its salt
     bits: int = 0  # the sum of the hashes of the finite floats
     # Floats that were summed in another order have other bits. For each column this holds their sum under random
     # signs, and the square of what rounding may change that sum by.
@@ -51,8 +53,10 @@ class Digest:
 
     def matches(self, other: "Digest", up_to_rounding: bool) -> bool:
         """Returns whether both stand for the same contents."""
-        if self.exact != other.exact or self.bits == other.bits:
-            return self.exact == other.exact
+        if self.exact != other.exact:
+            return False
+        if self.bits == other.bits:
+            return True
         return up_to_rounding and all(
             abs(ours - theirs) <= math.sqrt(slack)
             for (_, ours, slack), (_, theirs, _) in zip(self.sketches, other.sketches, strict=True)
@@ -67,38 +71,46 @@ def total(digests: Sequence[Digest]) -> Digest:
 def digest_contents(worker: Worker, key: int, with_edges: bool) -> Digest:
     """Returns the digest of the worker's part. Ids and edges that another graph answers for can be left out."""
     held = worker.held[key]
-    partition, outcome = partition_of(held), held if isinstance(held, ResultPart) else None
+    partition = partition_of(held)
+    result = held if isinstance(held, ResultPart) else None
     topology = partition.topology
 
     def vertices(start: int, stop: int) -> Digest:
         slots = np.arange(start, stop) + topology.rows.start
         ranks = topology.layout.ranks[slots]
-        if outcome:  # whose graph answers for the columns
-            columns = outcome.columns(slots)
-            columns |= {} if outcome.gone is None else {"\0gone": pa.array(outcome.gone[slots])}
+        if result:  # the vertex columns are in the digest of its graph
+            columns = result.columns(slots)
+            if result.gone is not None:
+                columns[GONE] = pa.array(result.gone[slots])
         else:
             columns = {name: column[start:stop] for name, column in partition.columns.items()}
-        columns |= {"\0id": topology.ids.decode(ranks)} if with_edges else {}
+        if with_edges:
+            columns[ID] = topology.ids.decode(ranks)
         return _of_rows("vertex", columns, ranks.astype(np.uint64))
 
     def arcs(start: int, stop: int) -> Digest:
-        columns = {name: whole(c[start:stop]) for name, c in topology.out_columns.items() if not name.startswith("\0")}
+        columns = {name: whole(c[start:stop]) for name, c in topology.out_columns.items() if not is_hidden(name)}
         columns = widened(columns)
-        for name, values in outcome.edge_fields.items() if outcome else ():
-            columns[f"\0{name}"] = values.take(slice(start, stop), outside=True)
+        if result:
+            for name, values in result.edge_fields.items():
+                columns[hidden(name)] = values.take(slice(start, stop), outside=True)
         ends = _ends_of_arcs(topology, start, stop)
         return Digest(int(_mixed(ends).sum())) + _of_rows("edge", columns, ends)
 
     digests = [_in_batches(topology, vertices, len(topology.rows))]
     if with_edges:
         digests.append(_in_batches(topology, arcs, len(topology.out.neighbors)))
-    for name, table in outcome.tables.items() if outcome else ():
-        columns = {column: whole(table[column]) for column in table.column_names}
-        digests.append(_of_rows(f"table {name}", columns, columns.pop(ORDER).to_numpy().astype(np.uint64)))
+    if result:
+        for name, table in result.tables.items():
+            columns = {column: whole(table[column]) for column in table.column_names}
+            order = columns.pop(ORDER).to_numpy().astype(np.uint64)
+            digests.append(_of_rows(f"table {name}", columns, order))
     return total(digests)
 
 
 def _in_batches(topology: Topology, digest: Callable[[int, int], Digest], rows: int) -> Digest:
+    """Adds up `digest(start, stop)` over that many rows, on all of the worker's threads."""
+
     def batch(start: int) -> Digest:
         if topology.budget:
             topology.budget.release()
@@ -119,52 +131,57 @@ def _ends_of_arcs(topology: Topology, start: int, stop: int) -> Words:
     return ends
 
 
-def _of_rows(table: str, columns: Columns, places: Words) -> Digest:
-    return total([_of_column(f"{table} {name}", values, places) for name, values in columns.items()])
+def _of_rows(table: str, columns: Columns, salts: Words) -> Digest:
+    return total([_of_column(f"{table} {name}", values, salts) for name, values in columns.items()])
 
 
-def _of_column(name: str, values: pa.Array, places: Words) -> Digest:
+def _of_column(name: str, values: pa.Array, salts: Words) -> Digest:
+    """Returns the digest of a column of any type, given a salt for each row. Nulls add nothing."""
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
     if values.null_count:
-        values, places = values.drop_null(), places[values.is_valid().to_numpy(zero_copy_only=False)]
+        values, salts = values.drop_null(), salts[values.is_valid().to_numpy(zero_copy_only=False)]
     if not len(values):
         return Digest()
-    typ, places = values.type, _mixed(places + np.uint64(stable_hash(name) % 2**64))
+    typ, salts = values.type, _mixed(salts + np.uint64(stable_hash(name) % 2**64))
     if pa.types.is_floating(typ):
-        return _of_floats(name, values.to_numpy().astype(np.float64), places, _ROUNDING[typ.bit_width])
+        return _of_floats(name, values.to_numpy().astype(np.float64), salts, _ROUNDING[typ.bit_width])
     if pa.types.is_integer(typ) or pa.types.is_boolean(typ) or pa.types.is_timestamp(typ) or pa.types.is_duration(typ):
-        return _of_words(values.to_numpy(zero_copy_only=False).astype(np.uint64), places)
+        return _of_words(values.to_numpy(zero_copy_only=False).astype(np.uint64), salts)
     if pa.types.is_struct(typ):
-        return _of_rows(name, dict(zip(typ.names, values.flatten(), strict=True)), places)
+        return _of_rows(name, dict(zip(typ.names, values.flatten(), strict=True)), salts)
     if pa.types.is_string(typ) or pa.types.is_large_string(typ):
-        _, offsets, characters = values.cast(pa.large_binary()).buffers()
-        children = [pa.array(np.frombuffer(characters, np.uint8))]
-        values = pa.Array.from_buffers(
-            pa.large_list(pa.uint8()), len(values), [None, offsets], 0, values.offset, children
-        )
+        values = _as_byte_lists(values)
     if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
         lengths, items = pc.list_value_length(values).to_numpy().astype(np.int64), values.flatten()
         positions = np.arange(len(items)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-        item_places = np.repeat(places, lengths) + positions.astype(np.uint64)
-        return _of_words(lengths.astype(np.uint64), places) + _of_column(f"{name} item", items, item_places)
+        item_salts = np.repeat(salts, lengths) + positions.astype(np.uint64)
+        return _of_words(lengths.astype(np.uint64), salts) + _of_column(f"{name} item", items, item_salts)
     hashes = [stable_hash(_plain(value, ())) for value in python_values(values)]
-    return _of_words(np.array(hashes, np.int64).view(np.uint64), places)
+    return _of_words(np.array(hashes, np.int64).view(np.uint64), salts)
 
 
-def _of_words(words: Words, places: Words) -> Digest:
-    return Digest(int(_mixed(words ^ places).sum()))
+def _as_byte_lists(texts: pa.Array) -> pa.Array:
+    """Returns each text as a list of its bytes, which are not copied."""
+    _, offsets, characters = texts.cast(pa.large_binary()).buffers()
+    children = [pa.array(np.frombuffer(characters, np.uint8))]
+    return pa.Array.from_buffers(pa.large_list(pa.uint8()), len(texts), [None, offsets], 0, texts.offset, children)
 
 
-def _of_floats(name: str, values: NDArray[np.float64], places: Words, rounding: float) -> Digest:
+def _of_words(words: Words, salts: Words) -> Digest:
+    return Digest(int(_mixed(words ^ salts).sum()))
+
+
+def _of_floats(name: str, values: NDArray[np.float64], salts: Words, rounding: float) -> Digest:
     finite = np.isfinite(values)
+    # The kinds are 0 for a finite float, 1 for NaN, 2 for infinity and 3 for its negative.
     kinds = np.where(finite, 0, 1 + (values > 0) + 2 * (values < 0)).astype(np.uint64)
     values = np.where(finite, values, 0.0)
     # On a logarithmic scale a huge value, which may stand for "unreached", does not drown the others.
-    scaled = np.arcsinh(values) * (places.view(np.int64) / 2.0**63)
+    scaled = np.arcsinh(values) * (salts.view(np.int64) / 2.0**63)
     slack = rounding**2 * float(np.square(np.minimum(np.abs(values), 1)).sum())
-    bits = _of_words(values.view(np.uint64), places).exact
-    return Digest(_of_words(kinds, places).exact, bits, ((name, float(scaled.sum()), slack),))
+    bits = _of_words(values.view(np.uint64), salts).exact
+    return Digest(_of_words(kinds, salts).exact, bits, ((name, float(scaled.sum()), slack),))
 
 
 def _mixed(words: Words) -> Words:
@@ -190,4 +207,5 @@ def _plain(value: Any, enclosing: tuple[int, ...]) -> object:
     reduced = value.__reduce_ex__(4)
     if isinstance(reduced, str):
         return reduced
+    # The first three are the constructor, its arguments and the state. The next two iterate over any items.
     return _plain([*reduced[:3], *(list(items or ()) for items in reduced[3:5])], enclosing)

@@ -1,4 +1,8 @@
-"""Jobs that copy a graph or a result by rank, and restore it from that copy on any number of workers."""
+"""Copies a graph or a result to the driver's memory, and restores it from there on any number of workers.
+
+Recovery starts from such a copy where it has one, instead of replaying a recipe. Rows are keyed by rank, so a copy does
+not depend on the layout.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +13,7 @@ import pyarrow as pa
 
 from vertexflow.engine import classes
 from vertexflow.engine.directory.ids import Ids
+from vertexflow.engine.hidden_columns import FIELD_PREFIX, GONE, HEAD, RANK, SORT_KEY_PREFIX, TAIL, without_hidden
 from vertexflow.engine.loading.load import assemble, place_columns
 from vertexflow.engine.partition.edges import Columns, EdgeList, concatenate, take
 from vertexflow.engine.partition.partition import Partition, Placement
@@ -16,16 +21,13 @@ from vertexflow.engine.pickled import whole
 from vertexflow.engine.results import ResultPart, StoredField, partition_of
 from vertexflow.engine.worker import Job, Worker, all_gather
 
-# The names of the columns that are not the graph's own begin with a character that users' names cannot.
-_RANK, _TAIL, _HEAD, _GONE = "\0rank", "\0tail", "\0head", "\0gone"
-_FIELD, _SORT_KEY = "\0field ", "\0sort key "
-_TABLE = "table "
+_TABLE = "table "  # is put before the name of each table of a result
 
 _Tables = dict[str, Columns]  # "vertices", perhaps "edges", and the tables of a result
 
 
 class CopiedPart(NamedTuple):
-    """One worker's part of a copy. It is pickled, so that the driver can keep it without Ray's object store."""
+    """Holds one worker's part of a copy. It is pickled, so that the driver can keep it without Ray's object store."""
 
     header: bytes  # which only worker 0 fills
     rows: bytes
@@ -33,7 +35,7 @@ class CopiedPart(NamedTuple):
 
 @dataclass
 class _Header:
-    """What every worker needs to restore its share."""
+    """Says what every worker needs to know to restore its share."""
 
     vertex_columns: list[str]
     is_result: bool
@@ -61,61 +63,80 @@ def copy_part(worker: Worker, key: int, base: int | None, most_bytes: float) -> 
     partition = partition_of(held)
     topology, inherited = partition.topology, {} if base is None else worker.held[base].columns
     columns = {name: column for name, column in partition.columns.items() if inherited.get(name) is not column}
-    size = 4 * len(topology.rows) + sum(column.nbytes for column in columns.values())
-    if isinstance(held, ResultPart):
-        size += 8 * len(topology.rows) * len(held.fields) + sum(table.nbytes for table in held.tables.values())
-    if base is None:
-        size += 8 * len(topology.out.neighbors) + sum(column.nbytes for column in topology.out_columns.values())
-    if size > most_bytes / worker.count:  # a low guess, which spares the work of copying what is far too large
-        return None
+    if _least_bytes(held, columns, with_edges=base is None) > most_bytes / worker.count:
+        return None  # which spares the work of copying what is far too large
 
-    tables = {"vertices": {_RANK: pa.array(topology.layout.ranks[topology.rows.start : topology.rows.stop]), **columns}}
-    header = _Header(list(partition.columns), isinstance(held, ResultPart), topology.directed, topology.weight_fault)
+    tables = {"vertices": {RANK: pa.array(topology.layout.ranks[topology.rows.start : topology.rows.stop]), **columns}}
+    header = _Header(
+        vertex_columns=list(partition.columns),
+        is_result=isinstance(held, ResultPart),
+        directed=topology.directed,
+        weight_fault=topology.weight_fault,
+    )
     if isinstance(held, ResultPart):
         tables["vertices"] |= _field_columns(held)
         for name, table in held.tables.items():
             tables[_TABLE + name] = {column: whole(table[column]) for column in table.column_names}
     if base is None:
-        tables["edges"], header.ids = _edge_columns(held), Ids(topology.ids.sides, topology.ids.labels)
+        tables["edges"] = _edge_columns(held)
+        header.ids = Ids(topology.ids.sides, topology.ids.labels)
     header.no_rows = {name: take(table, np.zeros(0, int)) for name, table in tables.items()}
     part = CopiedPart(classes.dumps(header) if worker.index == 0 else b"", classes.dumps(tables))
     return part if len(part.rows) <= most_bytes / worker.count else None
 
 
-def _field_columns(outcome: ResultPart) -> Columns:
-    topology = outcome.partition.topology
+def _least_bytes(held: Partition | ResultPart, columns: Columns, with_edges: bool) -> int:
+    """Returns a low guess at the size of a copy, with 4 bytes for a rank and 8 for a field's value."""
+    topology = partition_of(held).topology
+    size: int = 4 * len(topology.rows) + sum(column.nbytes for column in columns.values())
+    if isinstance(held, ResultPart):
+        size += 8 * len(topology.rows) * len(held.fields) + sum(table.nbytes for table in held.tables.values())
+    if with_edges:
+        size += 8 * len(topology.out.neighbors) + sum(column.nbytes for column in topology.out_columns.values())
+    return size
+
+
+def _field_columns(result: ResultPart) -> Columns:
+    """Returns a result's vertex fields as hidden columns, with a sort key for each that holds opaque ids."""
+    topology = result.partition.topology
     own = slice(topology.rows.start, topology.rows.stop)
-    columns = {} if outcome.gone is None else {_GONE: pa.array(outcome.gone[own])}
-    for name, values in outcome.fields.items():
-        columns[_FIELD + name] = values.take(own, outside=True)
-        if topology.ids.opaque and (ranks := values.take(own)).type != columns[_FIELD + name].type:
-            columns[_SORT_KEY + name] = ranks
+    columns = {} if result.gone is None else {GONE: pa.array(result.gone[own])}
+    for name, values in result.fields.items():
+        columns[FIELD_PREFIX + name] = values.take(own, outside=True)
+        if topology.ids.opaque and (ranks := values.take(own)).type != columns[FIELD_PREFIX + name].type:
+            columns[SORT_KEY_PREFIX + name] = ranks
     return columns
 
 
 def _edge_columns(held: Partition | ResultPart) -> Columns:
+    """Returns the worker's edges as a table: the ranks of their ends, their columns, and any fields."""
     topology = partition_of(held).topology
     edges, positions = topology.own_edges()
-    columns = {name: column for name, column in edges.columns.items() if not name.startswith("\0")}
+    columns = without_hidden(edges.columns)
     if isinstance(held, ResultPart):
-        columns |= {_FIELD + name: values.take(positions, outside=True) for name, values in held.edge_fields.items()}
+        columns |= {
+            FIELD_PREFIX + name: values.take(positions, outside=True) for name, values in held.edge_fields.items()
+        }
     ranks = topology.layout.ranks
-    return {_TAIL: pa.array(ranks[edges.tails]), _HEAD: pa.array(ranks[edges.heads]), **columns}
+    return {TAIL: pa.array(ranks[edges.tails]), HEAD: pa.array(ranks[edges.heads]), **columns}
 
 
 def restore(
     worker: Worker, parts: Sequence[bytes], key: int, pickled_header: bytes, base: int | None, placement: Placement
 ) -> Job[None]:
-    """Holds what was copied. Each part must go to one of the workers, which must have the classes that it names."""
+    """Rebuilds a copied graph or result, and holds it under `key`.
+
+    Each part must go to just one of the workers, which must have the classes that it names.
+    """
     header: _Header = classes.loads(pickled_header)
     opened: list[_Tables] = [classes.loads(part) for part in parts] or [header.no_rows]
     tables = {name: concatenate([part[name] for part in opened]) for name in header.no_rows}
     del opened
     vertices = tables.pop("vertices")
-    ranks = vertices.pop(_RANK).to_numpy()
+    ranks = vertices.pop(RANK).to_numpy()
     if header.ids:
         columns = tables.pop("edges")
-        tails, heads = (columns.pop(end).to_numpy().copy() for end in (_TAIL, _HEAD))
+        tails, heads = (columns.pop(end).to_numpy().copy() for end in (TAIL, HEAD))
         edges, placement = EdgeList(tails, heads, columns), replace(placement, derived=True)
         partition = yield from assemble(worker, header.ids, edges, ranks, vertices, header.directed, placement)
         topology, vertices = partition.topology, partition.columns
@@ -125,13 +146,13 @@ def restore(
         topology = worker.held[base].topology
         vertices = worker.held[base].columns | (yield from place_columns(worker, topology.layout, ranks, vertices))
     partition = Partition(topology, {name: vertices[name] for name in header.vertex_columns})
-    worker.held[key] = (yield from _outcome(partition, vertices, tables)) if header.is_result else partition
+    worker.held[key] = (yield from _restore_result(partition, vertices, tables)) if header.is_result else partition
 
 
-def _outcome(partition: Partition, vertices: Columns, tables: _Tables) -> Job[ResultPart]:
+def _restore_result(partition: Partition, vertices: Columns, tables: _Tables) -> Job[ResultPart]:
     topology, gone = partition.topology, None
-    if _GONE in vertices:
-        gone = np.concatenate((yield from all_gather(topology.worker, vertices[_GONE].to_numpy(zero_copy_only=False))))
+    if GONE in vertices:
+        gone = np.concatenate((yield from all_gather(topology.worker, vertices[GONE].to_numpy(zero_copy_only=False))))
     return ResultPart(
         partition,
         _stored_fields(vertices, topology.rows.start),
@@ -142,7 +163,11 @@ def _outcome(partition: Partition, vertices: Columns, tables: _Tables) -> Job[Re
 
 
 def _stored_fields(columns: Columns, first_row: int) -> dict[str, StoredField]:
-    fields = {name.removeprefix(_FIELD): values for name, values in columns.items() if name.startswith(_FIELD)}
+    """Returns the fields that are among these columns of a copy."""
+    fields = {
+        name.removeprefix(FIELD_PREFIX): values for name, values in columns.items() if name.startswith(FIELD_PREFIX)
+    }
     return {
-        name: StoredField(values, columns.get(_SORT_KEY + name, values), first_row) for name, values in fields.items()
+        name: StoredField(values, columns.get(SORT_KEY_PREFIX + name, values), first_row)
+        for name, values in fields.items()
     }

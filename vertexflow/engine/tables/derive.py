@@ -1,22 +1,25 @@
-"""Jobs that read a worker's share of a graph, or make a new graph from it."""
+"""Loads a graph, derives one graph from another, and lists a worker's vertices and edges as tables.
+
+A job that makes a graph reads the one under `parent`, holds the new one under `key`, and returns its facts.
+"""
 
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from vertexflow.engine.arrays import Mask
+from vertexflow.engine.hidden_columns import HEAD, ORDER, TAIL, without_hidden
 from vertexflow.engine.loading.load import Reading, assemble, load
 from vertexflow.engine.loading.streamed import load_within_budget
 from vertexflow.engine.partition.census import column_fault
 from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList, take, widened
 from vertexflow.engine.partition.partition import Partition, Placement, Topology
-from vertexflow.engine.results import ORDER, ResultPart, keeping_order, rows_of, slots_by_id, vertex_rows
+from vertexflow.engine.results import ResultPart, keeping_order, rows_of, slots_by_id, vertex_rows
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.io.categories import decoded
 from vertexflow.io.source import Share
@@ -24,6 +27,7 @@ from vertexflow.model.facts import Facts
 
 
 def hold(worker: Worker, key: int, partition: Partition) -> Facts:
+    """Keeps a partition on the worker under `key`, and returns what the driver needs to know about its graph."""
     worker.held[key] = partition
     topology = partition.topology
     return Facts(
@@ -37,27 +41,35 @@ def hold(worker: Worker, key: int, partition: Partition) -> Facts:
 
 
 def loader_for(placement: Placement) -> Callable[[Worker, Share, Reading, Placement], Job[Partition]]:
+    """Returns the job that loads a graph: in memory, or within the placement's budget if it has one."""
     return load if placement.memory is None else load_within_budget
 
 
 def load_graph(worker: Worker, share: Share, key: int, reading: Reading, placement: Placement) -> Job[Facts]:
+    """Loads a graph from the workers' shares of an input."""
     return hold(worker, key, (yield from loader_for(placement)(worker, share, reading, placement)))
 
 
 def rebuild(
     partition: Partition,
     edges: EdgeList,
-    kept: NDArray[Any] | None = None,
+    kept: Mask | None = None,
     directed: bool | None = None,
     duplicates: Duplicates = "keep",
 ) -> Job[Partition]:
-    """A graph of these edges between the partition's slots, and of the worker's own vertices where `kept` is true."""
+    """Builds a graph with the partition's vertices and these edges, whose ends are the partition's slots.
+
+    `kept` is a mask over the worker's own vertices. The others are dropped, together with their edges.
+    """
     topology = partition.topology
     ids, ranks, columns = topology.ids, topology.layout.ranks, partition.columns
     own = np.arange(topology.rows.start, topology.rows.stop)
     if kept is not None:
         by_rank = np.concatenate((yield from all_gather(topology.worker, kept)))[topology.layout.slots]
-        ids, own, columns = (ids.subset(np.flatnonzero(by_rank)), own[kept], take(columns, np.flatnonzero(kept)))
+        ids = ids.subset(np.flatnonzero(by_rank))
+        own = own[kept]
+        columns = take(columns, np.flatnonzero(kept))
+        # From here on `ranks` holds the new rank of each old slot, or -1 for a vertex that is dropped.
         ranks = np.where(by_rank, np.cumsum(by_rank) - 1, -1).astype(np.int32)[ranks]
         edges = edges.take(np.flatnonzero((ranks[edges.tails] >= 0) & (ranks[edges.heads] >= 0)))
     edges = EdgeList(ranks[edges.tails], ranks[edges.heads], dict(edges.columns))
@@ -68,24 +80,26 @@ def rebuild(
 
 
 def result_graph(worker: Worker, key: int, result: int) -> Job[Facts]:
-    outcome: ResultPart = worker.held[result]
-    topology = outcome.partition.topology
+    """Makes a graph of a result, with its fields as columns and without the vertices that the run removed."""
+    part: ResultPart = worker.held[result]
+    topology = part.partition.topology
     own = np.arange(topology.rows.start, topology.rows.stop)
-    columns = dict(outcome.partition.columns)
-    for name, values in outcome.columns(own).items():
+    columns = dict(part.partition.columns)
+    for name, values in part.columns(own).items():
         columns[name] = yield from keeping_order(worker, values, columns.get(name))
-    partition = replace(outcome.partition, columns=columns)
-    if outcome.gone is not None or outcome.edge_fields:
+    partition = replace(part.partition, columns=columns)
+    if part.gone is not None or part.edge_fields:
         edges, positions = topology.own_edges()
-        edges.columns = {name: column for name, column in edges.columns.items() if not name.startswith("\0")}
-        for name, field in outcome.edge_fields.items():
+        edges.columns = without_hidden(edges.columns)
+        for name, field in part.edge_fields.items():
             values = field.take(positions, outside=True)
             edges.columns[name] = yield from keeping_order(worker, values, edges.columns.get(name))
-        partition = yield from rebuild(partition, edges, None if outcome.gone is None else ~outcome.gone[own])
+        partition = yield from rebuild(partition, edges, None if part.gone is None else ~part.gone[own])
     return hold(worker, key, partition)
 
 
 def with_weight(worker: Worker, key: int, parent: int, name: str) -> Job[Facts]:
+    """Makes a graph whose weights are the edge column `name`."""
     partition: Partition = worker.held[parent]
     edges, _ = partition.topology.own_edges()
     weights = decoded(edges.columns[name])
@@ -96,11 +110,13 @@ def with_weight(worker: Worker, key: int, parent: int, name: str) -> Job[Facts]:
 
 
 def vertex_table(worker: Worker, key: int) -> Columns:
+    """Returns the ids and the columns of the worker's own vertices, in order of id."""
     partition: Partition = worker.held[key]
     return rows_of(partition, slots_by_id(partition.topology))
 
 
 def edge_rows(topology: Topology, edges: EdgeList) -> Columns:
+    """Returns edges between slots as the user sees them: the ids of their sources and targets, and their columns."""
     ranks = topology.layout.ranks
     ends = {
         name: topology.ids.columns(ranks[slots], name)[name]
@@ -110,6 +126,7 @@ def edge_rows(topology: Topology, edges: EdgeList) -> Columns:
 
 
 def edge_table(worker: Worker, key: int) -> Columns:
+    """Returns the worker's edges, to be merged in order of their sources."""
     topology: Topology = worker.held[key].topology
     edges, _ = topology.own_edges()
     return {**edge_rows(topology, edges), ORDER: pa.array(topology.layout.ranks[edges.tails])}
@@ -124,20 +141,22 @@ def end_sides(worker: Worker, key: int) -> set[tuple[int, int]]:
 
 
 def ranked_edges(worker: Worker, key: int, names: Sequence[str]) -> Columns:
-    """The ranks of the two ends, and then these columns."""
+    """Returns the worker's edges as the ranks of their two ends, followed by the columns `names`."""
     topology: Topology = worker.held[key].topology
     edges, _ = topology.own_edges()
     tails, heads = (pa.array(topology.layout.ranks[slots]) for slots in (edges.tails, edges.heads))
-    return {"\0tail": tails, "\0head": heads, **widened({name: edges.columns[name] for name in names}), ORDER: tails}
+    return {TAIL: tails, HEAD: heads, **widened({name: edges.columns[name] for name in names}), ORDER: tails}
 
 
 def weight_fault(worker: Worker, key: int, name: str) -> str | None:
+    """Returns why the edge column `name` cannot serve as weights, or None if it can."""
     topology: Topology = worker.held[key].topology
     edges, _ = topology.own_edges()
     return column_fault(name, edges.columns[name], edges, topology.ids, topology.layout)
 
 
 def degree_table(worker: Worker, key: int) -> Columns:
+    """Returns the degree, the in-degree and the out-degree of each of the worker's own vertices."""
     topology: Topology = worker.held[key].topology
     slots, names = slots_by_id(topology), {"degree": "all", "in_degree": "in", "out_degree": "out"}
     degrees = {name: pa.array(topology.degrees_along(along)[slots], pa.int64()) for name, along in names.items()}
@@ -145,6 +164,7 @@ def degree_table(worker: Worker, key: int) -> Columns:
 
 
 def layout_row(worker: Worker, key: int) -> dict[str, int]:
+    """Returns the worker's row in the table that shows how a graph is spread."""
     partition: Partition = worker.held[key]
     topology = partition.topology
     mirrors = np.unique(np.concatenate([np.zeros(0), *(plan.mirrors for plan in topology.plans.values())]))
@@ -157,11 +177,15 @@ def layout_row(worker: Worker, key: int) -> dict[str, int]:
     }
 
 
-def parse_id(worker: Worker, key: int, text: str) -> Any:
+def parse_id(worker: Worker, key: int, text: str) -> object:
+    """Returns the graph's id that a text spells, be it a string, an integer, a UUID or bytes in hexadecimal.
+
+    If the graph has none, it returns the integer or the text, for the caller to report.
+    """
     ids = worker.held[key].topology.ids
     candidates: list[object] = [text, int(text)] if text.lstrip("-").isdecimal() else [text]
-    stranger = candidates[-1]
+    unknown = candidates[-1]
     for parse in UUID, bytes.fromhex:
         with suppress(ValueError):
             candidates.append(parse(text))
-    return next((candidate for candidate in candidates if ids.rank_of(candidate) >= 0), stranger)
+    return next((candidate for candidate in candidates if ids.rank_of(candidate) >= 0), unknown)

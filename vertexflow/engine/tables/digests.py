@@ -1,7 +1,11 @@
-"""A number that tells one graph from another, whatever their layouts."""
+"""Computes the number by which a checkpoint knows its graph, whatever the layout.
+
+It covers the ids, the edges and their columns, bit for bit. Checkpoints store it, so its definition must not change.
+The digest that checks a replay is another, in `contents.py`.
+"""
 
 import hashlib
-from typing import Any
+import weakref
 
 import numpy as np
 import pyarrow as pa
@@ -9,44 +13,55 @@ from numpy.typing import NDArray
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
+from vertexflow.engine.arrays import Offsets, Ranks, Slots
+from vertexflow.engine.hidden_columns import ID, RANK
 from vertexflow.engine.partition.edges import Columns, widened
-from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.partition.partition import Partition, Topology
 from vertexflow.engine.pickled import python_values, whole
 from vertexflow.engine.worker import Worker
 
-_BATCH = 2**18
+_BATCH = 2**18  # rows that are hashed at once, which bounds the memory that their words take
+
+# The odd multipliers of `_mix`, as signed words: the golden ratio, and the first of SplitMix64's finaliser.
+_FIRST_MULTIPLIER = -0x61C8864680B583EB
+_SECOND_MULTIPLIER = -0x40A7B892E31B1A47
+
+# Graphs that differ only in their vertex columns share a topology, whose arcs are hashed once.
+_arc_digests: "weakref.WeakKeyDictionary[Topology, int]" = weakref.WeakKeyDictionary()
 
 
 def digest_part(worker: Worker, key: int) -> int:
-    """The workers' parts add up, modulo 2**64. Checkpoints store the sum, so its definition must not change."""
+    """Returns the digest of the worker's partition. Those of all workers add up to the graph's, modulo 2**64."""
     partition: Partition = worker.held[key]
-    topology, ranks, out = partition.topology, partition.topology.layout.ranks, partition.topology.out
-    if "digest" not in vars(topology):
-
-        def arcs(start: int) -> int:
-            columns = {name: whole(c[start : start + _BATCH]) for name, c in topology.out_columns.items()}
-            if topology.budget:
-                topology.budget.release()
-            neighbors = out.neighbors[start : start + _BATCH]
-            row = (
-                out.rows.start
-                + int(np.searchsorted(out.offsets[out.rows.start : out.rows.stop + 1], start, "right"))
-                - 1
-            )
-            return _sum_arcs(out.offsets, neighbors, start, row, ranks, _words(widened(columns), len(neighbors)))
-
-        vars(topology)["digest"] = sum(worker.map(arcs, range(0, len(out.neighbors), _BATCH)))
-    total: int = vars(topology)["digest"]
-    for start in range(0, len(out.rows), _BATCH):
-        own = ranks[out.rows.start : out.rows.stop][start : start + _BATCH]
+    topology = partition.topology
+    if topology not in _arc_digests:
+        starts = range(0, len(topology.out.neighbors), _BATCH)
+        _arc_digests[topology] = sum(worker.map(lambda start: _digest_arcs(topology, start), starts))
+    total = _arc_digests[topology]
+    own_ranks = topology.layout.ranks[topology.rows.start : topology.rows.stop]
+    for start in range(0, len(own_ranks), _BATCH):
+        ranks = own_ranks[start : start + _BATCH]
         columns = {name: column[start : start + _BATCH] for name, column in partition.columns.items()}
-        words = _words({**columns, "\0id": topology.ids.decode(own), "\0rank": pa.array(own)}, len(own))
+        words = _words({**columns, ID: topology.ids.decode(ranks), RANK: pa.array(ranks)}, len(ranks))
         total += int(words.sum())
     return total % 2**64
 
 
-def _words(columns: Columns, rows: int) -> NDArray[Any]:
-    """A hash of each row."""
+def _digest_arcs(topology: Topology, start: int) -> int:
+    """Returns the digest of the batch of out-arcs that begins at the position `start`."""
+    out = topology.out
+    columns = {name: whole(column[start : start + _BATCH]) for name, column in topology.out_columns.items()}
+    if topology.budget:
+        topology.budget.release()
+    neighbors = out.neighbors[start : start + _BATCH]
+    own_offsets = out.offsets[out.rows.start : out.rows.stop + 1]
+    row = out.rows.start + int(np.searchsorted(own_offsets, start, "right")) - 1
+    words = _words(widened(columns), len(neighbors))
+    return _sum_arcs(out.offsets, neighbors, start, row, topology.layout.ranks, words)
+
+
+def _words(columns: Columns, rows: int) -> NDArray[np.int64]:
+    """Returns a hash of each row."""
     words = np.zeros(rows, np.int64)
     for name, values in sorted(columns.items()):
         if pa.types.is_integer(values.type) and not values.null_count:
@@ -65,23 +80,24 @@ def _word(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=8).digest(), signed=True)
 
 
+@engine_code
 def _mix(state: int, word: int) -> int:
-    state = (state ^ word) * -0x61C8864680B583EB + 1
-    return (state ^ (state >> 32 & 0xFFFFFFFF)) * -0x40A7B892E31B1A47
+    state = (state ^ word) * _FIRST_MULTIPLIER + 1
+    return (state ^ (state >> 32 & 0xFFFFFFFF)) * _SECOND_MULTIPLIER
 
 
 @Kernel
 @engine_code
-def _mix_in(words: NDArray[Any], column: NDArray[Any], name: int) -> None:
+def _mix_in(words: NDArray[np.int64], column: NDArray[np.int64], name: int) -> None:
+    """Mixes the hash of a column's name, and then its value, into the hash of each row."""
     for row in range(len(words)):
         words[row] = _mix(_mix(words[row], name), column[row])
 
 
 @Kernel
 @engine_code
-def _sum_arcs(
-    offsets: NDArray[Any], neighbors: NDArray[Any], start: int, row: int, ranks: NDArray[Any], words: NDArray[Any]
-) -> int:
+def _sum_arcs(offsets: Offsets, neighbors: Slots, start: int, row: int, ranks: Ranks, words: NDArray[np.int64]) -> int:
+    """Sums a batch of arcs' `words`, each mixed with the ranks of both ends. The first is at `start`, in `row`."""
     total = 0
     for index in range(len(neighbors)):
         while offsets[row + 1] <= start + index:

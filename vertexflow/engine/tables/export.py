@@ -1,15 +1,16 @@
-"""Jobs that put a table's rows in order across the workers, and hand them out."""
+"""Sorts a table's rows across the workers, which then write them to files or hand them to the driver."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from vertexflow.engine.columns.objects import in_agreed_type
+from vertexflow.engine.hidden_columns import ORDER
 from vertexflow.engine.partition.edges import Columns, concatenate, take
 from vertexflow.engine.pickled import holds_pickles
-from vertexflow.engine.results import ORDER, ResultPart
+from vertexflow.engine.results import partition_of
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 from vertexflow.io import Output
 from vertexflow.io.encoding import simplified, stand_in
@@ -20,29 +21,37 @@ _SAMPLES = 256  # of each worker's rows, to find even cuts
 
 
 class Stretch(NamedTuple):
-    """One worker's run of the ordered rows, in Arrow's own types."""
+    """Holds one worker's range of the sorted rows, in Arrow's own types."""
 
-    first: int
+    first: int  # the number of rows on the workers before it
     table: pa.Table
 
 
-def put_in_order(worker: Worker, key: int, rows: Callable[..., Columns], *arguments: Any) -> Job[int]:
-    """Holds a `Stretch` of `rows(worker, *arguments)`, and returns the number of rows on all workers."""
+def put_in_order(worker: Worker, key: int, rows: Callable[..., Columns], *arguments: object) -> Job[int]:
+    """Sorts the table that `rows(worker, *arguments)` gives by its `ORDER`, and holds a `Stretch` of it under `key`.
+
+    Returns the number of rows on all workers.
+    """
     columns = _ordered(rows(worker, *arguments))
     if worker.count > 1:
-        order = columns[ORDER].to_numpy()
-        step = max((yield from all_gather(worker, len(order)))) // _SAMPLES + 1
-        sample = np.sort(np.concatenate((yield from all_gather(worker, order[::step].copy()))))
-        splitters = sample[len(sample) * np.arange(1, worker.count) // worker.count] if len(sample) else None
-        cuts = [0] * (worker.count - 1) if splitters is None else np.searchsorted(order, splitters)
-        received = yield from exchange([take(columns, part) for part in np.split(np.arange(len(order)), cuts)])
-        columns = _ordered(concatenate(received))
+        columns = yield from _exchange_ranges(worker, columns)
     counts = yield from all_gather(worker, len(columns.pop(ORDER)))
     for name, column in columns.items():
         if holds_pickles(column.type):
             columns[name] = yield from in_agreed_type(worker, column)
     worker.held[key] = Stretch(sum(counts[: worker.index]), pa.table(columns))
     return sum(counts)
+
+
+def _exchange_ranges(worker: Worker, columns: Columns) -> Job[Columns]:
+    """Gives each worker one range of all the sorted rows, between splitters drawn from a sample."""
+    order = columns[ORDER].to_numpy()
+    step = max((yield from all_gather(worker, len(order)))) // _SAMPLES + 1
+    sample = np.sort(np.concatenate((yield from all_gather(worker, order[::step].copy()))))
+    splitters = sample[len(sample) * np.arange(1, worker.count) // worker.count] if len(sample) else None
+    cuts = [0] * (worker.count - 1) if splitters is None else np.searchsorted(order, splitters)
+    received = yield from exchange([take(columns, part) for part in np.split(np.arange(len(order)), cuts)])
+    return _ordered(concatenate(received))
 
 
 def _ordered(columns: Columns) -> Columns:
@@ -52,8 +61,7 @@ def _ordered(columns: Columns) -> Columns:
 
 def ids_spelled_alike(worker: Worker, key: int) -> tuple[str, str] | None:
     """Returns two ids that a column of one type can't tell apart, such as 1 and "1", if the graph has any."""
-    held = worker.held[key]
-    ids = (held.partition if isinstance(held, ResultPart) else held).topology.ids
+    ids = partition_of(worker.held[key]).topology.ids
     if ids.labels is None:
         return None
     for side in ids.sides:
@@ -67,11 +75,13 @@ def ids_spelled_alike(worker: Worker, key: int) -> tuple[str, str] | None:
 
 
 def write_stretch(worker: Worker, key: int, output: Output, metadata: Metadata | None) -> None:
+    """Writes the worker's rows as its part of the output."""
     output.write_part(worker.index, worker.held[key].table.replace_schema_metadata(metadata))
 
 
 def rows_between(worker: Worker, key: int, start: int, stop: int) -> Columns:
+    """Returns those of the sorted table's rows from `start` to `stop` that this worker holds."""
     first, table = worker.held[key]
     part = table[max(start - first, 0) : max(stop - first, 0)]
-    # Copied, as a pickled slice would take along all that it points into.
+    # They are copied, since a pickled slice would take along all that it points into.
     return {name: pa.concat_arrays(part[name].chunks or [pa.nulls(0, part[name].type)]) for name in part.column_names}

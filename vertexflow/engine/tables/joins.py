@@ -5,13 +5,13 @@ from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from vertexflow.engine.arrays import Ranks
 from vertexflow.engine.directory.ids import Ids, id_class
 from vertexflow.engine.loading.load import agree_on_columns, place_columns
 from vertexflow.engine.partition.census import sum_over_workers
@@ -25,16 +25,16 @@ from vertexflow.io.columns import TEXT
 from vertexflow.io.source import BINARY_IDS, join_vertices
 from vertexflow.model.facts import Facts
 
-_ROLE = "an id in the table"
+_ROLE = "an id in the table"  # what error messages call it
 _LOOSE_INTEGER = r"^[\s+0]|^-0|\s$|\.0*$|\d[eE]\+?\d"  # such as 007, +7, 7.0 and 1e+05
 
 
-def find_objects(worker: Worker, key: int, objects: Sequence[Any], strict: bool) -> NDArray[Any]:
-    """The ranks of ids that no Arrow column can carry."""
+def find_objects(worker: Worker, key: int, objects: Sequence[object], strict: bool) -> Ranks:
+    """Returns the ranks of ids that no Arrow column can carry. An unknown one is an error if `strict`, and else -1."""
     ids: Ids = worker.held[key].topology.ids
     ranks = _ranks_in_any_spelling(ids, objects)
-    for row in np.flatnonzero(strict & (ranks < 0))[:1].tolist():
-        ids.require(objects[row], _ROLE)
+    if strict and len(unknown := np.flatnonzero(ranks < 0)):
+        ids.require(objects[int(unknown[0])], _ROLE)  # raises
     bare = [value[1] if ids.bipartite and isinstance(value, tuple) and len(value) == 2 else value for value in objects]
     if bare and (ranks < 0).all() and not _id_classes(ids) & set(map(type, bare)):
         _refuse_unlike(ids, bare[0])
@@ -44,14 +44,17 @@ def find_objects(worker: Worker, key: int, objects: Sequence[Any], strict: bool)
 def with_vertices(
     worker: Worker, share: Iterable[pa.Table], key: int, parent: int, ranked: bool, strict: bool
 ) -> Job[Facts]:
-    """If `ranked`, the table has ranks for ids. Unless `strict`, rows of other vertices are dropped."""
+    """Makes a graph that has the table's columns as vertex columns.
+
+    If `ranked`, the table has ranks for ids. A row with an unknown id is an error if `strict`, and else is dropped.
+    """
     partition: Partition = worker.held[parent]
     ids, table = partition.topology.ids, join_vertices(share)
     keys = ["side", "id"] if ids.bipartite and "side" in table.column_names else ["id"]
     ranks = table["id"].to_numpy().astype(np.int32) if ranked else _find(ids, table, keys)
-    for row in np.flatnonzero(strict & (ranks < 0))[:1].tolist():
-        stranger = tuple(python_values(table[name][row : row + 1])[0] for name in keys)
-        ids.require(stranger if len(keys) == 2 else stranger[0], _ROLE)
+    if strict and len(unknown := np.flatnonzero(ranks < 0)):
+        original = tuple(python_values(table[name].slice(unknown[0], 1))[0] for name in keys)
+        ids.require(original if len(keys) == 2 else original[0], _ROLE)  # raises
     rows = np.flatnonzero(ranks >= 0)
     counts = yield from sum_over_workers(worker, np.bincount(ranks[rows], minlength=ids.count).astype(np.int32))
     if not (ranked or counts.any()):
@@ -60,8 +63,8 @@ def with_vertices(
         example = max(examples, key=lambda value: isinstance(value, str), default=None)
         if example is not None and type(example) not in _id_classes(ids):
             _refuse_unlike(ids, example)
-    for rank in np.flatnonzero(counts > 1)[:1].tolist():
-        raise InputError(f"the vertex {ids.original(rank)!r} is listed more than once")
+    if len(repeated := np.flatnonzero(counts > 1)):
+        raise InputError(f"the vertex {ids.original(int(repeated[0]))!r} is listed more than once")
     pieces = {name: [whole(table[name]).take(rows)] for name in table.column_names if name not in keys}
     columns = yield from agree_on_columns(worker, pieces, "the table")
     if not columns:
@@ -95,10 +98,11 @@ def _ranks_of(encode: Callable[[pa.Array], NDArray[np.int32]], values: pa.Array,
     if known.type == TEXT or values.type != TEXT:
         return encode(values.cast(TEXT) if known.type == TEXT else values)
     positions = pc.index_in(values, value_set=known.cast(TEXT))
-    strangers = values.filter(positions.is_null())
-    loose = strangers.filter(pc.match_substring_regex(strangers, _LOOSE_INTEGER)).to_pylist()
+    unknown = values.filter(positions.is_null())
+    loose = unknown.filter(pc.match_substring_regex(unknown, _LOOSE_INTEGER)).to_pylist()
     numbers = {number: text for text in loose if (number := _whole_number(text)) is not None}
-    for number in sorted(numbers.keys() & set(known.to_pylist() if numbers else ()))[:1]:
+    if numbers and (ambiguous := numbers.keys() & set(known.to_pylist())):
+        number = min(ambiguous)
         raise InputError(
             f"{_ROLE} is {numbers[number]!r}, which may or may not be the graph's {number}: "
             "convert the table's ids to integers, or drop such rows"
@@ -114,17 +118,20 @@ def _ranks_in_any_spelling(ids: Ids, values: Iterable[object]) -> NDArray[np.int
 
 
 def _rank_in_any_spelling(ids: Ids, labels: Container[object], value: object) -> int:
-    """Finds an id as it is, or else as the integer or the text that it spells. Returns -1 for a stranger."""
+    """Finds an id as it is, or else as the integer or the text that it spells. Returns -1 if neither is there."""
     if (rank := ids.rank_of(value)) >= 0:
         return rank
-    has_side = ids.bipartite and isinstance(value, tuple) and len(value) == 2
-    *side, bare = value if isinstance(value, tuple) and has_side else (value,)
+    side, bare = None, value
+    has_side = False
+    if ids.bipartite and isinstance(value, tuple) and len(value) == 2:
+        side, bare = value
+        has_side = True
     number = _whole_number(bare)
     if number is None or (isinstance(bare, str) and str(number) != bare):
         return -1
     if bare in labels:  # the graph told 1 from "1" before it lost this vertex
         return -1
-    return max(ids.rank_of((*side, spelling) if has_side else spelling) for spelling in (number, str(number)))
+    return max(ids.rank_of((side, spelling) if has_side else spelling) for spelling in (number, str(number)))
 
 
 def _whole_number(value: object) -> int | None:

@@ -1,4 +1,7 @@
-"""Jobs that make a graph of another shape from a worker's share of one."""
+"""Makes graphs of another shape: reversed, simple, filtered or contracted.
+
+Each job reads the graph under `parent`, holds the new one under `key`, and returns its facts.
+"""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -6,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from vertexflow.engine.arrays import Mask, Ranks
 from vertexflow.engine.columns.objects import user_values
 from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.loading.load import assemble
@@ -27,6 +30,7 @@ from vertexflow.model.facts import Facts
 
 
 def reverse(worker: Worker, key: int, parent: int) -> Job[Facts]:
+    """Makes a graph with each edge turned round. An undirected graph stays as it is."""
     partition: Partition = worker.held[parent]
     if partition.topology.directed:
         edges, _ = partition.topology.own_edges()
@@ -35,6 +39,7 @@ def reverse(worker: Worker, key: int, parent: int) -> Job[Facts]:
 
 
 def simple(worker: Worker, key: int, parent: int, duplicates: Duplicates | None) -> Job[Facts]:
+    """Makes an undirected graph without loops or parallel edges. Without `duplicates`, it has no edge columns."""
     partition: Partition = worker.held[parent]
     edges, _ = partition.topology.own_edges()
     if duplicates is None:
@@ -47,9 +52,10 @@ def subgraph(
     worker: Worker,
     key: int,
     parent: int,
-    vertices: RowFunction | Sequence[Any] | None,
+    vertices: RowFunction | Sequence[object] | None,
     edge_condition: RowFunction | None,
 ) -> Job[Facts]:
+    """Makes a graph of the vertices that are listed or meet a condition, and of the edges that meet theirs."""
     partition: Partition = worker.held[parent]
     topology, kept = partition.topology, None
     ranks = _own_ranks(topology)
@@ -61,13 +67,12 @@ def subgraph(
     edges, _ = topology.own_edges()
     if edge_condition:
         triplets = (rows for _, rows in (yield from triplet_batches(partition, edges)))
-        edges = edges.take(
-            np.flatnonzero((yield from _mask(worker, RowwiseFunction("edges", edge_condition), triplets)))
-        )
+        kept_edges = yield from _mask(worker, RowwiseFunction("edges", edge_condition), triplets)
+        edges = edges.take(np.flatnonzero(kept_edges))
     return hold(worker, key, (yield from rebuild(partition, edges, kept)))
 
 
-def _mask(worker: Worker, condition: RowwiseFunction, batches: Iterable[Columns]) -> Job[NDArray[np.bool]]:
+def _mask(worker: Worker, condition: RowwiseFunction, batches: Iterable[Columns]) -> Job[Mask]:
     """Returns whether each of the worker's rows meets the condition."""
     masks = [np.asarray(condition(rows)) for rows in batches]
     yield from condition.check(worker)
@@ -75,6 +80,7 @@ def _mask(worker: Worker, condition: RowwiseFunction, batches: Iterable[Columns]
 
 
 def contract(worker: Worker, key: int, parent: int, by: str, duplicates: Duplicates) -> Job[Facts]:
+    """Makes a graph with a vertex for each value of the vertex column `by`, and with each group's size as a column."""
     partition: Partition = worker.held[parent]
     topology = partition.topology
     ids, own = yield from _groups(topology, decoded(partition.columns[by]), by)
@@ -87,8 +93,8 @@ def contract(worker: Worker, key: int, parent: int, by: str, duplicates: Duplica
     return hold(worker, key, partition)
 
 
-def _groups(topology: Topology, values: pa.Array, name: str) -> Job[tuple[Ids, NDArray[Any]]]:
-    """The distinct values of a vertex column as ids, and the rank among them of each of the worker's own."""
+def _groups(topology: Topology, values: pa.Array, name: str) -> Job[tuple[Ids, Ranks]]:
+    """Returns the distinct values of a vertex column as ids, and the rank among them of each of the worker's rows."""
     worker, typ = topology.worker, values.type
     if values.null_count:
         vertex = topology.name_of(topology.rows.start + values.is_null().index(True).as_py())
@@ -111,7 +117,7 @@ def _groups(topology: Topology, values: pa.Array, name: str) -> Job[tuple[Ids, N
     return ids, column.ranks(ids, 0)
 
 
-def _groups_of_objects(topology: Topology, values: list[object], name: str) -> Job[tuple[Ids, NDArray[Any]]]:
+def _groups_of_objects(topology: Topology, values: list[object], name: str) -> Job[tuple[Ids, Ranks]]:
     """Makes ids of Python objects. If all are ids of the graph, they keep their order and type."""
     try:
         own = list(dict.fromkeys(values))
@@ -132,5 +138,5 @@ def _groups_of_objects(topology: Topology, values: list[object], name: str) -> J
     return ids, np.array([positions[value] for value in values], np.int32)
 
 
-def _own_ranks(topology: Topology) -> NDArray[Any]:
+def _own_ranks(topology: Topology) -> Ranks:
     return topology.layout.ranks[topology.rows.start : topology.rows.stop]

@@ -20,7 +20,8 @@ from vertexflow.io.categories import decoded
 
 RowFunction = Callable[[Columns], pa.Array]  # gives an answer for each row
 
-_SPREAD_ROWS = 32  # of each batch that are asked about again together, which costs about as much as one row
+# This many rows of each batch are asked about again, together, which costs about as much as asking about one.
+_SPREAD_ROWS = 32
 # NumPy may round one row otherwise than it rounds the same row in a vector of many.
 _ROUNDING = 1e-9
 _SINGLE_ROUNDING = 1e-5
@@ -35,11 +36,11 @@ class RowwiseFunction:
 
     def __call__(self, rows: Columns) -> pa.Array:
         answers = self._function(rows)
-        telling = _telling_rows(answers)
-        for row in telling:
+        extremes = _extreme_rows(answers)
+        for row in extremes:
             self._ask_again(take(rows, np.array([row])), user_values(answers.take([row])))
         spread = np.linspace(0, len(answers) - 1, _SPREAD_ROWS).astype(np.int64)
-        sample = np.union1d(spread, telling)
+        sample = np.union1d(spread, extremes)
         self._samples.append((take(rows, sample), answers.take(sample)))
         return answers
 
@@ -53,6 +54,7 @@ class RowwiseFunction:
                 self._ask_again(take(rows, chosen), [expected[row] for row in chosen])
 
     def _ask_again(self, rows: Columns, expected: list[object]) -> None:
+        """Calls the function on these rows, and raises `InputError` unless it answers as it did before."""
         try:
             answers = self._function(rows)
         except InputError:
@@ -66,7 +68,7 @@ class RowwiseFunction:
             )
 
 
-def _telling_rows(answers: pa.Array) -> list[int]:
+def _extreme_rows(answers: pa.Array) -> list[int]:
     """Picks the first and the last row, and one each with the least, the greatest and a missing answer."""
     rows = {0, len(answers) - 1, pc.index(answers.is_null(), True).as_py()}
     values = decoded(answers)
@@ -85,6 +87,7 @@ def _selections(count: int) -> Iterator[NDArray[np.int64]]:
 
 
 def _same(one: object, other: object, tolerance: float) -> bool:
+    """Tells whether two answers are equal, up to the rounding of floats. NaN equals NaN."""
     if one != other and isinstance(one, int | float) and isinstance(other, int | float):
         both_nan = math.isnan(one) and math.isnan(other)
         rounded = isinstance(one, float) or isinstance(other, float)

@@ -1,13 +1,17 @@
-"""Jobs that write a graph to an archive, and read it back on any number of workers."""
+"""Writes a graph to an archive, and reads it back on any number of workers.
+
+Each worker writes the tables "vertices-N" and "arcs-N". The first also writes what all of them hold: "slots",
+"ids-SIDE" and perhaps "labels".
+"""
 
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from vertexflow.engine.arrays import Degrees, Offsets, Slots
 from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.loading.load import Reading
@@ -21,11 +25,15 @@ from vertexflow.errors import StorageError
 from vertexflow.model.facts import Facts
 from vertexflow.storage.archive import Archive, Damaged, Draft, Entries
 
-_BATCH = 2**18
-_OURS = "vertexflow:"  # begins the names of columns that are not the user's
+_BATCH = 2**18  # arcs that are written at once, which bounds the memory that saving takes
+
+# These columns are not the user's. Their names are part of the format.
+_RANK = "vertexflow:rank"
+_NEIGHBOR = "vertexflow:neighbor"
 
 
-def save_part(worker: Worker, key: int, draft: Draft) -> tuple[dict[str, Any], Entries]:
+def save_part(worker: Worker, key: int, draft: Draft) -> tuple[dict[str, object], Entries]:
+    """Writes the worker's tables. Returns what the manifest says about the graph, and its entries for those tables."""
     draft.check_shared()
     partition: Partition = worker.held[key]
     topology, ids = partition.topology, partition.topology.ids
@@ -33,7 +41,7 @@ def save_part(worker: Worker, key: int, draft: Draft) -> tuple[dict[str, Any], E
         if holds_pickles(column.type):
             raise StorageError(f"the column {name!r} holds Python objects, which a saved graph cannot")
     own = slice(topology.rows.start, topology.rows.stop)
-    vertices = {f"{_OURS}rank": pa.array(topology.layout.ranks[own]), **partition.columns}
+    vertices = {_RANK: pa.array(topology.layout.ranks[own]), **partition.columns}
     tables = draft.write(f"vertices-{worker.index}", [vertices]) | draft.write(f"arcs-{worker.index}", _arcs(topology))
     if worker.index == 0:
         slots = {"rank": topology.layout.ranks, "out_degree": topology.out_degrees, "in_degree": topology.in_degrees}
@@ -57,15 +65,17 @@ def save_part(worker: Worker, key: int, draft: Draft) -> tuple[dict[str, Any], E
 
 
 def _arcs(topology: Topology) -> Iterator[Columns]:
+    """Yields the worker's out-arcs in batches. There is always one, so that the columns' types are saved."""
     neighbors = topology.out.neighbors
     for start in range(0, max(1, len(neighbors)), _BATCH):
         columns = {name: whole(column[start : start + _BATCH]) for name, column in topology.out_columns.items()}
         if topology.budget:
             topology.budget.release()
-        yield {f"{_OURS}neighbor": pa.array(neighbors[start : start + _BATCH]), **columns}
+        yield {_NEIGHBOR: pa.array(neighbors[start : start + _BATCH]), **columns}
 
 
-def _literal(label: Any) -> str:
+def _literal(label: object) -> str:
+    """Returns an id as text that `ast.literal_eval` reads back, since an archive holds no pickles."""
     try:
         if ast.literal_eval(repr(label)) == label:
             return repr(label)
@@ -75,22 +85,25 @@ def _literal(label: Any) -> str:
 
 
 def _read_ids(archive: Archive) -> Ids:
-    sides = [archive.read(f"ids-{side}")["id"] for side in range(1 + archive.about["bipartite"])]
+    sides = [archive.read(f"ids-{side}")["id"] for side in range(2 if archive.about["bipartite"] else 1)]
     labels = archive.read("labels")["label"].to_pylist() if "labels" in archive.tables else None
-    ids = Ids(sides, labels and list(map(ast.literal_eval, labels)))
+    ids = Ids(sides, None if labels is None else list(map(ast.literal_eval, labels)))
     numbers = [side.to_numpy() for side in sides if side.type == pa.int64()]
     _expect(archive, ids.count == archive.about["vertices"] and all((n[1:] > n[:-1]).all() for n in numbers))
     return ids
 
 
-def _expect(archive: Archive, holds: Any) -> None:
-    """Native code trusts these arrays, so a file with right checksums and wrong contents must stop here."""
+def _expect(archive: Archive, holds: bool | np.bool) -> None:
+    """Raises `Damaged` unless a condition holds.
+
+    Compiled code trusts the arrays that are read, so a file with right checksums and wrong contents must stop here.
+    """
     if not holds:
         raise Damaged(f"{archive.folder.path} is damaged: its files contradict each other")
 
 
-def _read_slots(archive: Archive) -> tuple[Layout, Any, Any]:
-    """The layout that the graph was saved in, and the out-degrees and in-degrees by slot."""
+def _read_slots(archive: Archive) -> tuple[Layout, Degrees, Degrees]:
+    """Returns the layout that the graph was saved in, and the out-degrees and the in-degrees by slot."""
     size, starts, table = archive.about["vertices"], np.array(archive.about["starts"]), archive.read("slots")
     ranks, outs, ins = (table[name].cast(pa.int32()).to_numpy() for name in ("rank", "out_degree", "in_degree"))
     _expect(archive, starts[0] == 0 and starts[-1] == size == len(ranks) and (np.diff(starts) >= 0).all())
@@ -101,46 +114,63 @@ def _read_slots(archive: Archive) -> tuple[Layout, Any, Any]:
     return Layout(starts, ranks, slots), outs, ins if archive.about["directed"] else outs
 
 
-def _neighbors(archive: Archive, values: pa.Array) -> Any:
-    neighbors = values.cast(pa.int32()).to_numpy()
+def _neighbors(archive: Archive, values: pa.Array) -> Slots:
+    """Returns a saved column of neighbours as slots, which it checks to be in range."""
+    neighbors: Slots = values.cast(pa.int32()).to_numpy()
     _expect(archive, neighbors.view(np.uint32).max(initial=0) < max(1, archive.about["vertices"]))
     return neighbors
 
 
 def open_as_saved(worker: Worker, key: int, archive: Archive, placement: Placement) -> Facts:
-    """For as many workers as saved it: each takes its part as it lies."""
-    about, (layout, out_degrees, in_degrees) = archive.about, _read_slots(archive)
+    """Opens a graph on as many workers as saved it. Each takes its own part as it is, in the saved layout."""
+    about = archive.about
+    layout, out_degrees, in_degrees = _read_slots(archive)
     rows, offsets = layout.rows(worker.index), np.zeros(about["vertices"] + 1, np.int64)
     np.cumsum(out_degrees[rows.start : rows.stop], out=offsets[rows.start + 1 : rows.stop + 1])
     arcs, columns = archive.read(f"arcs-{worker.index}"), archive.read(f"vertices-{worker.index}")
-    out = Adjacency(offsets, _neighbors(archive, arcs.pop(f"{_OURS}neighbor")), rows)
-    _expect(archive, len(out.neighbors) == offsets[rows.stop] and len(columns.pop(f"{_OURS}rank")) == len(rows))
-    graph = _read_ids(archive), layout, about["directed"], placement, about["edges"]
-    weights = about["weight_fault"], about["finite_weights"]
-    topology = Topology(worker, *graph, out, arcs, out_degrees, in_degrees, *weights, list(arcs))
+    out = Adjacency(offsets, _neighbors(archive, arcs.pop(_NEIGHBOR)), rows)
+    _expect(archive, len(out.neighbors) == offsets[rows.stop] and len(columns.pop(_RANK)) == len(rows))
+    topology = Topology(
+        worker=worker,
+        ids=_read_ids(archive),
+        layout=layout,
+        directed=about["directed"],
+        placement=placement,
+        num_edges=about["edges"],
+        out=out,
+        out_columns=arcs,
+        out_degrees=out_degrees,
+        in_degrees=in_degrees,
+        weight_fault=about["weight_fault"],
+        finite_weights=about["finite_weights"],
+        order_by=list(arcs),
+    )
     return hold(worker, key, Partition(topology, columns))
 
 
 @dataclass(frozen=True)
 class _SavedShare:
-    """Some of the parts, as an input whose ids are the ranks."""
+    """Presents some of an archive's parts as a share of an input, whose ids are the saved ranks."""
 
     archive: Archive
     parts: range
 
     def edges(self) -> Iterator[pa.Table]:
-        archive, (layout, degrees, _) = self.archive, _read_slots(self.archive)
+        """Yields the edges of the parts, in batches. An undirected edge was saved at both ends, and comes once."""
+        archive = self.archive
+        layout, degrees, _ = _read_slots(archive)
         for part in self.parts or [0]:
             rows, position = layout.rows(part), 0
-            stops: Any = np.cumsum(degrees[rows.start : rows.stop], dtype=np.int64)
+            stops: Offsets = np.cumsum(degrees[rows.start : rows.stop], dtype=np.int64)
             for batch in archive.batches(f"arcs-{part}"):
                 batch = batch if self.parts else batch[:0]  # a worker without a part still needs the types
-                first, last = np.searchsorted(stops, [position, position + len(batch) - 1], side="right")
-                counts: Any = np.diff(
-                    np.clip(stops[first : last + 1], position, position + len(batch)), prepend=position
-                )
+                end = position + len(batch)
+                first, last = np.searchsorted(stops, [position, end - 1], side="right")
+                row_ends: Offsets = np.clip(stops[first : last + 1], position, end)
+                counts = np.diff(row_ends, prepend=position)  # of each row's arcs in this batch
                 tails = np.repeat(layout.ranks[rows.start + first :][: len(counts)], counts)
-                heads, position = layout.ranks[_neighbors(archive, batch[0])], position + len(batch)
+                heads = layout.ranks[_neighbors(archive, batch[0])]
+                position = end
                 _expect(archive, len(tails) == len(heads))
                 table = pa.table([tails, heads, *batch.columns[1:]], ["source", "target", *batch.schema.names[1:]])
                 yield table if archive.about["directed"] else table.filter(tails <= heads)
@@ -148,13 +178,15 @@ class _SavedShare:
                     break
 
     def vertices(self) -> pa.Table:
+        """Returns the ranks and the columns of the parts' vertices."""
         table = pa.concat_tables(pa.table(self.archive.read(f"vertices-{part}")) for part in self.parts or [0])
         return table[: None if self.parts else 0].rename_columns(["id", *table.column_names[1:]])
 
 
 def open_anew(worker: Worker, key: int, archive: Archive, placement: Placement) -> Job[Facts]:
+    """Opens a graph in a new layout, by loading the saved parts like any other input."""
     share = _SavedShare(archive, range(worker.index, len(archive.about["starts"]) - 1, worker.count))
-    reading = Reading(archive.folder.path, archive.about["directed"], False, None, "keep")
+    reading = Reading(archive.folder.path, archive.about["directed"], bipartite=False, labels=None, duplicates="keep")
     partition = yield from loader_for(placement)(worker, share, reading, placement)
     topology = replace(partition.topology, ids=_read_ids(archive), weight_fault=archive.about["weight_fault"])
     _expect(archive, topology.size == partition.topology.size)

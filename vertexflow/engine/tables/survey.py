@@ -1,31 +1,38 @@
-"""What each partitioner would make of a graph, worked out on one worker without moving the graph."""
+"""Compares partitioners: works out on one worker how each would split a graph, without moving the graph."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel, working_clock
+from vertexflow.engine.arrays import Degrees, Flags, Integers, Ranks
 from vertexflow.engine.directory.layout import arrange, holding_keys
 from vertexflow.engine.partition import partitioning
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.worker import Job, Worker
 from vertexflow.model.partitioner import Outline, Partitioner
 
+# These bits say what a vertex's mirror in a part does.
+_SENDS = 1
+_RECEIVES = 2
+
 
 class Quality(NamedTuple):
-    cuts: str
-    edge_cut: float
-    replication: float
-    balance: float
-    records: int
-    seconds: float
+    """Says how well one partitioner splits a graph."""
+
+    cuts: str  # "edges" or "vertices"
+    edge_cut: float  # the share of the edges whose ends have different owners
+    replication: float  # the mean number of parts that hold a vertex, as its owner or as a mirror
+    balance: float  # the load of the fullest part, over the mean load
+    records: int  # how many values cross between parts in a superstep in which every vertex broadcasts
+    seconds: float  # that the partitioner took
 
 
 def survey(worker: Worker, key: int, partitioners: Sequence[Partitioner], parts: int) -> Job[list[Quality]]:
+    """Returns the quality of each partitioner's split into `parts` on the first worker, and nothing on the others."""
     partition: Partition = worker.held[key]
     topology, ranks = partition.topology, partition.topology.layout.ranks
     for partitioner in partitioners:
@@ -44,46 +51,45 @@ def survey(worker: Worker, key: int, partitioners: Sequence[Partitioner], parts:
 
 
 def _judge(
-    partitioner: Partitioner,
-    outline: Outline,
-    ends: tuple[NDArray[Any], NDArray[Any]],
-    arcs: NDArray[Any],
-    directed: bool,
+    partitioner: Partitioner, outline: Outline, ends: tuple[Ranks, Ranks], arcs: Degrees, directed: bool
 ) -> Quality:
-    (sources, targets), began = ends, working_clock()
+    """Runs one partitioner and measures its split. `ends` has the sources and the targets. `arcs` is by rank."""
+    sources, targets = ends
+    began = working_clock()
     outline = replace(outline, edges=ends if partitioner.needs_edges else None)
-    homes = partitioning.place_vertices(partitioner, outline)
+    owners = partitioning.place_vertices(partitioner, outline)
     if partitioner.cuts_vertices:
-        places = partitioning.place_edges(partitioner, outline, homes, sources, targets)
-        seconds, loads = working_clock() - began, np.bincount(places, minlength=1)
+        edge_parts = partitioning.place_edges(partitioner, outline, owners, sources, targets)
+        seconds = working_clock() - began
+        loads = np.bincount(edge_parts, minlength=1)
     else:
-        seconds, loads = working_clock() - began, np.bincount(homes, outline.degrees, minlength=1)
-        layout = arrange(homes, outline.degrees, outline.parts)
+        seconds = working_clock() - began
+        loads = np.bincount(owners, outline.degrees, minlength=1)
+        layout = arrange(owners, outline.degrees, outline.parts)
         keys = holding_keys(arcs[layout.ranks])[layout.slots]
-        places = homes[np.where(keys[sources] < keys[targets], sources, targets)]
+        edge_parts = owners[np.where(keys[sources] < keys[targets], sources, targets)]
     roles = np.zeros((outline.num_vertices, outline.parts), np.uint8)
-    cut = _mark_copies(sources, targets, homes, places, roles)
+    cut = _mark_mirrors(sources, targets, owners, edge_parts, roles)
     mirrors = int(np.count_nonzero(roles))
     return Quality(
-        "vertices" if partitioner.cuts_vertices else "edges",
-        cut / max(1, len(sources)),
-        1 + mirrors / max(1, outline.num_vertices),
-        float(loads.max() * outline.parts / loads.sum()) if loads.any() else 1.0,
-        mirrors + int(np.count_nonzero(roles == 3)) if directed else 2 * mirrors,
-        seconds,
+        cuts="vertices" if partitioner.cuts_vertices else "edges",
+        edge_cut=cut / max(1, len(sources)),
+        replication=1 + mirrors / max(1, outline.num_vertices),
+        balance=float(loads.max() * outline.parts / loads.sum()) if loads.any() else 1.0,
+        records=mirrors + int(np.count_nonzero(roles == (_SENDS | _RECEIVES))) if directed else 2 * mirrors,
+        seconds=seconds,
     )
 
 
 @Kernel
 @engine_code
-def _mark_copies(
-    sources: NDArray[Any], targets: NDArray[Any], homes: NDArray[Any], places: NDArray[Any], roles: NDArray[Any]
-) -> int:
-    """Away from its home, a vertex gets bit 1 where it sends and bit 2 where it receives. Returns the edges cut."""
+def _mark_mirrors(sources: Ranks, targets: Ranks, owners: Integers, edge_parts: Integers, roles: Flags) -> int:
+    """Sets `roles[rank, part]` for each mirror that the edges' parts call for. Returns the number of edges cut."""
     cut = 0
-    for edge in range(len(places)):
-        source, target, place = sources[edge], targets[edge], places[edge]
-        roles[source, place] |= 1 * (homes[source] != place)
-        roles[target, place] |= 2 * (homes[target] != place)
-        cut += homes[source] != homes[target]
+    for edge in range(len(edge_parts)):
+        source, target, part = sources[edge], targets[edge], edge_parts[edge]
+        # These multiply, since a branch would be hard to predict.
+        roles[source, part] |= _SENDS * (owners[source] != part)
+        roles[target, part] |= _RECEIVES * (owners[target] != part)
+        cut += owners[source] != owners[target]
     return cut

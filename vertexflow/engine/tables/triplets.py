@@ -1,20 +1,21 @@
-"""Edges together with the columns of both their ends."""
+"""Lists triplets, which are edges with the columns of both their ends, and aggregates messages made from them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from vertexflow.engine.arrays import Indices
+from vertexflow.engine.hidden_columns import ORDER
 from vertexflow.engine.loading.load import agree_on_columns, place_columns
 from vertexflow.engine.partition.edges import Columns, EdgeList, concatenate, take
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.partition.reductions import Merge, can_merge, merge_groups, with_room_for_sums
 from vertexflow.engine.pickled import whole
-from vertexflow.engine.results import ORDER
 from vertexflow.engine.tables.derive import edge_rows, hold
 from vertexflow.engine.tables.rowwise import RowFunction, RowwiseFunction
 from vertexflow.engine.worker import Job, Worker, exchange
@@ -22,21 +23,22 @@ from vertexflow.errors import InputError
 from vertexflow.io.columns import plain
 from vertexflow.model.facts import Facts
 
-BATCH_EDGES = 2**20
+BATCH_EDGES = 2**20  # that a user's function gets at once, which bounds the memory that their triplets take
+_SUM_DIGITS = 38  # the most that a decimal of 128 bits has
 
 Combine = Merge | Literal["mean"]
 
 
 def triplet_batches(partition: Partition, edges: EdgeList) -> Job[Iterator[tuple[EdgeList, Columns]]]:
-    """Runs of the edges, none of them empty, each with its rows of triplets."""
+    """Returns an iterator over batches of the edges, each with its triplets. No batch is empty."""
     ends = yield from _fetch_ends(partition, edges)
     count = len(edges.tails)
     batches = (edges.take(np.arange(first, min(first + BATCH_EDGES, count))) for first in range(0, count, BATCH_EDGES))
     return ((batch, _triplets(partition, batch, *ends)) for batch in batches)
 
 
-def _fetch_ends(partition: Partition, edges: EdgeList) -> Job[tuple[NDArray[Any], Columns]]:
-    """The columns of just those vertices that the edges touch, and by slot the row of each."""
+def _fetch_ends(partition: Partition, edges: EdgeList) -> Job[tuple[Indices, Columns]]:
+    """Fetches the columns of the vertices that the edges touch. Returns each slot's row in them, and the columns."""
     topology = partition.topology
     touched = np.zeros(topology.size, bool)
     if partition.columns:
@@ -47,7 +49,8 @@ def _fetch_ends(partition: Partition, edges: EdgeList) -> Job[tuple[NDArray[Any]
     return np.cumsum(touched) - 1, concatenate(answers)
 
 
-def _triplets(partition: Partition, edges: EdgeList, rows: NDArray[Any], columns: Columns) -> Columns:
+def _triplets(partition: Partition, edges: EdgeList, rows: Indices, columns: Columns) -> Columns:
+    """Returns the edges' triplets, from what `_fetch_ends` gave."""
     triplets = edge_rows(partition.topology, edges)
     for end, slots in (("source", edges.tails), ("target", edges.heads)):
         for name, column in take(columns, rows[slots]).items():
@@ -58,6 +61,7 @@ def _triplets(partition: Partition, edges: EdgeList, rows: NDArray[Any], columns
 
 
 def triplet_table(worker: Worker, key: int) -> Job[Columns]:
+    """Returns the triplets of the worker's edges, to be merged in order of their sources."""
     partition: Partition = worker.held[key]
     edges, _ = partition.topology.own_edges()
     ends = yield from _fetch_ends(partition, edges)
@@ -78,7 +82,7 @@ def aggregate_messages(
     values = _exact_addends(messages) if merge == "sum" else messages
     own = {"slot": pa.array(slots), "value": values, "count": pa.repeat(1, len(values))}
     try:
-        own = _reduce(own, merge)  # before they leave
+        own = _reduce(own, merge)  # so that only one message for each slot is sent
         received = yield from exchange([take(own, rows) for rows in layout.split(own["slot"].to_numpy())])
         own = _reduce(concatenate(received), merge)
         values = _from_sums(own, messages.type, combine == "mean") if merge == "sum" else own["value"]
@@ -115,14 +119,14 @@ def _exact_addends(messages: pa.Array) -> pa.Array:
     if pa.types.is_floating(messages.type):
         return messages.cast(pa.float64())
     values = messages.cast(pa.int64()) if _is_time(messages.type) else with_room_for_sums(messages)
-    return values.cast(pa.decimal128(38)) if pa.types.is_integer(values.type) else values
+    return values.cast(pa.decimal128(_SUM_DIGITS)) if pa.types.is_integer(values.type) else values
 
 
 def _from_sums(reduced: Columns, typ: pa.DataType, mean: bool) -> pa.Array:
     """Returns the sums, or the means, of messages of the type `typ`. The mean of numbers is a float."""
     sums, counts = reduced["value"], reduced["count"]
     if _is_time(typ):
-        ticks = pc.divide(sums.cast(pa.decimal256(38)), counts) if mean else sums
+        ticks = pc.divide(sums.cast(pa.decimal256(_SUM_DIGITS)), counts) if mean else sums
         return ticks.cast(options=pc.CastOptions(pa.int64(), allow_decimal_truncate=True)).cast(typ)
     if mean:
         return pc.divide(sums.cast(pa.float64()), counts)
