@@ -9,26 +9,28 @@ from typing import NamedTuple
 
 import numpy as np
 
+# A value that is listed more than once is drawn more often.
 SMALL = [0, 1, -1, 2, -2, 3, -4, 5]
 HUGE = [2**62, -(2**62), 2**63 - 1, -(2**63)]
 INTS = [*SMALL, *SMALL, 7, 63, 64, 127, 128, 255, 300, -129, 2**31, 2**53 + 1, -(2**53) - 3, 3**39, *HUGE]
 TAME = [0.0, 0.5, 1.0, -1.0, 1.5, -2.5, 2.0, 3.0, 0.1, 7.25]
 FLOATS = [*TAME, *TAME, -0.0, 2.0**53, 2.0**63, -(2.0**63), 1e308, 5e-324, math.inf, -math.inf, math.nan]
 LENGTHS = [3, 3, 3, 3, 3, 3, 0, 1, 2, 4]
-NARROW = ["int8", "int16", "int32", "uint8", "uint16", "uint32", "uint64", "float32"]
+NARROW = ["int8", "int16", "int32", "uint8", "uint16", "uint32", "uint64", "float32"]  # the dtypes of no Python number
 
 
 class Sample(NamedTuple):
     text: str
-    draw: Callable = lambda random: 0
+    draw: Callable = lambda random: 0  # makes up the argument, given a `random.Random`
 
 
 def one_of(values):
+    """Returns a draw of one of these values."""
     return lambda random: random.choice(values)
 
 
 def items(dtype, ndim=1, values=None, lengths=LENGTHS):
-    """Draws arrays. Half of them hold only small numbers, so that items repeat and results are finite."""
+    """Returns a draw of arrays. Half of them hold only small numbers, so that items repeat and results are finite."""
     floats = np.dtype(dtype).kind == "f"
 
     def draw(random):
@@ -42,20 +44,24 @@ def items(dtype, ndim=1, values=None, lengths=LENGTHS):
 
 
 def several(*draws):
+    """Returns a draw of a tuple, with one member from each of these draws."""
     return lambda random: tuple(draw(random) for draw in draws)
 
 
 def numpy_scalar(dtype, values=None):
+    """Returns a sample of one of NumPy's scalars. It is read from an array, as an argument would lose its type."""
     return Sample("{}[0]", items(dtype, values=values, lengths=[1]))
 
 
 def arrays(ndim, dtypes=("float64", "int64", "bool", *NARROW), **options):
+    """Returns samples of arrays of each dtype, the first two twice, and of two views in another layout."""
     samples = [Sample("{}", items(dtype, ndim, **options)) for dtype in dtypes]
     views = ["{}[::-1]", "{}[::2]"] if ndim == 1 else ["{}.T", "{}[:, ::-1]"]
     return [*samples[:2], *samples, *(Sample(view, items(dtypes[0], ndim, **options)) for view in views)]
 
 
 def squares(random):
+    """Draws a matrix that is mostly positive definite, and sometimes singular or not square."""
     size = random.choice(LENGTHS)
     noise = np.array(random.choices(TAME, k=size * size)).reshape(size, size)
     return random.choice([noise @ noise.T + np.eye(size)] * 6 + [np.zeros((size, size)), np.ones((2, 3))])
@@ -136,14 +142,17 @@ RECORDS = np.dtype([("weight", float), ("count", np.int32)])
 
 
 def joined(*samples):
+    """Returns the sample of a tuple of these samples."""
     text = ", ".join(sample.text.replace("{}", "{0}").replace("{0}", f"{{0}}[{i}]") for i, sample in enumerate(samples))
     return Sample(f"({text},)", several(*(sample.draw for sample in samples)))
 
 
 def records(random):
+    """Draws a vector of records."""
     return np.array([(random.choice(FLOATS), random.choice(SMALL)) for _ in range(random.choice(LENGTHS))], RECORDS)
 
 
+# The first sample of each kind is its plainest.
 SAMPLES = {
     "number": NUMBERS,
     "scalar": SCALARS,

@@ -16,6 +16,7 @@ QUICK_SHARE = 25  # `make test` tries one operation in so many
 
 
 def try_out(operation, seed, count):
+    """Runs trials until `count` choices of operands have compiled, and at least one has given a result."""
     compiled, results = 0, 0
     for samples in itertools.islice(combinations(operation, seed), count + TRIES):
         trial = Trial(operation, samples)
@@ -28,7 +29,7 @@ def try_out(operation, seed, count):
 
 @pytest.mark.parametrize(
     "operation",
-    [pytest.param(each, marks=[pytest.mark.slow] * bool(i % QUICK_SHARE)) for i, each in enumerate(ON_VALUES)],
+    [pytest.param(each, marks=pytest.mark.slow if i % QUICK_SHARE else ()) for i, each in enumerate(ON_VALUES)],
     ids=lambda operation: operation.spelling,
 )
 def test_a_listed_operation_does_what_the_interpreter_does(operation):

@@ -17,10 +17,13 @@ from tests.compiler.samples import NARROW, SAMPLES, Sample
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.kernels import Loop
-from vertexflow.compiler.numba.listed.table import NAMESPACE
+from vertexflow.compiler.numba.listed.table import NAMESPACE, Method
 
-DRAWS = 80
-NAMES = "abcdef"
+DRAWS = 80  # of arguments for each compiled trial
+CHOICES = 100  # of samples for each operation, at most
+MOST_ITEMS = 1000  # that the interpreter is asked to make or search
+NAMES = "abcdef"  # of the operands
+# Operands that share memory with the first.
 ALIASES = ["a", "a[::-1]", "a.T", "a[0]", "a[:-1]"]  # for the last, `a` becomes `a[1:]`
 
 # Compiled code may raise where the interpreter goes on only for these reasons, which docs/programs.md gives.
@@ -32,6 +35,7 @@ ROUNDED = re.compile(
     r"sum|prod|mean|average|var|std|norm|dot|@|matmul|inner|trace|linalg|median|quantile|percentile|\*\*|pow|"
     r"exp|log|sin|cos|tan|cbrt|hypot|erf|rad|deg"
 )
+# The size of what these make depends on the values of their operands.
 ALLOCATING = re.compile(r"arange|bincount|linspace|histogram|list \*|\* list")
 
 
@@ -44,12 +48,12 @@ def parity(item):
 
 
 def spell(operation, names):
-    """Returns the operation's source, with these names for its operands in the order of the entry."""
+    """Returns an operation's source with these names for its operands, and whether that is an expression."""
     tree = ast.parse(operation.spelling)
     (statement,) = tree.body
     node = statement.value if isinstance(statement, ast.Expr) else statement
     callee = getattr(node, "func", None)
-    called = set(ast.walk(callee)) if callee and type(operation.function).__name__ != "Method" else set()
+    called = set(ast.walk(callee)) if callee and not isinstance(operation.function, Method) else set()
     found = [part for part in ast.walk(tree) if isinstance(part, ast.Name) and part not in called]
     found.sort(key=lambda part: part.col_offset, reverse=" in " in operation.spelling)
     for part, name in zip(found, names, strict=False):
@@ -60,8 +64,9 @@ def spell(operation, names):
 
 
 def kinds_of(operation):
+    """Returns the kind of each operand of a trial, which gives two for one that repeats."""
     kinds = [operand.kind for operand in operation.operands]
-    return kinds + kinds[-1:] * operation.operands[-1].repeats
+    return [*kinds, kinds[-1]] if operation.operands[-1].repeats else kinds
 
 
 def combinations(operation, seed):
@@ -70,7 +75,7 @@ def combinations(operation, seed):
     choices = [SAMPLES[kind] for kind in kinds]
     if not seed:
         yield [samples[0] for samples in choices]
-    for turn in range(100):
+    for turn in range(CHOICES):
         chosen = [chance.choice(samples) for samples in choices]
         twins = [i for i, samples in enumerate(choices) if i and chosen[0] in samples]
         is_array = chosen[0] in SAMPLES["array"]
@@ -101,27 +106,34 @@ def exported(name, value):
 
 
 class Trial:
+    """One operation with one sample for each operand, as a function that is both compiled and interpreted."""
+
     def __init__(self, operation, samples):
-        self.spelling, self.samples, self.refusal = operation.spelling, samples, None
+        self.spelling, self.samples = operation.spelling, samples
+        self.refusal = None  # why the operands did not compile
         names = list(NAMES[: len(samples)])
         source, has_result = spell(operation, names)
         self.lines = [f"{name} = {sample.text.format(f'{name}_')}" for name, sample in zip(names, samples, strict=True)]
-        self.lines += ["a = a[1:]"] * any(sample.text == ALIASES[-1] for sample in samples)
-        self.lines += (
-            [f"result = {source}"] if has_result else [source, "result = a" if "= " in source else "result = 0"]
-        )
+        if any(sample.text == ALIASES[-1] for sample in samples):
+            self.lines.append("a = a[1:]")
+        if has_result:
+            self.lines.append(f"result = {source}")
+        else:
+            self.lines += [source, "result = a" if "= " in source else "result = 0"]
         self.parameters = ", ".join(f"{name}_" for name in names)
         self.changeable = [
             name for name, kind in zip(names, kinds_of(operation), strict=True) if kind in ("list", "set", "dict")
         ]
 
     def define(self, outputs):
+        """Returns the trial's function, which ends by returning the expression `outputs`."""
         self.source = f"def trial({self.parameters}):\n    " + "\n    ".join([*self.lines, f"return {outputs}"])
         scope = {**NAMESPACE, "negated": negated, "parity": parity, "__name__": __name__}
         exec(compile(self.source, "<trial>", "exec"), scope)
         return scope["trial"]
 
     def draws(self):
+        """Returns seeded lists of arguments for the trial's function."""
         chance = random.Random(str(self.lines))
         drawn = ([sample.draw(chance) for sample in self.samples] for _ in range(DRAWS))
         return [arguments for arguments in drawn if not self.is_too_costly(arguments)]
@@ -136,13 +148,13 @@ class Trial:
             if not isinstance(n, tuple)
         ]
         if re.search("repeat|tile", self.spelling):  # where NumPy itself overflows, and crashes
-            return abs(int(np.ravel(arguments[-1])[0])) > 1000
+            return abs(int(np.ravel(arguments[-1])[0])) > MOST_ITEMS
         if " in range" in self.spelling:  # which Python searches item by item for NumPy's integers
-            return isinstance(arguments[1], np.ndarray) and max(numbers) > 1000
+            return isinstance(arguments[1], np.ndarray) and max(numbers) > MOST_ITEMS
         if "arange" in self.spelling and "int32" in repr(arguments):  # whose differences wrap round to billions
             return True
         if ALLOCATING.search(self.spelling):
-            return any(1000 < number < 2**60 or 0 < number < 1e-3 for number in numbers)
+            return any(MOST_ITEMS < number < 2**60 or 0 < number < 1e-3 for number in numbers)
         second = arguments[-1] if type(arguments[-1]) is tuple else arguments[-1:]
         return bool(re.search(r"\*\*|pow|<<", self.spelling)) and any(type(n) is int and n > 64 for n in second)
 
@@ -167,12 +179,13 @@ class Trial:
                 raise AssertionError(f"{self.source}\nfor {arguments!r}\ncompiled: {got!r}\nexpected: {expected!r}")
             raised_in_lapack = "linalg" in self.spelling and isinstance(got[0], np.linalg.LinAlgError)
             del got
-            assert unfreed() == before or raised_in_lapack or (gc.collect(), unfreed())[1] <= before, (
-                f"{self.source}\nleaks for {arguments!r}"
-            )
+            if unfreed() != before and not raised_in_lapack:
+                gc.collect()
+                assert unfreed() <= before, f"{self.source}\nleaks for {arguments!r}"
         return len(examples)
 
     def agree(self, got, expected):
+        """Tells whether the compiled outcome is the interpreter's, or differs from it only in a way that is allowed."""
         if isinstance(expected[0], BaseException):
             return isinstance(got[0], BaseException)
         if isinstance(got[0], BaseException):
@@ -204,6 +217,7 @@ def as_a_program(function, parameters, example):
 
 
 def unfreed():
+    """Returns how many of the blocks of memory that compiled code has allocated are still held."""
     _nrt_python.memsys_enable_stats()
     stats = rtsys.get_allocation_stats()
     return stats.mi_alloc - stats.mi_free
@@ -225,13 +239,14 @@ def outcome(function, arguments):
 
 
 def is_beyond(value):
-    """Tells whether it holds a number that compiled code has no type for."""
+    """Tells whether a value holds a number that compiled code has no type for."""
     if isinstance(value, list | tuple):
         return any(map(is_beyond, value))
     return isinstance(value, complex) or (type(value) is int and not -(2**63) <= value < 2**63)
 
 
 def same(got, expected, tolerance):
+    """Tells whether two values have the same types and shapes, and are equal but for a `tolerance` in floats."""
     if isinstance(expected, np.number) and expected.dtype.name in NARROW:  # which Numba returns as Python's number
         expected = expected.item()
     if type(got) is not type(expected):

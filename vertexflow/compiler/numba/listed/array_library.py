@@ -1,53 +1,75 @@
 """NumPy's functions, written in the Python that compiles, where Numba's differ or check too little.
 
-A function whose first parameter is `dtype` is given that of NumPy's own result, and one with `zero` is given a zero of
-the widest type like it. Its result is converted to NumPy's type.
+Each is compiled anew for the types of its operands, as a program's own function is, so the annotations are only for
+the reader. It may use any listed operation but the one that it implements, for which `unchecked` gives Numba's code.
+
+`result_types.like_numpy` supplies a first parameter by its name: `dtype` is that of NumPy's own result, and `zero` is a
+zero of the widest type like it. It also converts the function's result to NumPy's type.
 """
 
+# NumPy's stubs give no type to an array's items, or to most results of its ufuncs.
+# mypy: no-warn-return-any
+
 import math
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from types import EllipsisType
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from vertexflow.compiler.library import is_int, unchecked
 
+Array: TypeAlias = NDArray[np.number]  # here a bool counts as a number
+Mask: TypeAlias = NDArray[np.bool]
+Indices: TypeAlias = NDArray[np.integer]
+Selector: TypeAlias = Mask | Indices  # a vector that picks items along one axis
+Scalar: TypeAlias = np.number | float  # NumPy's or Python's
+Shape: TypeAlias = tuple[int, ...]
+Reduction: TypeAlias = Callable[[Array], Scalar]
+
+_RTOL, _ATOL = 1e-5, 1e-8  # the defaults of `np.isclose`
+_LINSPACE_COUNT = 50  # the default of `np.linspace`
 _EMPTY = "the array is empty, and this reduction has no identity"
 _UNALIGNED = "the shapes of the arrays do not match"
 
 
-def numpys_order(items: Any) -> Any:
-    """Has NumPy itself sort the indices, as its order for equal items varies. The compiler supplies it."""
+def numpys_order(items: Array) -> Indices:
+    """Has NumPy itself do `np.argsort`, as its order for equal items varies. The compiler supplies the code."""
     raise NotImplementedError
 
 
 # Single items
 
 
-def square(number: Any) -> Any:
+def square(number: np.number) -> np.number:
     return number * number
 
 
-def integer_magnitude(number: Any) -> Any:
+def integer_magnitude(number: np.integer) -> np.integer:
     return -number if number < 0 else number
 
 
-def integer_remainder(a: Any, b: Any) -> Any:
+def integer_remainder(a: np.integer, b: np.integer) -> np.integer:
+    """Returns `a % b`, without dividing by -1: the processor traps if it divides the least integer by that."""
     return a - a if b == -1 else unchecked(np.remainder, a, b)
 
 
-def integer_fmod(a: Any, b: Any) -> Any:
+def integer_fmod(a: np.integer, b: np.integer) -> np.integer:
+    """Returns `np.fmod(a, b)`, and avoids the same trap as `integer_remainder`."""
     return a - a if b == -1 else unchecked(np.fmod, a, b)
 
 
-def integer_quotient(a: Any, b: Any) -> Any:
-    """Like the two above, it spares the processor the least integer over -1, at which that traps."""
+def integer_quotient(a: np.integer, b: np.integer) -> np.integer:
+    """Returns `a // b`, and avoids the same trap as `integer_remainder`."""
     return -a if b == -1 else unchecked(np.floor_divide, a, b)
 
 
-def integer_power(base: Any, exponent: Any) -> Any:
+def integer_power(base: np.integer, exponent: np.integer) -> np.integer:
+    """Returns `base ** exponent` by repeated squaring. It wraps round on overflow, as NumPy's does."""
     if exponent < 0:
         raise ValueError("Integers to negative integer powers are not allowed.")
-    power = base - base + 1
+    power = base - base + 1  # a 1 of the base's own type
     while exponent > 0:
         if exponent & 1:
             power *= base
@@ -55,14 +77,16 @@ def integer_power(base: Any, exponent: Any) -> Any:
     return power
 
 
-def floor_remainder(a: Any, b: Any) -> Any:
+def floor_remainder(a: np.floating, b: np.floating) -> np.floating:
+    """Returns `a % b`, which has the sign of `b`."""
     rest = np.fmod(a, b)
     if rest == 0:
         return np.copysign(rest, b)
     return rest + b if (b < 0) != (rest < 0) else rest
 
 
-def floor_quotient(a: Any, b: Any) -> Any:
+def floor_quotient(a: np.floating, b: np.floating) -> np.floating:
+    """Returns `a // b`, rounded so that it agrees with `floor_remainder`."""
     if b == 0:
         return a / b
     rest = np.fmod(a, b)
@@ -75,44 +99,48 @@ def floor_quotient(a: Any, b: Any) -> Any:
     return floor + 1 if quotient - floor > 0.5 else floor
 
 
-def rounded(numbers: Any, digits: int) -> Any:
+def rounded(numbers: Array | np.floating, digits: int) -> Array | np.floating:
+    """Rounds by scaling, as `np.round` does, which is less exact than Python's `round`."""
     scale = 10.0**digits
     return np.rint(numbers * scale) / scale
 
 
-def are_close(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
-    b = b * 1.0
+def are_close(a: Array | Scalar, b: Array | Scalar, rtol: float = _RTOL, atol: float = _ATOL) -> Mask | np.bool:
+    b = b * 1.0  # as floats, whose difference does not wrap round
     return (np.abs(a - b) <= atol + rtol * np.abs(b)) & np.isfinite(b) | (a == b)
 
 
-def all_close(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> bool:
+def all_close(a: Array, b: Array | Scalar, rtol: float = _RTOL, atol: float = _ATOL) -> bool:
     return bool(np.all(are_close(a, b, rtol, atol)))
 
 
 # New arrays
 
 
-def filled(shape: Any, value: Any, dtype: Any) -> Any:
+def filled(shape: Shape | int, value: Array | Scalar, dtype: DTypeLike) -> Array:
+    """Does `np.full`. An array as the value is broadcast to the shape."""
     array = np.empty(shape, dtype)
     array[...] = value
     return array
 
 
-def from_items(items: Any, dtype: Any) -> Any:
+def from_items(items: Collection[Scalar], dtype: DTypeLike) -> Array:
     array = np.empty(len(items), dtype)
     for position, item in enumerate(items):
         array[position] = item
     return array
 
 
-def from_ints_or_floats(items: Any) -> Any:
+def from_ints_or_floats(items: Collection[Scalar]) -> Array:
+    """Returns a vector of int64 if there are items and all are integers, and otherwise one of float64."""
     for item in items:
         if isinstance(item, (float, np.floating)):
             return from_items(items, np.float64)
     return from_items(items, np.int64) if len(items) else from_items(items, np.float64)
 
 
-def from_rows(rows: Any, dtype: Any) -> Any:
+def from_rows(rows: Sequence[Array], dtype: DTypeLike) -> Array:
+    """Stacks arrays, lists or tuples of one shape along a new first axis."""
     if not len(rows):
         raise ValueError("an array is made of no rows, so its shape is unknown: test for that first")
     first = np.asarray(rows[0], dtype)
@@ -125,7 +153,8 @@ def from_rows(rows: Any, dtype: Any) -> Any:
     return array
 
 
-def float_range(start: Any, stop: Any, step: Any) -> Any:
+def float_range(start: Scalar, stop: Scalar, step: Scalar) -> Array:
+    """Does `np.arange` for floats, with NumPy's rounding of the length and of the step."""
     span = float(stop - start)
     count = span / float(step)
     if count == 0 and span != 0:  # the quotient was too small to hold
@@ -138,7 +167,8 @@ def float_range(start: Any, stop: Any, step: Any) -> Any:
     return array
 
 
-def evenly_spaced(start: Any, stop: Any, count: int = 50) -> Any:
+def evenly_spaced(start: float, stop: float, count: int = _LINSPACE_COUNT) -> Array:
+    """Does `np.linspace`."""
     array, first = np.empty(count), float(start)
     span, steps = float(stop) - first, max(count - 1, 1)
     for position in range(count):
@@ -148,7 +178,7 @@ def evenly_spaced(start: Any, stop: Any, count: int = 50) -> Any:
     return array
 
 
-def concatenated(dtype: Any, arrays: Any) -> Any:
+def concatenated(dtype: DTypeLike, arrays: Sequence[Array]) -> Array:
     if not len(arrays):
         raise ValueError("need at least one array to concatenate")
     rest, length = arrays[0].shape[1:], 0
@@ -163,39 +193,45 @@ def concatenated(dtype: Any, arrays: Any) -> Any:
     return whole
 
 
-def appended(dtype: Any, array: Any, more: Any) -> Any:
+def appended(dtype: DTypeLike, array: Array, more: Array) -> Array:
     whole = np.empty(array.size + more.size, dtype)
     whole[: array.size] = array.ravel()
     whole[array.size :] = more.ravel()
     return whole
 
 
-def repeated(items: Any, times: int) -> Any:
+def repeated(items: Array, times: int) -> Array:
     if times < 0:
         raise ValueError("negative dimensions are not allowed")
     return filled((len(items), times), items[:, None], items.dtype).ravel()
 
 
-def tiled(items: Any, times: int) -> Any:
+def tiled(items: Array, times: int) -> Array:
     return filled((times, len(items)), items, items.dtype).ravel()
 
 
-def reshaped(array: Any, shape: Any) -> Any:
+def reshaped(array: Array, shape: Shape) -> Array:
+    """Checks a shape, in which one negative length is to be inferred, and returns a view of that shape."""
     known, unknown, most_bytes = 1, 0, array.itemsize
     for length in shape:
         most_bytes *= max(length, 1)  # which overflows, as in NumPy, even if another length is 0
-        known, unknown = (known, unknown + 1) if length < 0 else (known * length, unknown)
-    if unknown > 1 or ((known == 0 or array.size % known != 0) if unknown else known != array.size):
+        if length < 0:
+            unknown += 1
+        else:
+            known *= length
+    fits = (known != 0 and array.size % known == 0) if unknown else known == array.size
+    if unknown > 1 or not fits:
         raise ValueError("the array cannot have this shape, which is of another size")
     return unchecked(np.reshape, array, shape)
 
 
-def rolled(items: Any, shift: int) -> Any:
+def rolled(items: Array, shift: int) -> Array:
     cut = len(items) - shift % max(len(items), 1)
     return np.concatenate((items[cut:], items[:cut]))
 
 
-def without(items: Any, index: Any) -> Any:
+def without(items: Array, index: Indices | int) -> Array:
+    """Does `np.delete`."""
     kept = np.ones(len(items), np.bool)
     kept[index] = False
     return items[kept]
@@ -205,13 +241,14 @@ def without(items: Any, index: Any) -> Any:
 
 
 def checked_axis(axis: int, ndim: int) -> int:
+    """Returns the axis counted from the front, and raises if there is no such axis."""
     if not -ndim <= axis < ndim:
         raise IndexError("the axis is out of bounds for the array")
     return axis % ndim
 
 
-def checked_indices(indices: Any, length: int) -> Any:
-    """Returns the indices as a new array, in which none is negative."""
+def checked_indices(indices: Indices, length: int) -> Indices:
+    """Returns the indices as a new array in which none is negative, and raises if one is out of bounds."""
     checked = np.empty(len(indices), np.int64)
     for position, item in enumerate(indices):
         index = int(np.int64(item))
@@ -221,13 +258,14 @@ def checked_indices(indices: Any, length: int) -> Any:
     return checked
 
 
-def masked_indices(mask: Any, length: int) -> Any:
+def masked_indices(mask: Mask, length: int) -> Indices:
+    """Returns the indices at which a mask is true. As in NumPy, an empty mask suits an axis of any length."""
     if len(mask) != length and len(mask):
         raise IndexError("the boolean index is not as long as the array")
     return nonzero_indices(mask)
 
 
-def nonzero_indices(items: Any) -> Any:
+def nonzero_indices(items: Array | Mask) -> Indices:
     found, count = np.empty(count_nonzero(items), np.int64), 0
     for position, item in enumerate(items):
         if item:
@@ -236,12 +274,13 @@ def nonzero_indices(items: Any) -> Any:
     return found
 
 
-def indices_of(selector: Any, length: int) -> Any:
-    """Checks a mask or a vector of indices for an axis, and returns the indices. The compiler picks the function."""
+def indices_of(selector: Selector, length: int) -> Indices:
+    """Stands for `masked_indices` or `checked_indices`. The compiler picks one by the selector's dtype."""
     raise NotImplementedError
 
 
-def rows_at(array: Any, selector: Any) -> Any:
+def rows_at(array: Array, selector: Selector) -> Array:
+    """Returns `array[selector]`."""
     indices = indices_of(selector, len(array))
     rows = np.empty((len(indices),) + array.shape[1:], array.dtype)  # noqa: RUF005
     for position, index in enumerate(indices):
@@ -249,58 +288,65 @@ def rows_at(array: Any, selector: Any) -> Any:
     return rows
 
 
-def assign_rows(array: Any, selector: Any, values: Any) -> None:
+def assign_rows(array: Array, selector: Selector, values: Array | Scalar) -> None:
+    """Does `array[selector] = values`. The values are copied first, as they may be a view of the array."""
     indices = indices_of(selector, len(array))
     rows = filled((len(indices),) + array.shape[1:], values, array.dtype)  # noqa: RUF005
     for position, index in enumerate(indices):
         array[index] = rows[position]
 
 
-def _require_shape(mask: Any, array: Any) -> None:
+def _require_shape(mask: Mask, array: Array) -> None:
     if mask.shape != array.shape:
         raise IndexError("the boolean index does not have the shape of the array")
 
 
-def items_where(array: Any, mask: Any) -> Any:
+def items_where(array: Array, mask: Mask) -> Array:
+    """Returns `array[mask]` for a mask of the array's whole shape."""
     _require_shape(mask, array)
     return array.ravel()[mask.ravel()]
 
 
-def assign_where(array: Any, mask: Any, values: Any) -> None:
+def assign_where(array: Array, mask: Mask, values: Array | Scalar) -> None:
+    """Does `array[mask] = values` for a mask of the array's whole shape."""
     _require_shape(mask, array)
     items = array.flatten()
     items[mask.ravel()] = values
     array[...] = items.reshape(array.shape)
 
 
-def _pairs(matrix: Any, rows: Any, columns: Any) -> Any:
+def _pairs(matrix: Array, rows: Selector, columns: Selector) -> tuple[Indices, Indices]:
+    """Returns the indices of the rows and of the columns, broadcast to one length."""
     rows, columns = indices_of(rows, len(matrix)), indices_of(columns, matrix.shape[1])
     return rows + 0 * columns, columns + 0 * rows
 
 
-def items_at(matrix: Any, index: Any) -> Any:
+def items_at(matrix: Array, index: tuple[Selector, Selector]) -> Array:
+    """Returns `matrix[rows, columns]` for two vectors."""
     rows, columns = _pairs(matrix, index[0], index[1])
     return from_items([matrix[rows[k], columns[k]] for k in range(len(rows))], matrix.dtype)
 
 
-def assign_items(matrix: Any, index: Any, values: Any) -> None:
+def assign_items(matrix: Array, index: tuple[Selector, Selector], values: Array | Scalar) -> None:
+    """Does `matrix[rows, columns] = values` for two vectors."""
     rows, columns = _pairs(matrix, index[0], index[1])
     items = filled(len(rows), values, matrix.dtype)
     for k in range(len(rows)):
         matrix[rows[k], columns[k]] = items[k]
 
 
-def assign(array: Any, index: Any, values: Any) -> None:
+def assign(array: Array, index: Selector | int | slice | EllipsisType, values: Array | Scalar) -> None:
+    """Does a store for an entry that is written as an expression, which cannot hold a statement."""
     array[index] = values
 
 
-def fill_diagonal(matrix: Any, value: Any) -> None:
+def fill_diagonal(matrix: Array, value: float) -> None:
     items = filled(1, value, matrix.dtype)
     for position in range(min(matrix.shape)):
         matrix[position, position] = items[0]
 
 
-def only_item(array: Any) -> Any:
+def only_item(array: Array) -> np.number:
     if array.size != 1:
         raise ValueError("the array has more than one item, or none: use a.any() or a.all(), or an index")
     return array.ravel()[0]
@@ -309,35 +355,35 @@ def only_item(array: Any) -> Any:
 # Reductions of vectors
 
 
-def total(zero: Any, items: Any) -> Any:
+def total(zero: np.number, items: Array) -> np.number:
     for item in items:
         zero += item
     return zero
 
 
-def product(zero: Any, items: Any) -> Any:
+def product(zero: np.number, items: Array) -> np.number:
     so_far = zero + 1
     for item in items:
         so_far *= item
     return so_far
 
 
-def mean(items: Any) -> Any:
+def mean(items: Array) -> np.number:
     return total(np.float64(0), items) / len(items)
 
 
-def variance(items: Any) -> Any:
+def variance(items: Array) -> np.number:
     centre, squares = mean(items), np.float64(0)
     for item in items:
         squares += square(item - centre)
     return squares / len(items)
 
 
-def deviation(items: Any) -> Any:
+def deviation(items: Array) -> np.number:
     return np.sqrt(variance(items))
 
 
-def weighted_mean(items: Any, weights: Any) -> Any:
+def weighted_mean(items: Array, weights: Array) -> np.number:
     if len(items) != len(weights):
         raise TypeError(_UNALIGNED)
     scale = total(np.float64(0), weights)
@@ -346,85 +392,87 @@ def weighted_mean(items: Any, weights: Any) -> Any:
     return total(np.float64(0), items.astype(np.float64) * weights) / scale
 
 
-def position_of_least(items: Any) -> int:
+def position_of_least(items: Array) -> int:
     return _position_of_best(np.less, items)
 
 
-def position_of_greatest(items: Any) -> int:
+def position_of_greatest(items: Array) -> int:
     return _position_of_best(np.greater, items)
 
 
-def _position_of_best(better: Any, items: Any) -> int:
+def _position_of_best(better: np.ufunc, items: Array) -> int:
     """Finds the first NaN, or else the first of the best items."""
     if not len(items):
         raise ValueError(_EMPTY)
     best, found = items[0], 0
     for position, item in enumerate(items):
-        if item != item:
+        if item != item:  # NaN
             return position
         if better(item, best):
             best, found = item, position
     return found
 
 
-def least(items: Any) -> Any:
+def least(items: Array) -> np.number:
     return items[position_of_least(items)]
 
 
-def greatest(items: Any) -> Any:
+def greatest(items: Array) -> np.number:
     return items[position_of_greatest(items)]
 
 
-def count_nonzero(items: Any) -> int:
+def count_nonzero(items: Array | Mask) -> int:
     count = 0
     for item in items:
         count += bool(item)
     return count
 
 
-def running(step: Any, items: Any) -> Any:
+def running(step: np.ufunc, items: Array) -> Array:
     """Replaces each item by `step` of the one before it and itself."""
     for position in range(1, len(items)):
         items[position] = step(items[position - 1], items[position])
     return items
 
 
-def running_total(dtype: Any, items: Any) -> Any:
+def running_total(dtype: DTypeLike, items: Array) -> Array:
     return running(np.add, items.astype(dtype))
 
 
-def running_product(dtype: Any, items: Any) -> Any:
+def running_product(dtype: DTypeLike, items: Array) -> Array:
     return running(np.multiply, items.astype(dtype))
 
 
-def median(items: Any) -> Any:
+def median(items: Array) -> np.number:
+    """Returns the median, or NaN if there are no items or one is NaN, which sorts last."""
     ordered, count = np.sort(items), len(items)
     if count == 0 or ordered[-1] != ordered[-1]:
         return np.float64(math.nan)
     return mean(ordered[(count - 1) // 2 : count // 2 + 1])
 
 
-def quantile(items: Any, share: Any) -> Any:
+def quantile(items: Array, share: float) -> np.number:
+    """Interpolates between the two items around a share of the sorted ones, from the nearer of them as NumPy does."""
     if not 0 <= share <= 1:
         raise ValueError("a quantile lies between 0 and 1, and a percentile between 0 and 100")
-    ordered, place = np.sort(items), (len(items) - 1) * float(share)
+    ordered, index = np.sort(items), (len(items) - 1) * float(share)
     if ordered[-1] != ordered[-1]:
         return np.float64(math.nan)
-    below = math.floor(place)
+    below = math.floor(index)
     if is_int(share):
         return ordered[below]
-    low, high, part = ordered[below], ordered[min(below + 1, len(items) - 1)], np.float64(place - below)
+    low, high, part = ordered[below], ordered[min(below + 1, len(items) - 1)], np.float64(index - below)
     return low + (high - low) * part if part < 0.5 else high - (high - low) * (1 - part)
 
 
-def norm(items: Any) -> Any:
+def norm(items: Array) -> np.number:
     squares = np.float64(0)
     for item in items:
         squares += square(np.float64(item))
     return np.sqrt(squares)
 
 
-def norm_of_order(items: Any, ord: Any) -> Any:
+def norm_of_order(items: Array, ord: float) -> np.number:
     sizes = np.abs(items.astype(np.float64))
     if math.isinf(ord):
         return (sizes.max() if len(sizes) else np.float64(0)) if ord > 0 else sizes.min()
@@ -433,7 +481,8 @@ def norm_of_order(items: Any, ord: Any) -> Any:
     return (sizes**ord).sum() ** (1 / ord)
 
 
-def along_matrix(reduce: Any, matrix: Any, axis: int, dtype: Any) -> Any:
+def along_matrix(reduce: Reduction, matrix: Array, axis: int, dtype: DTypeLike) -> Array:
+    """Reduces each column of a matrix for axis 0, and each row for axis 1."""
     columns = checked_axis(axis, 2) == 0
     results = np.empty(matrix.shape[1 if columns else 0], dtype)
     if not matrix.shape[0 if columns else 1]:
@@ -443,7 +492,8 @@ def along_matrix(reduce: Any, matrix: Any, axis: int, dtype: Any) -> Any:
     return results
 
 
-def along_vector(reduce: Any, items: Any, axis: int) -> Any:
+def along_vector(reduce: Reduction, items: Array, axis: int) -> Scalar:
+    """Reduces a vector, once the axis is known to be its only one."""
     checked_axis(axis, 1)
     return reduce(items)
 
@@ -451,7 +501,8 @@ def along_vector(reduce: Any, items: Any, axis: int) -> Any:
 # Sorting and searching
 
 
-def sorting_order(items: Any) -> Any:
+def sorting_order(items: Array) -> Indices:
+    """Does `np.argsort`. Where items are equal or NaN, only NumPy knows their order, so it is asked."""
     order = np.argsort(items, kind="stable")
     for position in range(1, len(order)):
         if not items[order[position - 1]] < items[order[position]]:
@@ -459,12 +510,13 @@ def sorting_order(items: Any) -> Any:
     return order
 
 
-def _before(a: Any, b: Any) -> Any:
-    """Orders as NumPy sorts, with NaN last."""
+def _before(a: Scalar, b: Scalar) -> np.bool | bool:
+    """Tells whether `a` sorts before `b` in NumPy's order, which has NaN last."""
     return a < b or (b != b and a == a)
 
 
-def insertion_point(items: Any, wanted: Any, side: str = "left") -> Any:
+def insertion_point(items: Array, wanted: Scalar, side: str = "left") -> np.int64:
+    """Does `np.searchsorted` for one value, by bisection."""
     low, high = 0, len(items)
     while low < high:
         middle = (low + high) >> 1
@@ -475,43 +527,47 @@ def insertion_point(items: Any, wanted: Any, side: str = "left") -> Any:
     return np.int64(low)
 
 
-def insertion_points(items: Any, wanted: Any, side: str = "left") -> Any:
+def insertion_points(items: Array, wanted: Array, side: str = "left") -> Indices:
     points = np.empty(len(wanted), np.int64)
     for position, item in enumerate(wanted):
         points[position] = insertion_point(items, item, side)
     return points
 
 
-def distinct(items: Any) -> Any:
+def distinct(items: Array) -> Array:
+    """Does `np.unique`, for which all NaNs count as one."""
     ordered = np.sort(items)
     first = np.ones(len(ordered), np.bool)
     first[1:] = (ordered[1:] != ordered[:-1]) & (ordered[:-1] == ordered[:-1])
     return ordered[first]
 
 
-def are_in(items: Any, others: Any) -> Any:
+def are_in(items: Array, others: Array) -> Mask:
+    """Does `np.isin`."""
     ordered = np.sort(others)
     found = np.empty(len(items), np.bool)
     for position, item in enumerate(items):
-        place = insertion_point(ordered, item)
-        found[position] = place < len(ordered) and ordered[place] == item
+        index = insertion_point(ordered, item)
+        found[position] = index < len(ordered) and ordered[index] == item
     return found
 
 
-def common_items(a: Any, b: Any) -> Any:
+def common_items(a: Array, b: Array) -> Array:
+    """Does `np.intersect1d`."""
     both = np.sort(np.concatenate((distinct(a), distinct(b))))
     return both[:-1][both[1:] == both[:-1]]
 
 
-def counts(items: Any, minlength: int = 0) -> Any:
+def counts(items: Indices, minlength: int = 0) -> Array:
+    """Does `np.bincount`."""
     return _binned(items, np.ones(len(items), np.int64), minlength)
 
 
-def weighted_counts(items: Any, weights: Any, minlength: int = 0) -> Any:
+def weighted_counts(items: Indices, weights: Array, minlength: int = 0) -> Array:
     return _binned(items, weights.astype(np.float64), minlength)
 
 
-def _binned(items: Any, weights: Any, least_length: int) -> Any:
+def _binned(items: Indices, weights: Array, least_length: int) -> Array:
     if len(items) != len(weights) or least_length < 0 or (len(items) and items.min() < 0):
         raise ValueError("bincount takes no negative number, and a weight for each item")
     bins = np.zeros(max(int(items.max()) + 1 if len(items) else 0, least_length), weights.dtype)
@@ -523,7 +579,8 @@ def _binned(items: Any, weights: Any, least_length: int) -> Any:
 # Linear algebra
 
 
-def vector_product(zero: Any, a: Any, b: Any) -> Any:
+def vector_product(zero: np.number, a: Array, b: Array) -> np.number:
+    """Returns the dot product of two vectors."""
     if len(a) != len(b):
         raise ValueError(_UNALIGNED)
     for position in range(len(a)):
@@ -531,7 +588,7 @@ def vector_product(zero: Any, a: Any, b: Any) -> Any:
     return zero
 
 
-def whole_product(dtype: Any, a: Any, b: Any) -> Any:
+def whole_product(dtype: DTypeLike, a: Array, b: Array) -> Array:
     """Multiplies matrices of integers or bools, which BLAS does not take."""
     if a.shape[1] != b.shape[0]:
         raise ValueError(_UNALIGNED)
@@ -543,7 +600,8 @@ def whole_product(dtype: Any, a: Any, b: Any) -> Any:
     return result
 
 
-def float_product(dtype: Any, a: Any, b: Any) -> Any:
+def float_product(dtype: DTypeLike, a: Array, b: Array) -> Array:
+    """Has BLAS multiply two matrices of floats, or a matrix and a vector."""
     if a.shape[-1] != b.shape[0]:
         raise ValueError(_UNALIGNED)
     if not (a.size and b.size):
@@ -551,34 +609,35 @@ def float_product(dtype: Any, a: Any, b: Any) -> Any:
     return unchecked(np.dot, np.ascontiguousarray(np.asarray(a, dtype)), np.ascontiguousarray(np.asarray(b, dtype)))
 
 
-def square_matrix(matrix: Any) -> Any:
-    """Returns it as float64, in which NumPy works whatever it is given."""
+def square_matrix(matrix: Array) -> NDArray[np.float64]:
+    """Checks that a matrix is square, and returns it as float64, in which NumPy works whatever it is given."""
     if matrix.shape[0] != matrix.shape[1]:
         raise np.linalg.LinAlgError("the matrix must be square")
     return np.asarray(matrix, np.float64)
 
 
-def solution(matrix: Any, sides: Any) -> Any:
+def solution(matrix: Array, sides: Array) -> Array:
+    """Does `np.linalg.solve`."""
     if len(sides) != len(matrix):
         raise ValueError(_UNALIGNED)
     left, right = square_matrix(matrix), sides.astype(np.float64)
     return np.ascontiguousarray(unchecked(np.linalg.solve, left, right)) if right.size else np.ascontiguousarray(right)
 
 
-def inverse(matrix: Any) -> Any:
+def inverse(matrix: Array) -> Array:
     return solution(matrix, np.eye(len(matrix)))
 
 
-def determinant(matrix: Any) -> Any:
+def determinant(matrix: Array) -> float:
     left = square_matrix(matrix)
     return unchecked(np.linalg.det, left) if left.size else 1.0
 
 
-def cholesky(matrix: Any) -> Any:
+def cholesky(matrix: Array) -> Array:
     return unchecked(np.linalg.cholesky, square_matrix(matrix))
 
 
-def product_into(a: Any, b: Any, out: Any) -> Any:
+def product_into(a: Array, b: Array, out: Array) -> Array:
     product = np.dot(a, b)
     if product.shape != out.shape:
         raise ValueError(_UNALIGNED)
@@ -586,7 +645,7 @@ def product_into(a: Any, b: Any, out: Any) -> Any:
     return out
 
 
-def diagonal_matrix(items: Any) -> Any:
+def diagonal_matrix(items: Array) -> Array:
     matrix = np.zeros((len(items), len(items)), items.dtype)
     for position, item in enumerate(items):
         matrix[position, position] = item

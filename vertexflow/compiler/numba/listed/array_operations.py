@@ -1,26 +1,22 @@
 """The listed operations on NumPy's arrays."""
 
-import inspect
-import operator
-import warnings
 from collections.abc import Callable
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numba.core import types
-from numba.np.numpy_support import from_dtype
 
 from vertexflow.compiler import library
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.numba.either import members_of
 from vertexflow.compiler.numba.listed import array_library as own
-from vertexflow.compiler.numba.listed import elementwise, iteration
+from vertexflow.compiler.numba.listed import elementwise, indexing, iteration
 from vertexflow.compiler.numba.listed.number_operations import ARITHMETIC, EQUALITY, ORDER, ufunc
 from vertexflow.compiler.numba.listed.numpy_itself import delegated
-from vertexflow.compiler.numba.listed.operands import DTYPES, is_array
-from vertexflow.compiler.numba.listed.table import Attribute, Call, Maker, by, each, listed, same_as, written
-from vertexflow.compiler.numba.listed.ufuncs import UFUNCS, NoLoop, conversion, item_type, loop_for
+from vertexflow.compiler.numba.listed.operands import is_array, item_types_of
+from vertexflow.compiler.numba.listed.result_types import by_numpy, like_numpy, numpys_result, promoted
+from vertexflow.compiler.numba.listed.table import Call, Maker, again, by, by_numba, each, listed, same_as, written
+from vertexflow.compiler.numba.listed.ufuncs import UFUNCS, NoLoop, item_type, loop_for
 from vertexflow.compiler.numba.native_types import BOOL, FLOAT, INT
 from vertexflow.compiler.numba.rules import (
     Builder,
@@ -28,16 +24,13 @@ from vertexflow.compiler.numba.rules import (
     Rule,
     Type,
     Value,
-    converting,
-    discarding,
     failing,
     identity,
-    preparing,
     returning,
     taking,
     then,
 )
-from vertexflow.compiler.numba.scalars import NUMPY_BOOL, as_numpy, dtype_of, is_float, is_number, is_whole, scalar_of
+from vertexflow.compiler.numba.scalars import NUMPY_BOOL, dtype_of, is_float, is_number, is_whole
 
 if TYPE_CHECKING:
     from vertexflow.compiler.numba.unit import Unit
@@ -53,45 +46,32 @@ _BINARY_UFUNCS = (
     "bitwise_and bitwise_or bitwise_xor left_shift right_shift"
 )
 _REDUCTIONS = "sum prod mean var std min max argmin argmax any all"
-_SAMPLE_LENGTH = 3
 
 
 def _own(expression: str) -> Maker:
+    """Returns a maker for an expression that can use `np` and the functions of `array_library`."""
     return written(expression, own)
-
-
-def _numbas(call: Call) -> Rule:
-    rule = call.unit.numbas(call.function, call.given, lent=True)
-    return returning(as_numpy(rule.result), rule) if call.function is operator.getitem else rule
 
 
 def _on_arrays(call: Call) -> Rule:
     """Makes arrays of the lists and tuples among the operands, as NumPy does, and then compiles the call for those."""
-    kinds = [operand.kind for operand in call.operands]
     arrays = [
-        call.unit.required(np.array, (typ,)) if kind == "numbers" else None
-        for typ, kind in zip(call.given, kinds, strict=True)
+        call.unit.required(np.array, (typ,)) if operand.kind == "numbers" else None
+        for typ, operand in zip(call.given, call.operands, strict=True)
     ]
-    converted = replace(
-        call, given=tuple(array.result if array else typ for array, typ in zip(arrays, call.given, strict=True))
-    )
-    return preparing(arrays, call.unit.required(call.function, converted.positional, converted.keywords))
+    return call.prepared(arrays, again)
 
 
 # Items
 
 
-def _cast(array: Type, dtype: Type, layout: str | None = None) -> Rule:
-    item = as_numpy(dtype)
-    return elementwise.mapped([array], [item], identity(item), layout)
-
-
 def _astype(call: Call) -> Rule:
-    return taking([0], _cast(call.given[0], call.given[-1].dtype))
+    """Copies an array as the dtype that is given, or else as its own."""
+    return taking([0], elementwise.cast(call.given[0], call.given[-1].dtype))
 
 
 def _as_array(call: Call) -> Rule:
-    """Returns the array itself if it has the dtype already."""
+    """Compiles `np.asarray`, which returns the array itself if it has the dtype already."""
     return identity(call.given[0]) if call.given[0].dtype == call.given[-1].dtype else _astype(call)
 
 
@@ -107,22 +87,19 @@ def _into(unit: "Unit", function: np.ufunc, out: Type, given: tuple[Type, ...]) 
 
 
 def _in_place(call: Call) -> Rule:
+    """Compiles `array += other` and the like, as a ufunc whose `out` is its first operand."""
     function = UFUNCS[call.function]
     return taking([0, 0, 1], _into(call.unit, function, call.given[0], call.given))
 
 
 def _with_out(call: Call) -> Rule:
+    """Compiles a ufunc whose last operand is `out`."""
     *given, out = call.given
     return taking([len(given), *range(len(given))], _into(call.unit, call.function, out, tuple(given)))
 
 
-def _promoted(given: tuple[Type, ...]) -> Type:
-    """Returns the type of item that NumPy brings these operands to."""
-    return scalar_of(np.result_type(*map(_sample, given)))
-
-
 def _where(call: Call) -> Rule:
-    item = _promoted(call.given[1:])
+    item = promoted(call.given[1:])
 
     def choose(context: Context, builder: Builder, values: list[Value]) -> Value:
         return builder.select(context.cast(builder, values[0], NUMPY_BOOL, BOOL), *values[1:])
@@ -131,8 +108,8 @@ def _where(call: Call) -> Rule:
 
 
 def _clip(call: Call) -> Rule:
-    """NumPy ignores a bound that is a Python int beyond the range of the items."""
-    item = _promoted(call.given)
+    """Compiles `np.clip`. As in NumPy, a bound that is a Python int beyond the range of the items is ignored."""
+    item = promoted(call.given)
     if isinstance(item, types.Integer) and INT in map(types.unliteral, call.given[1:]):
         low = f"np.{item}(max(b, {item.minval}))" if types.unliteral(call.given[1]) == INT else "b"
         high = f"np.{item}(min(c, {min(item.maxval, INT.maxval)}))" if types.unliteral(call.given[2]) == INT else "c"
@@ -151,17 +128,17 @@ def _round(call: Call) -> Rule:
 
 
 def _new(start: int | None) -> Maker:
-    """Compiles `np.empty`, `np.zeros` or `np.ones`, of a shape and perhaps a dtype."""
+    """Returns a maker for a new array of a shape and perhaps a dtype, whose items are `start` unless that is None."""
 
     def make(call: Call) -> Rule:
-        shape, item = call.given[0], call.given[1].dtype if len(call.given) > 1 else FLOAT
-        rule = taking([0], elementwise.allocated(item, shape))
+        item = call.given[1].dtype if len(call.given) > 1 else FLOAT
+        rule = taking([0], elementwise.allocated(item, call.given[0]))
         return rule if start is None else then(rule, elementwise.filled(rule.result, start))
 
     return make
 
 
-def _item_dtypes(typ: Type) -> set[np.dtype[Any]]:
+def _item_dtypes(typ: Type) -> set[np.dtype[np.generic]]:
     """Returns the dtypes that `np.array` can give a value of this type."""
     if isinstance(typ, types.RangeType):
         return {np.dtype(int)}
@@ -178,11 +155,13 @@ def _item_dtypes(typ: Type) -> set[np.dtype[Any]]:
 
 
 def _has_rows(typ: Type) -> bool:
-    item = typ.dtype if isinstance(typ, types.List) else typ[0] if isinstance(typ, types.BaseTuple) else INT
-    return not is_number(members_of(item)[0])
+    """Tells whether a list or a tuple holds sequences, and not single numbers."""
+    items = item_types_of(typ)
+    return bool(items) and not is_number(members_of(items[0])[0])
 
 
 def _from_numbers(call: Call) -> Rule:
+    """Compiles `np.array` for a range, a list or a tuple."""
     items = call.given[0]
     function = "from_rows" if _has_rows(items) else "from_items"
     if len(call.given) > 1:
@@ -196,7 +175,7 @@ def _from_numbers(call: Call) -> Rule:
 
 
 def _arange(call: Call) -> Rule:
-    start, stop, step = [("0", "a", "1"), ("a", "b", "1"), ("a", "b", "c")][len(call.given) - 1]
+    start, stop, step = iteration.range_arguments("abc"[: len(call.given)], zero="0", one="1")
     if not all(dtype_of(typ) in (np.int64, np.float64) for typ in call.given):
         raise Uncompilable("np.arange compiles for ints and floats")
     if all(map(is_whole, call.given)):
@@ -204,80 +183,21 @@ def _arange(call: Call) -> Rule:
     return call.written(f"float_range({start}, {stop}, {step})", own)
 
 
-# Indexing
-
-
-def _item_store(call: Call) -> Rule:
-    """Compiles a store through ints and slices, of a number or of an array that is broadcast."""
-    unit, (array, index, value) = call.unit, call.given
-    view = unit.required(operator.getitem, (array, index))
-    item = item_type(array)
-    before = None if is_array(value) else conversion(value, item, assigned=True)
-    if isinstance(view.result, types.Array):
-        given = value if is_array(value) else item
-        store = discarding(elementwise.stored(view.result, [given], [item], identity(item)))
-        return preparing([None, None, before], then(taking([0, 1], view), store, keeping=[2]))
-    if before is None:
-        raise Uncompilable("an array is stored in a single item of another")
-    wanted = (array, index, array.dtype)
-    return preparing(
-        [None, None, before], converting((array, index, item), wanted, unit.numbas(operator.setitem, wanted))
-    )
-
-
-def _subscript(call: Call) -> Rule:
-    rule = identity(call.given[0]) if call.given[1] == types.ellipsis else _numbas(call)
-    if isinstance(rule.result, types.Array) and rule.result.ndim == 0:
-        raise Uncompilable("an array of no dimensions does not compile")
-    return rule
-
-
-def _by_mask(for_rows: Callable[..., Any], for_items: Callable[..., Any]) -> Maker:
-    def make(call: Call) -> Rule:
-        array, mask = call.given[:2]
-        if mask.ndim not in (1, array.ndim):
-            raise Uncompilable("a mask compiles if it is a vector, or has the dimensions of the array")
-        return call.python(for_rows if mask.ndim == 1 else for_items)
-
-    return make
-
-
-def _selected(call: Call) -> Rule:
-    """Compiles the reading or the storing of `matrix[rows, columns]`, where either or both are vectors."""
-    rows, columns = call.given[1]
-    stores = len(call.given) > 2
-    if is_array(rows) and is_array(columns):
-        return call.python(own.assign_items if stores else own.items_at)
-    if is_array(rows):
-        return call.written("assign(a[:, b[1]], b[0], c)" if stores else "a[:, b[1]][b[0]]", own)
-    if not stores:
-        return call.written("a[b[0]].T[b[1]].T")
-    if isinstance(rows, types.SliceType) and is_array(call.given[2]):
-        shape = "(len(a[b[0]]), len(indices_of(b[1], a.shape[1])))"
-        return call.written(f"assign(a[b[0]].T, b[1], filled({shape}, c, a.dtype).T)", own)
-    return call.written("assign(a[b[0]].T, b[1], c)", own)
-
-
-def _field(call: Call) -> Rule:
-    owner, name = call.given
-    record = getattr(owner, "dtype", owner) if isinstance(owner, types.Array) else owner
-    if name.literal_value not in record.fields or not is_number(record.typeof(name.literal_value)):
-        raise Uncompilable(f"the field {name.literal_value!r} is not one of the array's numbers")
-    rule = taking([0], call.unit.numbas(Attribute(name.literal_value), (owner,)))
-    return returning(as_numpy(rule.result), rule)
+# Shapes and views
 
 
 def _ravel(call: Call) -> Rule:
-    """Returns a view of an array that is contiguous, and a copy of any other."""
+    """Compiles `np.ravel`, which gives a view of an array that is contiguous, and a copy of any other."""
     contiguous = call.unit.required(np.ascontiguousarray, call.given)
     return then(contiguous, call.unit.numbas(np.ravel, (contiguous.result,), lent=True))
 
 
 def _contiguous(call: Call) -> Rule:
-    return identity(call.given[0]) if call.given[0].layout == "C" else _numbas(call)
+    return identity(call.given[0]) if call.given[0].layout == "C" else by_numba(lent=True)(call)
 
 
 def _view(call: Call) -> Rule:
+    """Compiles `array.view(dtype)`, which reads the same bytes as other numbers."""
     array, dtype = call.given
     if dtype_of(array).itemsize != dtype_of(dtype.dtype).itemsize or BOOL in (array.dtype, dtype.dtype):
         raise Uncompilable("a view compiles only between types of numbers of one size")
@@ -285,10 +205,65 @@ def _view(call: Call) -> Rule:
 
 
 def _diagonal(call: Call) -> Rule:
+    """Compiles a read-only view of a matrix's diagonal, whose stride is the sum of the matrix's two."""
+
     def form(builder: Builder, shape: list[Value], strides: list[Value]) -> tuple[list[Value], list[Value]]:
         return [builder.select(builder.icmp_signed("<", *shape), *shape)], [builder.add(*strides)]
 
     return elementwise.viewed(call.given[0], call.given[0].copy(ndim=1, layout="A", readonly=True), form)
+
+
+def _reshape(call: Call) -> Rule:
+    if call.given[0].layout != "C":
+        raise Uncompilable("reshape compiles only for a contiguous array: copy it first")
+    return call.written("reshaped(a, b)" if isinstance(call.given[1], types.BaseTuple) else "reshaped(a, (b,))", own)
+
+
+# Reductions, products and sorting
+
+
+def _flattening(make: Maker) -> Maker:
+    """Returns a maker that flattens the first operand, so that a function of a vector serves any array."""
+
+    def flattening(call: Call) -> Rule:
+        if call.given[0].ndim == 1:
+            return make(call)
+        return call.with_first_prepared(call.unit.required(np.ravel, call.given[:1]), make)
+
+    return flattening
+
+
+def _reduction(function: Callable[..., object]) -> Maker:
+    """Returns a maker that applies a function of a vector to all the items of an array, with NumPy's type of result."""
+    return _flattening(like_numpy(function))
+
+
+def _along(call: Call) -> Rule:
+    """Compiles a reduction along one axis of a vector or a matrix."""
+    if call.given[0].ndim == 1:
+        return call.python(own.along_vector, first=call.function)
+    reduce = call.unit.written(
+        "reduce, a, b", f"along_matrix(reduce, a, b, np.{dtype_of(numpys_result(call))})", namespace=own
+    )
+    return call.unit.call(reduce, call.given, first=call.function)
+
+
+def _differences(call: Call) -> Rule:
+    return call.written("a[1:] != a[:-1]" if call.given[0].dtype == BOOL else "a[1:] - a[:-1]")
+
+
+def _dot(call: Call) -> Rule:
+    """Compiles `np.dot` for vectors and matrices. Only a product of floats with a matrix in it goes to BLAS."""
+    a, b = call.given
+    wanted = numpys_result(call)
+    if a.ndim == b.ndim == 1:
+        return like_numpy(own.vector_product)(call)
+    if dtype_of(wanted).kind == "f":
+        return like_numpy(own.float_product)(call)
+    left = "a" if a.ndim == 2 else "a[None]"
+    right = "b" if b.ndim == 2 else "b[:, None]"
+    product = f"whole_product(np.{dtype_of(wanted)}, {left}, {right})"
+    return call.written(product if wanted.ndim == 2 else f"{product}.ravel()", own)
 
 
 def _dot_into(call: Call) -> Rule:
@@ -298,121 +273,14 @@ def _dot_into(call: Call) -> Rule:
     return call.python(own.product_into)
 
 
-def _reshape(call: Call) -> Rule:
-    if call.given[0].layout != "C":
-        raise Uncompilable("reshape compiles only for a contiguous array: copy it first")
-    return call.written("reshaped(a, b)" if isinstance(call.given[1], types.BaseTuple) else "reshaped(a, (b,))", own)
-
-
-# Functions whose result has the type that NumPy gives for a sample
-
-
-def _sample(typ: Type) -> Any:
-    typ = types.unliteral(typ)
-    if isinstance(typ, types.Array):
-        ones = np.ones((_SAMPLE_LENGTH,) * typ.ndim, dtype_of(typ))
-        return np.eye(_SAMPLE_LENGTH, dtype=ones.dtype) if typ.ndim == 2 else ones
-    if isinstance(typ, types.BaseTuple | types.List):
-        return [_sample(member) for member in (typ if isinstance(typ, types.BaseTuple) else [typ.dtype])]
-    return None if typ == types.none else {BOOL: True, INT: 1, FLOAT: 1.0}.get(typ) or dtype_of(typ).type(1)
-
-
-def _keywords(call: Call) -> list[str | None]:
-    return ["axis" if operand.kind == "axis" else operand.keyword for operand in call.operands]
-
-
-def _numpys_result(call: Call) -> Type:
-    pairs = [
-        (name, 0 if name == "axis" else _sample(typ)) for name, typ in zip(_keywords(call), call.given, strict=True)
-    ]
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            result = call.function(*(sample for name, sample in pairs if not name), **{n: s for n, s in pairs if n})
-    except (TypeError, ValueError, IndexError) as error:
-        raise Uncompilable(f"`{call.function.__name__}` does not compile here: {error}") from None
-    return _type_of_result(call, result)
-
-
-def _type_of_result(call: Call, result: Any) -> Type:
-    if isinstance(result, tuple):
-        return types.BaseTuple.from_types([_type_of_result(call, member) for member in result], type(result))
-    if not isinstance(result, np.ndarray | np.generic):
-        return call.unit.type_of(result)
-    if result.dtype not in DTYPES:
-        raise Uncompilable(f"`{call.function.__name__}` gives {result.dtype} here, which does not compile")
-    return types.Array(from_dtype(result.dtype), result.ndim, "C") if result.ndim else scalar_of(result.dtype)
-
-
-def _by_numpy(call: Call) -> Rule:
-    return delegated(call.function, call.given, _keywords(call), _numpys_result(call))
-
-
-def _typed(rule: Rule, wanted: Type) -> Rule:
-    if not isinstance(wanted, types.Array):
-        return returning(wanted, rule)
-    return rule if rule.result.dtype == wanted.dtype else then(rule, _cast(rule.result, wanted.dtype))
-
-
-def _like_numpy(function: Callable[..., Any]) -> Maker:
-    """Has a function of `array_library` do an operation, with the type of result that NumPy gives."""
-
-    def make(call: Call) -> Rule:
-        wanted = _numpys_result(call)
-        dtype = dtype_of(wanted)
-        constants = {"dtype": dtype, "zero": {"f": np.float64, "u": np.uint64}.get(dtype.kind, np.int64)(0)}
-        return _typed(
-            call.python(function, first=constants.get(next(iter(inspect.signature(function).parameters)))), wanted
-        )
-
-    return make
-
-
-def _flattening(make: Maker) -> Maker:
-    """Compiles a function of a vector for all the items of any array."""
-
-    def flattening(call: Call) -> Rule:
-        if call.given[0].ndim == 1:
-            return make(call)
-        vector = call.unit.required(np.ravel, call.given[:1])
-        rule = make(replace(call, given=(vector.result, *call.given[1:])))
-        return preparing([vector, *[None] * len(call.given[1:])], rule)
-
-    return flattening
-
-
-def _reduction(function: Callable[..., Any]) -> Maker:
-    return _flattening(_like_numpy(function))
-
-
-def _along(call: Call) -> Rule:
-    if call.given[0].ndim == 1:
-        return call.python(own.along_vector, first=call.function)
-    reduce = call.unit.written(
-        "reduce, a, b", f"along_matrix(reduce, a, b, np.{dtype_of(_numpys_result(call))})", namespace=own
-    )
-    return call.unit.call(reduce, call.given, first=call.function)
-
-
-def _dot(call: Call) -> Rule:
-    a, b = call.given
-    wanted = _numpys_result(call)
-    if a.ndim == b.ndim == 1:
-        return _like_numpy(own.vector_product)(call)
-    if dtype_of(wanted).kind == "f":
-        return _like_numpy(own.float_product)(call)
-    left, right = "a" if a.ndim == 2 else "a[None]", "b" if b.ndim == 2 else "b[:, None]"
-    product = f"whole_product(np.{dtype_of(wanted)}, {left}, {right})"
-    return call.written(product if wanted.ndim == 2 else f"{product}.ravel()", own)
-
-
 def _sorted(call: Call) -> Rule:
     """Compiles Numba's sort, which takes a contiguous vector that it may write to."""
-    copy = _cast(call.given[0], call.given[0].dtype)
+    copy = elementwise.cast(call.given[0], call.given[0].dtype)
     keywords = {"kind": types.literal("mergesort")} if call.function is np.argsort else {}
     return taking([0], then(copy, call.unit.numbas(call.function, (copy.result,), keywords)))
 
 
-def primitive_for(unit: "Unit", function: Any, given: tuple[Type, ...]) -> Rule | None:
+def primitive_for(unit: "Unit", function: object, given: tuple[Type, ...]) -> Rule | None:
     """Supplies what `array_library` leaves to the compiler."""
     if function is own.indices_of:
         return unit.call(own.masked_indices if given[0].dtype == BOOL else own.checked_indices, given)
@@ -438,8 +306,8 @@ OPERATIONS = [
     ),
     *listed(_where, "np.where(array, numeric, numeric)"),
     *listed(_clip, "np.clip(numeric, numeric, numeric)"),
-    *listed(written("np.maximum(a, b)", own), "np.clip(numeric, numeric, none)"),
-    *listed(written("np.minimum(a, c)", own), "np.clip(numeric, none, numeric)"),
+    *listed(_own("np.maximum(a, b)"), "np.clip(numeric, numeric, none)"),
+    *listed(_own("np.minimum(a, c)"), "np.clip(numeric, none, numeric)"),
     *listed(same_as(np.clip), "array.clip(numeric, numeric)"),
     *listed(_round, each("np.{}(numeric)", "round around"), each("np.{}(numeric, digits)", "round around")),
     *listed(_round, "array.round()", "array.round(digits)"),
@@ -472,9 +340,9 @@ OPERATIONS = [
     *listed(_from_numbers, each("np.{}(numbers)", "array asarray"), each("np.{}(numbers, dtype)", "array asarray")),
     *listed(_astype, "np.array(array)", "np.array(array, dtype)", "np.copy(array)", "array.astype(dtype)"),
     *listed(_as_array, "np.asarray(array)", "np.asarray(array, dtype)"),
-    *listed(lambda call: _cast(call.given[0], call.given[0].dtype, "C"), "array.copy()"),
-    *listed(_like_numpy(own.concatenated), "np.concatenate(arrays)"),
-    *listed(_flattening(_like_numpy(own.appended)), "np.append(array, array)"),
+    *listed(lambda call: elementwise.cast(call.given[0], call.given[0].dtype, "C"), "array.copy()"),
+    *listed(like_numpy(own.concatenated), "np.concatenate(arrays)"),
+    *listed(_flattening(like_numpy(own.appended)), "np.append(array, array)"),
     *listed(_own("np.append(a, np.full(1, b))"), "np.append(array, scalar)"),
     *listed(_own("np.array(a)"), "np.stack(arrays)"),
     *listed(_own("np.array(a)"), "np.vstack(vectors)"),
@@ -485,7 +353,7 @@ OPERATIONS = [
     *listed(by(own.rolled), "np.roll(vector, index)"),
     *listed(by(own.without), "np.delete(vector, index)", "np.delete(vector, indices)"),
     # Shapes and views
-    *listed(_numbas, each("array.{}", "shape size ndim dtype itemsize T"), "len(array)", "len(records)"),
+    *listed(by_numba(lent=True), each("array.{}", "shape size ndim dtype itemsize T"), "len(array)", "len(records)"),
     *listed(written("a.T"), "np.transpose(array)", "array.transpose()"),
     *listed(written("a[::-1]"), "np.flip(vector)"),
     *listed(written("a[::-1]"), "np.flipud(array)"),
@@ -502,20 +370,20 @@ OPERATIONS = [
     *listed(_own("only_item(a).item()"), "array.item()"),
     *listed(written("[item.item() for item in a]"), "vector.tolist()"),
     # Indexing
-    *listed(_subscript, "array[subscript]", "records[index]"),
-    *listed(_field, "records[field]", "record[field]"),
-    *listed(_by_mask(own.rows_at, own.items_where), "array[mask]"),
+    *listed(indexing.by_subscript, "array[subscript]", "records[index]"),
+    *listed(indexing.by_field, "records[field]", "record[field]"),
+    *listed(indexing.by_mask(own.rows_at, own.items_where), "array[mask]"),
     *listed(by(own.rows_at), "array[indices]", "np.take(vector, indices)", "vector.take(indices)"),
-    *listed(_selected, "matrix[selection]", "out_matrix[selection] = numeric"),
-    *listed(_item_store, "out[subscript] = numeric"),
-    *listed(_by_mask(own.assign_rows, own.assign_where), "out[mask] = numeric"),
+    *listed(indexing.by_selection, "matrix[selection]", "out_matrix[selection] = numeric"),
+    *listed(indexing.store_by_subscript, "out[subscript] = numeric"),
+    *listed(indexing.by_mask(own.assign_rows, own.assign_where), "out[mask] = numeric"),
     *listed(by(own.assign_rows), "out[indices] = numeric"),
     *listed(_own("assign(a, b, np.asarray(c, a.dtype))"), "out[subscript] = numbers"),
     *listed(_own("assign(a, ..., b)"), "out.fill(scalar)"),
     *listed(by(own.fill_diagonal), "np.fill_diagonal(out_matrix, number)"),
     *listed(_flattening(by(own.nonzero_indices)), "np.flatnonzero(array)"),
     *listed(_own("(nonzero_indices(a),)"), "np.nonzero(vector)", "np.where(vector)", "vector.nonzero()"),
-    *listed(_numbas, "np.nonzero(matrix)", "np.where(matrix)", "np.argwhere(linear)"),
+    *listed(by_numba(lent=True), "np.nonzero(matrix)", "np.where(matrix)", "np.argwhere(linear)"),
     # Reductions
     *listed(_reduction(own.total), "np.sum(array)"),
     *listed(_reduction(own.product), "np.prod(array)"),
@@ -535,8 +403,8 @@ OPERATIONS = [
     *listed(_reduction(own.quantile), "np.quantile(array, number)"),
     *listed(_own("np.quantile(a, b / 100)"), "np.percentile(array, number)"),
     *listed(_reduction(own.norm), "np.linalg.norm(array)"),
-    *listed(_like_numpy(own.norm_of_order), "np.linalg.norm(vector, number)", "np.linalg.norm(vector, ord=number)"),
-    *listed(_like_numpy(own.weighted_mean), "np.average(vector, weights=vector)"),
+    *listed(like_numpy(own.norm_of_order), "np.linalg.norm(vector, number)", "np.linalg.norm(vector, ord=number)"),
+    *listed(like_numpy(own.weighted_mean), "np.average(vector, weights=vector)"),
     *listed(_own("np.max(a) - np.min(a)"), "np.ptp(array)"),
     *listed(_own("np.sum(a[a == a])"), "np.nansum(array)"),
     *listed(_own("np.mean(a[a == a])"), "np.nanmean(array)"),
@@ -548,9 +416,7 @@ OPERATIONS = [
     ),
     *listed(same_as(np.cumsum), "array.cumsum()"),
     *listed(same_as(np.cumprod), "array.cumprod()"),
-    *listed(
-        lambda call: call.written(f"a[1:] {'!=' if call.given[0].dtype == BOOL else '-'} a[:-1]"), "np.diff(vector)"
-    ),
+    *listed(_differences, "np.diff(vector)"),
     *listed(_on_arrays, each("np.{}(numbers)", f"{_REDUCTIONS} median cumsum sort argsort unique linalg.norm")),
     *listed(_on_arrays, "np.append(array, numbers)", "np.isin(vector, numbers)"),
     # Sorting and searching
@@ -577,13 +443,13 @@ OPERATIONS = [
     *listed(by(own.diagonal_matrix), "np.diag(vector)"),
     *listed(_diagonal, "np.diag(matrix)", "np.diagonal(matrix)", "matrix.diagonal()"),
     *listed(_dot_into, "np.dot(linear, linear, out)"),
-    *listed(_like_numpy(own.solution), "np.linalg.solve(square, linear)"),
-    *listed(_like_numpy(own.inverse), "np.linalg.inv(square)"),
-    *listed(_like_numpy(own.determinant), "np.linalg.det(square)"),
-    *listed(_like_numpy(own.cholesky), "np.linalg.cholesky(square)"),
+    *listed(like_numpy(own.solution), "np.linalg.solve(square, linear)"),
+    *listed(like_numpy(own.inverse), "np.linalg.inv(square)"),
+    *listed(like_numpy(own.determinant), "np.linalg.det(square)"),
+    *listed(like_numpy(own.cholesky), "np.linalg.cholesky(square)"),
     # What NumPy itself is called for
     *listed(
-        _by_numpy,
+        by_numpy,
         each("np.{}(array, axis)", f"{_REDUCTIONS} cumsum cumprod sort argsort nansum nanmean nanmin nanmax"),
         each("np.{}(array)", "sort argsort nanmin nanmax nanargmin nanargmax nanmedian nanstd nanvar nan_to_num"),
         each("np.{}(two_arrays, axis)", "concatenate stack"),

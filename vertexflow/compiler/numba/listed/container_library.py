@@ -1,6 +1,11 @@
-"""The methods of lists, dicts and sets, and `heapq`, written in the Python that compiles."""
+"""The methods of lists, dicts and sets, and `heapq`, written in the Python that compiles.
 
-from typing import Any
+Each is compiled anew for the types of its operands, as a program's own function is, so the annotations are only for
+the reader. It may use any listed operation but the one that it implements.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Sized
+from typing import Protocol, Self, TypeVar
 
 from vertexflow.compiler.library import holds_nan, in_order, to_list
 
@@ -8,18 +13,28 @@ NAN_BY_IDENTITY = "a NaN is compared with a NaN in a container, where Python goe
 MOST_ITEMS = 2**60  # more than any memory holds, and few enough that their bytes can be counted
 
 
-def members(items: Any) -> Any:
-    """Lists a set's members in any order. The compiler supplies it."""
+class _Comparable(Protocol):
+    def __lt__(self, other: Self, /) -> bool: ...
+
+
+Item = TypeVar("Item")
+Key = TypeVar("Key")
+Ordered = TypeVar("Ordered", bound=_Comparable)
+Items = TypeVar("Items", bound=Sized)
+
+
+def members(items: set[Key]) -> list[Key]:
+    """Lists a set's members in any order. The compiler supplies the code."""
     raise NotImplementedError
 
 
-def nearest_key(container: Any, key: Any) -> Any:
-    """Converts a key to the container's type, which may change its value. The compiler supplies it."""
+def nearest_key(container: Collection[Key], key: object) -> Key:
+    """Converts a key to the container's type, which may change its value. The compiler supplies the code."""
     raise NotImplementedError
 
 
-def matches(a: Any, b: Any) -> bool:
-    """Compares two items as a container does."""
+def matches(a: object, b: object) -> bool:
+    """Tells whether a container takes two items for equal. It raises for two NaNs, where Python goes by identity."""
     if a == b:
         return True
     if holds_nan(a) and holds_nan(b):
@@ -27,60 +42,69 @@ def matches(a: Any, b: Any) -> bool:
     return False
 
 
-def storable(key: Any) -> Any:
+def storable(key: Key) -> Key:
+    """Returns a key that is about to be stored, and raises if it holds a NaN."""
     if holds_nan(key):
         raise ValueError("a NaN is used as a key, which Python could find only by identity: use math.isnan()")
     return key
 
 
-def contains(items: Any, wanted: Any) -> bool:
+# Sequences
+
+
+def contains(items: Iterable[object], wanted: object) -> bool:
     for item in items:  # noqa: SIM110
         if matches(item, wanted):
             return True
     return False
 
 
-def position_of(items: Any, wanted: Any) -> int:
+def position_of(items: Iterable[object], wanted: object) -> int:
     for position, item in enumerate(items):
         if matches(item, wanted):
             return position
     raise ValueError("the value is not in the sequence")
 
 
-def count_of(items: Any, wanted: Any) -> int:
+def count_of(items: Iterable[object], wanted: object) -> int:
     count = 0
     for item in items:
         count += matches(item, wanted)
     return count
 
 
-def in_range(numbers: Any, wanted: int) -> bool:
+def in_range(numbers: range, wanted: int) -> bool:
     start, stop, step = numbers.start, numbers.stop, numbers.step
     return bool((start <= wanted < stop if step > 0 else stop < wanted <= start) and wanted % step == start % step)
 
 
-def lists_equal(a: Any, b: Any) -> bool:
+# Lists
+
+
+def lists_equal(a: list[Item], b: list[Item]) -> bool:
     return len(a) == len(b) and all(matches(x, y) for x, y in zip(a, b))  # noqa: B905 (`strict` does not compile)
 
 
-def compare_lists(order: Any, a: Any, b: Any) -> Any:
+def compare_lists(order: Callable[[Item | int, Item | int], bool], a: list[Item], b: list[Item]) -> bool:
+    """Applies an operator such as `<` to the first items that differ, or else to the lengths."""
     for position in range(min(len(a), len(b))):
         if not matches(a[position], b[position]):
             return order(a[position], b[position])
     return order(len(a), len(b))
 
 
-def unpacked(items: Any, count: int) -> Any:
+def unpacked(items: Items, count: int) -> Items:
+    """Returns the right side of `a, b = items`, and raises unless it has `count` items."""
     if len(items) != count:
         raise ValueError("the number of values to unpack is not the number of names")
     return items
 
 
-def slice_of(items: Any, window: slice) -> Any:
+def slice_of(items: list[Item], window: slice) -> list[Item]:
     return [items[position] for position in range(*window.indices(len(items)))]
 
 
-def assign_slice(items: Any, window: slice, values: Any) -> None:
+def assign_slice(items: list[Item], window: slice, values: Iterable[Item]) -> None:
     new = to_list(values)  # first, as the values may come from the list itself
     start, stop, step = window.indices(len(items))
     if step == 1:
@@ -95,7 +119,7 @@ def assign_slice(items: Any, window: slice, values: Any) -> None:
         items[position] = new[offset]
 
 
-def delete_slice(items: Any, window: slice) -> None:
+def delete_slice(items: list[Item], window: slice) -> None:
     doomed, kept = range(*window.indices(len(items))), 0
     for position in range(len(items)):
         if position not in doomed:
@@ -104,41 +128,42 @@ def delete_slice(items: Any, window: slice) -> None:
     truncate(items, kept)
 
 
-def truncate(items: Any, length: int) -> None:
+def truncate(items: list[Item], length: int) -> None:
     while len(items) > length:
         items.pop()
 
 
-def extend(items: Any, more: Any) -> Any:
+def extend(items: list[Item], more: Iterable[Item]) -> list[Item]:
     for item in more:
         items.append(item)
     return items
 
 
-def extend_with_list(items: Any, more: Any) -> Any:
+def extend_with_list(items: list[Item], more: list[Item]) -> list[Item]:
     for position in range(len(more)):  # which is counted first, as it may be the list itself
         items.append(more[position])
     return items
 
 
-def joined(a: Any, b: Any) -> Any:
+def joined(a: list[Item], b: list[Item]) -> list[Item]:
     both = [item for item in a]
     both.extend(b)
     return both
 
 
-def repeat_count(items: Any, times: int) -> int:
+def repeat_count(items: list[Item], times: int) -> int:
+    """Returns the number of copies in `items * times`, and raises if no memory could hold them."""
     if times > MOST_ITEMS // max(len(items), 1) and items:
         raise MemoryError
     return max(times, 0) if items else 0
 
 
-def repeat_in_place(items: Any, times: int) -> Any:
+def repeat_in_place(items: list[Item], times: int) -> list[Item]:
     items[:] = items * times
     return items
 
 
-def insert(items: Any, position: int, item: Any) -> None:
+def insert(items: list[Item], position: int, item: Item) -> None:
     count = len(items)
     position = max(position + count, 0) if position < 0 else min(position, count)
     items.append(item)
@@ -148,7 +173,7 @@ def insert(items: Any, position: int, item: Any) -> None:
     items[position] = inserted
 
 
-def pop_at(items: Any, position: int) -> Any:
+def pop_at(items: list[Item], position: int) -> Item:
     item = items[position]
     for later in range(position + len(items) if position < 0 else position, len(items) - 1):
         items[later] = items[later + 1]
@@ -156,148 +181,160 @@ def pop_at(items: Any, position: int) -> Any:
     return item
 
 
-def delete_at(items: Any, position: int) -> None:
+def delete_at(items: list[Item], position: int) -> None:
     pop_at(items, position)
 
 
-def remove(items: Any, wanted: Any) -> None:
+def remove(items: list[Item], wanted: object) -> None:
     pop_at(items, position_of(items, wanted))
 
 
-def reverse(items: Any) -> None:
+def reverse(items: list[Item]) -> None:
     for position in range(len(items) // 2):
-        items[position], items[~position] = items[~position], items[position]
+        items[position], items[~position] = items[~position], items[position]  # `~` counts from the end
 
 
-def heappush(heap: Any, item: Any) -> None:
+# Heaps
+
+
+def heappush(heap: list[Ordered], item: Ordered) -> None:
     heap.append(item)
     _rise(heap, 0, len(heap) - 1)
 
 
-def heappop(heap: Any) -> Any:
+def heappop(heap: list[Ordered]) -> Ordered:
     last = heap.pop()
     return heapreplace(heap, last) if heap else last
 
 
-def heapreplace(heap: Any, item: Any) -> Any:
+def heapreplace(heap: list[Ordered], item: Ordered) -> Ordered:
     least = heap[0]
     heap[0] = item
     _sink(heap, 0)
     return least
 
 
-def heappushpop(heap: Any, item: Any) -> Any:
+def heappushpop(heap: list[Ordered], item: Ordered) -> Ordered:
     return heapreplace(heap, item) if heap and heap[0] < item else item
 
 
-def heapify(heap: Any) -> None:
+def heapify(heap: list[Ordered]) -> None:
     for position in range(len(heap) // 2 - 1, -1, -1):
         _sink(heap, position)
 
 
-def _rise(heap: Any, top: int, position: int) -> None:
+def _rise(heap: list[Ordered], top: int, position: int) -> None:
+    """Moves an item up while it is less than its parent, but no higher than the position `top`."""
     while position > top and heap[position] < heap[(position - 1) >> 1]:
         parent = (position - 1) >> 1
-        heap[position], heap[parent], position = heap[parent], heap[position], parent
+        heap[position], heap[parent] = heap[parent], heap[position]
+        position = parent
 
 
-def _sink(heap: Any, top: int) -> None:
+def _sink(heap: list[Ordered], top: int) -> None:
     """Moves an item down to a leaf and then up again, which leaves the heap in the same order as Python's."""
     position = top
     while 2 * position + 1 < len(heap):
         child = 2 * position + 1
         if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
             child += 1
-        heap[position], heap[child], position = heap[child], heap[position], child
+        heap[position], heap[child] = heap[child], heap[position]
+        position = child
     _rise(heap, top, position)
 
 
-def smallest(count: int, items: Any) -> Any:
+def smallest(count: int, items: Iterable[Ordered]) -> list[Ordered]:
     return in_order(items)[: max(count, 0)]
 
 
-def largest(count: int, items: Any) -> Any:
+def largest(count: int, items: Iterable[Ordered]) -> list[Ordered]:
     return in_order(items, reverse=True)[: max(count, 0)]
 
 
-def value_or(mapping: Any, key: Any, default: Any = None) -> Any:
+# Dicts
+
+
+def value_or(mapping: dict[Key, Item], key: Key, default: Item | None = None) -> Item | None:
     return mapping[key] if key in mapping else default  # noqa: SIM401
 
 
-def pop_or(mapping: Any, key: Any, default: Any) -> Any:
+def pop_or(mapping: dict[Key, Item], key: Key, default: Item) -> Item:
     return mapping.pop(key) if key in mapping else default
 
 
-def set_default(mapping: Any, key: Any, default: Any) -> Any:
+def set_default(mapping: dict[Key, Item], key: Key, default: Item) -> Item:
     if key not in mapping:
         mapping[key] = default
     return mapping[key]
 
 
-def update(mapping: Any, other: Any) -> None:
+def update(mapping: dict[Key, Item], other: dict[Key, Item]) -> None:
     for key, value in other.items():
         mapping[key] = value
 
 
-def dict_of(pairs: Any) -> Any:
+def dict_of(pairs: Iterable[tuple[Key, Item]]) -> dict[Key, Item]:
     mapping = {}
     for key, value in pairs:
         mapping[key] = value
     return mapping
 
 
-def dicts_equal(a: Any, b: Any) -> bool:
+def dicts_equal(a: dict[Key, Item], b: dict[Key, Item]) -> bool:
     return len(a) == len(b) and all(key in b and matches(value, b[key]) for key, value in a.items())
 
 
-def missing(mapping: Any) -> Any:
+def missing(mapping: dict[Key, Item]) -> Item:
     """Raises for a key that is absent. The last line gives the compiler the type that a value would have had."""
     if len(mapping) >= 0:
         raise KeyError("the dict has no such key")
     return next(iter(mapping.values()))
 
 
-def set_of(items: Any) -> Any:
+# Sets
+
+
+def set_of(items: Iterable[Key]) -> set[Key]:
     found = set()
     for item in items:
         found.add(item)
     return found
 
 
-def remove_member(items: Any, item: Any) -> None:
+def remove_member(items: set[Key], item: Key) -> None:
     if item not in items:
         raise KeyError("the set has no such member")
     items.discard(item)
 
 
-def add_all(items: Any, more: Any) -> Any:
+def add_all(items: set[Key], more: Iterable[Key]) -> set[Key]:
     for item in more:
         items.add(item)
     return items
 
 
-def discard_all(items: Any, unwanted: Any) -> Any:
+def discard_all(items: set[Key], unwanted: Iterable[Key]) -> set[Key]:
     for item in unwanted:
         items.discard(item)
     return items
 
 
-def union(a: Any, b: Any) -> Any:
+def union(a: set[Key], b: set[Key]) -> set[Key]:
     both = set_of(members(a))
     both.update(b)
     return both
 
 
-def intersection(a: Any, b: Any) -> Any:
-    """Takes the members from the smaller set, as Python does, which matters where a 1 meets a 1.0."""
+def intersection(a: set[Key], b: set[Key]) -> set[Key]:
+    """Returns `a & b`. As in Python its members are the smaller set's, which matters where a 1 meets a 1.0."""
     if len(a) < len(b):
         return set_of([item for item in members(a) if item in b])
     return set_of([item for item in members(b) if item in a])
 
 
-def difference(a: Any, b: Any) -> Any:
+def difference(a: set[Key], b: set[Key]) -> set[Key]:
     return set_of([item for item in members(a) if item not in b])
 
 
-def is_subset(a: Any, b: Any) -> bool:
+def is_subset(a: set[Key], b: set[Key]) -> bool:
     return all(item in b for item in members(a))

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from numba.core import types
 
@@ -11,8 +11,8 @@ from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.numba import operations
 from vertexflow.compiler.numba.listed import container_library as own
 from vertexflow.compiler.numba.listed import iteration, keys
-from vertexflow.compiler.numba.listed.number_operations import EQUALITY, ORDER, pythons
-from vertexflow.compiler.numba.listed.table import Call, Maker, Method, by, each, listed, written
+from vertexflow.compiler.numba.listed.number_operations import EQUALITY, ORDER, as_in_kernel
+from vertexflow.compiler.numba.listed.table import Call, Maker, Method, again, by, by_numba, each, listed, written
 from vertexflow.compiler.numba.native_types import INT, describe
 from vertexflow.compiler.numba.rules import (
     Builder,
@@ -32,18 +32,25 @@ if TYPE_CHECKING:
     from vertexflow.compiler.numba.unit import Unit
 
 _SIGNS = {operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.ge: ">="}
-
-
-def _numbas(call: Call) -> Rule:
-    return call.unit.numbas(call.function, call.given)
+_BY_KEY: dict[object, str] = {  # each operation that `_by_key` compiles, as an expression
+    operator.contains: "b in a",
+    operator.getitem: "a[b]",
+    Method("pop"): "a.pop(b)",
+    Method("discard"): "a.discard(b)",
+}
+_CONTAINERS = "tuple list dict set dict_view"
 
 
 def _without_result(make: Maker) -> Maker:
+    """Returns a maker whose operation gives None, whatever the code of `make` returns."""
     return lambda call: discarding(make(call))
 
 
 def _storing(make: Maker, items: Callable[[Call], tuple[Type, ...]]) -> Maker:
-    """Compiles an operation that puts items of these types into its first operand, once that has room for them."""
+    """Returns a maker for an operation that puts items into its first operand, whose type may have to widen for them.
+
+    `items` picks their types from the call, and `make` compiles the operation once the container can hold them.
+    """
 
     def storing(call: Call) -> Rule:
         unit, owner = call.unit, call.given[0]
@@ -53,13 +60,14 @@ def _storing(make: Maker, items: Callable[[Call], tuple[Type, ...]]) -> Maker:
         if not isinstance(call.function, Method) and call.function is not operator.setitem:
             raise Uncompilable(f"a {describe(owner)} is given items of another type: keep it to one")
         # Inference widens the container and asks again, so this rule gives only its result's type.
-        result = make(Call(unit, call.function, (wanted, *call.given[1:]), call.operands)).result
+        result = make(call.with_types(wanted, *call.given[1:])).result
         return Rule(result, _not_widened, refines=wanted)
 
     return storing
 
 
 def _not_widened(context: Context, builder: Builder, values: list[Value]) -> Value:
+    """Refuses the program. This code is reached only if inference could not widen a container."""
     raise Uncompilable("a container is given items of another type: keep it to one")
 
 
@@ -84,6 +92,7 @@ def _holding(unit: "Unit", owner: Type, items: tuple[Type, ...]) -> Type:
 
 
 def _items_of(container: Type) -> tuple[Type, ...]:
+    """Returns the types of a dict's keys and values, or the one type of the items of a list or a set."""
     if isinstance(container, types.DictType):
         return keys.unwrapped(container.key_type), container.value_type
     return (keys.unwrapped(container.dtype),)
@@ -93,7 +102,12 @@ def _last(call: Call) -> tuple[Type, ...]:
     return call.given[-1:]
 
 
+def _key_and_value(call: Call) -> tuple[Type, ...]:
+    return call.given[1:]
+
+
 def _items_of_last(call: Call) -> tuple[Type, ...]:
+    """Returns the types of what the last operand holds or yields."""
     last = call.given[-1]
     if isinstance(last, types.Set) or isinstance(call.given[0], types.DictType):
         return _items_of(last)
@@ -101,40 +115,47 @@ def _items_of_last(call: Call) -> tuple[Type, ...]:
 
 
 def _list_store(call: Call) -> Rule:
+    """Compiles a store into a list, with the item converted to the list's type."""
     wanted = (*call.given[:-1], call.given[0].dtype)
     return converting(call.given, wanted, call.unit.numbas(call.function, wanted))
 
 
 def _keyed_store(call: Call) -> Rule:
-    unit, (owner, key, *_) = call.unit, call.given
+    """Compiles `dict[key] = value` and `set.add(key)`, which raise for a key that holds a NaN."""
+    owner, key = call.given[:2]
     wanted = (owner, owner.key_type, owner.value_type) if isinstance(owner, types.DictType) else (owner, owner.dtype)
-    rule = converting(call.given, wanted, unit.numbas(call.function, wanted))
-    checked = unit.call(own.storable, (key,)) if operations.may_hold_nan(key) else None
-    return preparing([None, checked and checked._replace(result=types.unliteral(key)), None][: len(wanted)], rule)
+    rule = converting(call.given, wanted, call.unit.numbas(call.function, wanted))
+    checks: list[Rule | None] = [None] * len(wanted)
+    if operations.may_hold_nan(key):
+        checks[1] = call.unit.call(own.storable, (key,))._replace(result=types.unliteral(key))
+    return preparing(checks, rule)
 
 
 def _held_key(container: Type) -> Type:
+    """Returns the type in which a dict or a set holds its keys."""
     if not container.is_precise():
         raise Uncompilable("the type of this container's items is unknown: put one in it")
     return container.key_type if isinstance(container, types.DictType) else container.dtype
 
 
 def _by_key(absent: str) -> Maker:
-    """Compiles one of Numba's operations by key. `absent` is its outcome for a key that the container cannot hold."""
+    """Returns a maker for one of Numba's operations by key.
+
+    `absent` is the expression for its outcome if the container's type cannot hold the key, such as 1.5 among ints.
+    """
 
     def make(call: Call) -> Rule:
         container, key = call.given
         if keys.is_exact(key, _held_key(container)):
-            nearest = keys.nearest(key, _held_key(container))
-            return preparing([None, nearest], call.unit.numbas(call.function, (container, nearest.result), lent=True))
+            return call.prepared([None, keys.nearest(key, _held_key(container))], by_numba(lent=True))
         text = f"operation(a, nearest_key(a, b)) if nearest_key(a, b) == b else {absent}"
-        operation = call.unit.written("a, b", _SPELT[call.function])
+        operation = call.unit.written("a, b", _BY_KEY[call.function])
         return call.unit.call(call.unit.written("operation, a, b", text, namespace=own), call.given, first=operation)
 
     return make
 
 
-def primitive_for(unit: "Unit", function: Any, given: tuple[Type, ...]) -> Rule | None:
+def primitive_for(unit: "Unit", function: object, given: tuple[Type, ...]) -> Rule | None:
     """Supplies what `container_library` leaves to the compiler."""
     if function is own.members:
         iterator = unit.numbas("getiter", given)
@@ -158,6 +179,7 @@ def _in_empty(make: Maker) -> Maker:
 
 
 def _tuple_item(call: Call) -> Rule:
+    """Compiles `tuple[index]` for an index that is no constant."""
     uniform = call.unit.uniform(call.given[0])
     if uniform is None:
         raise Uncompilable("a tuple of different types compiles only with a constant index")
@@ -165,18 +187,20 @@ def _tuple_item(call: Call) -> Rule:
 
 
 def _compare_tuples(call: Call) -> Rule:
+    """Compiles a comparison of two tuples, as one expression that goes through their members in order."""
     a, b = call.given
     pairs = list(zip(a, b, strict=False))
     if call.function in (operator.eq, operator.ne):
-        equal = " and ".join([*(_match(i, *pair) for i, pair in enumerate(pairs)), str(len(a) == len(b))])
+        equal = " and ".join([*(_match_text(i, *pair) for i, pair in enumerate(pairs)), str(len(a) == len(b))])
         return call.written(equal if call.function is operator.eq else f"not ({equal})", own)
     text = str(call.function(len(a), len(b)))
     for i, pair in reversed(list(enumerate(pairs))):
-        text = f"({text} if {_match(i, *pair)} else a[{i}] {_SIGNS[call.function]} b[{i}])"
+        text = f"({text} if {_match_text(i, *pair)} else a[{i}] {_SIGNS[call.function]} b[{i}])"
     return call.written(text, own)
 
 
-def _match(position: int, first: Type, second: Type) -> str:
+def _match_text(position: int, first: Type, second: Type) -> str:
+    """Returns the expression that tells whether the tuples `a` and `b` are equal at a position."""
     if operations.may_hold_nan(first) and operations.may_hold_nan(second):
         return f"matches(a[{position}], b[{position}])"
     return f"bool(a[{position}] == b[{position}])"
@@ -192,22 +216,26 @@ def _joined_tuples(call: Call) -> Rule:
 
 
 def _repeated(call: Call) -> Rule:
-    """Numba's own repetition does not check the size of its result."""
+    """Compiles `list * count` in either order, with the check of the result's size that Numba's code lacks."""
     order = [0, 1] if isinstance(call.given[0], types.List) else [1, 0]
     items = call.given[order[0]]
     count = call.unit.call(own.repeat_count, (items, INT))
     repeat = call.unit.numbas(operator.mul, (items, INT))
-    return taking(order, Rule(repeat.result, lambda c, b, v: repeat.code(c, b, [v[0], count.code(c, b, v)])))
+
+    def code(context: Context, builder: Builder, values: list[Value]) -> Value:
+        return repeat.code(context, builder, [values[0], count.code(context, builder, values)])
+
+    return taking(order, Rule(repeat.result, code))
 
 
 def _of_members(call: Call) -> Rule:
     """Compiles a function of a set's members whose result does not depend on their order."""
     members = call.unit.required(own.members, call.given[:1])
-    rule = call.unit.required(call.function, (members.result,), call.keywords)
-    return preparing([members, *[None] * len(call.keywords)], rule)
+    return call.with_first_prepared(members, again)
 
 
 def _size_of_view(call: Call) -> Rule:
+    """Compiles `len` for the keys, values or items of a dict, as that of the dict."""
     size = call.unit.numbas(len, (call.given[0].parent,))
     return Rule(INT, lambda c, builder, values: size.code(c, builder, [builder.extract_value(values[0], 0)]))
 
@@ -216,14 +244,6 @@ def _slice_indices(call: Call) -> Rule:
     return call.unit.numbas(call.function, (call.given[0], INT))
 
 
-_SPELT: dict[Any, str] = {
-    operator.contains: "b in a",
-    operator.getitem: "a[b]",
-    Method("pop"): "a.pop(b)",
-    Method("discard"): "a.discard(b)",
-}
-_CONTAINERS = "tuple list dict set dict_view"
-
 OPERATIONS = [
     # Loops
     *listed(lambda call: identity(call.given[0]), "iter(iterator)"),
@@ -231,13 +251,13 @@ OPERATIONS = [
     *listed(iteration.over_tuple, "iter(tuple)"),
     *listed(iteration.over_array, "iter(array)"),
     *listed(iteration.over_dict, "iter(dict)", "iter(dict_view)"),
-    *listed(iteration.numbas, "iter(iterable)"),
+    *listed(iteration.over_iterable, "iter(iterable)"),
     *listed(iteration.zipped, "zip(*iterable)"),
     *listed(iteration.enumerated, "enumerate(iterable)", each("enumerate(iterable, {})", "integer start=integer")),
     *listed(iteration.mapped, "map(function, iterable)"),
-    *listed(iteration.following, "next(iterator)"),
+    *listed(iteration.next_item, "next(iterator)"),
     *listed(
-        pythons,
+        as_in_kernel,
         each("{}(iterable)", "min max sum any all sorted"),
         each("{}(iterable, default=item)", "min max"),
         each("{}(iterable, key=function)", "min max sorted"),
@@ -250,14 +270,14 @@ OPERATIONS = [
     *listed(_of_members, each("{}(set)", "min max sorted any all"), "sorted(set, reverse=flag)"),
     *listed(_of_members, each("{}(set, default=item)", "min max")),
     *listed(by(library.not_empty), each("bool({})", _CONTAINERS)),
-    *listed(_numbas, each("len({})", "tuple list dict set")),
+    *listed(by_numba(), each("len({})", "tuple list dict set")),
     # Ranges and slices
     *listed(iteration.new_range, "range(integer)", "range(integer, integer)", "range(integer, integer, integer)"),
     *listed(iteration.range_length, "len(range)"),
     *listed(written("a.start < a.stop if a.step > 0 else a.stop < a.start"), "bool(range)"),
     *listed(by(own.in_range), "integer in range"),
-    *listed(_numbas, each("range.{}", "start stop step")),
-    *listed(_numbas, "slice(bound)", "slice(bound, bound)", "slice(bound, bound, bound)"),
+    *listed(by_numba(), each("range.{}", "start stop step")),
+    *listed(by_numba(), "slice(bound)", "slice(bound, bound)", "slice(bound, bound, bound)"),
     *listed(_slice_indices, "slice.indices(index)"),
     # Tuples
     *listed(_tuple_item, "tuple[integer]"),
@@ -268,7 +288,7 @@ OPERATIONS = [
     *listed(by(own.count_of), "tuple.count(item)", "list.count(item)"),
     # Lists
     *listed(by(library.to_list), "list(iterable)", "list.copy()"),
-    *listed(_numbas, "list[integer]", "list.pop()"),
+    *listed(by_numba(), "list[integer]", "list.pop()"),
     *listed(_storing(_list_store, _last), "list[integer] = item", "list.append(item)"),
     *listed(by(own.slice_of), "list[slice]"),
     *listed(_storing(by(own.assign_slice), _items_of_last), "list[slice] = iterable"),
@@ -287,7 +307,7 @@ OPERATIONS = [
     *listed(by(own.joined), "list + list"),
     *listed(_repeated, "list * integer", "counter * list"),
     *listed(by(own.repeat_in_place), "list *= counter"),
-    *listed(_numbas, "list is list"),
+    *listed(by_numba(), "list is list"),
     *listed(written("False if a is b else True"), "list is not list"),
     *listed(by(own.lists_equal), "list == list"),
     *listed(written("not a == b"), each("{0} != {0}", "list dict set")),
@@ -302,7 +322,7 @@ OPERATIONS = [
     # Dicts
     *listed(written("dict_of(a.items())", own), "dict(dict)", "dict.copy()"),
     *listed(by(own.dict_of), "dict(iterable)"),
-    *listed(_storing(_keyed_store, lambda call: call.given[1:]), "dict[key] = item"),
+    *listed(_storing(_keyed_store, _key_and_value), "dict[key] = item"),
     *listed(_in_empty(_by_key("False")), "key in dict", "key in set"),
     *listed(lambda call: constant_rule(False), "none in dict", "none in set"),
     *listed(_by_key("missing(a)"), "dict[key]", "dict.pop(key)"),
@@ -312,9 +332,9 @@ OPERATIONS = [
     *listed(written("c"), "dict.get(none, item)"),
     *listed(_default_of_empty, "dict.get(key, item)"),
     *listed(by(own.pop_or), "dict.pop(key, item)"),
-    *listed(_storing(by(own.set_default), lambda call: call.given[1:]), "dict.setdefault(key, item)"),
+    *listed(_storing(by(own.set_default), _key_and_value), "dict.setdefault(key, item)"),
     *listed(_storing(by(own.update), _items_of_last), "dict.update(dict)"),
-    *listed(_numbas, each("dict.{}()", "keys values items clear")),
+    *listed(by_numba(), each("dict.{}()", "keys values items clear")),
     *listed(_size_of_view, "len(dict_view)"),
     *listed(by(own.dicts_equal), "dict == dict"),
     # Sets
@@ -323,7 +343,7 @@ OPERATIONS = [
     *listed(_storing(_keyed_store, _last), "set.add(key)"),
     *listed(_by_key("None"), "set.discard(key)"),
     *listed(by(own.remove_member), "set.remove(key)"),
-    *listed(_numbas, "set.clear()"),
+    *listed(by_numba(), "set.clear()"),
     *listed(_storing(_without_result(written("add_all(a, members(b))", own)), _items_of_last), "set.update(set)"),
     *listed(_storing(_without_result(by(own.add_all)), _items_of_last), "set.update(iterable)"),
     *listed(_storing(written("add_all(a, members(b))", own), _items_of_last), "set |= set"),

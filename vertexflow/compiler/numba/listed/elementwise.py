@@ -23,16 +23,17 @@ from vertexflow.compiler.numba.rules import (
     released_on_failure,
     temporary,
 )
-from vertexflow.compiler.numba.scalars import machine
+from vertexflow.compiler.numba.scalars import as_numpy, machine
 
 _MISMATCH = "operands could not be broadcast together"
 
 
 class _Array:
-    """An array, while code for it is emitted."""
+    """Emits the code that reads and writes the items of one array."""
 
     def __init__(self, context: Context, builder: Builder, typ: Type, value: Value) -> None:
-        self.context, self.builder, self.type, self.value = context, builder, typ, value
+        self.context, self.builder = context, builder
+        self.type, self.value = typ, value
         self.parts = context.make_array(typ)(context, builder, value)
         self.shape = cgutils.unpack_tuple(builder, self.parts.shape, typ.ndim)
         self.strides = cgutils.unpack_tuple(builder, self.parts.strides, typ.ndim)
@@ -57,18 +58,20 @@ class _Array:
     def overlaps(self, other: "_Array") -> Value:
         """Tells whether writing one array item by item could change what is yet to be read from the other."""
         builder = self.builder
-        (low, high), (other_low, other_high) = self._extent(), other._extent()
+        (low, high), (other_low, other_high) = self.extent(), other.extent()
         meet = builder.and_(builder.icmp_unsigned("<", low, other_high), builder.icmp_unsigned("<", other_low, high))
         if (self.type.ndim, self.type.dtype) != (other.type.ndim, other.type.dtype):
             return meet
         same = _all_equal(builder, [low, *self.shape, *self.strides], [other_low, *other.shape, *other.strides])
         return builder.and_(meet, builder.not_(same))
 
-    def _extent(self) -> tuple[Value, Value]:
+    def extent(self) -> tuple[Value, Value]:
+        """Returns the address of the array's first byte, and the one after its last."""
         lower, upper = arrayobj.offset_bounds_from_strides(
             self.context, self.builder, self.type, self.parts, self.shape, self.strides
         )
-        return arrayobj.compute_memory_extents(self.context, self.builder, lower, upper, self.data)  # type: ignore[no-any-return]
+        start, end = arrayobj.compute_memory_extents(self.context, self.builder, lower, upper, self.data)
+        return start, end
 
 
 def _all_equal(builder: Builder, these: Sequence[Value], those: Sequence[Value]) -> Value:
@@ -86,7 +89,8 @@ def mapped(given: Sequence[Type], wanted: Sequence[Type], item_rule: Rule, layou
     if not arrays:
         return preparing(before, item_rule)
     ndim = max(typ.ndim for typ in arrays)
-    layout = layout or ("F" if ndim > 1 and all(typ.layout == "F" for typ in arrays if typ.ndim > 1) else "C")
+    if layout is None:  # NumPy keeps the order of columns if all the operands have it
+        layout = "F" if ndim > 1 and all(typ.layout == "F" for typ in arrays if typ.ndim > 1) else "C"
     result = types.Array(machine(item_rule.result), ndim, layout)
 
     def code(context: Context, builder: Builder, values: list[Value]) -> Value:
@@ -95,14 +99,21 @@ def mapped(given: Sequence[Type], wanted: Sequence[Type], item_rule: Rule, layou
     return preparing(before, Rule(result, code))
 
 
+def cast(array: Type, dtype: Type, layout: str | None = None) -> Rule:
+    """Makes a rule that copies an array, and converts its items to `dtype`."""
+    item = as_numpy(dtype)
+    return mapped([array], [item], identity(item), layout)
+
+
 def stored(out: Type, given: Sequence[Type], wanted: Sequence[Type], item_rule: Rule) -> Rule:
-    """Makes a rule like `mapped` that takes the array to fill first, and returns it. `item_rule` gives its items."""
+    """Makes a rule that fills an array of type `out` as `mapped` fills a new one. It takes it first, and returns it."""
     if any(isinstance(typ, types.Array) and typ.ndim > out.ndim for typ in given):
         raise Uncompilable("an array is stored in one of fewer dimensions")
     before, item_rule = _conversions(given, wanted, item_rule)
 
     def code(context: Context, builder: Builder, values: list[Value]) -> Value:
-        target, operands = _Array(context, builder, out, values[0]), _operands(context, builder, given, values[1:])
+        target = _Array(context, builder, out, values[0])
+        operands = _operands(context, builder, given, values[1:])
         with contextlib.ExitStack() as copies:
             for position, operand in enumerate(operands):
                 if isinstance(operand, _Array) and operand.value is not target.value:
@@ -134,11 +145,10 @@ def viewed(
     """Makes a rule for a view of an array's memory. `form` gives its shape and strides from those of the array."""
 
     def code(context: Context, builder: Builder, values: list[Value]) -> Value:
-        source, made = _Array(context, builder, array, values[0]), context.make_array(view)(context, builder)
-        data, (shape, strides) = (
-            builder.bitcast(source.data, made.data.type),
-            form(builder, source.shape, source.strides),
-        )
+        source = _Array(context, builder, array, values[0])
+        made = context.make_array(view)(context, builder)
+        data = builder.bitcast(source.data, made.data.type)
+        shape, strides = form(builder, source.shape, source.strides)
         arrayobj.populate_array(made, data, shape, strides, source.parts.itemsize, source.parts.meminfo)
         return keep(context, builder, view, made._getvalue())
 
@@ -152,7 +162,10 @@ def filled(array: Type, number: int) -> Rule:
 
 
 def _conversions(given: Sequence[Type], wanted: Sequence[Type], rule: Rule) -> tuple[list[Rule | None], Rule]:
-    """Converts single numbers before the loop, so that one out of bounds raises for an empty array too."""
+    """Returns the conversions to do before the loop, and the rule with those to do for each item.
+
+    Single numbers are converted before, so that one out of bounds raises for an empty array too.
+    """
     pairs = [(isinstance(g, types.Array), conversion(item_type(g), w)) for g, w in zip(given, wanted, strict=True)]
     before = [None if is_array else convert for is_array, convert in pairs]
     return before, preparing([convert if is_array else None for is_array, convert in pairs], rule)
@@ -164,6 +177,7 @@ def _operands(context: Context, builder: Builder, given: Sequence[Type], values:
 
 
 def _require_broadcast(array: _Array, shape: Sequence[Value]) -> None:
+    """Emits a check that an array can be broadcast to a shape."""
     builder = array.builder
     for length, wanted in zip(array.shape, shape[-len(array.shape) :], strict=True):
         other = builder.and_(builder.icmp_signed("!=", length, wanted), builder.icmp_signed("!=", length, I64(1)))
@@ -171,11 +185,13 @@ def _require_broadcast(array: _Array, shape: Sequence[Value]) -> None:
 
 
 def _new(context: Context, builder: Builder, typ: Type, operands: Sequence[_Array | Value], item_rule: Rule) -> Value:
-    arrays, shape = [operand for operand in operands if isinstance(operand, _Array)], [I64(1)] * typ.ndim
+    """Emits a new array of the shape that the operands broadcast to, filled with the results of `item_rule`."""
+    arrays = [operand for operand in operands if isinstance(operand, _Array)]
+    shape = [I64(1)] * typ.ndim
     for array in arrays:
         for axis, length in enumerate(array.shape, typ.ndim - len(array.shape)):
             shape[axis] = builder.select(builder.icmp_signed("==", length, I64(1)), shape[axis], length)
-    for array in arrays[:-1]:
+    for array in arrays[:-1]:  # the last one fits, as the shape was just taken from it
         _require_broadcast(array, shape)
     value = arrayobj._empty_nd_impl(context, builder, typ, shape)._getvalue()
     with released_on_failure(context, builder, typ, value):
@@ -184,7 +200,7 @@ def _new(context: Context, builder: Builder, typ: Type, operands: Sequence[_Arra
 
 
 def _apart_from(target: _Array, operand: _Array, copies: contextlib.ExitStack) -> _Array:
-    """Returns the operand, or a copy of it if it overlaps the target. `copies` releases that."""
+    """Returns the operand, or a copy of it if it overlaps the target. Leaving `copies` releases the copy."""
     context, builder = target.context, target.builder
     typ = operand.type.copy(layout="C" if operand.type.layout == "A" else operand.type.layout, readonly=False)
     chosen = cgutils.alloca_once_value(builder, operand.value)

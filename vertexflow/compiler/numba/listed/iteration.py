@@ -1,7 +1,7 @@
-"""Iterators that behave as Python's do where Numba's own do not."""
+"""The makers of iterators and ranges that behave as Python's do where Numba's own do not."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from numba.core import cgutils, types
 from numba.core.imputils import RefType, call_getiter, call_iternext, iternext_impl, lower_builtin
@@ -30,9 +30,10 @@ from vertexflow.compiler.numba.scalars import as_numpy
 if TYPE_CHECKING:
     from vertexflow.compiler.numba.unit import Unit
 
+T = TypeVar("T")
 RANGE = types.range_state64_type
-_LARGEST = 2**63 - 1
-_HIGHEST_START = 2**62  # from which `enumerate` can count on for ever
+_MOST_STEPS = 2**63 - 1  # a longer range is cut to this, which no loop reaches
+_HIGHEST_START = 2**62  # of `enumerate`; no loop is long enough to overflow a count that starts here
 
 
 class Converted(types.SimpleIteratorType):  # type: ignore[misc]
@@ -61,6 +62,7 @@ class Mapped(types.SimpleIteratorType):  # type: ignore[misc]
 
 struct_model(Mapped, lambda typ: [("inner", typ.inner), ("function", typ.function)])
 struct_model(Converted, lambda typ: [("inner", typ.inner)])
+# `size` is the dict's when the loop began, and `left` counts the items that are yet to come.
 struct_model(Guarded, lambda typ: [("inner", typ.inner), ("size", INT), ("left", types.EphemeralPointer(INT))])
 
 
@@ -82,20 +84,24 @@ def _next_converted(context: Context, builder: Builder, signature: Type, values:
 @lower_builtin("iternext", Mapped)  # type: ignore[untyped-decorator]
 @iternext_impl(RefType.NEW)  # type: ignore[untyped-decorator]
 def _next_mapped(context: Context, builder: Builder, signature: Type, values: list[Value], result: Value) -> None:
-    typ, (inner, function) = signature.args[0], cgutils.unpack_tuple(builder, values[0], 2)
+    typ = signature.args[0]
+    inner, function = cgutils.unpack_tuple(builder, values[0], 2)
     step = call_iternext(context, builder, typ.inner, inner)
     result.set_valid(step.is_valid())
     with builder.if_then(step.is_valid()):
-        item, apply = step.yielded_value(), _application(unit_of(context), typ.function, typ.inner)
+        item = step.yielded_value()
+        apply = _application(unit_of(context), typ.function, typ.inner)
         with temporary(context, builder, typ.inner.yield_type, item):
             result.yield_(apply.code(context, builder, [function, item]))
 
 
 def _application(unit: "Unit", function: Type, iterator: Type) -> Rule:
+    """Returns the rule that calls a function with one item of an iterator."""
     return unit.call(unit.written("function, item", "function(item)"), (function, iterator.yield_type))
 
 
 def mapped(call: Call) -> Rule:
+    """Compiles `map(function, iterable)`."""
     function, iterator = call.given[0], call.unit.required(iter, call.given[1:])
     typ = Mapped(function, iterator.result, _application(call.unit, function, iterator.result).result)
 
@@ -114,7 +120,8 @@ def _size_of_dict(context: Context, builder: Builder, iterator_type: Type, itera
 @lower_builtin("iternext", Guarded)  # type: ignore[untyped-decorator]
 @iternext_impl(RefType.NEW)  # type: ignore[untyped-decorator]
 def _next_guarded(context: Context, builder: Builder, signature: Type, values: list[Value], result: Value) -> None:
-    typ, (inner, size, left) = signature.args[0], cgutils.unpack_tuple(builder, values[0], 3)
+    typ = signature.args[0]
+    inner, size, left = cgutils.unpack_tuple(builder, values[0], 3)
     count = builder.load(left)  # -1 once the iterator has ended, after which the dict is free to change
     result.set_valid(False)
     with builder.if_then(builder.icmp_signed(">=", count, I64(0)), likely=True):
@@ -127,6 +134,7 @@ def _next_guarded(context: Context, builder: Builder, signature: Type, values: l
 
 
 def over_dict(call: Call) -> Rule:
+    """Compiles `iter` for a dict or one of its views, with Python's checks that the keys stay the same."""
     (owner,) = call.given
     typ = Guarded(owner.iterator_type)
 
@@ -138,12 +146,17 @@ def over_dict(call: Call) -> Rule:
     return Rule(typ, code)
 
 
-def numbas(call: Call) -> Rule:
-    (owner,) = call.given
+def over_iterable(call: Call) -> Rule:
+    """Compiles `iter` with Numba's own iterator."""
+    return _numbas_iterator(call.given[0])
+
+
+def _numbas_iterator(owner: Type) -> Rule:
     return Rule(owner.iterator_type, lambda context, builder, values: call_getiter(context, builder, owner, values[0]))
 
 
 def converted(rule: Rule, item: Type) -> Rule:
+    """Makes a rule for an iterator yield its items as another type."""
     if item == rule.result.yield_type:
         return rule
     typ = Converted(rule.result, item)
@@ -151,7 +164,8 @@ def converted(rule: Rule, item: Type) -> Rule:
 
 
 def over_array(call: Call) -> Rule:
-    rule = numbas(call)
+    """Compiles `iter(array)`, which yields NumPy's scalars and not Python's numbers."""
+    rule = over_iterable(call)
     return converted(rule, as_numpy(rule.result.yield_type))
 
 
@@ -159,22 +173,31 @@ def over_items(call: Call) -> Rule:
     """Compiles `array.flat` and `np.ndenumerate(array)`, as iterators."""
     rule = call.unit.numbas(call.function, call.given)
     item = rule.result.yield_type
-    return converted(
-        rule, types.Tuple([item[0], as_numpy(item[1])]) if isinstance(item, types.BaseTuple) else as_numpy(item)
-    )
+    if isinstance(item, types.BaseTuple):  # an index and an item
+        return converted(rule, types.Tuple([item[0], as_numpy(item[1])]))
+    return converted(rule, as_numpy(item))
 
 
 def over_tuple(call: Call) -> Rule:
+    """Compiles `iter(tuple)`, after bringing the members to one type."""
     uniform = call.unit.uniform(call.given[0])
     if uniform is None:
         raise Uncompilable("a loop over a tuple compiles only if it has items, and they are of one type or numbers")
-    rule = Rule(uniform.iterator_type, lambda c, builder, values: call_getiter(c, builder, uniform, values[0]))
-    return converting(call.given, (uniform,), rule)
+    return converting(call.given, (uniform,), _numbas_iterator(uniform))
+
+
+def range_arguments(given: Sequence[T], zero: T, one: T) -> tuple[T, T, T]:
+    """Returns the start, the stop and the step that one, two or three arguments of `range` stand for."""
+    if len(given) == 1:
+        return zero, given[0], one
+    return given[0], given[1], given[2] if len(given) == 3 else one
 
 
 def new_range(call: Call) -> Rule:
+    """Compiles `range(...)`, which raises at once for a step of 0."""
+
     def code(context: Context, builder: Builder, values: list[Value]) -> Value:
-        start, stop, step = [I64(0), values[0], I64(1)] if len(values) == 1 else [*values, I64(1)][:3]
+        start, stop, step = range_arguments(values, zero=I64(0), one=I64(1))
         fail_if(context, builder, builder.icmp_signed("==", step, I64(0)), ValueError, "range() arg 3 must not be zero")
         return pack(context, builder, RANGE, [start, stop, step])
 
@@ -191,6 +214,8 @@ def _count(builder: Builder, start: Value, stop: Value, step: Value) -> Value:
 
 
 def range_length(call: Call) -> Rule:
+    """Compiles `len(range)`, which raises if an int64 cannot hold the length."""
+
     def code(context: Context, builder: Builder, values: list[Value]) -> Value:
         count = _count(builder, *cgutils.unpack_tuple(builder, values[0], 3))
         fail_if(context, builder, builder.icmp_signed("<", count, I64(0)), OverflowError, library.OVERFLOW)
@@ -200,10 +225,12 @@ def range_length(call: Call) -> Rule:
 
 
 def over_range(call: Call) -> Rule:
+    """Compiles `iter(range)`, with a count of steps that does not overflow."""
+
     def code(context: Context, builder: Builder, values: list[Value]) -> Value:
         start, stop, step = cgutils.unpack_tuple(builder, values[0], 3)
         count = _count(builder, start, stop, step)
-        count = builder.select(builder.icmp_signed("<", count, I64(0)), I64(_LARGEST), count)  # which no loop reaches
+        count = builder.select(builder.icmp_signed("<", count, I64(0)), I64(_MOST_STEPS), count)
         iterator = context.make_helper(builder, RANGE.iterator_type)
         iterator.iter, iterator.count = (cgutils.alloca_once_value(builder, value) for value in (start, count))
         iterator.stop, iterator.step = stop, step
@@ -219,19 +246,23 @@ def _of_iterators(call: Call, iterables: Sequence[Type], rest: Sequence[Rule] = 
 
 
 def zipped(call: Call) -> Rule:
+    """Compiles `zip(*iterables)`."""
     return _of_iterators(call, call.given)
 
 
 def enumerated(call: Call) -> Rule:
+    """Compiles `enumerate`, which raises for a start so high that its count could overflow."""
+
     def start(context: Context, builder: Builder, values: list[Value]) -> Value:
         too_high = builder.icmp_signed(">", values[0], I64(_HIGHEST_START))
         fail_if(context, builder, too_high, OverflowError, library.OVERFLOW)
         return values[0]
 
-    return _of_iterators(call, call.given[:1], [Rule(INT, start)] * (len(call.given) - 1))
+    has_start = len(call.given) > 1
+    return _of_iterators(call, call.given[:1], [Rule(INT, start)] if has_start else [])
 
 
-def following(call: Call) -> Rule:
+def next_item(call: Call) -> Rule:
     """Compiles `next(iterator)`."""
     (typ,) = call.given
 

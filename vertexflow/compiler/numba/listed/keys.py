@@ -5,22 +5,26 @@ padding. Any key but the plainest is therefore held in a `Key`, which hashes and
 """
 
 import operator
-from typing import Any
+from collections.abc import Callable
 
 from llvmlite import ir as ll
-from numba.core import cgutils, types
-from numba.core.datamodel import models
+from numba.core import cgutils, types, typing
+from numba.core.datamodel import DataModelManager, models
 from numba.core.imputils import lower_cast
+from numba.core.pythonapi import _BoxContext
 from numba.extending import box, intrinsic, overload, overload_method, register_model
 
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.numba.either import dispatch, members_of
+from vertexflow.compiler.numba.listed.operands import memberwise
 from vertexflow.compiler.numba.native_types import FLOAT, I64, INT, OPAQUE, TEXT, describe, pack
 from vertexflow.compiler.numba.rules import Builder, Context, Rule, Type, Value, cast_rule, keep, preparing
 from vertexflow.compiler.numba.scalars import dtype_of, is_float, is_number, is_whole
 
 
 class Key(types.Hashable):  # type: ignore[misc]
+    """The type of a key that is hashed and compared by the value of its `inner` type."""
+
     def __init__(self, inner: Type) -> None:
         self.inner = inner
         super().__init__(f"key({inner})")
@@ -28,21 +32,22 @@ class Key(types.Hashable):  # type: ignore[misc]
 
 @register_model(Key)
 class _KeyModel(models.StructModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, typ: Key) -> None:
+    def __init__(self, manager: DataModelManager, typ: Key) -> None:
         super().__init__(manager, typ, [("inner", typ.inner)])
 
     def contains_nrt_meminfo(self) -> bool:
-        """Numba's dict calls `==` only for keys that claim to hold references."""
+        """Claims that the key holds references, as only then does Numba's dict call `==` for it."""
         return True
 
 
 def _is_plain(typ: Type) -> bool:
+    """Tells whether two such keys are equal just when their bytes are."""
     return all(map(_is_plain, typ)) if isinstance(typ, types.BaseTuple) else typ in (INT, OPAQUE, TEXT)
 
 
 def wrapped(typ: Type) -> Type:
-    """Returns the type in which a container holds such keys."""
-    _by_value(typ)
+    """Returns the type in which a container holds such keys. Raises `Uncompilable` if no one type can compare them."""
+    _by_value(typ)  # for its refusal
     return typ if _is_plain(typ) or typ == types.unicode_type else Key(typ)
 
 
@@ -80,17 +85,16 @@ def nearest(given: Type, held: Type) -> Rule:
     if isinstance(held, Key):
         return preparing([nearest(given, held.inner)], cast_rule(held.inner, held))
     if isinstance(given, types.BaseTuple) and isinstance(held, types.BaseTuple) and len(given) == len(held):
-        rules = [nearest(*pair) for pair in zip(given, held, strict=True)]
-
-        def code(context: Context, builder: Builder, values: list[Value]) -> Value:
-            members = zip(rules, cgutils.unpack_tuple(builder, values[0], len(rules)), strict=True)
-            return context.make_tuple(builder, held, [rule.code(context, builder, [value]) for rule, value in members])
-
-        return Rule(held, code)
+        return memberwise([nearest(*pair) for pair in zip(given, held, strict=True)], held)
     if given == held or (isinstance(given, types.StringLiteral) and held in (TEXT, types.unicode_type)):
         return cast_rule(given, held)
     if not all(map(is_number, (*members_of(given), *members_of(held)))):
         raise Uncompilable(f"{describe(given)} is looked for among keys that are {describe(held)}")
+    return _nearest_number(given, held)
+
+
+def _nearest_number(given: Type, held: Type) -> Rule:
+    """Makes a rule that converts a number to the widest of the types that the container's keys can have."""
     if set(members_of(given)) <= set(members_of(held)):
         return cast_rule(given, held)
     widest = max(members_of(held), key=lambda member: dtype_of(member).itemsize)
@@ -122,14 +126,19 @@ def _unwrap(context: Context, builder: Builder, source: Key, target: Type, value
 
 
 @box(Key)  # type: ignore[untyped-decorator]
-def _box(typ: Key, value: Value, c: Any) -> Value:
-    return c.box(typ.inner, c.builder.extract_value(value, 0))
+def _box(typ: Key, value: Value, boxer: _BoxContext) -> Value:
+    return boxer.box(typ.inner, boxer.builder.extract_value(value, 0))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _value_of(typing_context: Any, key: Key) -> Any:
+def _value_of(typing_context: typing.Context, key: Key) -> tuple[typing.Signature, Callable[..., Value]]:
+    """Returns, in compiled code, what a key holds as the type that `_by_value` names."""
     plain = _by_value(key.inner)
-    return plain(key), lambda c, b, signature, values: keep(c, b, plain, c.cast(b, values[0], key, plain))
+
+    def code(context: Context, builder: Builder, signature: typing.Signature, values: list[Value]) -> Value:
+        return keep(context, builder, plain, context.cast(builder, values[0], key, plain))
+
+    return plain(key), code
 
 
 # Numba wants the same signature, annotations included, of an overload and of the function that it returns.

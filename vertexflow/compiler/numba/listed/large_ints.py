@@ -17,7 +17,7 @@ class LargeInt:
 
 
 class _LargeType(types.Type):  # type: ignore[misc]
-    pass
+    """The type of a `LargeInt`. Only entries with an operand of the kind `large` take it."""
 
 
 LARGE = _LargeType("an int beyond 64-bit integers")
@@ -25,10 +25,12 @@ primitive_model(_LargeType, lambda typ: I64)
 
 
 def is_large(value: object) -> bool:
+    """Tells whether a value is an int that a uint64 can hold and an int64 cannot."""
     return type(value) is int and 2**63 <= value < 2**64
 
 
 def as_uint64(typ: Type) -> Rule:
+    """Makes a rule that reads a large constant as a uint64, which has the same bits."""
     return Rule(types.uint64, lambda context, builder, values: values[0])
 
 

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from numba.core import types
 
@@ -13,7 +13,7 @@ from vertexflow.compiler.numba.listed import array_operations, container_operati
 from vertexflow.compiler.numba.listed.operands import KINDS
 from vertexflow.compiler.numba.listed.table import Attribute, Call, Method, Operand, Operation
 from vertexflow.compiler.numba.native_types import OPAQUE, TEXT, MethodType, describe
-from vertexflow.compiler.numba.rules import Rule, Type, failing, identity, preparing, taking
+from vertexflow.compiler.numba.rules import Rule, Type, failing, identity, taking
 
 if TYPE_CHECKING:
     from vertexflow.compiler.numba.unit import Unit
@@ -22,7 +22,7 @@ OPERATIONS = [*number_operations.OPERATIONS, *container_operations.OPERATIONS, *
 _ENTRIES: dict[Hashable, list[Operation]] = {}  # in the order of the list, as the first that matches is taken
 for _operation in OPERATIONS:
     _ENTRIES.setdefault(_operation.function, []).append(_operation)
-_NAMES: dict[Hashable, str] = {
+_NAMES: dict[Hashable, str] = {  # what a refusal calls these operations
     iter: "a loop",
     operator.getitem: "indexing",
     operator.setitem: "storing an item",
@@ -35,12 +35,23 @@ class NotListed(Uncompilable):
     """No entry takes these operands."""
 
 
+class _Binding(NamedTuple):
+    """An operand of an entry, and the position of the value that a call passes for it."""
+
+    position: int
+    operand: Operand
+
+
 def is_listed(function: object) -> bool:
+    """Tells whether a function, a `Method` or an `Attribute` has an entry for any operands."""
     return isinstance(function, Hashable) and function in _ENTRIES
 
 
 def rule_for(unit: "Unit", function: Hashable, given: tuple[Type, ...], keywords: dict[str, Type]) -> Rule:
-    """Returns the rule of a listed operation. Its code takes the values of `given`, and then those of `keywords`."""
+    """Returns the rule of a listed operation. Its code takes the values of `given`, and then those of `keywords`.
+
+    If no entry takes an operand that can have several types, the operation is looked up for each of them.
+    """
     passed = (*given, *keywords.values())
     for operation in _ENTRIES.get(function, ()):
         bound = _bind(operation.operands, len(given), list(keywords))
@@ -62,42 +73,44 @@ def attribute(unit: "Unit", owner: Type, name: str) -> Rule:
     raise NotListed(f"the attribute {name!r} does not compile on {describe(owner)}")
 
 
-def _bind(operands: tuple[Operand, ...], positional: int, keywords: list[str]) -> list[tuple[int, Operand]] | None:
+def _bind(operands: tuple[Operand, ...], positional: int, keywords: list[str]) -> list[_Binding] | None:
     """Pairs each of an entry's operands with its position in the call. Returns None if the call has another form."""
-    bound: list[tuple[int, Operand]] = []
+    bound: list[_Binding] = []
     for operand in operands:
         names = [operand.keyword] if operand.keyword else KINDS[operand.kind].keywords
         if not operand.keyword and len(bound) < positional:
             stop = positional if operand.repeats else len(bound) + 1
-            bound += [(position, operand) for position in range(len(bound), stop)]
+            bound += [_Binding(position, operand) for position in range(len(bound), stop)]
         elif named := [keywords.index(name) for name in names if name in keywords]:
-            bound.append((positional + named[0], operand))
+            bound.append(_Binding(positional + named[0], operand))
         else:
             return None
     return bound if len(bound) == positional + len(keywords) else None
 
 
-def _make(unit: "Unit", operation: Operation, bound: list[tuple[int, Operand]], passed: tuple[Type, ...]) -> Rule:
-    positions, operands = zip(*bound, strict=True) if bound else ((), ())
-    converters = [KINDS[operand.kind].convert for operand in operands]
-    conversions = [(convert or identity)(passed[at]) for at, convert in zip(positions, converters, strict=True)]
-    rule = operation.make(Call(unit, operation.function, tuple(each.result for each in conversions), operands))
-    return taking(positions, preparing([c if k else None for c, k in zip(conversions, converters, strict=True)], rule))
+def _make(unit: "Unit", operation: Operation, bound: list[_Binding], passed: tuple[Type, ...]) -> Rule:
+    """Returns an entry's rule, behind code that puts the operands in its order and converts them as their kinds say."""
+    conversions = [KINDS[operand.kind].conversion(passed[position]) for position, operand in bound]
+    positions = [binding.position for binding in bound]
+    call = Call(unit, operation.function, tuple(passed[at] for at in positions), tuple(each.operand for each in bound))
+    return taking(positions, call.prepared(conversions, operation.make))
 
 
 def _rule_once_decided(
     unit: "Unit", function: Hashable, names: list[str], position: int, passed: tuple[Type, ...]
 ) -> Rule:
+    """Returns the rule for one of the types that the operand at `position` can have. The last operands have `names`."""
     count = len(passed) - len(names)
     try:
         return unit.required(function, passed[:count], dict(zip(names, passed[count:], strict=True)))
     except NotListed:
-        if passed[position] != types.none or function in (hash, str):  # which Python has for None too
+        if passed[position] != types.none or any(entry.python_accepts_none for entry in _ENTRIES.get(function, ())):
             raise
         return failing(types.none, TypeError, "None is used where a value is needed")
 
 
 def _reason(function: Hashable, given: tuple[Type, ...], keywords: dict[str, Type]) -> str:
+    """Words the refusal of an operation that no entry takes."""
     if OPAQUE in given and function in number_operations.COMPARISONS:
         return "an id that is no integer is compared with a value: make that a vf.Id parameter"
     if TEXT in given and function in number_operations.COMPARISONS:

@@ -1,7 +1,7 @@
 """The listed operations on single values: Python's numbers, NumPy's scalars, ids, text and None."""
 
 import operator
-from typing import Any
+from types import NoneType
 
 import numpy as np
 from numba.core import types
@@ -11,10 +11,10 @@ from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.numba import operations
 from vertexflow.compiler.numba.listed import array_library, elementwise
 from vertexflow.compiler.numba.listed.operands import DTYPES
-from vertexflow.compiler.numba.listed.table import Call, again, by, each, listed, written
+from vertexflow.compiler.numba.listed.table import Call, again, by, by_numba, each, listed, written
 from vertexflow.compiler.numba.listed.ufuncs import UFUNCS, NoLoop, conversion, item_type, loop_for
 from vertexflow.compiler.numba.native_types import BOOL, FLOAT, INT, TEXT
-from vertexflow.compiler.numba.rules import Rule, Type, cast_rule, constant_rule, converting, failing, preparing
+from vertexflow.compiler.numba.rules import Rule, Type, cast_rule, constant_rule, converting, failing
 from vertexflow.compiler.numba.scalars import as_python, convert_int, dtype_of, is_number, machine, scalar_of
 from vertexflow.model.identity import NOT_A_NUMBER
 
@@ -23,9 +23,18 @@ UNSIGNED_ARITHMETIC = "+ - * // % & | ^"
 ORDER = "< <= > >="
 EQUALITY = "== !="
 COMPARISONS = {operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge}
+_CLASSES: dict[Type, type] = {
+    BOOL: bool,
+    INT: int,
+    FLOAT: float,
+    TEXT: str,
+    types.unicode_type: str,
+    types.none: NoneType,
+}
+_CONTAINER_CLASSES: dict[type, type] = {types.List: list, types.Set: set, types.DictType: dict, types.Array: np.ndarray}
 
 
-def pythons(call: Call) -> Rule:
+def as_in_kernel(call: Call) -> Rule:
     """Compiles an operation as in a kernel, where `operations.py` gives it Python's meaning."""
     rule = operations.rule_for(call.unit, call.function, call.positional, call.keywords)
     return rule or call.unit.numbas(operations.out_of_place(call.function), call.given)
@@ -41,65 +50,64 @@ def ufunc(call: Call) -> Rule:
 
 
 def _as_item(typ: Type) -> Rule:
+    """Makes a rule that turns a NumPy scalar into Python's number, as its method `item` does."""
     return convert_int(typ, INT, library.OVERFLOW) if as_python(typ) == INT else cast_rule(typ, as_python(typ))
 
 
 def _on_item(call: Call) -> Rule:
     """Applies a function to the Python number that a NumPy scalar stands for."""
-    items = list(map(_as_item, call.given))
-    return preparing(items, call.unit.required(call.function, tuple(item.result for item in items)))
+    return call.prepared([_as_item(typ) for typ in call.given], again)
 
 
 def _constructed(call: Call) -> Rule:
+    """Compiles a call of one of NumPy's scalar types, such as `np.int8(x)`."""
     return conversion(call.given[0], scalar_of(np.dtype(call.function)))
 
 
 def _is_none(call: Call) -> Rule:
+    """Compiles a comparison with None, whose outcome the types tell."""
     both = all(typ == types.none for typ in call.given)
-    return constant_rule(both == (call.function in (operator.is_, operator.eq)))
+    return constant_rule(both if call.function in (operator.is_, operator.eq) else not both)
 
 
 def _is_flag(call: Call) -> Rule:
-    """Only Python's own two bools are `True` and `False`."""
+    """Compiles `x is True` and the like. No number is `True` or `False` but Python's own two bools."""
     if all(types.unliteral(typ) == BOOL for typ in call.given):
         return call.written("a == b" if call.function is operator.is_ else "a != b")
     return constant_rule(call.function is operator.is_not)
 
 
 def _is_instance(call: Call) -> Rule:
+    """Compiles `isinstance`, whose outcome the types tell."""
     given, classes = call.given
     named = tuple(typ.function for typ in (classes if isinstance(classes, types.BaseTuple) else [classes]))
     return constant_rule(issubclass(_class_of(types.unliteral(given)), named))
 
 
 def _class_of(typ: Type) -> type:
-    plain: dict[Any, type] = {
-        BOOL: bool,
-        INT: int,
-        FLOAT: float,
-        TEXT: str,
-        types.unicode_type: str,
-        types.none: type(None),
-    }
-    if typ in plain or is_number(typ):
-        return plain.get(typ) or dtype_of(typ).type
+    """Returns the class that a value of this type has in the interpreter."""
+    if typ in _CLASSES:
+        return _CLASSES[typ]
+    if is_number(typ):
+        return dtype_of(typ).type
     if isinstance(typ, types.BaseTuple):
         return getattr(typ, "instance_class", tuple)
-    for cls, python in {types.List: list, types.Set: set, types.DictType: dict, types.Array: np.ndarray}.items():
+    for cls, python in _CONTAINER_CLASSES.items():
         if isinstance(typ, cls):
             return python
     raise Uncompilable("isinstance() does not compile for ids, vertices, edges and messages")
 
 
-def _numbas(call: Call) -> Rule:
-    machines = tuple(map(machine, call.given))
-    return converting(call.given, machines, call.unit.numbas(call.function, machines))
+def _on_machine_types(call: Call) -> Rule:
+    """Takes Numba's own code, after turning literals and NumPy's scalars into the types that it knows."""
+    plain = call.with_types(*map(machine, call.given))
+    return converting(call.given, plain.given, by_numba()(plain))
 
 
 OPERATIONS = [
     # Python's numbers
     *listed(
-        pythons,
+        as_in_kernel,
         each("number {} number", f"{ARITHMETIC} {ORDER} {EQUALITY}"),
         each("number {}= number", ARITHMETIC),
         each("{}number", "- + ~"),
@@ -111,7 +119,7 @@ OPERATIONS = [
         "math.gcd(integer, integer)",
     ),
     *listed(by(library.hypotenuse), "math.hypot(real, real)"),
-    *listed(by(library.number_hash), "hash(integer)"),
+    *listed(by(library.number_hash), "hash(integer)", python_accepts_none=True),
     # NumPy's scalars, alone or with Python's numbers
     *listed(
         ufunc,
@@ -134,25 +142,24 @@ OPERATIONS = [
     # Truth, identity and type
     *listed(lambda call: cast_rule(call.given[0], BOOL), "bool(scalar)"),
     *listed(lambda call: constant_rule(False), "bool(none)"),
-    *listed(pythons, "bool(text)", "bool(id)", "bool(view)"),
+    *listed(as_in_kernel, "bool(text)", "bool(id)", "bool(view)"),
     *listed(by(library.falsehood), "not value"),
     *listed(_is_none, "value is none", "value is not none", "none is value", "none is not value"),
     *listed(_is_none, each("single {} none", EQUALITY), each("none {} single", EQUALITY)),
     *listed(_is_flag, "scalar is flag", "scalar is not flag"),
     *listed(_is_instance, "isinstance(value, classes)"),
     # Ids and text
-    *listed(pythons, each("id {} id", f"{ORDER} {EQUALITY}"), each("text {} text", EQUALITY)),
+    *listed(as_in_kernel, each("id {} id", f"{ORDER} {EQUALITY}"), each("text {} text", EQUALITY)),
     *listed(
         lambda call: failing(INT, TypeError, NOT_A_NUMBER),
         each("id {} number", ARITHMETIC),
         each("number {} id", ARITHMETIC),
         each("{}(id)", "int float"),
     ),
-    *listed(
-        _numbas, each("string {} string", f"+ {ORDER} {EQUALITY}"), "string in string", "len(string)", "str(string)"
-    ),
-    *listed(by(library.decimal_text), "str(index)"),
+    *listed(_on_machine_types, each("string {} string", f"+ {ORDER} {EQUALITY}"), "string in string", "len(string)"),
+    *listed(_on_machine_types, "str(string)", python_accepts_none=True),
+    *listed(by(library.decimal_text), "str(index)", python_accepts_none=True),
     *listed(written("a + b"), "string += string"),
     *listed(written("len(a) > 0"), "bool(string)"),
-    *listed(_numbas, "print(*printable)"),
+    *listed(_on_machine_types, "print(*printable)"),
 ]

@@ -4,10 +4,10 @@ That suits functions whose result only NumPy can give, such as the order that `n
 which would otherwise have the whole program interpreted. The function must return new arrays, and not views.
 """
 
-import functools
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numba.core import cgutils, types
@@ -16,45 +16,78 @@ from vertexflow.compiler.failures import Interpolated
 from vertexflow.compiler.numba.rules import Builder, Context, Rule, Type, Value, converting, fail_if, keep, returning
 from vertexflow.compiler.numba.scalars import dtype_of, each_number, is_number, is_python_number, machine
 
-_raised = threading.local()
+T = TypeVar("T")
+_raised = threading.local()  # its `error` is the last that NumPy raised on this thread
 
 
 class _Relayed(Interpolated):
     """Stands for the error that NumPy raised on this thread. Compiled code raises it, so that its line is known."""
 
     def __init__(self, *message: object) -> None:
-        self._error = _raised.error
+        self._error: Exception = _raised.error
         super().__init__(str(self._error))
 
-    def rebuild(self) -> Any:
+    def rebuild(self) -> Exception:
         return self._error
 
 
 class _Form(NamedTuple):
-    """What compiled code expects of an array."""
+    """What compiled code expects of an array, or of a scalar if it has no dimensions."""
 
-    dtype: np.dtype[Any]
+    dtype: np.dtype[np.generic]
     ndim: int
 
 
+_Forms: TypeAlias = "_Form | list[_Forms]"  # a list stands for a tuple of results
+
+
+@dataclass(frozen=True, eq=False)  # Numba hashes what it pickles
+class _Delegate:
+    """The Python object that compiled code calls. It is pickled into that code."""
+
+    function: Callable[..., object]
+    scalars: list[Callable[..., object] | None]  # the class of each operand that is one of NumPy's scalars
+    keywords: list[str | None]
+    form: _Forms
+
+    def __call__(self, *operands: object) -> object:
+        """Returns the function's result. If that raises, it keeps the error for `_Relayed` and returns None."""
+        typed = [scalar(value) if scalar else value for scalar, value in zip(self.scalars, operands, strict=True)]
+        try:
+            return _conformed(call_with(self.function, self.keywords, typed), self.form)
+        except Exception as error:
+            _raised.error = error.with_traceback(None)
+            return None
+
+
+def call_with(function: Callable[..., T], keywords: Sequence[str | None], values: Sequence[object]) -> T:
+    """Calls a function with each value under its keyword, or by position if that is None."""
+    pairs = list(zip(keywords, values, strict=True))
+    return function(*(value for name, value in pairs if not name), **{name: value for name, value in pairs if name})
+
+
 def delegated(
-    function: Callable[..., Any], given: Sequence[Type], keywords: Sequence[str | None], result: Type
+    function: Callable[..., object], given: Sequence[Type], keywords: Sequence[str | None], result: Type
 ) -> Rule:
-    """Makes a rule that calls a function with operands of which those with a keyword are passed by it."""
-    scalars = [dtype_of(typ).type if is_number(typ) and not is_python_number(typ) else None for typ in given]
-    call = functools.partial(_call, function, scalars, list(keywords), _form_of(result))
-    plain, unboxed = [each_number(machine, types.unliteral(typ)) for typ in given], each_number(machine, result)
+    """Makes a rule that has the interpreter call a function. An operand with a keyword is passed by that."""
+    scalars: list[Callable[..., object] | None] = [
+        dtype_of(typ).type if is_number(typ) and not is_python_number(typ) else None for typ in given
+    ]
+    delegate = _Delegate(function, scalars, list(keywords), _form_of(result))
+    plain = [each_number(machine, types.unliteral(typ)) for typ in given]
+    unboxed = each_number(machine, result)
 
     def code(context: Context, builder: Builder, values: list[Value]) -> Value:
-        python, outcome = context.get_python_api(builder), cgutils.alloca_once(builder, context.get_value_type(unboxed))
+        python = context.get_python_api(builder)
+        outcome = cgutils.alloca_once(builder, context.get_value_type(unboxed))
         gil, environment = python.gil_ensure(), context.get_env_manager(builder)
         operands = zip(plain, values, strict=True)
         boxed = [
             python.from_native_value(typ, keep(context, builder, typ, value), environment) for typ, value in operands
         ]
-        callee = python.unserialize(python.serialize_object(call))
+        callee = python.unserialize(python.serialize_object(delegate))
         returned = python.call_function_objargs(callee, boxed)
-        interrupted = cgutils.is_null(builder, returned)
+        interrupted = cgutils.is_null(builder, returned)  # by what the delegate lets through, such as Ctrl-C
         failed = builder.icmp_unsigned("==", returned, python.borrow_none())
         with builder.if_then(builder.not_(builder.or_(interrupted, failed)), likely=True):
             builder.store(python.to_native_value(unboxed, returned).value, outcome)
@@ -69,29 +102,16 @@ def delegated(
     return converting(given, plain, returning(result, Rule(unboxed, code)))
 
 
-def _form_of(typ: Type) -> Any:
+def _form_of(typ: Type) -> _Forms:
     if isinstance(typ, types.BaseTuple):
         return [_form_of(member) for member in typ]
     return _Form(dtype_of(typ), getattr(typ, "ndim", 0))
 
 
-def _call(
-    function: Callable[..., Any], scalars: list[Any], keywords: list[str | None], form: Any, *operands: Any
-) -> Any:
-    """Returns None if the function raises."""
-    typed = [scalar(operand) if scalar else operand for scalar, operand in zip(scalars, operands, strict=True)]
-    pairs = list(zip(keywords, typed, strict=True))
-    try:
-        return _conformed(
-            function(*(value for name, value in pairs if not name), **{n: v for n, v in pairs if n}), form
-        )
-    except Exception as error:
-        _raised.error = error.with_traceback(None)
-        return None
-
-
-def _conformed(value: Any, form: Any) -> Any:
+def _conformed(value: object, form: _Forms) -> object:
+    """Returns a result as compiled code can read it: a contiguous array, a Python number or a tuple of such."""
     if isinstance(form, list):
+        assert isinstance(value, Iterable)
         return tuple(_conformed(*pair) for pair in zip(value, form, strict=True))
     array = np.array(value, order="C")
     if (array.dtype, array.ndim) != form:

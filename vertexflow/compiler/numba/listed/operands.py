@@ -1,7 +1,8 @@
 """The kinds of operand that the list's spellings name: which types each accepts, and what it turns them into."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from types import UnionType
+from typing import NamedTuple
 
 import numpy as np
 from numba.core import cgutils, types
@@ -33,20 +34,31 @@ from vertexflow.compiler.numba.scalars import (
 )
 
 _DICT_VIEWS = types.DictKeysIterableType | types.DictValuesIterableType | types.DictItemsIterableType
-DTYPES = [np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")]
+DTYPES = [
+    np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
+]  # all that compile
+_MOST_DIGITS = 15  # to round to; a float holds any decimal of so many digits
 
 
-class Kind(NamedTuple):
+class OperandKind(NamedTuple):
+    """What a name such as `vector` stands for in a spelling."""
+
     accepts: Callable[[Type], bool]
-    convert: Callable[[Type], Rule] | None = None
+    convert: Callable[[Type], Rule] | None = None  # makes the rule that an operand passes before the entry's code
     keywords: tuple[str, ...] = ()  # by which such an operand can be given too
 
+    def conversion(self, typ: Type) -> Rule | None:
+        """Returns the rule that converts an operand of this type, or None if it is taken as it is."""
+        return self.convert(typ) if self.convert else None
 
-def _of(cls: Any) -> Callable[[Type], bool]:
+
+def _of(cls: type | UnionType) -> Callable[[Type], bool]:
+    """Makes a test for the instances of one of Numba's classes of type, or of a union of them."""
     return lambda typ: isinstance(typ, cls)
 
 
 def is_array(typ: Type) -> bool:
+    """Tells whether a type is that of an array of numbers with at least one dimension."""
     return isinstance(typ, types.Array) and typ.ndim > 0 and is_number(typ.dtype)
 
 
@@ -59,12 +71,13 @@ def _is_matrix(typ: Type) -> bool:
 
 
 def _is_integer(typ: Type) -> bool:
+    """Tells whether a value can count or index: NumPy's bool cannot, nor what is only sometimes a uint64."""
     members = members_of(typ)
     return members == (types.uint64,) or all(is_whole(m) and m not in (NUMPY_BOOL, types.uint64) for m in members)
 
 
 def _is_index(typ: Type) -> bool:
-    """NumPy takes a bool for a mask, and not for 0 or 1."""
+    """Tells whether a value is an integer and no bool, which NumPy would take for a mask and not for 0 or 1."""
     return _is_integer(typ) and BOOL not in members_of(typ)
 
 
@@ -76,10 +89,14 @@ def _to_int(typ: Type) -> Rule:
 
 def _with_ints(typ: Type) -> Rule:
     """Makes a rule that turns a whole number, or each one in a tuple, into Python's int."""
-    if not isinstance(typ, types.BaseTuple):
-        return _to_int(types.unliteral(typ)) if _is_integer(typ) else identity(types.unliteral(typ))
-    rules = [_with_ints(member) for member in typ]
-    result = types.Tuple([rule.result for rule in rules])
+    if isinstance(typ, types.BaseTuple):
+        rules = [_with_ints(member) for member in typ]
+        return memberwise(rules, types.Tuple([rule.result for rule in rules]))
+    return _to_int(types.unliteral(typ)) if _is_integer(typ) else identity(types.unliteral(typ))
+
+
+def memberwise(rules: Sequence[Rule], result: Type) -> Rule:
+    """Makes a rule that passes each member of a tuple through its own rule, and returns a tuple of type `result`."""
 
     def code(context: Context, builder: Builder, values: list[Value]) -> Value:
         members = zip(rules, cgutils.unpack_tuple(builder, values[0], len(rules)), strict=True)
@@ -89,30 +106,37 @@ def _with_ints(typ: Type) -> Rule:
 
 
 def _one_or_tuple(accepts: Callable[[Type], bool]) -> Callable[[Type], bool]:
+    """Makes a test for one such value, or a tuple of one or more."""
     return lambda typ: len(typ) > 0 and all(map(accepts, typ)) if isinstance(typ, types.BaseTuple) else accepts(typ)
 
 
+def _pair_of(accepts: Callable[[Type], bool]) -> Callable[[Type], bool]:
+    return lambda typ: isinstance(typ, types.BaseTuple) and len(typ) == 2 and all(map(accepts, typ))
+
+
 def _is_basic(typ: Type) -> bool:
+    """Tells whether indexing by such a value gives a view or an item, as NumPy's basic indexing does."""
     return _is_index(typ) or isinstance(typ, types.SliceType | types.NoneType | types.EllipsisType)
 
 
 def _is_selector(typ: Type) -> bool:
+    """Tells whether a value is a vector of indices or a mask of one dimension."""
     return _is_vector(typ) and is_whole(typ.dtype)
 
 
 def _is_selection(typ: Type) -> bool:
-    """Tells whether it is a pair of which one or both are vectors that select, and any other is an int or a slice."""
+    """Tells whether an index is a pair in which one or both are selectors, and any other is an int or a slice."""
     parts = list(typ) if isinstance(typ, types.BaseTuple) and len(typ) == 2 else []
     plain = [part for part in parts if not _is_selector(part)]
     return len(plain) < len(parts) and all(_is_index(part) or isinstance(part, types.SliceType) for part in plain)
 
 
-def named_dtype(typ: Type) -> np.dtype[Any] | None:
+def named_dtype(typ: Type) -> np.dtype[np.generic] | None:
     """Returns the dtype that a value such as `float`, `np.int8`, `"int8"` or `array.dtype` names."""
     if isinstance(typ, types.DType):
         return np.dtype(str(typ.dtype)) if is_number(typ.dtype) else None
     name = typ.function if isinstance(typ, Routine) else getattr(typ, "literal_value", None)
-    spellings: dict[object, np.dtype[Any]] = {
+    spellings: dict[object, np.dtype[np.generic]] = {
         spelling: dtype for dtype in DTYPES for spelling in (dtype.type, dtype.name, dtype.str[1:])
     }
     plain = {cls: np.dtype(cls) for cls in (bool, int, float, "int", "float")}
@@ -120,11 +144,12 @@ def named_dtype(typ: Type) -> np.dtype[Any] | None:
 
 
 def _to_dtype(typ: Type) -> Rule:
+    """Makes a rule that turns any way of naming a dtype into Numba's `DType`, which has no value at run time."""
     return Rule(types.DType(from_dtype(named_dtype(typ))), lambda context, builder, values: context.get_dummy_value())
 
 
 def is_item(typ: Type) -> bool:
-    """Tells whether a container can hold it. An iterator cannot leave the stack of the function that made it."""
+    """Tells whether a container can hold such a value. An iterator cannot leave the function that made it."""
     if isinstance(typ, types.BaseTuple):
         return not isinstance(typ, types.Literal) and all(map(is_item, typ))
     if isinstance(typ, types.Optional):
@@ -133,6 +158,7 @@ def is_item(typ: Type) -> bool:
 
 
 def is_key(typ: Type) -> bool:
+    """Tells whether such a value can be a key of a dict or a member of a set."""
     if isinstance(typ, types.BaseTuple):
         return all(map(is_key, typ))
     members = members_of(typ)
@@ -140,7 +166,7 @@ def is_key(typ: Type) -> bool:
 
 
 def _is_numbers(typ: Type) -> bool:
-    """Tells whether `np.array` takes it: a range, or a list or tuple of numbers or of rows of them."""
+    """Tells whether `np.array` takes such a value: a range, or a list or tuple of numbers or of rows of them."""
     is_row = _several(lambda item: is_array(item) or _is_numbers(item))
     return isinstance(typ, types.RangeType) or _several(is_number)(typ) or is_row(typ)
 
@@ -150,14 +176,26 @@ def _is_iterable(typ: Type) -> bool:
     return is_array(typ) or isinstance(typ, ordered | _DICT_VIEWS)
 
 
+def item_types_of(typ: Type) -> list[Type]:
+    """Returns the types of a tuple's members, or the one type of a list's items. Any other type has none."""
+    if isinstance(typ, types.List):
+        return [typ.dtype]
+    return list(typ) if isinstance(typ, types.BaseTuple) else []
+
+
 def _several(accepts: Callable[[Type], bool]) -> Callable[[Type], bool]:
     """Makes a test for a list or a tuple of such items."""
 
     def test(typ: Type) -> bool:
-        items = [typ.dtype] if isinstance(typ, types.List) else list(typ) if isinstance(typ, types.BaseTuple) else []
+        items = item_types_of(typ)
         return bool(items) and all(accepts(member) for item in items for member in members_of(item))
 
     return test
+
+
+def _to_real(typ: Type) -> Rule:
+    """Makes a rule that turns NumPy's scalars into Python's float, as the functions of `math` do."""
+    return identity(typ) if is_python_number(typ) else cast_rule(typ, FLOAT)
 
 
 def _is_string(typ: Type) -> bool:
@@ -165,79 +203,86 @@ def _is_string(typ: Type) -> bool:
 
 
 def _is_decided(typ: Type) -> bool:
+    """Tells whether a value has one type, which is known before the program runs."""
     return len(members_of(typ)) == 1 and not isinstance(typ, types.Optional)
 
 
 KINDS = {
     # Single values
-    "number": Kind(is_python_number),
-    "scalar": Kind(is_number),  # Python's or NumPy's
-    "real": Kind(is_number, lambda typ: identity(typ) if is_python_number(typ) else cast_rule(typ, FLOAT)),
-    "whole": Kind(is_whole),
-    "numpy_scalar": Kind(lambda typ: is_number(typ) and not is_python_number(typ)),
-    "numpy_float": Kind(lambda typ: is_float(typ) and not is_python_number(typ)),
-    "integer": Kind(_is_integer, _to_int),
-    "counter": Kind(lambda typ: types.unliteral(typ) in (INT, BOOL), _to_int),  # as NumPy would multiply the items
-    "index": Kind(_is_index, _to_int),
-    "bound": Kind(lambda typ: typ == types.none or _is_integer(typ), _with_ints),
-    "digits": Kind(
-        lambda typ: isinstance(typ, types.IntegerLiteral) and 0 <= typ.literal_value <= 15,
-        None,
-        ("decimals", "ndigits"),
+    "number": OperandKind(is_python_number),  # Python's bool, int or float
+    "scalar": OperandKind(is_number),  # Python's or NumPy's
+    "real": OperandKind(is_number, _to_real),
+    "whole": OperandKind(is_whole),  # any integer or bool
+    "numpy_scalar": OperandKind(lambda typ: is_number(typ) and not is_python_number(typ)),
+    "numpy_float": OperandKind(lambda typ: is_float(typ) and not is_python_number(typ)),
+    "integer": OperandKind(_is_integer, _to_int),
+    # This must be Python's own int: in `count * list`, one of NumPy's would multiply the items.
+    "counter": OperandKind(lambda typ: types.unliteral(typ) in (INT, BOOL), _to_int),
+    "index": OperandKind(_is_index, _to_int),
+    "bound": OperandKind(lambda typ: typ == types.none or _is_integer(typ), _with_ints),  # of a slice
+    "digits": OperandKind(
+        lambda typ: isinstance(typ, types.IntegerLiteral) and 0 <= typ.literal_value <= _MOST_DIGITS,
+        keywords=("decimals", "ndigits"),
     ),
-    "large": Kind(lambda typ: typ == LARGE, as_uint64),
-    "unsigned": Kind(lambda typ: getattr(typ, "dtype", typ) == types.uint64 and (is_number(typ) or is_array(typ))),
-    "unsigned_dtype": Kind(lambda typ: str(named_dtype(typ)) == "uint64", _to_dtype, ("dtype",)),
-    "flag": Kind(lambda typ: types.unliteral(typ) == BOOL),
-    "none": Kind(_of(types.NoneType)),
-    "id": Kind(lambda typ: typ == OPAQUE),
-    "text": Kind(lambda typ: typ == TEXT or isinstance(typ, types.StringLiteral)),  # of which only a hash is held
-    "string": Kind(_is_string),
-    "printable": Kind(lambda typ: _is_string(typ) or all(machine(m) in (INT, FLOAT, BOOL) for m in members_of(typ))),
-    "value": Kind(_is_decided),
-    "single": Kind(lambda typ: _is_decided(typ) and not isinstance(typ, types.Array)),
-    "function": Kind(_of(Routine | MethodType)),
-    "classes": Kind(_one_or_tuple(lambda typ: isinstance(typ, Routine) and isinstance(typ.function, type))),
+    "large": OperandKind(lambda typ: typ == LARGE, as_uint64),  # see `large_ints.py`
+    "unsigned": OperandKind(
+        lambda typ: getattr(typ, "dtype", typ) == types.uint64 and (is_number(typ) or is_array(typ))
+    ),
+    "unsigned_dtype": OperandKind(lambda typ: str(named_dtype(typ)) == "uint64", _to_dtype, keywords=("dtype",)),
+    "flag": OperandKind(lambda typ: types.unliteral(typ) == BOOL),
+    "none": OperandKind(_of(types.NoneType)),
+    "id": OperandKind(lambda typ: typ == OPAQUE),  # one that is no integer
+    "text": OperandKind(lambda typ: typ == TEXT or isinstance(typ, types.StringLiteral)),  # held only as a hash
+    "string": OperandKind(_is_string),  # one whose characters are held
+    "printable": OperandKind(
+        lambda typ: _is_string(typ) or all(machine(m) in (INT, FLOAT, BOOL) for m in members_of(typ))
+    ),
+    "value": OperandKind(_is_decided),
+    "single": OperandKind(lambda typ: _is_decided(typ) and not isinstance(typ, types.Array)),  # any value but an array
+    "function": OperandKind(_of(Routine | MethodType)),
+    "classes": OperandKind(_one_or_tuple(lambda typ: isinstance(typ, Routine) and isinstance(typ.function, type))),
     # Containers
-    "item": Kind(is_item),
-    "key": Kind(is_key),
-    "tuple": Kind(_of(types.BaseTuple)),
-    "list": Kind(_of(types.List)),
-    "set": Kind(_of(types.Set)),
-    "dict": Kind(_of(types.DictType)),
-    "dict_view": Kind(_of(_DICT_VIEWS)),
-    "range": Kind(_of(types.RangeType)),
-    "slice": Kind(_of(types.SliceType)),
-    "view": Kind(_of(ViewType)),  # a vertex, an edge, the messages and the like
-    "iterable": Kind(_is_iterable),  # in a known order, which a set has not
-    "iterator": Kind(_of(types.IteratorType)),
+    "item": OperandKind(is_item),
+    "key": OperandKind(is_key),
+    "tuple": OperandKind(_of(types.BaseTuple)),
+    "list": OperandKind(_of(types.List)),
+    "set": OperandKind(_of(types.Set)),
+    "dict": OperandKind(_of(types.DictType)),
+    "dict_view": OperandKind(_of(_DICT_VIEWS)),
+    "range": OperandKind(_of(types.RangeType)),
+    "slice": OperandKind(_of(types.SliceType)),
+    "view": OperandKind(_of(ViewType)),  # a vertex, an edge, the messages and the like
+    "iterable": OperandKind(_is_iterable),  # in a known order, which a set has not
+    "iterator": OperandKind(_of(types.IteratorType)),
     # Arrays
-    "array": Kind(is_array),
-    "vector": Kind(_is_vector),
-    "matrix": Kind(_is_matrix),
-    "linear": Kind(lambda typ: _is_vector(typ) or _is_matrix(typ)),
-    "square": Kind(_is_matrix),  # which the tests make well conditioned
-    "ascending": Kind(_is_vector),  # which the tests sort, as NumPy requires
-    "numeric": Kind(lambda typ: is_number(typ) or is_array(typ)),
-    "out": Kind(lambda typ: is_array(typ) and typ.mutable, None, ("out",)),
-    "out_vector": Kind(lambda typ: _is_vector(typ) and typ.mutable),
-    "out_matrix": Kind(lambda typ: _is_matrix(typ) and typ.mutable),
-    "mask": Kind(lambda typ: is_array(typ) and typ.dtype == BOOL),
-    "indices": Kind(lambda typ: _is_vector(typ) and isinstance(typ.dtype, types.Integer)),
-    "subscript": Kind(_one_or_tuple(_is_basic), _with_ints),
-    "selection": Kind(_is_selection, _with_ints),
-    "numbers": Kind(_is_numbers),
-    "arrays": Kind(_several(is_array)),
-    "vectors": Kind(_several(_is_vector)),
-    "matrices": Kind(_several(_is_matrix)),
-    "pair": Kind(lambda typ: isinstance(typ, types.BaseTuple) and len(typ) == 2 and all(map(is_python_number, typ))),
-    "two_arrays": Kind(lambda typ: isinstance(typ, types.BaseTuple) and len(typ) == 2 and all(map(is_array, typ))),
-    "shape": Kind(_one_or_tuple(_is_index), _with_ints, ("shape",)),
-    "axis": Kind(_is_index, _with_ints, ("axis",)),
-    "dtype": Kind(lambda typ: named_dtype(typ) is not None, _to_dtype, ("dtype",)),
-    "side": Kind(lambda typ: getattr(typ, "literal_value", None) in ("left", "right"), None, ("side",)),
-    "stable": Kind(lambda typ: getattr(typ, "literal_value", None) in ("stable", "mergesort")),
-    "records": Kind(lambda typ: isinstance(typ, types.Array) and typ.ndim == 1 and isinstance(typ.dtype, types.Record)),
-    "record": Kind(_of(types.Record)),
-    "field": Kind(_of(types.StringLiteral)),
+    "array": OperandKind(is_array),
+    "vector": OperandKind(_is_vector),
+    "matrix": OperandKind(_is_matrix),
+    "linear": OperandKind(lambda typ: _is_vector(typ) or _is_matrix(typ)),  # a vector or a matrix
+    "square": OperandKind(_is_matrix),  # which the tests make well conditioned
+    "ascending": OperandKind(_is_vector),  # which the tests sort, as NumPy requires
+    "numeric": OperandKind(lambda typ: is_number(typ) or is_array(typ)),  # a scalar or an array
+    "out": OperandKind(lambda typ: is_array(typ) and typ.mutable, keywords=("out",)),
+    "out_vector": OperandKind(lambda typ: _is_vector(typ) and typ.mutable),
+    "out_matrix": OperandKind(lambda typ: _is_matrix(typ) and typ.mutable),
+    "mask": OperandKind(lambda typ: is_array(typ) and typ.dtype == BOOL),
+    "indices": OperandKind(lambda typ: _is_vector(typ) and isinstance(typ.dtype, types.Integer)),
+    "subscript": OperandKind(_one_or_tuple(_is_basic), _with_ints),
+    "selection": OperandKind(_is_selection, _with_ints),
+    "numbers": OperandKind(_is_numbers),  # what `np.array` takes
+    "arrays": OperandKind(_several(is_array)),  # a list or a tuple of them
+    "vectors": OperandKind(_several(_is_vector)),
+    "matrices": OperandKind(_several(_is_matrix)),
+    "pair": OperandKind(_pair_of(is_python_number)),
+    "two_arrays": OperandKind(_pair_of(is_array)),
+    "shape": OperandKind(_one_or_tuple(_is_index), _with_ints, keywords=("shape",)),
+    "axis": OperandKind(_is_index, _with_ints, keywords=("axis",)),
+    "dtype": OperandKind(lambda typ: named_dtype(typ) is not None, _to_dtype, keywords=("dtype",)),
+    "side": OperandKind(lambda typ: getattr(typ, "literal_value", None) in ("left", "right"), keywords=("side",)),
+    "stable": OperandKind(lambda typ: getattr(typ, "literal_value", None) in ("stable", "mergesort")),
+    "records": OperandKind(
+        lambda typ: isinstance(typ, types.Array) and typ.ndim == 1 and isinstance(typ.dtype, types.Record)
+    ),
+    "record": OperandKind(_of(types.Record)),
+    "field": OperandKind(_of(types.StringLiteral)),  # the name of one in a record
 }

@@ -1,4 +1,25 @@
-"""An entry of the list: how an operation is spelt, and what makes its code."""
+"""An entry of the list: how an operation is spelt, and what makes its code.
+
+`listed(maker, *spellings)` returns an entry for each spelling. A spelling is one Python operation, in which each
+operand is the name of a kind in `operands.KINDS`:
+
+    "np.clip(numeric, numeric, none)"     a function of the builtins, `np`, `math` or `heapq`
+    "sorted(iterable, reverse=flag)"      an operand that is given by this keyword
+    "zip(*iterable)"                      one operand or more
+    "list.pop(integer)", "array.shape"    a method or an attribute, whose owner is the first operand
+    "set | set", "dict[key] = item"       an operator, a store or a `del`
+    "key in dict"                         a test, whose first operand is the container, as in `operator.contains`
+
+An optional operand takes two spellings, one with it and one without. `each` spells several operations that are alike.
+
+A maker is a function from a `Call`, which holds the types of the operands, to the `Rule` that emits the code. It raises
+`Uncompilable` for types that it cannot serve. Most entries use one of these:
+
+    by(own.rolled)           compiles a function of ours, which takes the same operands
+    written("a[::-1]")       compiles an expression, in which the operands are `a`, `b`, `c` and so on
+    same_as(np.sum)          compiles another listed operation
+    by_numba()               takes Numba's code, where that does just what Python does
+"""
 
 import ast
 import builtins
@@ -7,20 +28,20 @@ import math
 import operator
 import string
 import types
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from vertexflow.compiler import library
-from vertexflow.compiler.numba.rules import Rule, Type
+from vertexflow.compiler.numba.rules import Rule, Type, preparing
 
 if TYPE_CHECKING:
     from vertexflow.compiler.numba.unit import Unit
 
 NAMESPACE = {**vars(builtins), "np": np, "math": math, "heapq": heapq}  # what a spelling can call
-_OPERATORS: dict[type, str] = {
+_OPERATORS: dict[type, str] = {  # the name that each has in the module `operator`
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"},
     **{ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift", ast.MatMult: "matmul"},
     **{ast.BitAnd: "and_", ast.BitOr: "or_", ast.BitXor: "xor"},
@@ -44,6 +65,8 @@ class Attribute:
 
 
 class Operand(NamedTuple):
+    """One operand of a spelling."""
+
     kind: str  # a key of `operands.KINDS`
     keyword: str | None = None  # if it can be given only by keyword
     repeats: bool = False  # as `*kind`, which takes one operand or more
@@ -54,19 +77,34 @@ class Call:
     """An operation in a program, with its operands in the order of the entry that it matched."""
 
     unit: "Unit"
-    function: Any
-    given: tuple[Type, ...]
+    function: Any  # as in `Operation`; each maker knows what its own entries call
+    given: tuple[Type, ...]  # the types of the operands, once their kinds have converted them
     operands: tuple[Operand, ...]
 
     @property
     def positional(self) -> tuple[Type, ...]:
+        """Returns the types of the operands that the spelling gives without a keyword."""
         return tuple(typ for typ, operand in zip(self.given, self.operands, strict=True) if not operand.keyword)
 
     @property
     def keywords(self) -> dict[str, Type]:
+        """Returns the types of the other operands, by their keywords."""
         return {operand.keyword: typ for typ, operand in zip(self.given, self.operands, strict=True) if operand.keyword}
 
-    def python(self, function: Callable[..., Any], first: object = None) -> Rule:
+    def with_types(self, *given: Type) -> "Call":
+        """Returns the same call with operands of other types."""
+        return replace(self, given=given)
+
+    def prepared(self, conversions: Sequence[Rule | None], make: "Maker") -> Rule:
+        """Converts each operand that has a conversion, and has `make` compile the call for the results."""
+        given = [rule.result if rule else typ for rule, typ in zip(conversions, self.given, strict=True)]
+        return preparing(conversions, make(self.with_types(*given)))
+
+    def with_first_prepared(self, conversion: Rule, make: "Maker") -> Rule:
+        """Does what `prepared` does, where only the first operand has a conversion."""
+        return self.prepared([conversion, *(None for _ in self.given[1:])], make)
+
+    def python(self, function: Callable[..., object], first: object = None) -> Rule:
         """Compiles a function of ours for these operands. It gets the constant `first` before them, if there is one."""
         return self.unit.call(function, self.positional, self.keywords, first=first)
 
@@ -80,16 +118,23 @@ Maker = Callable[[Call], Rule]
 
 
 class Operation(NamedTuple):
+    """An entry of the list."""
+
     spelling: str
     function: Hashable  # the function or operator, or a Method or an Attribute
     operands: tuple[Operand, ...]
     make: Maker
+    python_accepts_none: bool = False
 
 
-def listed(make: Maker, *spellings: str | Iterable[str]) -> list[Operation]:
-    """Returns the entries for operations whose code `make` supplies."""
+def listed(make: Maker, *spellings: str | Iterable[str], python_accepts_none: bool = False) -> list[Operation]:
+    """Returns the entries for operations whose code `make` supplies.
+
+    If an operand turns out to be None and no entry takes that, compiled code raises a TypeError, as Python mostly
+    would. Set `python_accepts_none` for a function such as `hash`, so that the program is interpreted instead.
+    """
     texts = [text for group in spellings for text in ([group] if isinstance(group, str) else group)]
-    return [Operation(text, *_parse(text), make) for text in texts]
+    return [Operation(text, *_parse(text), make, python_accepts_none) for text in texts]
 
 
 def each(spelling: str, words: str) -> list[str]:
@@ -97,30 +142,36 @@ def each(spelling: str, words: str) -> list[str]:
     return [spelling.format(word) for word in words.split()]
 
 
-def by(function: Callable[..., Any]) -> Maker:
-    """Has a function that is written in the Python that compiles do an operation."""
+def by(function: Callable[..., object]) -> Maker:
+    """Returns a maker that compiles a function of ours, which takes the operands as the spelling gives them."""
     return lambda call: call.python(function)
 
 
 def written(expression: str, namespace: types.ModuleType = library) -> Maker:
-    """Has an expression of the operands `a`, `b` and `c`, and of a module's names, do an operation."""
+    """Returns a maker that compiles an expression of a module's names and of the operands `a`, `b`, `c` and so on."""
     return lambda call: call.written(expression, namespace)
 
 
 def same_as(function: Hashable) -> Maker:
-    """Compiles an operation as another listed one, such as `array.sum()` as `np.sum(array)`."""
+    """Returns a maker that compiles another listed operation, such as `np.sum(array)` for `array.sum()`."""
     return lambda call: call.unit.required(function, call.positional, call.keywords)
 
 
+def by_numba(*, lent: bool = False) -> Maker:
+    """Returns a maker that takes Numba's own code. That may be `lent` its arrays if it keeps none of them."""
+    return lambda call: call.unit.numbas(call.function, call.given, lent=lent)
+
+
 def again(call: Call) -> Rule:
-    """Compiles an operation as it is listed for the operands that its own were converted to."""
+    """Looks the operation up again, for the types to which the entry's kinds have converted its operands."""
     return call.unit.required(call.function, call.positional, call.keywords)
 
 
 def _parse(spelling: str) -> tuple[Hashable, tuple[Operand, ...]]:
+    """Returns what a spelling calls, and its operands in the order in which that takes them."""
     (statement,) = ast.parse(spelling).body
     function: Hashable
-    operands: list[Any]
+    operands: list[ast.expr | ast.keyword]
     match statement.value if isinstance(statement, ast.Expr) else statement:
         case ast.Assign([ast.Subscript(owner, index)], value):
             function, operands = operator.setitem, [owner, index, value]

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from llvmlite import ir as ll
@@ -38,28 +38,29 @@ from vertexflow.compiler.numba.scalars import (
 if TYPE_CHECKING:
     from vertexflow.compiler.numba.unit import Unit
 
-_UFUNC_NAMES = {"sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"}
-_UFUNC_NAMES |= {"add": "add", "mod": "remainder", "pow": "power", "lshift": "left_shift", "rshift": "right_shift"}
-_UFUNC_NAMES |= {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
-UFUNCS: dict[Any, np.ufunc] = {
-    **{
-        getattr(operator, f"__{i}{name}__"): getattr(np, ufunc)
-        for name, ufunc in _UFUNC_NAMES.items()
-        for i in ("", "i")
-    },
+_ARITHMETIC: dict[str, np.ufunc] = {  # by the name of the operator
+    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide},
+    **{"mod": np.remainder, "pow": np.power, "lshift": np.left_shift, "rshift": np.right_shift},
+    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},
+}
+UFUNCS: dict[object, np.ufunc] = {  # the ufunc that each operator or built-in function stands for
+    **{getattr(operator, f"__{name}__"): ufunc for name, ufunc in _ARITHMETIC.items()},
+    **{getattr(operator, f"__i{name}__"): ufunc for name, ufunc in _ARITHMETIC.items()},
     **{operator.neg: np.negative, operator.pos: np.positive, operator.invert: np.invert, abs: np.absolute},
     **{operator.eq: np.equal, operator.ne: np.not_equal, operator.lt: np.less, operator.le: np.less_equal},
     **{operator.gt: np.greater, operator.ge: np.greater_equal, pow: np.power},
 }
-_COMPARISONS = {np.equal: "==", np.not_equal: "!=", np.less: "<", np.less_equal: "<=", np.greater: ">"}
-_COMPARISONS[np.greater_equal] = ">="
-_WRAPPING = {
-    np.add: "add",
-    np.subtract: "sub",
-    np.multiply: "mul",
-    np.negative: "neg",
-}  # Numba's may assume no overflow
-_OWN_FOR_INTEGERS: dict[np.ufunc, Callable[..., Any]] = {
+_COMPARISONS = {
+    np.equal: "==",
+    np.not_equal: "!=",
+    np.less: "<",
+    np.less_equal: "<=",
+    np.greater: ">",
+    np.greater_equal: ">=",
+}
+# These are LLVM's instructions, which wrap round as NumPy does. Numba's code may assume that nothing overflows.
+_WRAPPING = {np.add: "add", np.subtract: "sub", np.multiply: "mul", np.negative: "neg"}
+_OWN_FOR_INTEGERS: dict[np.ufunc, Callable[..., object]] = {
     np.floor_divide: array_library.integer_quotient,
     np.remainder: array_library.integer_remainder,
     np.fmod: array_library.integer_fmod,
@@ -67,7 +68,7 @@ _OWN_FOR_INTEGERS: dict[np.ufunc, Callable[..., Any]] = {
     np.absolute: array_library.integer_magnitude,
     np.square: array_library.square,
 }
-_OWN_FOR_FLOATS: dict[np.ufunc, Callable[..., Any]] = {
+_OWN_FOR_FLOATS: dict[np.ufunc, Callable[..., object]] = {
     np.floor_divide: array_library.floor_quotient,
     np.remainder: array_library.floor_remainder,
 }
@@ -79,6 +80,7 @@ class NoLoop(Exception):
 
 
 def item_type(typ: Type) -> Type:
+    """Returns the type of an array's items as a program reads them, or the type itself of a single number."""
     return as_numpy(typ.dtype) if isinstance(typ, types.Array) else types.unliteral(typ)
 
 
@@ -97,21 +99,27 @@ def loop_for(unit: "Unit", ufunc: np.ufunc, items: Sequence[Type]) -> tuple[list
     wanted = [as_numpy(typ) for typ in machines]
     if own := (_OWN_FOR_FLOATS if output.kind == "f" else _OWN_FOR_INTEGERS).get(ufunc):
         return wanted, returning(as_numpy(result), unit.call(own, tuple(wanted)))
+    return wanted, converting(wanted, machines, returning(as_numpy(result), _machine_loop(unit, ufunc, inputs, output)))
+
+
+def _machine_loop(
+    unit: "Unit", ufunc: np.ufunc, inputs: Sequence[np.dtype[np.generic]], output: np.dtype[np.generic]
+) -> Rule:
+    """Returns a ufunc's rule for Numba's own types of number: Numba's code, unless that differs from NumPy's."""
+    result = from_dtype(output)
     if ufunc in (np.left_shift, np.right_shift):
-        rule = _shift(ufunc, result)
-    elif ufunc in _WRAPPING and output.kind in "iu":
-        rule = Rule(result, lambda context, builder, values: getattr(builder, _WRAPPING[ufunc])(*values))
-    else:
-        code = unit.context.get_ufunc_info(ufunc).get(f"{''.join(dtype.char for dtype in inputs)}->{output.char}")
-        if code is None:
-            raise Uncompilable(f"`{ufunc.__name__}` does not compile for {inputs[0]}")
-        signature = typing.signature(result, *machines)
-        rule = Rule(result, lambda context, builder, values: code(context, builder, signature, values))
-    return wanted, converting(wanted, machines, returning(as_numpy(result), rule))
+        return _shift(ufunc, result)
+    if ufunc in _WRAPPING and output.kind in "iu":
+        return Rule(result, lambda context, builder, values: getattr(builder, _WRAPPING[ufunc])(*values))
+    code = unit.context.get_ufunc_info(ufunc).get(f"{''.join(dtype.char for dtype in inputs)}->{output.char}")
+    if code is None:
+        raise Uncompilable(f"`{ufunc.__name__}` does not compile for {inputs[0]}")
+    signature = typing.signature(result, *map(from_dtype, inputs))
+    return Rule(result, lambda context, builder, values: code(context, builder, signature, values))
 
 
 def _shift(ufunc: np.ufunc, typ: Type) -> Rule:
-    """NumPy shifts all the bits out if the count is negative or too large, which LLVM leaves undefined."""
+    """Makes a rule for a shift. A negative or too large count, undefined in LLVM, shifts all bits out as in NumPy."""
 
     def code(context: Context, builder: Builder, values: list[Value]) -> Value:
         number, count = values
@@ -125,6 +133,8 @@ def _shift(ufunc: np.ufunc, typ: Type) -> Rule:
 
 
 def _exact_comparison(sign: str, items: Sequence[Type]) -> Rule:
+    """Makes a rule that compares two whole numbers by value, whatever their widths and signs."""
+
     def code(context: Context, builder: Builder, values: list[Value]) -> Value:
         signed = [getattr(machine(item), "signed", False) for item in items]
         wide = [(builder.sext if s else builder.zext)(value, _WIDE) for s, value in zip(signed, values, strict=True)]
@@ -149,11 +159,14 @@ def conversion(given: Type, wanted: Type, assigned: bool = False) -> Rule:
 
 
 def _truncation(target: Type) -> Rule:
+    """Makes a rule that truncates a float to an integer of the type `target`, and raises if that cannot hold it."""
+
     def code(context: Context, builder: Builder, values: list[Value]) -> Value:
-        (value,), real = values, ll.DoubleType()
+        value, real = values[0], ll.DoubleType()
         fail_if(
             context, builder, builder.fcmp_unordered("uno", value, value), ValueError, "cannot convert NaN to integer"
         )
+        # For int64, the integer below the least rounds to the least, which is itself within bounds.
         low = ">=" if float(target.minval - 1) == float(target.minval) else ">"
         above = builder.fcmp_ordered(low, value, real(float(target.minval - 1)))
         fits = builder.and_(above, builder.fcmp_ordered("<", value, real(float(target.maxval + 1))))
