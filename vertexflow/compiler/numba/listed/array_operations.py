@@ -1,13 +1,13 @@
 """The listed operations on NumPy's arrays."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numba.core import types
 
 from vertexflow.compiler import library
 from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.either import members_of
 from vertexflow.compiler.numba.listed import array_library as own
 from vertexflow.compiler.numba.listed import elementwise, indexing, iteration
@@ -32,9 +32,6 @@ from vertexflow.compiler.numba.rules import (
 )
 from vertexflow.compiler.numba.scalars import NUMPY_BOOL, dtype_of, is_float, is_number, is_whole
 
-if TYPE_CHECKING:
-    from vertexflow.compiler.numba.unit import Unit
-
 _UNARY_UFUNCS = (
     "negative positive absolute fabs sign square sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin "
     "arccos arctan sinh cosh tanh arcsinh arccosh arctanh floor ceil trunc rint isnan isinf isfinite signbit invert "
@@ -56,7 +53,7 @@ def _own(expression: str) -> Maker:
 def _on_arrays(call: Call) -> Rule:
     """Makes arrays of the lists and tuples among the operands, as NumPy does, and then compiles the call for those."""
     arrays = [
-        call.unit.required(np.array, (typ,)) if operand.kind == "numbers" else None
+        call.compilation.required(np.array, (typ,)) if operand.kind == "numbers" else None
         for typ, operand in zip(call.given, call.operands, strict=True)
     ]
     return call.prepared(arrays, again)
@@ -75,10 +72,10 @@ def _as_array(call: Call) -> Rule:
     return identity(call.given[0]) if call.given[0].dtype == call.given[-1].dtype else _astype(call)
 
 
-def _into(unit: "Unit", function: np.ufunc, out: Type, given: tuple[Type, ...]) -> Rule:
+def _into(compilation: Compilation, function: np.ufunc, out: Type, given: tuple[Type, ...]) -> Rule:
     """Makes the rule for a ufunc that writes to the array `out`, which it takes first."""
     try:
-        wanted, rule = loop_for(unit, function, list(map(item_type, given)))
+        wanted, rule = loop_for(compilation, function, list(map(item_type, given)))
     except NoLoop as refusal:
         return failing(out, TypeError, str(refusal))
     if not np.can_cast(dtype_of(rule.result), dtype_of(out), "same_kind"):
@@ -89,13 +86,13 @@ def _into(unit: "Unit", function: np.ufunc, out: Type, given: tuple[Type, ...]) 
 def _in_place(call: Call) -> Rule:
     """Compiles `array += other` and the like, as a ufunc whose `out` is its first operand."""
     function = UFUNCS[call.function]
-    return taking([0, 0, 1], _into(call.unit, function, call.given[0], call.given))
+    return taking([0, 0, 1], _into(call.compilation, function, call.given[0], call.given))
 
 
 def _with_out(call: Call) -> Rule:
     """Compiles a ufunc whose last operand is `out`."""
     *given, out = call.given
-    return taking([len(given), *range(len(given))], _into(call.unit, call.function, out, tuple(given)))
+    return taking([len(given), *range(len(given))], _into(call.compilation, call.function, out, tuple(given)))
 
 
 def _where(call: Call) -> Rule:
@@ -114,8 +111,8 @@ def _clip(call: Call) -> Rule:
         low = f"np.{item}(max(b, {item.minval}))" if types.unliteral(call.given[1]) == INT else "b"
         high = f"np.{item}(min(c, {min(item.maxval, INT.maxval)}))" if types.unliteral(call.given[2]) == INT else "c"
         return call.written(f"np.clip(a, {low}, {high})", own)
-    clip = call.unit.written("a, low, high", "np.minimum(np.maximum(a, low), high)", namespace=own)
-    return elementwise.mapped(call.given, [item] * 3, call.unit.call(clip, (item,) * 3))
+    clip = call.compilation.written("a, low, high", "np.minimum(np.maximum(a, low), high)", namespace=own)
+    return elementwise.mapped(call.given, [item] * 3, call.compilation.call(clip, (item,) * 3))
 
 
 def _round(call: Call) -> Rule:
@@ -188,8 +185,8 @@ def _arange(call: Call) -> Rule:
 
 def _ravel(call: Call) -> Rule:
     """Compiles `np.ravel`, which gives a view of an array that is contiguous, and a copy of any other."""
-    contiguous = call.unit.required(np.ascontiguousarray, call.given)
-    return then(contiguous, call.unit.numbas(np.ravel, (contiguous.result,), lent=True))
+    contiguous = call.compilation.required(np.ascontiguousarray, call.given)
+    return then(contiguous, call.compilation.numbas(np.ravel, (contiguous.result,), lent=True))
 
 
 def _contiguous(call: Call) -> Rule:
@@ -228,7 +225,7 @@ def _flattening(make: Maker) -> Maker:
     def flattening(call: Call) -> Rule:
         if call.given[0].ndim == 1:
             return make(call)
-        return call.with_first_prepared(call.unit.required(np.ravel, call.given[:1]), make)
+        return call.with_first_prepared(call.compilation.required(np.ravel, call.given[:1]), make)
 
     return flattening
 
@@ -242,10 +239,10 @@ def _along(call: Call) -> Rule:
     """Compiles a reduction along one axis of a vector or a matrix."""
     if call.given[0].ndim == 1:
         return call.python(own.along_vector, first=call.function)
-    reduce = call.unit.written(
+    reduce = call.compilation.written(
         "reduce, a, b", f"along_matrix(reduce, a, b, np.{dtype_of(numpys_result(call))})", namespace=own
     )
-    return call.unit.call(reduce, call.given, first=call.function)
+    return call.compilation.call(reduce, call.given, first=call.function)
 
 
 def _differences(call: Call) -> Rule:
@@ -267,7 +264,7 @@ def _dot(call: Call) -> Rule:
 
 
 def _dot_into(call: Call) -> Rule:
-    product, out = call.unit.required(np.dot, call.given[:2]).result, call.given[2]
+    product, out = call.compilation.required(np.dot, call.given[:2]).result, call.given[2]
     if not is_array(product) or (product.dtype, product.ndim, "C") != (out.dtype, out.ndim, out.layout):
         raise Uncompilable("np.dot compiles only with an `out` that is contiguous and of the product's type")
     return call.python(own.product_into)
@@ -277,13 +274,13 @@ def _sorted(call: Call) -> Rule:
     """Compiles Numba's sort, which takes a contiguous vector that it may write to."""
     copy = elementwise.cast(call.given[0], call.given[0].dtype)
     keywords = {"kind": types.literal("mergesort")} if call.function is np.argsort else {}
-    return taking([0], then(copy, call.unit.numbas(call.function, (copy.result,), keywords)))
+    return taking([0], then(copy, call.compilation.numbas(call.function, (copy.result,), keywords)))
 
 
-def primitive_for(unit: "Unit", function: object, given: tuple[Type, ...]) -> Rule | None:
+def primitive_for(compilation: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
     """Supplies what `array_library` leaves to the compiler."""
     if function is own.indices_of:
-        return unit.call(own.masked_indices if given[0].dtype == BOOL else own.checked_indices, given)
+        return compilation.call(own.masked_indices if given[0].dtype == BOOL else own.checked_indices, given)
     if function is own.numpys_order:
         return delegated(np.argsort, given, [None], types.Array(INT, 1, "C"))
     return None

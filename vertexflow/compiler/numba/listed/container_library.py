@@ -244,11 +244,13 @@ def _sink(heap: list[Ordered], top: int) -> None:
 
 
 def smallest(count: int, items: Iterable[Ordered]) -> list[Ordered]:
-    return in_order(items)[: max(count, 0)]
+    ordered: list[Ordered] = in_order(items)
+    return ordered[: max(count, 0)]
 
 
 def largest(count: int, items: Iterable[Ordered]) -> list[Ordered]:
-    return in_order(items, reverse=True)[: max(count, 0)]
+    ordered: list[Ordered] = in_order(items, reverse=True)
+    return ordered[: max(count, 0)]
 
 
 # Dicts

@@ -2,13 +2,13 @@
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from numba.core import types
 
 from vertexflow.compiler import library
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.numba import operations
+from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.listed import container_library as own
 from vertexflow.compiler.numba.listed import iteration, keys
 from vertexflow.compiler.numba.listed.number_operations import EQUALITY, ORDER, as_in_kernel
@@ -27,9 +27,6 @@ from vertexflow.compiler.numba.rules import (
     preparing,
     taking,
 )
-
-if TYPE_CHECKING:
-    from vertexflow.compiler.numba.unit import Unit
 
 _SIGNS = {operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.ge: ">="}
 _BY_KEY: dict[object, str] = {  # each operation that `_by_key` compiles, as an expression
@@ -53,8 +50,8 @@ def _storing(make: Maker, items: Callable[[Call], tuple[Type, ...]]) -> Maker:
     """
 
     def storing(call: Call) -> Rule:
-        unit, owner = call.unit, call.given[0]
-        wanted = _holding(unit, owner, items(call))
+        compilation, owner = call.compilation, call.given[0]
+        wanted = _holding(compilation, owner, items(call))
         if wanted == owner:
             return make(call)
         if not isinstance(call.function, Method) and call.function is not operator.setitem:
@@ -71,20 +68,20 @@ def _not_widened(context: Context, builder: Builder, values: list[Value]) -> Val
     raise Uncompilable("a container is given items of another type: keep it to one")
 
 
-def _holding(unit: "Unit", owner: Type, items: tuple[Type, ...]) -> Type:
+def _holding(compilation: Compilation, owner: Type, items: tuple[Type, ...]) -> Type:
     """Returns the type of the container once it holds such items too. For a dict they are a key and a value."""
     if isinstance(owner, types.DictType):
-        key, value = (unit.items.held(item) for item in items)
+        key, value = (compilation.items.held(item) for item in items)
         more = types.DictType(keys.wrapped(key), value)
     elif isinstance(owner, types.Set):
-        more = types.Set(keys.wrapped(unit.items.held(items[0])))
+        more = types.Set(keys.wrapped(compilation.items.held(items[0])))
     else:
-        more = types.List(unit.items.held(items[0]))
+        more = types.List(compilation.items.held(items[0]))
     if owner.is_precise() and all(
-        unit.unify(held, item) == held for held, item in zip(_items_of(owner), items, strict=True)
+        compilation.unify(held, item) == held for held, item in zip(_items_of(owner), items, strict=True)
     ):
         return owner
-    wanted = unit.unify(owner, more)
+    wanted = compilation.unify(owner, more)
     if wanted is None:
         given = " and ".join(map(describe, items))
         raise Uncompilable(f"a {describe(owner)} of other items is given {given}: keep it to one type")
@@ -111,23 +108,23 @@ def _items_of_last(call: Call) -> tuple[Type, ...]:
     last = call.given[-1]
     if isinstance(last, types.Set) or isinstance(call.given[0], types.DictType):
         return _items_of(last)
-    return (call.unit.required(iter, (last,)).result.yield_type,)
+    return (call.compilation.required(iter, (last,)).result.yield_type,)
 
 
 def _list_store(call: Call) -> Rule:
     """Compiles a store into a list, with the item converted to the list's type."""
     wanted = (*call.given[:-1], call.given[0].dtype)
-    return converting(call.given, wanted, call.unit.numbas(call.function, wanted))
+    return converting(call.given, wanted, call.compilation.numbas(call.function, wanted))
 
 
 def _keyed_store(call: Call) -> Rule:
     """Compiles `dict[key] = value` and `set.add(key)`, which raise for a key that holds a NaN."""
     owner, key = call.given[:2]
     wanted = (owner, owner.key_type, owner.value_type) if isinstance(owner, types.DictType) else (owner, owner.dtype)
-    rule = converting(call.given, wanted, call.unit.numbas(call.function, wanted))
+    rule = converting(call.given, wanted, call.compilation.numbas(call.function, wanted))
     checks: list[Rule | None] = [None] * len(wanted)
     if operations.may_hold_nan(key):
-        checks[1] = call.unit.call(own.storable, (key,))._replace(result=types.unliteral(key))
+        checks[1] = call.compilation.call(own.storable, (key,))._replace(result=types.unliteral(key))
     return preparing(checks, rule)
 
 
@@ -149,18 +146,20 @@ def _by_key(absent: str) -> Maker:
         if keys.is_exact(key, _held_key(container)):
             return call.prepared([None, keys.nearest(key, _held_key(container))], by_numba(lent=True))
         text = f"operation(a, nearest_key(a, b)) if nearest_key(a, b) == b else {absent}"
-        operation = call.unit.written("a, b", _BY_KEY[call.function])
-        return call.unit.call(call.unit.written("operation, a, b", text, namespace=own), call.given, first=operation)
+        operation = call.compilation.written("a, b", _BY_KEY[call.function])
+        return call.compilation.call(
+            call.compilation.written("operation, a, b", text, namespace=own), call.given, first=operation
+        )
 
     return make
 
 
-def primitive_for(unit: "Unit", function: object, given: tuple[Type, ...]) -> Rule | None:
+def primitive_for(compilation: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
     """Supplies what `container_library` leaves to the compiler."""
     if function is own.members:
-        iterator = unit.numbas("getiter", given)
+        iterator = compilation.numbas("getiter", given)
         iterator = iteration.converted(iterator, keys.unwrapped(iterator.result.yield_type))
-        return preparing([iterator], unit.call(library.to_list, (iterator.result,)))
+        return preparing([iterator], compilation.call(library.to_list, (iterator.result,)))
     if function is own.nearest_key:
         return taking([1], keys.nearest(given[1], keys.unwrapped(_held_key(given[0]))))
     return None
@@ -180,10 +179,10 @@ def _in_empty(make: Maker) -> Maker:
 
 def _tuple_item(call: Call) -> Rule:
     """Compiles `tuple[index]` for an index that is no constant."""
-    uniform = call.unit.uniform(call.given[0])
+    uniform = call.compilation.uniform(call.given[0])
     if uniform is None:
         raise Uncompilable("a tuple of different types compiles only with a constant index")
-    return converting(call.given, (uniform, INT), call.unit.numbas(operator.getitem, (uniform, INT)))
+    return converting(call.given, (uniform, INT), call.compilation.numbas(operator.getitem, (uniform, INT)))
 
 
 def _compare_tuples(call: Call) -> Rule:
@@ -219,8 +218,8 @@ def _repeated(call: Call) -> Rule:
     """Compiles `list * count` in either order, with the check of the result's size that Numba's code lacks."""
     order = [0, 1] if isinstance(call.given[0], types.List) else [1, 0]
     items = call.given[order[0]]
-    count = call.unit.call(own.repeat_count, (items, INT))
-    repeat = call.unit.numbas(operator.mul, (items, INT))
+    count = call.compilation.call(own.repeat_count, (items, INT))
+    repeat = call.compilation.numbas(operator.mul, (items, INT))
 
     def code(context: Context, builder: Builder, values: list[Value]) -> Value:
         return repeat.code(context, builder, [values[0], count.code(context, builder, values)])
@@ -230,18 +229,18 @@ def _repeated(call: Call) -> Rule:
 
 def _of_members(call: Call) -> Rule:
     """Compiles a function of a set's members whose result does not depend on their order."""
-    members = call.unit.required(own.members, call.given[:1])
+    members = call.compilation.required(own.members, call.given[:1])
     return call.with_first_prepared(members, again)
 
 
 def _size_of_view(call: Call) -> Rule:
     """Compiles `len` for the keys, values or items of a dict, as that of the dict."""
-    size = call.unit.numbas(len, (call.given[0].parent,))
+    size = call.compilation.numbas(len, (call.given[0].parent,))
     return Rule(INT, lambda c, builder, values: size.code(c, builder, [builder.extract_value(values[0], 0)]))
 
 
 def _slice_indices(call: Call) -> Rule:
-    return call.unit.numbas(call.function, (call.given[0], INT))
+    return call.compilation.numbas(call.function, (call.given[0], INT))
 
 
 OPERATIONS = [

@@ -17,9 +17,9 @@ from vertexflow.compiler.numba.scalars import as_numpy, is_number
 
 def store_by_subscript(call: Call) -> Rule:
     """Compiles a store through ints and slices, of a number or of an array that is broadcast."""
-    unit = call.unit
+    compilation = call.compilation
     array, index, value = call.given
-    view = unit.required(operator.getitem, (array, index))
+    view = compilation.required(operator.getitem, (array, index))
     item = item_type(array)
     before = None if is_array(value) else conversion(value, item, assigned=True)
     if isinstance(view.result, types.Array):
@@ -30,7 +30,7 @@ def store_by_subscript(call: Call) -> Rule:
         raise Uncompilable("an array is stored in a single item of another")
     wanted = (array, index, array.dtype)
     return preparing(
-        [None, None, before], converting((array, index, item), wanted, unit.numbas(operator.setitem, wanted))
+        [None, None, before], converting((array, index, item), wanted, compilation.numbas(operator.setitem, wanted))
     )
 
 
@@ -80,5 +80,5 @@ def by_field(call: Call) -> Rule:
     record = owner.dtype if isinstance(owner, types.Array) else owner
     if name.literal_value not in record.fields or not is_number(record.typeof(name.literal_value)):
         raise Uncompilable(f"the field {name.literal_value!r} is not one of the array's numbers")
-    rule = taking([0], call.unit.numbas(Attribute(name.literal_value), (owner,)))
+    rule = taking([0], call.compilation.numbas(Attribute(name.literal_value), (owner,)))
     return returning(as_numpy(rule.result), rule)

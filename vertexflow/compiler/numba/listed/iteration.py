@@ -1,18 +1,18 @@
 """The makers of iterators and ranges that behave as Python's do where Numba's own do not."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from numba.core import cgutils, types
 from numba.core.imputils import RefType, call_getiter, call_iternext, iternext_impl, lower_builtin
 
 from vertexflow.compiler import library
 from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.numba.compilation import Compilation, compilation_of
 from vertexflow.compiler.numba.listed import keys
 from vertexflow.compiler.numba.listed.table import Call
 from vertexflow.compiler.numba.native_types import I64, INT, pack, struct_model
 from vertexflow.compiler.numba.numbas import numbas_rule
-from vertexflow.compiler.numba.objects import unit_of
 from vertexflow.compiler.numba.rules import (
     Builder,
     Context,
@@ -26,9 +26,6 @@ from vertexflow.compiler.numba.rules import (
     temporary,
 )
 from vertexflow.compiler.numba.scalars import as_numpy
-
-if TYPE_CHECKING:
-    from vertexflow.compiler.numba.unit import Unit
 
 T = TypeVar("T")
 RANGE = types.range_state64_type
@@ -90,20 +87,20 @@ def _next_mapped(context: Context, builder: Builder, signature: Type, values: li
     result.set_valid(step.is_valid())
     with builder.if_then(step.is_valid()):
         item = step.yielded_value()
-        apply = _application(unit_of(context), typ.function, typ.inner)
+        apply = _application(compilation_of(context), typ.function, typ.inner)
         with temporary(context, builder, typ.inner.yield_type, item):
             result.yield_(apply.code(context, builder, [function, item]))
 
 
-def _application(unit: "Unit", function: Type, iterator: Type) -> Rule:
+def _application(compilation: Compilation, function: Type, iterator: Type) -> Rule:
     """Returns the rule that calls a function with one item of an iterator."""
-    return unit.call(unit.written("function, item", "function(item)"), (function, iterator.yield_type))
+    return compilation.call(compilation.written("function, item", "function(item)"), (function, iterator.yield_type))
 
 
 def mapped(call: Call) -> Rule:
     """Compiles `map(function, iterable)`."""
-    function, iterator = call.given[0], call.unit.required(iter, call.given[1:])
-    typ = Mapped(function, iterator.result, _application(call.unit, function, iterator.result).result)
+    function, iterator = call.given[0], call.compilation.required(iter, call.given[1:])
+    typ = Mapped(function, iterator.result, _application(call.compilation, function, iterator.result).result)
 
     def code(context: Context, builder: Builder, values: list[Value]) -> Value:
         inner = iterator.code(context, builder, values[1:])
@@ -171,7 +168,7 @@ def over_array(call: Call) -> Rule:
 
 def over_items(call: Call) -> Rule:
     """Compiles `array.flat` and `np.ndenumerate(array)`, as iterators."""
-    rule = call.unit.numbas(call.function, call.given)
+    rule = call.compilation.numbas(call.function, call.given)
     item = rule.result.yield_type
     if isinstance(item, types.BaseTuple):  # an index and an item
         return converted(rule, types.Tuple([item[0], as_numpy(item[1])]))
@@ -180,7 +177,7 @@ def over_items(call: Call) -> Rule:
 
 def over_tuple(call: Call) -> Rule:
     """Compiles `iter(tuple)`, after bringing the members to one type."""
-    uniform = call.unit.uniform(call.given[0])
+    uniform = call.compilation.uniform(call.given[0])
     if uniform is None:
         raise Uncompilable("a loop over a tuple compiles only if it has items, and they are of one type or numbers")
     return converting(call.given, (uniform,), _numbas_iterator(uniform))
@@ -241,8 +238,8 @@ def over_range(call: Call) -> Rule:
 
 def _of_iterators(call: Call, iterables: Sequence[Type], rest: Sequence[Rule] = ()) -> Rule:
     """Gives Numba's `zip` or `enumerate` our iterators, and not those that it would make."""
-    conversions = [*(call.unit.required(iter, (typ,)) for typ in iterables), *rest]
-    return preparing(conversions, call.unit.numbas(call.function, tuple(each.result for each in conversions)))
+    conversions = [*(call.compilation.required(iter, (typ,)) for typ in iterables), *rest]
+    return preparing(conversions, call.compilation.numbas(call.function, tuple(each.result for each in conversions)))
 
 
 def zipped(call: Call) -> Rule:

@@ -3,20 +3,18 @@
 import functools
 import operator
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from numba.core import types
 
 from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.either import dispatch, is_undecided
 from vertexflow.compiler.numba.listed import array_operations, container_operations, number_operations
 from vertexflow.compiler.numba.listed.operands import KINDS
 from vertexflow.compiler.numba.listed.table import Attribute, Call, Method, Operand, Operation
 from vertexflow.compiler.numba.native_types import OPAQUE, TEXT, MethodType, describe
 from vertexflow.compiler.numba.rules import Rule, Type, failing, identity, taking
-
-if TYPE_CHECKING:
-    from vertexflow.compiler.numba.unit import Unit
 
 OPERATIONS = [*number_operations.OPERATIONS, *container_operations.OPERATIONS, *array_operations.OPERATIONS]
 _ENTRIES: dict[Hashable, list[Operation]] = {}  # in the order of the list, as the first that matches is taken
@@ -47,7 +45,7 @@ def is_listed(function: object) -> bool:
     return isinstance(function, Hashable) and function in _ENTRIES
 
 
-def rule_for(unit: "Unit", function: Hashable, given: tuple[Type, ...], keywords: dict[str, Type]) -> Rule:
+def rule_for(compilation: Compilation, function: Hashable, given: tuple[Type, ...], keywords: dict[str, Type]) -> Rule:
     """Returns the rule of a listed operation. Its code takes the values of `given`, and then those of `keywords`.
 
     If no entry takes an operand that can have several types, the operation is looked up for each of them.
@@ -56,18 +54,18 @@ def rule_for(unit: "Unit", function: Hashable, given: tuple[Type, ...], keywords
     for operation in _ENTRIES.get(function, ()):
         bound = _bind(operation.operands, len(given), list(keywords))
         if bound is not None and all(KINDS[operand.kind].accepts(passed[position]) for position, operand in bound):
-            return _make(unit, operation, bound, passed)
+            return _make(compilation, operation, bound, passed)
     for position, typ in enumerate(passed):
         if is_undecided(typ):
-            decided = functools.partial(_rule_once_decided, unit, function, list(keywords), position)
-            return dispatch(passed, position, decided, unit.unify)
+            decided = functools.partial(_rule_once_decided, compilation, function, list(keywords), position)
+            return dispatch(passed, position, decided, compilation.unify)
     raise NotListed(_reason(function, given, keywords))
 
 
-def attribute(unit: "Unit", owner: Type, name: str) -> Rule:
+def attribute(compilation: Compilation, owner: Type, name: str) -> Rule:
     """Returns the rule that reads an attribute of an array or a container, or that binds one of its methods."""
     if is_listed(Attribute(name)):
-        return rule_for(unit, Attribute(name), (owner,), {})
+        return rule_for(compilation, Attribute(name), (owner,), {})
     if name == "__setitem__" or is_listed(Method(name)):
         return identity(owner)._replace(result=MethodType(name, owner))
     raise NotListed(f"the attribute {name!r} does not compile on {describe(owner)}")
@@ -88,21 +86,23 @@ def _bind(operands: tuple[Operand, ...], positional: int, keywords: list[str]) -
     return bound if len(bound) == positional + len(keywords) else None
 
 
-def _make(unit: "Unit", operation: Operation, bound: list[_Binding], passed: tuple[Type, ...]) -> Rule:
+def _make(compilation: Compilation, operation: Operation, bound: list[_Binding], passed: tuple[Type, ...]) -> Rule:
     """Returns an entry's rule, behind code that puts the operands in its order and converts them as their kinds say."""
     conversions = [KINDS[operand.kind].conversion(passed[position]) for position, operand in bound]
     positions = [binding.position for binding in bound]
-    call = Call(unit, operation.function, tuple(passed[at] for at in positions), tuple(each.operand for each in bound))
+    call = Call(
+        compilation, operation.function, tuple(passed[at] for at in positions), tuple(each.operand for each in bound)
+    )
     return taking(positions, call.prepared(conversions, operation.make))
 
 
 def _rule_once_decided(
-    unit: "Unit", function: Hashable, names: list[str], position: int, passed: tuple[Type, ...]
+    compilation: Compilation, function: Hashable, names: list[str], position: int, passed: tuple[Type, ...]
 ) -> Rule:
     """Returns the rule for one of the types that the operand at `position` can have. The last operands have `names`."""
     count = len(passed) - len(names)
     try:
-        return unit.required(function, passed[:count], dict(zip(names, passed[count:], strict=True)))
+        return compilation.required(function, passed[:count], dict(zip(names, passed[count:], strict=True)))
     except NotListed:
         if passed[position] != types.none or any(entry.python_accepts_none for entry in _ENTRIES.get(function, ())):
             raise

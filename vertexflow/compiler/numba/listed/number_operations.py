@@ -36,14 +36,16 @@ _CONTAINER_CLASSES: dict[type, type] = {types.List: list, types.Set: set, types.
 
 def as_in_kernel(call: Call) -> Rule:
     """Compiles an operation as in a kernel, where `operations.py` gives it Python's meaning."""
-    rule = operations.rule_for(call.unit, call.function, call.positional, call.keywords)
-    return rule or call.unit.numbas(operations.out_of_place(call.function), call.given)
+    rule = operations.rule_for(call.compilation, call.function, call.positional, call.keywords)
+    return rule or call.compilation.numbas(operations.out_of_place(call.function), call.given)
 
 
 def ufunc(call: Call) -> Rule:
     """Compiles a ufunc, or the operator that stands for it, for scalars and for arrays."""
     try:
-        wanted, rule = loop_for(call.unit, UFUNCS.get(call.function, call.function), list(map(item_type, call.given)))
+        wanted, rule = loop_for(
+            call.compilation, UFUNCS.get(call.function, call.function), list(map(item_type, call.given))
+        )
     except NoLoop as refusal:
         return failing(call.given[0], TypeError, str(refusal))
     return elementwise.mapped(call.given, wanted, rule)

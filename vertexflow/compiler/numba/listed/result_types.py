@@ -84,7 +84,7 @@ def _type_of_result(call: Call, result: object) -> Type:
     if isinstance(result, tuple):
         return types.BaseTuple.from_types([_type_of_result(call, member) for member in result], type(result))
     if not isinstance(result, np.ndarray | np.generic):
-        return call.unit.type_of(result)
+        return call.compilation.type_of(result)
     if result.dtype not in DTYPES:
         raise Uncompilable(f"`{call.function.__name__}` gives {result.dtype} here, which does not compile")
     return types.Array(from_dtype(result.dtype), result.ndim, "C") if result.ndim else scalar_of(result.dtype)

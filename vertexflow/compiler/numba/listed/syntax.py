@@ -2,21 +2,18 @@
 
 import operator
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
 
 from numba.core import ir, types
 
 from vertexflow.compiler import library
 from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.listed import array_operations, container_library, container_operations
 from vertexflow.compiler.numba.listed.item_types import ItemTypes, held
 from vertexflow.compiler.numba.listed.large_ints import LargeInt, is_large
 from vertexflow.compiler.numba.listed.operands import is_item
 from vertexflow.compiler.numba.rewrites import Body
 from vertexflow.compiler.numba.rules import Rule, Type, cast_rule, failing, identity
-
-if TYPE_CHECKING:
-    from vertexflow.compiler.numba.unit import Unit
 
 
 def unpack(items: object, count: int) -> object:
@@ -100,19 +97,19 @@ def _empty(cls: type, loc: ir.Loc) -> ir.Expr:
     return (ir.Expr.build_set if cls is set else ir.Expr.build_list)([], loc)
 
 
-def primitive_for(unit: "Unit", function: object, given: tuple[Type, ...]) -> Rule | None:
+def primitive_for(compilation: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
     """Supplies the functions that stand in a program's IR, and those that the libraries leave to the compiler."""
     if function is held:
-        return cast_rule(given[0], unit.items.held(given[0]))
+        return cast_rule(given[0], compilation.items.held(given[0]))
     if function is library.for_array:
         return identity(types.unliteral(given[0]))
     if function is unpack:
-        return unit.by_type(given, lambda decided: _unpack(unit, *decided))
-    rule = container_operations.primitive_for(unit, function, given)
-    return rule or array_operations.primitive_for(unit, function, given)
+        return compilation.by_type(given, lambda decided: _unpack(compilation, *decided))
+    rule = container_operations.primitive_for(compilation, function, given)
+    return rule or array_operations.primitive_for(compilation, function, given)
 
 
-def _unpack(unit: "Unit", items: Type, count: Type) -> Rule:
+def _unpack(compilation: Compilation, items: Type, count: Type) -> Rule:
     """Returns the rule that turns an iterable into a tuple of `count` items."""
     if isinstance(items, types.BaseTuple):
         return identity(items)
@@ -121,7 +118,7 @@ def _unpack(unit: "Unit", items: Type, count: Type) -> Rule:
     indexed = "items" if isinstance(items, types.List | types.Array) else "list(items)"
     members = "".join(f"found[{position}], " for position in range(count.literal_value))
     text = f"(lambda found: ({members}))(unpacked({indexed}, count))"
-    return unit.call(unit.written("items, count", text, namespace=container_library), (items, count))
+    return compilation.call(compilation.written("items, count", text, namespace=container_library), (items, count))
 
 
 def check_types(body: Body, typemap: Mapping[str, Type], result: Type) -> None:

@@ -30,15 +30,13 @@ import string
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vertexflow.compiler import library
+from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.rules import Rule, Type, preparing
-
-if TYPE_CHECKING:
-    from vertexflow.compiler.numba.unit import Unit
 
 NAMESPACE = {**vars(builtins), "np": np, "math": math, "heapq": heapq}  # what a spelling can call
 _OPERATORS: dict[type, str] = {  # the name that each has in the module `operator`
@@ -76,7 +74,7 @@ class Operand(NamedTuple):
 class Call:
     """An operation in a program, with its operands in the order of the entry that it matched."""
 
-    unit: "Unit"
+    compilation: Compilation
     function: Any  # as in `Operation`; each maker knows what its own entries call
     given: tuple[Type, ...]  # the types of the operands, once their kinds have converted them
     operands: tuple[Operand, ...]
@@ -106,12 +104,12 @@ class Call:
 
     def python(self, function: Callable[..., object], first: object = None) -> Rule:
         """Compiles a function of ours for these operands. It gets the constant `first` before them, if there is one."""
-        return self.unit.call(function, self.positional, self.keywords, first=first)
+        return self.compilation.call(function, self.positional, self.keywords, first=first)
 
     def written(self, expression: str, namespace: types.ModuleType = library) -> Rule:
         """Compiles an expression of a module's names, in which the operands are `a`, `b`, `c` and so on."""
         names = ", ".join(string.ascii_lowercase[: len(self.given)])
-        return self.unit.call(self.unit.written(names, expression, namespace=namespace), self.given)
+        return self.compilation.call(self.compilation.written(names, expression, namespace=namespace), self.given)
 
 
 Maker = Callable[[Call], Rule]
@@ -154,17 +152,17 @@ def written(expression: str, namespace: types.ModuleType = library) -> Maker:
 
 def same_as(function: Hashable) -> Maker:
     """Returns a maker that compiles another listed operation, such as `np.sum(array)` for `array.sum()`."""
-    return lambda call: call.unit.required(function, call.positional, call.keywords)
+    return lambda call: call.compilation.required(function, call.positional, call.keywords)
 
 
 def by_numba(*, lent: bool = False) -> Maker:
     """Returns a maker that takes Numba's own code. That may be `lent` its arrays if it keeps none of them."""
-    return lambda call: call.unit.numbas(call.function, call.given, lent=lent)
+    return lambda call: call.compilation.numbas(call.function, call.given, lent=lent)
 
 
 def again(call: Call) -> Rule:
     """Looks the operation up again, for the types to which the entry's kinds have converted its operands."""
-    return call.unit.required(call.function, call.positional, call.keywords)
+    return call.compilation.required(call.function, call.positional, call.keywords)
 
 
 def _parse(spelling: str) -> tuple[Hashable, tuple[Operand, ...]]:

@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from llvmlite import ir as ll
@@ -10,6 +9,7 @@ from numba.core import types, typing
 from numba.np.numpy_support import from_dtype
 
 from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.listed import array_library
 from vertexflow.compiler.numba.listed.operands import DTYPES
 from vertexflow.compiler.numba.native_types import BOOL, FLOAT, INT
@@ -34,9 +34,6 @@ from vertexflow.compiler.numba.scalars import (
     is_whole,
     machine,
 )
-
-if TYPE_CHECKING:
-    from vertexflow.compiler.numba.unit import Unit
 
 _ARITHMETIC: dict[str, np.ufunc] = {  # by the name of the operator
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide},
@@ -84,7 +81,7 @@ def item_type(typ: Type) -> Type:
     return as_numpy(typ.dtype) if isinstance(typ, types.Array) else types.unliteral(typ)
 
 
-def loop_for(unit: "Unit", ufunc: np.ufunc, items: Sequence[Type]) -> tuple[list[Type], Rule]:
+def loop_for(compilation: Compilation, ufunc: np.ufunc, items: Sequence[Type]) -> tuple[list[Type], Rule]:
     """Returns the types that a ufunc converts such items to, and the rule that it then applies to them."""
     if ufunc in _COMPARISONS and all(map(is_whole, items)):
         return list(items), _exact_comparison(_COMPARISONS[ufunc], items)
@@ -98,12 +95,14 @@ def loop_for(unit: "Unit", ufunc: np.ufunc, items: Sequence[Type]) -> tuple[list
     machines, result = [from_dtype(dtype) for dtype in inputs], from_dtype(output)
     wanted = [as_numpy(typ) for typ in machines]
     if own := (_OWN_FOR_FLOATS if output.kind == "f" else _OWN_FOR_INTEGERS).get(ufunc):
-        return wanted, returning(as_numpy(result), unit.call(own, tuple(wanted)))
-    return wanted, converting(wanted, machines, returning(as_numpy(result), _machine_loop(unit, ufunc, inputs, output)))
+        return wanted, returning(as_numpy(result), compilation.call(own, tuple(wanted)))
+    return wanted, converting(
+        wanted, machines, returning(as_numpy(result), _machine_loop(compilation, ufunc, inputs, output))
+    )
 
 
 def _machine_loop(
-    unit: "Unit", ufunc: np.ufunc, inputs: Sequence[np.dtype[np.generic]], output: np.dtype[np.generic]
+    compilation: Compilation, ufunc: np.ufunc, inputs: Sequence[np.dtype[np.generic]], output: np.dtype[np.generic]
 ) -> Rule:
     """Returns a ufunc's rule for Numba's own types of number: Numba's code, unless that differs from NumPy's."""
     result = from_dtype(output)
@@ -111,7 +110,7 @@ def _machine_loop(
         return _shift(ufunc, result)
     if ufunc in _WRAPPING and output.kind in "iu":
         return Rule(result, lambda context, builder, values: getattr(builder, _WRAPPING[ufunc])(*values))
-    code = unit.context.get_ufunc_info(ufunc).get(f"{''.join(dtype.char for dtype in inputs)}->{output.char}")
+    code = compilation.context.get_ufunc_info(ufunc).get(f"{''.join(dtype.char for dtype in inputs)}->{output.char}")
     if code is None:
         raise Uncompilable(f"`{ufunc.__name__}` does not compile for {inputs[0]}")
     signature = typing.signature(result, *map(from_dtype, inputs))
