@@ -2,7 +2,7 @@
 
 import pytest
 
-from vertexflow import loading
+from vertexflow.api import load
 from vertexflow.runtime.cluster import start_cluster
 
 # Two workers share a node, and talk over lines. Three are spread over two, and talk through Ray.
@@ -35,7 +35,7 @@ def warm(started_actors, monkeypatch):
             cluster.close = lambda: None
         return started_actors[key]
 
-    monkeypatch.setattr(loading, "start_cluster", start)
+    monkeypatch.setattr(load, "start_cluster", start)
 
 
 def options_of(request):

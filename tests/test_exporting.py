@@ -81,6 +81,6 @@ def test_batches_go_on_after_the_workers_are_replaced():
     graph = graph.with_vertices(graph.degrees()).subgraph("degree > 3")
     batches = graph.vertex_rows.iter_batches(7)
     rows = next(batches).to_pylist()
-    graph._cluster.resize(0)
+    graph._handle.cluster.resize(0)
     rows += [row for batch in batches for row in batch.to_pylist()]
     assert rows == graph.vertices().reset_index().to_dict("records")

@@ -9,7 +9,8 @@ import pytest
 
 import vertexflow as vf
 from tests.graphs import column, load, messy, text_name
-from vertexflow import programs, querying
+from vertexflow import programs
+from vertexflow.api import query
 
 NAMES = ["David", "Ada", None, "Kim"]
 SHAPES = pytest.mark.parametrize(
@@ -141,7 +142,7 @@ def test_a_limit_ends_a_search_that_could_never_finish(monkeypatch):
     star = vf.from_edges([(0, leaf) for leaf in range(1, 5000)], workers=0)
     pattern = "(a)->(b); (a)->(c); (a)->(d); (a)->(e)"
     assert len(star.match(pattern, limit=10)) == 10
-    monkeypatch.setattr(querying, "MOST_MATCHES", 100)
+    monkeypatch.setattr(query, "MOST_MATCHES", 100)
     with pytest.raises(vf.InputError, match="more than 100 matches"):
         star.match(pattern)
 

@@ -58,6 +58,6 @@ def test_results_are_freed_and_a_closed_graph_says_so():
         for _ in range(3):
             programs.pagerank(graph)
         gc.collect()
-        assert graph._cluster.call(0, lambda worker: len(worker.held)) == 1
+        assert graph._handle.cluster.call(0, lambda worker: len(worker.held)) == 1
     with pytest.raises(vf.Error, match="closed"):
         programs.pagerank(graph)

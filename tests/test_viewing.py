@@ -9,7 +9,7 @@ import pytest
 import vertexflow as vf
 from benchmarks.textbook import Components, ShortestPaths
 from tests.graphs import column, load, messy
-from vertexflow.display import scene
+from vertexflow.display import colors, scene
 
 MARKUP = '<img src=x onerror="alert(1)">$\\oops$'
 
@@ -35,7 +35,7 @@ def test_colors_and_sizes_follow_the_columns(here_and_on_actors):
     data = drawing.widget().children[0].data
     assert {(int(e["source"]), int(e["target"])) for e in data["edges"]} == {(a, b) for a, b in twin.edges() if a != b}
     largest = max(nx.weakly_connected_components(twin), key=len)
-    assert {int(n["key"]) for n in data["nodes"] if n["attributes"]["color"] == scene.PALETTE[0]} == largest
+    assert {int(n["key"]) for n in data["nodes"] if n["attributes"]["color"] == colors.PALETTE[0]} == largest
     sizes = pd.Series(dots(drawing.figure()).get_sizes())
     assert sizes.rank().tolist() == pd.Series([components[id] for id in drawing.ids]).rank().tolist()
 

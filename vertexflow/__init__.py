@@ -6,7 +6,8 @@ import pkgutil
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 from vertexflow import datasets, testing
-from vertexflow.comparing import compare_partitioners
+from vertexflow.api.estimate import Estimate
+from vertexflow.comparison import compare_partitioners, plot_partitioners
 from vertexflow.compiler.kernels import Kernel as kernel
 from vertexflow.errors import (
     ClusterError,
@@ -21,7 +22,6 @@ from vertexflow.errors import (
     RecoveryWarning,
     StorageError,
 )
-from vertexflow.exporting import Rows
 from vertexflow.graph import Graph
 from vertexflow.loading import from_edges, from_hyperedges, from_networkx, load, read
 from vertexflow.model.combiners import AnyOne, Combiner, Max, Min, Sum
@@ -33,9 +33,8 @@ from vertexflow.model.peer import Arcs, Message, Peer
 from vertexflow.model.program import BSP, GAS, Messages, Pregel, Program
 from vertexflow.model.state import Direction, Edge, Vertex, column
 from vertexflow.model.stats import SuperstepStats
-from vertexflow.placing import Estimate
 from vertexflow.result import Result
-from vertexflow.viewing import plot_partitioners
+from vertexflow.rows import Rows
 
 __all__ = [
     "BSP",

@@ -1,22 +1,29 @@
-"""Graphs to try things on: seeded generators, and the small real networks that NetworkX ships."""
+"""Provides graphs to try things on: seeded generators, and the small real networks that NetworkX ships."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 import numba
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
+from vertexflow.api.load import InputOptions, WorkerOptions
 from vertexflow.errors import InputError
+from vertexflow.graph import Graph
+from vertexflow.loading import from_edges, from_networkx
 
-if TYPE_CHECKING:
-    import pandas as pd
+_MAX_DRAWS = 2**31  # bounds a generated graph, so that both ends of an edge fit one 64-bit integer
+_MAX_WEIGHT = 255
 
-    from vertexflow.graph import Graph
+# R-MAT picks one of the matrix's quadrants a, b, c and d on each level, with Graph500's probabilities of 0.57, 0.19,
+# 0.19 and 0.05. These are their running sums, as bounds on 16 random bits.
+_A = round(0.57 * 2**16)
+_AB = round(0.76 * 2**16)
+_ABC = round(0.95 * 2**16)
 
-_MAX_DRAWS = 2**31
 
-
-def rmat_edges(scale: int, edge_factor: int = 16, seed: int = 0) -> "pd.DataFrame":
-    """An undirected power-law graph from `edge_factor * 2**scale` draws, with Graph500's probabilities.
+def rmat_edges(scale: int, edge_factor: int = 16, seed: int = 0) -> pd.DataFrame:
+    """Returns an undirected power-law graph from `edge_factor * 2**scale` draws, with Graph500's probabilities.
 
     Each edge is listed once. Loops, repeats and isolated vertices are removed, ids (0 to n - 1) and rows are
     shuffled, and weights run from 1 to 255.
@@ -32,78 +39,80 @@ def rmat_edges(scale: int, edge_factor: int = 16, seed: int = 0) -> "pd.DataFram
     ids = np.zeros(1 << scale, np.int64)
     ids[used] = random.permutation(np.count_nonzero(used))
     sources = _unpack(pairs, ids)
-    return _frame(sources, pairs, random)
+    return _with_random_weights(sources, pairs, random)
 
 
-def grid_edges(rows: int, columns: int | None = None, seed: int = 0) -> "pd.DataFrame":
-    """An undirected grid, like a road network. The vertex in row r and column c is `r * columns + c`."""
+def grid_edges(rows: int, columns: int | None = None, seed: int = 0) -> pd.DataFrame:
+    """Returns an undirected grid, like a road network. The vertex in row r and column c is `r * columns + c`."""
     columns = rows if columns is None else columns
     if min(rows, columns) < 1 or rows * columns >= _MAX_DRAWS:
         raise InputError(f"A grid needs at least one row and one column, and under {_MAX_DRAWS:,} vertices")
     ids = np.arange(rows * columns, dtype=np.int64).reshape(rows, columns)
     sources = np.concatenate([ids[:, :-1].ravel(), ids[:-1].ravel()])
     targets = np.concatenate([ids[:, 1:].ravel(), ids[1:].ravel()])
-    return _frame(sources, targets, np.random.default_rng(seed))
+    return _with_random_weights(sources, targets, np.random.default_rng(seed))
 
 
-def rmat(scale: int, edge_factor: int = 16, seed: int = 0, **options: Any) -> "Graph":
-    """The graph of `rmat_edges`. The options are those of `from_edges`."""
-    return _generated(rmat_edges(scale, edge_factor, seed), options)
+def rmat(scale: int, edge_factor: int = 16, seed: int = 0, **options: Unpack[InputOptions]) -> Graph:
+    """Returns the graph of `rmat_edges`. The options are those of `from_edges`."""
+    return _generated(rmat_edges(scale, edge_factor, seed), **options)
 
 
-def grid(rows: int, columns: int | None = None, seed: int = 0, **options: Any) -> "Graph":
-    """The graph of `grid_edges`. The options are those of `from_edges`."""
+def grid(rows: int, columns: int | None = None, seed: int = 0, **options: Any) -> Graph:
+    """Returns the graph of `grid_edges`. The options are those of `from_edges`."""
     edges = grid_edges(rows, columns, seed)
-    return _generated(edges, options if len(edges) else {"vertices": [0], **options})
+    if not len(edges):  # a grid of one vertex
+        options.setdefault("vertices", [0])
+    return _generated(edges, **options)
 
 
-def karate_club(**options: Any) -> "Graph":
-    """Zachary's karate club: 34 members, the `club` that each joined, and 78 weighted ties."""
+def karate_club(**options: Unpack[WorkerOptions]) -> Graph:
+    """Returns Zachary's karate club: 34 members, the `club` that each joined, and 78 weighted ties."""
     return _bundled("karate_club_graph", options)
 
 
-def les_miserables(**options: Any) -> "Graph":
-    """The novel's 77 characters, and 254 pairs weighted by how often they appear together."""
+def les_miserables(**options: Unpack[WorkerOptions]) -> Graph:
+    """Returns the novel's 77 characters, and 254 pairs weighted by how often they appear together."""
     return _bundled("les_miserables_graph", options)
 
 
-def florentine_families(**options: Any) -> "Graph":
-    """15 families of Renaissance Florence, and 20 marriages."""
+def florentine_families(**options: Unpack[WorkerOptions]) -> Graph:
+    """Returns 15 families of Renaissance Florence, and 20 marriages."""
     return _bundled("florentine_families_graph", options)
 
 
-def davis_southern_women(**options: Any) -> "Graph":
-    """18 women, 14 events and 89 attendances. The column `bipartite` is 1 for an event."""
+def davis_southern_women(**options: Unpack[WorkerOptions]) -> Graph:
+    """Returns 18 women, 14 events and 89 attendances. The column `bipartite` is 1 for an event."""
     return _bundled("davis_southern_women_graph", options)
 
 
-def _generated(edges: "pd.DataFrame", options: dict[str, Any]) -> "Graph":
-    from vertexflow.loading import from_edges
+def _generated(edges: pd.DataFrame, **options: Unpack[InputOptions]) -> Graph:
+    """Loads generated edges, as undirected unless the options say otherwise."""
+    options.setdefault("directed", False)
+    return from_edges(edges, **options)
 
-    settings: dict[str, Any] = {"directed": False, **options}
-    return from_edges(edges, **settings)
 
-
-def _bundled(name: str, options: dict[str, Any]) -> "Graph":
+def _bundled(name: str, options: WorkerOptions) -> Graph:
+    """Loads the graph that NetworkX's function of that name returns."""
     import networkx as nx
-
-    from vertexflow.loading import from_networkx
 
     return from_networkx(getattr(nx, name)(), **options)
 
 
-def _frame(sources: np.ndarray, targets: np.ndarray, random: np.random.Generator) -> "pd.DataFrame":
-    import pandas as pd
-
-    weights = random.integers(1, 256, len(sources))
+def _with_random_weights(
+    sources: NDArray[np.int64], targets: NDArray[np.int64], random: np.random.Generator
+) -> pd.DataFrame:
+    weights = random.integers(1, _MAX_WEIGHT + 1, len(sources))
     return pd.DataFrame({"source": sources, "target": targets, "weight": weights}, copy=False)
 
 
 @numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
-def _draw(scale: int, count: int, state: np.uint64) -> np.ndarray:
-    """Each draw as `low << 32 | high`. One SplitMix64 word picks the quadrant on four levels."""
+def _draw(scale: int, count: int, state: np.uint64) -> NDArray[np.int64]:
+    """Returns `count` random edges, each packed as `lower_end << 32 | higher_end`.
+
+    The random bits come from SplitMix64, started at `state`. One of its words picks the quadrants of four levels.
+    """
     pairs = np.empty(count, np.int64)
-    a, ab, abc = round(0.57 * 65536), round(0.76 * 65536), round(0.95 * 65536)
     for i in range(count):
         row = column = 0
         bits = np.uint64(0)
@@ -115,15 +124,19 @@ def _draw(scale: int, count: int, state: np.uint64) -> np.ndarray:
                 bits ^= bits >> np.uint64(31)
             draw = np.int64(bits & np.uint64(0xFFFF))
             bits >>= np.uint64(16)
-            row = 2 * row + int(draw >= ab)
-            column = 2 * column + int((draw >= a) ^ (draw >= ab) ^ (draw >= abc))
+            # Quadrants c and d are the lower ones, and b and d are on the right. A branch could not be predicted.
+            row = 2 * row + int(draw >= _AB)
+            column = 2 * column + int((draw >= _A) ^ (draw >= _AB) ^ (draw >= _ABC))
         pairs[i] = min(row, column) << 32 | max(row, column)
     return pairs
 
 
 @numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
-def _compact(pairs: np.ndarray, used: np.ndarray) -> int:
-    """Moves the sorted pairs that are neither loops nor repeats to the front, and marks their ends."""
+def _compact(pairs: NDArray[np.int64], used: NDArray[np.bool]) -> int:
+    """Moves the sorted pairs that are neither loops nor repeats to the front, and returns their number.
+
+    It marks their ends in `used`.
+    """
     count = 0
     for pair in pairs:
         low, high = pair >> 32, pair & 0xFFFFFFFF
@@ -135,8 +148,8 @@ def _compact(pairs: np.ndarray, used: np.ndarray) -> int:
 
 
 @numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
-def _unpack(pairs: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """Returns the sources, and leaves the targets in `pairs`."""
+def _unpack(pairs: NDArray[np.int64], ids: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Returns the ids of the sources, and overwrites `pairs` with those of the targets."""
     sources = np.empty_like(pairs)
     for i, pair in enumerate(pairs):
         low, high = ids[pair >> 32], ids[pair & 0xFFFFFFFF]

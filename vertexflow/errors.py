@@ -1,4 +1,4 @@
-"""Every error and warning that users see."""
+"""Defines every error and warning that users see."""
 
 import sys
 import traceback
@@ -6,7 +6,7 @@ import warnings
 
 
 class Error(Exception):
-    """Something that a user can put right. The message names the cause."""
+    """Something went wrong that a user can put right. The message names the cause."""
 
 
 class InputError(Error):
@@ -50,7 +50,7 @@ class RecoveryWarning(UserWarning):
 
 
 def warn(message: str, category: type[Warning]) -> None:
-    """At the user's own call, however deep we are."""
+    """Issues a warning that points at the user's own call, however deep inside Vertexflow it arises."""
     depth = 1
     for frame, _ in traceback.walk_stack(sys._getframe()):
         if not frame.f_globals.get("__name__", "").startswith("vertexflow"):

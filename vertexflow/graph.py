@@ -1,36 +1,56 @@
-"""A graph that lives on its workers."""
+"""The class `Graph`. Its methods say what users can do with a graph, and leave the work to api/."""
 
-import numbers
 import os
-from collections.abc import Callable, Iterable
-from typing import Any, Literal, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import pandas as pd
 
-from vertexflow.display.progress import Progress
-from vertexflow.engine.run.protocol import RunSpec
-from vertexflow.engine.tables import derive
-from vertexflow.errors import ConvergenceWarning, InputError, ProgramError, warn
+from vertexflow.api import convert, place, query, reshape
+from vertexflow.api.draw import PictureOptions, draw_graph, graph_summary, plot_degrees, replay_run
+from vertexflow.api.estimate import Estimate, estimate_run
+from vertexflow.api.formulas import Expression
+from vertexflow.api.handle import Handle, ResultHandle
+from vertexflow.api.run import RunOptions, run_to_end
+from vertexflow.api.save import save_graph
 from vertexflow.model.program import Program
-from vertexflow.model.schema import read_schema
+from vertexflow.model.state import Direction
 from vertexflow.model.stats import SuperstepStats
-from vertexflow.options import check_choice, check_count
-from vertexflow.placing import Placing
-from vertexflow.reshaping import Reshaping
-from vertexflow.result import Result
-from vertexflow.runtime.checkpoints import checkpoints_at
-from vertexflow.runtime.cluster import Resident
-from vertexflow.runtime.driver import Driver
-from vertexflow.saving import Saving
-from vertexflow.viewing import GraphViewing
+from vertexflow.result import Result, result_handle
+from vertexflow.rows import Rows
+
+if TYPE_CHECKING:
+    import networkx as nx
+    from scipy import sparse
+
+    from vertexflow.display.figures import Figure
+    from vertexflow.display.pictures import Drawing, Replay
 
 
-class Graph(Reshaping, GraphViewing, Saving, Placing):
-    """Made by `read`, `from_edges` and their like. It never changes, and serves any number of runs."""
+class Graph:
+    """A graph that lives on its workers. It never changes, and serves any number of runs.
+
+    `read`, `from_edges` and their like make one. Where a method takes a batch of ids, that is a list, an array,
+    a Series or the like. A tuple is one id.
+    """
+
+    def __init__(self, handle: Handle, owns_cluster: bool = False) -> None:
+        self._handle = handle
+        self._owns_cluster = owns_cluster  # a loaded graph does, and a derived one shares its parent's
+        self._finder = query.VertexFinder(handle)
+        self.num_vertices = handle.facts.num_vertices
+        self.num_edges = handle.facts.num_edges
+        self.directed = handle.facts.directed
+        self.bipartite = handle.facts.bipartite
+        self.vertex_columns = handle.facts.vertex_columns
+        self.edge_columns = handle.facts.edge_columns
 
     def __repr__(self) -> str:
         kind = "directed" if self.directed else "undirected"
         return f"<Graph: {self.num_vertices:,} vertices, {self.num_edges:,} {kind} edges>"
+
+    def _repr_html_(self) -> str:
+        return graph_summary(self._handle)
 
     def __enter__(self) -> Self:
         return self
@@ -40,16 +60,18 @@ class Graph(Reshaping, GraphViewing, Saving, Placing):
 
     def close(self) -> None:
         """Frees the graph. If it was loaded, and not derived, its workers go too, with all that they hold."""
-        self._resident.close()
+        self._handle.resident.close()
         if self._owns_cluster:
-            self._cluster.close()
+            self._handle.cluster.close()
 
-    @property
-    def layout(self) -> pd.DataFrame:
-        """A row per worker. `mirrors` counts the other workers' vertices that runs so far have buffered there."""
-        frame = pd.DataFrame(self._gather(derive.layout_row)).rename_axis("worker")
-        frame.insert(0, "node", self._cluster.nodes)
-        return frame
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a folder that `vf.load` opens on any number of workers.
+
+        A graph saved there before is replaced, and stays whole until then. Any other content is refused.
+        """
+        save_graph(self._handle, path)
+
+    # Runs and workers
 
     def run(
         self,
@@ -62,7 +84,7 @@ class Graph(Reshaping, GraphViewing, Saving, Placing):
         mode: Literal["sync", "async"] = "sync",
         on_superstep: Callable[[SuperstepStats], object] | None = None,
         progress: bool | None = None,
-        watch: Iterable[Any] = (),
+        watch: Iterable[object] = (),
         fold: Literal["push", "pull"] | None = None,
         adaptive: bool = True,
         deadline: float | None = None,
@@ -81,45 +103,247 @@ class Graph(Reshaping, GraphViewing, Saving, Placing):
         adaptive: whether work may move from slower workers to faster ones.
         deadline: seconds from now. The graph is first resized to the fewest workers that are predicted to meet it.
         """
-        schema = read_schema(program)
-        for name, count in (("max_supersteps", max_supersteps), ("checkpoint_every", checkpoint_every)):
-            if count is not None:
-                check_count(name, count, least=1)
-        if checkpoint_every and checkpoint is None:
-            raise InputError("checkpoint_every needs a folder to write to: give checkpoint too")
-        if not isinstance(seed, numbers.Integral) or not -(2**63) <= int(seed) < 2**63:
-            raise InputError(f"seed must be a 64-bit integer, not {seed!r}")
-        check_choice("mode", mode, ("sync", "async"))
-        check_choice("fold", fold, (None, "push", "pull"))
-        if mode == "async" and (schema.model != "gas" or schema.edge_fields):
-            raise ProgramError('mode="async" is for GAS programs without edge fields')
-        watched = [watch] if isinstance(watch, str | numbers.Integral) else list(watch)
-        if watched and schema.model == "bsp":
-            raise ProgramError("watch is for Pregel and GAS programs")
-        parameters = {parameter.name: vars(program)[parameter.name] for parameter in schema.parameters}
-        spec = RunSpec(schema, parameters, compile, int(seed), mode, fold, watched, bool(adaptive))
-        if deadline is not None:
-            self._fit_deadline(program, spec, max_supersteps, deadline)
-        cluster, graph_key = self._cluster, self._resident.key
+        options = RunOptions(
+            max_supersteps=max_supersteps,
+            compile=compile,
+            seed=seed,
+            checkpoint=checkpoint,
+            checkpoint_every=checkpoint_every,
+            mode=mode,
+            on_superstep=on_superstep,
+            progress=progress,
+            watch=watch,
+            fold=fold,
+            adaptive=adaptive,
+            deadline=deadline,
+        )
+        return Result(run_to_end(self._handle, program, options), graph_class=type(self))
 
-        with (
-            Progress(schema.cls.__name__, progress) as display,
-            checkpoints_at(checkpoint, checkpoint_every, spec) as checkpoints,
-        ):
+    def estimate(
+        self, program: Program, workers: Iterable[int] | int | None = None, supersteps: int | None = None
+    ) -> Estimate:
+        """Runs a few supersteps, and predicts the whole run for each number of `workers`.
 
-            def tell(stats: SuperstepStats) -> None:
-                display.update(stats, driver.seconds_left())
-                if on_superstep:
-                    on_superstep(stats)
+        The columns are `seconds` and `node_seconds` of the run, `bytes` on each worker, and the `resize_seconds`
+        that it takes to get there. Give `supersteps` if you know how many there will be.
+        """
+        return estimate_run(self._handle, program, workers, supersteps)
 
-            driver = Driver(program, spec, max_supersteps, tell if display.enabled else on_superstep)
-            driver.checkpoints = checkpoints
-            resident = Resident(cluster, lambda key: driver.drive(cluster, key, graph_key), self._resident)
-            result = Result(self, resident, schema)
-            driver.detach()
-        if not result.converged:
-            warn(
-                f"{schema.cls.__name__} stopped after {result.supersteps} supersteps, before it converged",
-                ConvergenceWarning,
-            )
-        return result
+    def resize(self, workers: int) -> Self:
+        """Moves the graph to that many new actors, or with 0 to this process, and ends the old ones.
+
+        The graphs and results that share its workers move too, unchanged. If one cannot, all stay where they are.
+        """
+        place.resize(self._handle, workers)
+        return self
+
+    @property
+    def layout(self) -> pd.DataFrame:
+        """Returns a row per worker. `mirrors` counts other workers' vertices that runs so far have buffered there."""
+        return place.describe_workers(self._handle)
+
+    # Tables
+
+    def vertices(self) -> pd.DataFrame:
+        """Returns the vertex columns, indexed by id."""
+        return self.vertex_rows.to_pandas()
+
+    def edges(self) -> pd.DataFrame:
+        """Returns `source`, `target` and the edge columns. An undirected edge appears once, from its smaller id."""
+        return self.edge_rows.to_pandas()
+
+    def triplets(self) -> pd.DataFrame:
+        """Returns the rows of `edges()`, with each vertex column `x` of the two ends as `source_x` and `target_x`."""
+        return Rows(convert.triplet_table(self._handle)).to_pandas()
+
+    def degrees(self) -> pd.DataFrame:
+        """Returns `degree`, `in_degree` and `out_degree`, as programs see them, indexed by id."""
+        return Rows(convert.degree_table(self._handle)).to_pandas()
+
+    @property
+    def vertex_rows(self) -> Rows:
+        """Returns the rows of `vertices()`, which stay on the workers."""
+        return Rows(convert.vertex_table(self._handle))
+
+    @property
+    def edge_rows(self) -> Rows:
+        """Returns the rows of `edges()`, which stay on the workers."""
+        return Rows(convert.edge_table(self._handle))
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Writes the edges, as `Result.write` does its rows."""
+        self.edge_rows.write(path)
+
+    def to_networkx(self) -> "nx.Graph":
+        """Returns a NetworkX graph with the columns as attributes. It is a multigraph only if edges are parallel."""
+        return convert.to_networkx(self._handle)
+
+    def to_scipy(self, weight: str | None = "weight") -> "sparse.csr_array":
+        """Returns the adjacency matrix as a `csr_array`, in the order of `vertices()`. Parallel edges add up.
+
+        An edge counts 1 where `weight` is None, or the graph has no edge columns.
+        """
+        return convert.to_scipy(self._handle, weight)
+
+    # Derived graphs
+
+    def with_vertices(self, table: object, unknown: Literal["error", "ignore"] = "error") -> Self:
+        """Returns the graph with the columns of a table or file, joined by id. Vertices that it lacks get nulls.
+
+        `unknown` is what to do about a row whose id the graph does not have.
+        """
+        return type(self)(reshape.with_vertices(self._handle, table, unknown))
+
+    def with_weight(self, column: str) -> Self:
+        """Returns the graph with that edge column as its `weight`."""
+        if column == "weight":
+            return self
+        return type(self)(reshape.with_weight(self._handle, column))
+
+    def subgraph(self, vertices: Expression | Iterable[object] | None = None, edges: Expression | None = None) -> Self:
+        """Returns the vertices that meet a condition or are listed, and the edges among them that meet theirs.
+
+        A condition is a function from some rows of `vertices()` or `triplets()` to a boolean for each, or an
+        expression such as `"weight > 2"`.
+        """
+        return type(self)(reshape.subgraph(self._handle, vertices, edges))
+
+    def reverse(self) -> Self:
+        """Returns the graph with every edge turned round."""
+        return type(self)(reshape.reverse(self._handle))
+
+    def simple(self, duplicates: Literal["sum", "min", "max"] | None = None) -> Self:
+        """Returns the undirected graph without loops or repeats.
+
+        It has edge columns only if `duplicates` merges them.
+        """
+        return type(self)(reshape.simple(self._handle, duplicates))
+
+    def contract(self, by: str, duplicates: Literal["keep", "sum", "min", "max"] = "sum") -> Self:
+        """Returns a graph with a vertex for each value of the vertex column `by`.
+
+        Its column `size` is the number of vertices that each stands for. Edges within a group become loops.
+        Summing edges that have no columns counts them, as `weight`.
+        """
+        return type(self)(reshape.contract(self._handle, by, duplicates))
+
+    def aggregate_messages(
+        self,
+        to_source: Expression | None = None,
+        to_target: Expression | None = None,
+        combine: Literal["sum", "min", "max", "mean"] = "sum",
+        name: str = "message",
+    ) -> Self:
+        """Returns the graph with a vertex column `name`: the messages that each vertex got from its edges, combined.
+
+        Messages come from a function of some rows of `triplets()`, or an expression such as `"source_age * weight"`.
+        A missing value is no message, and a vertex that gets none has a missing value.
+        """
+        return type(self)(reshape.aggregate_messages(self._handle, to_source, to_target, combine, name))
+
+    # Queries. What comes back holds the user's own ids, and may depend on whether a batch went in: hence `Any`.
+
+    def vertex(self, id: object) -> Any:
+        """Returns a dict of the vertex's columns, or for a batch of ids a DataFrame with their rows, in their order."""
+        return self._finder.find(id)
+
+    def neighbors(self, id: object, along: Direction = "out") -> Any:
+        """Returns a list of the vertex's neighbours, in order and once each, or for a batch of ids a dict of lists."""
+        return query.neighbors(self._handle, id, along)
+
+    def neighborhood(
+        self,
+        id: object,
+        hops: int | None = 3,
+        where: Mapping[str, object] | None = None,
+        along: Direction = "out",
+        limit: int | None = None,
+    ) -> pd.DataFrame:
+        """Returns the `depth` and the columns of the vertices within `hops` of an id or a batch, by depth and then id.
+
+        where: for each column, the value or the list of values to keep. The search passes through all vertices.
+        limit: keeps the first rows, and goes no deeper than it must to find them.
+        """
+        return query.neighborhood(self._handle, id, hops, where, along, limit)
+
+    def path(self, source: object, target: object, along: Direction = "out") -> list[Any] | None:
+        """Returns the ids on a path of the fewest edges, both ends included, or None if there is no path."""
+        return query.path(self._handle, source, target, along)
+
+    def ego(self, id: object, hops: int | None = 1, along: Direction = "out", limit: int | None = None) -> "nx.Graph":
+        """Returns the neighbourhood and all edges within it, with their columns, as a NetworkX graph.
+
+        It is a multigraph if it has parallel edges.
+        """
+        return query.ego(self._handle, id, hops, along, limit)
+
+    def match(
+        self, pattern: str, where: Mapping[str, Mapping[str, object]] | None = None, limit: int | None = None
+    ) -> pd.DataFrame:
+        """Returns a row for each way to give a pattern's variables distinct vertices, as in "(a)->(b); (b)-(c)<-(a)".
+
+        where: for each variable, conditions as `neighborhood` takes them. "id" stands for the vertex's id.
+        limit: ends the search at this many rows. Without one, more than a million are an error.
+        """
+        return query.match(self._handle, pattern, where, limit)
+
+    def parse_id(self, text: str) -> Any:
+        """Returns the id that this text spells, as a command line gives it."""
+        return query.parse_id(self._handle, text)
+
+    # Pictures
+
+    def draw(
+        self,
+        color: str | None = None,
+        size: str | None = None,
+        label: str | None = None,
+        around: object = None,
+        hops: int = 2,
+        limit: int = 300,
+        categorical: bool | None = None,
+    ) -> "Drawing":
+        """Returns an interactive view for a notebook, whose `figure()` is the static form.
+
+        color, size, label: vertex columns. By default the size is the degree in the picture, and the label the id.
+        around: an id or a batch; only vertices within `hops` of it are drawn, whichever way the edges point.
+        limit: the most vertices to draw: those nearest to `around`, or else those of highest degree.
+        categorical: whether `color`'s values are categories; by default, unless they are numbers.
+        """
+        picture = PictureOptions(
+            color=color, size=size, label=label, around=around, hops=hops, limit=limit, categorical=categorical
+        )
+        return draw_graph(self._handle, picture)
+
+    def replay(
+        self,
+        program: Program,
+        color: str | None = None,
+        label: str | None = None,
+        around: object = None,
+        hops: int = 2,
+        limit: int = 300,
+        categorical: bool | None = None,
+        **options: Any,
+    ) -> "Replay":
+        """Runs a program, and shows the field `color`, by default its first, with a slider over the supersteps.
+
+        The other arguments are those of `draw`, and the options those of `run`.
+        """
+
+        def run_watching(ids: Sequence[object]) -> ResultHandle:
+            return result_handle(self.run(program, watch=ids, **options))
+
+        picture = PictureOptions(
+            color=color, label=label, around=around, hops=hops, limit=limit, categorical=categorical
+        )
+        return replay_run(self._handle, program, picture, run_watching)
+
+    def plot_degrees(self, along: Direction = "all") -> "Figure":
+        """Plots how many vertices have each degree, on logarithmic axes."""
+        return plot_degrees(self._handle, along)
+
+
+def graph_handle(graph: Graph) -> Handle:
+    """Returns the record behind a graph, for Vertexflow's own use. It is no method, so that users don't see it."""
+    return graph._handle

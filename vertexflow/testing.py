@@ -2,21 +2,25 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
+import pandas as pd
 
+from vertexflow.api.load import WorkerOptions
 from vertexflow.errors import CompileWarning, ConvergenceWarning, ProgramError
 from vertexflow.graph import Graph
 from vertexflow.loading import from_edges
 from vertexflow.model.program import BSP, Program
-from vertexflow.result import Result
+from vertexflow.result import Result, result_handle
 
-LAYOUTS: tuple[Mapping[str, Any], ...] = (
+LAYOUTS: tuple[WorkerOptions, ...] = (
     {"workers": 0, "threads": 2},
     {"workers": 2, "threads": 1, "partitioner": "hash"},
     {"workers": 3, "threads": 1, "partitioner": "chunk"},
 )
+# The options of the runs that are made in each layout.
+_WAYS: tuple[Mapping[str, Any], ...] = ({"compile": False}, {"fold": "push"}, {"fold": "pull"})
 
 
 def check(
@@ -35,50 +39,74 @@ def check(
     edges, vertices = graph.edges(), graph.vertices()
     watch = [] if isinstance(program, BSP) or options.get("mode") == "async" else list(vertices.index)
 
-    def copy(layout: Mapping[str, Any]) -> Graph:
-        meaning: Any = {"directed": graph.directed, "bipartite": graph.bipartite, "duplicates": "keep"}
-        return from_edges(edges, vertices=vertices.reset_index(), **meaning, **layout)
+    def copy(**layout: Unpack[WorkerOptions]) -> Graph:
+        return from_edges(
+            edges,
+            vertices=vertices.reset_index(),
+            directed=graph.directed,
+            bipartite=graph.bipartite,
+            duplicates="keep",
+            **layout,
+        )
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", CompileWarning)
-        expected = copy({"workers": 0, "threads": 1}).run(program, compile=False, watch=watch, **options)
-        warnings.simplefilter("ignore", ConvergenceWarning)
+        expected = copy(workers=0, threads=1).run(program, compile=False, watch=watch, **options)
+        warnings.simplefilter("ignore", ConvergenceWarning)  # the first run has said so
         for layout in layouts:
-            with copy(layout) as twin:
-                ways: list[Any] = [{"compile": False}, {"fold": "push"}, {"fold": "pull"}]
-                for way in ways:
-                    difference = _first_difference(
-                        expected, twin.run(program, watch=watch, **way, **options), tolerance
-                    )
-                    if difference:
+            with copy(**layout) as twin:
+                for way in _WAYS:
+                    actual = twin.run(program, watch=watch, **way, **options)
+                    if difference := _first_difference(expected, actual, tolerance):
                         how = ", ".join(f"{name}={value!r}" for name, value in {**layout, **way}.items())
                         raise ProgramError(f"{type(program).__name__} gives another answer with {how}: {difference}")
     return expected
 
 
 def _first_difference(expected: Result, actual: Result, tolerance: float) -> str | None:
-    steps = [result.watched.to_dict("index") for result in (expected, actual)]
-    for key in sorted(steps[0].keys() | steps[1].keys()):
-        where = f"vertex {key[1]!r} in superstep {key[0]}"
-        if key not in steps[0] or key not in steps[1]:
-            return f"{where} ran in only one of the two runs"
-        for name in expected._schema.fields:
-            if not _close(want := steps[0][key][name.name], got := steps[1][key][name.name], tolerance):
-                return f"{where} has {name.name} = {got!r}, not {want!r}"
-    ends = [{"the result": result.to_pandas(), **result.tables} for result in (expected, actual)]
-    for title, frame in ends[0].items():
-        if len(frame) != len(ends[1][title]):
-            return f"{title} has {len(ends[1][title])} rows, not {len(frame)}"
-        for column in frame:
-            for id, want, got in zip(frame.index, frame[column], ends[1][title][column], strict=True):
-                if not _close(want, got, tolerance):
-                    return f"row {id!r} of {title} has {column} = {got!r}, not {want!r}"
+    """Describes the first difference: in a superstep, or else in the results or their tables. Returns None if none."""
+    if difference := _difference_in_supersteps(expected, actual, tolerance):
+        return difference
+    wanted = {"the result": expected.to_pandas(), **expected.tables}
+    found = {"the result": actual.to_pandas(), **actual.tables}
+    for title in wanted:
+        if difference := _difference_in_rows(title, wanted[title], found[title], tolerance):
+            return difference
     return None
 
 
-def _close(a: Any, b: Any, tolerance: float) -> bool:
+def _difference_in_supersteps(expected: Result, actual: Result, tolerance: float) -> str | None:
+    fields = [field.name for field in result_handle(expected).schema.fields]
+    wanted, found = expected.watched.to_dict("index"), actual.watched.to_dict("index")
+    for key in sorted(wanted.keys() | found.keys()):
+        superstep, id = key
+        where = f"vertex {id!r} in superstep {superstep}"
+        if key not in wanted or key not in found:
+            return f"{where} ran in only one of the two runs"
+        for name in fields:
+            want, got = wanted[key][name], found[key][name]
+            if not _is_close(want, got, tolerance):
+                return f"{where} has {name} = {got!r}, not {want!r}"
+    return None
+
+
+def _difference_in_rows(title: str, wanted: pd.DataFrame, found: pd.DataFrame, tolerance: float) -> str | None:
+    if len(wanted) != len(found):
+        return f"{title} has {len(found)} rows, not {len(wanted)}"
+    for column in wanted:
+        for id, want, got in zip(wanted.index, wanted[column], found[column], strict=True):
+            if not _is_close(want, got, tolerance):
+                return f"row {id!r} of {title} has {column} = {got!r}, not {want!r}"
+    return None
+
+
+def _is_close(a: object, b: object, tolerance: float) -> bool:
+    """Tells whether two values are equal, item by item, up to a relative tolerance for floats."""
     if isinstance(a, tuple | list | np.ndarray) and isinstance(b, tuple | list | np.ndarray):
-        return len(a) == len(b) and all(_close(x, y, tolerance) for x, y in zip(a, b, strict=True))
+        return len(a) == len(b) and all(_is_close(x, y, tolerance) for x, y in zip(a, b, strict=True))
     if isinstance(a, float | np.floating) and isinstance(b, float | np.floating):
         return bool(np.isclose(a, b, rtol=tolerance, atol=0, equal_nan=True))
-    return a is b or (a == b) is True or (a == b) is np.True_
+    if a is b:
+        return True
+    equal: object = a == b  # which for `pd.NA` or an array is no bool, and has no truth value
+    return equal is True or equal is np.True_

@@ -23,7 +23,9 @@ EDGES = [("a", "b", 1.0), ("a", "b", 2.0), ("b", "c", 3.0)]
 
 def digest(edges=EDGES, layout=None, **changed):
     vertices = pd.DataFrame({"id": list("abc"), **COLUMNS, **changed})
-    return total(vf.from_edges(edges, vertices=vertices, **layout or {"workers": 0})._gather(digest_contents, True))
+    return total(
+        vf.from_edges(edges, vertices=vertices, **layout or {"workers": 0})._handle.gather(digest_contents, True)
+    )
 
 
 def test_it_is_the_same_on_any_layout_and_for_any_order_of_rows(here_and_on_actors):

@@ -144,7 +144,7 @@ def after_a_kill(graph):
 
 def held_count(graph):
     gc.collect()
-    return graph._cluster.run(lambda worker: len(worker.held))[0]
+    return graph._handle.cluster.run(lambda worker: len(worker.held))[0]
 
 
 def runs_and_subgraphs_in_a_loop(graph, monkeypatch):
@@ -240,7 +240,7 @@ def test_all_that_a_result_holds_survives(either_way):
     network = nx.MultiDiGraph((f"v{a}", f"v{b}", {"weight": a + 0.5}) for a, b in [*NETWORK.edges, (1, 1), (1, 1)])
 
     def contents():
-        changed = result._source._derive(derive.result_graph, parent=result._resident)
+        changed = vf.Graph(result._handle.graph.derive(derive.result_graph, parent=result._handle.resident))
         frames = [result.to_pandas(), result.table("seen").to_pandas(), result.top(5, by="friend")]
         return [*frames, changed.edges(), changed.vertices(), earlier.edges(), earlier.vertices()]
 

@@ -1,10 +1,20 @@
-"""The options that the commands share."""
+"""Declares the options that the subcommands share.
+
+A `dest` such as `read.header` names the call that an option is for, and its keyword there.
+"""
 
 import argparse
+from typing import Any
+
+
+def options_for(call: str, arguments: argparse.Namespace) -> dict[str, Any]:
+    """Returns the options that were given for one call, such as "read", by their keywords there."""
+    prefix = f"{call}."
+    return {dest.removeprefix(prefix): value for dest, value in vars(arguments).items() if dest.startswith(prefix)}
 
 
 def add_input_options(parser: argparse.ArgumentParser) -> None:
-    """A `dest` such as `read.header` names the call that an option is for, and its keyword there."""
+    """Adds the input file, and the options that say what it means."""
     parser.add_argument("file", metavar="FILE", help="a file, folder, glob or URI")
 
     add = parser.add_argument_group("input").add_argument
@@ -13,7 +23,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     for end in ("source", "target", "weight"):
         add(f"--{end}-column", dest=f"read.{end}", type=_column, metavar="C", help="a name, or a position from 0")
     add("--header", dest="read.header", action=argparse.BooleanOptionalAction, help="the first row holds names")
-    add("--columns", dest="read.columns", type=_names, metavar="A,B,C", help="names for a file without them")
+    add("--columns", dest="read.columns", type=_split_names, metavar="A,B,C", help="names for a file without them")
     add("--vertices", dest="read.vertices", metavar="FILE", help="vertices and their columns")
     add("--bipartite", dest="read.bipartite", action=argparse.BooleanOptionalAction, help="two id spaces, or one")
     add("--duplicates", dest="read.duplicates", choices=["keep", "sum", "min", "max"], help="repeated pairs")
@@ -24,6 +34,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_worker_options(parser: argparse.ArgumentParser) -> None:
+    """Adds the options that say where the graph lives."""
     add = parser.add_argument_group("workers").add_argument
     add("--workers", dest="read.workers", type=int, metavar="N", help="Ray actors; 0 stays in this process")
     add("--threads", dest="read.threads", type=int, metavar="N", help="threads per worker")
@@ -31,27 +42,10 @@ def add_worker_options(parser: argparse.ArgumentParser) -> None:
     add("--memory", dest="read.memory", metavar="SIZE", help="a budget for each worker, such as 256MB")
 
 
-def add_run_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("program", metavar="PROGRAM", help="a name from `vertexflow list`, or my.py:MyProgram")
-    add_input_options(parser)
-    add_worker_options(parser)
-    add = parser.add_argument_group("running").add_argument
-    add("--checkpoint", dest="run.checkpoint", metavar="FOLDER", help="write checkpoints there, and resume from them")
-    add("--checkpoint-every", dest="run.checkpoint_every", type=int, metavar="N", help="supersteps between them")
-    add("--max-supersteps", dest="run.max_supersteps", type=int, metavar="N", help="stop there, and warn")
-    add("--seed", dest="run.seed", type=int, metavar="N", help="for vertex.random()")
-    add("--no-compile", dest="run.compile", action="store_false", help="run the program interpreted")
-
-    add = parser.add_argument_group("output").add_argument
-    add("--top", dest="top.k", type=int, metavar="K", help="print only the K highest rows")
-    add("--by", dest="top.by", metavar="COLUMN", help="the column that --top sorts by")
-    add("--ascending", dest="top.ascending", action="store_true", help="make --top print the lowest")
-    add("-o", "--output", default=None, metavar="PATH", help="write all rows there, and any tables beside it")
-
-
 def _column(text: str) -> str | int:
+    """Returns a column's position if the text is a number, and else its name."""
     return int(text) if text.isdecimal() else text
 
 
-def _names(text: str) -> list[str]:
+def _split_names(text: str) -> list[str]:
     return text.split(",")

@@ -1,95 +1,143 @@
-"""A program's parameters as options of the command."""
+"""Makes a program's parameters options of the command, and parses their text by their annotations."""
 
 import argparse
 import ast
 import enum
 import inspect
 import typing
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import NoneType, UnionType
 from typing import Any, NamedTuple
 
+from vertexflow.cli.programs import Runnable
 from vertexflow.engine.columns.objects import as_declared
 from vertexflow.errors import InputError
 from vertexflow.model.identity import Id
 
-ParseId = Callable[[str], Any]
+ParseId = Callable[[str], object]
+Given = bool | str | list[str]  # what argparse makes of a flag, of one word, and of several
 
 
 class Parameter(NamedTuple):
+    """Describes one parameter of a program."""
+
     name: str
-    types: list[Any]  # the members of its annotation, if that is a union
-    default: Any
+    types: list[object]  # the members of its annotation if that is a union, and else the annotation alone
+    default: object  # `inspect.Parameter.empty` if it is required
 
 
-def add_parameters(parser: argparse.ArgumentParser, program: Any) -> list[Parameter]:
-    hints = typing.get_type_hints(program)
-    _, *declared = inspect.signature(vars(program).get("__init__", program)).parameters.values()
-    parameters = [
-        Parameter(p.name, _members(hints.get(p.name, Any)), p.default)
-        for p in declared
-        if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
-    ]
+def add_parameters(parser: argparse.ArgumentParser, program: Runnable) -> list[Parameter]:
+    """Adds an option for each of the program's parameters, and returns those."""
+    parameters = _read_parameters(program)
     group = parser.add_argument_group("the program's parameters")
-    for name, types, default in parameters:
-        required = default is inspect.Parameter.empty
-        how: dict[str, Any] = {"metavar": name.upper(), "nargs": "+" if any(map(_items, types)) else None}
-        if set(types) <= {bool, NoneType}:
-            how = {"action": argparse.BooleanOptionalAction}
-        how |= {"dest": f"program.{name}", "required": required}
-        how["help"] = "required" if required else f"default: {default}".replace("%", "%%")
+    for parameter in parameters:
+        name, settings = parameter.name.replace("_", "-"), _argparse_settings(parameter)
         try:
-            group.add_argument(f"--{name.replace('_', '-')}", **how)
+            group.add_argument(f"--{name}", **settings)
         except argparse.ArgumentError:  # one of our own options has that name
-            group.add_argument(f"--program-{name.replace('_', '-')}", **how)
+            group.add_argument(f"--program-{name}", **settings)
     return parameters
 
 
-def _members(hint: Any) -> list[Any]:
-    return list(typing.get_args(hint)) if typing.get_origin(hint) in (typing.Union, UnionType) else [hint]
+def _read_parameters(program: Runnable) -> list[Parameter]:
+    """Returns the named parameters of a class or a function, without the first, which is `self` or the graph."""
+    hints = typing.get_type_hints(program)
+    _, *declared = inspect.signature(vars(program).get("__init__", program)).parameters.values()
+    return [
+        Parameter(one.name, _union_members(hints.get(one.name, Any)), one.default)
+        for one in declared
+        if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)
+    ]
 
 
-def _items(hint: Any) -> tuple[Any, ...]:
-    """What a collection type holds: `(item,)` or `(key, value)`. Empty for any other type."""
-    origin = typing.get_origin(hint)
-    if not (isinstance(origin, type) and issubclass(origin, Iterable)):
-        return ()
-    return typing.get_args(hint)[: 2 if issubclass(origin, Mapping) else 1]
+def _argparse_settings(parameter: Parameter) -> dict[str, Any]:
+    """Returns the keywords for `add_argument`. A bool becomes a flag, and a collection takes several words."""
+    required = parameter.default is inspect.Parameter.empty
+    help = "required" if required else f"default: {parameter.default}".replace("%", "%%")
+    settings = {"dest": f"program.{parameter.name}", "required": required, "help": help}
+    if set(parameter.types) <= {bool, NoneType}:
+        return {**settings, "action": argparse.BooleanOptionalAction}
+    takes_several = any(map(_item_types, parameter.types))
+    return {**settings, "metavar": parameter.name.upper(), "nargs": "+" if takes_several else None}
 
 
-def parsed(parameter: Parameter, given: bool | str | list[str], parse_id: ParseId) -> Any:
-    """The option's text as the first of the parameter's types that it fits."""
+def parse_parameters(
+    parameters: Sequence[Parameter], given: Mapping[str, Given], parse_id: ParseId
+) -> dict[str, object]:
+    """Returns the value of each parameter that was given. `parse_id` turns a word into one of the graph's ids."""
+    return {one.name: _parse(one, given[one.name], parse_id) for one in parameters if one.name in given}
+
+
+def _parse(parameter: Parameter, given: Given, parse_id: ParseId) -> object:
+    """Returns the option's text as the first of the parameter's types that it fits."""
     if isinstance(given, bool):
         return given
     words = [given] if isinstance(given, str) else given
     if words == ["None"] and NoneType in parameter.types:
         return None
-    # A lone value before a mapping before a list, since a list of ids would take any text.
-    for hint in sorted(parameter.types, key=lambda hint: (0, 2, 1)[len(_items(hint))]):
+    for hint in sorted(parameter.types, key=_turn):
         try:
-            match _items(hint):
-                case (key, value):
-                    key = Id if key is Any else key  # to a type checker, a dict of names is no dict of ids
-                    pairs = (word.rsplit("=", 1) for word in words)
-                    return {_scalar(key, k, parse_id): _scalar(value, v, parse_id) for k, v in pairs}
-                case (item,):
-                    origin: Any = typing.get_origin(hint)
-                    collect: Callable[..., Collection[Any]] = list if inspect.isabstract(origin) else origin
-                    return collect(_scalar(item, word, parse_id) for word in words)
+            match _item_types(hint):
+                case (key_type, value_type):
+                    return _parse_mapping(key_type, value_type, words, parse_id)
+                case (item_type,):
+                    return _collection_class(hint)(_parse_word(item_type, word, parse_id) for word in words)
                 case _ if len(words) == 1 and hint is not NoneType:
-                    return _scalar(hint, words[0], parse_id)
+                    return _parse_word(hint, words[0], parse_id)
         except (ValueError, TypeError, SyntaxError, ArithmeticError):
             continue
     expected = " or ".join(map(inspect.formatannotation, parameter.types))
     raise InputError(f"{parameter.name} must be {expected}, not {' '.join(words)!r}")
 
 
-def _scalar(hint: Any, text: str, parse_id: ParseId) -> Any:
-    if Id in _members(hint):
-        return parse_id(text)
+def _turn(hint: object) -> int:
+    """Orders the types to try: a lone value, then a mapping, and last a list, as a list of ids would take any text."""
+    match _item_types(hint):
+        case ():
+            return 0
+        case (_, _):
+            return 1
+        case _:
+            return 2
+
+
+def _parse_mapping(key_type: object, value_type: object, words: list[str], parse_id: ParseId) -> dict[object, object]:
+    """Parses words of the form KEY=VALUE."""
+    if key_type is Any:  # the library declares ids so, since to a type checker a dict of names is no dict of ids
+        key_type = Id
+    pairs = (word.rsplit("=", 1) for word in words)
+    return {_parse_word(key_type, key, parse_id): _parse_word(value_type, value, parse_id) for key, value in pairs}
+
+
+def _parse_word(hint: Any, word: str, parse_id: ParseId) -> object:
+    """Parses one word as a value of the type `hint`."""
+    if Id in _union_members(hint):
+        return parse_id(word)
     if typing.get_origin(hint) is typing.Literal:
         choices = typing.get_args(hint)
-        return choices[list(map(str, choices)).index(text)]
+        return choices[list(map(str, choices)).index(word)]
     if isinstance(hint, enum.EnumType):
-        return as_declared(hint, text if text in hint.__members__ or not text.isdecimal() else int(text))
-    return ast.literal_eval(text) if hint in (Any, bool, list, tuple, dict, set) else hint(text)
+        is_number = word.isdecimal() and word not in hint.__members__
+        return as_declared(hint, int(word) if is_number else word)
+    if hint in (Any, bool, list, tuple, dict, set):  # calling these on text would not parse it
+        return ast.literal_eval(word)
+    return hint(word)
+
+
+def _union_members(hint: object) -> list[object]:
+    """Returns the members of a union, or a list of just this type."""
+    return list(typing.get_args(hint)) if typing.get_origin(hint) in (typing.Union, UnionType) else [hint]
+
+
+def _item_types(hint: object) -> tuple[object, ...]:
+    """Returns what a collection type holds, as `(item,)` or `(key, value)`, and `()` for any other type."""
+    origin = typing.get_origin(hint)
+    if not (isinstance(origin, type) and issubclass(origin, Iterable)):
+        return ()
+    return typing.get_args(hint)[: 2 if issubclass(origin, Mapping) else 1]
+
+
+def _collection_class(hint: object) -> Callable[[Iterable[object]], object]:
+    """Returns the class to build for a collection type, which for an abstract one such as `Sequence` is `list`."""
+    origin = typing.get_origin(hint)
+    return origin if isinstance(origin, type) and not inspect.isabstract(origin) else list

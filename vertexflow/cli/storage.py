@@ -1,51 +1,64 @@
-"""`vertexflow convert` and `vertexflow info`, and how every command opens its graph."""
+"""`vertexflow convert` saves a graph, and `vertexflow info` describes one, or the checkpoints of a run."""
 
-import contextlib
-from typing import Any, TextIO
+import argparse
+from collections.abc import Mapping
+from typing import TextIO
 
-from vertexflow.errors import StorageError
+from vertexflow.cli.inputs import names_in, open_graph
 from vertexflow.graph import Graph
-from vertexflow.loading import load, read
 from vertexflow.storage.archive import Archive, Folder, manifest_among
 
-
-def _names(path: str) -> list[str]:
-    with contextlib.suppress(StorageError):  # a file or a glob
-        return Folder.at(path).names()
-    return []
+# The entries of a manifest that are printed, where it has them.
+_SHOWN = ("vertices", "edges", "directed", "bipartite", "vertex_columns", "edge_columns", "program", "superstep")
 
 
-def open_graph(arguments: dict[str, Any]) -> Graph:
-    options = {key.removeprefix("read."): value for key, value in arguments.items() if key.startswith("read.")}
-    return (load if manifest_among(_names(arguments["file"])) else read)(arguments["file"], **options)
-
-
-def convert(arguments: dict[str, Any], output: TextIO) -> None:
+def convert(arguments: argparse.Namespace, output: TextIO) -> None:
+    """Saves the graph in a folder, and describes what was saved."""
     with open_graph(arguments) as graph:
-        graph.save(arguments["folder"])
-    describe({"file": arguments["folder"]}, output)
+        graph.save(arguments.folder)
+    describe(argparse.Namespace(file=arguments.folder), output)
 
 
-def describe(arguments: dict[str, Any], output: TextIO) -> None:
-    """What is stored is described from its manifest alone."""
-    names = _names(arguments["file"])
-    checkpoints = [Folder.at(arguments["file"]) / name for name in sorted(names) if name.startswith("superstep-")]
-    finished = [folder for folder in checkpoints if manifest_among(folder.names())]
-    folders = [Folder.at(arguments["file"])] if manifest_among(names) else finished
-    shown = ("vertices", "edges", "directed", "bipartite", "vertex_columns", "edge_columns", "program", "superstep")
-    descriptions = [
-        {
-            "stored": f"{archive.kind}, format version {archive.version}",
-            **{key: archive.about[key] for key in shown if key in archive.about},
-            "bytes": sum(entry["bytes"] for entry in archive.tables.values()),
-        }
-        for archive in map(Archive.open, folders)
-    ]
+def describe(arguments: argparse.Namespace, output: TextIO) -> None:
+    """Prints the facts of a saved graph or of each checkpoint, from the manifest alone. Any other input is loaded."""
+    descriptions = [_describe_archive(Archive.open(folder)) for folder in _archive_folders(arguments.file)]
     if not descriptions:
         with open_graph(arguments) as graph:
-            counts = {"vertices": graph.num_vertices, "edges": graph.num_edges}
-            descriptions = [{**counts, **{key: getattr(graph, key) for key in shown[2:6]}}]
+            descriptions = [_describe_graph(graph)]
     for description in descriptions:
-        for key, value in description.items():
-            text = ", ".join(value) or "none" if isinstance(value, list | tuple) else value
-            print(f"{key.replace('_', ' '):16}{text}", file=output)
+        _print(description, output)
+
+
+def _archive_folders(path: str) -> list[Folder]:
+    """Returns the folder itself if it holds an archive, or else the finished checkpoints in it."""
+    names = names_in(path)
+    if manifest_among(names):
+        return [Folder.at(path)]
+    checkpoints = [Folder.at(path) / name for name in sorted(names) if name.startswith("superstep-")]
+    return [folder for folder in checkpoints if manifest_among(folder.names())]
+
+
+def _describe_archive(archive: Archive) -> dict[str, object]:
+    return {
+        "stored": f"{archive.kind}, format version {archive.version}",
+        **{key: archive.about[key] for key in _SHOWN if key in archive.about},
+        "bytes": sum(entry["bytes"] for entry in archive.tables.values()),
+    }
+
+
+def _describe_graph(graph: Graph) -> dict[str, object]:
+    return {
+        "vertices": graph.num_vertices,
+        "edges": graph.num_edges,
+        "directed": graph.directed,
+        "bipartite": graph.bipartite,
+        "vertex_columns": graph.vertex_columns,
+        "edge_columns": graph.edge_columns,
+    }
+
+
+def _print(description: Mapping[str, object], output: TextIO) -> None:
+    for key, value in description.items():
+        if isinstance(value, list | tuple):
+            value = ", ".join(value) or "none"
+        print(f"{key.replace('_', ' '):16}{value}", file=output)

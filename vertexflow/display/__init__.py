@@ -1,1 +1,1 @@
-"""What a person sees of graphs and runs."""
+"""Shows graphs and runs to a person: as summaries, pictures, charts and a line of progress."""

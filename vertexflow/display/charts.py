@@ -1,77 +1,92 @@
-"""Charts of runs, degrees and partitioners."""
+"""Draws the charts of a run, of a graph's degrees and of a comparison of partitioners."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from numpy.typing import NDArray
 
 from vertexflow.display.figures import Figure, literal
 from vertexflow.errors import InputError
 
-
-def _tidy(axes: Any, title: str) -> None:
-    axes.set_title(literal(title), loc="left", fontsize=11)
-    axes.spines[["top", "right"]].set_visible(False)
+MARKERS_BELOW = 60  # with this many supersteps or more, the dots on a line would run together
+LEGEND_HEADROOM = 1.25  # the height of the axes over that of the bars, which leaves room for the legend
 
 
 def run_chart(title: str, stats: pd.DataFrame, busy: Sequence[Sequence[float]]) -> Figure:
-    """`busy` is in seconds, by superstep and worker."""
+    """Draws four panels: activity, traffic, time and each worker's time. `busy` has seconds by superstep and worker."""
     figure = Figure(9, 5)
     figure.suptitle(literal(title))
     activity, traffic, time, workers = figure.subplots(2, 2).flat
-    for axes, name, unit, columns in (
-        (activity, "Activity", "", ["active", "messages"]),
-        (traffic, "Traffic between workers", "B", ["bytes_sent"]),
-        (time, "Time", "s", ["seconds"]),
-    ):
-        for column in columns:
-            axes.plot(stats.index, stats[column], marker="." if len(stats) < 60 else "", label=column)
-        axes.set(xlabel="superstep", ylim=(0, None if stats[columns].to_numpy().any() else 1))
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.yaxis.set_major_locator(MaxNLocator(5, integer=unit != "s"))
-        axes.yaxis.set_major_formatter(EngFormatter(unit))
-        _tidy(axes, name)
+    _plot_supersteps(activity, "Activity", stats[["active", "messages"]], unit="")
+    _plot_supersteps(traffic, "Traffic between workers", stats[["bytes_sent"]], unit="B")
+    _plot_supersteps(time, "Time", stats[["seconds"]], unit="s")
     activity.legend(frameon=False)
-    # The number of workers may change during a run.
-    computing = pd.DataFrame(busy, index=stats.index)
-    waiting = computing.rsub(stats["seconds"], axis=0).clip(lower=0).sum()
-    workers.bar(computing.columns, computing.sum(), label="computing")
-    workers.bar(computing.columns, waiting, bottom=computing.sum(), label="waiting", color="lightgray")
-    workers.set(xlabel="worker", ylim=(0, 1.25 * max(stats["seconds"].sum(), computing.sum().max())))
-    workers.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    workers.yaxis.set_major_formatter(EngFormatter("s"))
-    workers.legend(frameon=False, ncols=2, loc="upper right", borderaxespad=0)
-    _tidy(workers, "Each worker's time")
+    _plot_workers(workers, stats["seconds"], busy)
     return figure
 
 
-def degree_chart(name: str, degrees: NDArray[Any], counts: NDArray[Any]) -> Figure:
+def _plot_supersteps(axes: Axes, title: str, lines: pd.DataFrame, unit: str) -> None:
+    """Draws each column as a line over the supersteps."""
+    for name, values in lines.items():
+        axes.plot(lines.index, values, marker="." if len(lines) < MARKERS_BELOW else "", label=name)
+    axes.set(xlabel="superstep", ylim=(0, None if lines.to_numpy().any() else 1))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(5, integer=unit != "s"))
+    axes.yaxis.set_major_formatter(EngFormatter(unit))
+    _finish_panel(axes, title)
+
+
+def _plot_workers(axes: Axes, seconds: pd.Series, busy: Sequence[Sequence[float]]) -> None:
+    """Draws a bar per worker, of the time that it computed and the rest of each superstep's `seconds`."""
+    # The number of workers may change during a run, and a DataFrame pads the shorter rows.
+    by_superstep = pd.DataFrame(busy, index=seconds.index)
+    computing = by_superstep.sum()
+    waiting = by_superstep.rsub(seconds, axis=0).clip(lower=0).sum()
+    axes.bar(by_superstep.columns, computing, label="computing")
+    axes.bar(by_superstep.columns, waiting, bottom=computing, label="waiting", color="lightgray")
+    axes.set(xlabel="worker", ylim=(0, LEGEND_HEADROOM * max(seconds.sum(), computing.max())))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.yaxis.set_major_formatter(EngFormatter("s"))
+    axes.legend(frameon=False, ncols=2, loc="upper right", borderaxespad=0)
+    _finish_panel(axes, "Each worker's time")
+
+
+def degree_chart(name: str, degrees: NDArray[np.integer], counts: NDArray[np.integer]) -> Figure:
+    """Draws how many vertices have each degree. A logarithmic axis has no 0, so the title counts those vertices."""
     figure = Figure(5.5, 3.5)
-    axes, linked = figure.subplots(), degrees > 0
+    axes = figure.subplots()
+    linked = degrees > 0
     axes.plot(degrees[linked], counts[linked], ".")
     scale = "log" if linked.any() else "linear"
     axes.set(xlabel=name, ylabel="vertices", xscale=scale, yscale=scale)
     zeros = int(counts[~linked].sum())
-    _tidy(axes, f"Distribution of {name}" + (f" (not shown: {zeros:,} with none)" if zeros else ""))
+    _finish_panel(axes, f"Distribution of {name}" + (f" (not shown: {zeros:,} with none)" if zeros else ""))
     return figure
 
 
 def comparison_chart(table: pd.DataFrame) -> Figure:
-    """A panel for each column of numbers, and a bar for each row."""
+    """Draws a panel for each column of numbers, with a bar for each row."""
     numbers = table.select_dtypes("number") if isinstance(table, pd.DataFrame) else None
     if numbers is None or numbers.empty:
         raise InputError("there is nothing to plot: pass the table that compare_partitioners returns")
-    figure = Figure(1 + 1.9 * numbers.shape[1], 1 + 0.28 * len(numbers))
-    panels, rows = figure.subplots(1, numbers.shape[1], sharey=True, squeeze=False)[0], np.arange(len(numbers))
+    figure = Figure(1 + 1.9 * len(numbers.columns), 1 + 0.28 * len(numbers))
+    panels = figure.subplots(1, len(numbers.columns), sharey=True, squeeze=False)[0]
+    rows = np.arange(len(numbers))
     for axes, (name, values) in zip(panels, numbers.items(), strict=True):
         axes.barh(rows, values.astype(float))
         axes.xaxis.set_major_locator(MaxNLocator(3))
-        if values.max() >= 1000:
+        if values.max() >= 1000:  # which then reads "1 k"
             axes.xaxis.set_major_formatter(EngFormatter())
-        _tidy(axes, str(name).replace("_", " "))
+        _finish_panel(axes, str(name).replace("_", " "))
     panels[0].set_yticks(rows, [literal(name) for name in numbers.index])
     panels[0].invert_yaxis()
     return figure
+
+
+def _finish_panel(axes: Axes, title: str) -> None:
+    """Sets the title, and takes away the top and the right border."""
+    axes.set_title(literal(title), loc="left", fontsize=11)
+    axes.spines[["top", "right"]].set_visible(False)

@@ -1,12 +1,13 @@
-"""The drawing libraries, which are slow to import and need not be installed."""
+"""Imports the drawing libraries on demand, as they are slow to import and need not be installed."""
 
 import importlib
-from typing import Any
+from types import ModuleType
 
 from vertexflow.errors import Error
 
 
-def require(module: str) -> Any:
+def require(module: str) -> ModuleType:
+    """Returns the module, or raises an `Error` that says what to install."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -1,17 +1,24 @@
-"""A line that follows a run, on standard error or under a notebook's cell."""
+"""Shows a line that follows a run, on standard error or under a notebook's cell."""
 
 import math
 import shutil
 import sys
 import time
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Protocol, Self
 
 from vertexflow.display.optional import require
 from vertexflow.display.summaries import note
 from vertexflow.model.stats import SuperstepStats
 
-REFRESH_SECONDS = 0.1
+REFRESH_SECONDS = 0.1  # bounds the time that a run of short supersteps spends on redrawing
 QUIET_SECONDS = 0.3  # a notebook keeps every output, so a loop of short runs must not make one each
+
+
+class _CellOutput(Protocol):
+    """An output of a notebook's cell that can be replaced, as IPython's `display` returns it."""
+
+    def update(self, content: Mapping[str, str], /, *, raw: bool) -> None: ...
 
 
 class Progress:
@@ -20,12 +27,15 @@ class Progress:
     def __init__(self, title: str, enabled: bool | None) -> None:
         self._title = title
         self._in_notebook = _in_notebook()
-        self.enabled = (self._in_notebook or bool(sys.stderr and sys.stderr.isatty())) if enabled is None else enabled
+        if enabled is None:
+            self.enabled = self._in_notebook or bool(sys.stderr and sys.stderr.isatty())
+        else:
+            self.enabled = enabled
         self._quiet_seconds = 0 if enabled else QUIET_SECONDS
-        self._output: Any = None
+        self._output: _CellOutput | None = None
         self._started = time.monotonic()
         self._drawn_at = -math.inf
-        self._width = 0
+        self._width = 0  # of the last line on the terminal, which the next must cover
 
     def __enter__(self) -> Self:
         if self.enabled:
@@ -37,6 +47,7 @@ class Progress:
             self._draw("", end="\r")
 
     def update(self, stats: SuperstepStats, seconds_left: float | None = None) -> None:
+        """Shows the superstep that has just ended, unless the line was redrawn a moment ago."""
         if not self.enabled or (now := time.monotonic()) - self._drawn_at < REFRESH_SECONDS:
             return
         self._drawn_at = now
@@ -51,7 +62,7 @@ class Progress:
             self._draw_in_cell(line)
             return
         line = line[: shutil.get_terminal_size().columns - 1]  # a wrapped line could not be redrawn
-        print(f"\r{line:{self._width or ''}}", end=end, file=sys.stderr, flush=True)
+        print(f"\r{line.ljust(self._width)}", end=end, file=sys.stderr, flush=True)
         self._width = len(line)
 
     def _draw_in_cell(self, line: str) -> None:
@@ -63,6 +74,7 @@ class Progress:
 
 
 def _in_notebook() -> bool:
+    """Tells whether this process is a Jupyter kernel, without importing IPython."""
     return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
 
 

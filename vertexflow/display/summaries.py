@@ -1,21 +1,32 @@
-"""Compact HTML. All text is escaped here, so callers pass it as it is."""
+"""Builds short texts and compact HTML. What returns HTML escapes all text, so callers pass it as it is."""
 
 from collections.abc import Iterable, Mapping
 from html import escape
 
+MOST_LISTED = 12  # keeps a listing to about a line
 
-def listing(names: Iterable[str], most: int = 12) -> str:
+
+def counted(count: int, noun: str) -> str:
+    """Returns a phrase such as "1 thread" or "2 threads"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listing(names: Iterable[str]) -> str:
+    """Joins the first few names with commas, and says how many more there are."""
     names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    text = ", ".join(names[:MOST_LISTED])
+    return f"{text} and {len(names) - MOST_LISTED} more" if len(names) > MOST_LISTED else text
 
 
 def shortened(value: object, most: int) -> str:
-    text = " ".join((f"{value:.6g}" if isinstance(value, float) else str(value)).splitlines())
-    return text if len(text) <= most else text[: most - 1] + "…"
+    """Returns the value as one line of at most so many characters."""
+    text = f"{value:.6g}" if isinstance(value, float) else str(value)
+    line = " ".join(text.splitlines())
+    return line if len(line) <= most else line[: most - 1] + "…"
 
 
 def summary(title: str, facts: Mapping[str, str]) -> str:
-    """Leaves out the facts that are empty."""
+    """Returns an HTML table with a row for each fact that is not empty."""
     left = 'style="text-align:left"'
     rows = "".join(
         f"<tr><th {left}>{escape(name)}</th><td {left}>{escape(text)}</td></tr>" for name, text in facts.items() if text
@@ -24,4 +35,5 @@ def summary(title: str, facts: Mapping[str, str]) -> str:
 
 
 def note(text: str) -> str:
+    """Returns the text as a faint line of HTML."""
     return f'<div style="opacity:0.75">{escape(text)}</div>'

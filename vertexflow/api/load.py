@@ -1,0 +1,233 @@
+"""Starts the workers of a new graph, and has them load it from an input or an archive."""
+
+import dataclasses
+import math
+import numbers
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+import pyarrow as pa
+
+from vertexflow import io
+from vertexflow.api.handle import Handle
+from vertexflow.api.place import find_partitioner
+from vertexflow.api.save import open_saved
+from vertexflow.api.tables import make_readable
+from vertexflow.engine.loading.load import Reading
+from vertexflow.engine.partition.budget import parse_size
+from vertexflow.engine.partition.partition import Placement
+from vertexflow.engine.pickled import classes_in, object_column
+from vertexflow.engine.tables.derive import load_graph
+from vertexflow.engine.tables.saved import open_anew, open_as_saved
+from vertexflow.errors import ClusterError, InputError, StorageError
+from vertexflow.io.metadata import GraphKind, recorded_kind
+from vertexflow.io.paths import FileRows
+from vertexflow.io.source import RowSource
+from vertexflow.model.facts import Facts
+from vertexflow.model.partitioner import Partitioner
+from vertexflow.options import check_choice, check_input_types, check_names
+from vertexflow.runtime.cluster import Cluster, start_cluster
+from vertexflow.runtime.resident import Resident
+from vertexflow.storage.archive import Archive
+
+# A rough guess at the memory that loading takes, by which nodes with too little are passed over.
+MEMORY_PER_FILE_BYTE = 6
+
+
+class WorkerOptions(TypedDict, total=False):
+    """Says where a graph lives. Every function that makes a graph takes these."""
+
+    workers: int | None  # Ray actors, or 0 for this process
+    threads: int | None  # per worker
+    partitioner: str | Partitioner
+    memory: str | int | None  # a budget for each worker, such as "256MB": the edges then stay on disk
+    buffer_hubs: bool
+    capacities: Sequence[float] | None  # the share of the work that each worker gets
+    resources: Mapping[str, float] | None  # what each worker needs of its node
+    labels: Mapping[str, str] | None  # what its node must be labelled
+
+
+class InputOptions(WorkerOptions, total=False):
+    """Says also what the input means. `read` and `from_edges` take these."""
+
+    directed: bool | None
+    source: str | int | None
+    target: str | int | None
+    weight: str | int | None
+    header: bool | None
+    columns: Sequence[str] | None
+    vertices: object
+    bipartite: bool | None
+    duplicates: Literal["keep", "sum", "min", "max"] | None
+    format: str | None
+    separator: str | None
+    comment: str | None
+    decimal: str | None
+    encoding: str | None
+
+
+def load_files(path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], options: InputOptions) -> Handle:
+    """Loads the edges in files."""
+    source = io.file_source(path, _edge_options(options))
+    return _load_source(source, options, duplicates=options.get("duplicates"))
+
+
+def load_table(edges: object, options: InputOptions) -> Handle:
+    """Loads edges that the user holds in memory. An Arrow table may record what kind of graph they are."""
+    given = _edge_options(options)
+    kind = recorded_kind([edges.schema] if isinstance(edges, pa.Table | pa.RecordBatch) else [], given, "The table")
+    if kind != GraphKind():
+        given = dataclasses.replace(given, directed=kind.directed, bipartite=kind.bipartite or given.bipartite)
+    source = dataclasses.replace(io.table_source(make_readable(edges), given), source_side=kind.source_side)
+    return _load_source(source, options, duplicates=options.get("duplicates"))
+
+
+def load_networkx(network: object, options: WorkerOptions) -> Handle:
+    """Loads a NetworkX graph. Attributes that Arrow cannot hold are pickled, and their classes go to the workers."""
+    check_names(options, WorkerOptions.__annotations__)
+    classes: set[type] = set()
+
+    def pickle_column(values: Sequence[object]) -> pa.Array:
+        column = object_column(values)
+        classes.update(classes_in(column))
+        return column
+
+    return _load_source(io.networkx_source(network, objects=pickle_column), options, classes=classes)
+
+
+def load_hyperedges(hyperedges: object, options: WorkerOptions) -> Handle:
+    """Loads the bipartite graph of hyperedges and their members."""
+    check_names(options, WorkerOptions.__annotations__)
+    return _load_source(io.hyperedge_source(make_readable(hyperedges)), options)
+
+
+def load_archive(path: str | os.PathLike[str], options: WorkerOptions) -> Handle:
+    """Loads a saved graph. Where the options allow, each worker takes one saved partition as it is."""
+    check_names(options, WorkerOptions.__annotations__)
+    archive = open_saved(path)
+    asks_for_layout = (
+        "partitioner" in options or options.get("memory") is not None or options.get("capacities") is not None
+    )
+
+    def build(cluster: Cluster, key: int, placement: Placement) -> Facts:
+        _check_unchanged(archive, path)
+        saved_workers = len(archive.about["starts"]) - 1
+        if cluster.size == saved_workers and not asks_for_layout:
+            return cluster.run(open_as_saved, key, archive, placement)[0]
+        return cluster.run(open_anew, key, archive, placement)[0]
+
+    return _build_on_new_workers(build, options)
+
+
+def _check_unchanged(archive: Archive, path: str | os.PathLike[str]) -> None:
+    """Raises a `ClusterError` if the folder no longer holds this archive, as a replay may find."""
+    # The folder's own path holds after a change of directory, but only a URI says which store it is in.
+    is_uri = "://" in os.fspath(path)
+    try:
+        unchanged = open_saved(path if is_uri else archive.folder.path) == archive
+    except StorageError:
+        unchanged = False
+    if not unchanged:
+        raise ClusterError(f"{archive.folder.path} has changed or gone since the graph was made from it")
+
+
+def _edge_options(options: InputOptions) -> io.EdgeOptions:
+    """Checks the options of `read` or `from_edges`, and returns those that the readers take."""
+    check_names(options, InputOptions.__annotations__)
+    check_choice("duplicates", options.get("duplicates"), (None, "keep", "sum", "min", "max"))
+    check_input_types(options)
+    wanted = {field.name for field in dataclasses.fields(io.EdgeOptions)}
+    given: dict[str, Any] = {
+        name: bool(value) if isinstance(value, np.bool) else value for name, value in options.items() if name in wanted
+    }
+    given["vertices"] = make_readable(given.get("vertices"))
+    return io.EdgeOptions(**given)
+
+
+def _load_source(
+    source: io.Source,
+    options: WorkerOptions,
+    *,
+    duplicates: Literal["keep", "sum", "min", "max"] | None = None,
+    classes: Collection[type] = (),
+) -> Handle:
+    """Has each of the new workers read its share of the source."""
+    reading = Reading(
+        name=source.name,
+        directed=source.directed,
+        bipartite=source.bipartite,
+        labels=source.labels,
+        duplicates=duplicates or "mirror",
+        untyped=source.untyped,
+        classes=classes,
+        source_side=source.source_side,
+    )
+
+    def build(cluster: Cluster, key: int, placement: Placement) -> Facts:
+        return cluster.run(load_graph, key, cluster.ship(reading), placement, each=source.split(cluster.size))[0]
+
+    return _build_on_new_workers(build, options, MEMORY_PER_FILE_BYTE * _file_bytes(source))
+
+
+def _file_bytes(source: io.Source) -> int:
+    """Returns the size of the files that hold the edges, or 0 if the source does not tell."""
+    if isinstance(source, RowSource) and isinstance(source.edge_rows, FileRows):
+        return sum(reader.file.size for reader in source.edge_rows.readers)
+    return 0
+
+
+def _build_on_new_workers(
+    build: Callable[[Cluster, int, Placement], Facts], options: WorkerOptions, needed_bytes: int = 0
+) -> Handle:
+    """Starts a cluster, and makes the graph on it with `build(cluster, key, placement)`, which replays call too."""
+    placement = _placement(options)
+    workers = _worker_count(options.get("workers"), placement.capacities)
+    cluster = start_cluster(
+        workers, options.get("threads"), options.get("resources"), options.get("labels"), needed_bytes
+    )
+    try:
+        # On actors, shipping freezes a user's partitioner as it is now. In this process it does nothing, so each build
+        # ships it again: after a resize, that build may be the first on actors.
+        frozen = cluster.ship(placement)
+        return Handle(Resident(cluster, lambda key: build(cluster, key, cluster.ship(frozen)), placement=placement))
+    except BaseException:
+        cluster.close()
+        raise
+
+
+def _placement(options: WorkerOptions) -> Placement:
+    """Checks the options that say how the graph is spread, and returns them as the workers take them."""
+    size = options.get("memory")
+    memory = None if size is None else parse_size(size)
+    partitioner = find_partitioner(options.get("partitioner", "chunk"))
+    if memory is not None and (partitioner.needs_edges or partitioner.cuts_vertices):
+        raise InputError(f"memory= cannot be combined with {type(partitioner).__name__}, which holds all edges at once")
+    return Placement(
+        partitioner=partitioner,
+        buffer_hubs=bool(options.get("buffer_hubs", True)),
+        memory=memory,
+        capacities=_check_capacities(options.get("capacities")),
+    )
+
+
+def _check_capacities(given: object) -> tuple[float, ...] | None:
+    if given is None:
+        return None
+    values = list(given) if isinstance(given, Iterable) else []
+    if not values or not all(isinstance(value, numbers.Real) and 0 < float(value) < math.inf for value in values):
+        raise InputError(f"capacities is a list of positive numbers, one for each worker, not {given!r}")
+    return tuple(map(float, values))
+
+
+def _worker_count(workers: int | None, capacities: Sequence[float] | None) -> int | None:
+    """Returns the number of workers to start, which is one for each capacity if there are any."""
+    if capacities is None:
+        return workers
+    if workers is None:
+        return len(capacities)
+    is_this_process = workers == 0 and len(capacities) == 1
+    if workers != len(capacities) and not is_this_process:
+        raise InputError(f"there are {len(capacities)} capacities for {workers} workers")
+    return workers

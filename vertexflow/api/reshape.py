@@ -1,0 +1,153 @@
+"""Derives a new graph from a graph, on the same workers."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from vertexflow.api.formulas import Expression, Formula
+from vertexflow.api.handle import Handle
+from vertexflow.api.tables import make_readable
+from vertexflow.engine.tables import derive, joins, reshape, triplets
+from vertexflow.errors import InputError
+from vertexflow.io.vertices import vertex_rows, with_id_index
+from vertexflow.model.facts import Facts
+from vertexflow.options import check_choice
+from vertexflow.runtime.resident import Resident
+
+
+def with_vertices(graph: Handle, table: object, unknown: Literal["error", "ignore"]) -> Handle:
+    """Returns the graph with the columns of a table or a file, joined by id."""
+    check_choice("unknown", unknown, ("error", "ignore"))
+    strict = unknown == "error"
+    table = _name_id_index(table)
+    frame = _frame_with_object_ids(table)
+    ranked = frame is not None
+    if frame is not None:
+        table = _with_ranks_for_ids(graph, frame, strict)
+    rows = vertex_rows(make_readable(table), bipartite=False)
+    cluster, parent_key = graph.cluster, graph.resident.key  # the recipe must not keep the parent's arrays alive
+
+    def build(key: int) -> Facts:
+        return cluster.run(joins.with_vertices, key, parent_key, ranked, strict, each=rows.deal(cluster.size))[0]
+
+    return Handle(Resident(cluster, build, graph.resident))
+
+
+def _name_id_index(table: object) -> object:
+    """Names a pandas index "id" if it holds the ids. That of a Series does, unless it only numbers the rows."""
+    if isinstance(table, pd.Series) and table.index.nlevels == 1:
+        numbers_rows = table.index.name is None and table.index.equals(pd.RangeIndex(len(table)))
+        return table if numbers_rows else table.rename_axis("id")
+    return with_id_index(table)
+
+
+def _frame_with_object_ids(table: object) -> pd.DataFrame | None:
+    """Returns the table with a column `id` if Arrow would refuse or change its ids, as it would tuples. Else None."""
+    if isinstance(table, dict) and isinstance(table.get("id"), list):
+        ids = pd.Series(table["id"], dtype=object)
+        table = {**table, "id": ids}
+    elif isinstance(table, pd.DataFrame) and "id" in table.columns:
+        ids = table["id"]
+    elif isinstance(table, pd.DataFrame | pd.Series) and "id" in table.index.names:
+        ids = table.index.get_level_values("id")
+    else:
+        return None
+    holds_objects_or_times = ids.dtype.kind in "OM"
+    if not holds_objects_or_times or pd.api.types.infer_dtype(ids) in ("string", "integer", "empty", "categorical"):
+        return None
+    frame = table.to_frame(table.name or "value") if isinstance(table, pd.Series) else pd.DataFrame(table)
+    return frame.reset_index(drop="id" in frame.columns)
+
+
+def _with_ranks_for_ids(graph: Handle, frame: pd.DataFrame, strict: bool) -> pd.DataFrame:
+    """Replaces each id by its rank, which Arrow can carry. Unless `strict`, an unknown id becomes -1."""
+    ids = frame["id"].tolist()
+    if graph.facts.bipartite and "side" in frame:
+        ids = list(zip(frame["side"].tolist(), ids, strict=True))
+    cluster, resident = graph.cluster, graph.resident
+    ranks = resident.use(lambda: cluster.call(0, joins.find_objects, resident.key, cluster.ship(ids), strict))
+    return frame.assign(id=ranks)
+
+
+def aggregate_messages(
+    graph: Handle,
+    to_source: Expression | None,
+    to_target: Expression | None,
+    combine: Literal["sum", "min", "max", "mean"],
+    name: str,
+) -> Handle:
+    """Returns the graph with a vertex column `name`, which combines what each vertex is sent by its edges."""
+    check_choice("combine", combine, ("sum", "min", "max", "mean"))
+    if to_source is None and to_target is None:
+        raise InputError("aggregate_messages needs to_source, to_target or both")
+    if not isinstance(name, str) or name in graph.index:
+        raise InputError(f"{name!r} cannot be the name of a vertex column")
+    senders = [
+        None if to_source is None else Formula("to_source", to_source).values,
+        None if to_target is None else Formula("to_target", to_target).values,
+    ]
+    return graph.derive(triplets.aggregate_messages, graph.cluster.ship(senders), combine, name)
+
+
+def with_weight(graph: Handle, column: str) -> Handle:
+    """Returns the graph with that edge column as its `weight`."""
+    graph.check_edge_column(column)
+    return graph.derive(derive.with_weight, column)
+
+
+def reverse(graph: Handle) -> Handle:
+    """Returns the graph with every edge turned round."""
+    return graph.derive(reshape.reverse)
+
+
+def simple(graph: Handle, duplicates: Literal["sum", "min", "max"] | None) -> Handle:
+    """Returns the undirected graph without loops or repeats."""
+    check_choice("duplicates", duplicates, (None, "sum", "min", "max"))
+    return graph.derive(reshape.simple, duplicates)
+
+
+def subgraph(graph: Handle, vertices: Expression | Iterable[object] | None, edges: Expression | None) -> Handle:
+    """Returns the graph of the chosen vertices, and of the edges among them that meet their condition."""
+    chosen: object = None  # the ids, or a function that tells of each row whether it stays
+    if isinstance(vertices, Iterable) and not isinstance(vertices, str):
+        chosen = _pack_ids(_listed_ids(vertices, graph.index))
+    elif vertices is not None:
+        chosen = Formula("vertices", vertices, graph.index).mask
+    condition = None if edges is None else Formula("edges", edges).mask
+    return graph.derive(reshape.subgraph, graph.cluster.ship(chosen), graph.cluster.ship(condition))
+
+
+def _listed_ids(vertices: Iterable[object], index: Sequence[str]) -> list[object]:
+    """Returns the ids of a DataFrame's rows, those at which a Series is true, or else the items themselves."""
+    if isinstance(vertices, pd.DataFrame):
+        frame = vertices
+        if "id" in frame.columns:
+            frame = frame.set_index([name for name in index if name in frame.columns])
+        if frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index):
+            raise InputError("a table of vertices needs its ids in a column or an index named id")
+        return list(frame.index)
+    if isinstance(vertices, pd.Series) and pd.api.types.is_bool_dtype(vertices):
+        return list(vertices.index[vertices.fillna(False)])
+    return vertices.to_pylist() if isinstance(vertices, pa.Array | pa.ChunkedArray) else list(vertices)
+
+
+def _pack_ids(ids: list[object]) -> "pa.Array | list[object]":
+    """Makes an Arrow array of ids that are all text or all 64-bit integers, which the workers then find at once."""
+    types = set(map(type, ids))
+    if types == {str}:
+        return pa.array(ids, pa.large_string())
+    if types in ({int}, {np.int64}, {np.int32}):
+        with suppress(OverflowError, pa.ArrowInvalid):
+            return pa.array(ids, pa.int64())
+    return ids
+
+
+def contract(graph: Handle, by: str, duplicates: Literal["keep", "sum", "min", "max"]) -> Handle:
+    """Returns the graph that has a vertex for each value of the vertex column `by`."""
+    graph.check_vertex_column(by)
+    check_choice("duplicates", duplicates, ("keep", "sum", "min", "max"))
+    return graph.derive(reshape.contract, by, duplicates)

@@ -1,0 +1,106 @@
+"""Starts a run: checks its options, and has a `Driver` take the program through its supersteps."""
+
+import numbers
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from vertexflow.api.estimate import parameters_of
+from vertexflow.api.handle import Handle, ResultHandle
+from vertexflow.api.place import resize_for_deadline
+from vertexflow.display.progress import Progress
+from vertexflow.engine.run.protocol import RunSpec
+from vertexflow.errors import ConvergenceWarning, InputError, ProgramError, warn
+from vertexflow.model.program import Program
+from vertexflow.model.schema import read_schema
+from vertexflow.model.stats import SuperstepStats
+from vertexflow.options import check_choice, check_count
+from vertexflow.runtime.checkpoints import checkpoints_at
+from vertexflow.runtime.driver import Driver, RunRecord
+from vertexflow.runtime.resident import Resident
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """Holds the arguments of `Graph.run`, which explains each, as the user gave them."""
+
+    max_supersteps: int | None
+    compile: bool | None
+    seed: int
+    checkpoint: str | os.PathLike[str] | None
+    checkpoint_every: int | None
+    mode: Literal["sync", "async"]
+    on_superstep: Callable[[SuperstepStats], object] | None
+    progress: bool | None
+    watch: Iterable[object]
+    fold: Literal["push", "pull"] | None
+    adaptive: bool
+    deadline: float | None
+
+
+def run_to_end(graph: Handle, program: Program, options: RunOptions) -> ResultHandle:
+    """Runs the program and returns its result. It warns if a limit ended the run before it converged."""
+    spec = _build_spec(program, options)
+    if options.deadline is not None:
+        resize_for_deadline(graph, program, spec, options.max_supersteps, options.deadline)
+    resident = _drive(graph, program, spec, options)
+    record = resident.value
+    if not record.converged:
+        name = spec.schema.cls.__name__
+        warn(f"{name} stopped after {len(record.stats)} supersteps, before it converged", ConvergenceWarning)
+    return ResultHandle(graph=graph, resident=resident, schema=spec.schema, record=record)
+
+
+def _build_spec(program: Program, options: RunOptions) -> RunSpec:
+    """Checks the program and the options, and returns what the workers must know of them."""
+    schema = read_schema(program)
+    _check_options(options)
+    if options.mode == "async" and (schema.model != "gas" or schema.edge_fields):
+        raise ProgramError('mode="async" is for GAS programs without edge fields')
+    watch: list[object] = [options.watch] if isinstance(options.watch, str | numbers.Integral) else list(options.watch)
+    if watch and schema.model == "bsp":
+        raise ProgramError("watch is for Pregel and GAS programs")
+    return RunSpec(
+        schema=schema,
+        parameters=parameters_of(program, schema),
+        compile=options.compile,
+        seed=int(options.seed),
+        mode=options.mode,
+        fold=options.fold,
+        watch=watch,
+        adaptive=bool(options.adaptive),
+    )
+
+
+def _check_options(options: RunOptions) -> None:
+    if options.max_supersteps is not None:
+        check_count("max_supersteps", options.max_supersteps, least=1)
+    if options.checkpoint_every is not None:
+        check_count("checkpoint_every", options.checkpoint_every, least=1)
+        if options.checkpoint is None:
+            raise InputError("checkpoint_every needs a folder to write to: give checkpoint too")
+    if not isinstance(options.seed, numbers.Integral) or not -(2**63) <= int(options.seed) < 2**63:
+        raise InputError(f"seed must be a 64-bit integer, not {options.seed!r}")
+    check_choice("mode", options.mode, ("sync", "async"))
+    check_choice("fold", options.fold, (None, "push", "pull"))
+
+
+def _drive(graph: Handle, program: Program, spec: RunSpec, options: RunOptions) -> Resident[RunRecord]:
+    """Runs the supersteps with the progress line and the checkpoints. The resident can replay them after a loss."""
+    cluster, graph_key = graph.cluster, graph.resident.key  # the recipe must not keep the graph's arrays alive
+    with (
+        Progress(spec.schema.cls.__name__, options.progress) as progress,
+        checkpoints_at(options.checkpoint, options.checkpoint_every, spec) as checkpoints,
+    ):
+
+        def show_and_call_back(stats: SuperstepStats) -> None:
+            progress.update(stats, driver.seconds_left())
+            if options.on_superstep:
+                options.on_superstep(stats)
+
+        on_superstep = show_and_call_back if progress.enabled else options.on_superstep
+        driver = Driver(program, spec, options.max_supersteps, on_superstep, checkpoints=checkpoints)
+        resident = Resident(cluster, lambda key: driver.drive(cluster, key, graph_key), graph.resident)
+        driver.detach()
+    return resident
