@@ -1,9 +1,11 @@
 import dataclasses
+import functools
 
 import pytest
 
 import vertexflow as vf
 from benchmarks.textbook import Page, PageRank, ShortestPaths
+from vertexflow.model.schema import read_schema
 
 
 def compute(self, vertex, messages):
@@ -115,3 +117,15 @@ class Heavier(Weigher):
 def test_defaults_as_people_write_them(compile):
     result = vf.from_edges([("a", "b")], workers=0).run(Heavier(), compile=compile)
     assert result.to_pandas()["total"].tolist() == [10.5, 3.5]
+
+
+def test_a_decorator_may_supply_an_argument_of_a_method():
+    def with_limit(method):
+        return functools.wraps(method)(lambda self, vertex, messages: method(self, vertex, messages, 3))
+
+    class Limited(vf.Pregel[Page, float]):
+        @with_limit
+        def compute(self, vertex, messages, limit):
+            vertex.vote_to_halt()
+
+    assert read_schema(Limited()).model == "pregel"

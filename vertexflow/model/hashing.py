@@ -20,11 +20,11 @@ from typing import Any
 
 from vertexflow.model.identity import Id
 
-_Namespace = dict[str, Any]
+_Namespace = dict[str, object]  # the globals of a module
 _CONSTRUCTORS = ("__init__", "__post_init__")
 
-_runs_by_namespace: Counter[int] = Counter()
-_lending = threading.Lock()
+_runs_by_namespace: Counter[int] = Counter()  # by `id`: how many runs need `program_hash` in those globals
+_lock = threading.Lock()  # guards that count, and `hash` in the globals
 
 
 class _Hashed:
@@ -39,7 +39,7 @@ class _Hashed:
 
 def stable_hash(value: Any) -> int:
     """Returns a hash that is the same in every process. That of a number, or of a tuple of numbers, is Python's."""
-    cls: Any = type(value)
+    cls: Any = type(value)  # A type checker takes `cls.__hash__` for the hash of the class itself.
     if cls is Id:
         return stable_hash(value.original)
     if isinstance(value, str | bytes):
@@ -62,34 +62,54 @@ def stable_hash(value: Any) -> int:
 
 
 def _is_generated(method: object) -> bool:
+    """Tells whether a method was made from text, as `dataclass` makes `__hash__`."""
     return isinstance(method, types.FunctionType) and method.__code__.co_filename == "<string>"
 
 
 def program_hash(value: object, /) -> int:
-    """Is `hash` to a program. Where a set or a dict is asking, it gives Python's own, by which they were filled."""
-    caller = frame = sys._getframe(1)
-    if caller.f_code.co_name in _CONSTRUCTORS and caller.f_code.co_argcount:
-        made = caller.f_locals[caller.f_code.co_varnames[0]]
-        method = type(made).__hash__
-        if isinstance(method, types.FunctionType) and not _is_generated(method):  # which may return what is stored now
-            return builtins.hash(value)
-    for_container = False
-    while frame.f_back and frame.f_code is not stable_hash.__code__:
-        for_container = for_container or frame.f_code.co_name == "__hash__"
+    """Returns what `hash(value)` gives in a program, which is usually `stable_hash(value)`.
+
+    Where a set or a dict will use the answer, it is Python's own hash. The container may have been filled outside the
+    run, and would otherwise no longer find its keys.
+    """
+    caller = sys._getframe(1)
+    if _may_store_hash(caller) or _is_asked_by_container(caller):
+        return builtins.hash(value)
+    return stable_hash(value)
+
+
+def _may_store_hash(caller: types.FrameType) -> bool:
+    """Tells whether the caller is making an object whose own `__hash__` may later return what is computed now."""
+    code = caller.f_code
+    if code.co_name not in _CONSTRUCTORS or not code.co_argcount:
+        return False
+    method = type(caller.f_locals[code.co_varnames[0]]).__hash__
+    return isinstance(method, types.FunctionType) and not _is_generated(method)
+
+
+def _is_asked_by_container(caller: types.FrameType) -> bool:
+    """Tells whether the call comes from a `__hash__` method, other than one that `stable_hash` has called."""
+    frame, is_in_hash_method = caller, False
+    while frame.f_back:
+        if frame.f_code is stable_hash.__code__:
+            return False
+        if frame.f_code.co_name == "__hash__":
+            is_in_hash_method = True
         frame = frame.f_back
-    return builtins.hash(value) if for_container and frame.f_code is not stable_hash.__code__ else stable_hash(value)
+    return is_in_hash_method
 
 
 @contextmanager
 def stable_hashing(*roots: object) -> Iterator[None]:
     """Makes `hash` mean `program_hash` for a while, in the modules where code that the roots reach calls it."""
-    with _lending:
+    with _lock:
+        # A module that has its own `hash` keeps it.
         namespaces = [space for space in _calling_hash(roots) if space.setdefault("hash", program_hash) is program_hash]
         _runs_by_namespace.update(map(id, namespaces))
     try:
         yield
     finally:
-        with _lending:
+        with _lock:
             for space in namespaces:
                 _runs_by_namespace[id(space)] -= 1
                 if not _runs_by_namespace[id(space)]:
@@ -139,14 +159,13 @@ def _code_in(value: object) -> list[object]:
 
 
 def _is_library(namespace: _Namespace) -> bool:
-    package = namespace.get("__name__", "").partition(".")[0]
-    return (
-        package == "vertexflow"
-        or package in sys.stdlib_module_names
-        or "site-packages" in (namespace.get("__file__") or "")
-    )
+    """Tells whether a module is Vertexflow's, Python's or an installed package's, whose `hash` is left alone."""
+    package = str(namespace.get("__name__", "")).partition(".")[0]
+    is_installed = "site-packages" in str(namespace.get("__file__") or "")
+    return package == "vertexflow" or package in sys.stdlib_module_names or is_installed
 
 
 def _names_in(code: types.CodeType) -> set[str]:
+    """Returns the globals and attributes that code names, with those of the functions inside it."""
     inner = [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
     return set(code.co_names).union(*map(_names_in, inner))

@@ -1,14 +1,20 @@
-"""Vertex ids as a program sees them."""
+"""Vertex ids as a program sees them.
+
+Pickles in stored checkpoints name this module and `_same`, so both keep their names.
+"""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+T = TypeVar("T")
 
 # The ranks that stand for the identities of Min and Max, above and below every id.
 HIGHEST = 2**63 - 1
 LOWEST = -(2**63)
 
 
-def _same(value: Any) -> Any:
+def _same(value: T) -> T:
+    """Returns its argument. An `Id` is pickled as a call of this on the user's own id."""
     return value
 
 
@@ -16,7 +22,8 @@ class Id:
     """The type of vertex ids, for annotations. Whatever has this type is translated on the way in and out.
 
     Inside a program, an id that fits 64 bits is that integer. Any other is opaque: it compares and hashes
-    as the original does, and is no number. An interpreted program holds an instance of this class for it.
+    as the original does, and is no number. An interpreted program holds an instance of this class for it, whose
+    `original` is the user's id and whose `rank` is that id's position among the graph's sorted ids.
     """
 
     __slots__ = ("original", "rank")
@@ -28,16 +35,16 @@ class Id:
     def __eq__(self, other: object) -> bool:
         return bool(self.rank == other.rank if type(other) is Id else self.original == other)
 
-    def __lt__(self, other: Any) -> bool:
+    def __lt__(self, other: object) -> bool:
         return bool(self.rank < other.rank if type(other) is Id else self.original < other)
 
-    def __le__(self, other: Any) -> bool:
+    def __le__(self, other: object) -> bool:
         return bool(self.rank <= other.rank if type(other) is Id else self.original <= other)
 
-    def __gt__(self, other: Any) -> bool:
+    def __gt__(self, other: object) -> bool:
         return bool(self.rank > other.rank if type(other) is Id else self.original > other)
 
-    def __ge__(self, other: Any) -> bool:
+    def __ge__(self, other: object) -> bool:
         return bool(self.rank >= other.rank if type(other) is Id else self.original >= other)
 
     def __hash__(self) -> int:
@@ -49,23 +56,24 @@ class Id:
     def __str__(self) -> str:
         return str(self.original)
 
-    def __reduce__(self) -> tuple[Callable[[Any], Any], tuple[Any]]:
+    def __reduce__(self) -> tuple[Callable[[object], object], tuple[object]]:
         # An id inside a set or another object leaves the worker as the user's own id.
         return _same, (self.original,)
 
     if TYPE_CHECKING:
-
+        # These let a type checker accept a plain id where a field or a parameter is declared as `vf.Id`.
         def __get__(self, instance: object, owner: object) -> "Id": ...
-        def __set__(self, instance: object, value: "Id | int | str | tuple[Any, ...]") -> None: ...
+        def __set__(self, instance: object, value: "Id | int | str | tuple[object, ...]") -> None: ...
 
 
 NOT_A_NUMBER = "this graph's ids are not 64-bit integers, so an id can be compared but not used as a number"
 
 
-def _refuse(*operands: Any) -> NoReturn:
+def _refuse(*operands: object) -> NoReturn:
     raise TypeError(NOT_A_NUMBER)
 
 
+# Every operation of a number is refused with that message, where Python would only name the types.
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"):
     setattr(Id, f"__{_name}__", _refuse)
     setattr(Id, f"__r{_name}__", _refuse)

@@ -1,7 +1,31 @@
-"""What an annotation says about how a value is stored. Every kind but `Anything` compiles."""
+"""Kinds: how the values that an annotation describes are stored.
+
+Each field, message, parameter and aggregate has a kind, which `kind_of` reads from its annotation. The engine and the
+compiler look at the kind, and never at the annotation. Every kind but `Anything` compiles.
+
+    annotation                       kind
+    bool, int, float, np.int32       Scalar
+    vf.Id                            Ident
+    str, Literal["a", "b"]           Text
+    T | None                         Nullable
+    tuple[A, B], a named tuple       Record
+    vf.Array[T]                      Vector
+    all others                       Anything
+
+To add a kind:
+
+1. Here, add a frozen dataclass to the union `Kind`, and return it from `kind_of`. Give it a case in `zero`, and if it
+   holds other kinds, in `parts` and `from_python`. Checkpoints record its `str`, which must then never change.
+2. In `engine/columns/`, write a `Column` that holds its values in arrays and converts them to and from Arrow, and have
+   `make_column` choose it. That is all that an interpreted program needs.
+3. In `compiler/numba/cells.py`, give it a type in `value_type`, and the code that loads and stores one row of that
+   column. If the type is new to the compiler, list what a program may do with it in `compiler/numba/listed/`.
+4. In `combiners.py`, say which built-in combiners accept it, and what their identities are.
+"""
 
 import types
 import typing
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -19,7 +43,9 @@ Array = TypeAliasType("Array", NDArray[Any], type_params=(T,))
 
 @dataclass(frozen=True)
 class Scalar:
-    dtype: str
+    """A number or a bool."""
+
+    dtype: str  # NumPy's name for it
 
     def __str__(self) -> str:
         return {"int64": "int", "float64": "float"}.get(self.dtype, self.dtype)
@@ -27,18 +53,24 @@ class Scalar:
 
 @dataclass(frozen=True)
 class Ident:
+    """A vertex id. It is stored as itself if the graph's ids are 64-bit integers, and otherwise as its rank."""
+
     def __str__(self) -> str:
         return "vf.Id"
 
 
 @dataclass(frozen=True)
 class Text:
+    """A string."""
+
     def __str__(self) -> str:
         return "str"
 
 
 @dataclass(frozen=True)
 class Nullable:
+    """A value of the kind `inner`, or None."""
+
     inner: "Kind"
 
     def __str__(self) -> str:
@@ -47,14 +79,18 @@ class Nullable:
 
 @dataclass(frozen=True)
 class Record:
+    """A tuple of a fixed length, whose members each have their own kind."""
+
     members: tuple["Kind", ...]
-    cls: Any = tuple  # or a named tuple's class
+    cls: type[tuple[object, ...]] = tuple  # or a named tuple's class
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The members' names, which for a plain tuple are `_0`, `_1` and so on."""
         return getattr(self.cls, "_fields", None) or tuple(f"_{i}" for i in range(len(self.members)))
 
-    def make(self, members: Any) -> Any:
+    def make(self, members: Iterable[object]) -> tuple[Any, ...]:
+        """Builds a value from its members, without running a constructor that the user's class may have."""
         return tuple.__new__(self.cls, members)
 
     def __str__(self) -> str:
@@ -63,6 +99,8 @@ class Record:
 
 @dataclass(frozen=True)
 class Vector:
+    """A one-dimensional array, whose length may differ from one value to the next."""
+
     item: Scalar | Ident
 
     def __str__(self) -> str:
@@ -71,8 +109,10 @@ class Vector:
 
 @dataclass(frozen=True)
 class Anything:
+    """Any other Python object. A program that uses one is interpreted."""
+
     name: str = "object"
-    annotation: object = field(default=object, compare=False, repr=False)  # by which a column's values are rebuilt
+    annotation: object = field(default=object, compare=False, repr=False)  # rebuilds values read from a column
 
     def __str__(self) -> str:
         return self.name
@@ -81,11 +121,12 @@ class Anything:
 Kind = Scalar | Ident | Text | Nullable | Record | Vector | Anything
 
 BOOL, INT, FLOAT = Scalar("bool"), Scalar("int64"), Scalar("float64")
-_PLAIN: dict[Any, Kind] = {bool: BOOL, int: INT, float: FLOAT, str: Text(), Id: Ident()}
-_NUMPY = {"bool", "float32", "float64", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))}
+_KIND_OF_CLASS: dict[type, Kind] = {bool: BOOL, int: INT, float: FLOAT, str: Text(), Id: Ident()}
+_DTYPES = {"bool", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"}
 
 
-def kind_of(annotation: Any) -> Kind:
+def kind_of(annotation: object) -> Kind:
+    """Returns the kind that an annotation declares, which is `Anything` if no other fits."""
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     anything = Anything(getattr(origin or annotation, "__name__", "object"), annotation)
     if origin is Array:
@@ -103,20 +144,20 @@ def kind_of(annotation: Any) -> Kind:
     if issubclass(annotation, tuple) and hasattr(annotation, "_fields") and is_plain_tuple(annotation):
         hints = typing.get_type_hints(annotation)
         return Record(tuple(kind_of(hints.get(name, object)) for name in annotation._fields), annotation)
-    if issubclass(annotation, np.generic) and annotation.__name__ in _NUMPY:
+    if issubclass(annotation, np.generic) and annotation.__name__ in _DTYPES:
         return Scalar(annotation.__name__)
-    return _PLAIN.get(annotation, anything)
+    return _KIND_OF_CLASS.get(annotation, anything)
 
 
 def is_plain_tuple(cls: type) -> bool:
-    """Whether it compares, adds and iterates as any tuple does."""
+    """Tells whether a subclass of `tuple` compares, adds and iterates as any tuple does."""
     names = ["eq", "ne", "lt", "le", "gt", "ge", "hash", "len", "bool", "getitem", "iter", "contains", "add", "mul"]
     return all(getattr(cls, f"__{name}__", None) is getattr(tuple, f"__{name}__", None) for name in names)
 
 
-def kind_of_value(value: Any) -> Kind:
-    """For a parameter whose annotation says nothing."""
-    if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.name in _NUMPY:
+def kind_of_value(value: object) -> Kind:
+    """Returns the kind that fits a value, for a parameter whose annotation gives none."""
+    if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.name in _DTYPES:
         return Vector(Scalar(value.dtype.name))
     if type(value) is int and not -(2**63) <= value < 2**63:
         return Anything("int")
@@ -124,7 +165,7 @@ def kind_of_value(value: Any) -> Kind:
 
 
 def parts(kind: Kind) -> list[Kind]:
-    """The kind and all that it is made of."""
+    """Returns the kind itself, and then every kind inside it, at any depth."""
     match kind:
         case Nullable(inner) | Vector(inner):
             return [kind, *parts(inner)]
@@ -134,11 +175,12 @@ def parts(kind: Kind) -> list[Kind]:
 
 
 def is_native(kind: Kind) -> bool:
+    """Tells whether values of this kind hold no Python objects, so that compiled code can use them."""
     return not any(isinstance(part, Anything) for part in parts(kind))
 
 
-def zero(kind: Kind) -> Any:
-    """The value of a field without a default."""
+def zero(kind: Kind) -> object:
+    """Returns the value that a field without a default starts from. It is None where the kind has no zero."""
     match kind:
         case Scalar(dtype):
             return np.zeros((), dtype).item()
@@ -152,8 +194,8 @@ def zero(kind: Kind) -> Any:
 
 
 def from_python(kind: Kind, value: Any) -> Any:
-    """A value from a worker, with the named tuples and arrays that the program declared."""
-    if value is None or isinstance(value, Id):  # an identity, which is no vertex
+    """Returns a value that came from a worker, rebuilt with the named tuples and arrays that its kind declares."""
+    if value is None or isinstance(value, Id):  # The only `Id` that gets here is a combiner's identity.
         return None
     if isinstance(kind, Nullable):
         return from_python(kind.inner, value)

@@ -9,9 +9,10 @@ T = TypeVar("T")
 
 
 class Aggregator(Generic[T]):
-    """One value combined over all vertices: `add(x)` now, read `value` in the next superstep.
+    """Combines one value over all vertices. What they `add` in one superstep is its `value` in the next.
 
-    It starts each superstep from the combiner's identity, unless it is persistent.
+    Declare it in a program's class, with its type: `total = vf.Aggregator[float](vf.Sum)`. It starts each superstep
+    from the combiner's identity, unless it is `persistent`.
     """
 
     def __init__(self, combiner: Combiner, persistent: bool = False) -> None:
@@ -26,9 +27,10 @@ class Aggregator(Generic[T]):
 
 
 class KeyedAggregator(Generic[K, T]):
-    """A value per key: `add(key, x)` now, `get(key)` in the next superstep (the identity if there is none).
+    """Combines a value for each key. After `add(key, x)` in one superstep, `get(key)` reads it in the next.
 
-    In `master`, `value` is a dict of all keys.
+    Declare it with the types of its keys and values: `sizes = vf.KeyedAggregator[vf.Id, int](vf.Sum)`. A key to which
+    nothing was added has the combiner's identity. In `master`, `value` is a dict of all keys.
     """
 
     def __init__(self, combiner: Combiner, persistent: bool = False) -> None:
@@ -44,7 +46,10 @@ class KeyedAggregator(Generic[K, T]):
 
 
 class Table(Generic[T]):
-    """Output that is not a row per vertex: `add(row)` appends a named tuple to `result.tables[name]`."""
+    """Collects output that is not one row for each vertex. `add(row)` appends to `result.tables[name]`.
+
+    Declare it in a program's class, with the named tuple class of its rows: `walks = vf.Table(Step)`.
+    """
 
     def __init__(self, row: type[T]) -> None:
         self.row = row

@@ -1,24 +1,34 @@
-"""How vertices and edges are shared out between workers."""
+"""The base class of partitioners, which share vertices and edges out between workers, and what they see."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from vertexflow.errors import InputError
+from vertexflow.model.arrays import Floats, Integers
 
 
 @dataclass(frozen=True)
 class Outline:
-    """What a partitioner sees of a graph. A vertex is its rank: its position among the sorted ids."""
+    """What a partitioner sees of a graph. A vertex is known by its rank, which is its position among the sorted ids.
 
-    degrees: NDArray[Any]  # the rows of the input that each vertex is an end of
-    shares: NDArray[Any]  # the fraction of the work that each part should get
-    columns: Mapping[str, Any] = field(default_factory=dict)  # the partitioner's `columns`, as Arrow arrays by rank
-    edges: tuple[NDArray[Any], NDArray[Any]] | None = None  # sources and targets, if it `needs_edges`
+    A part is one worker's share of the graph, and parts are numbered from 0.
+
+    Attributes:
+        degrees: By rank, how many rows of the input each vertex is an end of.
+        shares: By part, the fraction of the work that it should get.
+        columns: The vertex columns that the partitioner names in its `columns`, as Arrow arrays by rank.
+        edges: The ranks of all sources and of all targets, if the partitioner sets `needs_edges`.
+    """
+
+    degrees: Integers
+    shares: Floats
+    columns: Mapping[str, pa.Array] = field(default_factory=dict)
+    edges: tuple[Integers, Integers] | None = None
 
     @property
     def num_vertices(self) -> int:
@@ -26,40 +36,53 @@ class Outline:
 
     @property
     def parts(self) -> int:
+        """The number of parts."""
         return len(self.shares)
 
-    def part_at(self, fractions: NDArray[Any]) -> NDArray[Any]:
-        """The part that each number from 0 to 1 falls in, when the shares lie end to end."""
+    def part_at(self, fractions: NDArray[np.floating | np.integer]) -> Integers:
+        """Returns the part that each number from 0 to 1 falls in, when the shares lie end to end."""
         return np.searchsorted(np.cumsum(self.shares)[:-1], fractions, side="right")
 
-    def neighbors(self) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The offsets and neighbours of each vertex, in compressed rows, without directions, loops or repeats."""
+    def neighbors(self) -> tuple[Integers, Integers]:
+        """Returns `(offsets, neighbors)`, where vertex i has `neighbors[offsets[i] : offsets[i + 1]]`.
+
+        Directions, loops and repeats are left out. The partitioner must set `needs_edges`.
+        """
         from scipy.sparse import csr_array  # slow to import
 
         if self.edges is None:
             raise InputError("a partitioner sees the edges only if it sets needs_edges = True")
-        sources, targets = (ends[self.edges[0] != self.edges[1]] for ends in self.edges)
-        forward = csr_array((np.ones(len(sources), bool), (sources, targets)), (self.num_vertices,) * 2)
+        sources, targets = self.edges
+        is_no_loop = sources != targets
+        sources, targets = sources[is_no_loop], targets[is_no_loop]
+        forward = csr_array((np.ones(len(sources), bool), (sources, targets)), (self.num_vertices, self.num_vertices))
         both = forward + forward.T
         return both.indptr.astype(np.int64), both.indices.astype(np.int32, copy=False)
 
 
 class Partitioner(ABC):
-    """Gives each vertex a home. One that also defines `place_edges` is a vertex cut."""
+    """Gives each vertex a home, which is the part that owns it. One that also defines `place_edges` is a vertex cut.
 
-    needs_edges: bool = False  # whether it must see all edges at once, which then have to fit on one worker
-    columns: Sequence[str] = ()  # the vertex columns that it reads
+    Attributes:
+        needs_edges: Whether it must see all edges at once, which then have to fit on one worker.
+        columns: The names of the vertex columns that it reads.
+    """
+
+    needs_edges: bool = False
+    columns: Sequence[str] = ()
 
     @abstractmethod
-    def place_vertices(self, graph: Outline) -> NDArray[Any]:
-        """The part of each vertex, by rank."""
+    def place_vertices(self, graph: Outline) -> NDArray[np.integer]:
+        """Returns the part of each vertex, by rank."""
 
-    def place_edges(
-        self, graph: Outline, homes: NDArray[Any], sources: NDArray[Any], targets: NDArray[Any]
-    ) -> NDArray[Any]:
-        """The part of each edge, given that of each vertex. Without `needs_edges`, each worker asks about its own."""
+    def place_edges(self, graph: Outline, homes: Integers, sources: Integers, targets: Integers) -> NDArray[np.integer]:
+        """Returns the part of each edge, given the ranks of its ends and the `homes` that `place_vertices` chose.
+
+        Without `needs_edges`, each worker calls this for its own edges only.
+        """
         raise NotImplementedError
 
     @property
     def cuts_vertices(self) -> bool:
+        """Whether this is a vertex cut, as its class defines `place_edges`."""
         return type(self).place_edges is not Partitioner.place_edges

@@ -4,94 +4,129 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
-from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
+from vertexflow.model.arrays import Floats, Integers
 from vertexflow.model.state import Direction
 
 T = TypeVar("T")
 
 
 class Arcs(NamedTuple):
-    """The vertex numbered `peer.start + i` has `neighbors[offsets[i] : offsets[i + 1]]`, in order of id."""
+    """The arcs of a peer's own vertices, in compressed rows. An arc is an edge as one of its ends holds it.
 
-    offsets: NDArray[Any]
-    neighbors: NDArray[Any]
+    The vertex numbered `peer.start + i` has the numbers `neighbors[offsets[i] : offsets[i + 1]]`, in order of id.
+    """
+
+    offsets: Integers
+    neighbors: Integers
 
 
 class Message(NamedTuple):
-    sender: int  # a peer's index
+    """The `arrays` of one call of a `send` method, and the index of the peer that was their `sender`."""
+
+    sender: int
     arrays: tuple[NDArray[Any], ...]
 
 
 class Peer(ABC):
-    """One partition. All vertices have numbers from 0, and this peer owns those from `start` up to `stop`."""
+    """One partition of the graph, as the `superstep` of a BSP program sees it.
+
+    Every vertex of the graph has a number, from 0, which is the same on all peers. This peer owns the vertices from
+    `start` up to `stop`. A vertex also has a rank, which is the position of its id among the sorted ids.
+
+    Attributes:
+        index: This peer's index, from 0.
+        count: The number of peers.
+        threads: The number of threads that `parallel` and `sweep` use.
+        superstep: The current superstep, from 0.
+        directed: Whether the graph is directed.
+        start: The number of the peer's first vertex.
+        stop: One more than the number of its last vertex.
+        ids: By number, what a `vf.Id` field holds for each vertex. These integers sort as the user's ids do.
+        ranks: By number, each vertex's rank.
+        numbers: By rank, each vertex's number.
+        out_degrees: By number, each vertex's out-degree.
+        in_degrees: By number, each vertex's in-degree.
+        fields: Has an array for each field, such as `fields.score`, with an item for each of the peer's own vertices.
+        state: Keeps numbers and arrays of numbers between supersteps, and in checkpoints.
+    """
 
     index: int
-    count: int  # of peers
+    count: int
     threads: int
     superstep: int
     directed: bool
     start: int
     stop: int
-    ids: NDArray[Any]  # by number: what a `vf.Id` field holds for each vertex, in the order of the user's ids
-    ranks: NDArray[Any]  # by number: the position of each id among the sorted ids
-    numbers: NDArray[Any]  # by rank
-    out_degrees: NDArray[Any]  # by number
-    in_degrees: NDArray[Any]
-    fields: Any  # an array for each field, with an item for each of the peer's own vertices
-    state: dict[str, Any]  # numbers and arrays of numbers, kept between supersteps and in checkpoints
+    ids: Integers
+    ranks: Integers
+    numbers: Integers
+    out_degrees: Integers
+    in_degrees: Integers
+    fields: Any
+    state: dict[str, Any]
 
-    def remove(self, *anything: Any) -> NoReturn:
+    def remove(self, *anything: object) -> NoReturn:
+        """Raises `TypeError`, because only a vertex program can mutate the graph."""
         raise TypeError("a BSP program cannot mutate the graph: derive one from its result with subgraph")
 
     add_edge = remove
 
     @abstractmethod
-    def arcs(self, along: Direction = "out") -> Arcs: ...
+    def arcs(self, along: Direction = "out") -> Arcs:
+        """Returns the out-arcs, the in-arcs or all arcs of the peer's own vertices."""
 
     @abstractmethod
     def edge_column(self, name: str = "weight", along: Direction = "out", narrow: bool = False) -> NDArray[Any]:
-        """An item for each of `arcs(along).neighbors`.
+        """Returns an edge column, with an item for each of `arcs(along).neighbors`.
 
         `narrow` saves a copy: weights come as they are stored, in the smallest type that holds them exactly.
         """
 
     @abstractmethod
-    def random(self) -> NDArray[Any]:
-        """By number, a draw in [0, 1) for every vertex. It depends only on the seed, the vertex and the superstep."""
+    def random(self) -> Floats:
+        """Returns a draw in [0, 1) for every vertex, by number.
+
+        A draw depends only on the seed, the vertex and the superstep, so all peers get the same ones.
+        """
 
     @abstractmethod
-    def number(self, id: Any) -> int: ...
+    def number(self, id: object) -> int:
+        """Returns the number of the vertex with this id."""
 
     @abstractmethod
-    def owners(self, numbers: NDArray[Any]) -> NDArray[Any]:
-        """The index of the peer that owns each vertex."""
+    def owners(self, numbers: NDArray[np.integer]) -> Integers:
+        """Returns the index of the peer that owns each of these vertices."""
 
     @abstractmethod
-    def send(self, peer: int, *arrays: Any) -> None:
-        """Copies of the arrays arrive as one message in the next superstep, and wake that peer."""
+    def send(self, peer: int, *arrays: ArrayLike) -> None:
+        """Sends copies of the arrays to one peer. They arrive as one message in the next superstep, and wake it."""
 
     @abstractmethod
-    def send_to_all(self, *arrays: Any) -> None:
-        """This peer included."""
+    def send_to_all(self, *arrays: ArrayLike) -> None:
+        """Sends the arrays to every peer, this one included."""
 
     @abstractmethod
-    def send_to_others(self, *arrays: Any) -> None: ...
+    def send_to_others(self, *arrays: ArrayLike) -> None:
+        """Sends the arrays to every peer but this one."""
 
     @abstractmethod
-    def send_to_owners(self, numbers: NDArray[Any], *arrays: NDArray[Any]) -> None:
-        """Each owner gets its own vertices' numbers, and the matching items of the arrays."""
+    def send_to_owners(self, numbers: NDArray[np.integer], *arrays: NDArray[np.generic]) -> None:
+        """Sends each owner those of `numbers` that are its own vertices, and then the matching items of each array."""
 
     @abstractmethod
-    def vote_to_halt(self) -> None: ...
+    def vote_to_halt(self) -> None:
+        """Lets this peer sleep until a message comes. The run ends when all sleep and no message is on its way."""
 
     @abstractmethod
     def parallel(self, task: Callable[[int], T]) -> list[T]:
-        """Calls `task(thread)` on each thread at once. A `vf.kernel` releases the GIL."""
+        """Calls `task(thread)` on each thread at once, and returns the results. A `vf.kernel` releases the GIL."""
 
     @abstractmethod
     def sweep(self, task: Callable[[int, int, int], T]) -> list[T]:
         """Cuts the peer's own vertices into runs, and calls `task(thread, first, stop)` for each as threads come free.
 
-        The results are in order of number, and there is at least one.
+        Returns the results in order of number. There is always at least one.
         """

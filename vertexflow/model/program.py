@@ -1,4 +1,4 @@
-"""The three ways to write a program."""
+"""The base classes of the three ways to write a program: Pregel, GAS and BSP."""
 
 import copy
 import dataclasses
@@ -17,24 +17,26 @@ V = TypeVar("V", bound=Vertex[Any])
 M = TypeVar("M")
 
 Messages = Sequence
+"""`Messages[float]` annotates what `compute` gets: all the messages, or with a combiner one or none."""
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class _Parameters(type):
     """Makes each program class a keyword-only dataclass, with errors that name its parameters."""
 
-    def __init__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> None:
+    def __init__(cls, name: str, bases: tuple[type, ...], members: dict[str, object]) -> None:
         super().__init__(name, bases, members)
-        # A dataclass would ignore a new default without an annotation, and refuse a list as one.
+        # A dataclass would ignore a new default for an inherited parameter, unless it is annotated again.
         inherited = getattr(cls, "__dataclass_fields__", {})
         annotations = {name: inherited[name].type for name in members if name in inherited}
         cls.__annotations__ = annotations = annotations | inspect.get_annotations(cls)
+        # It would also refuse a mutable default, so each instance gets a copy of that.
         for name, annotation in annotations.items():
             if isinstance(members.get(name), list | dict | set | np.ndarray) and "ClassVar" not in str(annotation):
                 setattr(cls, name, dataclasses.field(default_factory=functools.partial(copy.copy, members[name])))
         dataclasses.dataclass(cls, kw_only=True, eq=False)  # type: ignore[arg-type]
 
-    if not TYPE_CHECKING:
+    if not TYPE_CHECKING:  # A type checker would take this for the signature of every program.
 
         def __call__(cls, *arguments, **parameters):
             signature = inspect.signature(cls.__init__)
@@ -47,7 +49,9 @@ class _Parameters(type):
 
 
 class Program(metaclass=_Parameters):
-    """Annotated attributes of a subclass are its parameters, as in a dataclass.
+    """The base class of `Pregel`, `GAS` and `BSP`, one of which a program subclasses.
+
+    Annotated attributes of a subclass are its parameters, as in a dataclass, and are given by name.
 
     An optional `master(self)` runs on the driver after each superstep. It reads aggregators, sets this
     run's parameters, and may call `wake_all()` or `halt()`.
@@ -59,12 +63,19 @@ class Program(metaclass=_Parameters):
         def num_vertices(self) -> int: ...
         @property
         def num_edges(self) -> int: ...
-        def wake_all(self) -> None: ...
-        def halt(self) -> None: ...
+        def wake_all(self) -> None:
+            """In `master`, makes the halted vertices compute in the next superstep."""
+
+        def halt(self) -> None:
+            """In `master`, ends the run, which counts as converged."""
 
 
 class VertexProgram(Program, Generic[V, M]):
-    """An optional `init(self, vertex)` runs on every vertex before superstep 0."""
+    """What Pregel and GAS programs share: their methods see one vertex at a time.
+
+    An optional `init(self, vertex)` runs on every vertex before superstep 0. `combine` merges the messages, or the
+    gathered values, of each vertex.
+    """
 
     combine: ClassVar[Combiner | None] = None
 
@@ -75,7 +86,9 @@ class VertexProgram(Program, Generic[V, M]):
 
 
 class Pregel(VertexProgram[V, M]):
-    """`Pregel[State, Message]`: define `compute(self, vertex, messages)`.
+    """A program in which vertices send each other messages.
+
+    Subclass `Pregel[State, Message]`, and define `compute(self, vertex, messages)`.
 
     Every vertex computes in superstep 0. A message is read in the next superstep and wakes a halted
     vertex. The run ends when all have halted and no message is on its way. An optional
@@ -84,7 +97,10 @@ class Pregel(VertexProgram[V, M]):
 
 
 class GAS(VertexProgram[V, M]):
-    """`GAS[State, Gathered]`: define `gather`, `apply` and `scatter`.
+    """A program in which vertices read their neighbours: gather, apply, scatter.
+
+    Subclass `GAS[State, Gathered]`, and define those three methods. `gather_edges` and `scatter_edges` say which edges
+    the first and the last are called for, and None leaves that step out.
 
     `gather(self, vertex, edge, neighbor)` sees the state of the superstep before, `apply(self, vertex,
     total)` writes the vertex, and `scatter(self, vertex, edge, neighbor)` sees the new state and returns
@@ -97,4 +113,8 @@ class GAS(VertexProgram[V, M]):
 
 
 class BSP(Program, Generic[V]):
-    """`BSP[State]`: define `superstep(self, peer, messages)`, which sees a whole partition as arrays."""
+    """A program that sees a whole partition at once, as arrays.
+
+    Subclass `BSP[State]`, and define `superstep(self, peer, messages)`. It gets a `vf.Peer` and a list of `vf.Message`,
+    and is plain Python, which can call a `vf.kernel`.
+    """

@@ -1,9 +1,9 @@
-"""What a program's class declares, checked once on the driver."""
+"""Reads what a program's class declares into a `Schema`, and checks it, once on the driver."""
 
-import collections.abc
 import dataclasses
 import inspect
 import typing
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,6 +14,11 @@ from vertexflow.model.outputs import Aggregator, KeyedAggregator, Table
 from vertexflow.model.program import BSP, GAS, Pregel, Program
 from vertexflow.model.state import Edge, Vertex
 
+Model = Literal["pregel", "gas", "bsp"]
+
+_BASES: dict[Model, type] = {"pregel": Pregel, "gas": GAS, "bsp": BSP}
+
+# The engine puts these names on a vertex, an edge and a program, so no field or parameter may have them.
 _VERTEX_NAMES = {
     *("id", "side", "degree", "in_degree", "out_degree", "edges", "in_edges", "out_edges", "has_edge"),
     *("broadcast", "send", "vote_to_halt", "retire", "stay_active", "random", "remove", "add_edge"),
@@ -21,7 +26,9 @@ _VERTEX_NAMES = {
 }
 _EDGE_NAMES = {"neighbor", "send", "remove", "_lane", "_other", "_arc"}
 _PROGRAM_NAMES = {"superstep", "num_vertices", "num_edges", "wake_all", "halt", "_lane"}
-PROGRAM_METHODS = {  # with their parameters. The key of compiled code covers only those named here.
+
+# Each method that the engine calls, with its parameters. The key of compiled code covers only those named here.
+PROGRAM_METHODS = {
     "init": "self, vertex",
     "compute": "self, vertex, messages",
     "relay": "self, message, edge",
@@ -36,22 +43,28 @@ PROGRAM_METHODS = {  # with their parameters. The key of compiled code covers on
 
 @dataclass(frozen=True)
 class Field:
+    """A value that each vertex or each edge has."""
+
     name: str
     kind: Kind
-    default: Any  # Ellipsis where there is none
+    default: Any  # a value, a `ColumnDefault`, or Ellipsis where there is none
 
 
 @dataclass(frozen=True)
 class Parameter:
+    """A value that a program is given: one of `kind`, or a list, a dict or a set."""
+
     name: str
     kind: Kind
-    many: bool = False  # a list of that kind, or with a `key` a dict
+    many: bool = False  # whether it is a list of `kind`, or with a `key` a dict
     key: Kind | None = None
-    members_only: bool = False  # a set of the keys
+    members_only: bool = False  # whether that dict stands for a set of its keys
 
 
 @dataclass(frozen=True)
 class Aggregate:
+    """An `Aggregator` of a program, or with the kind of its `key` a `KeyedAggregator`."""
+
     name: str
     kind: Kind
     combiner: Combiner
@@ -61,46 +74,35 @@ class Aggregate:
 
 @dataclass(frozen=True)
 class Schema:
-    cls: type
-    model: Literal["pregel", "gas", "bsp"]
-    vertex: type
-    edge: type
+    """All that a program declares, which is what the engine knows of it."""
+
+    cls: type  # the program's class
+    model: Model
+    vertex: type  # its subclass of `Vertex`
+    edge: type  # its subclass of `Edge`
     fields: tuple[Field, ...]
     edge_fields: tuple[Field, ...]
     message: Kind  # the gathered value, in GAS
     combiner: Combiner | None
     parameters: tuple[Parameter, ...]
     aggregates: tuple[Aggregate, ...]
-    tables: dict[str, Record]
+    tables: dict[str, Record]  # the kind of each table's rows
     gather_edges: str | None = None
     scatter_edges: str | None = None
 
     def method(self, name: str) -> Any:
+        """Returns the program's method of this name as a plain function, or None if it has none."""
         return getattr(self.cls, name, None)
 
 
-def read_schema(program: Any) -> Schema:
-    if isinstance(program, type) and issubclass(program, Program):
-        raise ProgramError(f"run an instance of the program, {program.__name__}(), not its class")
-    if not isinstance(program, Pregel | GAS | BSP):
-        raise ProgramError(f"a program subclasses vf.Pregel, vf.GAS or vf.BSP, and {program!r} does not")
-    cls = type(program)
-    model: Any = "pregel" if isinstance(program, Pregel) else "gas" if isinstance(program, GAS) else "bsp"
-    base = {"pregel": Pregel, "gas": GAS, "bsp": BSP}[model]
-    vertex, *rest = _type_arguments(cls, base) or [None]
-    if not (isinstance(vertex, type) and issubclass(vertex, Vertex)):
-        form = "State" if model == "bsp" else "State, float"
-        raise ProgramError(
-            f"{cls.__name__} must name its types, as in vf.{base.__name__}[{form}], where State subclasses vf.Vertex"
-        )
-    edge = next(iter(_type_arguments(vertex, Vertex)), Edge)
-    edge = edge if isinstance(edge, type) and issubclass(edge, Edge) else Edge
-    message = kind_of(rest[0]) if rest else Anything()
-
-    gather, scatter = (_direction(program, step) if model == "gas" else None for step in ("gather", "scatter"))
-    needed = {"pregel": ["compute"], "gas": ["apply", *["gather"] * bool(gather)], "bsp": ["superstep"]}[model]
-    optional = {"pregel": ["init", "relay"], "gas": ["init", "scatter", "priority"], "bsp": []}[model]
-    _check_methods(cls, needed, [*optional, "master"])
+def read_schema(program: object) -> Schema:
+    """Returns what a program declares. A mistake in that raises a `ProgramError` that says what to write."""
+    cls, model = type(program), _model_of(program)
+    vertex, message = _declared_types(cls, model)
+    edge = _edge_class(vertex)
+    gather = _direction(program, "gather") if model == "gas" else None
+    scatter = _direction(program, "scatter") if model == "gas" else None
+    _check_methods(cls, model, gathers=gather is not None)
     combiner = getattr(program, "combine", None)
     if combiner is not None or gather:
         _check_combiner(combiner, message, f"{cls.__name__}.combine")
@@ -127,14 +129,42 @@ def read_schema(program: Any) -> Schema:
             for name, value in members.items()
             if isinstance(value, Aggregator | KeyedAggregator)
         ),
-        tables={name: _row(name, value) for name, value in members.items() if isinstance(value, Table)},
+        tables={name: _row_kind(name, value) for name, value in members.items() if isinstance(value, Table)},
         gather_edges=gather,
         scatter_edges=scatter if hasattr(cls, "scatter") else None,
     )
 
 
-def _type_arguments(cls: Any, base: type) -> list[Any]:
-    """What `cls` binds the type variables of `base` to."""
+def _model_of(program: object) -> Model:
+    if isinstance(program, type) and issubclass(program, Program):
+        raise ProgramError(f"run an instance of the program, {program.__name__}(), not its class")
+    for model, base in _BASES.items():
+        if isinstance(program, base):
+            return model
+    raise ProgramError(f"a program subclasses vf.Pregel, vf.GAS or vf.BSP, and {program!r} does not")
+
+
+def _declared_types(cls: type, model: Model) -> tuple[type, Kind]:
+    """Returns the class of vertices and the kind of messages that a program names, as in `Pregel[State, float]`."""
+    base = _BASES[model]
+    arguments = _type_arguments(cls, base)
+    vertex = arguments[0] if arguments else None
+    if not (isinstance(vertex, type) and issubclass(vertex, Vertex)):
+        form = "State" if model == "bsp" else "State, float"
+        raise ProgramError(
+            f"{cls.__name__} must name its types, as in vf.{base.__name__}[{form}], where State subclasses vf.Vertex"
+        )
+    return vertex, kind_of(arguments[1]) if len(arguments) > 1 else Anything()
+
+
+def _edge_class(vertex: type) -> type:
+    """Returns the class of edges that a class of vertices names, as in `Vertex[Road]`, or else `Edge`."""
+    edge = next(iter(_type_arguments(vertex, Vertex)), Edge)
+    return edge if isinstance(edge, type) and issubclass(edge, Edge) else Edge
+
+
+def _type_arguments(cls: type, base: type) -> list[object]:
+    """Returns what `cls` binds the type variables of `base` to, through any generic classes between them."""
     for parent in vars(cls).get("__orig_bases__", cls.__bases__):
         origin, given = typing.get_origin(parent) or parent, typing.get_args(parent)
         if origin is base:
@@ -145,7 +175,8 @@ def _type_arguments(cls: Any, base: type) -> list[Any]:
     return []
 
 
-def _hints(cls: type) -> dict[str, Any]:
+def _hints(cls: type) -> dict[str, object]:
+    """Returns the annotations of a class and its bases, without those of class variables."""
     try:
         hints = typing.get_type_hints(cls)
     except NameError as error:
@@ -156,13 +187,16 @@ def _hints(cls: type) -> dict[str, Any]:
 
 
 def _fields(cls: type, taken: set[str]) -> tuple[Field, ...]:
+    """Returns the fields that a class of vertices or edges declares. None may have a name that is `taken`."""
     hints = _hints(cls)
-    for name in taken.intersection(hints):
-        raise ProgramError(f"{cls.__name__}.{name} cannot be a field, as that name is built in: rename it")
+    for name in hints:
+        if name in taken:
+            raise ProgramError(f"{cls.__name__}.{name} cannot be a field, as that name is built in: rename it")
     return tuple(Field(name, kind_of(hint), _default(getattr(cls, name, ...))) for name, hint in hints.items())
 
 
-def _default(value: Any) -> Any:
+def _default(value: object) -> object:
+    """Returns a field's default, which the user may have wrapped in `dataclasses.field`."""
     if not isinstance(value, dataclasses.Field):
         return value
     if value.default_factory is not dataclasses.MISSING:
@@ -170,51 +204,73 @@ def _default(value: Any) -> Any:
     return ... if value.default is dataclasses.MISSING else value.default
 
 
-def _direction(program: Any, step: str) -> str | None:
+def _direction(program: object, step: str) -> str | None:
+    """Returns the edges along which a GAS program gathers or scatters, or None if it leaves that step out."""
     direction: str | None = getattr(program, f"{step}_edges")
     if direction not in ("in", "out", "all", None):
         raise ProgramError(f'{step}_edges is "in", "out", "all" or None, not {direction!r}')
     return direction
 
 
-def _check_methods(cls: type, needed: list[str], optional: list[str]) -> None:
+def _check_methods(cls: type, model: Model, gathers: bool) -> None:
+    """Raises if the program lacks a method that it needs, or has one that the engine could not call."""
+    match model:
+        case "pregel":
+            needed, optional = ["compute"], ["init", "relay", "master"]
+        case "gas":
+            needed = ["apply", "gather"] if gathers else ["apply"]
+            optional = ["init", "scatter", "priority", "master"]
+        case "bsp":
+            needed, optional = ["superstep"], ["master"]
     for name in needed + optional:
-        method, arguments = getattr(cls, name, None), PROGRAM_METHODS[name]
-        code = method.__code__ if inspect.isfunction(method) else None
-        plainly_right = code and (code.co_argcount, code.co_kwonlyargcount) == (len(arguments.split()), 0)
-        if not plainly_right and (method is not None or name in needed):
-            try:
-                inspect.signature(method).bind(*arguments.split())  # type: ignore[arg-type]
-            except TypeError:
-                raise ProgramError(f"{cls.__name__} must define {name}({arguments})") from None
+        method, parameters = getattr(cls, name, None), PROGRAM_METHODS[name]
+        if (method is not None or name in needed) and not _can_take(method, parameters.split(", ")):
+            raise ProgramError(f"{cls.__name__} must define {name}({parameters})")
 
 
-def _check_combiner(combiner: Any, kind: Kind, owner: str) -> None:
+def _can_take(method: object, arguments: list[str]) -> bool:
+    """Tells whether a method can be called with so many arguments."""
+    if not callable(method):
+        return False
+    # A decorator's wrapper that names its parameters may give others to the function inside.
+    names_its_own = inspect.isfunction(method) and not inspect.getfullargspec(method).varargs
+    try:
+        inspect.signature(method, follow_wrapped=not names_its_own).bind(*arguments)
+    except TypeError:
+        return False
+    return True
+
+
+def _check_combiner(combiner: object, kind: Kind, owner: str) -> None:
     if not isinstance(combiner, Combiner):
         raise ProgramError(
             f"{owner} must be vf.Sum, vf.Min, vf.Max, vf.AnyOne or vf.Combiner(function, identity), not {combiner!r}"
         )
-    combiner.identity_for(kind)
+    combiner.identity_for(kind)  # This raises if it can't combine that kind.
 
 
-def _parameter(cls: type, name: str, hint: Any, value: Any) -> Parameter:
+def _parameter(cls: type, name: str, hint: object, value: object) -> Parameter:
+    """Describes a parameter by its annotation, or by its value if the annotation gives no kind."""
     if name in _PROGRAM_NAMES:
         raise ProgramError(f"{cls.__name__}.{name} cannot be a parameter, as that name is built in: rename it")
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    if (origin in (list, collections.abc.Sequence) and arguments) or (origin is tuple and ... in arguments):
+    if (origin in (list, Sequence) and arguments) or (origin is tuple and ... in arguments):
         item = kind_of(arguments[0])
         if is_native(item):
             return Parameter(name, item, many=True)
-    if origin in (set, frozenset, collections.abc.Set) and arguments and is_native(kind_of(arguments[0])):
+    if origin in (set, frozenset, Set) and arguments and is_native(kind_of(arguments[0])):
         return Parameter(name, BOOL, many=True, key=kind_of(arguments[0]), members_only=True)
-    if origin in (dict, collections.abc.Mapping) and arguments and all(is_native(kind_of(a)) for a in arguments):
+    if origin in (dict, Mapping) and arguments and all(is_native(kind_of(a)) for a in arguments):
         return Parameter(name, kind_of(arguments[1]), many=True, key=kind_of(arguments[0]))
     kind = kind_of(hint)
-    union = origin is not None and type(None) in arguments
-    return Parameter(name, kind_of_value(value) if isinstance(kind, Anything) and not union else kind)
+    may_be_none = origin is not None and type(None) in arguments
+    if isinstance(kind, Anything) and not may_be_none:
+        kind = kind_of_value(value)
+    return Parameter(name, kind)
 
 
-def _aggregate(name: str, declared: Aggregator[Any] | KeyedAggregator[Any, Any], hint: Any) -> Aggregate:
+def _aggregate(name: str, declared: Aggregator[object] | KeyedAggregator[object, object], hint: object) -> Aggregate:
+    """Describes an aggregator, whose types are named where it is made or else in its annotation."""
     keyed = isinstance(declared, KeyedAggregator)
     kinds = [kind_of(argument) for argument in typing.get_args(getattr(declared, "__orig_class__", hint))]
     if not kinds:
@@ -224,7 +280,7 @@ def _aggregate(name: str, declared: Aggregator[Any] | KeyedAggregator[Any, Any],
     return Aggregate(name, kinds[-1], declared.combiner, declared.persistent, kinds[0] if keyed else None)
 
 
-def _row(name: str, table: Table[Any]) -> Record:
+def _row_kind(name: str, table: Table[object]) -> Record:
     kind = kind_of(table.row)
     if not isinstance(kind, Record):
         raise ProgramError(f"the rows of the table {name} must be a typing.NamedTuple class")

@@ -13,12 +13,14 @@ Direction = Literal["out", "in", "all"]
 
 @dataclass(frozen=True)
 class ColumnDefault:
-    name: str | None
-    missing: Any
+    """What `column` returns, to mark a field as one that starts from a column of the graph."""
+
+    name: str | None  # None for the field's own name
+    missing: object  # what stands in for a null, or Ellipsis if nothing does
 
 
-def column(name: str | None = None, missing: Any = ...) -> Any:
-    """A field's default that reads a column of the graph, by default the one named as the field is.
+def column(name: str | None = None, missing: object = ...) -> Any:
+    """Returns a default that makes a field start from a column of the graph, by default the one of the same name.
 
     `missing` stands in for nulls. Without it a null is an error, unless the field's type allows None.
     """
@@ -28,7 +30,7 @@ def column(name: str | None = None, missing: Any = ...) -> Any:
 class _NoStrayAttributes(type):
     """Leaves instances without a `__dict__`, so that a write to a misspelt field raises."""
 
-    def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> "_NoStrayAttributes":
+    def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, object]) -> "_NoStrayAttributes":
         return super().__new__(cls, name, bases, {"__slots__": (), **members})
 
 
@@ -45,8 +47,11 @@ class Edge(metaclass=_NoStrayAttributes):
         def weight(self) -> float:
             """The `weight` column, or 1 on a graph without edge columns."""
 
-        def send(self, message: Any) -> None: ...
-        def remove(self) -> None: ...
+        def send(self, message: object) -> None:
+            """Sends a message to the vertex at the other end."""
+
+        def remove(self) -> None:
+            """Removes this edge from the graph."""
 
 
 E = TypeVar("E", bound=Edge, default=Edge)
@@ -70,27 +75,36 @@ class Vertex(Generic[E], metaclass=_NoStrayAttributes):
         @property
         def out_degree(self) -> int: ...
         @property
-        def edges(self) -> Sequence[E]: ...
+        def edges(self) -> Sequence[E]:
+            """All the vertex's edges, in order of the neighbour's id."""
+
         @property
         def in_edges(self) -> Sequence[E]: ...
         @property
         def out_edges(self) -> Sequence[E]: ...
         def has_edge(self, id: Id) -> bool:
-            """Whether an out-edge leads to that id."""
+            """Tells whether an out-edge leads to that id."""
 
-        def broadcast(self, message: Any, along: Direction = "out") -> None: ...
-        def send(self, id: Id, message: Any) -> None: ...
+        def broadcast(self, message: object, along: Direction = "out") -> None:
+            """Sends a message along each of these edges, at a cost to the sender that does not grow with its degree."""
+
+        def send(self, id: Id, message: object) -> None:
+            """Sends a message to any vertex, which need not be a neighbour."""
+
         def vote_to_halt(self) -> None:
-            """Sleep until a message comes."""
+            """Lets the vertex sleep until a message comes."""
 
         def retire(self) -> None:
-            """Halt for good. Later messages are dropped."""
+            """Halts the vertex for good. Later messages to it are dropped."""
 
         def stay_active(self) -> None:
-            """In GAS, run in the next superstep even if no neighbour wakes this vertex."""
+            """In GAS, runs the vertex in the next superstep even if no neighbour wakes it."""
 
         def random(self) -> float:
-            """A number in [0, 1) that depends only on the seed, the vertex, the superstep and the draw."""
+            """Returns a number in [0, 1) that depends only on the seed, the vertex, the superstep and the draw."""
 
-        def remove(self) -> None: ...
-        def add_edge(self, id: Id, weight: float | None = None, **fields: Any) -> None: ...
+        def remove(self) -> None:
+            """Removes this vertex and its edges from the graph."""
+
+        def add_edge(self, id: Id, weight: float | None = None, **fields: object) -> None:
+            """Adds an edge from this vertex to that id, with these values for its fields."""
