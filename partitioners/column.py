@@ -1,18 +1,19 @@
-"""Vertices with the same value in a column stay together. The heaviest groups are placed first."""
-
-from typing import Any
+"""An edge cut that follows a vertex column."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 import vertexflow as vf
 
+from .arrays import Floats, Integers, Parts
+
 
 class Column(vf.Partitioner):
+    """Keeps together the vertices that have the same value in the column `name`. The heaviest groups go first."""
+
     def __init__(self, name: str) -> None:
         self.columns = (name,)
 
-    def place_vertices(self, graph: vf.Outline) -> NDArray[Any]:
+    def place_vertices(self, graph: vf.Outline) -> Parts:
         groups = graph.columns[self.columns[0]].dictionary_encode().indices.fill_null(-1).to_numpy().astype(np.int64)
         alone = groups < 0  # a vertex without a value is a group of its own
         groups[alone] = groups.max(initial=0) + 1 + np.arange(alone.sum())
@@ -23,9 +24,8 @@ class Column(vf.Partitioner):
 
 
 @vf.kernel
-def _pack(
-    order: NDArray[Any], weights: NDArray[Any], shares: NDArray[Any], loads: NDArray[Any], parts: NDArray[Any]
-) -> None:
+def _pack(order: Integers, weights: Floats, shares: Floats, loads: Floats, parts: Parts) -> None:
+    """Fills in `parts`. Each group in turn joins the part that is then least full for its share."""
     for group in order:
         best, weight = 0, weights[group]
         for part in range(len(loads)):

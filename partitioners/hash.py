@@ -1,13 +1,15 @@
-"""Each vertex goes to a part chosen by a hash: even on any graph, and blind to its structure."""
-
-from typing import Any
+"""An edge cut that is even on any graph, and blind to its structure."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 import vertexflow as vf
 
+from .arrays import Parts
+
 
 class Hash(vf.Partitioner):
-    def place_vertices(self, graph: vf.Outline) -> NDArray[Any]:
-        return graph.part_at(np.random.default_rng(0).random(graph.num_vertices))  # a fixed function of the rank
+    """Gives each vertex a part by a hash of its rank."""
+
+    def place_vertices(self, graph: vf.Outline) -> Parts:
+        hashes = np.random.default_rng(0).random(graph.num_vertices)  # Each depends only on the rank.
+        return graph.part_at(hashes)

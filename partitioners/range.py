@@ -1,13 +1,14 @@
-"""Runs of consecutive ids with equal numbers of vertices, whatever their degrees."""
-
-from typing import Any
+"""An edge cut into runs of consecutive ids that counts only vertices."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 import vertexflow as vf
 
+from .arrays import Parts
+
 
 class Range(vf.Partitioner):
-    def place_vertices(self, graph: vf.Outline) -> NDArray[Any]:
+    """Gives each part a run of consecutive ids, with its share of the vertices, whatever their degrees."""
+
+    def place_vertices(self, graph: vf.Outline) -> Parts:
         return graph.part_at((np.arange(graph.num_vertices) + 0.5) / max(graph.num_vertices, 1))
