@@ -2,16 +2,16 @@
 
 import math
 import numbers
+import random
 import warnings
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import networkx as nx
 
 from vertexflow.errors import ConvergenceWarning, DivergenceError
 from vertexflow.result import Result
 
-from .conversion import Converted, decline
+from .conversion import Converted, Node, Weight, decline
 from .library import programs
 
 __all__ = [
@@ -23,18 +23,29 @@ __all__ = [
     "pagerank",
 ]
 
-_HITS_SUPERSTEPS = 80  # NetworkX counts restarts of ARPACK, each of 20 rounds, and a round is four supersteps
+# For `hits`, NetworkX's `max_iter` counts restarts of ARPACK. Each has 20 rounds, and a round is four supersteps.
+_HITS_SUPERSTEPS = 80
 
 
 def _converge(
-    function: Callable[..., Result], G: Converted, weight: Any, max_iter: int, enough: float, **given: Any
+    function: Callable[..., Result],
+    G: Converted,
+    weight: Weight,
+    max_iter: int,
+    enough: float,
+    tolerance: float,
+    **given: object,
 ) -> Result:
-    """A run that reaches its limit still counts if its last change, summed over the nodes, is under `enough`."""
-    decline(a_tolerance_of_zero=not given["tolerance"] > 0)
+    """Runs a function of the library that iterates, and raises NetworkX's error if it does not converge.
+
+    A run that reaches its limit still counts if its last change, summed over the nodes, is under `enough`.
+    """
+    decline(a_tolerance_of_zero=not tolerance > 0)
+    column = None if weight is None else "weight"
     if max_iter > 0:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             try:
-                result = function(G.graph(weight), weight=None if weight is None else "weight", **given)
+                result = function(G.graph(weight), weight=column, tolerance=tolerance, **given)
             except DivergenceError as error:
                 raise nx.PowerIterationFailedConvergence(max_iter) from error
         if result.converged or result.aggregates["change"] < enough:
@@ -45,76 +56,89 @@ def _converge(
 def pagerank(
     G: Converted,
     alpha: float = 0.85,
-    personalization: Any = None,
+    personalization: Mapping[Node, float] | None = None,
     max_iter: int = 100,
     tol: float = 1e-6,
-    nstart: Any = None,
-    weight: Any = "weight",
-    dangling: Any = None,
-) -> dict[Any, float]:
+    nstart: object = None,
+    weight: Weight = "weight",
+    dangling: object = None,
+) -> dict[Node, float]:
     decline(nstart=nstart is not None, dangling=dangling is not None, alpha_outside_0_to_1=not 0 <= alpha <= 1)
     if not G:
         return {}
-    if personalization is not None:
-        personalization = {G.ids[node]: float(share) for node, share in personalization.items() if node in G.ids}
-        decline(negative_personalization=any(share < 0 for share in personalization.values()))
-        if not any(personalization.values()):
-            raise ZeroDivisionError("the personalization is zero for every node")
-    given = {"damping": alpha, "personalization": personalization, "tolerance": tol, "max_supersteps": max_iter + 1}
-    return G.by_node(_converge(programs.pagerank, G, weight, max_iter, len(G) * tol, **given))
+    shares = None if personalization is None else _shares_by_id(G, personalization)
+    given = {"damping": alpha, "personalization": shares, "max_supersteps": max_iter + 1}
+    return G.by_node(_converge(programs.pagerank, G, weight, max_iter, enough=len(G) * tol, tolerance=tol, **given))
 
 
-def hits(G: Converted, max_iter: int = 100, tol: float = 1e-8, nstart: Any = None, normalized: bool = True) -> Any:
+def _shares_by_id(G: Converted, personalization: Mapping[Node, float]) -> dict[int, float]:
+    """Returns a personalization by id, without the nodes that the graph lacks."""
+    shares = {G.ids[node]: float(share) for node, share in personalization.items() if node in G.ids}
+    decline(negative_personalization=any(share < 0 for share in shares.values()))
+    if not any(shares.values()):
+        raise ZeroDivisionError("the personalization is zero for every node")
+    return shares
+
+
+def hits(
+    G: Converted, max_iter: int = 100, tol: float = 1e-8, nstart: object = None, normalized: bool = True
+) -> tuple[dict[Node, float], dict[Node, float]]:
     decline(nstart=nstart is not None, unnormalized_scores=not normalized)
     if not G:
         return {}, {}
     limit = _HITS_SUPERSTEPS * max_iter + 2
-    result = _converge(programs.hits, G, "weight", max_iter, 0, tolerance=tol, max_supersteps=limit)
+    result = _converge(programs.hits, G, "weight", max_iter, enough=0, tolerance=tol, max_supersteps=limit)
     return G.by_node(result, "hub"), G.by_node(result, "authority")
 
 
 def katz_centrality(
     G: Converted,
     alpha: float = 0.1,
-    beta: Any = 1.0,
+    beta: object = 1.0,
     max_iter: int = 1000,
     tol: float = 1e-6,
-    nstart: Any = None,
+    nstart: object = None,
     normalized: bool = True,
-    weight: Any = None,
-) -> dict[Any, float]:
+    weight: Weight = None,
+) -> dict[Node, float]:
     decline(nstart=nstart is not None, a_beta_for_each_node=not isinstance(beta, numbers.Real))
     if not G:
         return {}
-    given = {"alpha": alpha, "beta": beta, "normalized": False, "tolerance": tol, "max_supersteps": max_iter}
-    scores = G.by_node(_converge(programs.katz_centrality, G, weight, max_iter, len(G) * tol, **given))
-    length = (normalized and math.hypot(*scores.values())) or 1.0
-    return {node: score / length for node, score in scores.items()}
+    given = {"alpha": alpha, "beta": beta, "normalized": False, "max_supersteps": max_iter}
+    result = _converge(programs.katz_centrality, G, weight, max_iter, enough=len(G) * tol, tolerance=tol, **given)
+    scores = G.by_node(result)
+    if normalized and (length := math.hypot(*scores.values())):
+        return {node: score / length for node, score in scores.items()}
+    return scores
 
 
 def eigenvector_centrality(
-    G: Converted, max_iter: int = 100, tol: float = 1e-6, nstart: Any = None, weight: Any = None
-) -> dict[Any, float]:
+    G: Converted, max_iter: int = 100, tol: float = 1e-6, nstart: object = None, weight: Weight = None
+) -> dict[Node, float]:
     decline(nstart=nstart is not None)
     if not G:
         raise nx.NetworkXPointlessConcept("a graph without nodes has no eigenvector")
-    given = {"shift": 1.0, "tolerance": len(G) * tol, "max_supersteps": max_iter + 2}
-    return G.by_node(_converge(programs.eigenvector_centrality, G, weight, max_iter, len(G) * tol, **given))
+    given = {"shift": 1.0, "max_supersteps": max_iter + 2}
+    total = len(G) * tol  # NetworkX's tolerance is for each node, and the library's is for all together.
+    result = _converge(programs.eigenvector_centrality, G, weight, max_iter, enough=total, tolerance=total, **given)
+    return G.by_node(result)
 
 
 def betweenness_centrality(
     G: Converted,
     k: int | None = None,
     normalized: bool = True,
-    weight: Any = None,
+    weight: Weight = None,
     endpoints: bool = False,
-    seed: Any = None,
-) -> dict[Any, float]:
+    seed: random.Random | None = None,
+) -> dict[Node, float]:
     size = len(G)
-    sampled = k is not None and k != size
-    decline(weight=weight is not None, endpoints=endpoints, a_sample_of_fewer_than_two=sampled and (k or 0) < 2)
-    if not sampled or size <= 2:
+    if k == size:
+        k = None  # A sample of all the nodes gives the exact answer.
+    decline(weight=weight is not None, endpoints=endpoints, a_sample_of_fewer_than_two=k is not None and k < 2)
+    if k is None or size <= 2:
         return G.by_node(programs.betweenness_centrality(G.graph(), normalized=normalized))
+    assert seed is not None  # NetworkX makes a generator before it calls a backend.
     sources = set(seed.sample(G.nodes, k))
     result = programs.betweenness_centrality(G.graph(), sorted(G.ids[node] for node in sources), normalized=normalized)
     # A sampled node lies on none of its own paths, so its estimate rests on one source fewer.
@@ -122,8 +146,8 @@ def betweenness_centrality(
 
 
 def harmonic_centrality(
-    G: Converted, nbunch: Any = None, distance: Any = None, sources: Any = None
-) -> dict[Any, float]:
+    G: Converted, nbunch: object = None, distance: Weight = None, sources: object = None
+) -> dict[Node, float]:
     decline(distance=distance is not None)
     ids = None if sources is None else [G.ids[node] for node in G.original.nbunch_iter(sources)]
     scores = dict.fromkeys(G.nodes, 0.0) if ids == [] else G.by_node(programs.harmonic_centrality(G.graph(), ids))

@@ -1,4 +1,4 @@
-"""The algorithm library. In a clone it lies beside the package, and a type checker knows it by that name."""
+"""Imports the algorithm library. In a clone it lies beside the package, so a type checker knows it as `programs`."""
 
 from typing import TYPE_CHECKING
 

@@ -1,11 +1,12 @@
 """NetworkX's components, cores, triangles, colourings, communities and spanning trees."""
 
-from collections.abc import Iterator
+import random
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import networkx as nx
 
-from .conversion import Converted, decline, seed_from
+from .conversion import Converted, Node, Weight, decline, seed_from
 from .library import programs
 
 __all__ = [
@@ -31,11 +32,11 @@ __all__ = [
 ]
 
 
-def connected_components(G: Converted) -> Iterator[set[Any]]:
+def connected_components(G: Converted) -> Iterator[set[Node]]:
     yield from G.sets(programs.connected_components(G.graph()))
 
 
-def strongly_connected_components(G: Converted) -> Iterator[set[Any]]:
+def strongly_connected_components(G: Converted) -> Iterator[set[Node]]:
     yield from G.sets(programs.strongly_connected_components(G.graph()))
 
 
@@ -47,18 +48,19 @@ def number_strongly_connected_components(G: Converted) -> int:
     return len(list(strongly_connected_components(G)))
 
 
-def _just_one(count: int) -> bool:
+def _is_one_component(count: int) -> bool:
+    """Tells whether a count of components is 1, and raises as NetworkX does if it is 0."""
     if count == 0:
         raise nx.NetworkXPointlessConcept("Connectivity is undefined without nodes.")
     return count == 1
 
 
 def is_connected(G: Converted) -> bool:
-    return _just_one(number_connected_components(G))
+    return _is_one_component(number_connected_components(G))
 
 
 def is_strongly_connected(G: Converted) -> bool:
-    return _just_one(number_strongly_connected_components(G))
+    return _is_one_component(number_strongly_connected_components(G))
 
 
 weakly_connected_components = connected_components
@@ -66,56 +68,58 @@ number_weakly_connected_components = number_connected_components
 is_weakly_connected = is_connected
 
 
-def core_number(G: Converted) -> dict[Any, int]:
+def core_number(G: Converted) -> dict[Node, int]:
     if G.has_loops():
         raise nx.NetworkXNotImplemented("Input graph has self loops, for which NetworkX defines no core numbers.")
     decline(edges_in_both_directions=G.is_directed() and any(G.original.has_edge(b, a) for a, b in G.original.edges))
     return G.by_node(programs.core_number(G.graph()))
 
 
-def _one_or_some(G: Converted, values: dict[Any, Any], nodes: Any) -> Any:
+def _one_or_some(G: Converted, values: dict[Node, float], nodes: object) -> float | dict[Node, float]:
+    """Returns the value of `nodes` if that is one node, and otherwise a dict for those that it picks."""
     return values[nodes] if nodes in G.original else G.picked(values, nodes)
 
 
-def triangles(G: Converted, nodes: Any = None) -> Any:
+def triangles(G: Converted, nodes: object = None) -> float | dict[Node, float]:
     decline(nodes_of_a_multigraph=G.is_multigraph() and nodes is not None)
     return _one_or_some(G, G.by_node(programs.triangles(G.graph())), nodes)
 
 
-def clustering(G: Converted, nodes: Any = None, weight: Any = None) -> Any:
+def clustering(G: Converted, nodes: object = None, weight: Weight = None) -> Any:
     decline(weight=weight is not None, directed_graphs=G.is_directed(), multigraphs=G.is_multigraph())
     return _one_or_some(G, G.by_node(programs.clustering(G.graph())), nodes)
 
 
-def average_clustering(G: Converted, nodes: Any = None, weight: Any = None, count_zeros: bool = True) -> float:
+def average_clustering(G: Converted, nodes: object = None, weight: Weight = None, count_zeros: bool = True) -> float:
     values: list[float] = [value for value in clustering(G, nodes, weight).values() if count_zeros or value]
     return sum(values) / len(values)
 
 
-def greedy_color(G: Converted, strategy: Any = "largest_first", interchange: bool = False) -> dict[Any, int]:
+def greedy_color(G: Converted, strategy: object = "largest_first", interchange: bool = False) -> dict[Node, int]:
     known = strategy in ("largest_first", nx.coloring.strategy_largest_first)
     decline(that_strategy=not known, interchange=interchange, loops=G.has_loops(), directed_graphs=G.is_directed())
     return G.by_node(programs.greedy_color(G.graph(), shuffle=False))
 
 
-def label_propagation_communities(G: Converted) -> Any:
+def label_propagation_communities(G: Converted) -> Iterable[set[Node]]:
     decline(multigraphs=G.is_multigraph())
-    return dict(enumerate(G.sets(programs.label_propagation(G.graph())))).values()
+    communities = G.sets(programs.label_propagation(G.graph()))
+    return dict(enumerate(communities)).values()  # NetworkX returns the values of a dict too.
 
 
-def asyn_lpa_communities(G: Converted, weight: Any = None, seed: Any = None) -> Iterator[set[Any]]:
+def asyn_lpa_communities(G: Converted, weight: Weight = None, seed: random.Random | None = None) -> Iterator[set[Node]]:
     decline(weight=weight is not None, directed_graphs=G.is_directed(), multigraphs=G.is_multigraph())
     return iter(G.sets(programs.label_propagation(G.graph(), seed=seed_from(seed))))
 
 
 def louvain_communities(
     G: Converted,
-    weight: Any = "weight",
+    weight: Weight = "weight",
     resolution: float = 1,
     threshold: float = 1e-7,
     max_level: int | None = None,
-    seed: Any = None,
-) -> list[set[Any]]:
+    seed: random.Random | None = None,
+) -> list[set[Node]]:
     decline(
         directed_graphs=G.is_directed(),
         max_level=max_level is not None,
@@ -124,17 +128,17 @@ def louvain_communities(
     return G.sets(programs.louvain(G.graph(weight), "weight", resolution, threshold, seed=seed_from(seed)))
 
 
-def maximal_independent_set(G: Converted, nodes: Any = None, seed: Any = None) -> list[Any]:
+def maximal_independent_set(G: Converted, nodes: object = None, seed: random.Random | None = None) -> list[Node]:
     decline(nodes=nodes, loops=G.has_loops())
     return G.groups(programs.independent_set(G.graph(), seed=seed_from(seed))).get(True, [])
 
 
 def minimum_spanning_tree(
-    G: Converted, weight: Any = "weight", algorithm: str = "kruskal", ignore_nan: bool = False
-) -> Any:
+    G: Converted, weight: Weight = "weight", algorithm: str = "kruskal", ignore_nan: bool = False
+) -> nx.Graph:
     known = algorithm in ("kruskal", "prim", "boruvka", "borůvka")
     decline(that_algorithm=not known, directed_graphs=G.is_directed(), multigraphs=G.is_multigraph())
-    edges = programs.spanning_forest(G.graph(weight, negative=True)).graph.edges()
+    edges = programs.spanning_forest(G.graph(weight, allow_negative=True)).graph.edges()
     ends = [(G.nodes[a], G.nodes[b]) for a, b in zip(edges["source"], edges["target"], strict=True)]
     forest = G.original.__class__()
     forest.graph.update(G.original.graph)
