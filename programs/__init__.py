@@ -1,7 +1,13 @@
 """The algorithm library. Each function takes the graph first, and passes the options of `Graph.run` on."""
 
+# A stored checkpoint resumes only if its program's digest is the same (see `runtime/identity.py`). The digest covers
+# each program's class and all the functions, kernels and constants that it reaches: their code, their names, the names
+# of their variables, and the docstrings of functions and methods. So a change to any of those makes users' checkpoints
+# useless. Comments, the docstrings of classes and modules, and the annotations of signatures are free to change, except
+# those of a function inside another. That is why some functions here are explained by a comment above them.
+
 from .als import als
-from .arguments import checking
+from .arguments import with_checked_arguments
 from .betweenness_centrality import betweenness_centrality
 from .bfs import bfs
 from .bipartite_matching import bipartite_matching
@@ -51,4 +57,4 @@ __all__ = [
     "triangles",
 ]
 
-globals().update({name: checking(globals()[name]) for name in __all__})
+globals().update({name: with_checked_arguments(globals()[name]) for name in __all__})

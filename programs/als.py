@@ -5,16 +5,17 @@ and each vertex solves a small ridge regression on the other side's factors.
 """
 
 import math
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 import vertexflow as vf
 
+from .run_options import RunOptions
 from .weights import check_weights
 
 LARGEST_RATING = 1e100  # The regression adds up squares of numbers as large as the ratings.
-LEAST_RIDGE = 1e-12  # of a diagonal entry. Rounding could swallow less, and leave the matrix singular.
+LEAST_RIDGE = 1e-12  # as a share of a diagonal entry. Rounding could swallow less, and leave the matrix singular.
 
 
 class Taste(vf.Vertex):
@@ -23,14 +24,15 @@ class Taste(vf.Vertex):
 
 
 class Als(vf.Pregel[Taste, vf.Array[float]]):
-    """A message is the sender's factors, and then its bias."""
+    """Fits one side in each superstep. A message is the sender's factors, followed by its bias."""
 
     rank: int
     iterations: int
     regularization: float
-    ratings = vf.Aggregator[float](vf.Sum, persistent=True)
+    ratings = vf.Aggregator[float](vf.Sum, persistent=True)  # the sum of all ratings
 
     def init(self, vertex: Taste) -> None:
+        # The factors start small and random, from -0.1 to 0.1.
         vertex.factors = np.array([0.2 * vertex.random() - 0.1 for _ in range(self.rank)])
         if vertex.side == 0:
             self.ratings.add(sum((float(edge.weight) for edge in vertex.edges), 0.0))
@@ -42,6 +44,7 @@ class Als(vf.Pregel[Taste, vf.Array[float]]):
             if vertex.side == 1:
                 vertex.broadcast(np.append(vertex.factors, prior), along="all")
         elif messages:
+            # These are the normal equations. A row is a neighbour's factors, followed by a 1 for this vertex's bias.
             matrix, target, row = np.zeros((rank + 1, rank + 1)), np.zeros(rank + 1), np.ones(rank + 1)
             for edge, other in zip(vertex.edges, messages):  # noqa: B905 (one for one, as both go by id)
                 for i in range(rank):
@@ -66,9 +69,9 @@ def als(
     iterations: int = 10,
     regularization: float = 12.0,
     weight: str = "weight",
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> vf.Result:
-    """A `bias` and `rank` `factors` for each vertex of a graph of ratings, loaded with `bipartite=True`.
+    """Fits a `bias` and `rank` `factors` to each vertex of a graph of ratings, loaded with `bipartite=True`.
 
     A rating is predicted by the two biases plus the dot product of the two vectors of factors. The column `weight`
     holds the ratings, and each repeat counts. Direction plays no part, and a bipartite graph has no loops.

@@ -1,4 +1,4 @@
-"""A clear error for an argument of the wrong type, before an algorithm trips over it."""
+"""Gives a clear error for an argument of the wrong type, before an algorithm trips over it."""
 
 import functools
 import inspect
@@ -6,35 +6,51 @@ import numbers
 import typing
 from collections.abc import Callable, Mapping
 from types import NoneType, UnionType
-from typing import Any
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import pandas as pd
 
 import vertexflow as vf
 
-_KINDS: dict[Any, tuple[Any, str]] = {
-    vf.Graph: (vf.Graph, "a vf.Graph, as vf.read, vf.from_edges and vf.from_networkx make"),
-    float: (numbers.Real, "a number"),
-    int: (numbers.Integral, "a whole number"),
-    Mapping: (Mapping | pd.Series, "a dict"),
-    NoneType: (NoneType, "None"),
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class _Expected(NamedTuple):
+    """What an argument must be an instance of, and how an error says so."""
+
+    classes: type | UnionType
+    description: str
+
+
+_BY_ANNOTATION: dict[object, _Expected] = {
+    vf.Graph: _Expected(vf.Graph, "a vf.Graph, as vf.read, vf.from_edges and vf.from_networkx make"),
+    float: _Expected(numbers.Real, "a number"),
+    int: _Expected(numbers.Integral, "a whole number"),
+    Mapping: _Expected(Mapping | pd.Series, "a dict"),
+    NoneType: _Expected(NoneType, "None"),
 }
 
 
-def checking(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Checks the arguments whose annotations are made of the kinds above."""
-    parameters, wanted = inspect.signature(function).parameters, {}
-    for name, parameter in parameters.items():
-        hint = parameter.annotation
-        members = typing.get_args(hint) if typing.get_origin(hint) in (UnionType, typing.Union) else [hint]
-        if all(kinds := [_KINDS.get(typing.get_origin(member) or member) for member in members]):
-            wanted[name] = tuple(zip(*filter(None, kinds), strict=True))
+def _choices(annotation: object) -> list[_Expected]:
+    """Returns what an argument with this annotation may be, or nothing if the table above lacks any part of that."""
+    members = typing.get_args(annotation) if isinstance(annotation, UnionType) else [annotation]
+    keys = [typing.get_origin(member) or member for member in members]
+    return [_BY_ANNOTATION[key] for key in keys] if all(key in _BY_ANNOTATION for key in keys) else []
+
+
+def with_checked_arguments(function: Callable[P, R]) -> Callable[P, R]:
+    """Wraps a function so that it raises `vf.InputError` for an argument that does not fit its annotation."""
+    parameters = inspect.signature(function).parameters
+    choices_by_name = {name: _choices(parameter.annotation) for name, parameter in parameters.items()}
 
     @functools.wraps(function)
-    def checked(*arguments: Any, **keywords: Any) -> Any:
+    def checked(*arguments: P.args, **keywords: P.kwargs) -> R:
         for name, value in (*zip(parameters, arguments, strict=False), *keywords.items()):
-            if name in wanted and not isinstance(value, wanted[name][0]):
-                raise vf.InputError(f"{name} must be {' or '.join(wanted[name][1])}, not a {type(value).__name__}")
+            choices = choices_by_name.get(name)
+            if choices and not any(isinstance(value, choice.classes) for choice in choices):
+                expected = " or ".join(choice.description for choice in choices)
+                raise vf.InputError(f"{name} must be {expected}, not a {type(value).__name__}")
         return function(*arguments, **keywords)
 
     return checked

@@ -5,30 +5,36 @@ outwards level by level, and then add up the dependencies inwards. A cell is one
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
 import vertexflow as vf
 
+from .arrays import Floats, Integers
 from .harmonic_centrality import Reached
+from .run_options import RunOptions
 from .sources import drawn, extrapolation, sampling
 
-MOST_CELLS, MOST_SEARCHES = 2**22, 256  # in a batch
-ONE_PATH = 2.0**-980  # only ratios matter, and counts on a large grid need nearly all of a float's range
+MOST_CELLS = 2**22  # This bounds a batch's memory, though a batch has at least a search for each thread.
+MOST_SEARCHES = 256  # in a batch
+# One path counts as this much. Only ratios matter, and counts on a large grid need nearly all of a float's range.
+ONE_PATH = 2.0**-980
 
 
 class Searches(NamedTuple):
-    """By cell, which is `search * size + vertex`."""
+    """The state of a batch of searches. Each array is by cell, and a cell's index is `search * size + vertex`."""
 
-    depths: Any
-    paths: Any
-    shares: Any  # the dependency plus 1, over the paths
-    size: int
+    depths: Integers  # the distance from the source, or -1 until the cell is found
+    paths: Floats  # the number of shortest paths from the source, times `ONE_PATH`
+    shares: Floats  # the dependency plus 1, over the paths
+    size: int  # the number of vertices
 
 
+# Adds the paths of `cells` to their neighbours one level further out, and returns the cells that this finds first.
+# Repeated arcs lie side by side, so a comparison with `last` counts them once.
 @vf.kernel
-def _outwards(arcs: vf.Arcs, start: int, cells: Any, searches: Searches) -> Any:
+def _outwards(arcs: vf.Arcs, start: int, cells: Integers, searches: Searches) -> Integers:
     depths, paths, found = searches.depths, searches.paths, []
     for cell in cells:
         row, last = cell % searches.size - start, -1
@@ -44,8 +50,9 @@ def _outwards(arcs: vf.Arcs, start: int, cells: Any, searches: Searches) -> Any:
     return np.array(found)
 
 
+# Computes the shares of `cells` from those one level further out, and adds their dependencies to `scores`.
 @vf.kernel
-def _inwards(arcs: vf.Arcs, start: int, cells: Any, searches: Searches, scores: Any) -> None:
+def _inwards(arcs: vf.Arcs, start: int, cells: Integers, searches: Searches, scores: Floats) -> None:
     for cell in cells:
         row, last, total = cell % searches.size - start, -1, 0.0
         base, depth = cell - row - start, int(searches.depths[cell]) + 1
@@ -59,10 +66,12 @@ def _inwards(arcs: vf.Arcs, start: int, cells: Any, searches: Searches, scores: 
 
 
 class Brandes(vf.BSP[Reached]):
-    sources: list[vf.Id]
+    """Searches from one batch of sources after another. Each superstep handles one level, outwards or inwards."""
+
+    sources: list[vf.Id]  # empty for a sample
     samples: int
-    scale: float
-    growing = vf.Aggregator[bool](vf.Max)
+    scale: float  # what every score is multiplied by
+    growing = vf.Aggregator[bool](vf.Max)  # whether any search has found another level
 
     def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
         state, size = peer.state, len(peer.ids)
@@ -80,6 +89,7 @@ class Brandes(vf.BSP[Reached]):
         else:
             self.go_inwards(peer, searches, messages)
 
+    # Takes the next batch of sources, and sets up their searches.
     def begin(self, peer: vf.Peer) -> None:
         state, size = peer.state, len(peer.ids)
         batch, state["sources"] = np.split(
@@ -92,6 +102,7 @@ class Brandes(vf.BSP[Reached]):
         state.update(order=np.empty(len(batch) * (peer.stop - peer.start), np.int64), levels=np.zeros(1, np.int64))
         state["found"] = cells
 
+    # Completes a level with what the other peers found, and finds the next level from its own cells.
     def go_outwards(self, peer: vf.Peer, searches: Searches, messages: list[vf.Message]) -> None:
         state, found = peer.state, [peer.state["found"]]
         for cells, paths in (message.arrays for message in messages):
@@ -111,6 +122,7 @@ class Brandes(vf.BSP[Reached]):
         self.growing.add(len(cells) > 0)
         state["depth"] += 1
 
+    # Steps one level back, adds that level's dependencies to the scores, and tells the other peers its shares.
     def go_inwards(self, peer: vf.Peer, searches: Searches, messages: list[vf.Message]) -> None:
         state, scores = peer.state, np.zeros((peer.threads, peer.stop - peer.start))
         for cells, shares in (message.arrays for message in messages):
@@ -123,7 +135,8 @@ class Brandes(vf.BSP[Reached]):
             peer.fields.score += state["scales"] * scores.sum(axis=0)
             peer.send_to_others(cells, searches.shares[cells])
 
-    def by_thread(self, peer: vf.Peer, cells: Any) -> list[Any]:
+    # Splits sorted cells between the threads, at the borders between searches, so that no two write to one cell.
+    def by_thread(self, peer: vf.Peer, cells: Integers) -> list[Integers]:
         """Each search is one thread's alone."""
         count = len(peer.state["depths"]) // len(peer.ids)
         return np.split(
@@ -136,9 +149,9 @@ def betweenness_centrality(
     sources: Sequence[vf.Id | int | str] | None = None,
     samples: int | None = None,
     normalized: bool = True,
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> vf.Result:
-    """The betweenness `score` of each vertex: its share of the shortest paths between each pair of others.
+    """Returns the betweenness `score` of each vertex: its share of the shortest paths between each pair of others.
 
     It is the mean over the pairs if `normalized`, and otherwise the sum, where an undirected pair counts once. With
     `sources`, only paths from those count. With `samples`, it is an estimate from that many sources, and at least
@@ -149,5 +162,10 @@ def betweenness_centrality(
     [0.0, 1.0, 0.0]
     """
     chosen, size = sampling(graph, sources, samples), graph.num_vertices
-    scale = 1 / max((size - 1) * (size - 2), 1) if normalized else 1.0 if graph.directed else 0.5
+    if normalized:
+        scale = 1 / max((size - 1) * (size - 2), 1)
+    elif graph.directed:
+        scale = 1.0
+    else:
+        scale = 0.5  # An undirected pair is found from both its ends.
     return graph.run(Brandes(**chosen, scale=scale), **options)

@@ -5,10 +5,11 @@ The engine turns from pushing to pulling where the frontier is large, as in Beam
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
 import vertexflow as vf
 
+from .run_options import RunOptions
 from .sources import listed
 
 
@@ -21,6 +22,8 @@ class Branch(Visit):
 
 
 class Search(vf.Pregel[Visit, bool]):
+    """Finds the depths. A vertex's depth is the superstep in which it is first reached."""
+
     sources: dict[vf.Id, bool]
     max_depth: int | None
     combine = vf.AnyOne
@@ -36,6 +39,8 @@ class Search(vf.Pregel[Visit, bool]):
 
 
 class SearchTree(vf.Pregel[Branch, vf.Id]):
+    """Finds the depths as `Search` does, and the parents. A message is its sender's id."""
+
     sources: dict[vf.Id, bool]
     max_depth: int | None
     combine = vf.Min
@@ -56,18 +61,17 @@ def bfs(
     source: vf.Id | int | str | Sequence[vf.Id | int | str],
     max_depth: int | None = None,
     parents: bool = False,
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> vf.Result:
-    """The `depth` of each vertex along out-edges from a source, or from the nearest in a list of them.
+    """Returns the `depth` of each vertex along out-edges from a source, or from the nearest in a list of them.
 
-    It is missing where there is no path of at most `max_depth` edges. With `parents`, also its `parent`: the
-    smallest id one step nearer. Weights, loops and repeats play no part.
+    It is missing where there is no path of at most `max_depth` edges. With `parents`, each vertex also gets a
+    `parent`: the smallest id one step nearer. Weights, loops and repeats play no part.
 
     >>> bfs(vf.from_edges([(1, 2), (2, 3), (4, 3)], workers=0), 1).to_pandas()["depth"].tolist()
     [0, 1, 2, <NA>]
     """
     if max_depth is not None and max_depth < 0:
         raise vf.InputError(f"max_depth must be 0 or more, not {max_depth}")
-    return graph.run(
-        (SearchTree if parents else Search)(sources=dict.fromkeys(listed(source), True), max_depth=max_depth), **options
-    )
+    search = SearchTree if parents else Search
+    return graph.run(search(sources=dict.fromkeys(listed(source), True), max_depth=max_depth), **options)

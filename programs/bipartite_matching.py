@@ -4,11 +4,13 @@ The randomised handshake in Malewicz and others, "Pregel: A System for Large-Sca
 sources ask all their targets, a free target grants one request, and a source accepts one grant.
 """
 
-from typing import Any
+from typing import Unpack
 
 import vertexflow as vf
 
-ASK, GRANT, ACCEPT = range(3)
+from .run_options import RunOptions
+
+ASK, GRANT, ACCEPT = range(3)  # the phases of a round, which take a superstep each
 
 
 class Single(vf.Vertex):
@@ -16,10 +18,13 @@ class Single(vf.Vertex):
 
 
 class Handshake(vf.Pregel[Single, vf.Id]):
+    """Repeats the three phases until no request is granted. A message is its sender's id."""
+
     granted = vf.Aggregator[bool](vf.Max)
 
     def compute(self, vertex: Single, messages: vf.Messages[vf.Id]) -> None:
         phase = self.superstep % 3
+        # The messages are requests in GRANT, grants in ACCEPT, and acceptances in the ASK that follows.
         if messages:
             other = messages[int(vertex.random() * len(messages))]
             if phase != ASK:
@@ -39,8 +44,8 @@ class Handshake(vf.Pregel[Single, vf.Id]):
             self.halt()
 
 
-def bipartite_matching(graph: vf.Graph, **options: Any) -> vf.Result:
-    """Each vertex's `partner` in a maximal matching of a graph loaded with `bipartite=True`.
+def bipartite_matching(graph: vf.Graph, **options: Unpack[RunOptions]) -> vf.Result:
+    """Returns each vertex's `partner` in a maximal matching of a graph loaded with `bipartite=True`.
 
     No edge can be added to it, so it is at least half as large as the largest. `seed` picks it. Direction and
     weights play no part, and a repeated edge is likelier to be picked. A bipartite graph has no loops.

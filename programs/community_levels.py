@@ -4,14 +4,13 @@ Weights are whole numbers, as a sum of those is the same in any order, and so on
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 import vertexflow as vf
 
-Integers = NDArray[np.integer[Any]]
+from .arrays import Integers, Weights
 
 TOTAL_BITS = 60  # The total weight fits in 64 bits with loops counted twice and every weight rounded up.
 LOWEST_EXPONENT, HIGHEST_EXPONENT = -1073, 1024  # of a float, as `np.frexp` gives them
@@ -26,13 +25,13 @@ class Rows(NamedTuple):
     weights: Integers
 
 
-def count_exponents(weights: NDArray[Any]) -> Integers:
+def count_exponents(weights: Weights) -> Integers:
     """Counts the weights above 0 by their binary exponent. Added up over the peers, the counts bound the total."""
     _, exponents = np.frexp(weights[weights > 0].astype(np.float64, copy=False))
     return np.bincount(exponents - LOWEST_EXPONENT, minlength=HIGHEST_EXPONENT - LOWEST_EXPONENT + 1)
 
 
-def whole_weights(weights: NDArray[Any], exponent_counts: Integers) -> Integers:
+def whole_weights(weights: Weights, exponent_counts: Integers) -> Integers:
     """Scales weights by a power of two so that all the graph's add up to about 2**60, and rounds them up."""
     bound = sum(count << position for position, count in enumerate(exponent_counts.tolist()))
     scaled = np.ldexp(weights.astype(np.float64), TOTAL_BITS - bound.bit_length() - LOWEST_EXPONENT)
@@ -63,6 +62,7 @@ def _merge(rows: Rows, order: Integers, tails: Integers, heads: Integers, merged
             position += 1
             for arc in range(rows.offsets[row], rows.offsets[row + 1]):
                 head, weight = heads[rows.neighbors[arc]], int(rows.weights[arc])
+                # Without a branch, this keeps `head` only if it is new to the row, has a weight and is no loop.
                 merged.neighbors[count] = head
                 count += (sums[head] == 0) & (weight > 0) & (int(head) != tail)
                 sums[head] += weight

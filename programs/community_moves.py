@@ -7,11 +7,11 @@ how the vertices are numbered. Gains are in units of weight: twice a gain over t
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 import vertexflow as vf
 
-from .community_levels import Integers, Rows
+from .arrays import Integers, Mask
+from .community_levels import Rows
 
 ROUNDING = 1e-12  # A gain below this share of a vertex's strength is no reason to move.
 
@@ -23,12 +23,12 @@ class Grouping(NamedTuple):
     strengths: Integers  # by vertex
     communities: Integers  # by vertex
     volumes: Integers  # by community: the sum of its vertices' strengths
-    awake: NDArray[np.bool_]  # by vertex: whether a neighbour has moved since its last turn
+    awake: Mask  # by vertex: whether a neighbour has moved since its last turn
     price: float  # the resolution over the total weight
 
 
 class Tally(NamedTuple):
-    """One thread's room for adding up a vertex's arcs by community."""
+    """The arrays in which one thread adds up a vertex's arcs by community."""
 
     weights: Integers  # by community; all 0 between turns
     met: Integers  # the communities that have a weight
@@ -48,6 +48,7 @@ def _best_move(rows: Rows, grouping: Grouping, tally: Tally, vertex: int) -> tup
     for arc in range(len(neighbors)):
         if int(neighbors[arc]) != vertex and weights[arc] > 0:
             community = communities[neighbors[arc]]
+            # Without a branch, this keeps the community in `met` only the first time.
             tally.met[count] = community
             count += tally.weights[community] == 0
             tally.weights[community] += int(weights[arc])
@@ -63,6 +64,7 @@ def _best_move(rows: Rows, grouping: Grouping, tally: Tally, vertex: int) -> tup
     return best, int(min(most - staying, float(strength)))  # The cap keeps a sum of gains within 64 bits.
 
 
+# Moves a vertex to a community, and keeps the volumes up to date.
 @vf.kernel
 def _move(grouping: Grouping, vertex: int, community: int) -> None:
     grouping.volumes[grouping.communities[vertex]] -= grouping.strengths[vertex]

@@ -5,35 +5,43 @@ Union-find with pointer jumping, so three supersteps serve whatever the diameter
 linked first. That finds most of the largest component, whose other edges are then skipped.
 """
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 import vertexflow as vf
 
-SAMPLED, SAMPLED_OF_ROOTS = 3, 32
+from .arrays import Integers
+from .run_options import RunOptions
+
+# These trade the work of the first superstep against how much of the largest component it finds.
+SAMPLED = 3  # the arcs that each vertex looks at first
+SAMPLED_OF_ROOTS = 32  # the arcs that a vertex links if it is still a root after that
 
 
 class Member(vf.Vertex):
     component: vf.Id
 
 
+# Returns the root of a vertex's tree, and halves the path to it on the way.
 @vf.kernel
-def _root(parents: Any, vertex: int) -> int:
+def _root(parents: Integers, vertex: int) -> int:
     while int(parents[vertex]) != vertex:
         parents[vertex] = parents[parents[vertex]]
         vertex = int(parents[vertex])
     return vertex
 
 
+# Joins the trees of two vertices. The lower root stays one, so a parent's number is never above its child's.
 @vf.kernel
-def _unite(parents: Any, a: int, b: int) -> None:
+def _unite(parents: Integers, a: int, b: int) -> None:
     a, b = _root(parents, a), _root(parents, b)
     parents[max(a, b)] = min(a, b)
 
 
+# Gives each vertex from `first` up to `stop` a parent: the lowest of itself and its first `SAMPLED` neighbours.
 @vf.kernel
-def _hook(parents: Any, arcs: vf.Arcs, start: int, first: int, stop: int) -> None:
+def _hook(parents: Integers, arcs: vf.Arcs, start: int, first: int, stop: int) -> None:
     """Each vertex writes only its own parent, so threads need no locks."""
     for vertex in range(first, stop):
         position, least = arcs.offsets[vertex - start], vertex
@@ -43,35 +51,42 @@ def _hook(parents: Any, arcs: vf.Arcs, start: int, first: int, stop: int) -> Non
         parents[vertex] = least
 
 
+# Unites each of `vertices` with its neighbours, up to `most` of them.
 @vf.kernel
-def _link(parents: Any, arcs: vf.Arcs, start: int, vertices: Any, most: int) -> None:
+def _link(parents: Integers, arcs: vf.Arcs, start: int, vertices: Integers, most: int) -> None:
     for vertex in vertices:
         first = arcs.offsets[vertex - start]
         for neighbor in arcs.neighbors[first : min(first + most, arcs.offsets[vertex - start + 1])]:
             _unite(parents, vertex, int(neighbor))
 
 
+# Unites each of `vertices` with the root that another peer has hooked it to.
 @vf.kernel
-def _merge(parents: Any, vertices: Any, roots: Any) -> None:
+def _merge(parents: Integers, vertices: Integers, roots: Integers) -> None:
     for i in range(len(vertices)):
         _unite(parents, vertices[i], int(roots[i]))
 
 
+# Makes every vertex's parent its root.
 @vf.kernel
-def _flatten(parents: Any) -> None:
+def _flatten(parents: Integers) -> None:
     for vertex in range(len(parents)):
         parents[vertex] = parents[parents[vertex]]  # a parent has a lower number, so it points at its root already
 
 
+# Writes the smallest id in each tree to its root's item of `smallest`. The trees must be flat.
 @vf.kernel
-def _name(parents: Any, ids: Any, smallest: Any) -> None:
+def _name(parents: Integers, ids: Integers, smallest: Integers) -> None:
     for vertex in range(len(parents)):
         if ids[vertex] < smallest[parents[vertex]] or int(parents[vertex]) == vertex:
             smallest[parents[vertex]] = ids[vertex]
 
 
 class UnionFind(vf.BSP[Member]):
-    """Each peer has the whole forest, and tells the others which roots it has hooked."""
+    """Links a sample of the arcs in superstep 0 and the rest in superstep 1, and names the trees in superstep 2.
+
+    Each peer has the whole forest, and tells the others which roots it has hooked.
+    """
 
     def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
         size, own = len(peer.ids), slice(peer.start, peer.stop)
@@ -95,8 +110,10 @@ class UnionFind(vf.BSP[Member]):
             roots = peer.start + np.flatnonzero(parents[own] == np.arange(peer.start, peer.stop, dtype=np.int32))
             _link(parents, arcs, peer.start, roots, SAMPLED_OF_ROOTS)
         else:
+            # The commonest root among about 1024 vertices is taken for the largest component's, which is skipped.
             sample, counts = np.unique(parents[:: size // 1024 + 1], return_counts=True)
             outsiders = peer.start + np.flatnonzero(parents[own] != sample[counts.argmax()])
+            # The in-arcs of an undirected graph are its out-arcs, so only a directed graph needs both.
             for arcs in (peer.arcs("out"), peer.arcs("in"))[: 1 + peer.directed]:
                 _link(parents, arcs, peer.start, outsiders, len(arcs.neighbors))
         if peer.count > 1:
@@ -104,8 +121,8 @@ class UnionFind(vf.BSP[Member]):
             peer.send_to_others(hooked, parents[hooked])
 
 
-def connected_components(graph: vf.Graph, **options: Any) -> vf.Result:
-    """The `component` of each vertex, named by its smallest id.
+def connected_components(graph: vf.Graph, **options: Unpack[RunOptions]) -> vf.Result:
+    """Returns the `component` of each vertex, named by its smallest id.
 
     Direction, weights, loops and repeats play no part.
 

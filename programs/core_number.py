@@ -3,21 +3,25 @@
 Peeling, level by level, as in Kabir and Madduri, "Parallel k-Core Decomposition on Multicore Platforms" (2017).
 """
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 import vertexflow as vf
 
-NONE_LEFT = 2**31
+from .arrays import Integers
+from .run_options import RunOptions
+
+NONE_LEFT = 2**31  # This is above any degree, and stands for the least degree once every vertex is removed.
 
 
 class Shell(vf.Vertex):
     core: int = -1
 
 
+# Writes to `degrees` how many distinct other vertices each one from `first` up to `stop` is adjacent to.
 @vf.kernel
-def _count_neighbors(arcs: vf.Arcs, start: int, first: int, stop: int, degrees: Any) -> None:
+def _count_neighbors(arcs: vf.Arcs, start: int, first: int, stop: int, degrees: Integers) -> None:
     for vertex in range(first, stop):
         row = arcs.neighbors[arcs.offsets[vertex - start] : arcs.offsets[vertex - start + 1]]
         count, last = 0, -1
@@ -28,7 +32,7 @@ def _count_neighbors(arcs: vf.Arcs, start: int, first: int, stop: int, degrees: 
 
 
 @vf.kernel
-def _peel(arcs: vf.Arcs, start: int, level: int, left: Any, degrees: Any, cores: Any) -> tuple[int, int]:
+def _peel(arcs: vf.Arcs, start: int, level: int, left: Integers, degrees: Integers, cores: Integers) -> tuple[int, int]:
     """Removes all it can at this level. Returns how many stay, at the front of `left`, and their least degree.
 
     Other peers' vertices have degrees from 0 down, which count their losses.
@@ -59,6 +63,11 @@ def _peel(arcs: vf.Arcs, start: int, level: int, left: Any, degrees: Any, cores:
 
 
 class Peeling(vf.BSP[Shell]):
+    """Removes the vertices whose degree is at most `level`, and tells other peers of the degrees that this lowers.
+
+    When no peer has more to remove or to tell, `master` raises the level to the least degree that is left.
+    """
+
     level: int = 0
     least = vf.Aggregator[int](vf.Min)
 
@@ -72,6 +81,7 @@ class Peeling(vf.BSP[Shell]):
             degrees[vertices] += losses
         count, least = _peel(arcs, peer.start, self.level, state["left"], degrees, peer.fields.core)
         state["left"] = state["left"][:count]
+        # These are the other peers' vertices. If any has lost a neighbour, the level is not over.
         for first, stop in ((0, peer.start), (peer.stop, len(degrees))):
             losers = first + np.flatnonzero(degrees[first:stop])
             if len(losers):
@@ -85,8 +95,8 @@ class Peeling(vf.BSP[Shell]):
             self.halt()
 
 
-def core_number(graph: vf.Graph, **options: Any) -> vf.Result:
-    """The `core` number of each vertex, in the simple undirected graph.
+def core_number(graph: vf.Graph, **options: Unpack[RunOptions]) -> vf.Result:
+    """Returns the `core` number of each vertex, in the simple undirected graph.
 
     Direction and weights play no part, loops are left out, and repeats count once.
 

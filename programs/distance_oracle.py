@@ -6,21 +6,24 @@ a Memory Cloud" (2013). One run searches from many of them at once, with a bit f
 
 import numbers
 from collections.abc import Iterable
-from typing import Any, Literal, cast
+from typing import Any, Literal, TypeGuard, Unpack, cast
 
 import numpy as np
+import pandas as pd
 
 import vertexflow as vf
 
+from .arrays import Floats, Integers
 from .betweenness_centrality import betweenness_centrality
+from .run_options import RunOptions
 from .sources import listed
 
-BITS = 62  # landmarks in a run
+BITS = 62  # the landmarks in one run, each of which has a bit of a positive 64-bit integer
 
 
 class Surveyed(vf.Vertex):
     depths: vf.Array[np.int32]  # by landmark; -1 where there is no path
-    _reached: int = 0
+    _reached: int = 0  # a bit for each landmark whose search has come here
 
 
 def either(bits: int, others: int) -> int:
@@ -28,7 +31,9 @@ def either(bits: int, others: int) -> int:
 
 
 class Survey(vf.Pregel[Surveyed, int]):
-    bits: dict[vf.Id, int]
+    """Searches breadth first from up to `BITS` landmarks at once, along in-edges if `backwards`."""
+
+    bits: dict[vf.Id, int]  # each landmark's bit
     count: int
     backwards: bool
     combine = vf.Combiner(either, 0)
@@ -55,6 +60,8 @@ class Candidate(vf.Vertex):
 
 
 class Degree(vf.Pregel[Candidate, bool]):
+    """Scores each vertex by its degree."""
+
     def compute(self, vertex: Candidate, messages: vf.Messages[bool]) -> None:
         vertex.score = vertex.degree
         vertex.vote_to_halt()
@@ -72,8 +79,9 @@ class RoundScores(vf.BSP[Scored]):
         peer.vote_to_halt()
 
 
+# Returns each vertex's betweenness on the paths from `sources`, in a graph that is given as compressed rows.
 @vf.kernel
-def _dependencies(offsets: Any, neighbors: Any, sources: Any) -> Any:
+def _dependencies(offsets: Integers, neighbors: Integers, sources: Integers) -> Floats:
     """Brandes's sums over these sources."""
     size = len(offsets) - 1
     scores, order = np.zeros(size), np.empty(size, np.int64)
@@ -98,16 +106,18 @@ def _dependencies(offsets: Any, neighbors: Any, sources: Any) -> Any:
 
 
 class LocalBetweenness(vf.BSP[Candidate]):
-    """Betweenness among a worker's own vertices, which needs no message."""
+    """Estimates betweenness among a worker's own vertices, which needs no message."""
 
     samples: int  # over all workers
 
     def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
         arcs, size = peer.arcs(), peer.stop - peer.start
         tails, heads = np.repeat(np.arange(size), np.diff(arcs.offsets)), arcs.neighbors - peer.start
+        # Keep the arcs between the peer's own vertices, without repeats.
         kept = (heads >= 0) & (heads < size)
         kept[1:] &= (tails[1:] != tails[:-1]) | (heads[1:] != heads[:-1])
         offsets, heads = np.searchsorted(tails[kept], np.arange(size + 1)), heads[kept]
+        # Each peer draws its share of the samples, rounded up.
         sources = np.argsort(peer.random()[peer.start : peer.stop])[: -(-self.samples // peer.count)]
         shares = np.array_split(sources, peer.threads)
         scores = peer.parallel(lambda thread: _dependencies(offsets, heads, shares[thread]))
@@ -116,50 +126,64 @@ class LocalBetweenness(vf.BSP[Candidate]):
 
 
 class DistanceOracle:
-    """The distances stay on the workers. Each method takes two ids, or two batches of one length."""
+    """Bounds the distance between two vertices by their distances to and from the `landmarks`.
 
-    def __init__(self, graph: vf.Graph, landmarks: list[Any], options: dict[str, Any]) -> None:
+    The distances stay on the workers. Each method takes two ids, or two batches of ids of one length.
+    """
+
+    def __init__(self, graph: vf.Graph, landmarks: list[Any], options: RunOptions) -> None:
         self.landmarks = landmarks
-
-        def survey(backwards: bool) -> list[vf.Graph]:
-            batches = [landmarks[start : start + BITS] for start in range(0, len(landmarks), BITS)]
-            bits = [{id: 1 << bit for bit, id in enumerate(batch)} for batch in batches]
-            return [graph.run(Survey(bits=own, count=len(own), backwards=backwards), **options).graph for own in bits]
-
-        self._from = survey(backwards=False)
-        self._to = survey(backwards=True) if graph.directed else self._from
+        self._from = _survey(graph, landmarks, options, backwards=False)
+        self._to = _survey(graph, landmarks, options, backwards=True) if graph.directed else self._from
 
     def __repr__(self) -> str:
         return f"<DistanceOracle: {len(self.landmarks)} landmarks>"
 
-    def bounds(self, source: Any, target: Any) -> tuple[Any, Any]:
-        """The least and the most that the distance can be. The least is infinite if there is surely no path."""
+    def bounds(self, source: object, target: object) -> tuple[Any, Any]:
+        """Returns the least and the most that the distance can be, as floats, or for batches as arrays.
+
+        The least is infinite if there is surely no path.
+        """
         batch = _is_batch(source)
         sources, targets = (list(ids) if _is_batch(ids) else [ids] for ids in (source, target))
         if batch != _is_batch(target) or len(sources) != len(targets):
             raise vf.InputError("give two ids, or two batches of ids of the same length")
         if not sources:
             return np.zeros(0), np.zeros(0)
+        # `from_a` has a row for each source, with its distance from each landmark. The targets are `b`.
         index, depths = _depths(self._from, sources + targets)
         from_a, from_b = np.split(depths, 2)
-        to_a, to_b = np.split(depths if self._to is self._from else _depths(self._to, sources + targets)[1], 2)
+        if self._to is not self._from:
+            _, depths = _depths(self._to, sources + targets)
+        to_a, to_b = np.split(depths, 2)
         apart = index[: len(sources)] != index[len(sources) :]
-        with np.errstate(invalid="ignore"):  # a landmark that reaches neither says nothing
+        # Both bounds are the triangle inequality. A landmark that reaches neither end gives a NaN, which `fmax` skips.
+        with np.errstate(invalid="ignore"):
             lower = np.fmax.reduce(np.fmax(from_b - from_a, to_a - to_b), axis=1, initial=1)
-        lower, upper = np.where(apart, lower, 0.0), np.where(apart, (to_a + from_b).min(axis=1), 0.0)
+        lower = np.where(apart, lower, 0.0)
+        upper = np.where(apart, (to_a + from_b).min(axis=1), 0.0)
         return (lower, upper) if batch else (float(lower[0]), float(upper[0]))
 
-    def estimate(self, source: Any, target: Any) -> Any:
-        """The length of the shortest path through a landmark, which is the upper bound."""
+    def estimate(self, source: object, target: object) -> Any:
+        """Returns the length of the shortest path through a landmark, which is the upper bound."""
         return self.bounds(source, target)[1]
 
 
-def _is_batch(ids: Any) -> bool:
+def _survey(graph: vf.Graph, landmarks: list[vf.Id], options: RunOptions, backwards: bool) -> list[vf.Graph]:
+    """Returns a graph for each `BITS` landmarks, whose column `depths` has the distances from them, or to them."""
+    surveys = []
+    for start in range(0, len(landmarks), BITS):
+        bits = {id: 1 << bit for bit, id in enumerate(landmarks[start : start + BITS])}
+        surveys.append(graph.run(Survey(bits=bits, count=len(bits), backwards=backwards), **options).graph)
+    return surveys
+
+
+def _is_batch(ids: object) -> TypeGuard[Iterable[object]]:
     return isinstance(ids, Iterable) and not isinstance(ids, str | bytes | tuple | frozenset)
 
 
-def _depths(surveys: list[vf.Graph], ids: list[Any]) -> tuple[Any, Any]:
-    """The ids as the graph spells them, and a row of distances for each."""
+def _depths(surveys: list[vf.Graph], ids: list[object]) -> tuple[pd.Index, Floats]:
+    """Returns the ids as the graph spells them, and for each a row with a distance for each landmark."""
     frames = [survey.vertex(ids) for survey in surveys]
     depths = np.hstack([np.stack(frame["depths"].tolist()) for frame in frames])
     return frames[0].index, np.where(depths < 0, np.inf, depths)
@@ -170,9 +194,9 @@ def distance_oracle(
     landmarks: int | list[vf.Id] = 16,
     by: Literal["degree", "betweenness", "local_betweenness"] = "degree",
     samples: int = 256,
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> DistanceOracle:
-    """An oracle that gives `bounds` on the number of edges between two vertices, and an `estimate`.
+    """Builds an oracle that gives `bounds` on the number of edges between two vertices, and an `estimate`.
 
     `landmarks` lists them, or says how many to choose `by` the highest degree, betweenness, or betweenness inside
     each worker's share. Betweenness is estimated from `samples` sources. Paths follow out-edges. Weights, loops and

@@ -5,21 +5,24 @@ adds each vertex's own score, so that it does not swing for ever on a bipartite 
 """
 
 import math
-from typing import Any
+from typing import Unpack
 
 import vertexflow as vf
 
 from .iteration import has_settled, iterate, spread
+from .run_options import RunOptions
 from .topological_layers import Layers
 from .weights import check_proportions
 
 
 class Actor(vf.Vertex):
     score: float = 0.0
-    _unscaled: float = 1.0
+    _unscaled: float = 1.0  # the next score, before the vector is scaled to length 1
 
 
 class Eigenvector(vf.Pregel[Actor, float]):
+    """Multiplies by the matrix in each superstep. The vector's length is known, and divided by, one superstep later."""
+
     weighted: bool
     tolerance: float
     shift: float | None
@@ -53,13 +56,18 @@ class Eigenvector(vf.Pregel[Actor, float]):
 
 
 def _is_acyclic(graph: vf.Graph) -> bool:
+    """Tells whether a graph is directed and has no cycle."""
     return graph.directed and graph.run(Layers(), progress=False).aggregates["placed"] == graph.num_vertices
 
 
 def eigenvector_centrality(
-    graph: vf.Graph, tolerance: float = 1e-7, weight: str | None = None, shift: float | None = None, **options: Any
+    graph: vf.Graph,
+    tolerance: float = 1e-7,
+    weight: str | None = None,
+    shift: float | None = None,
+    **options: Unpack[RunOptions],
 ) -> vf.Result:
-    """The `score` of each vertex in the principal left eigenvector of the adjacency matrix, with length 1.
+    """Returns the `score` of each vertex in the principal left eigenvector of the adjacency matrix, with length 1.
 
     Runs until the scores change by at most `tolerance` in all, and those changes are dying away. They flow along
     out-edges, so a directed graph with edges needs a cycle. Each loop and parallel edge counts, with the column
@@ -84,4 +92,5 @@ def eigenvector_centrality(
             f"the graph has no cycle{among}, so all its eigenvalues are 0 and it has no eigenvector centrality. "
             "katz_centrality and pagerank rank such a graph"
         )
-    return iterate(graph, Eigenvector, weight is not None, tolerance, options, shift=shift)
+    program = Eigenvector(weighted=weight is not None, tolerance=tolerance, shift=shift)
+    return iterate(graph, program, tolerance, options)

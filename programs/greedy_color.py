@@ -4,17 +4,19 @@ Jones and Plassmann, "A Parallel Graph Coloring Heuristic" (1993), with the larg
 its neighbours that go before it, and then takes the smallest colour that none of them has.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
 import vertexflow as vf
 
+from .run_options import RunOptions
+
 
 class Region(vf.Vertex):
     color: int | None = None
-    _turn: int = 0
-    _waiting: int = 0
+    _turn: int = 0  # Lower turns go first.
+    _waiting: int = 0  # the neighbours that go before this vertex and have no colour yet
     _taken: vf.Array[bool]  # by colour, with one more than there are neighbours to wait for
 
 
@@ -24,10 +26,13 @@ class Note(NamedTuple):
 
 
 class JonesPlassmann(vf.Pregel[Region, Note]):
+    """Sends the turns in superstep 0. From then on each vertex sends its colour, as soon as it can choose one."""
+
     shuffle: bool
 
     def compute(self, vertex: Region, messages: vf.Messages[Note]) -> None:
         if self.superstep == 0:
+            # The degree decides, and the 30 bits below it break ties.
             vertex._turn = -(vertex.degree << 30) + (int(vertex.random() * 2**30) if self.shuffle else 0)
             vertex.broadcast(Note(vertex._turn, vertex.id), along="all")
             return
@@ -50,8 +55,8 @@ class JonesPlassmann(vf.Pregel[Region, Note]):
             vertex.vote_to_halt()
 
 
-def greedy_color(graph: vf.Graph, shuffle: bool = True, **options: Any) -> vf.Result:
-    """A `color` for each vertex, from 0, that none of its neighbours has.
+def greedy_color(graph: vf.Graph, shuffle: bool = True, **options: Unpack[RunOptions]) -> vf.Result:
+    """Returns a `color` for each vertex, from 0, that none of its neighbours has.
 
     Higher degrees choose first. Equal ones go in an order that `seed` picks, or without `shuffle` by id, which can
     take a superstep for each vertex. Direction and weights play no part; loops and repeats only add to the degree.

@@ -5,23 +5,28 @@ and others, "The More the Merrier: Efficient Multi-Source Graph Traversal" (2014
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 import vertexflow as vf
 
+from .arrays import Integers
+from .run_options import RunOptions
 from .sources import drawn, extrapolation, sampling
 
-BITS = 63
+BITS = 63  # the searches in a batch, each of which has a bit of a positive 64-bit integer
 
 
 class Reached(vf.Vertex):
     score: float = 0.0
 
 
+# Passes the bits that have `arrived` at the frontier's vertices from `first` up to `stop` on to their neighbours.
 @vf.kernel
-def _advance(arcs: vf.Arcs, start: int, first: int, stop: int, frontier: Any, arrived: Any, arriving: Any) -> None:
+def _advance(
+    arcs: vf.Arcs, start: int, first: int, stop: int, frontier: Integers, arrived: Integers, arriving: Integers
+) -> None:
     for vertex in frontier[np.searchsorted(frontier, first) : np.searchsorted(frontier, stop)]:
         searches = arrived[vertex]
         for neighbor in arcs.neighbors[arcs.offsets[vertex - start] : arcs.offsets[vertex - start + 1]]:
@@ -29,15 +34,18 @@ def _advance(arcs: vf.Arcs, start: int, first: int, stop: int, frontier: Any, ar
 
 
 class Harmonic(vf.BSP[Reached]):
-    sources: list[vf.Id]
+    """Searches from one batch of sources after another. Each superstep takes all of a batch one level further."""
+
+    sources: list[vf.Id]  # empty for a sample
     samples: int
-    searching = vf.Aggregator[bool](vf.Max)
+    searching = vf.Aggregator[bool](vf.Max)  # whether the batch may have another level
 
     def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
         state, own = peer.state, slice(peer.start, peer.stop)
         if peer.superstep == 0:
             state["sources"] = drawn(peer, self.sources, self.samples)
             state["scales"] = 1.0 if self.sources else extrapolation(peer, state["sources"])
+        # By vertex, `arrived` has a bit for each search that gets there now, and `state["seen"]` for each so far.
         arrived = np.zeros(len(peer.ids), np.int64)
         if self.searching.value:
             for vertices, searches in (message.arrays for message in messages):
@@ -63,12 +71,15 @@ class Harmonic(vf.BSP[Reached]):
 
 
 def harmonic_centrality(
-    graph: vf.Graph, sources: Sequence[vf.Id | int | str] | None = None, samples: int | None = None, **options: Any
+    graph: vf.Graph,
+    sources: Sequence[vf.Id | int | str] | None = None,
+    samples: int | None = None,
+    **options: Unpack[RunOptions],
 ) -> vf.Result:
-    """The harmonic closeness `score` of each vertex: the sum of 1 over its distance from each of the others.
+    """Returns the harmonic closeness `score` of each vertex: the sum of 1 over its distance from each of the others.
 
-    With `sources`, only from those. With `samples`, an estimate of the whole sum from that many, and at least two,
-    which `seed` picks. Distances count out-edges. Weights, loops and repeats play no part.
+    With `sources`, only the distances from those count. With `samples`, it is an estimate of the whole sum from that
+    many, and at least two, which `seed` picks. Distances count out-edges. Weights, loops and repeats play no part.
 
     >>> harmonic_centrality(vf.from_edges([(1, 2), (2, 3)], workers=0)).to_pandas()["score"].tolist()
     [0.0, 1.0, 1.5]

@@ -3,18 +3,19 @@
 Power iteration, after Kleinberg, "Authoritative Sources in a Hyperlinked Environment" (1999).
 """
 
-from typing import Any
+from typing import Unpack
 
 import vertexflow as vf
 
 from .iteration import has_settled, iterate, spread
+from .run_options import RunOptions
 from .weights import check_proportions
 
 
 class Site(vf.Vertex):
     hub: float = 0.0
     authority: float = 0.0
-    _inflow: float = 0.0
+    _inflow: float = 0.0  # the next score, before all are scaled to add up to 1
 
 
 class Hits(vf.Pregel[Site, float]):
@@ -52,8 +53,10 @@ class Hits(vf.Pregel[Site, float]):
             self.last_change = self.change.value
 
 
-def hits(graph: vf.Graph, tolerance: float = 1e-8, weight: str | None = None, **options: Any) -> vf.Result:
-    """The `hub` and `authority` scores of each vertex. Each kind adds up to 1, or to 0 if there is no edge.
+def hits(
+    graph: vf.Graph, tolerance: float = 1e-8, weight: str | None = None, **options: Unpack[RunOptions]
+) -> vf.Result:
+    """Returns the `hub` and `authority` scores of each vertex. Each kind adds up to 1, or to 0 if there is no edge.
 
     Runs until the hub scores change by at most `tolerance` in all, and those changes are dying away. Each loop and
     parallel edge counts, with the column `weight` if one is named. An undirected edge points both ways.
@@ -64,4 +67,4 @@ def hits(graph: vf.Graph, tolerance: float = 1e-8, weight: str | None = None, **
     if weight is not None:
         graph = graph.with_weight(weight)
         check_proportions(graph, "hits")
-    return iterate(graph, Hits, weight is not None, tolerance, options)
+    return iterate(graph, Hits(weighted=weight is not None, tolerance=tolerance), tolerance, options)

@@ -4,9 +4,11 @@ Luby, "A Simple Parallel Algorithm for the Maximal Independent Set Problem" (198
 whoever beats all its neighbours is chosen and puts them out.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import vertexflow as vf
+
+from .run_options import RunOptions
 
 
 class Candidate(vf.Vertex):
@@ -20,6 +22,8 @@ class Lot(NamedTuple):
 
 
 class Luby(vf.Pregel[Candidate, Lot]):
+    """Draws lots in even supersteps, and compares them in odd ones. The lowest lot wins."""
+
     combine = vf.Min
 
     def compute(self, vertex: Candidate, messages: vf.Messages[Lot]) -> None:
@@ -29,15 +33,15 @@ class Luby(vf.Pregel[Candidate, Lot]):
                 vertex.chosen = True
                 vertex.broadcast(lot, along="all")
                 vertex.retire()
-        elif messages:
+        elif messages:  # A neighbour has just been chosen.
             vertex.retire()
         else:
             vertex._draw = vertex.random()
             vertex.broadcast(Lot(vertex._draw, vertex.id), along="all")
 
 
-def independent_set(graph: vf.Graph, **options: Any) -> vf.Result:
-    """Whether each vertex is `chosen` for a maximal independent set, which `seed` picks.
+def independent_set(graph: vf.Graph, **options: Unpack[RunOptions]) -> vf.Result:
+    """Marks each vertex as `chosen` or not for a maximal independent set, which `seed` picks.
 
     Direction, weights, loops and repeats play no part.
 

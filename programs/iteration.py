@@ -1,10 +1,10 @@
 """What the centralities that iterate to a fixed point share."""
 
-from typing import Any
-
 import vertexflow as vf
 
-MOST_SUPERSTEPS = 10_000
+from .run_options import RunOptions
+
+MOST_SUPERSTEPS = 10_000  # This ends a run that never settles, unless the caller gives `max_supersteps`.
 # All the changes still to come may add up to this many tolerances. It holds back only an iteration whose changes
 # shrink by under 1% a step, where a small change says little about how far there is to go.
 TOLERANCES_TO_COME = 100
@@ -28,9 +28,9 @@ def has_settled(change: float, last_change: float, tolerance: float, total: floa
     return last_change <= tolerance and change * change <= TOLERANCES_TO_COME * tolerance * (last_change - change)
 
 
-def iterate(graph: vf.Graph, kind: Any, weighted: bool, tolerance: float, options: Any, **more: Any) -> vf.Result:
-    """Runs a program that has the parameters `weighted` and `tolerance`."""
+def iterate(graph: vf.Graph, program: vf.Program, tolerance: float, options: RunOptions) -> vf.Result:
+    """Checks the tolerance that a program was given, and runs it until it settles or reaches its limit."""
     if not tolerance > 0:
         raise vf.InputError(f"tolerance must be above 0, not {tolerance}")
-    program = kind(weighted=weighted, tolerance=tolerance, **more)
-    return graph.run(program, **{"max_supersteps": MOST_SUPERSTEPS, **options})
+    limited: RunOptions = {"max_supersteps": MOST_SUPERSTEPS, **options}
+    return graph.run(program, **limited)

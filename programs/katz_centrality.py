@@ -4,11 +4,12 @@ Katz, "A new status index derived from sociometric analysis" (1953). Superstep k
 """
 
 import math
-from typing import Any
+from typing import Unpack
 
 import vertexflow as vf
 
 from .iteration import iterate, spread
+from .run_options import RunOptions
 from .weights import LARGEST_SCALE, check_weights
 
 # No eigenvalue exceeds the greatest weighted out-degree. An alpha of this much over that converges in a few hundred
@@ -46,6 +47,7 @@ class Katz(vf.Pregel[Status, float]):
         self.greatest_degree.add(degree)
 
     def compute(self, vertex: Status, messages: vf.Messages[float]) -> None:
+        # Once `master` has set the length, one last superstep scales the scores.
         if self.length > 0:
             vertex.score = math.copysign(1.0, self.beta) * vertex._walks / self.length
             vertex.vote_to_halt()
@@ -77,9 +79,9 @@ def katz_centrality(
     tolerance: float = 1e-8,
     normalized: bool = True,
     weight: str | None = None,
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> vf.Result:
-    """The Katz `score` of each vertex: `beta`, plus `alpha` times the scores of those that point at it.
+    """Returns the Katz `score` of each vertex: `beta`, plus `alpha` times the scores of those that point at it.
 
     Runs until no score changes by more than `tolerance` of itself, and if `normalized` scales the vector to length 1.
     Too large an `alpha` raises `vf.DivergenceError`, which names one that works. Each loop and parallel edge counts,
@@ -95,4 +97,5 @@ def katz_centrality(
         graph = graph.with_weight(weight)
         requirement = f"katz_centrality needs finite weights, of a size up to {LARGEST_SCALE:g}"
         check_weights(graph, requirement, -LARGEST_SCALE, LARGEST_SCALE)
-    return iterate(graph, Katz, weight is not None, tolerance, options, alpha=alpha, beta=beta, normalized=normalized)
+    program = Katz(weighted=weight is not None, tolerance=tolerance, alpha=alpha, beta=beta, normalized=normalized)
+    return iterate(graph, program, tolerance, options)

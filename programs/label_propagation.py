@@ -4,19 +4,27 @@ After Raghavan, Albert and Kumara, "Near linear time algorithm to detect communi
 networks" (2007). With a number of iterations it is LDBC Graphalytics' CDLP.
 """
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 import vertexflow as vf
+
+from .arrays import Integers
+from .run_options import RunOptions
+
+MOST_SUPERSTEPS = 1000  # This ends a run that never settles, unless the caller gives `max_supersteps`.
 
 
 class Voter(vf.Vertex):
     label: vf.Id
 
 
+# Writes to `winners` the commonest label among the neighbours of each vertex from `first` up to `stop`.
 @vf.kernel
-def _vote(arcs: vf.Arcs, start: int, first: int, stop: int, labels: Any, loyal: bool, votes: Any, winners: Any) -> None:
+def _vote(
+    arcs: vf.Arcs, start: int, first: int, stop: int, labels: Integers, loyal: bool, votes: Integers, winners: Integers
+) -> None:
     """A `loyal` vertex keeps a label that ties for first place. `votes` is all zeros before and after."""
     heard = np.empty(0, np.uint32)
     for vertex in range(first, stop):
@@ -26,9 +34,11 @@ def _vote(arcs: vf.Arcs, start: int, first: int, stop: int, labels: Any, loyal: 
         count = 0
         for neighbor in neighbors:
             label = labels[neighbor]
+            # Without a branch, this keeps the label in `heard` only the first time.
             heard[count] = label
             count += votes[label] == 0
             votes[label] = int(votes[label]) + 1
+        # `best` has a count of votes in its high 32 bits, and the complement of a label in its low ones.
         own, best = int(votes[labels[vertex]]), 0
         for label in heard[:count]:
             best = max(best, int(votes[label]) << 32 | (0xFFFFFFFF - int(label)))  # most votes, then the smallest
@@ -41,7 +51,7 @@ class LabelPropagation(vf.BSP[Voter]):
     """Each peer has every vertex's label, as a rank, and tells the others of its changes."""
 
     iterations: int | None
-    restless = vf.Aggregator[bool](vf.Max)
+    restless = vf.Aggregator[bool](vf.Max)  # whether another superstep is needed
 
     def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
         if peer.superstep == 0:
@@ -68,8 +78,8 @@ class LabelPropagation(vf.BSP[Voter]):
             self.halt()
 
 
-def label_propagation(graph: vf.Graph, iterations: int | None = None, **options: Any) -> vf.Result:
-    """A community `label` for each vertex, which is one of the graph's ids.
+def label_propagation(graph: vf.Graph, iterations: int | None = None, **options: Unpack[RunOptions]) -> vf.Result:
+    """Returns a community `label` for each vertex, which is one of the graph's ids.
 
     Every edge votes at both ends, loops and repeats too, whatever its direction and weight. Ties go to the
     smallest label. With `iterations`, all vertices move at once that many times. Without, a random half moves
@@ -80,7 +90,7 @@ def label_propagation(graph: vf.Graph, iterations: int | None = None, **options:
     1
     """
     if iterations is None:
-        options.setdefault("max_supersteps", 1000)
+        options.setdefault("max_supersteps", MOST_SUPERSTEPS)
     elif iterations < 0:
         raise vf.InputError(f"iterations must be 0 or more, not {iterations}")
     return graph.run(LabelPropagation(iterations=iterations), **options)

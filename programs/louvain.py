@@ -11,32 +11,27 @@ to the first peer, where the vertices move one after another.
 
 import itertools
 import math
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 import vertexflow as vf
 
-from .community_levels import (
-    Integers,
-    Rows,
-    count_exponents,
-    join_rows,
-    merge_rows,
-    slice_rows,
-    sum_rows,
-    whole_weights,
-)
+from .arrays import Integers
+from .community_levels import Rows, count_exponents, join_rows, merge_rows, slice_rows, sum_rows, whole_weights
 from .community_moves import Grouping, apply_moves, choose_at_once, move_in_turn, new_tally
 from .label_propagation import Voter
+from .run_options import RunOptions
 from .weights import LARGEST_FLOAT, check_weights
 
 SURVEY, WEIGH, START, BEGIN_LEVEL, MOVE, RECEIVE_LEVEL = range(6)  # what a superstep does
 
-BATCHES = 16  # in a sweep. Each is a superstep; with fewer, more vertices choose by what is no longer so.
-MOST_SWEEPS = 32  # on one level
-SMALL_LEVEL = 2**18  # arcs. They take 3 MB, and one peer sweeps them faster than several pass `BATCHES` barriers.
+# A sweep has this many batches, each a superstep. With fewer, more vertices choose by communities that are out of date.
+BATCHES = 16
+MOST_SWEEPS = 32  # This ends a level whose gains never become negligible.
+# A level of this many arcs takes 3 MB, and one peer sweeps it faster than several pass `BATCHES` barriers.
+SMALL_LEVEL = 2**18
 
 
 class Louvain(vf.BSP[Voter]):
@@ -106,6 +101,7 @@ class Louvain(vf.BSP[Voter]):
                 if self.is_negligible(peer, move_in_turn(rows, grouping, tally, turns)):
                     break
             moved = np.flatnonzero(grouping.communities != np.arange(len(turns)))
+            # The last array, which is empty, lists the vertices to wake.
             peer.send_to_others(moved, grouping.communities[moved], moved[:0])
         peer.state["step"] = MOVE
 
@@ -163,6 +159,7 @@ class Louvain(vf.BSP[Voter]):
             self.modularity.add((total - self.cut.value) / total - self.resolution * expected)
         peer.vote_to_halt()
 
+    # Returns the level's `Grouping`, whose arrays are those of the peer's state.
     def grouping(self, peer: vf.Peer) -> Grouping:
         state = peer.state
         price = self.resolution / state["total"]
@@ -170,6 +167,7 @@ class Louvain(vf.BSP[Voter]):
             state["ranks"], state["strengths"], state["communities"], state["volumes"], state["awake"], price
         )
 
+    # Tells whether a sweep's gain, as modularity, is within the tolerance.
     def is_negligible(self, peer: vf.Peer, gain: int) -> bool:
         return bool(2 * gain / peer.state["total"] <= self.tolerance)
 
@@ -223,9 +221,13 @@ def _send_level(peer: vf.Peer, numbers: Integers, size: int) -> None:
 
 
 def louvain(
-    graph: vf.Graph, weight: str | None = None, resolution: float = 1.0, tolerance: float = 1e-5, **options: Any
+    graph: vf.Graph,
+    weight: str | None = None,
+    resolution: float = 1.0,
+    tolerance: float = 1e-5,
+    **options: Unpack[RunOptions],
 ) -> vf.Result:
-    """A community `label` for each vertex, which is the community's smallest id.
+    """Returns a community `label` for each vertex, which is the community's smallest id.
 
     `result.aggregates["modularity"]` is their modularity. A higher `resolution` gives smaller communities, and a level
     ends when a sweep gains no more than `tolerance`. Direction plays no part. Each parallel edge counts, with the

@@ -25,6 +25,8 @@ class Length(NamedTuple):
 
 
 class Path(NamedTuple):
+    """A path that a vertex offers to a neighbour. Under `vf.Min`, the one of least length arrives."""
+
     length: Length
     via: vf.Id  # the last vertex but one
     distance: float  # the plain sum of the weights
@@ -102,9 +104,11 @@ class SignedPaths(vf.Pregel[P, Path]):
 
 
 class SignedDistances(SignedPaths[Place]):
-    pass
+    """Finds only the distances."""
 
 
 class SignedTree(SignedPaths[PlaceWithParent]):
+    """Finds the distances and the parents."""
+
     def note_parent(self, vertex: PlaceWithParent, parent: vf.Id) -> None:
         vertex.parent = parent

@@ -6,11 +6,12 @@ Power iteration, after Brin and Page, "The Anatomy of a Large-Scale Hypertextual
 import math
 import numbers
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import vertexflow as vf
 
 from .iteration import MOST_SUPERSTEPS
+from .run_options import RunOptions
 from .weights import check_proportions
 
 SMALLEST_DIVISOR = 1e-308  # A score over less than this can overflow.
@@ -19,10 +20,12 @@ SMALLEST_DIVISOR = 1e-308  # A score over less than this can overflow.
 class Page(vf.Vertex):
     score: float = 0.0
     _restart: float = 0.0  # the chance that a restart lands here
-    _outflow: float = 0.0
+    _outflow: float = 0.0  # the out-degree, or the sum of the out-edges' weights
 
 
 class PageRank(vf.Pregel[Page, float]):
+    """Takes one step of the walk in each superstep, along all out-edges alike."""
+
     damping: float
     iterations: int | None
     tolerance: float
@@ -64,6 +67,8 @@ class PageRank(vf.Pregel[Page, float]):
 
 
 class WeightedPageRank(PageRank):
+    """Follows each out-edge in proportion to its weight."""
+
     def outflow(self, vertex: Page) -> float:
         total = 0.0
         for edge in vertex.out_edges:
@@ -84,9 +89,9 @@ def pagerank(
     tolerance: float = 1e-6,
     personalization: Mapping[Any, float] | None = None,
     weight: str | None = None,
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> vf.Result:
-    """The `score` of each vertex. The scores add up to 1.
+    """Returns the PageRank `score` of each vertex. The scores add up to 1.
 
     Runs for `iterations`, or else until no score changes by more than `tolerance` of itself. The walk follows
     out-edges, in proportion to the column `weight` if one is named; each loop and parallel edge counts. It
@@ -97,14 +102,19 @@ def pagerank(
     """
     if not 0 <= damping <= 1 or not tolerance > 0 or (iterations is not None and iterations < 0):
         raise vf.InputError("damping must be from 0 to 1, tolerance above 0, and iterations 0 or more")
-    shares = dict(personalization.items()) if personalization is not None else {}
-    total = sum(share if isinstance(share, numbers.Real) else math.nan for share in shares.values())
-    if personalization is not None and not (0 < total < float("inf") and min(shares.values()) >= 0):
-        raise vf.InputError("personalization needs finite values of 0 or more, and at least one above 0")
-    restarts = {id: share / total for id, share in shares.items()}
-    kind, graph = (PageRank, graph) if weight is None else (WeightedPageRank, graph.with_weight(weight))
+    restarts = {} if personalization is None else _restart_chances(dict(personalization.items()))
     if weight is not None:
+        graph = graph.with_weight(weight)
         check_proportions(graph, "pagerank")
     if iterations is None:
         options.setdefault("max_supersteps", MOST_SUPERSTEPS)
-    return graph.run(kind(damping=damping, iterations=iterations, tolerance=tolerance, restarts=restarts), **options)
+    walk = PageRank if weight is None else WeightedPageRank
+    return graph.run(walk(damping=damping, iterations=iterations, tolerance=tolerance, restarts=restarts), **options)
+
+
+def _restart_chances(shares: dict[vf.Id, float]) -> dict[vf.Id, float]:
+    """Checks a personalization, and returns it scaled to add up to 1."""
+    total = sum(share if isinstance(share, numbers.Real) else math.nan for share in shares.values())
+    if not (0 < total < math.inf and min(shares.values()) >= 0):
+        raise vf.InputError("personalization needs finite values of 0 or more, and at least one above 0")
+    return {id: share / total for id, share in shares.items()}

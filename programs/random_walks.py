@@ -5,21 +5,24 @@ A step is drawn by weight alone and then accepted or sent back, so nothing is st
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
 import vertexflow as vf
 
+from .run_options import RunOptions
 from .weights import check_proportions
 
 
 class Crossing(vf.Vertex):
     visits: int = 0
-    _running_weights: vf.Array[float]
+    _running_weights: vf.Array[float]  # the cumulative sums of the out-edges' weights
 
 
 class Step(NamedTuple):
+    """A row of the table `walks`."""
+
     start: vf.Id
     walk: int
     step: int
@@ -27,6 +30,8 @@ class Step(NamedTuple):
 
 
 class Walker(NamedTuple):
+    """A walk on its way from the vertex `last` to the next."""
+
     start: vf.Id
     walk: int
     step: int
@@ -35,6 +40,7 @@ class Walker(NamedTuple):
     refused: bool  # it has come back to `last`, to draw that step again
 
 
+# Tells whether an in-edge comes from `id`, by binary search, as edges are in order of id.
 def _comes_from(vertex: Crossing, id: vf.Id) -> bool:
     edges = vertex.in_edges
     first, stop = 0, len(edges)
@@ -48,6 +54,8 @@ def _comes_from(vertex: Crossing, id: vf.Id) -> bool:
 
 
 class Walks(vf.Pregel[Crossing, Walker]):
+    """Starts `count` walkers at each vertex, and moves each along one edge in each superstep."""
+
     length: int
     count: int
     weighted: bool
@@ -72,6 +80,7 @@ class Walks(vf.Pregel[Crossing, Walker]):
                 vertex.send(last, Walker(start, walk, step, before, last, True))
         vertex.vote_to_halt()
 
+    # Records the walker's step, and sends it on unless its walk is over.
     def arrive(self, vertex: Crossing, walker: Walker) -> None:
         vertex.visits += 1
         self.walks.add(Step(walker.start, walker.walk, walker.step, vertex.id))
@@ -80,6 +89,7 @@ class Walks(vf.Pregel[Crossing, Walker]):
             onward = Walker(walker.start, walker.walk, walker.step + 1, walker.last, vertex.id, False)
             vertex.send(self.draw(vertex), onward)
 
+    # Returns a random out-neighbour, in proportion to the weights if `weighted`.
     def draw(self, vertex: Crossing) -> vf.Id:
         position = int(vertex.random() * vertex.out_degree)
         if self.weighted:
@@ -87,11 +97,14 @@ class Walks(vf.Pregel[Crossing, Walker]):
             position = int(np.searchsorted(sums, (1 - vertex.random()) * sums[-1]))
         return vertex.out_edges[position].neighbor
 
+    # Tells whether the walker may step onto this vertex. One that may not is sent back to draw again.
     def accepts(self, vertex: Crossing, walker: Walker) -> bool:
         return True
 
 
 class BiasedWalks(Walks):
+    """Accepts a step with a chance in proportion to node2vec's bias."""
+
     p: float
     q: float
 
@@ -101,9 +114,9 @@ class BiasedWalks(Walks):
 
 
 def random_walks(
-    graph: vf.Graph, length: int = 10, walks: int = 1, weight: str | None = None, **options: Any
+    graph: vf.Graph, length: int = 10, walks: int = 1, weight: str | None = None, **options: Unpack[RunOptions]
 ) -> vf.Result:
-    """Random walks of `length` steps from every vertex, in `result.tables["walks"]`, and each vertex's `visits`.
+    """Walks `length` random steps from every vertex, into `result.tables["walks"]`, and counts each one's `visits`.
 
     A row has the walk's `start`, its number `walk` there, the `step` from 0, and the `vertex` reached. A walk follows
     out-edges, in proportion to the column `weight` if one is named, and ends early where there is no way out. Each
@@ -123,9 +136,9 @@ def node2vec_walks(
     p: float = 1.0,
     q: float = 1.0,
     weight: str | None = None,
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> vf.Result:
-    """As `random_walks`, with node2vec's bias: a low `p` favours turning back, and a low `q` moving away.
+    """Walks as `random_walks` does, with node2vec's bias: a low `p` favours turning back, and a low `q` moving away.
 
     An edge's weight is divided by `p` if it leads back to the previous vertex, and by `q` if the previous vertex has
     no edge to its end. Direction, loops and repeats count as in `random_walks`. A walk's rows are in order of step.
@@ -136,8 +149,10 @@ def node2vec_walks(
     """
     if length < 0 or walks < 0 or not (0 < p < math.inf and 0 < q < math.inf):
         raise vf.InputError("length and walks must be 0 or more, and p and q finite and above 0")
-    given: dict[str, Any] = {"length": length, "count": walks, "weighted": weight is not None}
-    program = Walks(**given) if p == q == 1 else BiasedWalks(p=p, q=q, **given)
+    if p == q == 1:
+        program = Walks(length=length, count=walks, weighted=weight is not None)
+    else:
+        program = BiasedWalks(length=length, count=walks, weighted=weight is not None, p=p, q=q)
     if weight is not None:
         graph = graph.with_weight(weight)
         check_proportions(graph, "a random walk")

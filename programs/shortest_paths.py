@@ -7,19 +7,23 @@ few supersteps and each is one broadcast on all threads. Negative weights have a
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
 import vertexflow as vf
 
+from .arrays import Floats, Integers, Mask, Weights
 from .negative_weights import SignedDistances, SignedTree
+from .run_options import RunOptions
 from .sources import listed
 from .weights import LARGEST_SCALE, check_weights
 
-BUCKETS = 1024  # and one more, for all that lies beyond them
-STRIDE = 16  # how far the horizon is ahead, in mean weights over the mean degree
-PATIENCE = 48  # supersteps, after which a graph of hubs turns out to have long paths as well
+BUCKETS = 1024  # These hold the nearest vertices. One more, the far bucket, holds all that lie beyond them.
+# The horizon is this far ahead of the nearest vertex, in typical weights over the mean degree. A longer stride needs
+# fewer supersteps, but scans more vertices whose distance another peer then lowers.
+STRIDE = 16
+PATIENCE = 48  # After this many supersteps of `BellmanFord`, a graph of hubs is taken to have long paths as well.
 
 
 class Place(vf.Vertex):
@@ -37,7 +41,7 @@ class Offer(NamedTuple):
 
 
 @vf.kernel
-def _file(links: Any, vertex: int, bucket: int) -> None:
+def _file(links: Integers, vertex: int, bucket: int) -> None:
     """Moves a vertex to the back of a bucket, or with -1 out of all.
 
     A bucket is a ring through `links`, (before, after), whose head comes after the vertices. A free vertex is a ring.
@@ -50,8 +54,9 @@ def _file(links: Any, vertex: int, bucket: int) -> None:
     links[last, 1], links[head, 0] = vertex, vertex
 
 
+# Returns the vertices in a bucket.
 @vf.kernel
-def _ring(links: Any, bucket: int) -> Any:
+def _ring(links: Integers, bucket: int) -> list[int]:
     head, members = len(links) - 1 - BUCKETS + bucket, []
     vertex = int(links[head, 1])
     while vertex != head:
@@ -60,8 +65,9 @@ def _ring(links: Any, bucket: int) -> Any:
     return members
 
 
+# Takes each offer that is below its vertex's distance, and files that vertex in the far bucket.
 @vf.kernel
-def _accept(links: Any, distances: Any, vertices: Any, offers: Any) -> None:
+def _accept(links: Integers, distances: Floats, vertices: Integers, offers: Floats) -> None:
     for i in range(len(vertices)):
         if offers[i] < distances[vertices[i]]:
             distances[vertices[i]] = offers[i]
@@ -70,11 +76,19 @@ def _accept(links: Any, distances: Any, vertices: Any, offers: Any) -> None:
 
 @vf.kernel
 def _relax(
-    arcs: vf.Arcs, weights: Any, start: int, links: Any, distances: Any, delta: float, horizon: float, foreign: Any
+    arcs: vf.Arcs,
+    weights: Weights,
+    start: int,
+    links: Integers,
+    distances: Floats,
+    delta: float,
+    horizon: float,
+    foreign: Mask,
 ) -> float:
     """Settles all up to the horizon, and flags other peers' vertices that came nearer. Returns the nearest left."""
     size, stop, width = len(distances), start + len(arcs.offsets) - 1, delta
     while True:
+        # Deal the far bucket's nearest vertices into buckets of `width`, and then empty those in order.
         waiting, base = _ring(links, BUCKETS), math.inf
         for vertex in waiting:
             base = min(base, distances[vertex])
@@ -92,6 +106,7 @@ def _relax(
                 neighbors, lengths = arcs.neighbors[first:last], weights[first:last]
                 work += 1 + len(neighbors)
                 for i in range(len(neighbors)):
+                    # The mask changes no number. It shows the compiler that the index is not negative.
                     neighbor, offer = int(neighbors[i]) & 0x7FFFFFFF, here + float(lengths[i])
                     if offer < distances[neighbor]:
                         distances[neighbor] = offer
@@ -105,19 +120,24 @@ def _relax(
 
 
 class Survey(vf.BSP[vf.Vertex]):
+    """Finds out whether any weight is negative, and whether this is a graph of hubs."""
+
     negative = vf.Aggregator[bool](vf.Max)
     hubs = vf.Aggregator[bool](vf.Max)
 
     def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
         degrees = peer.out_degrees
         self.negative.add(bool(peer.edge_column(narrow=True).min(initial=0) < 0))
+        # It is if over a quarter of the arcs leave vertices of more than 8 times the mean degree.
         self.hubs.add(bool(4 * degrees[degrees > 8 * degrees.mean()].sum() > degrees.sum()) if len(degrees) else False)
         peer.vote_to_halt()
 
 
 class DeltaStepping(vf.BSP[Place]):
+    """Settles each peer's vertices up to the horizon in each superstep, and sends the others' owners its offers."""
+
     sources: list[vf.Id]
-    nearest = vf.Aggregator[float](vf.Min)
+    nearest = vf.Aggregator[float](vf.Min)  # the least distance that is not yet settled
     stride = vf.Aggregator[float](vf.Max, persistent=True)
 
     def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
@@ -135,7 +155,9 @@ class DeltaStepping(vf.BSP[Place]):
         self.nearest.add(float(distances[nearer].min(initial=math.inf)))
         peer.fields.distance = distances[peer.start : peer.stop]
 
-    def begin(self, peer: vf.Peer, weights: Any) -> None:
+    # Chooses the buckets' width and the stride from a typical weight, and files the peer's own sources.
+    def begin(self, peer: vf.Peer, weights: Weights) -> None:
+        # A typical weight is the median of up to 4096, without those so extreme that a width could overflow.
         size, sample = len(peer.ids), weights[:: len(weights) // 4096 + 1].astype(float)
         sample, degrees = sample[(sample > 1e-290) & (sample < 1e290)], peer.out_degrees.astype(float)
         typical, arcs = float(np.median(sample)) if len(sample) else 1.0, degrees.sum() + 1
@@ -158,7 +180,7 @@ class DeltaStepping(vf.BSP[Place]):
 
 
 class BellmanFord(vf.Pregel[Place, float]):
-    """For weights of 0 or more. It gives up after `PATIENCE` supersteps."""
+    """Relaxes the edges of all vertices that came nearer. It needs weights of 0 or more, and stops at `PATIENCE`."""
 
     sources: dict[vf.Id, float]
     combine = vf.Min
@@ -177,7 +199,7 @@ class BellmanFord(vf.Pregel[Place, float]):
 
 
 class Parents(vf.Pregel[Stop, Offer]):
-    """A breadth-first search along the edges that shortest paths use, so that weights of 0 make no circles."""
+    """Finds parents by a breadth-first search along the edges of shortest paths, so weights of 0 make no cycles."""
 
     sources: dict[vf.Id, float]
     combine = vf.Min
@@ -198,14 +220,14 @@ def shortest_paths(
     source: vf.Id | int | str | Sequence[vf.Id | int | str],
     weight: str = "weight",
     parents: bool = False,
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> vf.Result:
-    """The `distance` of each vertex along out-edges from a source, or from the nearest in a list of them.
+    """Returns the `distance` of each vertex along out-edges from a source, or from the nearest in a list of them.
 
-    It is `inf` where there is no path. With `parents`, also each vertex's `parent` on a shortest path of the fewest
-    edges. Of parallel edges the lightest counts. Weights may be negative, but a negative cycle within reach raises
-    `vf.CycleError`; a negative loop is one, and so is a negative undirected edge. A cycle whose weights add up to 0
-    within their own rounding is not negative. An edge of weight `inf` is on no path.
+    It is `inf` where there is no path. With `parents`, each vertex also gets its `parent` on a shortest path of the
+    fewest edges. Of parallel edges the lightest counts. Weights may be negative, but a negative cycle within reach
+    raises `vf.CycleError`; a negative loop is one, and so is a negative undirected edge. A cycle whose weights add up
+    to 0 within their own rounding is not negative. An edge of weight `inf` is on no path.
 
     >>> graph = vf.from_edges([("a", "b", 0), ("b", "c", 2), ("a", "c", 5)], workers=0)
     >>> shortest_paths(graph, "a").to_pandas()["distance"].to_dict()
@@ -219,15 +241,15 @@ def shortest_paths(
     distances = _distances(graph, sources, found["hubs"], options)
     if not parents:
         return distances
-    options = {name: value for name, value in options.items() if not name.startswith("checkpoint")}
+    options["checkpoint"] = options["checkpoint_every"] = None  # A checkpoint is for one program.
     tree = distances.graph.run(Parents(sources=sources), **options)
     tree.converged &= distances.converged
     return tree
 
 
-def _distances(graph: vf.Graph, sources: dict[Any, float], hubs: bool, options: dict[str, Any]) -> vf.Result:
+def _distances(graph: vf.Graph, sources: dict[vf.Id, float], hubs: bool, options: RunOptions) -> vf.Result:
     """Finds the distances where no weight is negative."""
-    if hubs and not options.get("checkpoint"):  # a checkpoint is for one program
+    if hubs and not options.get("checkpoint"):  # A checkpoint is for one program, and this may take two.
         result = graph.run(BellmanFord(sources=sources), **options)
         if result.supersteps <= PATIENCE:
             return result

@@ -4,15 +4,19 @@ Borůvka's method (1926). In each round every tree takes its lightest edge to an
 root by pointer jumping, and the other edges inside a tree are removed.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import vertexflow as vf
 
+from .run_options import RunOptions
+
+# The phases of a round. Vertices TELL their neighbours their tree, trees CHOOSE their lightest edge to another
+# and JOIN that tree, and then vertices JUMP to their parent's parent until all point at a root.
 TELL, CHOOSE, JOIN, JUMP = range(4)
 
 
 class Span(vf.Edge):
-    _kept: bool = False
+    _kept: bool = False  # whether the edge is in the forest
 
 
 class Member(vf.Vertex[Span]):
@@ -20,7 +24,7 @@ class Member(vf.Vertex[Span]):
 
 
 class Bridge(NamedTuple):
-    """Ordered by weight and then by its ends, so that equal weights cannot close a cycle."""
+    """An edge between two trees. These sort by weight and then by their ends, so equal weights cannot close a cycle."""
 
     absent: bool  # true only of the identity of vf.Min
     weight: float
@@ -40,10 +44,12 @@ def remainder_of(edge: Span) -> int:
 
 
 class Boruvka(vf.Pregel[Member, vf.Id]):
+    """Runs one phase in each superstep, and `master` chooses the next. It ends when no edge joins two trees."""
+
     phase: int = TELL
     lightest = vf.KeyedAggregator[vf.Id, Bridge](vf.Min)  # by tree
     parents = vf.KeyedAggregator[vf.Id, vf.Id](vf.Min)  # by vertex
-    busy = vf.Aggregator[bool](vf.Max)
+    busy = vf.Aggregator[bool](vf.Max)  # whether any vertex has found a bridge, or has changed its tree
 
     def compute(self, vertex: Member, messages: vf.Messages[vf.Id]) -> None:
         if self.phase == TELL:
@@ -64,6 +70,7 @@ class Boruvka(vf.Pregel[Member, vf.Id]):
             self.parents.add(vertex.id, parent)
             vertex.tree = parent
 
+    # Returns the tree that the vertex's own joins, or its own if that stays a root. Marks the bridge as kept.
     def join(self, vertex: Member) -> vf.Id:
         bridge = self.lightest.get(vertex.tree)
         if bridge.absent:
@@ -86,8 +93,8 @@ class Boruvka(vf.Pregel[Member, vf.Id]):
             self.phase = (self.phase + 1) % 4
 
 
-def spanning_forest(graph: vf.Graph, weight: str = "weight", **options: Any) -> vf.Result:
-    """A minimum spanning forest, as `result.graph`. Each vertex's `tree` is the id of one vertex in it.
+def spanning_forest(graph: vf.Graph, weight: str = "weight", **options: Unpack[RunOptions]) -> vf.Result:
+    """Returns a minimum spanning forest, as `result.graph`. Each vertex's `tree` is the id of one vertex in it.
 
     Direction plays no part, loops go, and of parallel edges at most the lightest stays. Weights may be negative.
 

@@ -6,20 +6,33 @@ lowest that it reaches. Where the two agree it is in that pivot's component. The
 of tickets, which no component can straddle, and go round again.
 """
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 import vertexflow as vf
 
+from .arrays import Integers
 from .connected_components import Member, connected_components
+from .run_options import RunOptions
 
+# These stand in for a vertex's lowest ticket. No ticket can lower the first, and any can lower the second.
 SETTLED, UNSEEN = -1, 2**31 - 1
-WAYS: tuple[vf.Direction, ...] = ("out", "in")
+WAYS: tuple[vf.Direction, ...] = ("out", "in")  # Way 0 is the forward search, and way 1 the backward.
 
 
+# Spreads each of `tickets`, which must ascend, from its vertex to all in that group that have no lower one. Lists in
+# `foreign` the other peers' vertices whose ticket this lowers, and returns how many they are.
 @vf.kernel
-def _flood(arcs: vf.Arcs, start: int, groups: Any, lowest: Any, vertices: Any, tickets: Any, foreign: Any) -> int:
+def _flood(
+    arcs: vf.Arcs,
+    start: int,
+    groups: Integers,
+    lowest: Integers,
+    vertices: Integers,
+    tickets: Integers,
+    foreign: Integers,
+) -> int:
     """Spreads rising tickets within groups, so that no vertex changes twice. Counts and lists other peers' that do."""
     stop = start + len(arcs.offsets) - 1
     queue, count = np.empty(stop - start, np.int32), 0
@@ -45,7 +58,13 @@ def _flood(arcs: vf.Arcs, start: int, groups: Any, lowest: Any, vertices: Any, t
 
 
 class Pivots(vf.BSP[Member]):
-    spreading = vf.Aggregator[bool](vf.Max)
+    """Spreads tickets until none falls, shares them between the peers, and regroups. That is one round.
+
+    In a peer's state, `open` lists the vertices without a component, and a vertex's ticket is its position there.
+    `groups` is by vertex, and `lowest` has each vertex's lowest ticket for each way.
+    """
+
+    spreading = vf.Aggregator[bool](vf.Max)  # whether tickets are on their way between peers
 
     def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
         state, size = peer.state, len(peer.ids)
@@ -72,6 +91,7 @@ class Pivots(vf.BSP[Member]):
                 peer.send_to_others(own, state["lowest"][:, own])
             state["sharing"] = True
 
+    # Spreads the tickets of the peer's own open vertices, both ways at once if it has two threads.
     def begin_round(self, peer: vf.Peer) -> None:
         pivots = peer.state["open"]  # in order of ticket
         tickets = np.flatnonzero((pivots >= peer.start) & (pivots < peer.stop)).astype(np.int32)
@@ -87,20 +107,24 @@ class Pivots(vf.BSP[Member]):
             for way, foreign in found:
                 self.pass_on(peer, way, foreign)
 
-    def flood(self, peer: vf.Peer, way: int, vertices: Any, tickets: Any) -> Any:
+    # Spreads tickets one way, and returns the other peers' vertices that got a lower one.
+    def flood(self, peer: vf.Peer, way: int, vertices: Integers, tickets: Integers) -> Integers:
         arcs, lowest, foreign = peer.arcs(WAYS[way]), peer.state["lowest"][way], np.empty(len(peer.ids), np.int32)
         return foreign[: _flood(arcs, peer.start, peer.state["groups"], lowest, vertices, tickets, foreign)]
 
-    def pass_on(self, peer: vf.Peer, way: int, foreign: Any) -> None:
+    # Sends the lowest tickets of the `foreign` vertices to their owners.
+    def pass_on(self, peer: vf.Peer, way: int, foreign: Integers) -> None:
         peer.send_to_owners(foreign, np.full(len(foreign), way, np.int8), peer.state["lowest"][way][foreign])
         self.spreading.add(len(foreign) > 0)
 
+    # Settles the vertices whose two tickets agree, and groups the rest. Then begins a round, or names the components.
     def regroup(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
         pivots, groups, lowest = (peer.state[name] for name in ("open", "groups", "lowest"))
         for vertices, tickets in (message.arrays for message in messages):
             lowest[:, vertices] = tickets
         vertices = np.flatnonzero(groups >= 0)
         forward, backward = lowest.take(vertices, axis=1)
+        # An open vertex's group is its two tickets in one integer. A settled one's is negative: its pivot's complement.
         groups[vertices] = np.where(forward == backward, ~pivots[forward], forward.astype(np.int64) << 32 | backward)
         lowest[:, vertices] = SETTLED
         peer.state["open"] = pivots[groups[pivots] >= 0]
@@ -113,8 +137,8 @@ class Pivots(vf.BSP[Member]):
             peer.vote_to_halt()
 
 
-def strongly_connected_components(graph: vf.Graph, **options: Any) -> vf.Result:
-    """The `component` of each vertex: the smallest id that it both reaches and is reached from.
+def strongly_connected_components(graph: vf.Graph, **options: Unpack[RunOptions]) -> vf.Result:
+    """Returns the `component` of each vertex: the smallest id that it both reaches and is reached from.
 
     Weights, loops and repeats play no part. On an undirected graph these are the connected components.
 

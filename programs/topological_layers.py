@@ -3,17 +3,21 @@
 Kahn, "Topological sorting of large networks" (1962), a layer in each superstep.
 """
 
-from typing import Any
+from typing import Unpack
 
 import vertexflow as vf
+
+from .run_options import RunOptions
 
 
 class Task(vf.Vertex):
     layer: int | None = None
-    _arrived: int = 0
+    _arrived: int = 0  # the in-edges whose sources have a layer
 
 
 class Layers(vf.Pregel[Task, int]):
+    """Gives a vertex its layer once all its in-neighbours have theirs. One on or after a cycle never gets any."""
+
     combine = vf.Sum
     placed = vf.Aggregator[int](vf.Sum, persistent=True)
 
@@ -26,8 +30,8 @@ class Layers(vf.Pregel[Task, int]):
         vertex.vote_to_halt()
 
 
-def topological_layers(graph: vf.Graph, **options: Any) -> vf.Result:
-    """The `layer` of each vertex of a directed graph, from 0. Every edge leads to a higher layer.
+def topological_layers(graph: vf.Graph, **options: Unpack[RunOptions]) -> vf.Result:
+    """Returns the `layer` of each vertex of a directed graph, from 0. Every edge leads to a higher layer.
 
     A cycle raises `vf.CycleError`, and a loop is one. Weights and repeats play no part.
 

@@ -1,15 +1,19 @@
 """The `triangles` at each vertex, and its `clustering` coefficient.
 
-Vertices get places by falling degree, and a triangle is found once, from its middle vertex, among the neighbours
-that are placed higher: Ortmann and Brandes, "Triangle Listing Algorithms: Back from the Diversion" (2014). Each
-peer's block of edges visits the others in turn, so a peer holds its own edges and one more block.
+A vertex's place is its position in order of falling degree, so the top place, 0, has the greatest degree. A triangle
+is found once, from its middle vertex, among the neighbours that are placed higher: Ortmann and Brandes, "Triangle
+Listing Algorithms: Back from the Diversion" (2014). Each peer's block of edges visits the others in turn, so a peer
+holds its own edges and one more block.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
 import vertexflow as vf
+
+from .arrays import Integers
+from .run_options import RunOptions
 
 
 class Corner(vf.Vertex):
@@ -21,15 +25,17 @@ class Circle(vf.Vertex):
 
 
 class Block(NamedTuple):
-    """For each place, those of one peer's places that are above it and adjacent, from the top."""
+    """One peer's edges in compressed rows. Each place's row lists its neighbours above it on that peer, top first."""
 
-    offsets: Any
-    places: Any
-    ties: Any  # how many arcs join the two: 2 for both directions. Empty where all count as 1.
+    offsets: Integers
+    places: Integers
+    ties: Integers  # how many arcs join the two: 2 for both directions. Empty where all count as 1.
 
 
 @vf.kernel
-def _list_lower(arcs: vf.Arcs, start: int, first: int, stop: int, places: Any, lower: Any, sizes: Any) -> None:
+def _list_lower(
+    arcs: vf.Arcs, start: int, first: int, stop: int, places: Integers, lower: Integers, sizes: Integers
+) -> None:
     """Puts the places of a vertex's distinct lower neighbours at the front of its row. `sizes` gets (lower, all)."""
     for vertex in range(first, stop):
         row, place = vertex - start, places[vertex]
@@ -37,14 +43,18 @@ def _list_lower(arcs: vf.Arcs, start: int, first: int, stop: int, places: Any, l
         below, distinct, last = 0, 0, -1
         for neighbor in arcs.neighbors[arcs.offsets[row] : arcs.offsets[row + 1]]:
             fresh = (int(neighbor) != last) & (int(neighbor) != vertex)
+            # Without a branch, this keeps the place only if the neighbour is new and lower.
             last, mine[below] = int(neighbor), places[neighbor]
             below += fresh & (places[neighbor] > place)
             distinct += fresh
         sizes[0, row], sizes[1, row] = below, distinct
 
 
+# Writes to `ties`, for each item of `lower`, in how many directions an arc joins that neighbour and the row's vertex.
 @vf.kernel
-def _count_ties(out: vf.Arcs, into: vf.Arcs, places: Any, offsets: Any, lower: Any, sizes: Any, ties: Any) -> None:
+def _count_ties(
+    out: vf.Arcs, into: vf.Arcs, places: Integers, offsets: Integers, lower: Integers, sizes: Integers, ties: Integers
+) -> None:
     stamps = np.full((2, len(places)), -1, np.int32)
     for row in range(len(sizes)):
         for neighbor in out.neighbors[out.offsets[row] : out.offsets[row + 1]]:
@@ -55,8 +65,17 @@ def _count_ties(out: vf.Arcs, into: vf.Arcs, places: Any, offsets: Any, lower: A
             ties[arc] = int(stamps[0, lower[arc]] == row) + int(stamps[1, lower[arc]] == row)
 
 
+# Fills `block` from the lists of lower neighbours, by a counting sort. `rows` must go from the bottom place up.
 @vf.kernel
-def _transpose(rows: Any, own_places: Any, offsets: Any, sizes: Any, lower: Any, ties: Any, block: Block) -> None:
+def _transpose(
+    rows: Integers,
+    own_places: Integers,
+    offsets: Integers,
+    sizes: Integers,
+    lower: Integers,
+    ties: Integers,
+    block: Block,
+) -> None:
     ends = block.offsets
     for row in rows:
         for place in lower[offsets[row] : offsets[row] + sizes[row]]:
@@ -73,7 +92,14 @@ def _transpose(rows: Any, own_places: Any, offsets: Any, sizes: Any, lower: Any,
 
 @vf.kernel
 def _close(
-    own_places: Any, offsets: Any, sizes: Any, lower: Any, ties: Any, block: Block, cells: Any, counts: Any
+    own_places: Integers,
+    offsets: Integers,
+    sizes: Integers,
+    lower: Integers,
+    ties: Integers,
+    block: Block,
+    cells: Integers,
+    counts: Integers,
 ) -> None:
     """Credits each corner of a triangle with the ties of the side opposite.
 
@@ -110,12 +136,17 @@ def _close(
 
 
 class Counting:
-    """What the two programs share. It ends with `finish(peer, counts, degrees)` for the peer's own vertices."""
+    """Counts triangles for both programs. In each superstep a peer closes those that it can with one peer's block.
 
+    In the last superstep the counts come home, and `finish` writes the fields.
+    """
+
+    # Tells whether two vertices that are joined both ways count twice.
     def by_direction(self, peer: vf.Peer) -> bool:
         return False
 
-    def finish(self, peer: vf.Peer, counts: Any, degrees: Any) -> None:
+    # Writes the fields of the peer's own vertices, from their counts and their numbers of distinct neighbours.
+    def finish(self, peer: vf.Peer, counts: Integers, degrees: Integers) -> None:
         peer.fields.triangles = counts
 
     def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
@@ -143,12 +174,14 @@ class Counting:
         if peer.superstep + 1 == peer.count:
             peer.send_to_owners(np.arange(len(peer.ids)), state["counts"][state["places"]])
 
+    # Gives the vertices their places, lists the lower neighbours of the peer's own, and returns the peer's block.
     def orient(self, peer: vf.Peer) -> Block:
         arcs, size = peer.arcs("all"), len(peer.ids)
         places = np.empty(size, np.uint32)
         places[np.argsort(-(peer.out_degrees + peer.in_degrees), kind="stable")] = np.arange(size)
         lower, sizes = np.empty(len(arcs.neighbors), np.uint32), np.empty((2, peer.stop - peer.start), np.int64)
         peer.sweep(lambda _, first, stop: _list_lower(arcs, peer.start, first, stop, places, lower, sizes))
+        # This is empty unless directions count.
         ties = np.zeros(len(lower) * self.by_direction(peer), np.uint8)
         if len(ties):
             _count_ties(peer.arcs("out"), peer.arcs("in"), places, arcs.offsets, lower, sizes[0], ties)
@@ -162,18 +195,22 @@ class Counting:
 
 
 class Triangles(Counting, vf.BSP[Corner]):
-    pass
+    """Counts the triangles at each vertex."""
 
 
 class Clustering(Counting, vf.BSP[Circle]):
+    """Divides the edges among each vertex's neighbours by the number that there could be."""
+
     def by_direction(self, peer: vf.Peer) -> bool:
         return peer.directed
 
-    def finish(self, peer: vf.Peer, counts: Any, degrees: Any) -> None:
+    def finish(self, peer: vf.Peer, counts: Integers, degrees: Integers) -> None:
         peer.fields.clustering = (1 if peer.directed else 2) * counts / np.maximum(degrees * (degrees - 1), 1)
 
 
-def triangles(graph: vf.Graph, **options: Any) -> vf.Result:
+# This function and the next have the names of fields, so the digests of Vertexflow 0.1 took them in, with their
+# docstrings. See `__init__.py` before changing them.
+def triangles(graph: vf.Graph, **options: Unpack[RunOptions]) -> vf.Result:
     """How many `triangles` each vertex is a corner of. The graph has a third of their sum.
 
     Direction and weights play no part, loops are left out, and repeats count once.
@@ -184,7 +221,7 @@ def triangles(graph: vf.Graph, **options: Any) -> vf.Result:
     return graph.run(Triangles(), **options)
 
 
-def clustering(graph: vf.Graph, **options: Any) -> vf.Result:
+def clustering(graph: vf.Graph, **options: Unpack[RunOptions]) -> vf.Result:
     """The `clustering` of each vertex: the share of the possible edges among its neighbours that are there.
 
     On a directed graph, in- and out-neighbours both count and each pair of them could have two edges, as in LDBC

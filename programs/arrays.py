@@ -1,0 +1,14 @@
+"""Names for the types of the library's arrays."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+# The digest of `Louvain` covers this alias as it is spelt, because a function inside one of its methods names it.
+Integers: TypeAlias = NDArray[np.integer[Any]]
+Floats: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool]
+
+Weights: TypeAlias = NDArray[np.integer | np.floating]
+"""Its items are the weights of arcs, in whatever type the graph stores them."""
