@@ -18,8 +18,8 @@ To add a kind:
    holds other kinds, in `parts` and `from_python`. Checkpoints record its `str`, which must then never change.
 2. In `engine/columns/`, write a `Column` that holds its values in arrays and converts them to and from Arrow, and have
    `make_column` choose it. That is all that an interpreted program needs.
-3. In `compiler/numba/cells.py`, give it a type in `value_type`, and the code that loads and stores one row of that
-   column. If the type is new to the compiler, list what a program may do with it in `compiler/numba/listed/`.
+3. In `compiler/numba/column_access.py`, give it a type in `value_type`, and the code that loads and stores one row of
+   that column. If the type is new to the compiler, list what a program may do with it in `compiler/numba/listed/`.
 4. In `combiners.py`, say which built-in combiners accept it, and what their identities are.
 """
 
