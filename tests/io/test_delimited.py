@@ -6,7 +6,8 @@ import random
 import pytest
 
 from vertexflow.errors import InputError
-from vertexflow.io import EdgeOptions, file_source, text
+from vertexflow.io import EdgeOptions, file_source
+from vertexflow.io.inputs import text
 
 NAMED = [("Ann Lee", "bob", 1.5), ("bob", "Zoë", 2)]
 NUMBERED = [(1, 2, 0.5), (2, 30, 4)]
@@ -125,7 +126,7 @@ def test_other_columns_keep_their_meaning(read_text):
 
 @pytest.mark.parametrize("name", ["edges.txt", "edges.txt.gz"])
 def test_a_late_fault_has_its_line(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 50_000)
+    monkeypatch.setattr(text, "SEGMENT_BYTES", 50_000)
     data = b"src,dst,age\r\n" + b"1000,2000,30\r\n" * 30_000 + b"1,2,old\r\n"
     (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith("gz") else data)
     with pytest.raises(InputError, match=r"line 30002, column 3 \(age\): 'old' is not a number"):
@@ -134,7 +135,7 @@ def test_a_late_fault_has_its_line(tmp_path, monkeypatch, name):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_quoted_line_breaks_survive_any_cut(read_text, monkeypatch, seed):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 97)
+    monkeypatch.setattr(text, "SEGMENT_BYTES", 97)
     monkeypatch.setattr(text, "ROW_BYTES", 200)
     draw = random.Random(seed)
     pieces = ["\n", "\r\n", '"', ",", "a", " ", "\n#", "\nx,y,z\n"]

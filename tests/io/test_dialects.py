@@ -11,8 +11,9 @@ import pytest
 
 import vertexflow as vf
 from vertexflow.engine.columns.objects import as_declared
-from vertexflow.io import EdgeOptions, file_source, table_source, text
-from vertexflow.io.matrix_files import matrix_source
+from vertexflow.io import EdgeOptions, file_source, table_source
+from vertexflow.io.formats.matrix_files import matrix_source
+from vertexflow.io.inputs import text
 from vertexflow.io.paths import find_files
 
 
@@ -34,7 +35,7 @@ def test_whole_numbers_are_integers_however_they_are_written(read_text, written,
 
 @pytest.mark.parametrize(("last", "ids"), [("3", [1, 2, 3, 100000]), ("x", ["1", "100000", "1e+05", "2", "x"])])
 def test_the_whole_file_decides_whether_ids_are_numbers(tmp_path, monkeypatch, last, ids):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 50_000)
+    monkeypatch.setattr(text, "SEGMENT_BYTES", 50_000)
     filler = "1,100000\n" * 30_000
     (tmp_path / "edges.csv").write_text(f"{filler}2,1e+05\n{filler}2,{last}\n")
     assert vf.read(tmp_path / "edges.csv", workers=0).vertices().index.tolist() == ids

@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from vertexflow.errors import ClusterError, InputError
-from vertexflow.io import EdgeOptions, documents, file_source
+from vertexflow.io import EdgeOptions, file_source
+from vertexflow.io.inputs import text
 
 
 @pytest.mark.parametrize(
@@ -66,7 +67,7 @@ def test_broken_files_are_named(read_text, name, written, message):
 
 
 def test_a_document_past_the_limit_is_refused(read_text, monkeypatch):
-    monkeypatch.setattr(documents, "DOCUMENT_BYTES", 100)
+    monkeypatch.setattr(text, "DOCUMENT_BYTES", 100)
     with pytest.raises(InputError, match="the limit for gml"):
         read_text(gzip.compress(b"graph [" + b" " * 1000 + b"]"), "g.gml.gz")
 

@@ -9,7 +9,8 @@ import pytest
 import scipy.sparse
 
 from vertexflow.errors import ClusterError, InputError
-from vertexflow.io import EdgeOptions, hyperedge_source, memory, networkx_source, table_source
+from vertexflow.io import EdgeOptions, hyperedge_source, networkx_source, table_source
+from vertexflow.io.memory import rows as memory_rows
 
 ROWS = [(1, 2, 0.5), (2, 3, 4.0)]
 COLUMNS = {"src": [1, 2], "dst": [2, 3], "Weight": [0.5, 4.0]}
@@ -108,7 +109,7 @@ def test_a_small_table_is_copied(contents):
 
 
 def test_a_large_table_is_shared_and_watched(monkeypatch):
-    monkeypatch.setattr(memory, "COPY_BYTES", 0)
+    monkeypatch.setattr(memory_rows, "COPY_BYTES", 0)
     ends = np.arange(100_000, dtype=np.int32)
     source = table_source((ends, ends + 1), EdgeOptions())
     share = source.split(4)[1]

@@ -10,7 +10,7 @@ import types
 import pyarrow as pa
 from pyarrow import fs
 
-from vertexflow.io import uris
+from vertexflow.io.filesystem import uris
 from vertexflow.storage import lock
 
 _PICKLED = {}

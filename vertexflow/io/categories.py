@@ -1,4 +1,4 @@
-"""Ordered categories, such as low < medium < high.
+"""Keeps the order of ordered categories, such as low < medium < high.
 
 They are held as Arrow dictionary arrays whose dictionary lists the categories from the lowest. All pieces of one
 column, on all workers, have the same dictionary, so comparing their codes compares their values.

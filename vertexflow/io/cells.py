@@ -1,10 +1,7 @@
-"""The first lines of a delimited file as rows of cells, and what those hold."""
+"""Tells what the text in a table's cells stands for: numbers, truth values, codes or nothing."""
 
-import csv
 import re
-from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -17,13 +14,8 @@ PHONE = r"\+\d{8,}"
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}((,\d{3})+\.\d+|(\.\d{3})+,\d+|([,.]\d{3}){2,}|([\s']\d{3})+([.,]\d+)?)")
 
 
-class Row(NamedTuple):
-    line: int  # counted from 0
-    end: int  # the line after its last
-    cells: list[str]
-
-
 def is_number(text: str) -> bool:
+    """Tells whether text spells a number, with a decimal point or comma. One with leading zeros is a code."""
     return _NUMBER.fullmatch(text) is not None
 
 
@@ -33,42 +25,16 @@ def is_amount(text: str) -> bool:
 
 
 def _is_code(text: str) -> bool:
-    """Digits that a number would not keep."""
+    """Tells whether text has digits that a number would not keep: a phone number, or more than 64 bits."""
     whole = re.fullmatch(r"-?\d{19,}", text)
     return bool(re.fullmatch(PHONE, text) or (whole and (len(text) > 20 or not -(2**63) <= int(text) < 2**63)))
 
 
 def column_type(values: Sequence[str]) -> pa.DataType:
-    """Number, boolean or text; null if the values don't say."""
+    """Returns int64 for numbers of any kind, or else bool or `TEXT`. If all cells are empty it returns null."""
     present = set(values).difference(MISSING)
     if not present:
         return TEXT if any(values) else pa.null()
     if all(map(is_number, present)):
         return TEXT if any(map(_is_code, present)) else pa.int64()
     return pa.bool_() if {value.lower() for value in present} <= {"true", "false"} else TEXT
-
-
-def split_rows(lines: Sequence[str], separator: str, comment: str) -> list[Row]:
-    """The rows that are neither blank nor comments."""
-    marks = tuple(comment)
-    kept = ("" if line.lstrip().startswith(marks) else line for line in lines)
-    if separator == " ":
-        kept = (line.replace("\t", " ").strip() for line in kept)
-    reader = csv.reader(kept, delimiter=separator, skipinitialspace=True)
-    rows, line = [], 0
-    try:
-        for cells in reader:
-            cells = list(map(str.strip, cells))
-            if any(cells):
-                rows.append(Row(line, reader.line_num, cells))
-            line = reader.line_num
-    except csv.Error:
-        pass  # a field past the csv module's limit ends the sample, and pyarrow judges it
-    return rows
-
-
-def usual_width(rows: Sequence[Row]) -> tuple[int, float]:
-    """The commonest number of fields, and the share of rows that have it."""
-    widths = Counter(len(row.cells) for row in rows)
-    width = max(widths, key=lambda width: (widths[width], width), default=0)
-    return width, widths[width] / max(len(rows), 1)

@@ -1,4 +1,4 @@
-"""Python objects as Arrow values, and back.
+"""Turns Python objects into Arrow values, and back.
 
 Arrow's own inference cuts nanoseconds, makes a column of each key of a dict, and drops the time from a datetime that
 follows a date. Here objects are first `simplified` to a few built-in types. Their `Shape` then picks an Arrow type
@@ -11,7 +11,7 @@ import enum
 import itertools
 import json
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -27,7 +27,9 @@ TEXT = pa.large_string()
 JSON = pa.json_(TEXT)  # for the items of a container where they have no type in common
 
 _DEEPEST = 30  # levels of nesting that are kept, since readers of Parquet refuse much deeper schemas
-_EXACT_IN_A_FLOAT = 2**53
+EXACT_IN_A_FLOAT = 2**53  # a float64 holds every integer up to this
+_DECIMAL128_DIGITS = 38
+_DECIMAL256_DIGITS = 76
 _INT64 = range(-(2**63) + 1, 2**63)  # without the lowest, which pandas takes for a missing time
 _BUILT_IN = (bool, int, float, str, bytes)
 _TEMPORAL = (dt.date, dt.time, dt.timedelta)
@@ -37,7 +39,8 @@ _GIVEN_AS_DICTS = {b"vertexflow": b"dict"}
 def simplified(value: object, foreign: Callable[[object], object], ancestors: tuple[int, ...] = ()) -> object:
     """Returns the value as scalars, lists, tuples, `Pairs` and `Members`.
 
-    `foreign` is asked for a stand-in for an object of any other class. Sets become sorted lists.
+    `foreign` is asked for a stand-in for an object of any other class. Sets become sorted lists. `ancestors` has the
+    `id` of each container around the value, by which one that holds itself is cut short.
     """
     if value is None or type(value) in _BUILT_IN:
         return value
@@ -51,8 +54,12 @@ def simplified(value: object, foreign: Callable[[object], object], ancestors: tu
         return value.item()
     if isinstance(value, str):
         return str.__str__(value)
-    if isinstance(value, int | float | bytes | bytearray):
-        return int(value) if isinstance(value, int) else float(value) if isinstance(value, float) else bytes(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, bytes | bytearray):
+        return bytes(value)
     if id(value) in ancestors or len(ancestors) > _DEEPEST:
         return repr(value)
 
@@ -97,9 +104,9 @@ class Shape:
     def __init__(self, values: Sequence[object] = ()) -> None:
         self.classes: set[type] = set()
         self.traits: set[str] = set()  # what limits the choice of a type
-        self.zones: set[str | None] = set()
+        self.zones: set[str | None] = set()  # None stands for datetimes without a zone
         self.members: set[tuple[str, ...]] = set()  # the names in records, and the positions in tuples
-        self.whole_digits, self.scale = 1, 0
+        self.whole_digits, self.scale = 1, 0  # the most digits before a number's point, and after it
         self.parts: defaultdict[str | tuple[str], Shape] = defaultdict(Shape)  # a member's name is in a tuple
         by_class: defaultdict[type, list[object]] = defaultdict(list)
         for value in values:
@@ -109,6 +116,7 @@ class Shape:
             self._add(cls, alike)
 
     def _add(self, cls: type, values: list[Any]) -> None:
+        """Widens the shape to cover values that are all of the class `cls`."""
         cls = next((base for base in (dt.datetime, Decimal, UUID, *_TEMPORAL) if issubclass(cls, base)), cls)
         self.classes.add(cls)
         if cls is int:
@@ -129,13 +137,14 @@ class Shape:
         if cls is Members or cls is tuple:
             records = [_as_members(value) for value in values]
             self.members.update(map(tuple, records))
-            for name in records[0] if len(self.members) == 1 else ():
-                self.parts[name,].merge(Shape([record[name] for record in records]))
+            if len(self.members) == 1:  # otherwise they can't be a struct
+                for name in records[0]:
+                    self.parts[name,].merge(Shape([record[name] for record in records]))
 
     def _add_integers(self, lowest: int, highest: int) -> None:
         largest = max(-lowest, highest)
         self.whole_digits = max(self.whole_digits, Decimal(largest).adjusted() + 1)
-        if largest > _EXACT_IN_A_FLOAT:
+        if largest > EXACT_IN_A_FLOAT:
             self.traits.add("beyond floats")
         if lowest < -(2**63) or highest >= 2**63:
             self.traits.add("beyond int64")
@@ -150,16 +159,15 @@ class Shape:
             else:  # infinity or NaN
                 self.traits.add("needs text")
 
-    def _add_times(self, values: list[Any]) -> None:
+    def _add_times(self, values: list[dt.datetime | dt.timedelta]) -> None:
         if any(getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0) for value in values):
             self.traits.add("nanoseconds")
         for value in values:
             microseconds = _microseconds(value)
             if microseconds * 1000 not in _INT64:
                 self.traits.add("beyond nanoseconds" if microseconds in _INT64 else "needs text")
-        if isinstance(values[0], dt.datetime):
-            one_of_each_zone = {id(value.tzinfo): value for value in values}
-            self.zones.update(map(_zone_name, one_of_each_zone.values()))
+        one_of_each_zone = {id(value.tzinfo): value for value in values if isinstance(value, dt.datetime)}
+        self.zones.update(map(_zone_name, one_of_each_zone.values()))
 
     def merge(self, other: "Shape") -> None:
         """Widens this shape to cover the values of `other` too."""
@@ -177,10 +185,14 @@ class Shape:
         return TEXT if typ == JSON and not self.parts else typ
 
     def _common_type(self) -> pa.DataType:
+        """Returns the type that holds all the values, which is `JSON` where no other does."""
         classes = self.classes
         if classes == {Pairs}:
             keys = self.parts["keys"]._common_type()
-            keys = JSON if "missing key" in self.traits else TEXT if keys == pa.null() else keys
+            if "missing key" in self.traits:
+                keys = JSON
+            elif keys == pa.null():  # all the dicts are empty
+                keys = TEXT
             return pa.map_(keys, self.parts["values"]._common_type())
         if classes and classes <= {list, tuple}:
             items = self.parts["items"]._common_type()
@@ -192,6 +204,7 @@ class Shape:
         return JSON if self.parts or self.members else self._scalar_type()
 
     def _scalar_type(self) -> pa.DataType:
+        """Returns the type that holds values without parts and loses nothing of them."""
         classes, traits = self.classes, self.traits
         if not classes:
             return pa.null()
@@ -208,7 +221,9 @@ class Shape:
             return pa.float64()
         if classes <= {int, Decimal}:
             digits = self.whole_digits + self.scale
-            return TEXT if digits > 76 else (pa.decimal128 if digits <= 38 else pa.decimal256)(digits, self.scale)
+            if digits <= _DECIMAL128_DIGITS:
+                return pa.decimal128(digits, self.scale)
+            return pa.decimal256(digits, self.scale) if digits <= _DECIMAL256_DIGITS else TEXT
         types = {
             bool: pa.bool_(),
             float: pa.float64(),
@@ -223,6 +238,7 @@ class Shape:
 
 
 def _as_members(record: Members | tuple[object, ...]) -> Mapping[str, object]:
+    """Returns a record's members by name. Those of a tuple are named `_0`, `_1` and so on."""
     return record if isinstance(record, Members) else {f"_{position}": item for position, item in enumerate(record)}
 
 
@@ -236,7 +252,8 @@ def _microseconds(time: dt.datetime | dt.timedelta) -> int:
 def _zone_name(time: dt.datetime) -> str | None:
     """Returns Arrow's name for the time's zone. A zone that Arrow can't name is replaced by UTC."""
     try:
-        return pa.scalar(time).type.tz  # type: ignore[no-any-return]
+        name: str | None = pa.scalar(time).type.tz
+        return name
     except (pa.ArrowException, NotImplementedError):
         return "UTC"
 
@@ -279,24 +296,27 @@ def decode(array: pa.Array, maps: Callable[[Pairs], object] | None = None) -> li
         return [None if pd.isna(value) else value for value in array.to_pandas()]
     if pa.types.is_dictionary(typ):
         return decode(array.dictionary.take(array.indices), maps)
-    values: list[Any]
+    values: Sequence[object]
     if pa.types.is_struct(typ) and typ.num_fields:
         rows = zip(*(decode(member, maps) for member in array.flatten()), strict=True)
         values = [dict(zip(typ.names, row, strict=True)) for row in rows]
-    elif pa.types.is_map(typ) or pa.types.is_list(typ) or pa.types.is_large_list(typ):
-        bounds = array.offsets.to_numpy() if len(array) else np.zeros(1, int)
-        items = array.values[bounds[0] : bounds[-1]]
-        if pa.types.is_map(typ):
-            flat: list[Any] = list(zip(*(decode(part, maps) for part in items.flatten()), strict=True))
-        else:
-            flat = decode(items, maps)
-        starts = (bounds - bounds[0]).tolist()
-        values = [flat[start:stop] for start, stop in itertools.pairwise(starts)]
-        if pa.types.is_map(typ):
-            values = [(maps or _as_dict)(Pairs(pairs)) for pairs in values]
+    elif pa.types.is_map(typ):
+        entries, spans = _items(array)
+        pairs = list(zip(*(decode(part, maps) for part in entries.flatten()), strict=True))
+        values = [(maps or _as_dict)(Pairs(pairs[start:stop])) for start, stop in spans]
+    elif pa.types.is_list(typ) or pa.types.is_large_list(typ):
+        items, spans = _items(array)
+        flat = decode(items, maps)
+        values = [flat[start:stop] for start, stop in spans]
     else:
         return list(array.to_pylist())
     return [value if valid else None for value, valid in zip(values, array.is_valid().to_pylist(), strict=True)]
+
+
+def _items(array: pa.Array) -> tuple[pa.Array, Iterable[tuple[int, int]]]:
+    """Returns the items of all the lists or maps in an array, and where each row's start and stop among them."""
+    bounds = array.offsets.to_numpy() if len(array) else np.zeros(1, int)
+    return array.values[bounds[0] : bounds[-1]], itertools.pairwise((bounds - bounds[0]).tolist())
 
 
 def _as_dict(pairs: Pairs) -> dict[object, object]:

@@ -1,89 +1,76 @@
-"""A graph from files."""
+"""Makes a source from files. This is the work of `vf.read`."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
 from vertexflow.errors import InputError
-from vertexflow.io.adjacency import adjacency_source
-from vertexflow.io.columnar import Columnar
-from vertexflow.io.coordinates import dimacs_source, matrix_market_source
-from vertexflow.io.delimited import Delimited
-from vertexflow.io.documents import document_source
-from vertexflow.io.formats import detect
-from vertexflow.io.gephi import with_gephi_types
-from vertexflow.io.inputs import find_inputs
-from vertexflow.io.json_graphs import json_source
-from vertexflow.io.matrix_files import matrix_source
+from vertexflow.io.delimited.reader import DelimitedReader
+from vertexflow.io.formats.detection import detect, with_encoding
+from vertexflow.io.formats.edge_lists import declared_kind, graphalytics_directed
+from vertexflow.io.formats.gephi import with_gephi_types
+from vertexflow.io.formats.matrix_files import matrix_source
+from vertexflow.io.formats.registry import DELIMITED, GraphFormat, TableFormat
+from vertexflow.io.formats.tabular import TableRequest
+from vertexflow.io.formats.typed import TypedReader
+from vertexflow.io.inputs.search import find_parts
 from vertexflow.io.metadata import recorded_kind
 from vertexflow.io.paths import File, FileRows
 from vertexflow.io.source import EdgeOptions, RowSource, Source
-from vertexflow.io.tabular import TABULAR, tabular_readers
-from vertexflow.io.vertices import vertex_rows
+from vertexflow.io.vertices import vertex_rows, with_vertices
 
-_TEXT_OPTIONS = ("header", "separator", "decimal", "comment")
+# The options that say how a table is laid out, in the order in which a format that is no table refuses them.
+_TABLE_OPTIONS = ("source", "target", "columns", "header", "separator", "decimal", "comment", "weight")
 
 
-def file_source(path: Any, options: EdgeOptions) -> Source:
+def file_source(path: object, options: EdgeOptions) -> Source:
     """Reads a file, a folder, a glob, a URI, or a list of those."""
-    files = find_inputs(path, options.encoding)
+    files = with_encoding(find_parts(path), options.encoding)
     format = detect(files, options.format)
-    if format == "delimited" and (matrix := matrix_source(files, options)):
-        return matrix
-    if format in TABULAR:
-        return _edge_list(files, format, options)
-    if len(files) > 1 and format not in ("adjlist", "giraph", "json"):
-        raise InputError(f"A {format} file holds a whole graph, but there are {len(files)}: {files[0].path} and more")
-    unused = [*_TEXT_OPTIONS] if format == "json" else ["source", "target", "columns", *_TEXT_OPTIONS]
-    if format in ("mtx", "dimacs", "metis", "adjlist", "giraph"):
-        unused.append("weight")
-    for name in unused:
-        if getattr(options, name) not in (None, name):
-            raise InputError(f"{files[0].path} is {format}, to which {name}= does not apply")
-    if format in ("metis", "adjlist", "giraph"):
-        source = replace(adjacency_source(files, format, options), untyped=format == "adjlist")
-    elif format == "mtx":
-        source = matrix_market_source(files[0], options)
-    elif format == "dimacs":
-        source = dimacs_source(files[0], options)
-    elif format == "json":
-        source = json_source(files, options)
-    else:
-        source = document_source(files[0], format, options)
+    if format is DELIMITED and (matrix := matrix_source(files, options)):
+        return with_vertices(matrix, options.vertices)
+    if isinstance(format, TableFormat):
+        return _edge_list_source(files, format, options)
+    return _graph_source(files, format, options)
+
+
+def _graph_source(files: Sequence[File], format: GraphFormat, options: EdgeOptions) -> RowSource:
+    """Reads files that describe a graph in their own way, and refuses the options that don't apply to them."""
+    path = files[0].path
+    if len(files) > 1 and not format.takes_many_files:
+        raise InputError(f"A {format.name} file holds a whole graph, but there are {len(files)}: {path} and more")
+    for name in _TABLE_OPTIONS:
+        # `weight="weight"` and the like only repeat what holds anyway.
+        if name not in format.column_options and getattr(options, name) not in (None, name):
+            raise InputError(f"{path} is {format.name}, to which {name}= does not apply")
+    source = format.read(files, options)
     if options.bipartite and not source.bipartite:
-        raise InputError(f"{files[0].path} is {format}, which has one id space, so bipartite= does not apply")
-    if options.vertices is not None:
-        source = replace(source, vertex_rows=vertex_rows(options.vertices, source.bipartite, given=options))
-    return source
+        raise InputError(f"{path} is {format.name}, which has one id space, so bipartite= does not apply")
+    return with_vertices(source, options.vertices, given=options)
 
 
-def _edge_list(files: Sequence[File], format: str, options: EdgeOptions) -> Source:
-    readers = tabular_readers(files, format, options)
-    first = readers[0]
-    kind = recorded_kind([reader.schema for reader in readers if isinstance(reader, Columnar)], options, files[0].path)
-    directed, bipartite, vertices, header = kind.directed, kind.bipartite, options.vertices, None
-    if isinstance(first, Delimited):
-        dialect, header = first.dialect, first.dialect.header is not None
-        if konect := re.match(r"%\s*(sym|asym|bip)\b", dialect.preamble):
-            directed, bipartite = konect[1] == "asym", konect[1] == "bip"
-        if re.match(r"#\s*Undirected graph", dialect.preamble):
-            directed = False
-        spaces = [re.findall(r"(?i):(?:START|END)_ID\((.*)\)", dialect.names[i]) for i in first.roles.ids]
-        bipartite = bipartite or (all(spaces) and spaces[0] != spaces[1])
+def _edge_list_source(files: Sequence[File], format: TableFormat, options: EdgeOptions) -> RowSource:
+    """Reads files with a row for each edge. The options beat whatever the files say about their graph."""
+    readers = format.readers(TableRequest(files, options))
+    schemas = [reader.schema for reader in readers if isinstance(reader, TypedReader)]
+    kind = recorded_kind(schemas, options, files[0].path)
+    has_header = None
+    if isinstance(first := readers[0], DelimitedReader):
+        kind = declared_kind(first, kind)
+        has_header = first.dialect.header is not None
+    vertices = options.vertices
     if len(files) == 1 and files[0].suffix == ".e":  # LDBC Graphalytics
         if vertices is None and not options.bipartite:
             vertices = files[0].sibling(".v")
-        if properties := files[0].sibling(".properties"):
-            directed = not re.search(rb"(?im)^[^#\n]*\.directed\s*=\s*false", properties.head())
-    bipartite = bipartite if options.bipartite is None else options.bipartite
-    edges, told = with_gephi_types(readers, options.directed) if format == "delimited" else (readers, options.directed)
+        kind = kind._replace(directed=graphalytics_directed(files[0], kind.directed))
+    directed = options.directed
+    if format is DELIMITED:
+        readers, directed = with_gephi_types(readers, directed)
+    bipartite = kind.bipartite if options.bipartite is None else options.bipartite
     return RowSource(
         name=files[0].path + (f" and {len(files) - 1} more" if len(files) > 1 else ""),
-        directed=directed if told is None else told,
+        directed=kind.directed if directed is None else directed,
         bipartite=bipartite,
-        untyped=format == "delimited",
+        untyped=format is DELIMITED,
         source_side=kind.source_side,
-        edge_rows=FileRows(edges),
-        vertex_rows=None if vertices is None else vertex_rows(vertices, bipartite, header, options),
+        edge_rows=FileRows(readers),
+        vertex_rows=None if vertices is None else vertex_rows(vertices, bipartite, has_header, options),
     )

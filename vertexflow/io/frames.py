@@ -1,10 +1,10 @@
-"""Frames, arrays and Python rows as Arrow tables."""
+"""Converts DataFrames, arrays and Python rows to Arrow tables."""
 
 import datetime as dt
 import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence, Set
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeGuard
 from uuid import UUID
 
 import numpy as np
@@ -16,27 +16,29 @@ from vertexflow.io.encoding import JSON, TEXT, Shape, encode, simplified
 from vertexflow.io.notation import Members
 
 
-def is_a(value: Any, module: str, name: str) -> bool:
-    """`isinstance`, for a library that is not worth importing just to ask."""
+def is_a(value: object, module: str, name: str) -> TypeGuard[Any]:
+    """Does `isinstance` for the class `module.name`, without importing a library just to ask."""
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
-def is_frame(value: Any) -> bool:
+def is_dataframe(value: object) -> bool:
+    """Tells whether a value is a table with named columns, of Arrow, pandas, Polars or the like."""
     return isinstance(value, pa.Table | pa.RecordBatch) or hasattr(value, "columns")
 
 
-def is_array(value: Any) -> bool:
+def is_array(value: object) -> bool:
+    """Tells whether a value can be a column. A tuple is not counted, since it is more often a row."""
     return isinstance(value, list | range | pa.Array | pa.ChunkedArray) or bool(getattr(value, "shape", ()))
 
 
-def to_array(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
+def to_array(values: object, name: str) -> pa.Array | pa.ChunkedArray:
     """Converts a column, and raises `InputError` unless one Arrow type holds all its values."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if is_a(values, "polars", "Series"):
         return values.to_arrow()
     try:
-        if _misleads_arrow(values):
+        if isinstance(values, Iterable) and _misleads_arrow(values):
             return _from_objects(values)
         try:
             return pa.array(values, from_pandas=True)
@@ -48,7 +50,7 @@ def to_array(values: Any, name: str) -> pa.Array | pa.ChunkedArray:
         ) from None
 
 
-def _misleads_arrow(values: Any) -> bool:
+def _misleads_arrow(values: Iterable[object]) -> bool:
     """Tells whether a column holds Python objects that Arrow's own inference would change, by its first value."""
     if not isinstance(values, list | tuple) and getattr(values, "dtype", None) != np.dtype(object):
         return False
@@ -68,11 +70,11 @@ def _from_objects(values: Iterable[object]) -> pa.Array:
     def refuse(value: object) -> NoReturn:
         raise TypeError(f"Arrow has no type for {value!r:.80}")
 
-    rows: list[Any] = [None if _is_missing(value) else value for value in values]
+    rows: list[object] = [None if _is_missing(value) else value for value in values]
     keys = {frozenset(row if isinstance(row, Mapping) else ()) for row in rows if row is not None}
     if len(keys) == 1 and {type(key) for key in next(iter(keys))} == {str}:
-        names = list(next(filter(None, rows)))
-        rows = [row and Members({name: row[name] for name in names}) for row in rows]
+        names = next(list(row) for row in rows if isinstance(row, Mapping))
+        rows = [Members({name: row[name] for name in names}) if isinstance(row, Mapping) else None for row in rows]
     rows = [simplified(row, refuse) for row in rows]
     typ = Shape(rows).column_type()
     if typ in (TEXT, JSON):
@@ -80,11 +82,11 @@ def _from_objects(values: Iterable[object]) -> pa.Array:
     return encode(rows, typ)
 
 
-def to_table(data: Any) -> tuple[pa.Table, bool]:
-    """The table, and whether its columns came with names."""
+def to_table(data: object) -> tuple[pa.Table, bool]:
+    """Converts the user's data to a table, and tells whether its columns came with names."""
     if is_a(data, "polars", "LazyFrame"):
         data = data.collect()
-    if is_a(data, "pandas", "DataFrame"):
+    if isinstance(data, pd.DataFrame):
         named = list(data.columns) != list(range(data.shape[1]))
         return _columns([column for _, column in data.items()], list(data.columns)), named
     if isinstance(data, pa.Table | pa.RecordBatch) or hasattr(data, "__arrow_c_stream__"):
@@ -107,7 +109,8 @@ def to_table(data: Any) -> tuple[pa.Table, bool]:
     return _rows(list(data))
 
 
-def _columns(columns: Sequence[Any], names: Iterable[Any]) -> pa.Table:
+def _columns(columns: Sequence[object], names: Iterable[object]) -> pa.Table:
+    """Builds a table from columns of any kind that `to_array` takes."""
     labels = [str(name) for name in names]
     arrays = [to_array(column, name) for column, name in zip(columns, labels, strict=True)]
     if len(lengths := {len(array) for array in arrays}) > 1:
@@ -116,6 +119,7 @@ def _columns(columns: Sequence[Any], names: Iterable[Any]) -> pa.Table:
 
 
 def _rows(rows: list[Any]) -> tuple[pa.Table, bool]:
+    """Builds a table from dicts or tuples, and tells whether they named its columns."""
     if all(isinstance(row, Mapping) for row in rows):
         names = list(dict.fromkeys(name for row in rows for name in row))
         return _columns([[row.get(name) for row in rows] for name in names], names), bool(rows)

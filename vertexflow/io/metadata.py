@@ -1,4 +1,4 @@
-"""What the schema of a table of edges records about its graph: that it is undirected, or bipartite."""
+"""Records in the schema of a table of edges that its graph is undirected or bipartite, and reads that back."""
 
 import json
 from collections.abc import Iterable, Set
@@ -15,17 +15,29 @@ _KEY = b"vertexflow.graph"
 
 
 class GraphKind(NamedTuple):
+    """What a table's rows alone don't say about their graph."""
+
     directed: bool = True
     bipartite: bool = False
-    source_side: int = 0
+    source_side: int = 0  # the side of a bipartite graph that the edges start on
 
 
 def kind_metadata(directed: bool, end_sides: Set[tuple[int, int]] | None) -> Metadata | None:
-    """Describes a graph. `end_sides` has the sides that its edges go from and to, or is None if it has no sides."""
+    """Returns the metadata for a graph's edges, or None for a directed graph without sides, which needs none.
+
+    `end_sides` has the sides that the edges go from and to, or is None if the graph has no sides.
+    """
     record: dict[str, object] = {"directed": directed, "bipartite": end_sides is not None}
     if end_sides is not None:
-        record["source_side"] = 0 if end_sides <= {(0, 1)} else 1 if end_sides == {(1, 0)} else None
+        record["source_side"] = _source_side(end_sides)
     return None if directed and end_sides is None else {_KEY: json.dumps(record).encode()}
+
+
+def _source_side(end_sides: Set[tuple[int, int]]) -> int | None:
+    """Returns the side that all edges start on, or None unless all go from one side to the other."""
+    if end_sides <= {(0, 1)}:
+        return 0
+    return 1 if end_sides == {(1, 0)} else None
 
 
 def recorded_kind(schemas: Iterable[pa.Schema], options: EdgeOptions, origin: str) -> GraphKind:

@@ -1,4 +1,4 @@
-"""How values are spelled in text: in JSON, and in the cells of a CSV file."""
+"""Spells values as text: in JSON, and in the cells of a CSV file."""
 
 import datetime as dt
 import json

@@ -1,55 +1,66 @@
-"""Finding and opening files, local or remote."""
+"""Finds and opens the files of an input, and deals their bytes out to the workers."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any, Protocol
+from typing import Protocol, TypeGuard
 
 import pyarrow as pa
 from pyarrow import fs
 
 from vertexflow.errors import ClusterError, InputError
-from vertexflow.io.listing import expand
-from vertexflow.io.uris import hide_secrets, reported_as, shown
-from vertexflow.io.uris import locate as locate
+from vertexflow.io.filesystem.listing import expand
+from vertexflow.io.filesystem.uris import hide_secrets, locate, reported_as, shown
 
-HEAD_BYTES = 1 << 18
+HEAD_BYTES = 1 << 18  # how much of a file the driver looks at to tell its format and its columns
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _SECOND = 10**9  # in nanoseconds
 
 
 @dataclass(frozen=True)
 class File:
+    """A file as it was when it was found. It is pickled to the workers, which each open it themselves."""
+
     system: fs.FileSystem
     path: str
     size: int
-    modified: int | None
+    modified: int | None  # in nanoseconds
 
     @property
     def codec(self) -> str | None:
+        """Returns Arrow's name for the compression that the file's name shows, if it shows any."""
         return CODECS.get(PurePosixPath(self.path).suffix.lower())
 
     @property
     def suffix(self) -> str:
-        """What says the format: `.csv` for `edges.CSV.gz`."""
+        """Returns the suffix that says the format: `.csv` for `edges.CSV.gz`."""
         name = PurePosixPath(self.path.lower())
         return (name.with_suffix("") if self.codec else name).suffix
 
     @contextmanager
     def open(self, seekable: bool = False) -> Iterator[pa.NativeFile]:
-        """The bytes, decompressed. A failure to read them becomes an error that names the file."""
+        """Opens the file's bytes, decompressed. A failure to read them becomes an error that names the file.
+
+        A compressed file that must be `seekable` is read into memory.
+        """
         with reported_as(InputError, f"Can't read {self.path}"), self.system.open_input_file(self.path) as raw:
             stream = pa.CompressedInputStream(raw, self.codec) if self.codec else raw
             yield pa.BufferReader(stream.read()) if seekable and self.codec else stream
         self.check()  # Workers open a file each for itself, so one that is replaced meanwhile would give a mix.
 
+    def has_middle_in(self, start: int, stop: int) -> bool:
+        """Tells whether a range holds the middle byte. What can't be split is read by the worker with that range."""
+        return start <= self.size // 2 < stop
+
     def head(self, size: int = HEAD_BYTES) -> bytes:
+        """Returns the first `size` bytes, decompressed."""
         with self.open() as stream:
             return bytes(stream.read(size))
 
     def sibling(self, suffix: str) -> "File | None":
+        """Returns the file that has this one's name with another suffix, compressed or not, if there is one."""
         stem = self.path[: self.path.lower().rindex(self.suffix)]
         with reported_as(InputError, f"Can't read {stem + suffix}"):
             infos = self.system.get_file_info([stem + suffix + packing for packing in ("", *CODECS)])
@@ -70,18 +81,19 @@ def _same_time(first: int | None, second: int | None) -> bool:
     return first == second or (0 in (first % _SECOND, second % _SECOND) and first // _SECOND == second // _SECOND)
 
 
-def is_path(value: Any) -> bool:
+def is_path(value: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(value, str | os.PathLike)
 
 
-def find_files(paths: Any) -> list[File]:
-    """The files that a path, a folder, a glob or a list of those stands for."""
+def find_files(paths: object) -> list[File]:
+    """Returns the files that a path, a folder, a glob or a list of those stands for."""
     listed = list(paths) if isinstance(paths, list | tuple) else [paths]
-    if not listed or not all(is_path(path) and os.fspath(path) for path in listed):
+    usable = [path for path in listed if is_path(path) and os.fspath(path)]
+    if not listed or len(usable) < len(listed):
         given = hide_secrets(repr(paths))
         raise InputError(f"Expected a path or a list of paths, not {given:.80}. For a table use from_edges")
     files = []
-    for path in listed:
+    for path in usable:
         with reported_as(InputError, f"Can't read {shown(path)}"):
             system, inner = locate(path)
             found = expand(system, inner)
@@ -96,19 +108,22 @@ def _file(system: fs.FileSystem, info: fs.FileInfo) -> File:
 
 
 class Reader(Protocol):
-    """One file, whose head has been looked at."""
+    """Reads one file, whose format and columns the driver has settled, on any worker."""
 
     @property
     def file(self) -> File: ...
 
-    def empty(self) -> pa.Table: ...
+    def empty(self) -> pa.Table:
+        """Returns a table with the file's columns and no rows."""
 
     def read(self, start: int, stop: int) -> Iterator[pa.Table]:
-        """The rows for a range of the file's bytes. Ranges that cover the file give each row once."""
+        """Yields the rows for a range of the file's bytes. Ranges that cover the file give each row once."""
 
 
 @dataclass(frozen=True)
 class FileRows:
+    """A `RowSet` whose rows lie in files."""
+
     readers: Sequence[Reader]
 
     def deal(self, count: int) -> Sequence[Iterable[pa.Table]]:
@@ -129,8 +144,10 @@ class FileRows:
 
 @dataclass(frozen=True)
 class _Ranges:
-    ranges: list[tuple[Reader, int, int]]
-    first: Reader
+    """The ranges of bytes that one worker reads."""
+
+    ranges: list[tuple[Reader, int, int]]  # each with its start and its stop
+    first: Reader  # of the whole input, which settles the order of the columns
 
     def __iter__(self) -> Iterator[pa.Table]:
         empty, found = self.first.empty(), False

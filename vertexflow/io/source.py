@@ -1,8 +1,8 @@
-"""What the loader needs from any input."""
+"""Defines what the loader needs from any input: a `Source` that splits into a `Share` for each worker."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 from uuid import UUID
 
 import pyarrow as pa
@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 
 from vertexflow.errors import InputError
 from vertexflow.io.categories import stacked
+
+MOST_VERTICES = 2**31 - 2  # since ranks and slots are stored in 32 bits
 
 # The types of ids that are neither integers nor text, with the class of their values.
 BINARY_IDS: dict[pa.DataType, type] = {pa.large_binary(): bytes, pa.uuid(): UUID}
@@ -23,10 +25,10 @@ class Share(Protocol):
     """
 
     def edges(self) -> Iterator[pa.Table]:
-        """Tables of a bounded size: `source`, `target`, then the edge columns. At least one, maybe empty."""
+        """Yields at least one table, each of a bounded size, with `source`, `target` and then the edge columns."""
 
     def vertices(self) -> pa.Table | None:
-        """`id`, then the vertex columns (`side` among them if bipartite). None if the input lists none."""
+        """Returns `id` and then the vertex columns (with `side` if bipartite), or None if the input lists none."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Source:
     source_side: int = 0  # the side of a bipartite graph that the edges start on
 
     def split(self, count: int) -> Sequence[Share]:
-        """Shares that together hold every row once. Raises `ClusterError` if the input has changed."""
+        """Returns `count` shares that together hold every row once. Raises `ClusterError` if the input has changed."""
         raise NotImplementedError
 
 
@@ -56,7 +58,7 @@ class EdgeOptions:
     weight: str | int | None = None
     header: bool | None = None
     columns: Sequence[str] | None = None
-    vertices: Any = None
+    vertices: object = None  # anything that `vertex_rows` takes
     bipartite: bool | None = None
     format: str | None = None
     # For text files that leave these in doubt.
@@ -70,11 +72,13 @@ class RowSet(Protocol):
     """The edges or the vertices of an input."""
 
     def deal(self, count: int) -> Sequence[Iterable[pa.Table]]:
-        """`count` parts. Each can be pickled and read many times, and gives at least one table."""
+        """Splits the rows into `count` parts. Each can be pickled and read many times, and gives at least one table."""
 
 
 @dataclass(frozen=True)
 class RowShare:
+    """The `Share` of a `RowSource`."""
+
     edge_tables: Iterable[pa.Table]
     vertex_tables: Iterable[pa.Table] | None
 
@@ -87,6 +91,8 @@ class RowShare:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RowSource(Source):
+    """A source whose edges and listed vertices are each a `RowSet`. Every reader returns one."""
+
     edge_rows: RowSet = field(repr=False)
     vertex_rows: RowSet | None = field(default=None, repr=False)
 
@@ -96,17 +102,17 @@ class RowSource(Source):
 
 
 def join_vertices(tables: Iterable[pa.Table]) -> pa.Table:
-    """One table of vertices from several, whose ids may be integers in some and text in others."""
+    """Stacks tables of vertices, whose ids may be integers in some and text in others."""
     tables = list(tables)
     tables = [table for table in tables if len(table)] or tables[:1]
     if len(types := {table["id"].type for table in tables}) > 1:
         if types & BINARY_IDS.keys():
             raise InputError(f"The vertices mix ids of the types {' and '.join(sorted(map(str, types)))}")
-        kind = pa.large_string()
+        typ = pa.large_string()
         if all(pa.types.is_integer(table["id"].type) for table in tables):
             if max(pc.max(table["id"]).as_py() for table in tables) < 2**63:
-                kind = pa.int64()
+                typ = pa.int64()
             elif min(pc.min(table["id"]).as_py() for table in tables) >= 0:
-                kind = pa.uint64()
-        tables = [table.set_column(0, "id", table["id"].cast(kind)) for table in tables]
+                typ = pa.uint64()
+        tables = [table.set_column(0, "id", table["id"].cast(typ)) for table in tables]
     return stacked(tables)

@@ -1,69 +1,94 @@
-"""Lists of vertices, from a table, a file or a count."""
+"""Reads a list of vertices, from a table or from files. It is what `vertices=` and `Graph.with_vertices` take."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from vertexflow.errors import InputError
-from vertexflow.io.blocks import BlockRows, Blocks
-from vertexflow.io.columns import default_names, vertex_roles
-from vertexflow.io.formats import detect
-from vertexflow.io.frames import is_a, is_frame, to_array, to_table
-from vertexflow.io.inputs import find_inputs
-from vertexflow.io.memory import TableRows
-from vertexflow.io.names import spelling
-from vertexflow.io.paths import File, FileRows, is_path
-from vertexflow.io.source import EdgeOptions, RowSet
-from vertexflow.io.tabular import tabular_readers
+from vertexflow.io.formats.detection import detect, with_encoding
+from vertexflow.io.formats.registry import TableFormat
+from vertexflow.io.formats.tabular import TableRequest
+from vertexflow.io.frames import is_dataframe, to_array, to_table
+from vertexflow.io.inputs.search import find_parts
+from vertexflow.io.memory.datasets import Blocks, DatasetRows
+from vertexflow.io.memory.rows import TableRows, checked_vertices
+from vertexflow.io.paths import File, FileRows, Reader, is_path
+from vertexflow.io.roles.choice import default_names, vertex_roles
+from vertexflow.io.roles.names import spelling
+from vertexflow.io.source import MOST_VERTICES as MOST_VERTICES
+from vertexflow.io.source import EdgeOptions, RowSet, RowSource
 
-MOST_VERTICES = 2**31 - 2
+
+def with_vertices(source: RowSource, data: object, given: EdgeOptions | None = None) -> RowSource:
+    """Returns the source with the vertices that `data` lists in place of its own, or as it is if that is None."""
+    if data is None:
+        return source
+    return replace(source, vertex_rows=vertex_rows(data, source.bipartite, given=given))
 
 
 def vertex_rows(
-    data: Any, bipartite: bool, header_hint: bool | None = None, given: EdgeOptions | None = None
+    data: object, bipartite: bool, header_hint: bool | None = None, given: EdgeOptions | None = None
 ) -> RowSet:
-    """`header_hint` decides for a file that leaves its header in doubt. `given` are the options for the edges."""
+    """Reads vertices from a path, a Ray Dataset, a table or a column of ids.
+
+    `header_hint` decides for a file that leaves its header in doubt. `given` are the options for the edges, whose
+    encoding, comment marks and decimal mark hold for the vertices too.
+    """
     rows: RowSet
     if is_path(data) or isinstance(data, File):
-        files: Sequence[File] = (
-            [data] if isinstance(data, File) else find_inputs(data, given.encoding if given else None)
-        )
-        options = EdgeOptions(header=False if files[0].suffix == ".v" else None)
-        options = replace(options, comment=given.comment, decimal=given.decimal) if given else options
-        readers = tabular_readers(files, detect(files, None), options, vertices=True, header_hint=header_hint)
+        readers = _file_readers(data, header_hint, given or EdgeOptions())
         rows, names = FileRows(readers), readers[0].empty().column_names
     elif isinstance(data, Blocks):
         roles = vertex_roles(data.names or ["id"], "vertices")
-        rows, names = BlockRows(data, roles), list(roles.positions)
+        rows, names = DatasetRows(data, roles), list(roles.positions)
     else:
-        table = _table(data)
-        table = vertex_roles(table.column_names, "vertices").apply(table, lambda row: f"vertices, row {row}")
+        table = checked_vertices(_table(data))
         rows, names = TableRows(table), table.column_names
     if bipartite and "side" not in names:
         raise InputError("The vertices of a bipartite graph need a column `side`: 0 for sources, 1 for targets")
     return rows
 
 
-def with_id_index(data: Any) -> Any:
-    """A pandas index with a name, as `groupby` leaves, holds the ids unless a column does."""
-    frame = is_a(data, "pandas", "DataFrame")
-    if frame and data.index.name is not None and "id" not in (spelling(str(name)) for name in data.columns):
-        return data.rename_axis("id")
+def _file_readers(path: object, header_hint: bool | None, given: EdgeOptions) -> Sequence[Reader]:
+    files: Sequence[File] = [path] if isinstance(path, File) else with_encoding(find_parts(path), given.encoding)
+    header = False if files[0].suffix == ".v" else None  # LDBC Graphalytics has none
+    options = EdgeOptions(header=header, comment=given.comment, decimal=given.decimal)
+    format = detect(files, None)
+    if not isinstance(format, TableFormat):
+        raise InputError(f"{files[0].path} is {format.name}, but a list of vertices must be a table")
+    return format.readers(TableRequest(files, options, vertices=True, header_hint=header_hint))
+
+
+def with_id_index(data: pd.DataFrame) -> pd.DataFrame:
+    """Renames to `id` a DataFrame's index that has a name, as `groupby` leaves, unless a column holds the ids.
+
+    Anything else than a DataFrame comes back as it is.
+    """
+    if not isinstance(data, pd.DataFrame) or data.index.name is None:
+        return data
+    return data if "id" in (spelling(str(name)) for name in data.columns) else data.rename_axis("id")
+
+
+def _with_id_column(data: object) -> object:
+    """Turns a pandas index that holds the ids into the column `id`. Anything else comes back as it is."""
+    data = with_id_index(data)
+    if isinstance(data, pd.Series) and "id" in data.index.names:
+        data = data.to_frame(data.name or "value")
+    if isinstance(data, pd.DataFrame) and "id" in data.index.names:
+        return data.reset_index(drop="id" in data.columns)
     return data
 
 
-def _table(data: Any) -> pa.Table:
-    data = with_id_index(data)
-    if is_a(data, "pandas", "Series") and "id" in data.index.names:
-        data = data.to_frame(data.name or "value")
-    if is_a(data, "pandas", "DataFrame") and "id" in data.index.names:
-        data = data.reset_index(drop="id" in data.columns)
-    if isinstance(data, Iterable) and not (is_frame(data) or isinstance(data, Mapping | pa.RecordBatchReader)):
+def _table(data: object) -> pa.Table:
+    """Converts a table, rows or bare ids to a table whose columns have names."""
+    data = _with_id_column(data)
+    if isinstance(data, Iterable) and not (is_dataframe(data) or isinstance(data, Mapping | pa.RecordBatchReader)):
         if isinstance(data, pa.Array | pa.ChunkedArray) or len(getattr(data, "shape", ())) == 1:
-            if not getattr(getattr(data, "dtype", None), "names", None):
+            has_records = getattr(getattr(data, "dtype", None), "names", None)
+            if not has_records:
                 return pa.table({"id": to_array(data, "id")})
         elif not isinstance(data, np.ndarray):
             data = data if isinstance(data, tuple) else list(data)
@@ -71,26 +96,3 @@ def _table(data: Any) -> pa.Table:
                 return pa.table({"id": to_array(data, "id")})
     table, named = to_table(data)
     return table if named else table.rename_columns(default_names(table.num_columns, None, "vertices", ["id"]))
-
-
-def numbered_vertices(counts: Sequence[int], first: int, origin: str) -> RowSet:
-    """Ids that count up from `first`. Two counts are the sides of a bipartite graph."""
-    if sum(counts) > MOST_VERTICES:
-        raise InputError(f"{origin} has {sum(counts):,} vertices, and the limit is {MOST_VERTICES:,}")
-    return _Numbered([range(first, first + count) for count in counts])
-
-
-@dataclass(frozen=True)
-class _Numbered:
-    sides: list[range]
-
-    def deal(self, count: int) -> Sequence[Iterable[pa.Table]]:
-        return [
-            _Numbered([ids[len(ids) * i // count : len(ids) * (i + 1) // count] for ids in self.sides])
-            for i in range(count)
-        ]
-
-    def __iter__(self) -> Iterator[pa.Table]:
-        for side, ids in enumerate(self.sides):
-            table = pa.table({"id": np.arange(ids.start, ids.stop)})
-            yield table.append_column("side", [np.full(len(ids), side)]) if len(self.sides) > 1 else table

@@ -1,1 +1,1 @@
-"""One format for saved graphs and checkpoints, on any file system that Arrow reaches."""
+"""Stores saved graphs and checkpoints in one format, on any file system that Arrow reaches."""

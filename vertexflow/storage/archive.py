@@ -1,4 +1,8 @@
-"""A folder of Arrow files and the manifest that lists them. It exists once its manifest does."""
+"""Writes and reads archives: folders of Arrow files with a manifest that lists them.
+
+An archive exists once its manifest does. On a local disk the manifest is renamed into place. On a store, which can't
+rename, an empty file commits it, as `io/filesystem/generations.py` describes.
+"""
 
 import contextlib
 import json
@@ -6,21 +10,30 @@ import re
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 import pyarrow as pa
 
 from vertexflow.errors import StorageError
-from vertexflow.io.folders import Folder as Folder
-from vertexflow.io.generations import TAG, Generation, latest
+from vertexflow.io.filesystem.folders import Folder as Folder
+from vertexflow.io.filesystem.generations import TAG, Generation, latest
 
 VERSION = 1
 MANIFEST = "vertexflow.json"
 _OURS = re.compile(r"vf-[0-9a-f]{12}-[\w.-]+")
 _COMMITTED = re.compile(rf"vf-{TAG}-committed")  # stands for the manifest of the same generation
-_PIECE = 2**22
+_PIECE_BYTES = 4 << 20  # bounds the memory that checking a file takes
 
-Entries = dict[str, dict[str, Any]]  # by a table's name: its file, bytes and crc32
+
+class Entry(TypedDict):
+    """What the manifest says of one table."""
+
+    file: str
+    bytes: int
+    crc32: int
+
+
+Entries = dict[str, Entry]  # by the table's name
 
 
 class Damaged(StorageError):
@@ -40,15 +53,17 @@ def manifest_among(names: Collection[str]) -> str | None:
 
 
 class _Checksummed:
-    """A file object for Arrow to write through."""
+    """A file object for Arrow to write through, which counts the bytes and keeps their CRC."""
 
     closed = False
 
     def __init__(self, stream: pa.NativeFile) -> None:
-        self.stream, self.size, self.crc = stream, 0, 0
+        self.stream = stream
+        self.size = self.crc = 0
 
-    def write(self, data: Any) -> None:
-        self.size, self.crc = self.size + self.stream.write(data), zlib.crc32(data, self.crc)
+    def write(self, data: bytes | pa.Buffer) -> None:
+        self.size += self.stream.write(data)
+        self.crc = zlib.crc32(data, self.crc)
 
 
 @dataclass(frozen=True)
@@ -68,10 +83,11 @@ class Draft:
 
     @property
     def prefix(self) -> str:
+        """Returns what the names of all this draft's files start with."""
         return f"vf-{self.generation.tag}-"
 
     def check_shared(self) -> None:
-        """For a worker to call."""
+        """Raises unless the calling worker sees the folder in which the driver began the draft."""
         if not self.folder.info(f"{self.prefix}probe").is_file:
             raise StorageError(
                 f"{self.folder.path} is not shared by all nodes, or another run has written to it meanwhile: "
@@ -79,7 +95,7 @@ class Draft:
             )
 
     def write(self, name: str, batches: Iterable[Mapping[str, pa.Array]]) -> Entries:
-        """There is at least one batch."""
+        """Writes a table from at least one batch of columns, and returns its entry for `commit`."""
         file, writer = f"{self.prefix}{name}.arrow", None
         with self.folder.writing(file, like=MANIFEST) as stream:
             sink = _Checksummed(stream)
@@ -91,7 +107,7 @@ class Draft:
             writer.close()
         return {name: {"file": file, "bytes": sink.size, "crc32": sink.crc}}
 
-    def commit(self, kind: str, about: Mapping[str, Any], tables: Entries) -> None:
+    def commit(self, kind: str, about: Mapping[str, object], tables: Entries) -> None:
         """Makes this the folder's archive, and deletes earlier ones. Raises if a later draft has overtaken it."""
         content = {"format": "vertexflow", "version": VERSION, "kind": kind, "about": about, "tables": tables}
         text = json.dumps({**content, "crc32": _checksum(content)}, indent=1).encode() + b"\n"
@@ -112,6 +128,7 @@ class Draft:
             folder.delete([*self.generation.earlier(our_files(names)), f"{self.prefix}probe"])
 
     def _check_not_overtaken(self, names: Collection[str], tables: Entries) -> None:
+        """Abandons the draft and raises, if a later one has committed or has deleted any of its files."""
         is_whole = {entry["file"] for entry in tables.values()}.issubset(names)
         if not is_whole or Generation.of(manifest_among(names) or "") > self.generation:
             self.folder.delete(self.generation.own(our_files(names)))
@@ -121,26 +138,29 @@ class Draft:
         """Deletes the draft's files, unless it has been committed."""
         with contextlib.suppress(StorageError):
             names = self.folder.names()
-            if f"{self.prefix}committed" not in names and self.prefix.encode() not in (
-                self.folder.read(MANIFEST) or b""
-            ):
+            if f"{self.prefix}committed" in names:
+                return
+            if self.prefix.encode() not in (self.folder.read(MANIFEST) or b""):
                 self.folder.delete(self.generation.own(our_files(names)))
 
 
-def _checksum(content: Mapping[str, Any]) -> int:
+def _checksum(content: Mapping[str, object]) -> int:
     return zlib.crc32(json.dumps(content, sort_keys=True).encode())
 
 
 @dataclass(frozen=True)
 class Archive:
+    """A committed archive. Its tables are checked against the manifest whenever they are read."""
+
     folder: Folder
     version: int
-    kind: str
-    about: dict[str, Any]
+    kind: str  # tells a saved graph from a checkpoint
+    about: dict[str, Any]  # the JSON that its writer added to the manifest
     tables: Entries
 
     @staticmethod
     def open(folder: Folder) -> "Archive":
+        """Reads the latest manifest in a folder. Raises `Damaged` if there is none, or if it is not whole."""
         names = folder.names()
         while True:
             try:
@@ -177,14 +197,17 @@ class Archive:
             except FileNotFoundError:
                 raise Damaged(f"{path} is missing") from None
 
-    def _check(self, name: str, pieces: Iterable[Any]) -> None:
-        entry, size, crc = self.tables[name], 0, 0
+    def _check(self, name: str, pieces: Iterable[bytes | pa.Buffer]) -> None:
+        """Raises `Damaged` unless a table's file, given in pieces, has the size and the CRC of its entry."""
+        entry = self.tables[name]
+        size = crc = 0
         for piece in pieces:
             size, crc = size + len(piece), zlib.crc32(piece, crc)
         if (size, crc) != (entry["bytes"], entry["crc32"]):
             raise Damaged(f"{self.folder.path}/{entry['file']} is damaged: it is not what the manifest lists")
 
     def read(self, name: str) -> dict[str, pa.Array]:
+        """Returns the columns of a whole table."""
         with self._opened(name) as file:
             content = file.read_buffer()
             self._check(name, [content])
@@ -196,9 +219,9 @@ class Archive:
         }
 
     def batches(self, name: str) -> Iterator[pa.RecordBatch]:
-        """One at a time in memory. The file is read twice, so that nothing damaged is ever parsed."""
+        """Yields a table's batches one at a time. The file is read twice, so that nothing damaged is ever parsed."""
         with self._opened(name) as file:
-            self._check(name, iter(lambda: file.read(_PIECE), b""))
+            self._check(name, iter(lambda: file.read(_PIECE_BYTES), b""))
             reader = pa.ipc.open_file(file)
             for number in range(reader.num_record_batches):
                 batch = reader.get_batch(number)
@@ -215,7 +238,7 @@ def remove_archive(folder: Folder, before: Generation) -> None:
     ours = our_files(names)
     if before.earlier(ours) != ours:
         return
-    folder.delete([MANIFEST] * (MANIFEST in names) + ours)
+    folder.delete([MANIFEST, *ours] if MANIFEST in names else ours)
     if not folder.names():
         with contextlib.suppress(OSError):  # an object store may have no folder once it has no files
             folder.system.delete_dir(folder.path)

@@ -1,4 +1,4 @@
-"""One writer for a folder at a time. A lock never outlives its holder."""
+"""Lets one writer at a time into a folder. A lock never outlives its holder."""
 
 import contextlib
 import fcntl
@@ -8,16 +8,16 @@ import uuid
 from collections.abc import Callable, Iterator
 
 from vertexflow.errors import StorageError
-from vertexflow.io.folders import Folder
+from vertexflow.io.filesystem.folders import Folder
 
 LOCK = "vertexflow.lock"
-BEAT_SECONDS = 1.0
+BEAT_SECONDS = 1.0  # trades requests to the store against the wait for a dead holder's lease
 SILENT_BEATS = 8  # after which a lease is taken for a dead holder's
 
 
 @contextlib.contextmanager
 def locked(folder: Folder) -> Iterator[Callable[[], None]]:
-    """Gives a function to call before each commit, which raises if the lock has been lost."""
+    """Holds a folder's lock, and gives a function to call before each commit, which raises if it has been lost."""
     folder.create()
     with (_flocked if folder.local else _leased)(folder) as confirm:
         yield confirm
@@ -29,6 +29,7 @@ def _in_use(folder: Folder) -> StorageError:
 
 @contextlib.contextmanager
 def _flocked(folder: Folder) -> Iterator[Callable[[], None]]:
+    """Holds a lock on a local file, which the system releases when the process dies."""
     with contextlib.ExitStack() as stack:
         with folder.trying("write to"):
             file = stack.enter_context(open(f"{folder.path}/{LOCK}", "ab"))
@@ -39,19 +40,25 @@ def _flocked(folder: Folder) -> Iterator[Callable[[], None]]:
         yield lambda: None
 
 
-@contextlib.contextmanager
-def _leased(folder: Folder) -> Iterator[Callable[[], None]]:
-    """Object stores have no locks, so the holder rewrites a file on a beat, and others watch it.
-
-    A holder may stall just after it has confirmed the lease. The order of generations then keeps it harmless.
-    """
+def _wait_for_silence(folder: Folder) -> None:
+    """Returns once any lease on the folder has proved dead, and raises if its holder renews it."""
     found = folder.read(LOCK)
-    for _ in range(0 if found is None else SILENT_BEATS):
+    if found is None:
+        return
+    for _ in range(SILENT_BEATS):
         time.sleep(BEAT_SECONDS)
         if folder.read(LOCK) not in (found, None):
             raise _in_use(folder)
-    name, done = uuid.uuid4().hex.encode(), threading.Event()
 
+
+@contextlib.contextmanager
+def _leased(folder: Folder) -> Iterator[Callable[[], None]]:
+    """Holds a lease. Object stores have no locks, so the holder rewrites a file on a beat, and others watch it.
+
+    A holder may stall just after it has confirmed the lease. The order of generations then keeps it harmless.
+    """
+    _wait_for_silence(folder)
+    name, done = uuid.uuid4().hex.encode(), threading.Event()
     signing = threading.Lock()  # On Azure and HDFS the file is empty while it is rewritten.
 
     def sign() -> None:

@@ -1,0 +1,1 @@
+"""Reads each file format. `registry` lists them all, and `detection` tells which one some files have."""
