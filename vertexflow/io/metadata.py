@@ -48,6 +48,7 @@ def recorded_kind(schemas: Iterable[pa.Schema], options: EdgeOptions, origin: st
         raise InputError(f"{origin}: the metadata {_KEY.decode()} is damaged") from None
 
     def settled(name: str, given: bool | None, default: bool) -> bool:
+        """Returns the option if it is given, and else what all the records agree on."""
         values = {bool(record.get(name, default)) for record in records} if given is None else {given}
         if len(values) > 1:
             raise InputError(f"{origin}: only some of the files hold a {name} graph. Pass {name}=")

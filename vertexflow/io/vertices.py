@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,8 @@ from vertexflow.io.roles.choice import default_names, vertex_roles
 from vertexflow.io.roles.names import spelling
 from vertexflow.io.source import MOST_VERTICES as MOST_VERTICES
 from vertexflow.io.source import EdgeOptions, RowSet, RowSource
+
+T = TypeVar("T")
 
 
 def with_vertices(source: RowSource, data: object, given: EdgeOptions | None = None) -> RowSource:
@@ -53,6 +56,7 @@ def vertex_rows(
 
 
 def _file_readers(path: object, header_hint: bool | None, given: EdgeOptions) -> Sequence[Reader]:
+    """Returns a reader for each file of vertices. Unlike that of edges, their format can't be given."""
     files: Sequence[File] = [path] if isinstance(path, File) else with_encoding(find_parts(path), given.encoding)
     header = False if files[0].suffix == ".v" else None  # LDBC Graphalytics has none
     options = EdgeOptions(header=header, comment=given.comment, decimal=given.decimal)
@@ -62,17 +66,18 @@ def _file_readers(path: object, header_hint: bool | None, given: EdgeOptions) ->
     return format.readers(TableRequest(files, options, vertices=True, header_hint=header_hint))
 
 
-def with_id_index(data: pd.DataFrame) -> pd.DataFrame:
+def with_id_index(data: T) -> T:
     """Renames to `id` a DataFrame's index that has a name, as `groupby` leaves, unless a column holds the ids.
 
-    Anything else than a DataFrame comes back as it is.
+    Anything other than a DataFrame comes back as it is.
     """
-    if not isinstance(data, pd.DataFrame) or data.index.name is None:
-        return data
-    return data if "id" in (spelling(str(name)) for name in data.columns) else data.rename_axis("id")
+    if isinstance(data, pd.DataFrame) and data.index.name is not None:
+        has_id_column = any(spelling(str(name)) == "id" for name in data.columns)
+        data = data if has_id_column else data.rename_axis("id")
+    return data
 
 
-def _with_id_column(data: object) -> object:
+def with_id_column(data: object) -> object:
     """Turns a pandas index that holds the ids into the column `id`. Anything else comes back as it is."""
     data = with_id_index(data)
     if isinstance(data, pd.Series) and "id" in data.index.names:
@@ -84,7 +89,7 @@ def _with_id_column(data: object) -> object:
 
 def _table(data: object) -> pa.Table:
     """Converts a table, rows or bare ids to a table whose columns have names."""
-    data = _with_id_column(data)
+    data = with_id_column(data)
     if isinstance(data, Iterable) and not (is_dataframe(data) or isinstance(data, Mapping | pa.RecordBatchReader)):
         if isinstance(data, pa.Array | pa.ChunkedArray) or len(getattr(data, "shape", ())) == 1:
             has_records = getattr(getattr(data, "dtype", None), "names", None)

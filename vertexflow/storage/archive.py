@@ -145,6 +145,7 @@ class Draft:
 
 
 def _checksum(content: Mapping[str, object]) -> int:
+    """Returns the CRC of a manifest's content, whatever the order of its keys."""
     return zlib.crc32(json.dumps(content, sort_keys=True).encode())
 
 
@@ -172,6 +173,7 @@ class Archive:
 
     @staticmethod
     def _from_manifest(folder: Folder, manifest: str | None) -> "Archive":
+        """Parses and checks the manifest of this name. None stands for a folder without any."""
         text = folder.read(manifest) if manifest else None
         if text is None:
             raise Damaged(f"{folder.path} has no {MANIFEST}: nothing was saved there, or the save did not finish")
@@ -189,6 +191,7 @@ class Archive:
 
     @contextlib.contextmanager
     def _opened(self, name: str) -> Iterator[pa.NativeFile]:
+        """Opens a table's file, and raises `Damaged` if it is missing."""
         path = f"{self.folder.path}/{self.tables[name]['file']}"
         with self.folder.trying("read"):
             try:

@@ -23,7 +23,8 @@ class Dialect:
     header: Sequence[str] | None = None  # the cells of the header, if the file has one
     repeated: str | None = None  # the header's line in lower case, if the same further down is no edge
     preamble: str = ""  # the comments above the rows
-    titles: Sequence[str] | None = None  # for columns that go by position: what a comment calls them, or placeholders
+    # Where `names` come from positions: what the file calls its columns in a comment, or else placeholders.
+    shown_names: Sequence[str] | None = None
     sample: Sequence[Sequence[str]] = field(default=(), repr=False)  # the first rows of data
     folder_cells: Sequence[str | None] = ()  # the values of the last columns, which the names of folders give
 
@@ -49,7 +50,7 @@ def with_folder_cells(dialect: Dialect, file: File) -> Dialect:
     return replace(
         dialect,
         names=[*own_names, *values],
-        titles=dialect.titles and [*dialect.titles, *values],
+        shown_names=dialect.shown_names and [*dialect.shown_names, *values],
         sample=[[*row, *(cell or "" for cell in cells)] for row in dialect.sample],
         folder_cells=cells,
     )

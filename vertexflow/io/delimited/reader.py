@@ -275,6 +275,7 @@ def _rows_like(table: pa.Table, cells: Sequence[str]) -> pa.ChunkedArray | None:
 
 
 def _cases(name: str) -> set[str]:
+    """Returns a name as it is, and in lower, upper and title case."""
     return {name, name.lower(), name.upper(), name.title()}
 
 

@@ -83,7 +83,7 @@ class _Head:
     lines: list[str]
     offsets: list[int]  # of each line in the file, and of the end of the last
     separator: str
-    comments: list[str]  # the lines above `top` that are not blank
+    above: list[str]  # the lines above `top` that are not blank
     commented_names: list[str]  # the names of the columns if the last comment gives them, and else nothing
     has_commented_header: bool  # whether those are surely names
     titles: list[Row]  # the rows above the table
@@ -101,10 +101,10 @@ def _sniff(file: File, options: EdgeOptions, vertices: bool, header_hint: bool |
     starts_with_numbers = all(map(is_number, {cells[0] for cells in sample}))
     _check_titles(head, has_header, starts_with_numbers, vertices)
     own_names = _own_names(head, has_header, options, vertices)
-    names, titles = _names_and_titles(head, own_names, has_header, options, vertices)
+    names, shown_names = _final_names(head, own_names, has_header, options, vertices)
     has_number_rows = starts_with_numbers and bool(head.body)
 
-    # A line that starts with `#` is no row if rows start with an id, and those are numbers.
+    # Where rows start with an id that is a number, a line such as `#tag,7` is surely a comment.
     rowlike = None
     if options.comment is None:
         rowlike = _FAILED_FORMULA if has_number_rows and (vertices or _starts_with_end(own_names)) else _ANY_ID
@@ -124,8 +124,8 @@ def _sniff(file: File, options: EdgeOptions, vertices: bool, header_hint: bool |
         rowlike=rowlike,
         repeated=head.lines[top.line].strip().lower() if may_repeat else None,
         header=top.cells if has_header else None,
-        preamble="".join(head.comments),
-        titles=titles,
+        preamble="".join(head.above),
+        shown_names=shown_names,
         sample=sample,
     )
 
@@ -136,8 +136,7 @@ def _read_head(file: File, options: EdgeOptions, vertices: bool, size: int) -> _
     decode_text(b"".join(raw), file, 0)  # for its error, which names the line
     lines = [line.decode("utf-8-sig") for line in raw]
     comment = comment_marks(options)
-    if options.separator is not None and (len(options.separator.encode()) != 1 or options.separator in '"\r\n'):
-        raise InputError(f"separator= must be one character, not {options.separator!r}")
+    _check_separator(options.separator)
     separator = options.separator or find_separator(lines, comment, vertices, file)
     rows = split_rows(lines, separator, comment)
     if not rows:
@@ -153,8 +152,8 @@ def _read_head(file: File, options: EdgeOptions, vertices: bool, size: int) -> _
     if declared_header is not False and below and underlines(below[0].cells, top.cells):
         top = top._replace(end=below.pop(0).end)
         declared_header = True
-    comments = [line for line in lines[: top.line] if line.strip()]
-    commented = _commented_names(comments, separator, comment, len(top.cells))
+    above = [line for line in lines[: top.line] if line.strip()]
+    commented = _commented_names(above, separator, comment, len(top.cells))
     has_commented_header = (
         bool(commented)
         and (
@@ -170,7 +169,7 @@ def _read_head(file: File, options: EdgeOptions, vertices: bool, size: int) -> _
         lines=lines,
         offsets=[first_offset, *accumulate(map(len, raw))],
         separator=separator,
-        comments=comments,
+        above=above,
         commented_names=commented,
         has_commented_header=has_commented_header,
         titles=rows[:first],
@@ -178,6 +177,11 @@ def _read_head(file: File, options: EdgeOptions, vertices: bool, size: int) -> _
         declared_header=declared_header,
         body=_body(top, below),
     )
+
+
+def _check_separator(given: str | None) -> None:
+    if given is not None and (len(given.encode()) != 1 or given in '"\r\n'):
+        raise InputError(f"separator= must be one character, not {given!r}")
 
 
 def _body(top: Row, below: Sequence[Row]) -> list[list[str]]:
@@ -235,10 +239,10 @@ def _starts_with_end(names: Sequence[str] | None) -> bool:
     return not (ends.sources and ends.targets) or 0 in (*ends.sources, *ends.targets)
 
 
-def _names_and_titles(
+def _final_names(
     head: _Head, own_names: list[str] | None, has_header: bool, options: EdgeOptions, vertices: bool
 ) -> tuple[list[str], list[str] | None]:
-    """Returns the dialect's `names` and `titles`. `columns=` beats the file's own names, which beat positions."""
+    """Returns the dialect's `names` and `shown_names`. `columns=` beats the file's own names, which beat positions."""
     top = head.top.cells
     if vertices and (own_names is None or options.columns is not None):
         return default_names(len(top), options.columns, head.path, ["id"]), None

@@ -82,6 +82,7 @@ def _detect(file: File) -> TableFormat | GraphFormat:
 
 
 def _refuse_unread(file: File, head: bytes) -> None:
+    """Refuses a file in a known format that has no reader."""
     by_content = (name for name, signature in _UNREAD.items() if re.match(signature, head))
     if name := next(by_content, _UNREAD_SUFFIXES.get(file.suffix)):
         raise InputError(f"{file.path} holds {name}, which can't be read. Convert it to an edge list or to GraphML")

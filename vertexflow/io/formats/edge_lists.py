@@ -40,7 +40,7 @@ def _text_sample(files: Sequence[File], dialects: Sequence[Dialect]) -> Sample |
         return None
     rows = [row for dialect in dialects if dialect.names == first.names for row in dialect.sample]
     are_all = sum(file.size for file in files) <= HEAD_BYTES and not any(file.codec for file in files)
-    return Sample(first.titles or first.names, lambda: sample_text(rows, are_all))
+    return Sample(first.shown_names or first.names, lambda: sample_text(rows, are_all))
 
 
 def declared_kind(reader: DelimitedReader, kind: GraphKind) -> GraphKind:

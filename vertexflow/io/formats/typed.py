@@ -42,7 +42,7 @@ class TypedReader(ABC):
         schemas = [cls._schema(file) for file in files]
         request.check_names([schema.names for schema in schemas])
         names = schemas[0].names if columns else _index_first(schemas[0], levels=1 if request.vertices else 2)
-        titles = default_names(len(names), columns or names, files[0].path, ())
+        renamed = default_names(len(names), columns or names, files[0].path, ())
 
         def readers_with(roles: Roles) -> Iterator[TypedReader]:
             for file, schema in zip(files, schemas, strict=True):
@@ -52,7 +52,7 @@ class TypedReader(ABC):
             as_they_are = Roles({str(position): position for position in range(len(names))}, id_count=0)
             return sample_tables(table for each in readers_with(as_they_are) for table in each.read(0, each.file.size))
 
-        readers = list(readers_with(request.roles(titles, Sample(titles, first_rows))))
+        readers = list(readers_with(request.roles(renamed, Sample(renamed, first_rows))))
         _check_types(readers)
         return readers
 

@@ -4,6 +4,8 @@ import codecs
 import re
 from collections.abc import Iterator
 
+import pyarrow as pa
+
 from vertexflow.errors import InputError
 from vertexflow.io.inputs.parts import is_transcoded
 from vertexflow.io.paths import HEAD_BYTES, File
@@ -69,23 +71,13 @@ def segments(
     if sequential and not file.has_middle_in(start, stop):
         return
     with file.open() as stream:
-
-        def boundary(offset: int) -> int:
-            """Moves an offset back to the end of a row."""
-            if offset <= skip:
-                return skip
-            low = max(skip, offset - ROW_BYTES)
-            end = _last_row_end(stream.read_at(offset - low, low), separator)
-            if not end and low > skip:
-                raise _endless(file, low)
-            return low + end
-
         if sequential:
             offset, end = len(stream.read(skip)), None
         else:
-            offset, end = boundary(start), boundary(stop) if stop < file.size else None
+            offset = _row_boundary(file, stream, start, skip, separator)
+            end = _row_boundary(file, stream, stop, skip, separator) if stop < file.size else None
             stream.seek(offset)
-        rest = b""
+        rest = b""  # the start of a row, which the next read completes
         while data := stream.read(
             SEGMENT_BYTES if end is None else min(SEGMENT_BYTES, max(end - offset - len(rest), 0))
         ):
@@ -107,7 +99,19 @@ def segments(
             yield offset, rest + b"\n"
 
 
+def _row_boundary(file: File, stream: pa.NativeFile, offset: int, skip: int, separator: bytes | None) -> int:
+    """Moves an offset in an open file back to the end of a row, but not into the first `skip` bytes."""
+    if offset <= skip:
+        return skip
+    low = max(skip, offset - ROW_BYTES)
+    end = _last_row_end(stream.read_at(offset - low, low), separator)
+    if not end and low > skip:
+        raise _endless(file, low)
+    return low + end
+
+
 def _endless(file: File, offset: int) -> InputError:
+    """Builds the error for a row that starts at `offset` and has no end."""
     return InputError(f"{file.path}, line {line_at(file, offset)}: a quote is never closed, or the row is too long")
 
 

@@ -28,7 +28,7 @@ class _Layout(NamedTuple):
     """The columns of a stream's first batch, which settle the roles for the rest."""
 
     names: Sequence[str]  # as they came, or none
-    titles: Sequence[str]  # after `columns=`
+    renamed: Sequence[str]  # after `columns=`
     roles: Roles
 
 
@@ -46,6 +46,7 @@ def edges_source(data: object, options: EdgeOptions) -> RowSource:
 
 
 def _edge_rows(data: object, options: EdgeOptions) -> RowSet:
+    """Converts the edges on the driver, unless they lie in a Ray Dataset."""
     if isinstance(data, Blocks):
         return _dataset_rows(data, options) if data.names else TableRows(_batches([], options))
     if isinstance(data, Iterator | list):
@@ -59,6 +60,7 @@ def _edge_rows(data: object, options: EdgeOptions) -> RowSet:
 
 
 def _dataset_rows(data: Blocks, options: EdgeOptions) -> RowSet:
+    """Chooses the roles of a Ray Dataset's columns. Its blocks are fetched only if the names don't suffice."""
     names = default_names(len(data.names), options.columns, DATASET_ORIGIN, data.names)
     sample = Sample(names, lambda: sample_tables(fetch().select(data.names) for fetch in data.fetchers))
     return DatasetRows(data, _advised(lambda tried: edge_roles(names, tried, DATASET_ORIGIN, sample), options))
@@ -73,6 +75,7 @@ def _has_ends_in_index(dataframe: pd.DataFrame, options: EdgeOptions) -> bool:
 
 
 def _advised(attempt: Callable[[EdgeOptions], T], options: EdgeOptions) -> T:
+    """Returns `attempt(options)`, and turns a `Doubt` into an error that offers calls of `vf.from_edges`."""
     return with_advice(attempt, options, "from_edges", "edges")
 
 
@@ -110,7 +113,7 @@ def _edges(
     sample = Sample(table.column_names, lambda: sample_tables([table], is_whole)) if has_names else None
 
     def attempt(tried: EdgeOptions) -> tuple[pa.Table, _Layout | None]:
-        if has_names and earlier is not None and earlier.titles == table.column_names:
+        if has_names and earlier is not None and earlier.renamed == table.column_names:
             roles = earlier.roles
         else:
             roles = edge_roles(table.column_names, tried, origin, sample)

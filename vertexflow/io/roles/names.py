@@ -62,6 +62,7 @@ def names_no_end(name: str) -> bool:
 
 
 def names_a_time(name: str) -> bool:
+    """Tells whether a name has a word such as `date`, or `at` as in `created_at`."""
     return not {"date", "time", "timestamp", "at"}.isdisjoint(_words(name))
 
 
