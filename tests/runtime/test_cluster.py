@@ -15,13 +15,14 @@ import pytest
 
 from vertexflow.engine.worker import Round, all_gather, exchange
 from vertexflow.errors import InputError, ProgramError
-from vertexflow.runtime.cluster import Resident, start_cluster
+from vertexflow.runtime.cluster import start_cluster
 from vertexflow.runtime.ray import actors
+from vertexflow.runtime.resident import Resident
 
 
 @pytest.fixture(scope="module")
 def clusters(ray_cluster):
-    """Actors on one node go by lines, and those on two through Ray."""
+    """Actors on one node go through channels, and those on two through Ray."""
     started = {"two nodes": start_cluster(3, 1), "one node": start_cluster(3, 1, labels={"zone": "a"})}
     assert [bool(cluster._crew._addresses) for cluster in started.values()] == [False, True]
     yield started

@@ -26,7 +26,8 @@ def driver(tmp_path):
 
     def start(script, **variables):
         environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
-        imports = "import os, sys\nfrom vertexflow.runtime.cluster import Resident, start_cluster\n"
+        imports = "import os, sys\nfrom vertexflow.runtime.cluster import start_cluster\n"
+        imports += "from vertexflow.runtime.resident import Resident\n"
         process = subprocess.Popen(
             [sys.executable, "-c", imports + textwrap.dedent(script)],
             env=environment | {"HOME": str(tmp_path)} | variables,

@@ -1,9 +1,10 @@
 import pytest
 
 from vertexflow.errors import ClusterError
-from vertexflow.runtime import placement
 from vertexflow.runtime.cluster import start_cluster
 from vertexflow.runtime.crew import usable_cores
+from vertexflow.runtime.nodes import Request
+from vertexflow.runtime.ray import scheduling
 
 
 @pytest.fixture
@@ -12,7 +13,7 @@ def zones(ray_cluster):
     import ray
 
     def zones(workers, resources=None, labels=None):
-        nodes = placement.place(placement.Request(workers, False, resources or {}, labels or {}))
+        nodes = scheduling.place(Request(workers, False, resources or {}, labels or {}))
         zone = {node["NodeID"]: node["Labels"]["zone"] for node in ray.nodes()}
         return "".join(sorted(zone[node.id] for node in nodes))
 
@@ -39,7 +40,7 @@ def test_workers_spread_over_the_nodes_that_suit(zones):
 
 
 def test_too_many_workers_are_refused(zones, monkeypatch):
-    monkeypatch.setattr(placement, "RELEASE_SECONDS", 0)
+    monkeypatch.setattr(scheduling, "RELEASE_SECONDS", 0)
     with pytest.raises(ClusterError, match=r"9 workers.* room for 8"):
         start_cluster(9, None)
     with pytest.raises(ClusterError, match=r"room for 0 with labels .*moon"):

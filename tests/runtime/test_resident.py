@@ -11,8 +11,9 @@ import pytest
 
 from vertexflow.engine.worker import all_gather
 from vertexflow.errors import ClusterError, InputError, ProgramError, RecoveryWarning
-from vertexflow.runtime.cluster import Resident, start_cluster
+from vertexflow.runtime.cluster import start_cluster
 from vertexflow.runtime.ray import actors, watchdog
+from vertexflow.runtime.resident import Resident
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::vertexflow.errors.RecoveryWarning")]
 

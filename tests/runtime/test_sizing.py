@@ -8,7 +8,7 @@ from benchmarks.textbook import PageRank, ShortestPaths
 from tests.graphs import column, load, messy
 from vertexflow.display.progress import Progress
 from vertexflow.runtime.costs import Sample, Size, run_seconds
-from vertexflow.runtime.placement import Node, choose
+from vertexflow.runtime.nodes import Node, choose_nodes
 
 pytestmark = pytest.mark.slow
 
@@ -70,9 +70,9 @@ def test_progress_is_told_the_time_left(monkeypatch):
 
 def test_nodes_with_enough_memory_come_first_and_then_the_fastest():
     fast, roomy = Node("1", "fast", 16, 16, memory=10), Node("2", "roomy", 4, 4, memory=100)
-    assert choose([fast, roomy], 1, needed=8) == [fast]
-    assert choose([fast, roomy], 2, needed=8) == [fast, roomy]
-    assert choose([fast, roomy], 2, needed=80) == [roomy, roomy]
+    assert choose_nodes([fast, roomy], 1, needed_bytes=8) == [fast]
+    assert choose_nodes([fast, roomy], 2, needed_bytes=8) == [fast, roomy]
+    assert choose_nodes([fast, roomy], 2, needed_bytes=80) == [roomy, roomy]
 
 
 @pytest.mark.parametrize(

@@ -1,19 +1,23 @@
-"""A run's folder of checkpoints: whose they are, when to write the next, and which to go on from."""
+"""Keeps a run's folder of checkpoints: whose they are, when to write the next, and which to go on from."""
 
 import contextlib
+import os
 import pickle
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import cloudpickle
 import pyarrow as pa
 
+from vertexflow.engine import classes
 from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.engine.tables.digests import digest_part
 from vertexflow.engine.worker import Worker
 from vertexflow.errors import RecoveryWarning, StorageError, warn
+from vertexflow.model.stats import SuperstepStats
+from vertexflow.runtime.aggregates import Totals
 from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.identity import Identity
 from vertexflow.storage.archive import (
@@ -29,133 +33,197 @@ from vertexflow.storage.archive import (
 from vertexflow.storage.lock import locked
 
 WORK_PER_WRITE = 30  # by default, a run works this many times as long as it writes
-LEAST_SECONDS = 1.0
-_NAME = re.compile(r"superstep-(\d{9})")
+LEAST_SECONDS = 1.0  # between two checkpoints by default, so that a short run writes none
+# Until a checkpoint has been timed, its cost is guessed: it writes each vertex, and the first also digests each edge.
+_GUESSED_SECONDS_PER_VERTEX = 1e-7
+_GUESSED_SECONDS_PER_EDGE = 2e-8
+_FOLDER_NAME = re.compile(r"superstep-(\d{9})")
 
 
-def _check_shared(worker: Worker, draft: Draft) -> None:
-    draft.check_shared()
+class DriverState(NamedTuple):
+    """The driver's part of a checkpoint."""
 
-
-def _is_directed(worker: Worker, graph: int) -> bool:
-    return bool(worker.held[graph].topology.directed)
+    stats: list[SuperstepStats]
+    busy: list[list[float]]  # the seconds at work, by superstep and worker
+    totals: Totals
+    master: dict[str, object] | None  # the attributes that `master` has set, if the program has one
 
 
 class Checkpoints:
-    def __init__(self, folder: Folder, every: int | None, spec: RunSpec, confirm: Callable[[], None]) -> None:
-        self._folder, self._every, self._confirm = folder, every, confirm
-        self._identity = Identity(spec)
-        self._graph_identity: dict[str, Any] = {}
-        self._previous: int | None = None
-        self._cost: float | None = None
-        self.draft: Draft | None = None
+    """Writes and finds the checkpoints of one run. Each is an archive, named after the next superstep to run.
 
-    def candidates(self, cluster: Cluster, graph: int, limit: int | None) -> Iterator[Archive]:
-        """The checkpoints to try, the latest first. Refuses the folder if it is another run's, or not shared."""
+    `every` is the number of supersteps between two, or None to go by their cost. `confirm_lock` raises if this run no
+    longer holds the folder.
+    """
+
+    def __init__(self, folder: Folder, every: int | None, spec: RunSpec, confirm_lock: Callable[[], None]) -> None:
+        self._folder, self._every, self._confirm_lock = folder, every, confirm_lock
+        self._identity = Identity(spec)
+        self._graph_identity: dict[str, object] = {}  # it is filled when first needed, as that reads every edge
+        self._draft: Draft | None = None  # the checkpoint that is being written
+        self._draft_superstep = 0
+        self._previous_superstep: int | None = None  # of the last checkpoint that was written or resumed from
+        self._write_seconds: float | None = None  # how long the last one took
+        self._since = time.monotonic()  # when the present stretch of working or writing began
+
+    def candidates(self, cluster: Cluster, graph_key: int, limit: int | None) -> Iterator[Archive]:
+        """Yields the checkpoints from before superstep `limit`, the latest first, until one of them serves.
+
+        It raises if the folder is another run's, or if some worker cannot see it.
+        """
         self.abandon()
-        self._cluster, self._graph, self._previous = cluster, graph, None
-        archives = []
-        for superstep in sorted(self._supersteps(), reverse=True):
-            try:
-                archives.append(Archive.open(self._at(superstep)))
-                self._compare(archives[-1].about)
-            except Damaged as damage:
-                if manifest_among(self._at(superstep).names()):  # else it was never finished
-                    self.skip(damage)
-        probe = Draft.begin(self._folder)
-        try:
-            cluster.run(_check_shared, probe)
-        finally:
-            self._folder.delete(our_files(self._folder.names()))
+        self._previous_superstep = None
+        archives = self._open_all(cluster, graph_key)
+        self._check_shared(cluster)
         self._identity.warn_if_incomplete()
         self._since = time.monotonic()
         for archive in archives:
             if limit is None or archive.about["superstep"] < limit:
-                self._previous = archive.about["superstep"]
+                self._previous_superstep = archive.about["superstep"]
                 yield archive
-        self._previous = None
+        self._previous_superstep = None
 
-    def skip(self, damage: Damaged) -> None:
+    def warn_of(self, damage: Damaged) -> None:
+        """Says that a damaged checkpoint is passed over."""
         warn(f"{damage}; going back to the checkpoint before, or else to the start", RecoveryWarning)
 
-    def _supersteps(self) -> list[int]:
-        return [int(found[1]) for name in self._folder.names() if (found := _NAME.fullmatch(name))]
+    def is_due(self, superstep: int, *, vertices: int, edges: int, workers: int) -> bool:
+        """Tells whether to write a checkpoint before this superstep."""
+        if self._every:
+            return superstep % self._every == 0
+        cost = self._write_seconds
+        if cost is None:
+            cost = (_GUESSED_SECONDS_PER_VERTEX * vertices + _GUESSED_SECONDS_PER_EDGE * edges) / workers
+        return time.monotonic() - self._since >= max(WORK_PER_WRITE * cost, LEAST_SECONDS)
 
-    def _at(self, superstep: int) -> Folder:
+    def begin(self, superstep: int, cluster: Cluster, graph_key: int) -> Draft:
+        """Begins the checkpoint from which this superstep would run, and returns the draft that workers write to."""
+        self._draft_superstep, self._since = superstep, time.monotonic()
+        self._identify_graph(cluster, graph_key)  # this counts in the first one's cost, so the next wait pays for it
+        self._draft = Draft.begin(self._folder_of(superstep), within=self._folder)
+        return self._draft
+
+    def commit(self, parts: Sequence[Entries], state: DriverState) -> None:
+        """Completes the checkpoint with each worker's tables, and removes all others but the one before."""
+        draft, superstep = self._draft, self._draft_superstep
+        assert draft
+        tables = {name: entry for part in parts for name, entry in part.items()}
+        tables |= _write_driver_state(draft, state)
+        self._confirm_lock()
+        about = {**self._identity.about, **self._graph_identity, "superstep": superstep, "workers": len(parts)}
+        draft.commit("checkpoint", about, tables)
+        self._draft = None
+        for other in set(self._supersteps()) - {superstep, self._previous_superstep}:
+            remove_archive(self._folder_of(other), before=draft.generation)
+        now = time.monotonic()
+        self._previous_superstep = superstep
+        self._write_seconds = now - self._since
+        self._since = now
+
+    def abandon(self) -> None:
+        """Gives up the checkpoint that is being written, if there is one."""
+        if self._draft:
+            self._draft.abandon()
+            self._draft = None
+
+    def _supersteps(self) -> list[int]:
+        """Returns the supersteps that have a folder here, finished or not."""
+        return [int(found[1]) for name in self._folder.names() if (found := _FOLDER_NAME.fullmatch(name))]
+
+    def _folder_of(self, superstep: int) -> Folder:
         return self._folder / f"superstep-{superstep:09}"
 
-    def _identify_graph(self) -> dict[str, Any]:
-        if not self._graph_identity:
-            digest = sum(self._cluster.run(digest_part, self._graph)) % 2**64
-            self._graph_identity = {
-                "graph": f"{digest:016x}",
-                "directed": self._cluster.run(_is_directed, self._graph)[0],
-            }
-        return self._graph_identity
+    def _open_all(self, cluster: Cluster, graph_key: int) -> list[Archive]:
+        """Returns the checkpoints that can be opened, the latest first. Raises if one is another run's."""
+        archives = []
+        for superstep in sorted(self._supersteps(), reverse=True):
+            try:
+                archives.append(Archive.open(self._folder_of(superstep)))
+                self._check_is_ours(archives[-1].about, cluster, graph_key)
+            except Damaged as damage:
+                if manifest_among(self._folder_of(superstep).names()):  # without one it was never finished
+                    self.warn_of(damage)
+        return archives
 
-    def _compare(self, theirs: dict[str, Any]) -> None:
+    def _check_is_ours(self, about: Mapping[str, object], cluster: Cluster, graph_key: int) -> None:
         """Raises unless a checkpoint with this manifest is of the same program and graph."""
-        whose = self._identity.difference(theirs)
-        if not whose and any(theirs.get(key, ours) != ours for key, ours in self._identify_graph().items()):
-            whose = "another graph"
+        whose = self._identity.difference(about)
+        if not whose:
+            graph = self._identify_graph(cluster, graph_key)
+            if any(about.get(name, ours) != ours for name, ours in graph.items()):
+                whose = "another graph"
         if whose:
             raise StorageError(
                 f"{self._folder.path} holds the checkpoints of {whose}. Choose another folder, or remove it"
             )
 
-    def begin_if_due(self, superstep: int, vertices: int, edges: int) -> Draft | None:
-        """`superstep` is the next to run."""
-        if self._every:
-            due = superstep % self._every == 0
-        else:  # until it has been measured, a guess at what writing the vertices and digesting the edges cost
-            cost = (1e-7 * vertices + 2e-8 * edges) / self._cluster.size if self._cost is None else self._cost
-            due = time.monotonic() - self._since >= max(WORK_PER_WRITE * cost, LEAST_SECONDS)
-        if due:
-            self._superstep, self._since = superstep, time.monotonic()
-            self._identify_graph()  # counted in the first one's cost, so the wait for the second pays for it
-            self.draft = Draft.begin(self._at(superstep), within=self._folder)
-        return self.draft
-
-    def commit(self, parts: Sequence[Entries], driver: dict[str, Any]) -> None:
-        """Then drops all but this checkpoint and the one before."""
-        assert self.draft
-        tables = {name: entry for part in parts for name, entry in part.items()}
+    def _check_shared(self, cluster: Cluster) -> None:
+        """Raises unless every worker sees the same folder as the driver."""
+        probe = Draft.begin(self._folder)
         try:
-            pickles = pa.array(map(cloudpickle.dumps, driver.values()), pa.large_binary())
-        except Exception as error:
-            raise StorageError(f"what master keeps cannot go in a checkpoint: {error}") from error
-        tables |= self.draft.write("driver", [{"name": pa.array(list(driver)), "pickle": pickles}])
-        self._confirm()
-        about = {**self._identity.about, **self._graph_identity, "superstep": self._superstep, "workers": len(parts)}
-        self.draft.commit("checkpoint", about, tables)
-        generation, self.draft = self.draft.generation, None
-        for superstep in set(self._supersteps()) - {self._superstep, self._previous}:
-            remove_archive(self._at(superstep), before=generation)
-        now = time.monotonic()
-        self._previous, self._cost, self._since = self._superstep, now - self._since, now
+            cluster.run(_check_sees, probe)
+        finally:
+            self._folder.delete(our_files(self._folder.names()))
 
-    def abandon(self) -> None:
-        if self.draft:
-            self.draft.abandon()
-            self.draft = None
-
-
-def driver_state(archive: Archive) -> dict[str, Any]:
-    table = archive.read("driver")
-    return dict(zip(table["name"].to_pylist(), map(pickle.loads, table["pickle"].to_pylist()), strict=True))
+    def _identify_graph(self, cluster: Cluster, graph_key: int) -> dict[str, object]:
+        """Returns what a manifest records of the graph."""
+        if not self._graph_identity:
+            digest = sum(cluster.run(digest_part, graph_key)) % 2**64
+            self._graph_identity = {"graph": f"{digest:016x}", "directed": cluster.run(_is_directed, graph_key)[0]}
+        return self._graph_identity
 
 
 @contextlib.contextmanager
-def checkpoints_at(path: Any, every: int | None, spec: RunSpec) -> Iterator[Checkpoints | None]:
+def checkpoints_at(
+    path: str | os.PathLike[str] | None, every: int | None, spec: RunSpec
+) -> Iterator[Checkpoints | None]:
+    """Locks a folder for the checkpoints of one run, and gives them. Without a path it gives None."""
     if path is None:
         yield None
         return
     folder = Folder.at(path)
     if manifest_among(folder.names()):
         raise StorageError(f"{folder.path} is a saved graph or a single checkpoint: give a run its own folder")
-    with locked(folder) as confirm:
-        checkpoints = Checkpoints(folder, every, spec, confirm)
+    with locked(folder) as confirm_lock:
+        checkpoints = Checkpoints(folder, every, spec, confirm_lock)
         try:
             yield checkpoints
         finally:
             checkpoints.abandon()
+
+
+def _write_driver_state(draft: Draft, state: DriverState) -> Entries:
+    """Writes a table with a name and a pickle for each field of the state, and returns its entry."""
+    # The statistics go as plain tuples, so that no checkpoint names a class of ours.
+    values = {
+        "stats": list(map(tuple, state.stats)),
+        "busy": state.busy,
+        "totals": state.totals,
+        "master": state.master,
+    }
+    try:
+        pickles = pa.array([cloudpickle.dumps(classes.ByToken(value)) for value in values.values()], pa.large_binary())
+    except Exception as error:
+        raise StorageError(f"what master keeps cannot go in a checkpoint: {error}") from error
+    return draft.write("driver", [{"name": pa.array(list(values)), "pickle": pickles}])
+
+
+def read_driver_state(archive: Archive) -> DriverState:
+    """Returns the driver's part of a checkpoint, with values of the classes that this process knows by their names."""
+    table = archive.read("driver")
+    stored = dict(zip(table["name"].to_pylist(), map(pickle.loads, table["pickle"].to_pylist()), strict=True))
+    values = classes.with_known_classes(stored)
+    return DriverState(
+        stats=[SuperstepStats(*row) for row in values.get("stats", ())],
+        busy=values.get("busy", []),
+        totals=values.get("totals", {}),
+        master=values.get("master"),
+    )
+
+
+def _check_sees(worker: Worker, draft: Draft) -> None:
+    draft.check_shared()
+
+
+def _is_directed(worker: Worker, graph_key: int) -> bool:
+    return bool(worker.held[graph_key].topology.directed)

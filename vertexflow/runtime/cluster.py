@@ -1,4 +1,4 @@
-"""The workers of a graph, as the driver sees them: the same calls in this process and on Ray."""
+"""Gives the driver the same calls for workers in this process and on Ray, and replaces workers that are lost."""
 
 import math
 import numbers
@@ -10,42 +10,53 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
+from typing import Protocol, TypeVar, cast, overload
 
 from vertexflow.compiler.interrupts import keeping_interrupts
 from vertexflow.engine.worker import Job
 from vertexflow.errors import ClusterError, Error, InputError, RecoveryWarning
 from vertexflow.options import check_count
 from vertexflow.runtime.costs import Size
-from vertexflow.runtime.crew import Barrier, Crew, WorkerLost
+from vertexflow.runtime.crew import Arguments, Barrier, Crew, WorkerLost
 from vertexflow.runtime.in_process import InProcess
-from vertexflow.runtime.resident import Resident
-from vertexflow.runtime.shipping import Shipped, by_value
+from vertexflow.runtime.nodes import Request
+from vertexflow.runtime.shipping import Shipped
 from vertexflow.runtime.sizes import sizes_on_ray, sizes_on_this_machine
-
-if TYPE_CHECKING:
-    from vertexflow.runtime.placement import Request
-
-__all__ = ["Cluster", "Resident", "start_cluster"]
 
 T = TypeVar("T")
 
+# So many losses without progress end a call, or a job that kills its own worker would be replayed for ever.
 MAX_FAILURES = 3
-MAX_THREADS = 1024
+MAX_THREADS = 1024  # on one worker; more is taken for a mistake
 # A resize from actors to actors carries a result or a derived graph through the driver up to this size, and replays
 # larger ones, for which the driver may have no room.
 CARRIED_BYTES = 1 << 30
 
 
+class Movable(Protocol):
+    """What a resize needs of the data that workers hold. `Resident` is the one kind, and explains each member."""
+
+    key: int
+    closed: bool
+
+    @property
+    def needs_input(self) -> bool: ...
+    def is_on(self, crew: Crew) -> bool: ...
+    def prepare_to_move(self, most_bytes: float, input_is_gone: bool = False) -> None: ...
+    def rehearse_move(self, crew: Crew) -> None: ...
+    def bring_to(self, crew: Crew) -> None: ...
+    def settle_in_process(self) -> None: ...
+
+
 class _Attempt(threading.local):
     """What one thread is doing under `Cluster.recovering`."""
 
-    crew: Crew | None = None  # fixed for the attempt, as a newer crew would lack its residents
-    failures = 0
+    crew: Crew | None = None  # it is fixed for the attempt, as a newer crew would lack its residents
+    failures = 0  # since the last progress
 
 
 class Cluster:
-    """Runs jobs on a crew of workers, and replaces the crew when one of them is lost."""
+    """Runs jobs on a crew of workers, and replaces the crew after a loss or in a resize. `start_cluster` makes one."""
 
     def __init__(
         self,
@@ -57,57 +68,74 @@ class Cluster:
     ) -> None:
         self.needed_bytes = needed_bytes  # by all workers together, as far as is known
         self._threads, self._resources, self._labels = threads, dict(resources), dict(labels)
-        self._speeds: dict[str, float] = {}
+        self._speeds: dict[str, float] = {}  # by node, as `Request.speeds`
         self._attempt = _Attempt()
-        self._replacing = threading.RLock()
-        self.replaying = threading.RLock()  # held while residents are made again
-        self.residents: weakref.WeakValueDictionary[int, Resident[Any]] = weakref.WeakValueDictionary()
+        self._replacing = threading.RLock()  # it is held while the crew changes
+        self.replaying = threading.RLock()  # it is held while residents are made again
+        self.residents: weakref.WeakValueDictionary[int, Movable] = weakref.WeakValueDictionary()
         self._pid = os.getpid()
         self._closed = False
         self._adopt(self._start(workers))
-        self._wanted = self.workers
+        self._wanted_workers = self.workers  # a crew that replaces a lost one may have fewer
 
     @property
     def size(self) -> int:
+        """The number of workers, which is 1 in this process."""
         return len(self.nodes)
 
     @property
     def workers(self) -> int:
-        """As users count them: 0 is this process."""
+        """The number of workers as users count them, for whom 0 is this process."""
         return 0 if self.in_process else self.size
 
     @property
     def start_seconds(self) -> float:
+        """How long it takes to start new actors."""
         return self._crew.start_seconds
 
     @property
     def nodes(self) -> list[str]:
         """The name of each worker's node."""
-        return (self._attempt.crew or self._crew).nodes
+        return self._current_crew.nodes
 
     @property
     def threads(self) -> int:
-        """Threads per worker: the most that any has, where their nodes differ."""
-        return max((self._attempt.crew or self._crew).threads)
+        """The number of threads on a worker. Where the nodes differ, it is the most that any has."""
+        return max(self._current_crew.threads)
 
     @property
     def in_process(self) -> bool:
-        return isinstance(self._attempt.crew or self._crew, InProcess)
+        return isinstance(self._current_crew, InProcess)
+
+    @property
+    def _current_crew(self) -> Crew:
+        """The crew of this thread's attempt, or else the latest."""
+        return self._attempt.crew or self._crew
+
+    # Jobs
 
     @overload
     def run(
-        self, job: Callable[..., Job[T]], *args: Any, each: Sequence[Any] | None = None, barrier: Barrier | None = None
+        self,
+        job: Callable[..., Job[T]],
+        *args: object,
+        each: Sequence[object] | None = None,
+        barrier: Barrier | None = None,
     ) -> list[T]: ...
 
     @overload
     def run(
-        self, job: Callable[..., T], *args: Any, each: Sequence[Any] | None = None, barrier: Barrier | None = None
+        self, job: Callable[..., T], *args: object, each: Sequence[object] | None = None, barrier: Barrier | None = None
     ) -> list[T]: ...
 
     def run(
-        self, job: Callable[..., Any], *args: Any, each: Sequence[Any] | None = None, barrier: Barrier | None = None
-    ) -> list[Any]:
-        """Each worker's result of `job(worker, *args)`, or of `job(worker, each[i], *args)`.
+        self,
+        job: Callable[..., object],
+        *args: object,
+        each: Sequence[object] | None = None,
+        barrier: Barrier | None = None,
+    ) -> Sequence[object]:
+        """Returns each worker's result of `job(worker, *args)`, or of `job(worker, each[i], *args)`.
 
         After a round with reports, `barrier(reports)` runs here and gives the workers' next command.
         """
@@ -117,23 +145,28 @@ class Cluster:
             arguments = [args] * len(crew.nodes)
         else:
             arguments = [(own, *args) for own, _ in zip(each, crew.nodes, strict=True)]
+        # A kept Ctrl-C is raised as the job ends at the latest, so the caller never acts on its results.
         return keeping_interrupts(lambda: crew.run(job, arguments, barrier))
 
-    def call(self, index: int, job: Callable[..., T], *args: Any) -> T:
-        """One worker's result of a job that has no rounds."""
+    def call(self, index: int, job: Callable[..., T], *args: object) -> T:
+        """Returns one worker's result of a job that has no rounds."""
         crew = self._crew_for_job()
-        result: T = crew.call(index, job, _as_they_arrive(crew, args))
-        return result
+        return crew.call(index, job, _as_they_arrive(crew, args))
 
     def ship(self, value: T) -> T:
-        """An argument that arrives on the workers as `value`, with the user's code that it refers to.
+        """Returns an argument that arrives on the workers as `value`, with the user's code that it refers to.
 
         For actors it is a snapshot, globals and closures included, which a replay can use at any later time.
         """
-        return value if self.in_process or isinstance(value, Shipped) else cast("T", Shipped(by_value(value)))
+        if self.in_process or isinstance(value, Shipped):
+            return value
+        return cast("T", Shipped(value))
 
     def recovering(self, action: Callable[[Crew], T]) -> T:
-        """Calls `action`, and again with a new crew after each loss. Of nested calls, the outermost does."""
+        """Returns `action(crew)`, and calls it again with a new crew after each loss.
+
+        Where calls are nested, only the outermost recovers.
+        """
         self._notice_fork()
         attempt = self._attempt
         if attempt.crew:
@@ -143,6 +176,7 @@ class Cluster:
             crew = self._working_crew()
             try:
                 attempt.crew = crew
+                # This covers the time between the action's jobs, when Ray's finalisers may also run.
                 return keeping_interrupts(partial(action, crew))
             except WorkerLost as loss:
                 attempt.crew = None
@@ -151,14 +185,16 @@ class Cluster:
                 attempt.crew = None
 
     def note_progress(self) -> None:
-        """Forgives this thread's failures so far: its run has got further than before."""
+        """Forgives this thread's failures so far, as its run has got further than before."""
         self._attempt.failures = 0
 
     def note_speeds(self, speeds: Sequence[float]) -> None:
-        """Each worker's throughput in a run, by which nodes are chosen from now on."""
-        crew = self._attempt.crew or self._crew
+        """Records each worker's throughput in a run, by which nodes are chosen from now on."""
+        crew = self._current_crew
         by_thread = [speed / threads for speed, threads in zip(speeds, crew.threads, strict=True)]
         self._speeds |= {node: speed / max(by_thread) for node, speed in zip(crew.nodes, by_thread, strict=True)}
+
+    # Sizes
 
     def resize(self, workers: int) -> None:
         """Moves all residents to that many new workers. If one cannot move, all stay where they are."""
@@ -172,20 +208,20 @@ class Cluster:
                     for resident in self._residents_on(self._crew):
                         resident.settle_in_process()
 
-    def admit(self, resident: Resident[Any], crew: Crew) -> bool:
+    def admit(self, resident: Movable, crew: Crew) -> bool:
         """Lists a new resident among those that a resize moves. Returns False if its crew has just been replaced."""
         with self._replacing:
             self.residents[resident.key] = resident
             return crew is self._crew
 
     def sizes(self, counts: Sequence[int] | None) -> list[Size]:
-        """The present size, and then what each of these numbers of workers would have, or a range of those that fit."""
+        """Returns the present size, and then that of each of these numbers of workers, or of a range that fits."""
         if self.in_process:
-            return sizes_on_this_machine(counts, self.threads, self._threads)
-        request = self._request(None, False)
-        return sizes_on_ray(counts, request, self.nodes, (self._attempt.crew or self._crew).threads, self._threads)
+            return sizes_on_this_machine(counts, self._current_crew, self._threads)
+        return sizes_on_ray(counts, self._current_crew, self._threads, self._request(None, or_fewer=False))
 
     def close(self) -> None:
+        """Ends the workers for good."""
         if self._pid != os.getpid() and not self.in_process:
             return  # the actors are the parent process's
         self._notice_fork()
@@ -193,47 +229,57 @@ class Cluster:
             self._closed = True
             self._crew.close()
 
+    # Moving residents
+
     def _move(self, workers: int, old: Crew) -> None:
-        residents, most_bytes = self._residents_on(old), CARRIED_BYTES if workers and self.workers else math.inf
+        """Starts a crew of that many workers, brings the residents to it, and only then adopts it."""
+        residents = self._residents_on(old)
+        between_actors = workers > 0 and self.workers > 0
+        most_bytes = CARRIED_BYTES if between_actors else math.inf
         for resident in residents:
             resident.prepare_to_move(most_bytes)
-        if self._resources and workers and self.workers:
+        if self._resources and between_actors:
             # The old actors may hold what the new ones need, and must end first. So the inputs are tried beforehand.
             for resident in residents:
                 if resident.needs_input:
-                    _unless_input_is_gone(partial(resident.rehearse_move, old), resident, most_bytes)
+                    _read_or_copy(partial(resident.rehearse_move, old), resident, most_bytes)
             old.close()
         new = self._start(workers)
         try:
             for resident in residents:
                 bring = partial(self._bring, resident, new)
                 if resident.needs_input and old.usable():
-                    _unless_input_is_gone(bring, resident, most_bytes)
-                bring()
+                    _read_or_copy(bring, resident, most_bytes)
+                bring()  # from the copy, unless reading the input has brought it already
         except BaseException:
             new.close()
             raise
         self._replace(new)
-        self._wanted = workers
+        self._wanted_workers = workers
 
-    def _bring(self, resident: Resident[Any], new: Crew) -> None:
+    def _bring(self, resident: Movable, new: Crew) -> None:
         try:
             with self._working_with(new):
                 resident.bring_to(new)
-        except WorkerLost as loss:  # which must not pass for a loss of the old workers
+        except WorkerLost as loss:  # this must not pass for a loss of the old workers
             raise ClusterError(f"the graph stays where it is, as its new workers failed: {loss}") from loss
 
     @contextmanager
     def _working_with(self, crew: Crew) -> Iterator[None]:
+        """Sends this thread's jobs to a crew that has not been adopted yet."""
         before, self._attempt.crew = self._attempt.crew, crew
         try:
             yield
         finally:
             self._attempt.crew = before
 
-    def _residents_on(self, crew: Crew) -> list[Resident[Any]]:
-        """Returns the open ones, parents before their children."""
-        return [held for _, held in sorted(self.residents.items()) if held.is_on(crew) and not held.closed]
+    def _residents_on(self, crew: Crew) -> list[Movable]:
+        """Returns the open residents that a crew holds, parents before their children."""
+        return [
+            resident for _, resident in sorted(self.residents.items()) if resident.is_on(crew) and not resident.closed
+        ]
+
+    # Replacing the crew
 
     def _crew_for_job(self) -> Crew:
         self._notice_fork()
@@ -248,37 +294,46 @@ class Cluster:
                 "this graph's actors belong to the process that made it, and a forked process cannot use them: "
                 "use threads, or give the graph workers=0"
             )
-        self._pid, self._replacing, self.replaying = os.getpid(), threading.RLock(), threading.RLock()
+        self._replacing = threading.RLock()
+        self.replaying = threading.RLock()
+        self._pid = os.getpid()
         self._crew.renew_after_fork()
 
     def _note_loss(self, crew: Crew, loss: WorkerLost) -> None:
+        """Closes a lost crew and warns of it. Raises instead if there is to be no further attempt."""
         self._check_open()
         crew.close()
         self._attempt.failures += 1
         if self._attempt.failures >= MAX_FAILURES:
             raise ClusterError(f"gave up after {MAX_FAILURES} failures without progress: {loss}") from loss
-        if loss.news:
+        if loss.is_news:
             warnings.warn(f"{loss}; replaying on new workers", RecoveryWarning, stacklevel=2)
 
     def _working_crew(self) -> Crew:
+        """Returns the latest crew, after replacing it if it can take no more jobs."""
         with self._replacing:
             self._check_open()
             if not self._crew.usable():
                 self._crew.close()
-                self._replace(self._start(self._wanted, or_fewer=True))
+                self._replace(self._start(self._wanted_workers, or_fewer=True))
             return self._crew
 
     def _start(self, workers: int | None, or_fewer: bool = False) -> Crew:
         if workers == 0:
             return InProcess(self._threads)
-        from vertexflow.runtime.ray.actors import start_actors
+        from vertexflow.runtime.ray.actors import start_actors  # a graph in this process never imports Ray
 
         return start_actors(self._request(workers, or_fewer), self._threads)
 
-    def _request(self, workers: int | None, or_fewer: bool) -> "Request":
-        from vertexflow.runtime.placement import Request
-
-        return Request(workers, or_fewer, self._resources, self._labels, self.needed_bytes, self._speeds)
+    def _request(self, workers: int | None, or_fewer: bool) -> Request:
+        return Request(
+            workers=workers,
+            or_fewer=or_fewer,
+            resources=self._resources,
+            labels=self._labels,
+            needed_bytes=self.needed_bytes,
+            speeds=self._speeds,
+        )
 
     def _replace(self, crew: Crew) -> None:
         self._finalizer.detach()
@@ -286,6 +341,7 @@ class Cluster:
         self._adopt(crew)
 
     def _adopt(self, crew: Crew) -> None:
+        """Makes a crew the latest, which ends when the cluster is collected."""
         self._crew = crew
         self._finalizer = weakref.finalize(self, crew.close_soon)
 
@@ -294,15 +350,15 @@ class Cluster:
             raise InputError("the graph is closed, and its workers are gone") from None
 
 
-def _as_they_arrive(crew: Crew, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Opens, for the worker in this process, what was shipped while the graph was on actors."""
+def _as_they_arrive(crew: Crew, arguments: Arguments) -> Arguments:
+    """Returns a job's arguments. For the worker in this process, it opens those that were once shipped to actors."""
     if not isinstance(crew, InProcess):
         return arguments
     return tuple(argument.open() if isinstance(argument, Shipped) else argument for argument in arguments)
 
 
-def _unless_input_is_gone(read: Callable[[], None], graph: Resident[Any], most_bytes: float) -> None:
-    """Calls `read`. If the graph cannot be read again, it is copied from the workers that still hold it."""
+def _read_or_copy(read: Callable[[], None], graph: Movable, most_bytes: float) -> None:
+    """Calls `read`, which reads a graph's input again. If that fails, copies the graph from its present workers."""
     try:
         read()
     except WorkerLost:
@@ -321,7 +377,7 @@ def start_cluster(
     labels: Mapping[str, str] | None = None,
     needed_bytes: int = 0,
 ) -> Cluster:
-    """Starts `workers` Ray actors, each with `resources`, on nodes with `labels`; 0 is this process.
+    """Starts `workers` Ray actors, each with `resources`, on nodes with `labels`. With 0 the worker is this process.
 
     The default is an actor per node of the user's Ray, and this process where there is none.
     """
@@ -342,6 +398,7 @@ def start_cluster(
 
 
 def _user_has_ray() -> bool:
+    """Tells whether the user has started or named a Ray cluster, and imports Ray only if that may be so."""
     if "ray" not in sys.modules and not os.environ.get("RAY_ADDRESS"):
         return False
     from vertexflow.runtime.ray.connection import user_has_ray

@@ -1,62 +1,83 @@
-"""One generation of a cluster's workers. A loss or a resize replaces all of them together."""
+"""Defines a crew: one generation of a cluster's workers. A loss or a resize replaces all of them together."""
 
 import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from vertexflow.errors import ClusterError
 
-Barrier = Callable[[list[Any]], Any]
+T = TypeVar("T")
+
+Arguments: TypeAlias = tuple[object, ...]
+"""What a job gets after the worker."""
+
+Barrier: TypeAlias = Callable[[list[Any]], object]
+"""Takes each worker's report of a round, and returns the command for all of them. The job decides their types."""
 
 
 class WorkerLost(ClusterError):
-    """The crew is gone, with all that it held. `Resident.use` recovers from this."""
+    """Says that the crew is gone, with all that it held. `Cluster.recovering` catches this and starts a new one.
 
-    news = False  # true only for the first thread to notice, and never if the crew was closed on purpose
+    `is_news` is true only for the first thread to notice the loss, and never if the crew was closed on purpose.
+    """
 
-
-class Turns:
-    """A lock that is fair to one waiter. With a plain one, a run would take the worker back before a query woke up."""
-
-    def __init__(self) -> None:
-        self._busy, self._next_in_line = threading.RLock(), threading.Lock()
-
-    def mine(self) -> AbstractContextManager[Any]:
-        """The lock itself, as Ctrl-C could come between the lines of an `__enter__` or `__exit__` in Python."""
-        if not self._busy._is_owned():  # type: ignore[attr-defined]
-            with self._next_in_line, self._busy:
-                pass
-        return self._busy
+    def __init__(self, message: str, *, is_news: bool = False) -> None:
+        super().__init__(message)
+        self.is_news = is_news
 
 
 class Crew(Protocol):
-    nodes: list[str]  # per worker
-    threads: list[int]  # per worker
-    start_seconds: float  # that starting actors takes
+    """Runs jobs on a fixed set of workers. `InProcess` and `Actors` are the two kinds."""
 
-    def run(self, job: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], barrier: Barrier | None) -> list[Any]:
-        """Runs `job(worker, *arguments[i])` on each worker i, to its end."""
+    nodes: list[str]  # the name of each worker's node
+    threads: list[int]  # by worker
+    start_seconds: float  # how long it takes to start a crew of actors
 
-    def call(self, index: int, job: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        """Runs a job without rounds on one worker."""
+    def run(self, job: Callable[..., object], arguments: Sequence[Arguments], barrier: Barrier | None) -> list[object]:
+        """Runs `job(worker, *arguments[i])` on each worker i through all its rounds, and returns their results."""
+
+    def call(self, index: int, job: Callable[..., T], arguments: Arguments) -> T:
+        """Runs a job without rounds on one worker, and returns its result."""
 
     def usable(self) -> bool:
-        """Whether it can take a new job."""
+        """Tells whether the crew can take a new job."""
 
     def free(self, key: int) -> None:
-        """Drops `worker.held[key]` before the next job. Safe in a finaliser."""
+        """Drops `worker.held[key]` on every worker before the next job. It is safe in a finaliser."""
 
     def close(self) -> None:
         """Ends the workers."""
 
     def close_soon(self) -> None:
-        """`close`, for a finaliser."""
+        """Ends the workers, perhaps a moment later. Unlike `close`, it is safe in a finaliser."""
+
+
+class FairLock:
+    """A reentrant lock that goes to a waiting thread before its last holder can take it again.
+
+    It guards a worker. With a plain lock, a run would take the worker back before a waiting query had woken up.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._next_in_line = threading.Lock()
+
+    def turn(self) -> AbstractContextManager[object]:
+        """Waits until any earlier waiter has had the lock, and returns it for a `with` statement.
+
+        This class is no context manager itself, as Ctrl-C could come between the lines of an `__enter__` in Python.
+        """
+        if not self._lock._is_owned():  # type: ignore[attr-defined]
+            with self._next_in_line, self._lock:
+                pass
+        return self._lock
 
 
 def usable_cores() -> int:
+    """Returns the number of cores that this process may run on."""
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

@@ -1,230 +1,300 @@
-"""The driver's side of a run: the barrier after each superstep."""
+"""The driver's side of a run: it starts the workers' job, and decides at each barrier what they do next."""
 
 import functools
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from vertexflow.compiler.failures import with_source
-from vertexflow.engine import classes
-from vertexflow.engine.pickled import python_values
-from vertexflow.engine.run import faults
 from vertexflow.engine.run.job import run_program
-from vertexflow.engine.run.protocol import Command, InitReport, MoveReport, ReadyReport, RunSpec, SuperstepReport
+from vertexflow.engine.run.protocol import (
+    CheckpointReport,
+    Command,
+    FinalReport,
+    InitReport,
+    MoveReport,
+    ReadyReport,
+    RunSpec,
+    SuperstepReport,
+)
 from vertexflow.engine.run.snapshots import Resumption
 from vertexflow.errors import CompileWarning, InputError, ProgramError, warn
 from vertexflow.model.hashing import stable_hashing
-from vertexflow.model.kinds import Record, Scalar, from_python
-from vertexflow.model.schema import Aggregate
+from vertexflow.model.program import Program
 from vertexflow.model.stats import SuperstepStats
 from vertexflow.runtime import forecast
+from vertexflow.runtime.aggregates import Aggregators
 from vertexflow.runtime.balancer import Balancer
-from vertexflow.runtime.checkpoints import Checkpoints, driver_state
+from vertexflow.runtime.checkpoints import Checkpoints, DriverState, read_driver_state
 from vertexflow.runtime.cluster import Cluster
-from vertexflow.runtime.master import Master, copied
+from vertexflow.runtime.master import Decision, Master, copy_program
 from vertexflow.runtime.shipping import Shipped, by_value
-from vertexflow.storage.archive import Archive, Damaged
+from vertexflow.storage.archive import Archive, Damaged, Draft
+
+FORECAST_SECONDS = 0.05  # how long a forecast is reused, as making one costs as much as a small superstep
+
+_NO_DECISION = Decision()
 
 
 class RunRecord(NamedTuple):
-    """How a run went."""
+    """The driver's account of a run."""
 
     stats: list[SuperstepStats]
-    busy: list[list[float]]  # seconds, by superstep and worker
-    aggregates: dict[str, Any]
+    busy: list[list[float]]  # the seconds at work, by superstep and worker
+    aggregates: dict[str, Any]  # each aggregator's last value
     converged: bool
     compiled: bool
-    watched: list[dict[str, Any]]
-    resumed_from: int | None
+    watched: list[dict[str, Any]]  # the rows that were recorded of the watched vertices
+    resumed_from: int | None  # the superstep of the checkpoint that the run went on from
     seconds: float
-    node_seconds: float  # with the attempts that were lost
+    node_seconds: float  # this includes the attempts that were lost
     moves: dict[int, list[float]]  # the workers' new shares, by the first superstep that had them
 
 
+@dataclass
+class _Attempt:
+    """The state of one try at a run, from its start or a checkpoint. It is dropped if a worker is lost."""
+
+    cluster: Cluster
+    graph_key: int
+    aggregators: Aggregators
+    master: Master | None
+    stats: list[SuperstepStats]  # of the supersteps that are done
+    busy: list[list[float]]
+    balancer: Balancer | None = None  # there is one while work may move between the workers
+    moves: dict[int, list[float]] = field(default_factory=dict)
+    compiled: bool = False
+    halted: bool = False  # by `master`
+    superstep_began: float = 0.0  # by `time.perf_counter`
+
+    def record_superstep(self, total: SuperstepReport, reports: Sequence[SuperstepReport]) -> SuperstepStats:
+        """Adds a superstep's counts, times and aggregates, and returns its statistics."""
+        now = time.perf_counter()
+        stats = SuperstepStats(
+            superstep=len(self.stats),
+            active=total.active,
+            messages=total.messages,
+            seconds=now - self.superstep_began,
+            records_sent=total.records_sent,
+            bytes_sent=total.bytes_sent,
+            bytes_read=total.bytes_read,
+        )
+        self.stats.append(stats)
+        self.busy.append([report.seconds for report in reports])
+        self.superstep_began = now
+        if self.aggregators.totals:
+            self.aggregators.combine([report.parts for report in reports], stats.superstep)
+        return stats
+
+    def run_master(self, superstep: int, total: SuperstepReport) -> Decision:
+        """Runs the program's `master`, if it has one, and returns its decision ready to be sent to the workers."""
+        if not self.master:
+            return _NO_DECISION
+        vertices, edges = total.sizes
+        aggregates = self.aggregators.values(total.keyed)
+        decision = self.master.run(superstep=superstep, vertices=vertices, edges=edges, aggregates=aggregates)
+        self.halted = decision.halt
+        if decision.parameters:
+            return decision._replace(parameters=self.cluster.ship(decision.parameters))
+        return decision
+
+    def state(self) -> DriverState:
+        """Returns what a checkpoint must hold for another attempt to go on from here."""
+        master = self.master.state() if self.master else None
+        return DriverState(stats=self.stats, busy=self.busy, totals=self.aggregators.totals, master=master)
+
+
 class Driver:
-    """One run. `drive` is called again after a lost worker, and replays it."""
+    """Drives one run of a program. After a worker is lost, `drive` is called again and makes another attempt."""
 
     def __init__(
         self,
-        program: Any,
+        program: Program,
         spec: RunSpec,
         max_supersteps: int | None,
         on_superstep: Callable[[SuperstepStats], object] | None,
         *,
         checkpoints: Checkpoints | None = None,
     ) -> None:
-        self._spec, self.limit, self._on_superstep = spec, max_supersteps, on_superstep
-        self._schema = spec.schema
-        self._program = program
-        self._shipped: RunSpec | None = None  # as it was at the call, once it has gone to actors
-        self._master: Master | None = None
-        self._reached = 0  # supersteps that the caller has been told of
-        self.warned = False
+        self.limit = max_supersteps  # `on_superstep` may lower it, to end the run early
+        self._checkpoints = checkpoints
+        self.warned = False  # whether the user has been told that the program runs interpreted
+        self._program, self._spec, self._on_superstep = program, spec, on_superstep
+        self._shipped: RunSpec | Shipped[RunSpec] = spec  # once it has gone to actors, it stays as it was then
+        self._attempt: _Attempt | None = None
+        self._announced = 0  # how many supersteps `on_superstep` has been told of, in any attempt
         self._node_seconds = 0.0
-        self._foreseen: tuple[float, float | None] = (0.0, None)  # when, and the seconds that were left
-        self.checkpoints = checkpoints
+        self._forecast_made = 0.0  # by `time.perf_counter`
+        self._seconds_left: float | None = None
 
-    def drive(self, cluster: Cluster, key: int, graph: int) -> RunRecord:
-        """From the latest checkpoint that is whole, or else from the beginning."""
-        self._cluster = cluster
-        if self.checkpoints:
-            for archive in self.checkpoints.candidates(cluster, graph, self.limit):
+    def drive(self, cluster: Cluster, key: int, graph_key: int) -> RunRecord:
+        """Runs the program on a graph, and leaves each worker's part of the result under `key`.
+
+        It goes on from the latest checkpoint that is whole, or else starts at the beginning.
+        """
+        if self._checkpoints:
+            for archive in self._checkpoints.candidates(cluster, graph_key, self.limit):
                 try:
-                    return self._drive_from(archive, key, graph)
+                    return self._drive_from(archive, cluster, key, graph_key)
                 except Damaged as damage:
-                    self.checkpoints.skip(damage)
-        return self._drive_from(None, key, graph)
+                    self._checkpoints.warn_of(damage)
+        return self._drive_from(None, cluster, key, graph_key)
+
+    def seconds_left(self) -> float | None:
+        """Returns a forecast of the time that the run will still take, or None if nothing tells."""
+        attempt = self._attempt
+        if attempt and attempt.superstep_began - self._forecast_made > FORECAST_SECONDS:
+            self._forecast_made = attempt.superstep_began
+            self._seconds_left = forecast.seconds_left(self._spec, self.limit, attempt.stats)
+        return self._seconds_left
 
     def detach(self) -> None:
         """Lets go of the caller's callback and checkpoint folder, which a later replay must not touch."""
-        self.checkpoints = self._on_superstep = self._master = None
+        self._checkpoints = self._on_superstep = self._attempt = None
 
-    def _program_for_master(self) -> Any:
-        """Returns the user's own program at first. A replay gets it with the globals and parameters of the call."""
-        if not isinstance(self._shipped, Shipped):
-            return copied(self._program)
-        spec: RunSpec = self._shipped.open()
-        program: Any = object.__new__(spec.schema.cls)
-        vars(program).update(vars(self._program) | spec.parameters)
-        return program
+    # One attempt
 
-    def _state_in(self, archive: Archive) -> dict[str, Any]:
-        """Returns what a checkpoint holds for the driver, with values of this process's classes."""
-        with suppress(ProgramError):  # in this process a program need not be fit to send
-            by_value(self._spec)  # which makes the classes that it uses known by name
-        state: dict[str, Any] = classes.with_known_classes(driver_state(archive))
-        return state
-
-    def _drive_from(self, archive: Archive | None, key: int, graph: int) -> RunRecord:
-        cluster, state, resumption = self._cluster, self._state_in(archive) if archive else {}, None
-        self._stats = [SuperstepStats(*row) for row in state.get("stats", ())]
-        self._busy: list[list[float]] = state.get("busy", [])
-        self._totals: dict[str, list[Any]] = {a.name: [] for a in self._schema.aggregates if a.key is None}
-        self._totals |= state.get("totals", {})
-        program = self._program_for_master() if self._schema.method("master") else None
-        self._master = None if program is None else Master(program, self._spec)
-        self._halted, self._last, began = False, 0.0, time.perf_counter()
-        self._balancer: Balancer | None = None
-        self._moves: dict[int, list[float]] = {}
+    def _drive_from(self, archive: Archive | None, cluster: Cluster, key: int, graph_key: int) -> RunRecord:
+        """Makes one attempt at the run, from a checkpoint or from the beginning."""
+        schema = self._spec.schema
+        state = self._read_state(archive) if archive else DriverState(stats=[], busy=[], totals={}, master=None)
+        program = self._program_for_master() if schema.method("master") else None
+        attempt = self._attempt = _Attempt(
+            cluster=cluster,
+            graph_key=graph_key,
+            aggregators=Aggregators(schema.aggregates, restored=state.totals),
+            master=None if program is None else Master(program, schema),
+            stats=state.stats,
+            busy=state.busy,
+        )
+        began, resumption = time.perf_counter(), None
         if archive:
-            parameters = self._master.take_up(state["master"]) if self._master else {}
-            resumption = cluster.ship(Resumption(len(self._stats), self._totals, parameters, archive))
-        self._shipped = cluster.ship(self._shipped or self._spec)
+            parameters = attempt.master.restore(state.master or {}) if attempt.master else {}
+            resumption = cluster.ship(Resumption(len(attempt.stats), attempt.aggregators.totals, parameters, archive))
+        self._shipped = cluster.ship(self._shipped)
+        barrier = functools.partial(self._barrier, attempt)
         try:
             with stable_hashing(program):
-                summaries = cluster.run(run_program, key, graph, self._shipped, resumption, barrier=self._barrier)
+                reports = cluster.run(run_program, key, graph_key, self._shipped, resumption, barrier=barrier)
         except (ProgramError, InputError) as error:
             error.args = (with_source(str(error)),)
             raise
         finally:
             seconds = time.perf_counter() - began
             self._node_seconds += seconds * len(set(cluster.nodes))
-        if self._balancer and self._balancer.speeds:
-            cluster.note_speeds(self._balancer.speeds)
-        converged = self._halted or not any(summary.unfinished for summary in summaries)
-        watched = [row for summary in summaries for row in summary.watched]
-        aggregates, resumed_from = self._aggregates(summaries[0].keyed), archive.about["superstep"] if archive else None
-        spent = seconds, self._node_seconds, self._moves
-        return RunRecord(self._stats, self._busy, aggregates, converged, self._compiled, watched, resumed_from, *spent)
+        if attempt.balancer and attempt.balancer.speeds:
+            cluster.note_speeds(attempt.balancer.speeds)
+        return self._record(attempt, reports, archive, seconds)
 
-    def seconds_left(self) -> float | None:
-        if self._last - self._foreseen[0] > 0.05:  # a forecast costs as much as a small superstep
-            self._foreseen = self._last, forecast.seconds_left(self._spec, self.limit, self._stats)
-        return self._foreseen[1]
+    def _read_state(self, archive: Archive) -> DriverState:
+        """Returns what a checkpoint holds for the driver, with values of this process's classes."""
+        # Pickling the spec makes the user's classes known by name. In this process it need not be fit to send.
+        with suppress(ProgramError):
+            by_value(self._spec)
+        return read_driver_state(archive)
 
-    def _barrier(self, reports: Sequence[Any]) -> Command | None:
-        if type(reports[0]) is not SuperstepReport:
-            return self._between_supersteps(reports)
-        total: SuperstepReport = functools.reduce(SuperstepReport.beside, reports)
-        superstep, now = len(self._stats), time.perf_counter()
-        if superstep and not total.active:  # the last messages were all to retired vertices
-            return Command(stop=True, totals=None)
-        traffic = total.records_sent, total.bytes_sent, total.bytes_read
-        stats = SuperstepStats(superstep, total.active, total.messages, now - self._last, *traffic)
-        self._stats.append(stats)
-        self._busy.append(seconds := [report.seconds for report in reports])
-        self._last = now
-        if self._totals:
-            self._combine([report.parts for report in reports])
-        changed, wake_all = None, False
-        if self._master:
-            changed, wake_all, self._halted = self._master.run(superstep, total.sizes, self._aggregates(total.keyed))
-            changed = changed and self._cluster.ship(changed)
-        if superstep >= self._reached:
-            self._reached = superstep + 1
-            self._cluster.note_progress()
-            if self._on_superstep:
-                self._on_superstep(stats)
-        stop = self._halted or not (wake_all or stats.messages or total.staying) or superstep + 1 == self.limit
-        draft = self.checkpoints.begin_if_due(superstep + 1, *total.sizes) if self.checkpoints and not stop else None
-        if total.mutated:
-            self._balancer = None  # a move copies the graph as it was loaded
-        balancer = self._balancer
-        move = balancer.judge(stats.active, stats.seconds, seconds, self._supersteps_left()) if balancer else None
-        return Command(stop, self._totals, changed, wake_all, total.mutated, draft, move)
+    def _program_for_master(self) -> Program:
+        """Returns a copy of the user's program. For a replay, it has the globals and parameters of the first call."""
+        if not isinstance(self._shipped, Shipped):
+            return copy_program(self._program)
+        spec = self._shipped.open()
+        program: Program = object.__new__(spec.schema.cls)
+        vars(program).update(vars(self._program) | spec.parameters)
+        return program
 
-    def _supersteps_left(self) -> int:
-        """Where nothing tells, a run is taken to be half done."""
-        end, done = forecast.horizon(self._spec, self.limit, self._stats), len(self._stats)
-        return (end.supersteps if end else min(2 * done, self.limit or 2 * done)) - done
+    def _record(
+        self, attempt: _Attempt, reports: Sequence[FinalReport], archive: Archive | None, seconds: float
+    ) -> RunRecord:
+        return RunRecord(
+            stats=attempt.stats,
+            busy=attempt.busy,
+            aggregates=attempt.aggregators.values(reports[0].keyed),
+            converged=attempt.halted or not any(report.unfinished for report in reports),
+            compiled=attempt.compiled,
+            watched=[row for report in reports for row in report.watched],
+            resumed_from=archive.about["superstep"] if archive else None,
+            seconds=seconds,
+            node_seconds=self._node_seconds,
+            moves=attempt.moves,
+        )
 
-    def _between_supersteps(self, reports: Sequence[Any]) -> Command | None:
-        if type(reports[0]) is InitReport:
-            self._combine([report.parts for report in reports])
-            return Command(stop=False, totals=self._totals)
-        if type(reports[0]) is ReadyReport:
-            self._begin(reports[0])
-            if reports[0].movable:
-                self._balancer = Balancer([report.movable[0] for report in reports], reports[0].movable[1])
-        elif type(reports[0]) is MoveReport and self._balancer:
-            shares = self._moves[len(self._stats)] = [report.share for report in reports]
-            self._balancer.begin(shares)
-        elif self.checkpoints:
-            state = {"stats": list(map(tuple, self._stats)), "busy": self._busy, "totals": self._totals}
-            by_token = {name: classes.ByToken(value) for name, value in state.items()}
-            by_token["master"] = classes.ByToken(self._master and self._master.kept())
-            self.checkpoints.commit([report.tables for report in reports], by_token)
+    # Barriers
+
+    def _barrier(self, attempt: _Attempt, reports: Sequence[Any]) -> Command | None:
+        """Takes the workers' reports of a round, which are all of one type, and returns the command if one is due."""
+        first = reports[0]
+        if isinstance(first, SuperstepReport):
+            return self._after_superstep(attempt, reports)
+        if isinstance(first, InitReport):
+            attempt.aggregators.combine([report.parts for report in reports], len(attempt.stats) - 1)
+            return Command(stop=False, totals=attempt.aggregators.totals)
+        if isinstance(first, ReadyReport):
+            self._when_ready(attempt, reports)
+        elif isinstance(first, MoveReport) and attempt.balancer:
+            shares = attempt.moves[len(attempt.stats)] = [report.share for report in reports]
+            attempt.balancer.begin(shares)
+        elif isinstance(first, CheckpointReport) and self._checkpoints:
+            self._checkpoints.commit([report.tables for report in reports], attempt.state())
         return None
 
-    def _begin(self, ready: ReadyReport) -> None:
-        self._compiled = self._spec.compile is not False and not ready.refusal
-        if ready.refusal and not self.warned:
+    def _after_superstep(self, attempt: _Attempt, reports: Sequence[SuperstepReport]) -> Command:
+        """Records a superstep, and decides whether the workers stop, write a checkpoint or move work."""
+        total = functools.reduce(SuperstepReport.beside, reports)
+        if attempt.stats and not total.active:  # the last messages were all to retired vertices
+            return Command(stop=True, totals=None)
+        stats = attempt.record_superstep(total, reports)
+        decision = attempt.run_master(stats.superstep, total)
+        self._announce(attempt, stats)
+        has_work = decision.wake_all or total.messages or total.staying
+        stop = decision.halt or not has_work or len(attempt.stats) == self.limit
+        return Command(
+            stop=stop,
+            totals=attempt.aggregators.totals,
+            parameters=decision.parameters,
+            wake_all=decision.wake_all,
+            mutate=total.mutated,
+            checkpoint=None if stop else self._begin_checkpoint_if_due(attempt, total),
+            move=self._move_if_worthwhile(attempt, total),
+        )
+
+    def _when_ready(self, attempt: _Attempt, reports: Sequence[ReadyReport]) -> None:
+        """Notes how the workers will run the program, and starts the clock of the first superstep."""
+        refusal = reports[0].refusal
+        attempt.compiled = self._spec.compile is not False and not refusal
+        if refusal and not self.warned:
             self.warned = True
-            warn(
-                f"{self._schema.cls.__name__} runs interpreted, which is far slower: {with_source(ready.refusal)}",
-                CompileWarning,
-            )
-        self._last = time.perf_counter()
+            name = self._spec.schema.cls.__name__
+            warn(f"{name} runs interpreted, which is far slower: {with_source(refusal)}", CompileWarning)
+        attempt.superstep_began = time.perf_counter()
+        if sizes := [report.movable for report in reports if report.movable]:  # all workers give them, or none
+            _, vertices = sizes[0]
+            attempt.balancer = Balancer([arcs for arcs, _ in sizes], vertices)
 
-    def _combine(self, parts: Sequence[dict[str, list[Any]]]) -> None:
-        for declared in self._schema.aggregates:
-            if declared.key is None:
-                values = self._totals[declared.name] * declared.persistent + [
-                    v for part in parts for v in part[declared.name]
-                ]
-                try:
-                    self._totals[declared.name] = values and [functools.reduce(declared.combiner.function, values)]
-                    if (
-                        values
-                        and type(total := self._totals[declared.name][0]) is int
-                        and isinstance(declared.kind, Scalar)
-                    ):
-                        np.array(total, declared.kind.dtype)
-                except Exception as error:
-                    where = f"the aggregator {declared.name} failed in superstep {len(self._stats) - 1}"
-                    raise ProgramError(faults.describe(error, where)) from error
+    def _announce(self, attempt: _Attempt, stats: SuperstepStats) -> None:
+        """Tells the cluster and the caller of a superstep, unless an earlier attempt has got that far."""
+        if stats.superstep >= self._announced:
+            self._announced = stats.superstep + 1
+            attempt.cluster.note_progress()
+            if self._on_superstep:
+                self._on_superstep(stats)
 
-    def _aggregates(self, keyed: dict[str, Any]) -> dict[str, Any]:
-        return {declared.name: self._value(declared, keyed) for declared in self._schema.aggregates}
+    def _begin_checkpoint_if_due(self, attempt: _Attempt, total: SuperstepReport) -> Draft | None:
+        """Returns the draft that the workers are to write their tables to, if it is time for a checkpoint."""
+        if not self._checkpoints:
+            return None
+        superstep = len(attempt.stats)
+        vertices, edges = total.sizes
+        if not self._checkpoints.is_due(superstep, vertices=vertices, edges=edges, workers=attempt.cluster.size):
+            return None
+        return self._checkpoints.begin(superstep, attempt.cluster, attempt.graph_key)
 
-    def _value(self, declared: Aggregate, keyed: dict[str, Any]) -> Any:
-        if declared.key is not None:
-            pairs = [
-                from_python(Record((declared.key, declared.kind)), pair) for pair in python_values(keyed[declared.name])
-            ]
-            return dict(pairs)
-        values = self._totals[declared.name] or [declared.combiner.identity_for(declared.kind)]
-        return from_python(declared.kind, values[0])
+    def _move_if_worthwhile(self, attempt: _Attempt, total: SuperstepReport) -> list[float] | None:
+        """Returns each worker's seconds for a superstep, if the workers are to even those out by moving work."""
+        if total.mutated:
+            attempt.balancer = None  # a move would copy the graph as it was loaded
+        if not attempt.balancer:
+            return None
+        left = forecast.supersteps_left(self._spec, self.limit, attempt.stats)
+        return attempt.balancer.judge(total.active, attempt.stats[-1].seconds, attempt.busy[-1], left)

@@ -1,4 +1,4 @@
-"""The digests in the checkpoints of Vertexflow 0.1, which must be computed as that release did.
+"""Computes the digests in the checkpoints of Vertexflow 0.1, exactly as that release did.
 
 They leave out much that a program can read. `first_gaps.py` says what, so that such a checkpoint is refused.
 """
@@ -19,6 +19,7 @@ from vertexflow.model.kinds import is_plain_tuple
 from vertexflow.model.outputs import Aggregator, KeyedAggregator
 from vertexflow.runtime.first_gaps import Reading, gaps_in
 
+# The modules, functions and classes from these packages are digested by their names alone.
 _NAMED_MODULES = {"vertexflow", "numpy", "numba", "pandas", "scipy", "networkx", *sys.stdlib_module_names}
 _NAMED_FUNCTIONS = ("numpy", "numba", "pandas", "scipy", "networkx", "collections")
 _NAMED_CLASSES = ("builtins", "typing", "numpy")
@@ -41,17 +42,22 @@ class FirstDigest:
     """Walks values, functions with the globals that they name, and classes with their members."""
 
     def __init__(self, label: str, *roots: object) -> None:
-        self.readings: list[Reading] = []
+        self.readings: list[Reading] = []  # every value that was met
         self._path: list[Reading] = []  # from a root to the value that is being added
-        self._names: set[str] = set()
-        self._texts: set[str] = set()
-        self._parts: list[Any] = []
-        self._modules: list[types.ModuleType] = []
-        self._seen: dict[int, tuple[int, object]] = {}
+        self._names: set[str] = set()  # every attribute and global that the code names
+        self._texts: set[str] = set()  # every string, any of which `getattr` might take for a name
+        self._parts: list[object] = []
+        self._modules: list[types.ModuleType] = []  # whose members count once code names them
+        self._seen: dict[int, tuple[int, object]] = {}  # by id: a number in the order of meeting, and the object
         for root in roots:
             self._add(root, label)
         if "getattr" in self._names:
             self._names |= self._texts
+        self._add_module_members()
+        self.key = hashlib.blake2b(repr(self._parts).encode(errors="backslashreplace"), digest_size=16).hexdigest()
+
+    def _add_module_members(self) -> None:
+        """Adds each member of a module that the code names, until no new code names anything new."""
         followed: set[tuple[int, str]] = set()
         while due := [
             (number, name)
@@ -62,20 +68,20 @@ class FirstDigest:
             followed.update(due)
             for number, name in due:
                 self._add_named(name, vars(self._modules[number])[name])
-        self.key = hashlib.blake2b(repr(self._parts).encode(errors="backslashreplace"), digest_size=16).hexdigest()
 
     def _add_named(self, name: str, value: object) -> None:
         self._parts.append(name)
         self._add(value, name)
 
-    def _add(self, value: Any, name: str | None = None) -> None:
+    def _add(self, value: object, name: str | None = None) -> None:
         holder = self._path[-1] if self._path else None
         self._path.append(Reading(value, name, holder))
         self.readings.append(self._path[-1])
         self._add_simplified(self._simplified(value))
         self._path.pop()
 
-    def _simplified(self, value: Any) -> Any:
+    def _simplified(self, value: object) -> object:
+        """Returns the plain content of a container, an array or a declaration, and any other value as it is."""
         if isinstance(value, list | set | dict) and id(value) not in self._seen:
             self._seen[id(value)] = len(self._seen), value
             items = list(value.items() if isinstance(value, dict) else value)
@@ -92,7 +98,7 @@ class FirstDigest:
             return tuple(getattr(value, field.name) for field in dataclasses.fields(value))
         return value
 
-    def _add_simplified(self, value: Any) -> None:
+    def _add_simplified(self, value: object) -> None:
         if isinstance(value, _SIMPLE):
             self._parts.append(repr(value))
         elif isinstance(value, str):
@@ -138,7 +144,8 @@ class FirstDigest:
         for base in cls.__bases__:
             self._add(base)
         if issubclass(cls, tuple):
-            self._add((*getattr(cls, "_field_defaults", {}).items(), *[False] * (not is_plain_tuple(cls))))
+            defaults = tuple(getattr(cls, "_field_defaults", {}).items())
+            self._add(defaults if is_plain_tuple(cls) else (*defaults, False))
         for name, member in sorted(vars(cls).items()):
             if not name.startswith("__"):
                 self._add_named(name, member)
@@ -160,6 +167,7 @@ class FirstDigest:
                 self._add_named(name, function.__globals__[name])
 
     def _add_code(self, code: types.CodeType) -> list[str]:
+        """Adds code with the code nested in it, and returns the attributes and globals that they name."""
         self._parts.append((code.co_code, code.co_names, code.co_varnames, code.co_freevars))
         names = list(code.co_names)
         for constant in code.co_consts:

@@ -1,4 +1,4 @@
-"""What a program reads that the digests of Vertexflow 0.1 did not cover, so that an edit could have gone unseen."""
+"""Finds what a program reads that the digests of Vertexflow 0.1 left out, where an edit could have gone unseen."""
 
 import collections
 import dataclasses
@@ -24,17 +24,18 @@ from vertexflow.model.schema import Schema
 _WITHOUT_CONTENT = (Table, logging.Logger, types.MemberDescriptorType, types.GetSetDescriptorType)
 _WITHOUT_CONTENT_BY_NAME = ("_tuplegetter", "_abc_data")
 _PLAIN_CONTAINERS = (list, set, dict, collections.Counter, collections.OrderedDict)
+# These instructions push a value, and take none from the stack.
 _PUSHES = ("LOAD_FAST", "LOAD_CONST", "LOAD_GLOBAL", "LOAD_DEREF", "PUSH_NULL")
-_LEAST_INT_THAT_LOOKS_LIKE_A_FLOAT = 2**52
+_LEAST_INT_THAT_LOOKS_LIKE_A_FLOAT = 2**52  # the bits of a smaller one would be those of a subnormal float
 
 
 @dataclasses.dataclass
 class Reading:
     """A value that the digest came to."""
 
-    value: Any
+    value: object
     name: str | None  # of the variable, member or parameter whose value it is
-    holder: "Reading | None"
+    holder: "Reading | None"  # the value that it was reached through
     by_name: bool = False  # whether the digest took only its name, or that of its type
 
     def path(self) -> Iterator["Reading"]:
@@ -67,7 +68,7 @@ def gaps_in(readings: Sequence[Reading], schema: Schema) -> list[str]:
     return gaps + [f"`{aggregate.name}`" for aggregate in schema.aggregates if not hasattr(schema.cls, aggregate.name)]
 
 
-def _is_users(code: Any) -> bool:
+def _is_users(code: type | types.FunctionType) -> bool:
     """Returns whether a function or a class is neither the platform's nor the engine's."""
     if isinstance(code, type):
         return not (origins.is_platform_class(code) or origins.is_vertexflows(code.__module__))
@@ -75,9 +76,13 @@ def _is_users(code: Any) -> bool:
 
 
 def _is_read_by_program(reading: Reading) -> bool:
-    """The digest also took in Python's own workings, and any global that has the name of an attribute."""
+    """Returns whether the program itself can read a value.
+
+    The digest also took in Python's own workings, and any global that has the name of an attribute.
+    """
     for step in reading.path():
-        holder, name = step.holder and step.holder.value, step.name or ""
+        holder = step.holder.value if step.holder else None
+        name = step.name or ""
         if isinstance(holder, type) and (not _is_users(holder) or _is_enum_table(holder, name)):
             return False
         if isinstance(holder, types.FunctionType) and name not in holder.__code__.co_freevars:
@@ -88,10 +93,12 @@ def _is_read_by_program(reading: Reading) -> bool:
 
 
 def _is_enum_table(cls: type, name: str) -> bool:
+    """Returns whether a member is one that an enum makes for itself."""
     return issubclass(cls, enum.Enum) and name.startswith("_") and name.endswith("_")
 
 
 def _gap_in_value(reading: Reading, functions: Sequence[types.FunctionType]) -> str | None:
+    """Returns what the digest left out of a value, as the words before its name, or None if it left out nothing."""
     value = reading.value
     if reading.by_name:
         return None if _is_known_by_name(value) else "the content of"
@@ -112,7 +119,8 @@ def _gap_in_value(reading: Reading, functions: Sequence[types.FunctionType]) -> 
     return None
 
 
-def _is_known_by_name(value: Any) -> bool:
+def _is_known_by_name(value: object) -> bool:
+    """Returns whether the name of a value, or that of its type, says all that an answer could depend on."""
     if isinstance(value, types.ModuleType):
         return origins.is_platform(vars(value)) or origins.is_vertexflows(value.__name__)
     if isinstance(value, type):
@@ -128,7 +136,7 @@ def _is_known_by_name(value: Any) -> bool:
 
 
 def _has_evident_type(array: NDArray[Any] | np.generic) -> bool:
-    """The digest has an array's bytes and shape. They settle its items, unless another type reads them as well."""
+    """Returns whether an array's bytes and shape, which the digest has, settle its items without their type."""
     if isinstance(array, np.generic):
         return array.dtype.kind in "biufcSU"
     if type(array) is not np.ndarray or array.dtype.kind not in "biufcOSU":
@@ -166,6 +174,7 @@ def _goes_to_lookup(steps: Sequence[dis.Instruction]) -> bool:
 
 
 def _gap_in_function(function: types.FunctionType, readings: Sequence[Reading]) -> str | None:
+    """Returns what the digest left out of a function, as the words before its name, or None."""
     references = references_of(function.__code__)
     imports_users = any(
         statement.level

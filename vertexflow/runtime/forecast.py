@@ -1,4 +1,4 @@
-"""How much of a run is still to come. Estimates, the progress display and the balancer all ask here."""
+"""Forecasts how much of a run is still to come. Estimates, the progress display and the balancer all ask here."""
 
 import math
 import numbers
@@ -9,28 +9,61 @@ from typing import NamedTuple
 from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.model.stats import SuperstepStats
 
-RECENT = 8  # supersteps that stand for those to come
+RECENT_SUPERSTEPS = 8  # the median time of these stands for each that is to come
+LEAST_SUPERSTEPS = 3  # fewer show neither a steady rate nor a typical time
+SHRINKING_BELOW = 0.9  # a frontier counts as shrinking if it is less than this fraction of the one before
 
 
 class Horizon(NamedTuple):
-    supersteps: int  # in all
-    reason: str
+    """Where a run is expected to end."""
+
+    supersteps: int  # in all, with those that are done
+    reason: str  # the words that follow "assuming that"
 
 
 def horizon(spec: RunSpec, limit: int | None, stats: Sequence[SuperstepStats]) -> Horizon | None:
-    """None where nothing tells. A limit alone does not: most are far above what a run takes."""
-    iterations, found = spec.parameters.get("iterations"), None
-    if isinstance(iterations, numbers.Integral):
-        count = int(iterations) + (spec.schema.model == "pregel")  # which spends superstep 0 on sending
-        found = Horizon(count, f"the program runs for its {iterations} iterations")
-    elif len(stats) >= 3 and 0.9 * stats[-3].active > stats[-2].active > stats[-1].active / 0.9 > 0:
-        left = math.log(stats[-1].active) / math.log(stats[-2].active / stats[-1].active)
-        found = Horizon(len(stats) + math.ceil(left), "the frontier keeps shrinking at the same rate")
-    if found and limit and limit < found.supersteps:
-        found = Horizon(limit, "the run stops at max_supersteps")
-    return found if found and found.supersteps >= len(stats) else None
+    """Returns where a run will end, going by its `iterations` or by a shrinking frontier, or None if neither tells.
+
+    A limit alone tells nothing, as most are far above what a run takes.
+    """
+    end = _by_iterations(spec) or _by_frontier(stats)
+    if end and limit and limit < end.supersteps:
+        end = Horizon(limit, "the run stops at max_supersteps")
+    return end if end and end.supersteps >= len(stats) else None
+
+
+def supersteps_left(spec: RunSpec, limit: int | None, stats: Sequence[SuperstepStats]) -> int:
+    """Returns how many supersteps are still to come. Where nothing tells, the run is taken to be half done."""
+    done = len(stats)
+    if end := horizon(spec, limit, stats):
+        return end.supersteps - done
+    return min(done, limit - done) if limit else done
 
 
 def seconds_left(spec: RunSpec, limit: int | None, stats: Sequence[SuperstepStats]) -> float | None:
-    end = horizon(spec, limit, stats) if len(stats) >= 3 else None
-    return end and (end.supersteps - len(stats)) * statistics.median(step.seconds for step in stats[-RECENT:])
+    """Returns how long the rest of a run will take, or None if nothing tells."""
+    end = horizon(spec, limit, stats) if len(stats) >= LEAST_SUPERSTEPS else None
+    if end is None:
+        return None
+    return (end.supersteps - len(stats)) * statistics.median(step.seconds for step in stats[-RECENT_SUPERSTEPS:])
+
+
+def _by_iterations(spec: RunSpec) -> Horizon | None:
+    iterations = spec.parameters.get("iterations")
+    if not isinstance(iterations, numbers.Integral):
+        return None
+    supersteps = int(iterations)
+    if spec.schema.model == "pregel":
+        supersteps += 1  # superstep 0 only sends
+    return Horizon(supersteps, f"the program runs for its {iterations} iterations")
+
+
+def _by_frontier(stats: Sequence[SuperstepStats]) -> Horizon | None:
+    """Returns when the frontier would be down to one vertex, if it has shrunk in each of the last two supersteps."""
+    if len(stats) < LEAST_SUPERSTEPS:
+        return None
+    earliest, previous, latest = stats[-3].active, stats[-2].active, stats[-1].active
+    if not SHRINKING_BELOW * earliest > previous > latest / SHRINKING_BELOW > 0:
+        return None
+    left = math.log(latest) / math.log(previous / latest)
+    return Horizon(len(stats) + math.ceil(left), "the frontier keeps shrinking at the same rate")

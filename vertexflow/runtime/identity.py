@@ -1,8 +1,9 @@
-"""Which program a checkpoint belongs to, as its manifest records it."""
+"""Records in a checkpoint's manifest which program it belongs to, and compares a run with that record."""
 
 import functools
 import sys
 import uuid
+from collections.abc import Mapping
 from typing import Any
 
 from vertexflow.compiler.origins import package_of
@@ -28,6 +29,7 @@ class Identity:
         meanings = [code, *parameters.values()]
         self._spec, self._has_warned = spec, False
         self._unidentified = [reason for meaning in meanings for reason in meaning.unidentified]
+        # This goes into each manifest, where later releases must find it unchanged.
         self.about: dict[str, Any] = {
             "program": schema.cls.__name__,
             "python": "{}.{}".format(*sys.version_info),
@@ -55,9 +57,10 @@ class Identity:
 
     @functools.cached_property
     def _first(self) -> FirstIdentity:
+        """The digests of version 1, which are made only if a checkpoint of that version is met."""
         return FirstIdentity(self._spec)
 
-    def difference(self, theirs: dict[str, Any]) -> str | None:
+    def difference(self, theirs: Mapping[str, Any]) -> str | None:
         """Returns whose a checkpoint is, to follow "the checkpoints of", or None if it is this program's."""
         ours, name = self.about, self.about["program"]
         if theirs["program"] != name:

@@ -1,34 +1,38 @@
-"""`workers=0`: one worker, in the driver's process."""
+"""The crew of `workers=0`: one worker, in the driver's process."""
 
 import socket
 from collections.abc import Callable, Sequence
 from types import GeneratorType
-from typing import Any
+from typing import TypeVar
 
 from vertexflow.compiler import interrupts
 from vertexflow.engine.worker import Reply, Worker
-from vertexflow.runtime.crew import Barrier, Turns, WorkerLost, usable_cores
+from vertexflow.runtime.crew import Arguments, Barrier, FairLock, WorkerLost, usable_cores
+
+T = TypeVar("T")
 
 
 class InProcess:
-    start_seconds = 6.0  # a guess, with a Ray to start first
+    """A `Crew` whose jobs run on the caller's thread. The jobs of several threads take turns, a round at a time."""
+
+    start_seconds = 6.0  # a guess, which includes starting Ray
 
     def __init__(self, threads: int | None) -> None:
         self.nodes = [socket.gethostname()]
         self.threads = [threads or usable_cores()]
         self._worker: Worker | None = Worker(0, 1, self.threads[0])
-        self._turns = Turns()
+        self._lock = FairLock()
 
-    def run(self, job: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], barrier: Barrier | None) -> list[Any]:
+    def run(self, job: Callable[..., object], arguments: Sequence[Arguments], barrier: Barrier | None) -> list[object]:
         rounds = self.call(0, job, arguments[0])
         if not isinstance(rounds, GeneratorType):
-            return [rounds]
+            return [rounds]  # the job has no rounds, and this is its result
         reply = None
         try:
             while True:
                 interrupts.poll()
-                with self._turns.mine():
-                    self._open_worker()
+                with self._lock.turn():
+                    self._live_worker()  # another thread may have closed the crew between two rounds
                     try:
                         payloads, report = rounds.send(reply)
                     except StopIteration as end:
@@ -36,23 +40,12 @@ class InProcess:
                 command = barrier([report]) if barrier and report is not None else None
                 reply = Reply(() if payloads is None else payloads, command)
         finally:
-            with self._turns.mine():
+            with self._lock.turn():
                 rounds.close()
 
-    def call(self, index: int, job: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        with self._turns.mine():
-            return job(self._open_worker(), *args)
-
-    def _open_worker(self) -> Worker:
-        if self._worker is None:
-            raise WorkerLost("the worker was closed")
-        return self._worker
-
-    def renew_after_fork(self) -> None:
-        """Replaces the threads, which a fork leaves behind, and the locks that they may have held."""
-        self._turns = Turns()
-        if self._worker:
-            self._worker.forget_threads()
+    def call(self, index: int, job: Callable[..., T], arguments: Arguments) -> T:
+        with self._lock.turn():
+            return job(self._live_worker(), *arguments)
 
     def usable(self) -> bool:
         return self._worker is not None
@@ -66,3 +59,15 @@ class InProcess:
 
     def close_soon(self) -> None:
         self.close()
+
+    def renew_after_fork(self) -> None:
+        """Replaces the threads, which a fork leaves behind, and the lock that they may have held."""
+        self._lock = FairLock()
+        if self._worker:
+            self._worker.forget_threads()
+
+    def _live_worker(self) -> Worker:
+        """Returns the worker, or raises if the crew has been closed."""
+        if self._worker is None:
+            raise WorkerLost("the worker was closed")
+        return self._worker

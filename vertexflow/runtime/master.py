@@ -1,57 +1,64 @@
-"""A program's `master`, on the driver's own copy of the program."""
+"""Runs a program's `master` between supersteps, on the driver's own copy of the program."""
 
 import copy
 import functools
 import types
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vertexflow.engine.run import faults
 from vertexflow.engine.run.bytecode import names_in
-from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.errors import Error, ProgramError
 from vertexflow.model.kinds import from_python
+from vertexflow.model.program import Program
+from vertexflow.model.schema import Schema
+
+_MISSING = object()
 
 
-def copied(program: Any) -> Any:
-    """A copy whose lists, dicts, sets and arrays `master` can change without touching the original's."""
-    twin = copy.copy(program)
-    vars(twin).update({name: copy.copy(value) for name, value in vars(program).items() if _is_mutable(value)})
-    return twin
+class Decision(NamedTuple):
+    """What one call of `master` has decided. The defaults stand for a program that has no `master`."""
 
-
-def _is_mutable(value: Any) -> bool:
-    return isinstance(value, list | dict | set | np.ndarray)
+    parameters: dict[str, object] | None = None  # those that it may have changed
+    wake_all: bool = False
+    halt: bool = False
 
 
 class Master:
-    def __init__(self, program: Any, spec: RunSpec) -> None:
-        self._program, self._names = program, [parameter.name for parameter in spec.schema.parameters]
-        named = names_in(spec.schema, spec.schema.method("master"))
-        # These may be changed in place, which no comparison would show.
-        self._edited = {name for name in self._names if name in named and _is_mutable(vars(program)[name])}
-        self._supplied = {"superstep", "num_vertices", "num_edges", "wake_all", "halt"}
-        self._supplied |= {aggregate.name for aggregate in spec.schema.aggregates}
+    """Gives a program the members that its `master` may use, calls it, and notices what it does.
+
+    It changes the program that it is given, so that should be a copy.
+    """
+
+    def __init__(self, program: Any, schema: Schema) -> None:
+        self._program = program
         self._initial = dict(vars(program))
-        self._calls: set[str] = set()
-        vars(program).update(
-            wake_all=functools.partial(self._calls.add, "wake_all"), halt=functools.partial(self._calls.add, "halt")
-        )
-        self._keyed = {
-            a.name: from_python(a.kind, a.combiner.identity_for(a.kind)) for a in spec.schema.aggregates if a.key
+        self._parameters = [parameter.name for parameter in schema.parameters]
+        # `master` may change these in place, which no comparison would show. So they always count as changed.
+        named = names_in(schema, schema.method("master"))
+        self._editable = {name for name in self._parameters if name in named and _is_mutable(vars(program)[name])}
+        # These members are set here, and not by `master`.
+        self._supplied = {"superstep", "num_vertices", "num_edges", "wake_all", "halt"}
+        self._supplied |= {aggregate.name for aggregate in schema.aggregates}
+        self._calls: set[str] = set()  # which of `wake_all` and `halt` the present call has used
+        for method in ("wake_all", "halt"):
+            vars(program)[method] = functools.partial(self._calls.add, method)
+        self._keyed_identities = {
+            aggregate.name: from_python(aggregate.kind, aggregate.combiner.identity_for(aggregate.kind))
+            for aggregate in schema.aggregates
+            if aggregate.key is not None
         }
 
-    def run(
-        self, superstep: int, sizes: tuple[int, int], aggregates: dict[str, Any]
-    ) -> tuple[dict[str, Any], bool, bool]:
-        """Returns the parameters that may have changed, and whether `wake_all` and `halt` were called."""
+    def run(self, *, superstep: int, vertices: int, edges: int, aggregates: Mapping[str, Any]) -> Decision:
+        """Calls `master` after a superstep, with the graph's present size and each aggregator's value."""
         members = vars(self._program)
         members.update({name: types.SimpleNamespace(value=value) for name, value in aggregates.items()})
-        members.update(superstep=superstep, num_vertices=sizes[0], num_edges=sizes[1])
-        for name, identity in self._keyed.items():
-            members[name].get = lambda key, name=name, identity=identity: aggregates[name].get(key, identity)
-        before = {name: members[name] for name in self._names}
+        members.update(superstep=superstep, num_vertices=vertices, num_edges=edges)
+        for name, identity in self._keyed_identities.items():
+            members[name].get = _getter(aggregates[name], identity)
+        before = {name: members[name] for name in self._parameters}
         self._calls.clear()
         try:
             self._program.master()
@@ -61,20 +68,35 @@ class Master:
             where = f"{type(self._program).__name__}.master failed after superstep {superstep}"
             raise ProgramError(faults.describe(error, where)) from error
         changed = {
-            name: members[name] for name, old in before.items() if members[name] is not old or name in self._edited
+            name: members[name] for name, old in before.items() if members[name] is not old or name in self._editable
         }
-        return changed, "wake_all" in self._calls, "halt" in self._calls
+        return Decision(parameters=changed, wake_all="wake_all" in self._calls, halt="halt" in self._calls)
 
-    def kept(self) -> dict[str, Any]:
-        """The attributes that `master` has set so far."""
-        members = vars(self._program).items()
+    def state(self) -> dict[str, object]:
+        """Returns the attributes that `master` has set so far, for a checkpoint."""
         return {
-            n: v
-            for n, v in members
-            if n not in self._supplied and (n in self._edited or v is not self._initial.get(n, self))
+            name: value
+            for name, value in vars(self._program).items()
+            if name not in self._supplied and (name in self._editable or value is not self._initial.get(name, _MISSING))
         }
 
-    def take_up(self, kept: dict[str, Any]) -> dict[str, Any]:
-        """Returns those that are parameters."""
-        vars(self._program).update(kept)
-        return {name: value for name, value in kept.items() if name in self._names}
+    def restore(self, state: Mapping[str, object]) -> dict[str, object]:
+        """Sets the attributes from a checkpoint, and returns those that are parameters, which the workers need too."""
+        vars(self._program).update(state)
+        return {name: value for name, value in state.items() if name in self._parameters}
+
+
+def copy_program(program: Program) -> Program:
+    """Returns a copy whose lists, dicts, sets and arrays `master` can change without touching the original's."""
+    copied = copy.copy(program)
+    vars(copied).update({name: copy.copy(value) for name, value in vars(program).items() if _is_mutable(value)})
+    return copied
+
+
+def _is_mutable(value: object) -> bool:
+    return isinstance(value, list | dict | set | np.ndarray)
+
+
+def _getter(totals: Mapping[object, object], identity: object) -> Callable[[object], object]:
+    """Returns the `get` of a keyed aggregator, which gives the combiner's identity for a key that has no total."""
+    return lambda key: totals.get(key, identity)

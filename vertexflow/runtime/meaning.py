@@ -1,4 +1,4 @@
-"""A digest of what a program or a value means, which is the same wherever its file lies and in every release.
+"""Makes a digest of what a program or a value means, which is the same wherever its file lies and in every release.
 
 Checkpoints store it. A change to what it adds, or to `compiler/walk.py`, needs a new `identity.DIGEST_VERSION`.
 """
@@ -10,7 +10,6 @@ import os
 import sys
 import types
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +28,7 @@ _CODE_FILES = (".py", *importlib.machinery.EXTENSION_SUFFIXES)
 
 
 class Meaning(Walk):
-    """All that a program can read from these roots, compiled or interpreted, on a worker or in `master`.
+    """Digests in `key` all that a program can read from these roots, on a worker or in `master`, compiled or not.
 
     The packages in `own` hold the program. They are read as the user's code is, even if they are installed.
     """
@@ -50,9 +49,11 @@ class Meaning(Walk):
             self._add(tuple(sys.argv[1:]))
 
     def _is_foreign(self, namespace: Namespace) -> bool:
+        """Tells whether a module belongs to an installed package that is not one of the program's own."""
         return origins.is_library(namespace) and origins.package_of(namespace["__name__"]) not in self._own
 
     def _note_library(self, module: str | None) -> None:
+        """Records the version of a module's package. One that is not the platform's also gets a digest of its files."""
         package = origins.package_of(module)
         if package in origins.DEPENDENCIES:
             self.libraries[package] = origins.version_of(package)
@@ -100,10 +101,10 @@ class Meaning(Walk):
         else:
             self._add_binding(statement.module, module)
 
-    def _add_numbers(self, array: NDArray[Any]) -> None:
+    def _add_numbers(self, array: NDArray[np.generic]) -> None:
         self._parts.append(digest_items(array))
 
-    def _add_instance(self, value: Any) -> None:
+    def _add_instance(self, value: object) -> None:
         package = origins.package_of(type(value).__module__)
         if value is os.environ:
             self.names.add("environ")
@@ -139,7 +140,7 @@ class Meaning(Walk):
             self._give_up(f"holds a {type(value).__name__}")
 
 
-def _pandas_content(value: Any) -> tuple[object, ...] | None:
+def _pandas_content(value: object) -> tuple[object, ...] | None:
     """Returns what a user sees of a frame, a series or an index. How pandas lays it out depends on its history."""
     import pandas as pd  # slow to import, but already loaded if one of its objects is here
 

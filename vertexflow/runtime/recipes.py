@@ -1,4 +1,4 @@
-"""How a graph or a result is made again on other workers: restored from a copy on the driver, or else replayed.
+"""Makes a graph or a result again on other workers: restores it from a copy on the driver, or else replays it.
 
 A replay uses the code, the parameters and the globals of the first call, and must reproduce that call's digest.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from vertexflow.engine import classes
 from vertexflow.engine.partition.partition import Placement
@@ -16,16 +16,20 @@ from vertexflow.engine.tables import copies
 from vertexflow.engine.tables.contents import Digest, digest_contents, total
 from vertexflow.engine.worker import Worker
 from vertexflow.errors import ClusterError
+from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.crew import Crew
 
-if TYPE_CHECKING:
-    from vertexflow.runtime.cluster import Cluster
+_INPUT_DIFFERS = "the input has changed since the graph was made from it"
+_REPLAY_DIFFERS = (
+    "a replay did not give the same graph or result as before. A program or function may use `random`, the clock or "
+    "a file, or depend on the partitions, as BSP, async and vf.AnyOne may. Run it again for a new result"
+)
 
 _keys = itertools.count()
 
 
 class Copy(NamedTuple):
-    """The contents of a graph or a result, by rank."""
+    """The contents of a graph or a result, kept on the driver by rank, so that they suit any number of workers."""
 
     parts: Sequence[copies.CopiedPart]
     base: Recipe | None  # the graph that has the edges, unless the parts do
@@ -35,14 +39,14 @@ class Recipe:
     """Says how to make `worker.held[key]`. It keeps the recipes of its parents, and nothing on the workers."""
 
     def __init__(self, build: Callable[[int], object], parents: Sequence[Recipe], placement: Placement | None) -> None:
-        self.key = next(_keys)  # which is higher than those of its ancestors
-        self.build: Callable[[int], object] | None = build
+        self.key = next(_keys)  # it is higher than those of its ancestors
+        self.build: Callable[[int], object] | None = build  # makes it under the key that it is given
         self.parents = parents
         self.placement = placement
         self.value: object = None  # what `build` last returned
         self.copy: Copy | None = None
         self.wanted = True  # False once it is needed only to replay its descendants
-        self.crews: weakref.WeakSet[Crew] = weakref.WeakSet()  # that hold it: two during a resize
+        self.crews: weakref.WeakSet[Crew] = weakref.WeakSet()  # those that hold it, which are two during a resize
         self._digest: Digest | None = None
         self._digest_has_edges = True
 
@@ -95,6 +99,7 @@ class Recipe:
             crew.free(key)
 
     def _build_as(self, cluster: Cluster, key: int) -> None:
+        """Builds it under this key, and raises if that does not reproduce the digest."""
         if self.build is None:
             raise ClusterError("this was made from a graph or result that has been closed, and cannot be made again")
         value = self.build(key)
@@ -105,20 +110,54 @@ class Recipe:
         self.value = value
 
     def _restore(self, cluster: Cluster, copy: Copy) -> None:
+        """Deals a copy's parts out to the workers, after the user's classes that its values need."""
         named = set().union(*(classes.named_in(data) for part in copy.parts for data in part))
         if named:
-            cluster.run(_receive, cluster.ship(named))
+            cluster.run(_receive_classes, cluster.ship(named))
         shares = [[part.rows for part in copy.parts[index :: cluster.size]] for index in range(cluster.size)]
         base = copy.base.key if copy.base else None
         cluster.run(copies.restore, self.key, copy.parts[0].header, base, cluster.ship(self.placement), each=shares)
 
 
-_INPUT_DIFFERS = "the input has changed since the graph was made from it"
-_REPLAY_DIFFERS = (
-    "a replay did not give the same graph or result as before. A program or function may use `random`, the clock or "
-    "a file, or depend on the partitions, as BSP, async and vf.AnyOne may. Run it again for a new result"
-)
+def replay(cluster: Cluster, crew: Crew, target: Recipe) -> None:
+    """Makes the target and the ancestors that the crew lacks, oldest first, and drops each that has served."""
+    steps = _steps_to(target, crew)
+    last_user = {source: step for step in steps for source in step.sources}
+    try:
+        for step in steps:
+            step.recipe.make(cluster, crew, step.copy)
+            for source in step.sources:
+                if last_user[source] is step and not source.wanted:
+                    source.drop()
+    finally:
+        for step in steps:
+            if not step.recipe.wanted:
+                step.recipe.drop()
 
 
-def _receive(worker: Worker, shipped: object) -> None:
-    """Does nothing: a worker has the classes of a shipment once that has arrived."""
+class _Step(NamedTuple):
+    """How a replay makes one recipe. It is fixed beforehand, as a finaliser may drop a recipe's copy at any time."""
+
+    recipe: Recipe
+    copy: Copy | None  # what to restore, if it need not be built
+    sources: Sequence[Recipe]  # what the crew must hold first
+
+
+def _steps_to(target: Recipe, crew: Crew) -> list[_Step]:
+    """Returns the steps for the target and for all that it needs and the crew lacks, oldest first."""
+    steps: dict[int, _Step] = {}
+    waiting = [target]
+    while waiting:
+        recipe = waiting.pop()
+        if recipe.key in steps or crew in recipe.crews:
+            continue
+        copy, sources = recipe.copy, recipe.parents
+        if copy:
+            sources = [copy.base] if copy.base else []
+        steps[recipe.key] = _Step(recipe, copy, sources)
+        waiting += sources
+    return [steps[key] for key in sorted(steps)]
+
+
+def _receive_classes(worker: Worker, shipped: object) -> None:
+    """Does nothing, since unpickling the argument has already given the worker its classes."""

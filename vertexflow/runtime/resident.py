@@ -1,4 +1,4 @@
-"""What the workers hold between jobs, and how it gets to new workers after a loss or in a resize."""
+"""Stands for what the workers hold between jobs, and brings it to new workers after a loss or in a resize."""
 
 from __future__ import annotations
 
@@ -6,21 +6,19 @@ import math
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
+from typing import Generic, NamedTuple, TypeVar, cast
 
 from vertexflow.engine.partition.partition import Partition, Placement
 from vertexflow.engine.results import ResultPart
 from vertexflow.engine.tables.copies import CopiedPart, copy_part, sharing_edges
 from vertexflow.engine.worker import Worker
 from vertexflow.errors import InputError
+from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.crew import Crew, WorkerLost
-from vertexflow.runtime.recipes import Copy, Recipe
-
-if TYPE_CHECKING:
-    from vertexflow.runtime.cluster import Cluster
+from vertexflow.runtime.recipes import Recipe, replay
 
 T = TypeVar("T")
-V = TypeVar("V")
+V = TypeVar("V", covariant=True)
 
 # A result or a derived graph on actors is copied to the driver up to this size, which takes some tens of milliseconds.
 # It then survives a loss unchanged, even where a replay on other workers would round or choose differently.
@@ -33,19 +31,24 @@ class _Survey(NamedTuple):
     is_result: bool
     shares_edges: bool  # with the relatives that were asked about
     base: int | None  # the relative that a copy builds on
-    part: CopiedPart | None
+    part: CopiedPart | None  # the worker's part of a copy, if that is small enough
 
 
 def _survey(worker: Worker, key: int, relatives: Sequence[int], most_bytes: float) -> _Survey | None:
-    """Returns None for what is neither a graph nor a result. The relatives go from the nearest to the oldest."""
+    """Describes what a worker holds under a key, or returns None if that is neither a graph nor a result.
+
+    `relatives` are the keys of what it may share edges with, from the nearest to the oldest.
+    """
     held = worker.held.get(key)
     if not isinstance(held, Partition | ResultPart):
         return None
-    is_result, sharing = isinstance(held, ResultPart), sharing_edges(worker, key, relatives)
+    is_result = isinstance(held, ResultPart)
+    sharing = sharing_edges(worker, key, relatives)
     graphs = [other for other in sharing if isinstance(worker.held[other], Partition)]
     # A result builds on the graph that it ran on, and a graph on the oldest, so that a loop leaves no chain of copies.
     base = graphs[0 if is_result else -1] if graphs else None
-    return _Survey(is_result, bool(sharing), base, copy_part(worker, key, base, most_bytes) if most_bytes else None)
+    part = copy_part(worker, key, base, most_bytes) if most_bytes else None
+    return _Survey(is_result=is_result, shares_edges=bool(sharing), base=base, part=part)
 
 
 class Resident(Generic[V]):
@@ -58,19 +61,25 @@ class Resident(Generic[V]):
     snapshot of the user's globals and no digest, and forgets its lineage at once.
     """
 
-    seconds: float  # that it took, with its parents
-
     def __init__(
-        self, cluster: Cluster, build: Callable[[int], V], *parents: Resident[Any], placement: Placement | None = None
+        self,
+        cluster: Cluster,
+        build: Callable[[int], V],
+        *parents: Resident[object],
+        placement: Placement | None = None,
     ) -> None:
         for parent in parents:
             parent._check_open()
         placement = parents[0]._recipe.placement if parents else placement
         self._recipe: Recipe = Recipe(build, [parent._recipe for parent in parents], placement)
-        self.cluster, self.key, self.closed = cluster, self._recipe.key, False
-        self._is_loaded, self._is_copyable = not parents, False
+        self.cluster = cluster
+        self.key = self._recipe.key
+        self.closed = False
+        self.seconds = 0.0  # how long it took to build, with its parents
+        self._is_loaded = not parents  # from an input, and not derived
+        self._is_copyable = False  # only graphs and results are, which the workers tell once it is built
         # The graphs whose edges it shares: the one that a result ran on, and last the oldest that has them.
-        self._relatives: list[Resident[Any]] = []
+        self._relatives: list[Resident[object]] = []
         self._release = weakref.finalize(self, self._recipe.release)
         try:
             cluster.recovering(lambda crew: self._build_first(crew, parents))
@@ -94,12 +103,13 @@ class Resident(Generic[V]):
         return self.cluster.recovering(attempt)
 
     def close(self) -> None:
+        """Frees the data. Its recipe lives on for as long as a descendant may need it for a replay."""
         self.closed = True
         self._relatives = []
         self._release()
 
     def is_on(self, crew: Crew) -> bool:
-        """Returns whether that crew holds it."""
+        """Tells whether that crew holds it."""
         return crew in self._recipe.crews
 
     def bring_to(self, crew: Crew) -> None:
@@ -107,7 +117,7 @@ class Resident(Generic[V]):
         if not self.is_on(crew):
             with self.cluster.replaying:
                 alive = list(self.cluster.residents.values())  # so that no ancestor is collected halfway
-                _replay(self.cluster, crew, self._recipe)
+                replay(self.cluster, crew, self._recipe)
                 del alive
 
     def prepare_to_move(self, most_bytes: float, input_is_gone: bool = False) -> None:
@@ -131,7 +141,7 @@ class Resident(Generic[V]):
         return self._is_loaded and self._is_copyable and self._recipe.copy is None
 
     def rehearse_move(self, crew: Crew) -> None:
-        """Raises what reading the input again would."""
+        """Reads the input again on this crew and drops what that made, to raise any error before a move."""
         self._recipe.rehearse(self.cluster, crew)
 
     def settle_in_process(self) -> None:
@@ -145,14 +155,15 @@ class Resident(Generic[V]):
         if self.closed and not self._recipe.crews:
             raise InputError("this graph or result is closed")
 
-    def _build_first(self, crew: Crew, parents: Sequence[Resident[Any]]) -> None:
+    def _build_first(self, crew: Crew, parents: Sequence[Resident[object]]) -> None:
+        """Builds it for the first time, and keeps what is needed to have it again after a loss."""
         cluster, recipe = self.cluster, self._recipe
         for parent in parents:
             parent.bring_to(crew)
         began = time.perf_counter()
         recipe.make(cluster, crew)
         self.seconds = time.perf_counter() - began + sum(parent.seconds for parent in parents)
-        is_result = self._secure(parents)
+        is_result = self._guard_against_loss(parents)
         if not cluster.admit(self, crew):
             raise WorkerLost("the workers were replaced")
         if cluster.in_process:
@@ -161,8 +172,8 @@ class Resident(Generic[V]):
             # A result keeps its recipe, so that its copy can go when only a large descendant is left.
             recipe.forget_lineage()
 
-    def _secure(self, parents: Sequence[Resident[Any]]) -> bool:
-        """On actors, takes a copy or else a digest. Returns whether this is a result."""
+    def _guard_against_loss(self, parents: Sequence[Resident[object]]) -> bool:
+        """On actors, takes a copy of what was just built, or else a digest. Returns whether this is a result."""
         cluster, recipe = self.cluster, self._recipe
         relatives = [relative for parent in parents for relative in (parent, *parent._relatives[-1:])]
         has_budget = bool(recipe.placement and recipe.placement.memory)
@@ -172,39 +183,16 @@ class Resident(Generic[V]):
             return False
         self._is_copyable = True
         if survey.base is not None:
-            self._relatives = relatives if survey.is_result else [r for r in relatives if r.key == survey.base]
+            bases = [relative for relative in relatives if relative.key == survey.base]
+            self._relatives = relatives if survey.is_result else bases
         if not (cluster.in_process or recipe.copy):
             recipe.note_digest(cluster, with_edges=not survey.shares_edges)
         return survey.is_result
 
-    def _take_survey(self, relatives: Sequence[Resident[Any]], most_bytes: float) -> _Survey | None:
+    def _take_survey(self, relatives: Sequence[Resident[object]], most_bytes: float) -> _Survey | None:
+        """Returns the first worker's survey. The recipe keeps a copy if that is within `most_bytes`."""
         surveys = self.cluster.run(_survey, self.key, [relative.key for relative in relatives], most_bytes)
         if surveys[0]:
             base = next((relative._recipe for relative in relatives if relative.key == surveys[0].base), None)
-            self._recipe.note_copy([survey and survey.part for survey in surveys], base)
+            self._recipe.note_copy([survey.part if survey else None for survey in surveys], base)
         return surveys[0]
-
-
-def _replay(cluster: Cluster, crew: Crew, target: Recipe) -> None:
-    """Makes the target and the ancestors that the crew lacks, oldest first, and drops each that has served."""
-    steps: dict[Recipe, tuple[Copy | None, Sequence[Recipe]]] = {}
-    waiting = [target]
-    while waiting:
-        recipe = waiting.pop()
-        if recipe not in steps and crew not in recipe.crews:
-            copy = recipe.copy
-            steps[recipe] = copy, ([copy.base] if copy.base else []) if copy else recipe.parents
-            waiting += steps[recipe][1]
-    order = sorted(steps, key=lambda recipe: recipe.key)
-    last_user = {source: recipe for recipe in order for source in steps[recipe][1]}
-    try:
-        for recipe in order:
-            copy, sources = steps[recipe]
-            recipe.make(cluster, crew, copy)
-            for source in sources:
-                if last_user[source] is recipe and not source.wanted:
-                    source.drop()
-    finally:
-        for recipe in order:
-            if not recipe.wanted:
-                recipe.drop()

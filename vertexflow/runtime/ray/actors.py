@@ -1,4 +1,6 @@
-"""A crew of Ray actors, from the driver's side: it passes references between them at each barrier."""
+"""The driver's side of a crew of Ray actors: it starts them, takes them through rounds, and notices their loss."""
+
+from __future__ import annotations
 
 import itertools
 import threading
@@ -6,24 +8,31 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import ray
-from ray import exceptions
+from ray import ObjectRef, exceptions
+from ray.actor import ActorHandle, ActorMethod
 
 from vertexflow.compiler import interrupts
 from vertexflow.errors import ClusterError
-from vertexflow.runtime import lines
-from vertexflow.runtime.crew import Barrier, WorkerLost
-from vertexflow.runtime.placement import Node, Request, place
-from vertexflow.runtime.ray import connection, janitor
-from vertexflow.runtime.ray.host import Failed, Finished, Host, Paused
+from vertexflow.runtime import channels
+from vertexflow.runtime.crew import Arguments, Barrier, WorkerLost
+from vertexflow.runtime.nodes import Node, Request
+from vertexflow.runtime.ray import connection, janitor, scheduling
+from vertexflow.runtime.ray.host import Host, HostInfo
 from vertexflow.runtime.ray.watchdog import Watchdog
+from vertexflow.runtime.rounds import Answer, Finished, Incoming, Status, raise_first_failure, route
 
-START_SECONDS = 300.0
-PATIENCE_SECONDS = 10.0  # before a silent worker is looked at, or the rest of a failed round is given up
-WIND_DOWN_SECONDS = 3.0  # for an abandoned round to end, before its actors are replaced
+T = TypeVar("T")
 
+START_SECONDS = 300.0  # how long Ray may take to start the actors
+START_TRIES = 3  # a node that has just died is listed as alive for a while
+PATIENCE_SECONDS = 10.0  # the wait before a silent worker is checked, or the rest of a failed round is given up
+WIND_DOWN_SECONDS = 3.0  # how long an abandoned round may go on before its actors are replaced
+_MOST_IDLE_CHANNELS = 2  # sets of channels that stay open for later jobs, with the memory that their files keep
+
+# These errors of Ray's mean that a worker, or something that it stored, is gone.
 _LOSSES = (
     exceptions.ActorUnschedulableError,
     exceptions.LocalRayletDiedError,
@@ -34,213 +43,17 @@ _LOSSES = (
     exceptions.WorkerCrashedError,
 )
 
-
-# Gives each round's outcomes with all that the workers returned, and takes the command and each worker's inbox.
-Rounds = Generator[tuple[list[Any], list[Any]], tuple[Any, list[list[Any]]], None]
-
-
-class WorkerTraceback(Exception):
-    """Shows where on its worker an error was raised."""
-
-
-class Actors:
-    def __init__(self, places: list[Node], request: Request, threads: int | None) -> None:
-        self.nodes = [node.name for node in places]
-        self._session, began = connection.session(), time.perf_counter()
-        self._tickets = itertools.count()
-        self._garbage: deque[int] = deque()
-        self._sweeping = threading.Lock()
-        self._abandoned: list[Any] = []  # outcomes of rounds that may still be running
-        self._idle_lines: deque[lines.Lines] = deque(maxlen=2)
-        self._closed = self._lost = False
-        self._hosts: list[Any] = []
-        host: Any = ray.remote(Host)
-        sharing = Counter(node.id for node in places)
-        try:
-            self._hosts += (host.options(**request.actor_options(node)).remote() for node in places)
-            opening = [
-                host.open.remote(index, len(places), threads, node.cpus, sharing[node.id], node.memory)
-                for index, (host, node) in enumerate(zip(self._hosts, places, strict=True))
-            ]
-            opened = ray.get(opening, timeout=START_SECONDS)
-        except BaseException:
-            self.close()
-            raise
-        self.threads = [host.threads for host in opened]
-        self._watchdog = Watchdog(places, [host.pid for host in opened])
-        addresses = [host.address for host in opened]
-        self._addresses = addresses if lines.reachable(addresses) else []
-        self._begin = [host.begin.options(num_returns=len(places)) for host in self._hosts]
-        self._resume = [host.resume.options(num_returns=len(places)) for host in self._hosts]
-        self.start_seconds = time.perf_counter() - began
-        janitor.start()
-
-    def run(self, job: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], barrier: Barrier | None) -> list[Any]:
-        ticket = next(self._tickets)
-        self._sweep()
-        calls = [(ticket, job, args) for args in arguments]
-        try:
-            with closing((self._on_lines if self._addresses else self._through_ray)(ticket, calls)) as rounds:
-                outcomes, returns = next(rounds)
-                while not all(isinstance(outcome, Finished) for outcome in outcomes):
-                    inboxes = _route(outcomes, returns)
-                    reports = [outcome.report for outcome in outcomes]
-                    reported = any(report is not None for report in reports)
-                    outcomes, returns = rounds.send((barrier(reports) if barrier and reported else None, inboxes))
-                return [outcome.result for outcome in outcomes]
-        except BaseException:
-            if self._reachable():
-                self._abandoned += [host.abandon.remote(ticket) for host in self._hosts]
-            raise
-
-    def _through_ray(self, ticket: int, calls: list[tuple[Any, ...]]) -> Rounds:
-        returns = self._submit(self._begin, calls)
-        while True:
-            command, inboxes = yield self._outcomes([refs[0] for refs in returns], range(len(calls))), returns
-            returns = self._submit(self._resume, [(ticket, command, *inbox) for inbox in inboxes])
-
-    def _on_lines(self, ticket: int, calls: list[tuple[Any, ...]]) -> Rounds:
-        """The arguments go through Ray all the same, as they may hold its references."""
-        self._check_reachable()
-        prepared = [host.prepare.remote(*call) for host, call in zip(self._hosts, calls, strict=True)]
-        command, inboxes = yield self._outcomes(prepared, range(len(calls))), []
-        try:
-            with ExitStack() as unless_finished:
-                ends = self._free_lines()
-                unless_finished.callback(ends.close)
-                while True:
-                    self._check_reachable()
-                    ends.send(ticket, command, inboxes)
-                    answers: list[Any] = [None] * len(calls)
-                    while not all(answers):
-                        ends.receive(answers, PATIENCE_SECONDS)
-                        outcomes = _unless_failed([answer[0] for answer in answers if answer])
-                        self._look_at([worker for worker, answer in enumerate(answers) if not answer])
-                    if all(isinstance(outcome, Finished) for outcome in outcomes):
-                        unless_finished.pop_all()
-                        ends.tidy()
-                        self._idle_lines.append(ends)
-                    command, inboxes = yield outcomes, answers
-        except lines.Cut as error:
-            raise self._loss("a worker was lost (its process ended)") from error
-
-    def _free_lines(self) -> lines.Lines:
-        try:
-            return self._idle_lines.pop()
-        except IndexError:
-            return lines.Lines(self._addresses)
-
-    def call(self, index: int, job: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        self._sweep()
-        self._check_reachable()
-        return self._outcomes([self._hosts[index].call.remote(job, args)], [index])[0].result
-
-    def usable(self) -> bool:
-        if self._lost or self._closed:
-            return False
-        abandoned, self._abandoned = self._abandoned, []
-        if abandoned and self._reachable():
-            # An interrupted program may never return, and nothing but a kill stops compiled code.
-            self._lost = bool(ray.wait(abandoned, num_returns=len(abandoned), timeout=WIND_DOWN_SECONDS)[1])
-        return not self._lost
-
-    def free(self, key: int) -> None:
-        self._garbage.append(key)
-        janitor.later(self._sweep)
-
-    def close(self) -> None:
-        with self._sweeping:
-            reachable, self._closed = self._reachable(), True
-        self._idle_lines.clear()
-        if reachable:
-            for host in self._hosts:
-                ray.kill(host)
-
-    def close_soon(self) -> None:
-        janitor.later(self.close)
-
-    def _sweep(self) -> None:
-        with self._sweeping:
-            keys = [self._garbage.popleft() for _ in range(len(self._garbage))]
-            if keys and self._reachable():
-                for host in self._hosts:
-                    host.free.remote(keys)
-
-    def _reachable(self) -> bool:
-        # After `ray.shutdown()`, most calls into Ray would start a new one with its own defaults.
-        return not self._closed and connection.is_live(self._session)
-
-    def _check_reachable(self) -> None:
-        """Before each round, and after each long wait."""
-        interrupts.poll()
-        if not self._reachable():
-            raise self._loss("the workers were shut down")
-
-    def _loss(self, what: str) -> WorkerLost:
-        loss = WorkerLost(what)
-        loss.news, self._lost = not (self._lost or self._closed), True
-        return loss
-
-    def _submit(self, methods: list[Any], arguments: list[tuple[Any, ...]]) -> list[list[Any]]:
-        self._check_reachable()
-        returns = [method.remote(*args) for method, args in zip(methods, arguments, strict=True)]
-        return returns if len(methods) > 1 else [returns]
-
-    def _outcomes(self, refs: list[Any], workers: Sequence[int]) -> list[Any]:
-        """Waits for the workers' answers, and raises the first one's error if any failed."""
-        with self._noticing_losses(refs):
-            while True:
-                try:
-                    return _unless_failed(ray.get(refs, timeout=PATIENCE_SECONDS))
-                except exceptions.GetTimeoutError:
-                    ready, _ = ray.wait(refs, num_returns=len(refs), timeout=0)
-                _unless_failed(ray.get(ready))
-                self._look_at([worker for worker, ref in zip(workers, refs, strict=True) if ref not in ready])
-
-    def _look_at(self, silent: list[int]) -> None:
-        if silent:
-            self._check_reachable()
-            if (stopped := self._watchdog.stopped(silent)) is not None:
-                raise self._loss(f"worker {stopped} on {self.nodes[stopped]} stopped answering")
-
-    @contextmanager
-    def _noticing_losses(self, refs: list[Any]) -> Iterator[None]:
-        try:
-            yield
-        except exceptions.RayError as error:
-            cause = error.cause if isinstance(error, exceptions.RayTaskError) else error
-            if not isinstance(cause, _LOSSES):
-                self._abandoned += refs
-                raise ClusterError(f"Ray could not run a job on the workers: {cause}") from error
-            raise self._loss(f"a worker was lost ({type(cause).__name__})") from error
-        except BaseException:
-            self._abandoned += refs
-            raise
-
-
-def _unless_failed(outcomes: list[Any]) -> list[Any]:
-    for outcome in outcomes:
-        if isinstance(outcome, Failed):
-            raise outcome.error from WorkerTraceback("\n" + outcome.traceback)
-    return outcomes
-
-
-def _route(outcomes: list[Any], returns: list[list[Any]]) -> list[list[Any]]:
-    """For each worker, a reference to what each worker sent it, or a note of where that lies."""
-    if not all(isinstance(outcome, Paused) for outcome in outcomes):
-        raise RuntimeError("some workers ended a job while others began another round of it")
-    if all(outcome.routes is None for outcome in outcomes):
-        return [[] for _ in outcomes]
-    sent = [[refs[at] if at else None for at in o.routes] for o, refs in zip(outcomes, returns, strict=True)]
-    return [list(inbox) for inbox in zip(*sent, strict=True)]
+Rounds: TypeAlias = Generator[list[Answer], tuple[object, Incoming], None]
+"""Carries a job's rounds. It yields each worker's answer, and is sent the next command and the routed payloads."""
 
 
 def start_actors(request: Request, threads: int | None) -> Actors:
+    """Connects to Ray if need be, and starts a crew on nodes that suit the request."""
     connection.connect()
-    tries_left = 3  # a node that has just died is listed as alive for a while
+    tries_left = START_TRIES
     while True:
         try:
-            return Actors(place(request), request, threads)
+            return Actors(scheduling.place(request), request, threads)
         except exceptions.GetTimeoutError:
             raise ClusterError(f"Ray did not start the workers within {START_SECONDS:.0f} s") from None
         except exceptions.RayError as error:
@@ -249,3 +62,236 @@ def start_actors(request: Request, threads: int | None) -> Actors:
                 raise ClusterError(
                     f"the workers could not start. Is Vertexflow installed on every node? Ray says: {error}"
                 ) from error
+
+
+class Actors:
+    """A `Crew` with each worker in a Ray actor, a `Host`. `nodes` has the node that each is to run on."""
+
+    def __init__(self, nodes: list[Node], request: Request, threads: int | None) -> None:
+        began = time.perf_counter()
+        self.nodes = [node.name for node in nodes]
+        self._session = connection.session()
+        self._job_ids = itertools.count()
+        self._keys_to_free: deque[int] = deque()
+        self._freeing = threading.Lock()
+        self._abandoned: list[ObjectRef[Any]] = []  # calls that nobody waits for, and that may still be running
+        self._idle_channels: deque[channels.Channels] = deque(maxlen=_MOST_IDLE_CHANNELS)
+        self._closed = self._lost = False
+        self._hosts: list[ActorHandle[Host]] = []
+        try:
+            infos = self._start_hosts(nodes, request, threads)
+        except BaseException:
+            self.close()
+            raise
+        self.threads = [info.threads for info in infos]
+        self._watchdog = Watchdog(nodes, [info.pid for info in infos])
+        addresses = [info.address for info in infos]
+        # Without addresses, the rounds go through Ray.
+        self._addresses = list(filter(None, addresses)) if channels.reachable(addresses) else []
+        self._begin = [host.begin.options(num_returns=len(nodes)) for host in self._hosts]
+        self._resume = [host.resume.options(num_returns=len(nodes)) for host in self._hosts]
+        self.start_seconds = time.perf_counter() - began
+        janitor.start()
+
+    def _start_hosts(self, nodes: list[Node], request: Request, threads: int | None) -> list[HostInfo]:
+        """Starts an actor on each of the nodes, and waits until all have made their workers."""
+        actor_class: Any = ray.remote(Host)  # Ray's types do not say that `options` leads to a handle
+        for node in nodes:
+            self._hosts.append(actor_class.options(**scheduling.actor_options(request, node)).remote())
+        sharing = Counter(node.id for node in nodes)
+        opening = [
+            host.open.remote(
+                index=index, count=len(nodes), threads=threads, node=node, workers_on_node=sharing[node.id]
+            )
+            for index, (host, node) in enumerate(zip(self._hosts, nodes, strict=True))
+        ]
+        return ray.get(opening, timeout=START_SECONDS)
+
+    # Jobs
+
+    def run(self, job: Callable[..., object], arguments: Sequence[Arguments], barrier: Barrier | None) -> list[object]:
+        job_id = next(self._job_ids)
+        self._free_now()
+        transport = self._rounds_through_channels if self._addresses else self._rounds_through_ray
+        try:
+            with closing(transport(job_id, job, arguments)) as rounds:
+                answers = next(rounds)
+                while (results := _results_if_finished(answers)) is None:
+                    reports, incoming = route(answers)
+                    has_reports = any(report is not None for report in reports)
+                    command = barrier(reports) if barrier and has_reports else None
+                    answers = rounds.send((command, incoming))
+                return results
+        except BaseException:
+            if self._is_reachable():
+                self._abandoned += [host.abandon.remote(job_id) for host in self._hosts]
+            raise
+
+    def call(self, index: int, job: Callable[..., T], arguments: Arguments) -> T:
+        self._free_now()
+        self._raise_if_interrupted_or_shut_down()
+        [status] = self._wait_for([self._hosts[index].call.remote(job, arguments)], workers=[index])
+        assert isinstance(status, Finished)
+        result: T = status.result
+        return result
+
+    # Rounds through Ray
+
+    def _rounds_through_ray(self, job_id: int, job: Callable[..., object], arguments: Sequence[Arguments]) -> Rounds:
+        """Makes each round a Ray call on every actor. The handles of payloads are references into the object store."""
+        answers = self._call_all(self._begin, [(job_id, job, own) for own in arguments])
+        while True:
+            command, incoming = yield answers
+            answers = self._call_all(self._resume, [(job_id, command, *references) for references in incoming])
+
+    def _call_all(self, methods: Sequence[ActorMethod], arguments: Sequence[Arguments]) -> list[Answer]:
+        """Calls each actor's `begin` or `resume`. Fetches the statuses, and leaves the payloads where they are."""
+        self._raise_if_interrupted_or_shut_down()
+        returns: list[Any] = [method.remote(*own) for method, own in zip(methods, arguments, strict=True)]
+        if len(methods) == 1:
+            returns = [returns]  # Ray gives a single reference without a list
+        statuses = self._wait_for([references[0] for references in returns], workers=range(len(methods)))
+        return [Answer(status, references[1:]) for status, references in zip(statuses, returns, strict=True)]
+
+    def _wait_for(self, calls: list[ObjectRef[Status]], workers: Sequence[int]) -> list[Status]:
+        """Returns the status from a call on each of these workers. Raises if one has failed or is lost."""
+        with self._noticing_losses(calls):
+            while True:
+                try:
+                    statuses = ray.get(calls, timeout=PATIENCE_SECONDS)
+                except exceptions.GetTimeoutError:
+                    ready, _ = ray.wait(calls, num_returns=len(calls), timeout=0)
+                else:
+                    raise_first_failure(statuses)
+                    return statuses
+                raise_first_failure(ray.get(ready))
+                self._check_silent([worker for worker, call in zip(workers, calls, strict=True) if call not in ready])
+
+    # Rounds through channels
+
+    def _rounds_through_channels(
+        self, job_id: int, job: Callable[..., object], arguments: Sequence[Arguments]
+    ) -> Rounds:
+        """Runs each round over channels. The arguments still go through Ray, as they may hold its references."""
+        self._raise_if_interrupted_or_shut_down()
+        calls: list[ObjectRef[Status]] = [
+            host.prepare.remote(job_id, job, own) for host, own in zip(self._hosts, arguments, strict=True)
+        ]
+        command, incoming = yield [Answer(status) for status in self._wait_for(calls, workers=range(len(calls)))]
+        try:
+            with ExitStack() as unless_finished:
+                job_channels = self._take_channels()
+                unless_finished.callback(job_channels.close)
+                while True:
+                    self._raise_if_interrupted_or_shut_down()
+                    job_channels.send(job_id, command, incoming)
+                    answers = self._receive_all(job_channels)
+                    if _results_if_finished(answers) is not None:
+                        unless_finished.pop_all()
+                        job_channels.empty_large_files()
+                        self._idle_channels.append(job_channels)
+                    command, incoming = yield answers
+        except channels.Disconnected as error:
+            raise self._mark_lost("a worker was lost (its process ended)") from error
+
+    def _take_channels(self) -> channels.Channels:
+        """Returns the channels that an earlier job has left, or else new ones."""
+        try:
+            return self._idle_channels.pop()
+        except IndexError:
+            return channels.Channels(self._addresses)
+
+    def _receive_all(self, job_channels: channels.Channels) -> list[Answer]:
+        """Returns every worker's answer to a round. Raises if one has failed or is lost."""
+        answers: list[Answer | None] = [None] * len(self._hosts)
+        while True:
+            job_channels.receive(answers, PATIENCE_SECONDS)
+            arrived = [answer for answer in answers if answer]
+            raise_first_failure([answer.status for answer in arrived])
+            if len(arrived) == len(answers):
+                return arrived
+            self._check_silent([worker for worker, answer in enumerate(answers) if not answer])
+
+    # Losses
+
+    def usable(self) -> bool:
+        if self._lost or self._closed:
+            return False
+        abandoned, self._abandoned = self._abandoned, []
+        if abandoned and self._is_reachable():
+            # An interrupted program may never return, and nothing but a kill stops compiled code.
+            _, still_running = ray.wait(abandoned, num_returns=len(abandoned), timeout=WIND_DOWN_SECONDS)
+            self._lost = bool(still_running)
+        return not self._lost
+
+    def _is_reachable(self) -> bool:
+        """Tells whether the actors may be called. After `ray.shutdown()`, most calls would start a default Ray."""
+        return not self._closed and connection.is_live(self._session)
+
+    def _raise_if_interrupted_or_shut_down(self) -> None:
+        """Raises a Ctrl-C that is pending, or the loss of the crew. It runs before each round and after a long wait."""
+        interrupts.poll()
+        if not self._is_reachable():
+            raise self._mark_lost("the workers were shut down")
+
+    def _check_silent(self, workers: list[int]) -> None:
+        """Raises if one of these workers, which have not answered for a while, is stopped and not merely slow."""
+        if not workers:
+            return
+        self._raise_if_interrupted_or_shut_down()
+        stopped = self._watchdog.find_stopped(workers)
+        if stopped is not None:
+            raise self._mark_lost(f"worker {stopped} on {self.nodes[stopped]} stopped answering")
+
+    @contextmanager
+    def _noticing_losses(self, calls: Sequence[ObjectRef[Status]]) -> Iterator[None]:
+        """Turns Ray's errors into ours. After any error but a loss, the calls may still be running."""
+        try:
+            yield
+        except exceptions.RayError as error:
+            cause = error.cause if isinstance(error, exceptions.RayTaskError) else error
+            if not isinstance(cause, _LOSSES):
+                self._abandoned += calls
+                raise ClusterError(f"Ray could not run a job on the workers: {cause}") from error
+            raise self._mark_lost(f"a worker was lost ({type(cause).__name__})") from error
+        except BaseException:
+            self._abandoned += calls
+            raise
+
+    def _mark_lost(self, message: str) -> WorkerLost:
+        """Marks the crew as lost, and returns the error to raise."""
+        is_news = not (self._lost or self._closed)
+        self._lost = True
+        return WorkerLost(message, is_news=is_news)
+
+    # Freeing and closing
+
+    def free(self, key: int) -> None:
+        self._keys_to_free.append(key)
+        janitor.later(self._free_now)
+
+    def _free_now(self) -> None:
+        """Tells the actors to drop what `free` has listed so far."""
+        with self._freeing:
+            keys = [self._keys_to_free.popleft() for _ in range(len(self._keys_to_free))]
+            if keys and self._is_reachable():
+                for host in self._hosts:
+                    host.free.remote(keys)
+
+    def close(self) -> None:
+        with self._freeing:
+            was_reachable = self._is_reachable()
+            self._closed = True
+        self._idle_channels.clear()
+        if was_reachable:
+            for host in self._hosts:
+                ray.kill(host)
+
+    def close_soon(self) -> None:
+        janitor.later(self.close)
+
+
+def _results_if_finished(answers: Sequence[Answer]) -> list[object] | None:
+    """Returns each worker's result, or None unless all have finished the job."""
+    results = [answer.status.result for answer in answers if isinstance(answer.status, Finished)]
+    return results if len(results) == len(answers) else None

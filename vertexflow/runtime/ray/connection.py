@@ -15,12 +15,17 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import ray_constants, state, worker
+from ray._private import state, worker
 from ray.job_config import JobConfig
 
 from vertexflow.errors import ClusterError
 from vertexflow.runtime.crew import usable_cores
 from vertexflow.runtime.ray import head
+
+# These hold while the driver connects to the private Ray. The listener would print losses to standard output.
+DRIVER_PATCHES = head.SWITCH_PATCHES | {"ray._private.worker.listen_error_messages": head.do_nothing}
+_CONNECT_SECONDS = 10  # how long the address of the user's cluster may take to answer
+_SHOWN_LOG_CHARACTERS = 1500  # from the end of the log of a head node that failed to start
 
 _connecting = threading.Lock()
 _private: "_PrivateRay | None" = None
@@ -49,19 +54,22 @@ os.register_at_fork(after_in_child=_disown_after_fork)
 
 
 def session() -> object:
-    """Something that is new after each `ray.init()`. None over Ray Client."""
+    """Returns an object that is new after each `ray.init()`. It is None before that, and over Ray Client."""
     return worker._global_node
 
 
 def is_live(earlier: object) -> bool:
+    """Tells whether this process can still use the Ray for which `session` once returned this."""
     return not _inherited and session() is earlier and (earlier is not None or ray.is_initialized())
 
 
 def is_private() -> bool:
+    """Tells whether this process is connected to a Ray that Vertexflow has started."""
     return _private is not None and is_live(_private.session)
 
 
 def user_has_ray() -> bool:
+    """Tells whether the user has connected to a Ray or named one. Within a Ray task or actor, it says no."""
     if _inherited:
         return False
     if ray.is_initialized():
@@ -70,6 +78,7 @@ def user_has_ray() -> bool:
 
 
 def connect() -> None:
+    """Joins the Ray at RAY_ADDRESS, or else starts a private one. It does nothing if Ray is connected already."""
     global _private
     if _inherited:
         raise ClusterError(
@@ -88,6 +97,7 @@ def connect() -> None:
 
 
 def _named_address() -> str | None:
+    """Returns the address of the cluster that the environment names, if it names one."""
     address = os.environ.get("RAY_ADDRESS")
     return None if address in ("", "local") else address
 
@@ -96,14 +106,15 @@ def _join(address: str) -> None:
     try:
         url = urlsplit(address if "://" in address else f"//{address}")
         if url.port:  # Ray itself would keep trying for many minutes
-            socket.create_connection((url.hostname, url.port), timeout=10).close()
+            socket.create_connection((url.hostname, url.port), timeout=_CONNECT_SECONDS).close()
         _init(address)
     except Exception as error:
         raise ClusterError(f"cannot join the Ray cluster at RAY_ADDRESS={address}: {error}") from error
 
 
 def _init(address: str, **options: Any) -> None:
-    debugger = os.environ.get("PYTHONBREAKPOINT")  # Ray would take over `breakpoint()`
+    """Connects to Ray quietly, and keeps it from taking over `breakpoint()`."""
+    debugger = os.environ.get("PYTHONBREAKPOINT")
     try:
         ray.init(address, logging_level=logging.ERROR, **options)
     finally:
@@ -113,10 +124,10 @@ def _init(address: str, **options: Any) -> None:
 
 
 class _PrivateRay:
-    """Stays up until the driver exits, so that only the first graph waits for it."""
+    """Starts `head.py` and connects to it. It stays up until the driver exits, so only the first graph waits."""
 
     def __init__(self) -> None:
-        self.session = object()
+        self.session = object()  # it is no session of Ray's, until there is one
         with tempfile.TemporaryFile("w+") as log:
             self._head = subprocess.Popen(
                 [sys.executable, "-P", head.__file__, str(usable_cores())],
@@ -132,9 +143,9 @@ class _PrivateRay:
                 address = self._head.stdout.readline().strip()
                 if not address:
                     log.seek(0)
-                    raise ClusterError(f"could not start a local Ray:\n{log.read()[-1500:]}")
-                with _private_switches():
-                    _init(address, job_config=JobConfig(_py_driver_sys_path=[p for p in sys.path if p]))
+                    raise ClusterError(f"could not start a local Ray:\n{log.read()[-_SHOWN_LOG_CHARACTERS:]}")
+                with _patched_for_private_ray():
+                    _init(address, job_config=JobConfig(_py_driver_sys_path=[path for path in sys.path if path]))
             except BaseException:
                 ray.shutdown()
                 self.stop()
@@ -142,6 +153,7 @@ class _PrivateRay:
         self.session = session()
 
     def stop(self) -> None:
+        """Disconnects, and waits until the head node has ended."""
         atexit.unregister(self.stop)
         if is_live(self.session):
             ray.shutdown()
@@ -150,15 +162,10 @@ class _PrivateRay:
 
 
 @contextmanager
-def _private_switches() -> Iterator[None]:
-    """Settings for one `ray.init()`. The environment is too late for them, as Ray has been imported."""
-    switches = [
-        (ray_constants, "ENABLE_RAY_CLUSTER", False),
-        (ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
-        (worker, "listen_error_messages", lambda *args: None),  # it prints losses to standard output
-    ]
+def _patched_for_private_ray() -> Iterator[None]:
+    """Patches Ray for one `ray.init()`, and then restores it for any cluster that the user may start later."""
     with ExitStack() as undo:
-        for module, name, value in switches:
-            undo.callback(setattr, module, name, getattr(module, name))
-            setattr(module, name, value)
+        for target, value in DRIVER_PATCHES.items():
+            old = head.patch_ray(target, value)
+            undo.callback(head.patch_ray, target, old)
         yield

@@ -1,7 +1,9 @@
-"""Ray Datasets in and out. Their blocks go through Ray's object store, and the driver holds only references."""
+"""Reads and makes Ray Datasets. Their blocks go through Ray's object store, and the driver holds only references."""
+
+from __future__ import annotations
 
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import ray
@@ -12,11 +14,14 @@ from vertexflow.io import Blocks
 from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.ray import connection
 
-BLOCK_BYTES = 64 << 20
+if TYPE_CHECKING:
+    from ray.data import Dataset  # it needs packages that are optional
+
+BLOCK_BYTES = 64 << 20  # a worker's rows are cut into blocks of about this size at most
 
 
 def from_dataset(dataset: Any) -> Blocks:
-    """Runs the dataset once. Its blocks are kept, to be read again after a worker is lost."""
+    """Runs the dataset once, and returns its blocks. They are kept, to be read again after a worker is lost."""
     try:
         dataset = dataset.materialize()
         schema, references = dataset.schema(), dataset.to_arrow_refs()
@@ -25,15 +30,15 @@ def from_dataset(dataset: Any) -> Blocks:
     return Blocks(schema.names if schema else [], [partial(_fetch, reference) for reference in references])
 
 
-def _fetch(reference: Any) -> pa.Table:
+def _fetch(reference: ray.ObjectRef[pa.Table]) -> pa.Table:
     try:
         return ray.get(reference)
     except ray.exceptions.RayError as error:
         raise ClusterError(f"A block of the Ray Dataset is lost: {error}") from None
 
 
-def to_dataset(cluster: Cluster, key: int) -> Any:
-    """A Dataset of the `Stretch` that each worker holds."""
+def to_dataset(cluster: Cluster, key: int) -> Dataset:
+    """Returns a Dataset of the tables that the workers hold under this key, in the workers' order."""
     connection.connect()
     try:
         from ray.data import from_arrow_refs
@@ -44,14 +49,18 @@ def to_dataset(cluster: Cluster, key: int) -> Any:
         # An object dies with the actor that stored it. A task's result belongs to the driver, wherever it lies.
         keep = ray.remote(num_cpus=0)(_same)
         stored = [keep.remote(block) for block in stored]
-    return from_arrow_refs(stored)  # which waits for every block
+    return from_arrow_refs(stored)  # it waits for every block
 
 
 def _store(worker: Worker, key: int) -> list[Any]:
+    """Puts a worker's table into the object store in blocks, and returns their references."""
     table = worker.held[key].table
-    rows = len(table) // (table.nbytes // BLOCK_BYTES + 1) + 1
-    # Some block must carry the schema, even if there are no rows.
-    return [ray.put(table.slice(start, rows)) for start in range(0, max(len(table), worker.index == 0), rows)]
+    blocks = table.nbytes // BLOCK_BYTES + 1
+    rows = len(table) // blocks + 1
+    starts = list(range(0, len(table), rows))
+    if not starts and worker.index == 0:
+        starts = [0]  # some block must carry the schema, even if there are no rows
+    return [ray.put(table.slice(start, rows)) for start in starts]
 
 
 def _same(block: pa.Table) -> pa.Table:

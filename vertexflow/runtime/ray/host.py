@@ -1,133 +1,118 @@
-"""The Ray actor: it holds one worker, and takes its jobs forward a round at a time."""
+"""The Ray actor, which holds one worker and takes its jobs forward a round at a time."""
 
 import os
-import pickle
-import traceback
 from collections.abc import Callable
 from inspect import GEN_CREATED, getgeneratorstate
 from types import GeneratorType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from vertexflow.engine import classes
 from vertexflow.engine.worker import Job, Reply, Worker
-from vertexflow.errors import ClusterError
-from vertexflow.runtime import lines
-from vertexflow.runtime.crew import Turns, usable_cores
+from vertexflow.runtime import channels
+from vertexflow.runtime.crew import Arguments, FairLock, usable_cores
+from vertexflow.runtime.nodes import Node
+from vertexflow.runtime.rounds import Answer, Failed, Finished, Paused, Status, paused_with
+
+_UNLIMITED_BYTES = 2.0**62  # stands for a node's memory where Ray names none, and still fits a 64-bit integer
 
 
-class Opened(NamedTuple):
+class HostInfo(NamedTuple):
+    """What the driver learns of an actor once it has started."""
+
     pid: int
     threads: int
-    address: str | None  # for lines, if all the workers are on one node
-
-
-class Paused(NamedTuple):
-    report: Any
-    routes: list[int] | None  # per worker: which of the call's return values is for it, or 0 for none
-
-
-class Finished(NamedTuple):
-    result: Any
-
-
-class Failed(NamedTuple):
-    error: BaseException
-    traceback: str
-
-
-Answer = Paused | Finished | Failed
+    address: str | None  # for channels, if all the workers are on one node
 
 
 class Host:
-    """`begin` and `resume` return an outcome, then a value per peer, which Ray stores apart.
+    """Runs the jobs that `Actors` sends, each under the id that the driver gave it.
 
-    Ray's thread and those of the lines take turns at the worker.
+    Through Ray, the driver calls `begin` and then `resume` for each further round. With channels it calls `prepare`,
+    and each channel's thread runs the rounds. Those threads and Ray's take turns at the worker.
     """
 
-    def open(self, index: int, count: int, threads: int | None, cpus: int, sharing: int, memory: float) -> Opened:
-        """Makes the worker, one of `sharing` on a node of `cpus` and `memory`."""
+    def __init__(self) -> None:
+        self._worker: Worker  # it is made by `open`
+        self._jobs: dict[int, Job[object]] = {}  # those that are between two rounds, by id
+        self._own_payloads: dict[int, object] = {}  # what each job has sent to this worker, which is never pickled
+        self._lock = FairLock()
+
+    def open(self, *, index: int, count: int, threads: int | None, node: Node, workers_on_node: int) -> HostInfo:
+        """Makes worker `index` of `count`, which gets an equal share of its node's cores and memory."""
         classes.become_worker()
-        threads = threads or max(1, min(cpus, usable_cores()) // sharing)
+        threads = threads or max(1, min(node.cpus, usable_cores()) // workers_on_node)
         pa.set_cpu_count(threads)  # Ray leaves it at one, as the actor reserves no CPU
-        self._worker = Worker(index, count, threads, min(memory, 2.0**62) / sharing)
-        self._jobs: dict[int, Job[Any]] = {}
-        self._own_payloads: dict[int, Any] = {}
-        self._turns = Turns()
-        address = lines.listen(self._resume_on_line, index) if sharing == count else None
-        return Opened(os.getpid(), threads, address)
+        self._worker = Worker(index, count, threads, min(node.memory, _UNLIMITED_BYTES) / workers_on_node)
+        address = channels.listen(self._advance, index) if workers_on_node == count else None
+        return HostInfo(pid=os.getpid(), threads=threads, address=address)
 
-    def call(self, job: Callable[..., Any], args: tuple[Any, ...]) -> Finished | Failed:
+    def call(self, job: Callable[..., object], arguments: Arguments) -> Finished | Failed:
+        """Runs a job that has no rounds."""
         try:
-            with self._turns.mine():
-                return Finished(job(self._worker, *args))
+            with self._lock.turn():
+                return Finished(job(self._worker, *arguments))
         except (Exception, SystemExit) as error:
-            return _failed(error)
+            return Failed.from_error(error)
 
-    def prepare(self, ticket: int, job: Callable[..., Any], args: tuple[Any, ...]) -> Answer:
-        """Runs a job that has no rounds. Any other is only made ready for its first."""
-        outcome = self.call(job, args)
-        if isinstance(outcome, Failed) or not isinstance(outcome.result, GeneratorType):
-            return outcome
-        self._jobs[ticket] = outcome.result
-        return Paused(None, None)
+    def prepare(self, job_id: int, job: Callable[..., object], arguments: Arguments) -> Status:
+        """Makes a job ready for its first round. One that has no rounds runs to its end."""
+        status = self.call(job, arguments)
+        if isinstance(status, Failed) or not isinstance(status.result, GeneratorType):
+            return status
+        self._jobs[job_id] = status.result
+        return Paused()
 
-    def begin(self, ticket: int, job: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        outcome = self.prepare(ticket, job, args)
-        return self.resume(ticket, None) if isinstance(outcome, Paused) else self._for_ray(outcome)
+    def begin(self, job_id: int, job: Callable[..., object], arguments: Arguments) -> object:
+        """Prepares a job and runs its first round. Returns what `resume` does."""
+        status = self.prepare(job_id, job, arguments)
+        return self.resume(job_id, None) if isinstance(status, Paused) else self._as_ray_returns(Answer(status))
 
-    def resume(self, ticket: int, command: Any, *payloads: Any) -> Any:
-        return self._for_ray(*self._advance(ticket, command, *payloads))
+    def resume(self, job_id: int, command: object, *received: object) -> object:
+        """Runs a job's next round, and returns its status and then its payloads.
 
-    def _resume_on_line(self, receive: Callable[[], list[Any]], seal: Callable[..., bytes]) -> bytes:
-        try:
-            return seal(*self._advance(*receive()))
-        except Exception as error:
-            return seal(_failed(ClusterError(f"the workers could not exchange their data: {error!r}")))
+        Each payload is an argument of its own, since Ray fetches only the references that are.
+        """
+        return self._as_ray_returns(self._advance(job_id, command, received))
 
-    def abandon(self, ticket: int) -> None:
-        with self._turns.mine():
-            self._own_payloads.pop(ticket, None)
-            if rounds := self._jobs.pop(ticket, None):
-                rounds.close()
+    def abandon(self, job_id: int) -> None:
+        """Closes a job that the driver will not resume."""
+        with self._lock.turn():
+            self._own_payloads.pop(job_id, None)
+            if job := self._jobs.pop(job_id, None):
+                job.close()
 
     def free(self, keys: list[int]) -> None:
-        with self._turns.mine():
+        """Drops what the worker holds under these keys."""
+        with self._lock.turn():
             for key in keys:
                 self._worker.held.pop(key, None)
 
-    def _advance(self, ticket: int, command: Any, *received: Any) -> tuple[Any, ...]:
-        """The outcome of the next round, and its distinct payloads."""
+    def _advance(self, job_id: int, command: object, received: tuple[object, ...]) -> Answer:
+        """Resumes a job with the command and the payload from each worker, and runs it until it yields or ends."""
         index = self._worker.index
-        with self._turns.mine():
+        with self._lock.turn():
             try:
-                rounds = self._jobs[ticket]
+                job = self._jobs[job_id]
                 if received:
-                    received = (*received[:index], self._own_payloads.pop(ticket), *received[index + 1 :])
-                started = getgeneratorstate(rounds) != GEN_CREATED
-                payloads, report = rounds.send(Reply(received, command)) if started else next(rounds)
+                    received = (*received[:index], self._own_payloads.pop(job_id), *received[index + 1 :])
+                has_started = getgeneratorstate(job) != GEN_CREATED
+                payloads, report = job.send(Reply(received, command)) if has_started else next(job)
             except StopIteration as end:
-                del self._jobs[ticket]
-                return (Finished(end.value),)
+                del self._jobs[job_id]
+                return Answer(Finished(end.value))
             except (Exception, SystemExit) as error:
-                return (_failed(error),)
+                return Answer(Failed.from_error(error))
             if payloads is None:
-                return (Paused(report, None),)
-            self._own_payloads[ticket] = payloads[index]
-        outgoing = [None if peer == index else payload for peer, payload in enumerate(payloads)]
-        distinct = {id(payload): payload for payload in outgoing if payload is not None}
-        position = {identity: at for at, identity in enumerate(distinct, start=1)}
-        return Paused(report, [position.get(id(payload), 0) for payload in outgoing]), *distinct.values()
+                return Answer(Paused(report))
+            self._own_payloads[job_id] = payloads[index]
+        return paused_with(report, payloads, sender=index)
 
-    def _for_ray(self, outcome: Answer, *payloads: Any) -> Any:
+    def _as_ray_returns(self, answer: Answer) -> object:
+        """Spreads an answer over as many return values as there are workers, each of which Ray stores apart."""
         peers = self._worker.count - 1
-        return (outcome, *payloads, *[None] * (peers - len(payloads))) if peers else outcome
-
-
-def _failed(error: BaseException) -> Failed:
-    trace = "".join(traceback.format_exception(error))
-    try:
-        return Failed(pickle.loads(pickle.dumps(error)), trace)
-    except Exception:
-        return Failed(RuntimeError(f"{type(error).__name__}: {error}"), trace)
+        if not peers:
+            return answer.status  # Ray takes a single return value without a tuple
+        padding = [None] * (peers - len(answer.payloads))
+        return answer.status, *answer.payloads, *padding

@@ -1,0 +1,58 @@
+"""Combines the workers' parts of each aggregator at a barrier, and gives the totals as Python values."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from vertexflow.engine.pickled import python_values
+from vertexflow.engine.run import faults
+from vertexflow.errors import ProgramError
+from vertexflow.model.kinds import Record, Scalar, from_python
+from vertexflow.model.schema import Aggregate
+
+Totals: TypeAlias = dict[str, list[object]]
+"""By the name of an aggregator without keys: a list of its one total, which is empty if nothing was added."""
+
+
+class Aggregators:
+    """The driver's side of a program's aggregators. Those with keys are combined by the workers, and only read here."""
+
+    def __init__(self, declared: Sequence[Aggregate], restored: Totals) -> None:
+        self._declared = declared
+        self._plain = [aggregate for aggregate in declared if aggregate.key is None]
+        self.totals: Totals = {aggregate.name: [] for aggregate in self._plain}
+        self.totals |= restored
+
+    def combine(self, parts: Sequence[Totals], superstep: int) -> None:
+        """Replaces each total by that of the workers' parts. A persistent aggregator goes on from its old total."""
+        for aggregate in self._plain:
+            values = [value for part in parts for value in part[aggregate.name]]
+            if aggregate.persistent:
+                values = self.totals[aggregate.name] + values
+            try:
+                self.totals[aggregate.name] = [_total_of(aggregate, values)] if values else []
+            except Exception as error:
+                where = f"the aggregator {aggregate.name} failed in superstep {superstep}"
+                raise ProgramError(faults.describe(error, where)) from error
+
+    def values(self, keyed: Mapping[str, pa.Array]) -> dict[str, Any]:
+        """Returns each aggregator's value as users see it. `keyed` has the key-value pairs of those with keys."""
+        return {aggregate.name: self._value(aggregate, keyed) for aggregate in self._declared}
+
+    def _value(self, aggregate: Aggregate, keyed: Mapping[str, pa.Array]) -> object:
+        if aggregate.key is not None:
+            pair_kind = Record((aggregate.key, aggregate.kind))
+            return dict(from_python(pair_kind, pair) for pair in python_values(keyed[aggregate.name]))
+        total = self.totals[aggregate.name]
+        return from_python(aggregate.kind, total[0] if total else aggregate.combiner.identity_for(aggregate.kind))
+
+
+def _total_of(aggregate: Aggregate, values: Sequence[object]) -> object:
+    """Returns the values combined into one. Raises if that is an integer too large for the aggregator's type."""
+    total = functools.reduce(aggregate.combiner.function, values)
+    if type(total) is int and isinstance(aggregate.kind, Scalar):
+        np.array(total, aggregate.kind.dtype)  # NumPy raises the OverflowError
+    return total

@@ -1,0 +1,62 @@
+"""Chooses a node for each worker, among those that have room. `ray/scheduling.py` asks Ray which those are."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+_ROUNDING = 1e-9  # lets 0.3 of a resource hold three workers of 0.1, though the quotient falls just short
+
+
+class Node(NamedTuple):
+    """A machine of a Ray cluster."""
+
+    id: str
+    name: str
+    cpus: int
+    room: int  # how many workers it can take
+    memory: float = math.inf  # in bytes
+
+
+class Request(NamedTuple):
+    """How many workers are wanted, and what their nodes must offer."""
+
+    workers: int | None  # None asks for one on each node
+    or_fewer: bool  # whether fewer will do, as they must after a node is lost
+    resources: Mapping[str, float]  # what each worker reserves
+    labels: Mapping[str, str]  # in the syntax of Ray's label selectors
+    needed_bytes: int = 0  # by all workers together, where that is known
+    speeds: Mapping[str, float] = {}  # by node: the speed of a core in earlier runs, as a fraction of the fastest
+
+    def room(self, limit: int, free: Mapping[str, float]) -> int:
+        """Returns how many workers fit into these free resources, up to `limit`."""
+        fitting = (free.get(name, 0) / amount + _ROUNDING for name, amount in self.resources.items())
+        return int(min([limit, *fitting]))
+
+    def admits(self, labels: Mapping[str, str]) -> bool:
+        """Tells whether a node with these labels may take workers."""
+        return all(_selects(selector, labels.get(key)) for key, selector in self.labels.items())
+
+
+def choose_nodes(nodes: list[Node], workers: int | None, needed_bytes: int) -> list[Node]:
+    """Returns a node for each worker, or for as many as there is room for. `nodes` has the fastest first.
+
+    A worker goes where there is memory for its part of `needed_bytes`, then to the emptiest node, then to the fastest.
+    """
+    if workers is None:
+        return nodes
+
+    def preference(place: tuple[Node, int]) -> tuple[bool, int]:
+        node, earlier_workers = place
+        lacks_memory = node.memory < (earlier_workers + 1) * needed_bytes / workers
+        return lacks_memory, earlier_workers
+
+    places = [(node, earlier_workers) for node in nodes for earlier_workers in range(node.room)]
+    return [node for node, _ in sorted(places, key=preference)[:workers]]
+
+
+def _selects(selector: str, value: str | None) -> bool:
+    """Tells whether a label's value meets a selector such as `a`, `!a`, `in(a, b)` or `!in(a, b)`."""
+    wanted = selector.removeprefix("!")
+    choices = wanted[len("in(") : -1].split(",") if wanted.startswith("in(") else [wanted]
+    is_listed = value in [choice.strip() for choice in choices]
+    return not is_listed if selector.startswith("!") else is_listed
