@@ -13,7 +13,7 @@ from vertexflow.api.handle import Handle
 from vertexflow.api.tables import make_readable
 from vertexflow.engine.tables import derive, joins, reshape, triplets
 from vertexflow.errors import InputError
-from vertexflow.io.vertices import vertex_rows, with_id_index
+from vertexflow.io.vertices import vertex_rows, with_id_column, with_id_index
 from vertexflow.model.facts import Facts
 from vertexflow.options import check_choice
 from vertexflow.runtime.resident import Resident
@@ -47,6 +47,7 @@ def _name_id_index(table: object) -> object:
 
 def _frame_with_object_ids(table: object) -> pd.DataFrame | None:
     """Returns the table with a column `id` if Arrow would refuse or change its ids, as it would tuples. Else None."""
+    # The ids are judged where they lie, as pandas may change the type of an index that it makes a column.
     if isinstance(table, dict) and isinstance(table.get("id"), list):
         ids = pd.Series(table["id"], dtype=object)
         table = {**table, "id": ids}
@@ -59,8 +60,7 @@ def _frame_with_object_ids(table: object) -> pd.DataFrame | None:
     holds_objects_or_times = ids.dtype.kind in "OM"
     if not holds_objects_or_times or pd.api.types.infer_dtype(ids) in ("string", "integer", "empty", "categorical"):
         return None
-    frame = table.to_frame(table.name or "value") if isinstance(table, pd.Series) else pd.DataFrame(table)
-    return frame.reset_index(drop="id" in frame.columns)
+    return pd.DataFrame(with_id_column(table)).reset_index(drop=True)
 
 
 def _with_ranks_for_ids(graph: Handle, frame: pd.DataFrame, strict: bool) -> pd.DataFrame:
