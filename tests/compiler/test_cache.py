@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import vertexflow as vf
+from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.fingerprint import Fingerprint
 from vertexflow.compiler.numba import cache
 from vertexflow.runtime.shipping import by_value
@@ -175,3 +176,20 @@ def test_the_key_follows_the_content(template):
         return Fingerprint(namespace["read"]).key
 
     assert key(1) == key(1) != key(2)
+
+
+@pytest.mark.parametrize("module", ["script", "vertexflow.compiler.kernels"])
+def test_a_function_with_the_engines_mark_shares_no_code_with_its_twin(module):
+    def doubler():
+        return eval("lambda x: x * 2", {"__name__": module})
+
+    assert vf.kernel(engine_code(doubler()))(2**62) == -(2**63)
+    with pytest.raises(OverflowError):
+        vf.kernel(doubler())(2**62)
+
+
+def test_the_engines_mark_on_a_class_is_part_of_the_key():
+    def reader():
+        return type(reading(np.arange(3.0), []))
+
+    assert Fingerprint(reader()).key == Fingerprint(reader()).key != Fingerprint(engine_code(reader())).key

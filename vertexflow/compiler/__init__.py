@@ -1,1 +1,1 @@
-"""Turns Python functions into native kernels. The only place that knows Numba's internals."""
+"""Turns Python functions into machine code. Only the folder `numba/` imports Numba or knows its internals."""

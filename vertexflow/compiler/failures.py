@@ -1,4 +1,4 @@
-"""Where and why a program could not be compiled, or failed once it was."""
+"""Says where and why a program could not be compiled, or failed once it was."""
 
 import functools
 import linecache
@@ -6,12 +6,15 @@ import os
 import re
 import site
 import sysconfig
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
+
+EXCEPTION_STATUS = 1  # what a function that Numba compiled returns when it raises
+FIRST_SITE_STATUS = 2  # from this one up, each status stands for an exception at one line of the user's
 
 
 @functools.cache
 def is_installed(path: str) -> bool:
-    """Whether a file is a library's, and not the user's own."""
+    """Tells whether a file is a library's, and not the user's own."""
     real = os.path.realpath(path)
     libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     inside = any(real.startswith(os.path.realpath(folder) + os.sep) for folder in libraries)
@@ -19,6 +22,8 @@ def is_installed(path: str) -> bool:
 
 
 class Site(NamedTuple):
+    """A site is a line of the user's code. It prints as it would in a traceback."""
+
     file: str
     line: int
     function: str
@@ -27,8 +32,15 @@ class Site(NamedTuple):
         return f'File "{self.file}", line {self.line}, in {self.function}'
 
 
+@runtime_checkable
+class Located(Protocol):
+    """An exception from compiled code, of whatever class, has no traceback there, so it carries its line instead."""
+
+    site: Site | None  # None if no line of the user's is to blame
+
+
 def with_source(message: str) -> str:
-    """Adds the text of the line that ends a message. Only the driver has that of a notebook's cell."""
+    """Adds the source text of the site that ends a message. Only the driver has that of a notebook's cell."""
     found = re.search(r'File "(.*)", line (\d+), in \S+$', message)
     text = found and linecache.getline(found[1], int(found[2])).strip()
     return f"{message}\n    {text}" if text else message
@@ -45,15 +57,17 @@ class Uncompilable(Exception):
 
 
 class Interpolated(Exception):
-    """Raised by native code in place of `raise Class(f"...")`: the class, then the pieces of the text."""
+    """Compiled code raises this for `raise Class(f"...")`. It holds the class, and then the pieces of the text."""
 
-    def rebuild(self) -> Any:
-        return self.args[0]("".join(map(str, self.args[1:])))
+    def rebuild(self) -> BaseException:
+        """Returns the exception that the user's statement would have raised."""
+        cls: type[BaseException] = self.args[0]
+        return cls("".join(map(str, self.args[1:])))
 
 
 class Rank(int):
-    """An opaque id among an exception's arguments."""
+    """An id that is not an integer leaves compiled code as its rank, in an exception's arguments."""
 
 
 class TextHash(tuple[int, int]):
-    """A string among an exception's arguments."""
+    """A string leaves compiled code as its hash, in an exception's arguments."""

@@ -1,4 +1,4 @@
-"""A digest of everything that a function's machine code depends on, which is the key to both caches."""
+"""Makes the key to both caches of machine code: a digest of everything that a function's code depends on."""
 
 import dataclasses
 import enum
@@ -10,16 +10,17 @@ import uuid
 import weakref
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vertexflow.compiler import origins
 from vertexflow.compiler.frames import Frame
-from vertexflow.compiler.numba.jitted import Jitted, Overload, foreign_overloads
+from vertexflow.compiler.kernel_function import KernelFunction
+from vertexflow.compiler.numba.jitted import Jitted, Overload, foreign_overloads, is_embedded
 from vertexflow.compiler.origins import Namespace, is_core
 from vertexflow.compiler.references import Import, references_of
+from vertexflow.compiler.text_hashes import hash_text
 from vertexflow.compiler.walk import ATOMS, Walk, digest_items, digest_of, is_dunder
 from vertexflow.model.combiners import Combiner
 from vertexflow.model.kinds import Scalar
@@ -27,52 +28,48 @@ from vertexflow.model.schema import PROGRAM_METHODS
 
 __all__ = ["Fingerprint", "hash_text", "is_core"]
 
-_LARGEST_EMBEDDED_ARRAY = 10**6  # bytes: Numba copies a contiguous array up to this size into the code
 # Lists, dicts and instances don't compile, so a program that reads more of their items than this is not worth the time
 # that it would take to identify it.
 _MOST_ITEMS = 10_000
 
-_dispatcher_tokens: "weakref.WeakKeyDictionary[Any, str]" = weakref.WeakKeyDictionary()
+_dispatcher_tokens: "weakref.WeakKeyDictionary[object, str]" = weakref.WeakKeyDictionary()
 
 
 @functools.cache
 def _core_source() -> bytes:
+    """Returns a digest of the engine's source, which stands for all of its functions and classes."""
     package = Path(__file__).parent.parent
     files = sorted(file for name in origins.CORE for file in (package / name.split(".")[1]).rglob("*.py"))
     return hashlib.blake2b(b"".join(file.read_bytes() for file in files)).digest()
 
 
-def hash_text(text: str) -> tuple[int, int]:
-    """Returns the two words that stand for a string in native code."""
-    words = hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
-    return int.from_bytes(words[:8], signed=True), int.from_bytes(words[8:], signed=True)
-
-
 class Fingerprint(Walk):
-    """All that compiled code can reach from some functions, classes and frames."""
+    """Describes all that compiled code can reach from some functions, classes and frames."""
 
     def __init__(self, *roots: object) -> None:
         super().__init__()
         self.outlasts_process = True  # whether the key would mean the same code in another process
-        self._arrays: list[NDArray[Any]] = []
-        self._items_left, self._depth_in_data = _MOST_ITEMS, 0
+        self._arrays: list[NDArray[np.generic]] = []
+        self._items_left = _MOST_ITEMS
+        self._depth_in_data = 0  # how many lists, dicts and instances the current value lies in
         self._visit(roots)
         if self.any_attribute:
             self.names |= self.texts
 
     @functools.cached_property
     def key(self) -> str | None:
-        """The digest, or None if the code reads something that can't be identified by its content."""
+        """Returns the digest, or None if the code reads something that can't be identified by its content."""
         if self.unidentified:
             return None
         return digest_of([_core_source(), self._parts, [digest_items(array) for array in self._arrays]])
 
     @property
-    def borrowed(self) -> list[NDArray[Any]]:
-        """The arrays that the machine code points into, where it has copies of the others."""
-        return [a for a in self._arrays if a.nbytes > _LARGEST_EMBEDDED_ARRAY or not a.flags.c_contiguous]
+    def borrowed(self) -> list[NDArray[np.generic]]:
+        """Returns the arrays that the machine code points into. It has copies of the others."""
+        return [array for array in self._arrays if not is_embedded(array)]
 
     def _add_named_members(self) -> None:
+        """Also adds the overloads that the code may call, and whatever those name in turn."""
         super()._add_named_members()
         waiting = list(foreign_overloads()) if self.names else []
         while due := [overload for overload in waiting if self._may_call(overload)]:
@@ -82,6 +79,7 @@ class Fingerprint(Walk):
             super()._add_named_members()
 
     def _may_call(self, overload: Overload) -> bool:
+        """Tells whether the code that has been seen so far could reach an overload."""
         target = overload.target
         name = target if isinstance(target, str) else getattr(target, "__name__", None)
         if isinstance(target, types.FunctionType) and not origins.is_platform(target.__globals__):
@@ -89,7 +87,10 @@ class Fingerprint(Walk):
         return name in self.names or id(target) in self._seen or getattr(target, "__module__", None) == "_operator"
 
     def _add_overload(self, overload: Overload) -> None:
-        """Numba keeps what it first made of an overload, from globals that may have changed since."""
+        """Adds an overload, and keeps the code off the disk.
+
+        Numba keeps what it first made of an overload, from globals that may have changed since.
+        """
         self.outlasts_process = False
         self._parts.append(["overload", overload.number])
         self._add(overload.implementation)
@@ -106,13 +107,13 @@ class Fingerprint(Walk):
         super()._add_code(code)
 
     def _waits_to_be_named(self, cls: type, name: str, member: object) -> bool:
-        """So what only `master` reads, on the driver, is no part of the key."""
+        """Holds back all that the engine does not call itself, so what only `master` reads is no part of the key."""
         if is_dunder(name):
             return super()._waits_to_be_named(cls, name, member)
         is_entry = name in PROGRAM_METHODS and name != "master"
         return not (is_entry or type(member) in ATOMS or name == "_fields")
 
-    def _add_object(self, value: Any) -> None:
+    def _add_object(self, value: object) -> None:
         if isinstance(value, Frame):
             self._add_frame(value)
         elif not is_core(type(value).__module__) or isinstance(value, tuple | enum.Enum):
@@ -125,24 +126,25 @@ class Fingerprint(Walk):
             super()._add_users_class(cls)
             return
         # A view that the engine has made from a user's class. Its rules only word the errors of code that is refused.
-        members = {name: member for name, member in vars(cls).items() if name[:2] != "__" and name != "_rules"}
+        members = {name: member for name, member in vars(cls).items() if not name.startswith("__") and name != "_rules"}
         self._parts.append(["view", cls.__qualname__, len(cls.__bases__), *members])
         for part in (*cls.__bases__, *members.values()):
             self._add(part)
 
     def _add_frame(self, frame: Frame) -> None:
         """Adds the layout of a frame and its constants. Its integers and the items of its arrays are data."""
-        cls, note, members = type(frame), self._parts.append, vars(frame)
-        note(["frame", cls.__module__, cls.__name__, frame.moves, *frame._index])
+        cls, members = type(frame), dict(frame.members())
+        note = self._parts.append  # Each run describes its frames anew, so their usual members take short cuts.
+        note(["frame", cls.__module__, cls.__name__, frame.moves, *members])
         if not is_core(cls.__module__):
             self._add(cls)
-        for name in frame._index:
-            kind = type(member := members[name])
+        for member in members.values():
+            kind = type(member)
             if kind is int:
                 note(0)
             elif kind is bool or kind is str or member is None:
                 note(member)
-            elif kind is Scalar:
+            elif type(member) is Scalar:
                 note([member.dtype])
             elif isinstance(member, Frame):
                 self._add_frame(member)
@@ -151,7 +153,7 @@ class Fingerprint(Walk):
             else:
                 self._add(member)
 
-    def _add_instance(self, value: Any) -> None:
+    def _add_instance(self, value: object) -> None:
         self._depth_in_data += 1
         if self._items_left < 0 and not isinstance(value, np.ndarray):
             self._give_up("is too large")
@@ -175,7 +177,7 @@ class Fingerprint(Walk):
         del self._arrays[arrays:]
         return ordered
 
-    def _add_numbers(self, array: NDArray[Any]) -> None:
+    def _add_numbers(self, array: NDArray[np.generic]) -> None:
         self._parts.append(["layout", array.flags.c_contiguous, array.flags.f_contiguous, array.flags.aligned])
         self._arrays.append(array)  # hashed only if the key is asked for
 
@@ -192,7 +194,9 @@ class Fingerprint(Walk):
             self._give_up(f"imports {statement.module}")
 
     def _add_engine_function(self, function: types.FunctionType) -> None:
-        self._parts.append(["engine", function.__module__, function.__qualname__, function.__code__.co_firstlineno])
+        """Adds a function by its name. Among the names of its attributes is the mark `@engine_code`, if it has that."""
+        line = function.__code__.co_firstlineno
+        self._parts.append(["engine", function.__module__, function.__qualname__, line, *vars(function)])
         self._add_closure(function)
         if function.__defaults__:
             self._add(function.__defaults__)
@@ -202,8 +206,8 @@ class Fingerprint(Walk):
 
     def _add_engine_object(self, value: object) -> None:
         self._add(type(value))
-        if "py_func" in getattr(value, "__dict__", ()):  # a kernel
-            self._add(vars(value)["py_func"])
+        if isinstance(value, KernelFunction):
+            self._add(value.py_func)
         elif isinstance(value, Combiner):
             self._add((value.function, value.identity))
         elif not is_core(type(value).__module__):

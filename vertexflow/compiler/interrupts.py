@@ -1,9 +1,9 @@
-"""Ctrl-C where Python alone would miss it: in native loops, on other threads, and in finalisers."""
+"""Carries Ctrl-C to where Python alone would miss it: compiled loops, other threads and finalisers."""
 
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
 
@@ -11,20 +11,27 @@ stopping: set[int] = set()  # the threads that are to give up
 
 
 def poll() -> None:
-    """Called between rounds, and now and then by a native `while` loop, where it also lets a signal's handler run."""
+    """Raises `KeyboardInterrupt` if this thread is to give up.
+
+    It is called between rounds, and now and then by a long compiled loop, where it also lets a signal's handler run.
+    """
     if stopping and threading.get_ident() in stopping:
-        if threading.current_thread() is threading.main_thread():  # a helper gives up any lane that it takes next, too
+        # Any other thread stays in the set, so that it gives up the lane that it takes next, too.
+        if threading.current_thread() is threading.main_thread():
             stopping.discard(threading.get_ident())
         raise KeyboardInterrupt
 
 
 def keeping_interrupts(action: Callable[[], T]) -> T:
-    """Python drops what a finaliser or a callback from native code raises. This keeps a Ctrl-C for the next `poll`."""
+    """Returns `action()`, but raises `KeyboardInterrupt` if Python dropped one meanwhile.
+
+    Python drops whatever a finaliser or a callback from compiled code raises.
+    """
     if threading.current_thread() is not threading.main_thread():
         return action()
     report = sys.unraisablehook
 
-    def keep(dropped: Any) -> None:
+    def keep(dropped: "sys.UnraisableHookArgs") -> None:
         if isinstance(dropped.exc_value, KeyboardInterrupt):
             stopping.add(threading.get_ident())
         else:

@@ -1,4 +1,4 @@
-"""Functions that run as machine code, compiled once for each content and kept in memory and on disk."""
+"""Runs functions as machine code, which is compiled once for each content and kept in memory and on disk."""
 
 import functools
 import operator
@@ -6,59 +6,70 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vertexflow.compiler.failures import Interpolated, Site
-from vertexflow.compiler.fingerprint import Fingerprint, is_core
+from vertexflow.compiler.failures import FIRST_SITE_STATUS, Interpolated, Located, Site
+from vertexflow.compiler.fingerprint import Fingerprint
 from vertexflow.compiler.frames import Frame
+from vertexflow.compiler.kernel_function import KernelFunction
+from vertexflow.compiler.origins import is_core
 from vertexflow.compiler.walk import digest_items
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class Native(NamedTuple):
-    entry: Callable[..., Any]  # releases the GIL
-    sites: tuple[Site, ...]  # by status code
-    borrowed: tuple["Borrowed", ...]
+class BorrowedArray(NamedTuple):
+    """Machine code points into this global array, so it must be kept as long as the code."""
 
-
-class Borrowed(NamedTuple):
-    """A global array that machine code points into, which must be kept as long as the code."""
-
-    array: NDArray[Any]
+    array: NDArray[np.generic]
     digest: bytes  # of its items, when the code was compiled
 
-    def can_stand_for(self, wanted: NDArray[Any], may_change: bool) -> bool:
-        """Returns whether the code also serves for `wanted`, which has the items that it was compiled for."""
+    def can_stand_for(self, wanted: NDArray[np.generic], may_change: bool) -> bool:
+        """Tells whether the code also serves for `wanted`, which has the items that it was compiled for."""
         if self.array.__array_interface__ == wanted.__array_interface__:
             return True
         return not may_change and digest_items(self.array) == self.digest
 
 
-_ADDRESS = operator.attrgetter("address")
-_loaded: dict[str, Native] = {}
+class MachineCode(NamedTuple):
+    """This is one function, compiled for one set of argument types and loaded into the process."""
+
+    entry: Callable[..., Any]  # releases the GIL
+    sites: tuple[Site, ...]  # the lines at which it can fail, in the order of their status codes
+    borrowed: tuple[BorrowedArray, ...]
+
+    def site_for(self, status: int) -> Site | None:
+        """Returns the user's line that a failure's status code stands for, or None if the engine's own code failed."""
+        return self.sites[status - FIRST_SITE_STATUS] if status >= FIRST_SITE_STATUS else None
+
+
+_address_of = operator.attrgetter("address")
+_loaded: dict[str, MachineCode] = {}  # by the key of its fingerprint
+_seconds_compiling = 0.0
 _lock = threading.RLock()
-_compiling = [0.0]
 # A child that was forked in the middle of another thread's compiling would wait for that thread for ever.
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def working_clock() -> float:
-    """Seconds, without those that this process has spent on compiling and loading machine code."""
-    return time.perf_counter() - _compiling[0]
+    """Returns a time in seconds from a clock that stands still while this process compiles or loads machine code."""
+    return time.perf_counter() - _seconds_compiling
 
 
-def _native(function: Callable[..., Any], examples: tuple[Any, ...], shapes: Any, globals_may_change: bool) -> Native:
+def _machine_code(
+    function: Callable[..., object], examples: tuple[object, ...], signature: Hashable, globals_may_change: bool
+) -> MachineCode:
     """Returns machine code from memory, from disk or from the compiler.
 
     A program's globals stay as they are while its loops run, but the caller of a kernel may change them at any time.
     """
-    fingerprint = Fingerprint(function, shapes)
+    global _seconds_compiling
+    fingerprint = Fingerprint(function, signature)
     key, arrays = fingerprint.key, fingerprint.borrowed
     with _lock:
         if key in _loaded:
@@ -72,35 +83,35 @@ def _native(function: Callable[..., Any], examples: tuple[Any, ...], shapes: Any
             entry, sites = load_or_compile(key, function, examples)
         else:
             entry, sites = compile_afresh(function, examples)
-        native = Native(entry, sites, tuple(Borrowed(array, digest_items(array)) for array in arrays))
+        code = MachineCode(entry, sites, tuple(BorrowedArray(array, digest_items(array)) for array in arrays))
         if key:
-            _loaded[key] = native
-        _compiling[0] += time.perf_counter() - began
-        return native
+            _loaded[key] = code
+        _seconds_compiling += time.perf_counter() - began
+        return code
 
 
-def _shape(value: Any) -> Any:
-    """Returns what of an argument the machine code depends on."""
+def _type_key(value: object) -> Hashable:
+    """Returns all about an argument that its machine code depends on. For the usual ones it does not ask Numba."""
     if isinstance(value, np.ndarray):
         dtype = value.dtype
         return dtype if dtype.names else dtype.str, value.ndim, value.flags.c_contiguous
-    cls = type(value)
-    if cls is int:
+    if type(value) is int:
         return int if value < 2**63 else np.uint64
+    cls: type = type(value)
     if cls is float or cls is bool or value is None:
         return cls
     if isinstance(value, tuple):
-        return cls, *map(_shape, value)
+        return cls, *map(_type_key, value)
     if isinstance(value, Frame | str) or callable(value):
         return value
     if isinstance(value, np.generic):
         return (value.dtype,)
-    from numba import typeof  # for a list, say, whose items have a type too
+    from vertexflow.compiler.numba.arguments import type_of_argument  # for a list, say, whose items have a type too
 
-    return (str(typeof(value)),)
+    return (str(type_of_argument(value)),)
 
 
-class Kernel(Generic[P, R]):
+class Kernel(KernelFunction, Generic[P, R]):
     """Compiles a function of arrays and numbers when it is first called. It then runs without the GIL.
 
     A kernel is never interpreted, and has Numba's meaning rather than NumPy's. Only its indices and its arithmetic on
@@ -108,54 +119,59 @@ class Kernel(Generic[P, R]):
     """
 
     def __init__(self, function: Callable[P, R]) -> None:
-        self.py_func = function
-        self._natives: dict[Any, Native] = {}
+        self.py_func: Callable[P, R] = function
+        self._versions: dict[Hashable, MachineCode] = {}  # by the types of the arguments
         functools.update_wrapper(self, function)
         if not is_core(function.__module__):
             _users_kernels.add(self)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return Kernel, (self.py_func,)
 
-    def __call__(self, *arguments: P.args, **none: P.kwargs) -> R:
-        shapes = tuple(map(_shape, arguments))
-        native = self._natives.get(shapes)
-        if native is None:
-            native = self._natives[shapes] = _native(self.py_func, arguments, shapes, globals_may_change=True)
+    def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
+        signature = tuple(map(_type_key, arguments))
+        code = self._versions.get(signature)
+        if code is None:
+            code = _machine_code(self.py_func, arguments, signature, globals_may_change=True)
+            self._versions[signature] = code
         try:
-            return native.entry(*arguments, **none)  # type: ignore[no-any-return]
+            result: R = code.entry(*arguments, **keywords)
         except Interpolated as error:
             raise error.rebuild() from None
+        return result
+
+    def _forget_code(self) -> None:
+        self._versions = {}
 
 
-_users_kernels: "weakref.WeakSet[Kernel[Any, Any]]" = weakref.WeakSet()
+_users_kernels: "weakref.WeakSet[Kernel[..., Any]]" = weakref.WeakSet()
 
 
 def forget_globals() -> None:
     """Makes each user's kernel look at its globals again when it is next called."""
     for kernel in list(_users_kernels):
-        kernel._natives = {}
+        kernel._forget_code()
 
 
 class Loop:
-    """A function of frames and then other arguments, compiled for frames like the examples or interpreted.
+    """Runs one of the engine's functions, compiled or interpreted. Its arguments are frames, and then any others.
 
-    An exception from compiled code gets the user's line as its `site`.
+    It is compiled at once, for arguments like the `examples`. An exception from compiled code is made `Located`.
     """
 
-    def __init__(self, function: Callable[..., Any], *examples: Any, compiled: bool) -> None:
+    def __init__(self, function: Callable[..., object], *examples: object, compiled: bool) -> None:
         self._function = function
-        self._frames = sum(isinstance(example, Frame) for example in examples)
-        shapes = tuple(map(_shape, examples)) if compiled else None
-        self._native = _native(function, examples, shapes, globals_may_change=False) if compiled else None
+        self._frame_count = sum(isinstance(example, Frame) for example in examples)
+        self._native: MachineCode | None = None
+        if compiled:
+            self._native = _machine_code(function, examples, tuple(map(_type_key, examples)), globals_may_change=False)
 
     def __call__(self, *arguments: Any) -> Any:
-        frames, rest = arguments[: self._frames], arguments[self._frames :]
+        frames, others = arguments[: self._frame_count], arguments[self._frame_count :]
         if self._native is None:
-            return self._function(*[frame.twin() for frame in frames], *rest)
+            return self._function(*[frame.twin() for frame in frames], *others)
         try:
-            return self._native.entry(*map(_ADDRESS, frames), *rest)
+            return self._native.entry(*map(_address_of, frames), *others)
         except Exception as error:
-            code = frames[0].failure_code
-            error.site = self._native.sites[code - 2] if code >= 2 else None  # type: ignore[attr-defined]
+            cast(Located, error).site = self._native.site_for(frames[0].failure_code)
             raise

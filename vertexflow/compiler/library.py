@@ -1,74 +1,132 @@
-"""Python's built-in functions, written in the Python that compiles, where Numba's differ or fall short."""
+"""Supplies Python's built-in functions and operators, written in the Python that compiles, where Numba's differ.
+
+Each is compiled in its caller's dialect, so the operations in it are checked in turn. A parameter `function` is a
+constant, such as `operator.lt`, for which the function is compiled anew. Loops that look as if they could be a call
+of `any`, `list` or `sorted` are what those calls are compiled to.
+"""
 
 import math
 import sys
-from collections.abc import Callable
-from typing import Any, NamedTuple
-
-from vertexflow.compiler.failures import Uncompilable
+from collections.abc import Callable, Iterable, Sized
+from typing import Any, Protocol, Self, TypeVar
 
 HASH_MODULUS = sys.hash_info.modulus
 SMALLEST = -(2**63)
 OVERFLOW = "the result does not fit a 64-bit integer"
+EXACT_INTS = 2**53  # a float holds every int up to this size
+_EXACT_FLOATS = float(EXACT_INTS)
+_BEYOND_INTS = 2.0**63  # the first float that is too large for a 64-bit integer
 
 
-def is_int(number: Any) -> bool:
-    """Whether a number is an int just now. This and the next three are the compiler's to supply."""
+class Ordered(Protocol):
+    """Values of this type can be compared with `<` and `>`."""
+
+    def __lt__(self, other: Self, /) -> bool: ...
+
+    def __gt__(self, other: Self, /) -> bool: ...
+
+
+class Summable(Protocol):
+    """Values of this type can be added to each other."""
+
+    def __add__(self, other: Self, /) -> Self: ...
+
+
+T = TypeVar("T")
+U = TypeVar("U")
+Key = TypeVar("Key", bound=Ordered)
+Term = TypeVar("Term", bound=Summable)
+Comparison = Callable[[float, float], bool]
+KeyFunction = Callable[[T], Any]  # the `key` of `sorted`, `min` or `max`
+
+# The compiler supplies these.
+
+
+def is_int(number: object) -> bool:
+    """Tells whether a number that may be an int or a float is an int just now."""
     raise NotImplementedError
 
 
-def as_int(number: Any) -> int:
-    """Unchecked."""
+def as_int(number: float) -> int:
+    """Converts a number to an int, without checking that it fits."""
     raise NotImplementedError
 
 
-def present(value: Any) -> Any:
-    """A value that may be None, which raises if it is."""
+def present(value: T | None) -> T:
+    """Returns a value that may be None as one that cannot be. Raises `TypeError` if it is None."""
     raise NotImplementedError
 
 
-def unchecked(function: Any, *arguments: Any) -> Any:
-    """Numba's own version of the function."""
+def by_numba(function: Callable[..., T], *arguments: object) -> T:
+    """Calls Numba's own version of a function, which may differ from Python's at the edges."""
     raise NotImplementedError
 
 
-def compare_either(function: Any, a: Any, b: Any) -> Any:
-    """Exact, where an int is too large for a float to hold."""
+def fused(a: float, b: float, c: float) -> float:
+    """Returns `a * b + c`, rounded once."""
+    raise NotImplementedError
+
+
+def for_array(number: float) -> float:
+    """Returns an item of `np.array([...])`: as a float if it may be an int or a float, and else as it is.
+
+    In a program it converts nothing, and only drops a literal's value from the item's type.
+    """
+    raise NotImplementedError
+
+
+def holds_nan(value: object) -> bool:
+    """Tells whether a value is a NaN, or a tuple with one in it."""
+    raise NotImplementedError
+
+
+# Comparisons and truth
+
+
+def compare_either(function: Comparison, a: float, b: float) -> bool:
+    """Compares an int with a float exactly, even where the int is too large for a float to hold."""
     x, y = float(a), float(b)
-    if x != y or -9007199254740992.0 < x < 9007199254740992.0:
+    if x != y or -_EXACT_FLOATS < x < _EXACT_FLOATS:
         return function(x, y)
-    if x == 9223372036854775808.0 and not (is_int(a) and is_int(b)):
+    if x == _BEYOND_INTS and not (is_int(a) and is_int(b)):  # the int was rounded up, so it is the smaller
         return function(0 if is_int(a) else 1, 0 if is_int(b) else 1)
     if is_int(a) or is_int(b):
         return function(as_int(a) if is_int(a) else as_int(x), as_int(b) if is_int(b) else as_int(y))
     return function(x, y)
 
 
-def is_a_float(number: Any) -> Any:
+def is_a_float(number: float) -> bool:
     """Tells whether some float has just this value."""
     return float(number) == number
 
 
-def equal_if_present(a: Any, b: Any) -> Any:
+def equal_if_present(a: object, b: object) -> bool:
+    """Returns `a == b` for values that may be None."""
     if a is None:
         return b is None
     return False if b is None else present(a) == present(b)
 
 
-def unequal(a: Any, b: Any) -> Any:
+def unequal(a: object, b: object) -> bool:
+    """Returns `a != b` for values that have a rule only for `==`."""
     return not a == b  # noqa: SIM201
 
 
-def truth_if_present(value: Any) -> bool:
+def truth_if_present(value: object) -> bool:
+    """Returns `bool(value)` for a value that may be None."""
     return False if value is None else bool(present(value))
 
 
-def not_empty(items: Any) -> bool:
+def not_empty(items: Sized) -> bool:
     return len(items) > 0
 
 
-def falsehood(value: Any) -> bool:
+def falsehood(value: object) -> bool:
+    """Returns `not value` for any value that can be a condition."""
     return False if value else True  # noqa: SIM211
+
+
+# Integers. Their `+`, `-` and `*` raise on overflow, so whatever is built on those does too.
 
 
 def negate(a: int) -> int:
@@ -83,77 +141,85 @@ def invert(a: int) -> int:
     return -1 - a
 
 
-def floor_divide(function: Any, a: int, b: int) -> Any:
+def floor_divide(function: Callable[[int, int], int], a: int, b: int) -> int:
+    """Returns `a // b`, and raises for the one quotient that overflows."""
     if b == -1 and a == SMALLEST:
         raise OverflowError(OVERFLOW)
-    return unchecked(function, a, b)
+    return by_numba(function, a, b)
 
 
 def divide(a: int, b: int) -> float:
-    """Rounded once, as Python's is, though the operands may have more digits than a float."""
-    exact = 9007199254740992
+    """Returns `a / b`, rounded once as Python's is, though the operands may have more digits than a float."""
+    exact = EXACT_INTS
     if (-exact <= a <= exact and -exact <= b <= exact) or a == 0 or b == 0:
         return float(a) / float(b)
     return divide_long(a, b)
 
 
 def divide_long(a: int, b: int) -> float:
-    sign = 1.0 if (a < 0) == (b < 0) else -1.0
+    """Returns `a / b` by long division, a bit at a time, until the quotient has more bits than a float.
+
+    Its last bit is then set if there is a remainder, so that the conversion to a float never sees a false tie.
+    """
+    scale = 1.0 if (a < 0) == (b < 0) else -1.0
     if b == SMALLEST:
         return float(a) / float(b)
     b = abs(b)
     if a == SMALLEST:
-        a, sign = -(SMALLEST // 2), sign * 2
+        a, scale = -(SMALLEST // 2), scale * 2
     quotient, rest = abs(a) // b, abs(a) % b
     while quotient < 2**55:
-        quotient, sign = quotient * 2, sign / 2
+        quotient, scale = quotient * 2, scale / 2
         if rest >= b - rest:
             quotient, rest = quotient + 1, rest - (b - rest)
         else:
             rest *= 2
-    return sign * float(quotient | 1 if rest else quotient)
+    return scale * float(quotient | 1 if rest else quotient)
 
 
 def common_divisor(a: int, b: int) -> int:
+    """Returns `math.gcd(a, b)`."""
     while b != 0:
         a, b = b, a % b
     return abs(a)
 
 
-def hypotenuse(a: Any, b: Any) -> Any:
-    return unchecked(math.hypot, float(a), float(b))
-
-
-def decimal_text(number: int) -> Any:
-    return "-9223372036854775808" if number == SMALLEST else unchecked(str, number)
+def decimal_text(number: int) -> str:
+    """Returns `str(number)`, even for the one int that cannot be negated."""
+    return "-9223372036854775808" if number == SMALLEST else by_numba(str, number)
 
 
 def number_hash(number: int) -> int:
+    """Returns `hash(number)` as CPython computes it."""
     rest = number % HASH_MODULUS
     hashed = rest if number >= 0 or rest == 0 else rest - HASH_MODULUS
     return -2 if hashed == -1 else hashed
 
 
-def divide_with_rest(a: Any, b: Any) -> Any:
+def divide_with_rest(a: float, b: float) -> tuple[float, float]:
+    """Returns `divmod(a, b)`."""
     return a // b, a % b
 
 
-def shift_left(function: Any, a: int, b: int) -> Any:
+def shift_left(function: Callable[[int, int], int], a: int, b: int) -> int:
+    """Returns `a << b`, and raises if a bit is lost."""
     if b < 0:
         raise ValueError("negative shift count")
-    shifted = unchecked(function, a, min(b, 63))
+    shifted = by_numba(function, a, min(b, 63))
     if a != 0 and (b > 63 or shifted >> b != a):
         raise OverflowError(OVERFLOW)
     return shifted
 
 
-def shift_right(function: Any, a: int, b: int) -> Any:
+def shift_right(function: Callable[[int, int], int], a: int, b: int) -> int:
+    """Returns `a >> b`, even for a count beyond the width of a word."""
     if b < 0:
         raise ValueError("negative shift count")
-    return unchecked(function, a, 63 if b > 63 else b)
+    return by_numba(function, a, 63 if b > 63 else b)
 
 
 def whole_power(base: int, exponent: int) -> int:
+    """Returns `base ** exponent`, by squaring, for an exponent that is not negative."""
     power = 1
     while exponent > 0:
         if exponent & 1:
@@ -164,28 +230,39 @@ def whole_power(base: int, exponent: int) -> int:
     return power
 
 
-def int_power(base: int, exponent: int) -> Any:
+def int_power(base: int, exponent: int) -> object:
+    """Returns `base ** exponent`, which is an int, or a float if the exponent is negative."""
     return whole_power(base, exponent) if exponent >= 0 else float(base) ** float(exponent)
 
 
-def float_power(base: Any, exponent: Any) -> Any:
+# Floats
+
+
+def float_power(base: float, exponent: float) -> float:
+    """Returns `base ** exponent`, with Python's error for a negative power of zero."""
     if base == 0 and -math.inf < exponent < 0:
         raise ZeroDivisionError("0.0 cannot be raised to a negative power")
     return math.pow(base, exponent)
 
 
-def in_domain(function: Any, a: Any) -> Any:
-    result = unchecked(function, float(a))
+def hypotenuse(a: float, b: float) -> float:
+    return by_numba(math.hypot, float(a), float(b))
+
+
+def in_domain(function: Callable[[float], float], a: float) -> float:
+    """Calls a function of `math`, and raises as Python does where Numba would return a NaN or an infinity."""
+    result = by_numba(function, float(a))
     if not math.isfinite(result) and not math.isnan(a):
-        if math.isnan(result) or -1 <= a <= 1:
+        if math.isnan(result) or -1 <= a <= 1:  # an infinity from so small a number is a pole, as in log(0)
             raise ValueError("math domain error")
         if math.isfinite(a):
             raise OverflowError("math range error")
     return result
 
 
-def both_in_domain(function: Any, a: Any, b: Any) -> Any:
-    result = unchecked(function, float(a), float(b))
+def both_in_domain(function: Callable[[float, float], float], a: float, b: float) -> float:
+    """Does what `in_domain` does for a function of two numbers."""
+    result = by_numba(function, float(a), float(b))
     if not math.isfinite(result) and math.isfinite(a) and math.isfinite(b):
         if math.isnan(result) or a == 0:
             raise ValueError("math domain error")
@@ -193,90 +270,82 @@ def both_in_domain(function: Any, a: Any, b: Any) -> Any:
     return result
 
 
-def logarithm(a: Any, base: Any) -> float:
+def logarithm(a: float, base: float) -> float:
     return math.log(a) / math.log(base)
 
 
-def to_int(function: Any, a: float) -> Any:
+def to_int(function: Callable[[float], int], a: float) -> int:
+    """Calls `int`, `round`, `math.floor` or their like, and raises if no 64-bit integer is the answer."""
     if math.isnan(a):
         raise ValueError("cannot convert float NaN to integer")
-    if not -9223372036854775808.0 <= a < 9223372036854775808.0:
+    if not -_BEYOND_INTS <= a < _BEYOND_INTS:
         raise OverflowError(OVERFLOW)
-    return unchecked(function, a)
+    return by_numba(function, a)
 
 
-def round_to(number: Any, digits: int) -> Any:
+def round_to(number: float, digits: int) -> float:
     """Rounds the exact value, as Python does: the product's rounding error settles what looks like a tie."""
     scale = 10.0**digits
-    if is_int(number) or not abs(number * scale) < 2.0**53:
+    if is_int(number) or not abs(number * scale) < _EXACT_FLOATS:
         return number
     scaled = number * scale
     error = fused(float(number), scale, -scaled)
-    floor = unchecked(math.floor, scaled)
+    floor: int = by_numba(math.floor, scaled)
     beyond_half = (scaled - floor - 0.5) + error
-    return math.copysign((floor + (beyond_half > 0 or (beyond_half == 0 and floor % 2 == 1))) / scale, number)
+    rounds_up = beyond_half > 0 or (beyond_half == 0 and floor % 2 == 1)
+    return math.copysign((floor + rounds_up) / scale, number)
 
 
-def fused(a: float, b: float, c: float) -> float:
-    """`a * b + c`, rounded once. The compiler supplies it."""
-    raise NotImplementedError
+# Choices and sums
 
 
-def for_array(number: Any) -> Any:
-    """Returns a number that may be an int or a float as a float, and any other as it is. The compiler supplies it."""
-    raise NotImplementedError
-
-
-def list_for_array(function: Any, items: Any) -> Any:
-    return function([for_array(item) for item in items])
-
-
-def total(items: Any, start: Any = 0) -> Any:
-    for item in items:
-        start = start + item
-    return start
-
-
-def chosen(condition: bool, first: Any, second: Any) -> Any:
-    """Chooses for the engine, where a choice between an int and a float would give a float."""
+def chosen(condition: bool, first: T, second: U) -> T | U:
+    """Chooses for the engine's code, where a choice between an int and a float would give a float."""
     return first if condition else second
 
 
-def plus(a: Any, b: Any) -> Any:
+def plus(a: Term, b: Term) -> Term:
     return a + b
 
 
-def same(value: Any) -> Any:
+def same(value: T) -> T:
     return value
 
 
-def smaller(a: Any, b: Any) -> Any:
+def smaller(a: Key, b: Key) -> Key:
+    """Returns `min(a, b)`, which is `a` if they are equal or have no order."""
     return b if b < a else a
 
 
-def larger(a: Any, b: Any) -> Any:
+def larger(a: Key, b: Key) -> Key:
+    """Returns `max(a, b)`, which is `a` if they are equal or have no order."""
     return b if b > a else a
 
 
-def smaller_so_far(best: Any, item: Any) -> Any:
-    return item if best is None else smaller(present(best), item)
-
-
-def larger_so_far(best: Any, item: Any) -> Any:
-    return item if best is None else larger(present(best), item)
-
-
-def found(best: Any) -> Any:
+def found(best: T | None) -> T:
+    """Returns what a search has found, and raises if it had no items."""
     if best is None:
         raise ValueError("min(), max() or next() got an empty sequence")
     return present(best)
 
 
-def found_or(best: Any, default: Any) -> Any:
+def found_or(best: T | None, default: U) -> T | U:
+    """Returns what a search has found, or `default` if it had no items."""
     return default if best is None else present(best)
 
 
-def best_of(better: Any, items: Any, key: Any) -> Any:
+# Loops over items
+
+
+def total(items: Iterable[float], start: float = 0) -> float:
+    """Returns `sum(items, start)`."""
+    for item in items:
+        start = start + item
+    return start
+
+
+def best_of(better: Comparison, items: Iterable[T], key: KeyFunction[T]) -> T | None:
+    """Returns the first item whose key no other is `better` than, or None if there are no items."""
     best, best_key = None, None
     for item in items:
         item_key = key(item)
@@ -285,56 +354,67 @@ def best_of(better: Any, items: Any, key: Any) -> Any:
     return best
 
 
-def extreme(better: Any, items: Any, key: Any = same) -> Any:
+def extreme(better: Comparison, items: Iterable[T], key: KeyFunction[T] = same) -> T:
+    """Returns `min(items, key=key)` if `better` is `<`, and the maximum if it is `>`."""
     return found(best_of(better, items, key))
 
 
-def extreme_or(better: Any, items: Any, default: Any, key: Any = same) -> Any:
+def extreme_or(better: Comparison, items: Iterable[T], default: T, key: KeyFunction[T] = same) -> T:
+    """Does what `extreme` does, but returns `default` if there are no items."""
     return found_or(best_of(better, items, key), default)
 
 
-def any_of(items: Any) -> bool:
+def any_of(items: Iterable[object]) -> bool:
     for item in items:  # noqa: SIM110
         if item:
             return True
     return False
 
 
-def all_of(items: Any) -> bool:
+def all_of(items: Iterable[object]) -> bool:
     for item in items:  # noqa: SIM110
         if not item:
             return False
     return True
 
 
-def contains(items: Any, wanted: Any) -> bool:
+def contains(items: Iterable[object], wanted: object) -> bool:
     for item in items:  # noqa: SIM110
         if item == wanted:
             return True
     return False
 
 
-def to_list(items: Any) -> Any:
+def to_list(items: Iterable[T]) -> list[T]:
     listed = []
     for item in items:
         listed.append(item)
     return listed
 
 
-def in_order(items: Any, reverse: bool = False) -> Any:
+def list_for_array(function: Callable[[list[float]], T], items: Iterable[float]) -> T:
+    """Calls `np.array` or `np.asarray` on a list that mixes ints and floats."""
+    return function([for_array(item) for item in items])
+
+
+# Sorting
+
+
+def in_order(items: Iterable[T], reverse: bool = False) -> list[T]:
+    """Returns `sorted(items, reverse=reverse)`."""
     return merged([sortable(item) for item in items], same, reverse)
 
 
-def in_order_by(items: Any, key: Any, reverse: bool = False) -> Any:
-    """Calls `key` once for each item, as Python does."""
+def in_order_by(items: Iterable[T], key: KeyFunction[T], reverse: bool = False) -> list[T]:
+    """Returns `sorted(items, key=key, reverse=reverse)`. It calls `key` once for each item, as Python does."""
     return [pair[1] for pair in merged([(sortable(key(item)), item) for item in items], _first, reverse)]
 
 
-def _first(pair: Any) -> Any:
+def _first(pair: tuple[T, object]) -> T:
     return pair[0]
 
 
-def merged(runs: Any, key: Any, reverse: bool) -> Any:
+def merged(runs: list[T], key: KeyFunction[T], reverse: bool) -> list[T]:
     """Sorts by merging, which is stable. The list that it is given is used up."""
     spare = to_list(runs)
     count, width = len(runs), 1
@@ -353,60 +433,18 @@ def merged(runs: Any, key: Any, reverse: bool) -> Any:
     return runs
 
 
-def sortable(key: Any) -> Any:
+def sortable(key: T) -> T:
+    """Returns a key of a sort, and raises if it holds a NaN."""
     if holds_nan(key):
         raise ValueError("a NaN is sorted, and has no place in an order: test for it with math.isnan()")
     return key
 
 
-def holds_nan(value: Any) -> bool:
-    """Tells whether it is a NaN, or a tuple with one in it. The compiler supplies it."""
-    raise NotImplementedError
-
-
-def sort_in_place(items: Any, key: Any = same, reverse: bool = False) -> None:
+def sort_in_place(items: list[T], key: KeyFunction[T] = same, reverse: bool = False) -> None:
+    """Does `items.sort(key=key, reverse=reverse)`. The rule for `sorted` takes the key `same` as no key at all."""
     ordered = sorted(items, key=key, reverse=reverse)
     for position in range(len(items)):
         items[position] = ordered[position]
 
 
-def _latest(before: Any, item: Any) -> Any:
-    return item
-
-
-def _truth_of_latest(before: Any, item: Any) -> bool:
-    return bool(item)
-
-
-def _always(value: Any) -> bool:
-    return True
-
-
-class Fold(NamedTuple):
-    """What becomes of a generator expression's items. Without a `step` they are put in a list."""
-
-    start: Any = None
-    step: Callable[[Any, Any], Any] | None = None
-    done: Callable[[Any], Any] | None = None
-    seeded: bool = False  # whether the consumer's second argument is the start
-
-
-def fold_for(consumer: Any, positional: int, keywords: dict[str, Any]) -> tuple[Fold, Any]:
-    """The fold for `consumer(x for ...)`, and what is called on its outcome in the consumer's place."""
-    if consumer is sum and not keywords:
-        return Fold(0, plus, seeded=True), same
-    if consumer is any:
-        return Fold(False, _truth_of_latest, same), same
-    if consumer is all:
-        return Fold(True, _truth_of_latest, falsehood), same
-    if consumer is next:
-        return Fold(None, _latest, _always), found_or if positional > 1 else found
-    if (consumer is min or consumer is max) and "key" not in keywords:
-        step = smaller_so_far if consumer is min else larger_so_far
-        return Fold(None, step), found_or if keywords else found
-    if any(consumer is other for other in (sum, min, max, list, sorted)):
-        return Fold(), None
-    raise Uncompilable(
-        "a generator expression compiles only inside sum, min, max, any, all, next, list or sorted: "
-        "write a list comprehension"
-    )
+unchecked = by_numba  # the name by which `listed/` imports it

@@ -1,4 +1,4 @@
-"""Whose a module, a function or a class is: the engine's, the platform's, an installed library's or the user's.
+"""Tells whose a module, a function or a class is: the engine's, the platform's, a library's or the user's.
 
 The platform is Python's standard library and the packages that Vertexflow depends on. Its code is known by its name
 and version. All other code is known by its content.
@@ -91,4 +91,5 @@ def is_found_at(value: object, module: str | None, qualified_name: str) -> bool:
 
 
 def version_of(package: str) -> str:
+    """Returns the version of an imported package, or "" if it states none."""
     return str(namespace_of(package).get("__version__", ""))

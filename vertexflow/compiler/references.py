@@ -1,4 +1,4 @@
-"""What a function's bytecode refers to outside itself."""
+"""Finds what a function's bytecode refers to outside itself."""
 
 import dis
 import functools
@@ -19,7 +19,7 @@ _REMEMBERED_FUNCTIONS = 4096  # disassembling a function takes longer than all e
 
 
 class Import(NamedTuple):
-    """An import statement, as the arguments of `__import__`."""
+    """This is an import statement, as the arguments of `__import__`."""
 
     module: str
     members: tuple[str, ...]
@@ -27,14 +27,14 @@ class Import(NamedTuple):
 
 
 class References(NamedTuple):
-    """What a function and the functions inside it refer to."""
+    """This is what a function and the functions inside it refer to."""
 
     names: frozenset[str]  # of attributes and globals
     globals: tuple[str, ...]
     imports: tuple[Import, ...]
     any_attribute: bool  # whether it may read attributes by names that it computes
-    any_global: bool
-    any_module: bool
+    any_global: bool  # likewise for globals
+    any_module: bool  # likewise for modules
 
 
 def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -46,17 +46,20 @@ def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 def instructions(code: types.CodeType) -> list[dis.Instruction]:
+    """Returns a function's instructions, without the prefixes that only widen an argument."""
     return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
 
 
 @functools.lru_cache(_REMEMBERED_FUNCTIONS)
 def references_of(code: types.CodeType) -> References:
+    """Returns the globals, attributes and modules that some code may read."""
     names = {name for part in nested_code(code) for name in part.co_names}
     steps = [step for part in nested_code(code) for step in instructions(part)]
     global_names, imports, computes_names = [], [], False
     for position, step in enumerate(steps):
         if step.opname == "IMPORT_NAME":
-            imports.append(Import(step.argval, steps[position - 1].argval or (), steps[position - 2].argval))
+            level, members = steps[position - 2], steps[position - 1]  # the two constants that are loaded for it
+            imports.append(Import(module=step.argval, members=members.argval or (), level=level.argval))
         elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
             global_names.append(step.argval)
             if step.argval in _REFLECTIVE_FUNCTIONS:

@@ -2,6 +2,8 @@
 
 The description holds no address and no order that depends on a hash seed, and it is the same for a copy that was
 pickled by value. Whatever has no content that can be read is reported, and never described by its type alone.
+
+Stored checkpoints hold such digests, so any change in what is recorded here makes them fail to match their programs.
 """
 
 import contextlib
@@ -14,13 +16,13 @@ import marshal
 import sys
 import types
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vertexflow.compiler import origins
-from vertexflow.compiler.numba.jitted import Jitted, as_jitted
+from vertexflow.compiler.numba.jitted import Jitted, as_jitted, is_number_or_array_type
 from vertexflow.compiler.origins import Namespace
 from vertexflow.compiler.references import Import, references_of
 from vertexflow.model.program import Program
@@ -46,15 +48,20 @@ _METHODS = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 
 
-def digest_of(parts: Any) -> str:
+def _marshal(parts: Any) -> bytes:
+    return marshal.dumps(parts, _MARSHAL_VERSION)
+
+
+def digest_of(parts: object) -> str:
     """Returns a digest of nested lists and tuples of `ATOMS`."""
-    return hashlib.blake2b(marshal.dumps(parts, _MARSHAL_VERSION), digest_size=16).hexdigest()
+    return hashlib.blake2b(_marshal(parts), digest_size=16).hexdigest()
 
 
-def digest_items(array: NDArray[Any]) -> bytes:
+def digest_items(array: NDArray[np.generic]) -> bytes:
     """Returns a digest of the items of an array that holds no Python objects, without any padding between them."""
     if array.dtype.names:
-        return b"".join(digest_items(array[name]) for name in array.dtype.names)
+        records = cast(NDArray[np.void], array)
+        return b"".join(digest_items(records[name]) for name in array.dtype.names)
     return hashlib.blake2b(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data).digest()
 
 
@@ -74,12 +81,13 @@ class Walk:
         self.texts: set[str] = set()  # every string that it can reach
         self.any_attribute = False  # whether the code may read attributes that it does not name
         self.unidentified: list[str] = []  # what the description fails to cover, in the user's words
-        self._parts: list[Any] = []
+        self._parts: list[object] = []
         self._seen: dict[int, tuple[int, object]] = {}  # each object is kept, so that its id is not used again
-        self._waiting: list[dict[str, Any]] = []  # members of modules and classes, which count once code names them
+        self._waiting: list[dict[str, object]] = []  # members of modules and classes, which count once named
         self._label = ""  # the name through which the current value was reached
 
     def _visit(self, roots: Collection[object]) -> None:
+        """Describes these values and all that they can reach."""
         try:
             for root in roots:
                 self._add(root)
@@ -99,6 +107,7 @@ class Walk:
                 self._add_binding(name, self._waiting[number].pop(name))
 
     def _give_up(self, reason: str) -> None:
+        """Records that the current value cannot be described. The reason goes on from "which"."""
         self.unidentified.append(f"`{self._label}`, which {reason}" if self._label else f"a value that {reason}")
 
     def _add_binding(self, name: str, value: object) -> None:
@@ -112,6 +121,7 @@ class Walk:
         self._label = outer
 
     def _add(self, value: Any) -> None:
+        """Adds any value."""
         cls = type(value)
         if cls in ATOMS:
             self._parts.append(value)
@@ -141,6 +151,7 @@ class Walk:
         return True
 
     def _add_items(self, kind: str, items: Collection[object]) -> None:
+        """Adds a labelled sequence of values, as one part if they are all atoms."""
         classes = set(map(type, items))
         if classes <= ATOMS:
             self._parts.append([kind, tuple(items)])
@@ -171,6 +182,7 @@ class Walk:
             self._add_closure(function)
 
     def _add_users_function(self, function: types.FunctionType) -> None:
+        """Adds a function's code, defaults and attributes, and the variables and modules that it reads."""
         namespace, references = function.__globals__, references_of(function.__code__)
         self.names |= references.names
         self.any_attribute |= references.any_attribute
@@ -207,6 +219,7 @@ class Walk:
             self._add_binding(name, members[name])
 
     def _add_module(self, module: types.ModuleType, whole: bool) -> None:
+        """Adds a module. Unless it is added `whole`, only the members that some code names will count."""
         namespace = vars(module)
         if module.__name__ != "vertexflow" and origins.is_vertexflows(module.__name__):
             self._parts.append(["engine"])
@@ -223,6 +236,7 @@ class Walk:
                 self._add_members({name: namespace[name] for name in _public(namespace)})
 
     def _add_foreign_module(self, module: types.ModuleType) -> None:
+        """Adds a module of the user's or a library's, whose members then wait to be named."""
         members = dict(vars(module))
         self._parts.append(["module", module.__name__.removeprefix("vertexflow.")])
         self._waiting.append({name: members[name] for name in _public(members)})
@@ -257,7 +271,8 @@ class Walk:
 
     # Data
 
-    def _add_object(self, value: Any) -> None:
+    def _add_object(self, value: object) -> None:
+        """Adds a value that is no atom, plain tuple, function, class or module."""
         cls = type(value)
         if isinstance(value, np.dtype):
             self._parts.append(["dtype", str(value)])
@@ -295,6 +310,7 @@ class Walk:
             self._add_extension(method.__module__, method.__qualname__)
 
     def _add_instance(self, value: Any) -> None:
+        """Adds the content of a container, an array or another object."""
         cls = type(value)
         package = origins.package_of(cls.__module__)
         if cls is list or cls in _VIEWS:
@@ -327,7 +343,7 @@ class Walk:
     def _in_order(self, items: Collection[object]) -> list[object]:
         """Returns the items of a set, sorted by their descriptions."""
         if set(map(type, items)) <= ATOMS:
-            return sorted(items, key=lambda item: marshal.dumps(item, _MARSHAL_VERSION))  # type: ignore[arg-type]
+            return sorted(items, key=_marshal)
 
         def description(item: object) -> str:
             with self._on_trial() as parts:
@@ -337,7 +353,7 @@ class Walk:
         return sorted(items, key=description)
 
     @contextlib.contextmanager
-    def _on_trial(self) -> Iterator[list[Any]]:
+    def _on_trial(self) -> Iterator[list[object]]:
         """Collects the parts that are added meanwhile, and then forgets that they were."""
         kept, seen, waiting = self._parts, len(self._seen), len(self._waiting)
         self._parts = []
@@ -349,7 +365,7 @@ class Walk:
             while len(self._seen) > seen:
                 self._seen.popitem()
 
-    def _add_array(self, array: NDArray[Any]) -> None:
+    def _add_array(self, array: NDArray[np.generic]) -> None:
         plain = np.asarray(array)
         self._parts.append(["array", str(plain.dtype), plain.shape])
         if plain.dtype.hasobject:
@@ -363,7 +379,7 @@ class Walk:
     def _add_numba_object(self, value: object) -> None:
         if jitted := as_jitted(value):
             self._add_jitted(jitted)
-        elif type(value).__module__ in ("numba.core.types.scalars", "numba.core.types.npytypes"):
+        elif is_number_or_array_type(value):
             self._add_name("numba", repr(value))
         else:
             self._give_up(f"is Numba's {type(value).__name__}")
@@ -372,7 +388,7 @@ class Walk:
         self._add_name("numba", jitted.options)
         self._add(jitted.function)
 
-    def _add_pickled(self, value: Any) -> None:
+    def _add_pickled(self, value: object) -> None:
         """Adds what `pickle` would make a copy of an object from."""
         cls = type(value)
         try:
@@ -386,14 +402,16 @@ class Walk:
         if isinstance(reduced, str):
             self._add_singleton(value, reduced)
             return
-        make, arguments, state, items, entries = (*reduced, None, None, None)[:5]
+        make, arguments, state, items, entries = (*reduced, None, None, None)[:5]  # the last three are optional
         if type(state) is tuple and not hasattr(cls, "__setstate__"):  # a copy of the class may have no slots
             state = {**(state[0] or {}), **state[1]}
-        self._add_items("object", (cls, make, arguments, state or None if type(state) is dict else state))
+        if type(state) is dict and not state:
+            state = None
+        self._add_items("object", (cls, make, arguments, state))
         self._add_items("items", list(items or ()))
         self._add_items("entries", list(entries or ()))
 
-    def _add_singleton(self, value: Any, name: str) -> None:
+    def _add_singleton(self, value: object, name: str) -> None:
         """Adds an object that `pickle` would only look up by its name."""
         cls = type(value)
         if isinstance(value, np.ufunc):
@@ -422,17 +440,20 @@ class Walk:
         """Adds what a function with these globals imports as it runs."""
         raise NotImplementedError
 
-    def _add_numbers(self, array: NDArray[Any]) -> None:
+    def _add_numbers(self, array: NDArray[np.generic]) -> None:
         """Adds the items of an array that holds no Python objects."""
         raise NotImplementedError
 
     def _add_engine_function(self, function: types.FunctionType) -> None:
+        """Adds a function of Vertexflow's."""
         raise NotImplementedError
 
     def _add_engine_class(self, cls: type) -> None:
+        """Adds a class of Vertexflow's."""
         raise NotImplementedError
 
     def _add_engine_object(self, value: object) -> None:
+        """Adds an instance of a class of Vertexflow's."""
         raise NotImplementedError
 
 
@@ -446,7 +467,7 @@ def _is_plain_value(value: object) -> bool:
     return cls.__hash__ not in (None, object.__hash__) and origins.is_platform_class(cls)
 
 
-def _own_members(cls: type) -> dict[str, Any]:
+def _own_members(cls: type) -> dict[str, object]:
     """Returns the members that a class adds to its bases or changes, without those that Python keeps for itself."""
     members = {name: member for name, member in vars(cls).items() if name not in BOOKKEEPING}
     if issubclass(cls, enum.Enum):

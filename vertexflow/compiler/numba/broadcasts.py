@@ -1,86 +1,133 @@
 """Finds loops that send one value along all out-edges, alone or with each edge's weight, and offers it whole.
 
-A broadcast costs the sender nothing per edge, and lets the engine pull and buffer. The loop stays, for
-when the engine declines.
+A broadcast costs the sender nothing per edge, and lets the engine pull and buffer. The loop stays, for when the engine
+declines. So `for edge in vertex.out_edges: edge.send(x + edge.weight)` becomes:
+
+    for edge in vertex.out_edges:
+        if offer(edge, x, "plus"):
+            break
+        edge.send(x + edge.weight)
 """
 
 import inspect
 import operator
-from typing import Any
+from typing import NamedTuple
 
 from numba.core import ir
 from numba.core.analysis import compute_cfg_from_blocks, compute_live_map, compute_use_defs
 
-from vertexflow.compiler.fingerprint import is_core
+from vertexflow.compiler.numba.body import Body, is_expression, variables_in
 from vertexflow.compiler.numba.native_types import ViewType
-from vertexflow.compiler.numba.rewrites import Body
+from vertexflow.compiler.origins import is_core
 
 _WEIGHINGS = {operator.add: "plus", operator.mul: "times"}
+# So many variables differ from edge to edge in a loop that only sends: the iterator's item, the edge and `edge.send`.
+_VARYING_IN_PLAIN_SEND = 3
+_VARYING_IN_WEIGHTED_SEND = 5  # those, `edge.weight`, and the sum or product
 
 
-def offer(edge: Any, value: Any, weighing: str) -> Any:
-    """Stands in the IR for `edge._offer_<weighing>(value)`: true if the edge's view has one, and takes it."""
+class _Send(NamedTuple):
+    """This is the one thing that a loop over out-edges does."""
+
+    edge: ir.Var
+    value: ir.Var  # which is the same for all edges
+    weighing: str  # "same", or how the edge's weight is applied to the value
+    varying: frozenset[str]  # the variables that differ from edge to edge
+
+
+def offer(edge: object, value: object, weighing: str) -> object:
+    """Stands in the IR for `edge._offer_<weighing>(value)`, which is true if the engine takes it as a broadcast."""
 
 
 def offer_broadcasts(body: Body) -> None:
+    """Adds an offer to each loop of a function that could be a broadcast."""
+    for label, head in list(body.ir.blocks.items()):
+        if _is_plain_loop_over_out_edges(body, label):
+            branch = head.terminator
+            send = _lone_send(body, body.ir.blocks[branch.truebr])
+            if send and not _outlives_turn(body, label):
+                _insert_offer(body, branch, send)
+
+
+def _is_plain_loop_over_out_edges(body: Body, label: int) -> bool:
+    """Tells whether a block is the head of a loop over a view's `out_edges`, with only one block inside it."""
+    head = body.ir.blocks[label]
+    steps = list(head.find_exprs("iternext"))
+    if not steps or not isinstance(head.terminator, ir.Branch):
+        return False
+    iterator = body.definition(steps[0].value, "getiter")
+    edges = body.definition(iterator.value, "getattr") if iterator else None
+    if not edges or edges.attr != "out_edges" or not isinstance(body.known.get(edges.value.name), ViewType):
+        return False
+    end = body.ir.blocks[head.terminator.truebr].terminator
+    return isinstance(end, ir.Jump) and end.target == label
+
+
+def _outlives_turn(body: Body, head: int) -> bool:
+    """Tells whether a variable that a loop assigns is read in a later turn, or after the loop."""
     blocks = body.ir.blocks
-    for label, head in list(blocks.items()):
-        branch, steps = head.terminator, list(head.find_exprs("iternext"))
-        if not steps or not isinstance(branch, ir.Branch):
-            continue
-        iterator = body.definition(steps[0].value, "getiter")
-        edges = iterator and body.definition(iterator.value, "getattr")
-        inner = blocks[branch.truebr]
-        if not (edges and edges.attr == "out_edges" and getattr(inner.terminator, "target", None) == label):
-            continue
-        if isinstance(body.known.get(edges.value.name), ViewType) and (found := _lone_send(body, inner)):
-            varying, edge, value, weighing = found
-            uses = compute_use_defs(blocks)
-            live = compute_live_map(compute_cfg_from_blocks(blocks), blocks, uses.usemap, uses.defmap)
-            if uses.defmap[branch.truebr].isdisjoint(live[branch.falsebr] | live[label]):
-                added: list[Any] = []
-                name = body.emit(added, ir.Const(weighing, edge.loc))
-                taken = body.emit(added, body.call(added, offer, [edge, value, name], edge.loc))
-                first, *middle, last, jump = inner.body
-                later = [statement for statement in middle if statement.target.name in varying]
-                sooner = [statement for statement in middle if statement.target.name not in varying]
-                inner.body[:] = [first, *sooner, *added, *later, last, jump]
-                body.branch_out(branch.truebr, 1 + len(sooner) + len(added), taken, [ir.Jump(branch.falsebr, edge.loc)])
+    branch, uses = blocks[head].terminator, compute_use_defs(blocks)
+    live = compute_live_map(compute_cfg_from_blocks(blocks), blocks, uses.usemap, uses.defmap)
+    return not uses.defmap[branch.truebr].isdisjoint(live[branch.falsebr] | live[head])
 
 
-def _lone_send(body: Body, block: Any) -> tuple[Any, Any, Any, str] | None:
-    """If a loop's block only does `edge.send(...)` of such a value: what varies, the edge, the value, and how."""
-    if len(block.body) < 4 or len(list(block.find_insts(ir.Assign))) < len(block.body) - 1:
+def _insert_offer(body: Body, branch: ir.Branch, send: _Send) -> None:
+    """Puts the offer after all that is the same for each edge, and leaves the loop if it is taken."""
+    loc, inner = send.edge.loc, body.ir.blocks[branch.truebr]
+    offering: list[ir.Stmt] = []
+    weighing = body.emit(offering, ir.Const(send.weighing, loc))
+    taken = body.emit(offering, body.call(offering, offer, [send.edge, send.value, weighing], loc))
+    first, *middle, last, jump = inner.body
+    steady = [statement for statement in middle if statement.target.name not in send.varying]
+    varying = [statement for statement in middle if statement.target.name in send.varying]
+    inner.body[:] = [first, *steady, *offering, *varying, last, jump]
+    body.branch_out(branch.truebr, 1 + len(steady) + len(offering), taken, [ir.Jump(branch.falsebr, loc)])
+
+
+def _lone_send(body: Body, block: ir.Block) -> _Send | None:
+    """Returns the send of a loop's block, if that does nothing else and the value suits a broadcast."""
+    statements = block.body[:-1]  # without the jump back
+    # It takes three assignments to name the edge, to read `edge.send` and to call that.
+    if len(statements) < 3 or not all(isinstance(statement, ir.Assign) for statement in statements):
         return None
-    first, *middle, last, _ = block.body
+    first, *middle, last = statements
     edge, call = first.target, last.value
-    if not (isinstance(first.value, ir.Var) and isinstance(call, ir.Expr) and call.op == "call"):
+    if not (isinstance(first.value, ir.Var) and is_expression(call, "call")):
         return None
-    varying: dict[str, Any] = {edge.name: None, first.value.name: None}  # what differs from edge to edge
-    for statement in middle:
-        value = statement.value
-        operands = [value] if isinstance(value, ir.Var) else getattr(value, "list_vars", list)()
-        if isinstance(value, ir.Expr) and value.op == "getattr" and value.value.name == edge.name:
-            varying[statement.target.name] = value.attr
-        elif any(operand.name in varying for operand in operands):
-            varying[statement.target.name] = value
-        elif not _is_steady(body, value):
-            return None
-    if varying.get(call.func.name) != "send" or len(call.args) != 1 or call.kws:
+    varying = _varying_in(body, first, middle)
+    if varying is None or varying.get(call.func.name) != "send" or len(call.args) != 1 or call.kws:
         return None
     (message,) = call.args
     if message.name not in varying:
-        return (varying, edge, message, "same") if len(varying) == 3 else None
-    sum_or_product = varying[message.name]
-    if len(varying) == 5 and isinstance(sum_or_product, ir.Expr) and sum_or_product.op == "binop":
-        for value, weight in ((sum_or_product.lhs, sum_or_product.rhs), (sum_or_product.rhs, sum_or_product.lhs)):
-            if varying.get(weight.name) == "weight" and value.name not in varying and sum_or_product.fn in _WEIGHINGS:
-                return varying, edge, value, _WEIGHINGS[sum_or_product.fn]
+        return _Send(edge, message, "same", frozenset(varying)) if len(varying) == _VARYING_IN_PLAIN_SEND else None
+    weighed = varying[message.name]
+    if len(varying) == _VARYING_IN_WEIGHTED_SEND and isinstance(weighed, ir.Expr) and weighed.op == "binop":
+        for value, weight in ((weighed.lhs, weighed.rhs), (weighed.rhs, weighed.lhs)):
+            if varying.get(weight.name) == "weight" and value.name not in varying and weighed.fn in _WEIGHINGS:
+                return _Send(edge, value, _WEIGHINGS[weighed.fn], frozenset(varying))
     return None
 
 
-def _is_steady(body: Body, value: Any) -> bool:
-    """Whether it has no effect, and so gives the same each time round."""
+def _varying_in(body: Body, first: ir.Assign, statements: list[ir.Assign]) -> dict[str, str | ir.Expr | None] | None:
+    """Returns the variables that depend on the edge that `first` assigns, or None if another may have an effect.
+
+    Each is mapped to the name of the edge's attribute that it holds, or else to its expression.
+    """
+    edge = first.target
+    varying: dict[str, str | ir.Expr | None] = {edge.name: None, first.value.name: None}
+    for statement in statements:
+        value = statement.value
+        if is_expression(value, "getattr") and value.value.name == edge.name:
+            varying[statement.target.name] = value.attr
+        elif any(operand.name in varying for operand in variables_in(value)):
+            varying[statement.target.name] = value
+        elif not _is_steady(body, value):
+            return None
+    return varying
+
+
+def _is_steady(body: Body, value: ir.AbstractRHS) -> bool:
+    """Tells whether an expression has no effect, and so gives the same in each turn."""
     if not isinstance(value, ir.Expr):
         return True
     if value.op == "getattr" and isinstance(owner := body.known.get(value.value.name), ViewType):

@@ -71,7 +71,7 @@ class Compilation(ABC):
         """Returns Numba's own code for a call. It may be `lent` its operands if it keeps none of them."""
 
     @abstractmethod
-    def constant(self, value: object, name: str = "") -> Rule:
+    def constant(self, value: object) -> Rule:
         """Returns a rule that ignores its operands and gives this value."""
 
     @abstractmethod

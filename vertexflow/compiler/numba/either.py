@@ -1,51 +1,62 @@
-"""Values whose type is known only at run time, such as a variable that holds `math.inf` first and an int later.
+"""Compiles values whose type is known only at run time, as when a variable holds `math.inf` first and an int later.
 
 An operation on such a value is compiled once for each type that it can have, and a switch picks one.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
-from numba.core import cgutils, types
+from llvmlite import ir as ll
+from numba.core import cgutils, types, typing
 from numba.core.imputils import lower_cast
 from numba.core.pythonapi import box
 from numba.core.typeconv import Conversion
 
 from vertexflow.compiler.failures import Uncompilable
-from vertexflow.compiler.numba.native_types import FLOAT, INT, struct_model
+from vertexflow.compiler.numba.native_types import FLOAT, INT, BoxContext, struct_model
 from vertexflow.compiler.numba.rules import Builder, Context, Rule, Type, Value
 from vertexflow.compiler.numba.scalars import NumpyScalar, is_float, is_number, is_python_number, is_whole
 
 
 class EitherType(types.Hashable):  # type: ignore[misc]
-    """One of several numbers, or of several arrays. The value holds the member's position, and then its slots."""
+    """A value of this type is one of several numbers, or of several arrays.
+
+    It holds the position of its present type in `members`, and then a value of each of the types in `storage`.
+    """
 
     def __init__(self, members: tuple[Type, ...]) -> None:
         self.members = members
-        self.slots = tuple(dict.fromkeys(map(_slot, members)))
+        self.storage = tuple(dict.fromkeys(map(_storage_for, members)))
         super().__init__(f"either({', '.join(map(str, members))})")
 
-    def unify(self, context: Any, other: Type) -> Type | None:
+    def unify(self, context: typing.BaseContext, other: Type) -> Type | None:
         return either_of([self, other])
 
-    def can_convert_to(self, context: Any, other: Type) -> Any:
-        """In a kernel, Numba's own functions take an int or a float as a float."""
+    def can_convert_to(self, context: typing.BaseContext, other: Type) -> Conversion | None:
+        """Lets Numba's own functions in a kernel take an int or a float as a float."""
         return Conversion.unsafe if other == FLOAT and all(map(is_python_number, self.members)) else None
 
-    def can_convert_from(self, context: Any, other: Type) -> Any:
+    def can_convert_from(self, context: typing.BaseContext, other: Type) -> Conversion | None:
         return Conversion.safe if either_of([self, other]) == self else None
 
 
-def _slot(member: Type) -> Type:
-    return INT if is_whole(member) else FLOAT if is_float(member) else member
+def _storage_for(member: Type) -> Type:
+    """Returns the type that a member is stored as. All ints share one word, and all floats another."""
+    if is_whole(member):
+        return INT
+    return FLOAT if is_float(member) else member
 
 
-struct_model(EitherType, lambda typ: [("which", types.uint8), *((f"s{i}", s) for i, s in enumerate(typ.slots))])
+struct_model(EitherType, lambda typ: [("which", types.uint8), *((f"s{i}", s) for i, s in enumerate(typ.storage))])
 
 
 def members_of(typ: Type) -> tuple[Type, ...]:
     """Returns the types that a value of this type can turn out to have."""
     return typ.members if isinstance(typ, EitherType) else (types.unliteral(typ),)
+
+
+def is_always_number(typ: Type) -> bool:
+    """Tells whether every type that a value can turn out to have is a number."""
+    return all(map(is_number, members_of(typ)))
 
 
 def either_of(alternatives: Iterable[Type]) -> Type | None:
@@ -57,6 +68,7 @@ def either_of(alternatives: Iterable[Type]) -> Type | None:
 
 
 def is_undecided(typ: Type) -> bool:
+    """Tells whether only the running code knows a value's type, or whether it is None."""
     return isinstance(typ, EitherType | types.Optional)
 
 
@@ -65,7 +77,7 @@ def _alternatives(typ: Type) -> tuple[Type, ...]:
 
 
 def _switch(
-    context: Context, builder: Builder, typ: Type, value: Value, result: Any, case: Callable[[Type, Value], Value]
+    context: Context, builder: Builder, typ: Type, value: Value, result: ll.Type, case: Callable[[Type, Value], Value]
 ) -> Value:
     """Emits `case(type, value)` for each alternative, and returns the LLVM value of the one that was taken."""
     alternatives = _alternatives(typ)
@@ -84,8 +96,8 @@ def _switch(
         if isinstance(typ, types.Optional):
             item = data if position else context.get_dummy_value()
         else:
-            slot = _slot(member)
-            item = context.cast(builder, builder.extract_value(value, 1 + typ.slots.index(slot)), slot, member)
+            stored = _storage_for(member)
+            item = context.cast(builder, builder.extract_value(value, 1 + typ.storage.index(stored)), stored, member)
         outcomes.append((case(member, item), builder.block))
         builder.branch(end)
     builder.position_at_end(end)
@@ -105,7 +117,10 @@ def dispatch(
     typ = given[position]
     rules = {member: rule_for((*given[:position], member, *given[position + 1 :])) for member in _alternatives(typ)}
     working = [rule for rule in rules.values() if not rule.always_fails]
-    result = unify(*(rule.result for rule in working or list(rules.values())[-1:]))
+    results = [rule.result for rule in working]
+    if not results:  # the code never returns, so any of the types will do
+        results = [list(rules.values())[-1].result]
+    result = unify(*results)
     if result is None:
         raise Uncompilable("this expression has values of different types: keep it to one")
 
@@ -135,9 +150,9 @@ def _to_either(context: Context, builder: Builder, source: Type, target: EitherT
     member = types.unliteral(source)
     if member not in target.members and is_whole(member):  # in a kernel, a bool beside an int has become an int
         member = INT
-    slot, packed = _slot(member), context.get_constant_null(target)
+    stored, packed = _storage_for(member), context.get_constant_null(target)
     packed = builder.insert_value(packed, context.get_constant(types.uint8, target.members.index(member)), 0)
-    return builder.insert_value(packed, context.cast(builder, value, source, slot), 1 + target.slots.index(slot))
+    return builder.insert_value(packed, context.cast(builder, value, source, stored), 1 + target.storage.index(stored))
 
 
 for _other in (types.Number, types.Boolean, NumpyScalar, types.Array):
@@ -148,6 +163,8 @@ lower_cast(types.IntegerLiteral, EitherType)(_to_either)
 lower_cast(types.BooleanLiteral, EitherType)(_to_either)
 
 
-@box(EitherType)  # type: ignore[untyped-decorator]
-def _box(typ: EitherType, value: Value, c: Any) -> Value:
-    return _switch(c.context, c.builder, typ, value, c.pyapi.pyobj, c.box)
+def _box(typ: EitherType, value: Value, boxer: BoxContext) -> Value:
+    return _switch(boxer.context, boxer.builder, typ, value, boxer.pyapi.pyobj, boxer.box)
+
+
+box(EitherType)(_box)

@@ -1,24 +1,29 @@
-"""What Numba's own decorators have made of the user's functions. Nothing here imports Numba."""
+"""Tells a fingerprint what Numba makes of the user's functions and arrays. Nothing here imports Numba."""
 
 import functools
 import sys
 import types
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from vertexflow.compiler.origins import is_core, is_platform, namespace_of
+
+LARGEST_EMBEDDED_ARRAY = 10**6  # bytes: Numba copies a contiguous global array up to this size into the code
 
 
 class Jitted(NamedTuple):
-    """A function under `numba.njit` or `numba.vectorize`."""
+    """These are the parts of a function under `numba.njit` or `numba.vectorize`."""
 
-    function: Any
+    function: Any  # the plain function, which mypy would take for a method if its class were named
     options: str  # with the signatures that the user declared
     loops: tuple[str, ...]  # those that a vectorized function has so far, which it prefers to compiling another
     dispatcher: object  # which holds its machine code
 
 
 class Overload(NamedTuple):
-    """An implementation that someone other than Numba has registered for a function, a method or an attribute."""
+    """Someone other than Numba has registered this implementation of a function, a method or an attribute."""
 
     target: object  # the function, or the name of the method or attribute
     implementation: types.FunctionType | None  # there is none to read if it was registered at a lower level
@@ -43,6 +48,16 @@ def as_jitted(value: Any) -> Jitted | None:
     return Jitted(dispatcher.py_func, repr((kind, options, dispatcher.locals, declared)), loops, dispatcher)
 
 
+def is_number_or_array_type(value: object) -> bool:
+    """Tells whether a value is one of Numba's simple types, such as `numba.int64`, which its `repr` identifies."""
+    return type(value).__module__ in ("numba.core.types.scalars", "numba.core.types.npytypes")
+
+
+def is_embedded(array: NDArray[np.generic]) -> bool:
+    """Tells whether Numba copies a global array into the code that reads it. Otherwise the code holds its address."""
+    return array.nbytes <= LARGEST_EMBEDDED_ARRAY and array.flags.c_contiguous
+
+
 def foreign_overloads() -> tuple[Overload, ...]:
     """Returns what `numba.extending` has been told by the user or by other libraries."""
     if "numba.extending" not in sys.modules:
@@ -53,7 +68,7 @@ def foreign_overloads() -> tuple[Overload, ...]:
 
 @functools.lru_cache(1)
 def _overloads_in(registry: Any, functions: int, attributes: int) -> tuple[Overload, ...]:
-    """The registry only grows, so its two lengths say whether it must be read again."""
+    """Returns the foreign overloads in Numba's registry. That only grows, so its lengths say when to read it again."""
     entries = [
         (target, template) for target, typ in registry.globals[:functions] for template in getattr(typ, "templates", ())
     ]

@@ -1,67 +1,74 @@
-"""Numba types for frames, views, functions, ids and text."""
+"""Defines Numba types for frames, views, functions, ids and text, and how their values lie in memory."""
 
 import itertools
 import operator
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-import numpy as np
 from llvmlite import ir as ll
-from numba.core import cgutils, types
+from numba.core import cgutils, pythonapi, types, typing
 from numba.core.datamodel import models
 from numba.core.imputils import lower_builtin, lower_cast
-from numba.core.pythonapi import NativeValue, box, unbox
-from numba.core.typing.templates import AbstractTemplate, infer_global, signature
-from numba.core.typing.typeof import typeof
+from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, overload_method, register_model
-from numba.np.numpy_support import from_dtype
 
 from vertexflow.compiler.failures import Rank, TextHash
-from vertexflow.compiler.fingerprint import hash_text
-from vertexflow.compiler.frames import Counter, Frame, SequenceView
+from vertexflow.compiler.frames import FIRST_MEMBER_WORD, Counter, Frame, SequenceView, View
+from vertexflow.compiler.numba.rules import Builder, Context, Type, Value
+from vertexflow.compiler.text_hashes import hash_text
+
+BoxContext: TypeAlias = pythonapi._BoxContext  # what Numba gives code that makes a Python object of a value
+UnboxContext: TypeAlias = pythonapi._UnboxContext
 
 I64 = ll.IntType(64)
 INT, FLOAT, BOOL = types.int64, types.float64, types.boolean
-_serial = itertools.count()
-_keyed: dict[Any, tuple[int, Any]] = {}  # the types of the unit that is being compiled, with their numbers
+_serial_numbers = itertools.count()
+_numbered: dict[object, tuple[int, "_NumberedType"]] = {}  # the types of the unit that is being compiled
 
 
 class Constant(NamedTuple):
+    """Stands where a type is expected for a value that is known while the code is compiled."""
+
     value: Any
 
 
-class _Keyed(types.Type):  # type: ignore[misc]
-    """A type that is told from others by its key, and keeps a short name for the symbols' sake."""
+class _NumberedType(types.Type):  # type: ignore[misc]
+    """Types with equal `parts` get one number, which tells them from others and keeps the names of symbols short."""
 
-    def __init__(self, label: str, key: Any) -> None:
-        self._key, _ = _keyed.setdefault((type(self), key), (next(_serial), self))
-        super().__init__(f"{label}_{self._key}")
+    def __init__(self, label: str, parts: object) -> None:
+        self._number, _ = _numbered.setdefault((type(self), parts), (next(_serial_numbers), self))
+        super().__init__(f"{label}_{self._number}")
 
     @property
-    def key(self) -> Any:
-        return self._key
+    def key(self) -> int:
+        return self._number
 
 
 def forget_types() -> None:
-    """After a unit. Numba keeps types for ever, and these would keep users' classes, with all that they refer to."""
-    for _, typ in _keyed.values():
+    """Empties the types of a finished unit. Numba keeps types for ever, and these would keep users' classes alive."""
+    for _, typ in _numbered.values():
         for name in ("cls", "members", "function"):
-            vars(typ).pop(name, None)
-    _keyed.clear()
-    SequenceType.item_type = None  # type: ignore[assignment]
+            typ.__dict__.pop(name, None)
+    _numbered.clear()
+    SequenceType.find_item_type = None
 
 
-class Pointer(_Keyed):
-    def __init__(self, dtype: Any) -> None:
-        self.item = dtype
-        super().__init__("pointer", dtype)
+class Pointer(_NumberedType):
+    """An array in a frame has this type. Its value is the address of the first item."""
+
+    def __init__(self, item: Type) -> None:
+        self.item = item
+        super().__init__("pointer", item)
 
 
-class FrameType(_Keyed):
-    def __init__(self, cls: type, members: tuple[tuple[str, Any], ...], moves: bool) -> None:
+class FrameType(_NumberedType):
+    """A `Frame` has this type. Its value is the address of the frame's table of words."""
+
+    def __init__(self, cls: type[Frame], members: tuple[tuple[str, Type | Constant], ...], moves: bool) -> None:
         self.cls = cls
-        self.members = dict(members)  # a type, or a Constant
-        self.words = {name: word for word, name in enumerate(self.members, 1)}
+        self.members: dict[str, Type] = dict(members)  # a type, or a Constant
+        self.words = {name: word for word, name in enumerate(self.members, FIRST_MEMBER_WORD)}
+        self.address_word = FIRST_MEMBER_WORD + len(self.members)  # the last, which holds the table's own address
         self.moves = moves
         super().__init__(cls.__name__, (cls, members, moves))
 
@@ -69,79 +76,111 @@ class FrameType(_Keyed):
         return isinstance(getattr(self.cls, name, None), Counter)
 
 
-class ViewType(_Keyed):
-    def __init__(self, cls: Any, members: tuple[Any, ...]) -> None:
+class ViewType(_NumberedType):
+    """A `View` has this type. Its value is a struct of the view's members."""
+
+    def __init__(self, cls: type[View], members: tuple[Type, ...]) -> None:
         self.cls = cls
         self.members = dict(zip(cls.__match_args__, members, strict=True))
         super().__init__(cls.__name__, (cls, members))
 
 
 class SequenceType(ViewType, types.IterableType):  # type: ignore[misc]
-    item_type: Callable[["SequenceType"], Any]  # set by the unit, which can compile `_at`
+    """A `SequenceView` has this type, so that Numba lets a loop go over it."""
+
+    cls: type[SequenceView]
+    # Numba asks the type alone for its items, but only a unit can compile `_at` to find out. So the unit sets this.
+    find_item_type: ClassVar[Callable[["SequenceType"], Type] | None] = None
 
     @property
-    def iterator_type(self) -> Any:
-        return CursorType(self, type(self).item_type(self))
+    def iterator_type(self) -> "CursorType":
+        assert SequenceType.find_item_type is not None
+        return CursorType(self, SequenceType.find_item_type(self))
 
 
 class CursorType(types.SimpleIteratorType):  # type: ignore[misc]
-    def __init__(self, sequence: SequenceType, item: Any) -> None:
+    """An iterator over a `SequenceView` has this type. It holds the view, its length and the next position."""
+
+    def __init__(self, sequence: SequenceType, item: Type) -> None:
         self.sequence = sequence
         super().__init__(f"cursor_{sequence}", item)
 
 
-def view_type(cls: type, members: tuple[Any, ...]) -> ViewType:
-    return (SequenceType if issubclass(cls, SequenceView) else ViewType)(cls, members)
+def view_type(cls: type[View], members: tuple[Type, ...]) -> ViewType:
+    """Returns the type of a view of this class whose members have these types."""
+    return SequenceType(cls, members) if issubclass(cls, SequenceView) else ViewType(cls, members)
 
 
-class Routine(_Keyed):
-    """A Python callable that we compile ourselves. If it is `bound`, its value is its first argument."""
+class Routine(_NumberedType):
+    """A Python callable that we compile ourselves has this type. If it is `bound`, its value is its first argument."""
 
-    def __init__(self, function: Any, bound: Any = None) -> None:
+    def __init__(self, function: object, bound: Type | None = None) -> None:
         self.function = function
         self.bound = bound
         super().__init__("routine", (function, bound))
 
 
 class MethodType(types.BoundFunction):  # type: ignore[misc]
-    """A method of an array or a container in a program. Its value is its owner, whose type a call may refine."""
+    """A method of a program's array or container has this type. Its value is its owner, which a call may refine."""
 
-    def __init__(self, name: str, this: Any) -> None:
+    def __init__(self, name: str, this: Type) -> None:
         self.typing_key = self.template = name
         self.this = this
         types.Type.__init__(self, f"method {name} of {this}")
 
 
-class _Single(types.Hashable):  # type: ignore[misc]
-    pass
+class _StandInType(types.Hashable):  # type: ignore[misc]
+    """A value of such a type is one or two words that stand for a Python object, and that can be a dict's key."""
 
 
-class OpaqueType(_Single):
-    """An id that is not a 64-bit integer, held as its rank."""
+class OpaqueType(_StandInType):
+    """An id that is not a 64-bit integer is held as its rank."""
 
 
-class TextType(_Single):
-    """A string, held as its hash."""
+class TextType(_StandInType):
+    """A string is held as its hash."""
 
-    def unify(self, context: Any, other: Any) -> Any:
+    def unify(self, context: typing.BaseContext, other: Type) -> Type | None:
         return self if isinstance(other, types.StringLiteral) else None
 
 
 OPAQUE, TEXT = OpaqueType("id"), TextType("str")
 
 
-def struct_model(cls: type, members: Callable[[Any], list[tuple[str, Any]]]) -> None:
-    @register_model(cls)
-    class Model(models.StructModel):  # type: ignore[misc]
-        def __init__(self, manager: Any, typ: Any) -> None:
-            super().__init__(manager, typ, members(typ))
+def describe(typ: Type) -> str:
+    """Returns the name that a Python programmer would give a type."""
+    typ = types.unliteral(typ)
+    if isinstance(typ, FrameType | ViewType):
+        return typ.cls.__name__
+    if isinstance(typ, types.Optional):
+        return f"{describe(typ.type)} | None"
+    if hasattr(typ, "members"):  # an `EitherType`
+        return " | ".join(map(describe, typ.members))
+    if isinstance(typ, types.BaseTuple):
+        return str(getattr(typ, "instance_class", tuple).__name__)
+    classes = {types.Array: "array", types.List: "list", types.DictType: "dict", types.Set: "set", Routine: "function"}
+    for cls, name in classes.items():
+        if isinstance(typ, cls):
+            return name
+    plain = {INT: "int", FLOAT: "float", BOOL: "bool", types.none: "None", types.unicode_type: "str"}
+    return plain.get(typ, str(typ))
 
 
-def primitive_model(cls: type, machine: Callable[[Any], Any]) -> None:
-    @register_model(cls)
-    class Model(models.PrimitiveModel):  # type: ignore[misc]
-        def __init__(self, manager: Any, typ: Any) -> None:
-            super().__init__(manager, typ, machine(typ))
+# How values lie in memory
+
+
+def struct_model(cls: type, members: Callable[[Type], list[tuple[str, Type]]]) -> None:
+    """Tells Numba that each type of this class is a struct, whose named members `members(typ)` lists."""
+    register_model(cls)(lambda manager, typ: models.StructModel(manager, typ, members(typ)))
+
+
+def primitive_model(cls: type, machine: Callable[[Type], ll.Type]) -> None:
+    """Tells Numba that each type of this class is the single LLVM type `machine(typ)`."""
+    register_model(cls)(lambda manager, typ: models.PrimitiveModel(manager, typ, machine(typ)))
+
+
+def _members_of_view(typ: ViewType) -> list[tuple[str, Type]]:
+    return [(f"m{position}", member) for position, member in enumerate(typ.members.values())]
 
 
 register_model(MethodType)(lambda manager, typ: manager[typ.this])
@@ -149,108 +188,88 @@ primitive_model(Pointer, lambda typ: I64.as_pointer())
 primitive_model(FrameType, lambda typ: I64.as_pointer())
 primitive_model(OpaqueType, lambda typ: I64)
 struct_model(TextType, lambda typ: [("low", INT), ("high", INT)])
-struct_model(ViewType, lambda typ: [(f"m{i}", member) for i, member in enumerate(typ.members.values())])
-struct_model(SequenceType, lambda typ: [(f"m{i}", member) for i, member in enumerate(typ.members.values())])
+struct_model(ViewType, _members_of_view)
+struct_model(SequenceType, _members_of_view)
 struct_model(CursorType, lambda typ: [("items", typ.sequence), ("count", INT), ("next", types.EphemeralPointer(INT))])
 struct_model(Routine, lambda typ: [("bound", BOOL if typ.bound is None else typ.bound)])
 
 
-def pack(context: Any, builder: Any, typ: Any, values: list[Any]) -> Any:
+def pack(context: Context, builder: Builder, typ: Type, values: Sequence[Value]) -> Value:
+    """Emits a struct of this type with these members. It takes no new references to them."""
     packed = context.get_constant_null(typ)
     for position, value in enumerate(values):
         packed = builder.insert_value(packed, value, position)
     return packed
 
 
-@unbox(FrameType)  # type: ignore[untyped-decorator]
-def _unbox_frame(typ: Any, address: Any, c: Any) -> Any:
-    return NativeValue(c.builder.inttoptr(c.pyapi.long_as_longlong(address), I64.as_pointer()))
+# How values pass between Python and compiled code, and from one type to another
 
 
-def box_as(cls: type, plain: Any, c: Any) -> Any:
-    maker = c.pyapi.unserialize(c.pyapi.serialize_object(cls))
-    boxed = c.pyapi.call_function_objargs(maker, [plain])
-    c.pyapi.decref(maker)
-    c.pyapi.decref(plain)
+def box_as(cls: type, plain: Value, boxer: BoxContext) -> Value:
+    """Emits the Python call `cls(plain)`, and drops the reference to `plain`."""
+    python = boxer.pyapi
+    maker = python.unserialize(python.serialize_object(cls))
+    boxed = python.call_function_objargs(maker, [plain])
+    python.decref(maker)
+    python.decref(plain)
     return boxed
 
 
-@box(OpaqueType)  # type: ignore[untyped-decorator]
-def _box_opaque(typ: Any, value: Any, c: Any) -> Any:
-    return box_as(Rank, c.box(INT, value), c)
+def _unbox_frame(typ: FrameType, address: Value, unboxer: UnboxContext) -> pythonapi.NativeValue:
+    return pythonapi.NativeValue(unboxer.builder.inttoptr(unboxer.pyapi.long_as_longlong(address), I64.as_pointer()))
 
 
-@box(TextType)  # type: ignore[untyped-decorator]
-def _box_text(typ: Any, value: Any, c: Any) -> Any:
-    words = cgutils.pack_array(c.builder, cgutils.unpack_tuple(c.builder, value, 2))
-    return box_as(TextHash, c.box(types.UniTuple(INT, 2), words), c)
+def _box_opaque(typ: OpaqueType, value: Value, boxer: BoxContext) -> Value:
+    return box_as(Rank, boxer.box(INT, value), boxer)
 
 
-@lower_cast(types.StringLiteral, TextType)  # type: ignore[untyped-decorator]
-def _literal_text(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+def _box_text(typ: TextType, value: Value, boxer: BoxContext) -> Value:
+    words = cgutils.pack_array(boxer.builder, cgutils.unpack_tuple(boxer.builder, value, 2))
+    return box_as(TextHash, boxer.box(types.UniTuple(INT, 2), words), boxer)
+
+
+def _hash_literal(context: Context, builder: Builder, source: Type, target: Type, value: Value) -> Value:
     return pack(context, builder, TEXT, [I64(word) for word in hash_text(source.literal_value)])
 
 
-def same_text(builder: Any, a: Any, b: Any) -> Any:
-    low, high = (builder.icmp_signed("==", *(builder.extract_value(x, i) for x in (a, b))) for i in range(2))
-    return builder.and_(low, high)
-
-
-# Numba's own dicts and sets look these two up in its registry.
-@infer_global(operator.eq)
-class _Equality(AbstractTemplate):  # type: ignore[misc]
-    def generic(self, arguments: Any, keywords: Any) -> Any:
-        alike = isinstance(arguments[0], _Single) and arguments[0] == arguments[1]
-        return signature(BOOL, *arguments) if alike else None
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _first_word(context: Any, typ: Any) -> Any:
-    return INT(typ), lambda c, b, s, values: values[0] if typ == OPAQUE else b.extract_value(values[0], 0)
-
-
-overload_method(_Single, "__hash__")(lambda value: lambda value: _first_word(value))
-lower_builtin(operator.eq, OpaqueType, OpaqueType)(lambda c, b, s, values: b.icmp_signed("==", *values))
-lower_builtin(operator.eq, TextType, TextType)(lambda c, b, s, values: same_text(b, *values))
-
-
-@lower_cast(types.BaseNamedTuple, types.BaseNamedTuple)  # type: ignore[untyped-decorator]
-def _widen_members(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+def cast_members(context: Context, builder: Builder, source: Type, target: Type, value: Value) -> Value:
+    """Emits a tuple of the type `target`, by casting each member of one of the type `source`."""
     casts = zip(cgutils.unpack_tuple(builder, value), source, target, strict=True)
     return context.make_tuple(builder, target, [context.cast(builder, *cast) for cast in casts])
 
 
-def type_of_argument(value: Any) -> Any:
-    if isinstance(value, Frame):
-        members = tuple((name, _type_of_member(member)) for name, member in value.members())
-        return FrameType(type(value), members, value.moves)
-    if isinstance(value, np.ndarray):  # one version serves read-only arrays too
-        return types.Array(from_dtype(value.dtype), value.ndim, "C" if value.flags.c_contiguous else "A")
-    if isinstance(value, tuple):
-        return types.BaseTuple.from_types(list(map(type_of_argument, value)), type(value))
-    return typeof(value)
+pythonapi.unbox(FrameType)(_unbox_frame)
+pythonapi.box(OpaqueType)(_box_opaque)
+pythonapi.box(TextType)(_box_text)
+lower_cast(types.StringLiteral, TextType)(_hash_literal)
+lower_cast(types.BaseNamedTuple, types.BaseNamedTuple)(cast_members)
 
 
-def _type_of_member(member: Any) -> Any:
-    if isinstance(member, np.ndarray):
-        return Pointer(from_dtype(member.dtype))
-    if isinstance(member, Frame):
-        return type_of_argument(member)
-    return INT if type(member) is int else Constant(member)
+# Equality and hashes of ids and text, which Numba's own dicts and sets look up in its registry
 
 
-def describe(typ: Any) -> str:
-    """A type as a Python programmer would name it."""
-    typ = types.unliteral(typ)
-    if isinstance(typ, FrameType | ViewType):
-        return str(typ.cls.__name__)
-    if isinstance(typ, types.Optional):
-        return f"{describe(typ.type)} | None"
-    if hasattr(typ, "members"):
-        return " | ".join(map(describe, typ.members))
-    if isinstance(typ, types.BaseTuple):
-        return str(getattr(typ, "instance_class", tuple).__name__)
-    names = {types.Array: "array", types.List: "list", types.DictType: "dict", types.Set: "set"}
-    plain = {INT: "int", FLOAT: "float", BOOL: "bool", types.none: "None", types.unicode_type: "str"}
-    found = [name for cls, name in {**names, Routine: "function"}.items() if isinstance(typ, cls)]
-    return found[0] if found else plain.get(typ, str(typ))
+def same_text(builder: Builder, a: Value, b: Value) -> Value:
+    """Emits a test of whether two strings have the same hash."""
+    low = builder.icmp_signed("==", builder.extract_value(a, 0), builder.extract_value(b, 0))
+    high = builder.icmp_signed("==", builder.extract_value(a, 1), builder.extract_value(b, 1))
+    return builder.and_(low, high)
+
+
+@infer_global(operator.eq)
+class _Equality(AbstractTemplate):  # type: ignore[misc]
+    def generic(self, arguments: Sequence[Type], keywords: Mapping[str, Type]) -> typing.Signature | None:
+        alike = isinstance(arguments[0], _StandInType) and arguments[0] == arguments[1]
+        return typing.signature(BOOL, *arguments) if alike else None
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _first_word(typing_context: typing.BaseContext, typ: Type) -> tuple[typing.Signature, Callable[..., Value]]:
+    def code(context: Context, builder: Builder, signature: typing.Signature, values: list[Value]) -> Value:
+        return values[0] if typ == OPAQUE else builder.extract_value(values[0], 0)
+
+    return INT(typ), code
+
+
+overload_method(_StandInType, "__hash__")(lambda value: lambda value: _first_word(value))
+lower_builtin(operator.eq, OpaqueType, OpaqueType)(lambda c, builder, _, values: builder.icmp_signed("==", *values))
+lower_builtin(operator.eq, TextType, TextType)(lambda c, builder, _, values: same_text(builder, *values))

@@ -3,31 +3,53 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
-from llvmlite import ir as ll
-from numba.core import cgutils, types
+from numba.core import types
 
 from vertexflow.compiler import library
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.numba.compilation import Compilation
-from vertexflow.compiler.numba.either import EitherType, members_of
+from vertexflow.compiler.numba.either import EitherType, is_always_number, members_of
 from vertexflow.compiler.numba.native_types import BOOL, FLOAT, INT, OPAQUE, TEXT, SequenceType, ViewType, same_text
-from vertexflow.compiler.numba.rules import Rule, cast_rule, constant_rule, converting, fail_if, failing, keep, taking
+from vertexflow.compiler.numba.rules import (
+    Builder,
+    Context,
+    Rule,
+    Type,
+    Value,
+    cast_rule,
+    constant_rule,
+    converting,
+    fail_if,
+    failing,
+    taking,
+)
 from vertexflow.compiler.numba.scalars import convert_int, is_float, is_number, is_whole
 from vertexflow.model.identity import NOT_A_NUMBER
 
-DOUBLE = ll.DoubleType()
+Function: TypeAlias = Callable[..., object]  # an operator or a built-in function
+
 _NAMES = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "and", "or", "xor")
-_IN_PLACE = {getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__") for name in _NAMES}
+_IN_PLACE: dict[Function, Function] = {
+    getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__") for name in _NAMES
+}
 _BINARY = set(_IN_PLACE.values())
 _BITWISE = {operator.and_, operator.or_, operator.xor}
-_OVERFLOWING = {operator.add: "sadd", operator.sub: "ssub", operator.mul: "smul"}
-_UNARY = {operator.neg: library.negate, abs: library.magnitude, operator.invert: library.invert}
-_COMPARISONS = {
-    **{operator.eq: "==", operator.ne: "!=", operator.lt: "<"},
-    **{operator.le: "<=", operator.gt: ">", operator.ge: ">="},
+_OVERFLOWING: dict[Function, str] = {operator.add: "sadd", operator.sub: "ssub", operator.mul: "smul"}  # LLVM's names
+_UNARY: dict[Function, Function] = {
+    operator.neg: library.negate,
+    abs: library.magnitude,
+    operator.invert: library.invert,
+}
+_COMPARISONS: dict[Function, str] = {
+    operator.eq: "==",
+    operator.ne: "!=",
+    operator.lt: "<",
+    operator.le: "<=",
+    operator.gt: ">",
+    operator.ge: ">=",
 }
 _ROUNDING = {int, round, math.floor, math.ceil, math.trunc}
 # The functions of `math` that raise for some floats, and those that do not.
@@ -35,11 +57,12 @@ PARTIAL = "sqrt log log2 log10 log1p exp exp2 expm1 sin cos tan asin acos sinh c
 TOTAL = "isnan isinf isfinite fabs atan tanh asinh erf erfc degrees radians"
 _PARTIAL = {getattr(math, name) for name in [*PARTIAL.split(), "pow"]}
 _TOTAL = {getattr(math, name) for name in [*TOTAL.split(), "copysign", "atan2"]}
-_OVER_ITEMS = {any: library.any_of, all: library.all_of, sum: library.total}
+_OVER_ITEMS: dict[Function, Function] = {any: library.any_of, all: library.all_of, sum: library.total}
+_MOST_DIGITS = 15  # that `round` compiles for, as a float is sure to hold only so many
 
 
-def rule_for(unit: Compilation, function: Any, given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule | None:
-    """None leaves the operation to Numba."""
+def rule_for(unit: Compilation, function: Function, given: tuple[Type, ...], keywords: dict[str, Type]) -> Rule | None:
+    """Returns the rule for an operator or a built-in function, or None where Numba's own code is right."""
     plain = tuple(map(types.unliteral, given))
     if function is min or function is max:
         return _extreme(unit, function is min, given, keywords)
@@ -55,20 +78,13 @@ def rule_for(unit: Compilation, function: Any, given: tuple[Any, ...], keywords:
         return unit.call(library.list_for_array, given, first=function) if len(given) == 1 else None
     if function in (bool, operator.truth, operator.not_):
         return _truth(unit, function, given)
-    if function in (operator.is_, operator.is_not) and all(map(_may_be_number, plain)) and plain != (BOOL, BOOL):
-        raise Uncompilable("`is` between numbers does not compile: use ==")
+    _refuse_if_unlike_python(function, plain)
     if function in _COMPARISONS:
         return _decided(unit, _compare, function, given)
     if function is operator.contains and isinstance(given[0], SequenceType | types.BaseTuple | types.List):
         return _contains(unit, given)
     if function is list and isinstance(given[0], SequenceType | types.IteratorType | types.RangeType):
         return unit.call(library.to_list, given)
-    if function in (str, repr, format, hash, print, id) and not all(
-        typ in (INT, types.unicode_type) or (function is print and typ in (FLOAT, BOOL)) for typ in plain
-    ):
-        raise Uncompilable(f"{function.__name__}() of anything but an int does not compile")
-    if function is isinstance and (isinstance(plain[0], EitherType) or plain[0] in (OPAQUE, TEXT)):
-        raise Uncompilable("isinstance() does not compile here")
     arithmetic = function in _BINARY or function in _IN_PLACE or function in _UNARY or function in _ROUNDING
     in_math = getattr(function, "__module__", None) == "math"
     if arithmetic or in_math or function in (float, pow, divmod, operator.pos):
@@ -76,16 +92,26 @@ def rule_for(unit: Compilation, function: Any, given: tuple[Any, ...], keywords:
     return None
 
 
-def out_of_place(function: Any) -> Any:
+def _refuse_if_unlike_python(function: Function, plain: tuple[Type, ...]) -> None:
+    """Raises for the operations that Numba would compile, but with another result than Python's."""
+    if function in (operator.is_, operator.is_not) and all(map(is_always_number, plain)) and plain != (BOOL, BOOL):
+        raise Uncompilable("`is` between numbers does not compile: use ==")
+    if function in (str, repr, format, hash, print, id):
+        allowed = (INT, types.unicode_type, FLOAT, BOOL) if function is print else (INT, types.unicode_type)
+        if not all(typ in allowed for typ in plain):
+            raise Uncompilable(f"{function.__name__}() of anything but an int does not compile")
+    if function is isinstance and (isinstance(plain[0], EitherType) or plain[0] in (OPAQUE, TEXT)):
+        raise Uncompilable("isinstance() does not compile here")
+
+
+def out_of_place(function: Function) -> Function:
     """Returns `+` for `+=` and so on, which are the same for numbers."""
     return _IN_PLACE.get(function, function)
 
 
-def _may_be_number(typ: Any) -> bool:
-    return all(map(is_number, members_of(typ)))
-
-
-def _decided(unit: Compilation, make: Callable[..., Rule | None], function: Any, given: tuple[Any, ...]) -> Rule | None:
+def _decided(
+    unit: Compilation, make: Callable[..., Rule | None], function: Function, given: tuple[Type, ...]
+) -> Rule | None:
     """Calls `make` for each type of number that the operands can be."""
     if not any(isinstance(typ, EitherType) for typ in given):
         return make(unit, function, given)
@@ -93,7 +119,8 @@ def _decided(unit: Compilation, make: Callable[..., Rule | None], function: Any,
     return unit.by_type(given, lambda decided: make(unit, function, decided) or unit.numbas(function, decided))
 
 
-def _sorted(unit: Compilation, given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule:
+def _sorted(unit: Compilation, given: tuple[Type, ...], keywords: dict[str, Type]) -> Rule:
+    """Compiles `sorted`. The key `library.same`, which is the default of `list.sort`, is dropped."""
     if "key" in keywords and getattr(keywords["key"], "function", None) is not library.same:
         return unit.call(library.in_order_by, given, keywords)
     others = {name: typ for name, typ in keywords.items() if name != "key"}
@@ -101,7 +128,8 @@ def _sorted(unit: Compilation, given: tuple[Any, ...], keywords: dict[str, Any])
     return taking(positions, unit.call(library.in_order, given, others))
 
 
-def _extreme(unit: Compilation, least: bool, given: tuple[Any, ...], keywords: dict[str, Any]) -> Rule:
+def _extreme(unit: Compilation, least: bool, given: tuple[Type, ...], keywords: dict[str, Type]) -> Rule:
+    """Compiles `min` if `least` is true, and else `max`."""
     if len(given) == 1:
         chosen = library.extreme_or if "default" in keywords else library.extreme
         return unit.call(chosen, given, keywords, first=operator.lt if least else operator.gt)
@@ -115,7 +143,8 @@ def _extreme(unit: Compilation, least: bool, given: tuple[Any, ...], keywords: d
     return unit.call(unit.written(", ".join(names), text), given)
 
 
-def _truth(unit: Compilation, function: Any, given: tuple[Any, ...]) -> Rule | None:
+def _truth(unit: Compilation, function: Function, given: tuple[Type, ...]) -> Rule | None:
+    """Compiles `bool(x)`, `not x` or the test of a condition."""
     (typ,) = given
     if function is operator.not_:
         return None if is_number(typ) else unit.call(library.falsehood, given)
@@ -132,28 +161,29 @@ def _truth(unit: Compilation, function: Any, given: tuple[Any, ...]) -> Rule | N
     return constant_rule(True) if isinstance(typ, ViewType) else None
 
 
-def _contains(unit: Compilation, given: tuple[Any, ...]) -> Rule:
+def _contains(unit: Compilation, given: tuple[Type, ...]) -> Rule:
     if isinstance(given[0], types.BaseTuple):
         tests = " or ".join(f"items[{i}] == wanted" for i in range(len(given[0]))) or "False"
         return unit.call(unit.written("items, wanted", tests), given)
     return unit.call(library.contains, given)
 
 
-def _present(unit: Compilation, function: Any, given: tuple[Any, ...]) -> Rule:
+def _on_present_values(unit: Compilation, function: Function, given: tuple[Type, ...]) -> Rule:
+    """Applies a function to values that may be None, and raises if one is."""
     names = [f"x{i}" for i in range(len(given))]
     text = f"function({', '.join(f'present({name})' for name in names)})"
     return unit.call(unit.written(", ".join(["function", *names]), text), given, first=function)
 
 
-def _compare(unit: Compilation, function: Any, given: tuple[Any, ...]) -> Rule | None:
+def _compare(unit: Compilation, function: Function, given: tuple[Type, ...]) -> Rule | None:
     a, b = plain = tuple(map(types.unliteral, given))
     symbol = _COMPARISONS[function]
     equality = symbol in ("==", "!=")
     if all(isinstance(typ, types.StringLiteral) for typ in given):
-        return constant_rule(function(*(typ.literal_value for typ in given)))
+        return constant_rule(bool(function(*(typ.literal_value for typ in given))))
     if any(isinstance(typ, types.Optional | types.NoneType) for typ in given):
         if not equality:
-            return _present(unit, function, given)
+            return _on_present_values(unit, function, given)
         if types.none in given:
             return unit.call(unit.written("a, b", "a is b" if symbol == "==" else "a is not b"), given)
         return unit.call(library.equal_if_present if symbol == "==" else library.unequal, given)
@@ -168,27 +198,32 @@ def _compare(unit: Compilation, function: Any, given: tuple[Any, ...]) -> Rule |
             return unit.call(library.unequal, given)
         return converting(given, (TEXT, TEXT), Rule(BOOL, lambda c, builder, values: same_text(builder, *values)))
     if isinstance(a, types.BaseTuple) and isinstance(b, types.BaseTuple):
-        text = str(function(len(a), len(b)))
+        text = str(function(len(a), len(b)))  # the first members that differ decide, and failing those the lengths
         for i in reversed(range(min(len(a), len(b)))):
             text = f"(a[{i}] {symbol} b[{i}] if a[{i}] != b[{i}] else {text})"
         return unit.call(unit.written("a, b", text), given)
-    if not (is_number(a) and is_number(b)):
-        return None
+    return _compare_numbers(unit, function, given) if is_number(a) and is_number(b) else None
+
+
+def _compare_numbers(unit: Compilation, function: Function, given: tuple[Type, ...]) -> Rule | None:
+    """Compares exactly, where Numba would first round an int to a float."""
+    a, b = plain = tuple(map(types.unliteral, given))
     if types.uint64 in plain and a != b:
         raise Uncompilable("a uint64 is compared with another type: wrap that in np.uint64()")
     if types.float32 in plain and a != b:
         raise Uncompilable("an item of a float32 array is compared with another type: wrap it in float()")
     if all(isinstance(typ, types.Float) for typ in plain) or all(map(is_whole, plain)):
         return None
-    if any(isinstance(typ, types.IntegerLiteral) and abs(typ.literal_value) < 2**53 for typ in given):
+    if any(isinstance(typ, types.IntegerLiteral) and abs(typ.literal_value) < library.EXACT_INTS for typ in given):
         return converting(given, (FLOAT, FLOAT), unit.numbas(function, (FLOAT, FLOAT)))
     return unit.call(library.compare_either, given, first=function)
 
 
-def _arithmetic(unit: Compilation, function: Any, given: tuple[Any, ...]) -> Rule | None:
+def _arithmetic(unit: Compilation, function: Function, given: tuple[Type, ...]) -> Rule | None:
+    """Compiles an arithmetic operator, a conversion of a number, or a function of `math`."""
     plain = tuple(map(types.unliteral, given))
     if any(isinstance(typ, types.Optional) for typ in plain):
-        return _present(unit, function, given)
+        return _on_present_values(unit, function, given)
     if OPAQUE in plain:
         return failing(INT, TypeError, NOT_A_NUMBER)
     if not all(map(is_number, plain)):
@@ -196,7 +231,7 @@ def _arithmetic(unit: Compilation, function: Any, given: tuple[Any, ...]) -> Rul
         if len(set(lists)) > 1:
             raise Uncompilable("lists of different types are joined")
         return None
-    function = {**_IN_PLACE, pow: operator.pow}.get(function, function)
+    function = operator.pow if function is pow else out_of_place(function)
     if function is float:
         return cast_rule(given[0], FLOAT)
     if function is int and is_whole(plain[0]):
@@ -215,12 +250,7 @@ def _arithmetic(unit: Compilation, function: Any, given: tuple[Any, ...]) -> Rul
         return unit.call(library.in_domain if len(given) == 1 else library.both_in_domain, given, first=function)
     if function is divmod:
         return unit.call(library.divide_with_rest, given)
-    if (
-        function is round
-        and isinstance(given[-1], types.IntegerLiteral)
-        and len(given) == 2
-        and 0 <= given[1].literal_value <= 15
-    ):
+    if function is round and len(given) == 2 and _is_digit_count(given[1]):
         return unit.call(library.round_to, given)
     if len(given) == 1:
         return _unary(unit, function, plain[0])
@@ -229,8 +259,15 @@ def _arithmetic(unit: Compilation, function: Any, given: tuple[Any, ...]) -> Rul
     raise Uncompilable(f"{function.__name__}() with these arguments does not compile")
 
 
-def _numpy_arithmetic(unit: Compilation, function: Any, given: tuple[Any, ...], typ: Any) -> Rule | None:
-    """Two uint64s wrap and two float32s round as in NumPy. Any other mix follows rules that Numba lacks."""
+def _is_digit_count(typ: Type) -> bool:
+    return isinstance(typ, types.IntegerLiteral) and 0 <= typ.literal_value <= _MOST_DIGITS
+
+
+def _numpy_arithmetic(unit: Compilation, function: Function, given: tuple[Type, ...], typ: Type) -> Rule | None:
+    """Compiles arithmetic on two uint64s, which wrap, or two float32s, which round, as in NumPy.
+
+    Any other mix with one of NumPy's narrow types is refused, as it follows rules that Numba lacks.
+    """
     literal = [t.literal_value for t in given if isinstance(t, types.IntegerLiteral)]
     alike = all(t == typ or isinstance(t, types.IntegerLiteral) for t in given)
     shifts = function in (operator.lshift, operator.rshift)
@@ -243,7 +280,7 @@ def _numpy_arithmetic(unit: Compilation, function: Any, given: tuple[Any, ...], 
     raise Uncompilable(f"this arithmetic on a NumPy {typ} does not compile: wrap the value in {wrapper}()")
 
 
-def _unary(unit: Compilation, function: Any, typ: Any) -> Rule | None:
+def _unary(unit: Compilation, function: Function, typ: Type) -> Rule | None:
     if function not in _ROUNDING and function not in _UNARY and function is not operator.pos:
         raise Uncompilable(f"math.{function.__name__}() does not compile")
     if is_whole(typ):
@@ -253,7 +290,8 @@ def _unary(unit: Compilation, function: Any, typ: Any) -> Rule | None:
     return None
 
 
-def _binary(unit: Compilation, function: Any, given: tuple[Any, ...]) -> Rule | None:
+def _binary(unit: Compilation, function: Function, given: tuple[Type, ...]) -> Rule | None:
+    """Compiles an operator on two of Python's numbers. It raises where an int would not fit 64 bits."""
     plain = tuple(map(types.unliteral, given))
     if FLOAT in plain:
         power = function is operator.pow
@@ -273,58 +311,20 @@ def _binary(unit: Compilation, function: Any, given: tuple[Any, ...]) -> Rule | 
     elif function in _BITWISE or function is operator.mod:
         rule = unit.numbas(function, ints)
     else:
-        shifts = {operator.lshift: library.shift_left, operator.rshift: library.shift_right}
+        shifts: dict[Function, Function] = {operator.lshift: library.shift_left, operator.rshift: library.shift_right}
         rule = unit.call(shifts.get(function, library.floor_divide), ints, first=function)
     return converting(given, ints, rule)
 
 
-def _checked(context: Any, builder: Any, function: Any, values: list[Any]) -> Any:
+def _checked(context: Context, builder: Builder, function: Function, values: list[Value]) -> Value:
+    """Emits a sum, a difference or a product of ints that raises on overflow."""
     outcome = getattr(builder, f"{_OVERFLOWING[function]}_with_overflow")(*values)
     fail_if(context, builder, builder.extract_value(outcome, 1), OverflowError, library.OVERFLOW)
     return builder.extract_value(outcome, 0)
 
 
-def _holds_nan(unit: Compilation, typ: Any) -> Rule:
-    if is_float(typ):
-        test = Rule(BOOL, lambda context, builder, values: builder.fcmp_unordered("uno", values[0], values[0]))
-        return converting((typ,), (FLOAT,), test)
-    tests = [f"holds_nan(x[{i}])" for i, member in enumerate(typ) if may_hold_nan(member)] if may_hold_nan(typ) else []
-    return unit.call(unit.written("x", " or ".join(tests)), (typ,)) if tests else constant_rule(False)
-
-
-def may_hold_nan(typ: Any) -> bool:
+def may_hold_nan(typ: Type) -> bool:
+    """Tells whether a value of this type can be a float, or a tuple with one in it."""
     if isinstance(typ, types.BaseTuple):
         return any(map(may_hold_nan, typ))
     return may_hold_nan(typ.type) if isinstance(typ, types.Optional) else any(map(is_float, members_of(typ)))
-
-
-def primitive_for(unit: Compilation, function: Any, given: tuple[Any, ...]) -> Rule | None:
-    """What `library` leaves to the compiler."""
-    typ = given[0] if given else None
-    if function is library.is_int:
-        return unit.by_type(given, lambda decided: constant_rule(is_whole(decided[0])))
-    if function is library.as_int:
-        return cast_rule(typ, INT)
-    if function is library.holds_nan:
-        return unit.by_type(given, lambda decided: _holds_nan(unit, decided[0]))
-    if function is library.fused:
-        signature = ll.FunctionType(DOUBLE, [DOUBLE] * 3)
-        return Rule(
-            FLOAT, lambda c, b, values: b.call(b.module.declare_intrinsic("llvm.fma", [DOUBLE], signature), values)
-        )
-    if function is library.present:
-        if typ == types.none:
-            raise Uncompilable("a value that is always None is used")
-        inner = typ.type if isinstance(typ, types.Optional) else typ
-
-        def code(context: Any, builder: Any, values: list[Any]) -> Any:
-            value = values[0]
-            if inner != typ:
-                optional = context.make_helper(builder, typ, value=value)
-                absent = builder.not_(cgutils.as_bool_bit(builder, optional.valid))
-                fail_if(context, builder, absent, TypeError, "None is used where a value is needed")
-                value = optional.data
-            return keep(context, builder, inner, value)
-
-        return Rule(inner, code)
-    return None

@@ -8,13 +8,14 @@ from numba.core.analysis import compute_cfg_from_blocks
 
 from vertexflow.compiler import interrupts
 from vertexflow.compiler.dialects import Dialect
-from vertexflow.compiler.fingerprint import is_core
+from vertexflow.compiler.numba.body import Nested
 from vertexflow.compiler.numba.native_types import I64, CursorType, Routine
 from vertexflow.compiler.numba.rules import Builder, Context, Type, Value
+from vertexflow.compiler.origins import is_core
 
 TURNS_PER_LOOK = 2**9  # a look at the clock takes about as long as 20 turns of the lightest loop
 TICK_BITS = 26  # a thread takes the GIL once in 2**26 ns, which is 67 ms
-THREAD_SLOTS = 1021  # a prime, so that threads seldom share the place for their last tick
+THREAD_SLOTS = 1021  # a prime, so that threads seldom share the word that holds their last tick
 TIME_UTC = 1  # as in C's time.h
 
 
@@ -29,12 +30,12 @@ def long_loops(blocks: Mapping[int, ir.Block], type_of: Callable[[str], Type], d
         steps = [type_of(step.value.name) for step in blocks[head].find_exprs("iternext")]
         calls = (type_of(call.func.name) for label in loop.body for call in blocks[label].find_exprs("call"))
         nested = len(loops.keys() & loop.body) > 1
-        if (
-            not steps
-            or nested
-            or (dialect is Dialect.PROGRAM and (not isinstance(steps[0], CursorType) or any(map(_is_users, calls))))
-        ):
+        if not steps or nested:  # a `while` loop, or one that holds another
             yield head
+        elif dialect is Dialect.PROGRAM:
+            over_edges_or_messages = isinstance(steps[0], CursorType)
+            if not over_edges_or_messages or any(map(_is_users, calls)):
+                yield head
 
 
 def loops_over_arguments(blocks: Mapping[int, ir.Block], arguments: tuple[Type, ...]) -> list[int]:
@@ -44,7 +45,9 @@ def loops_over_arguments(blocks: Mapping[int, ir.Block], arguments: tuple[Type, 
 
 
 def _is_users(callee: Type) -> bool:
-    function = getattr(callee.function, "outer", callee.function) if isinstance(callee, Routine) else None
+    """Tells whether a call through this type runs Python code of the user's."""
+    function = callee.function if isinstance(callee, Routine) else None
+    function = function.outer if isinstance(function, Nested) else function
     return hasattr(function, "__code__") and not is_core(function.__module__)
 
 
@@ -88,6 +91,7 @@ def _poll_when_due(context: Context, module: ll.Module) -> ll.Function:
 
 
 def _tick(builder: Builder) -> Value:
+    """Emits a look at the clock, and returns the number of the current tick."""
     time = builder.alloca(I64, 2)  # seconds and nanoseconds
     signature = ll.FunctionType(cgutils.int32_t, [time.type, cgutils.int32_t])
     builder.call(

@@ -1,9 +1,8 @@
-"""From a function's bytecode to Numba's untyped IR."""
+"""Reads a function's bytecode into Numba's untyped IR."""
 
 import dis
 import types
 from collections import Counter
-from typing import Any
 
 from numba.core import bytecode, interpreter, ir
 
@@ -12,7 +11,10 @@ from vertexflow.compiler.failures import Site, Uncompilable
 
 class _Interpreter(interpreter.Interpreter):  # type: ignore[misc]
     def _remove_unused_temporaries(self) -> None:
-        """Numba joins `$1 = f(); a = $1` into one, though with `a := f()` the `$1` is read again. This parts them."""
+        """Keeps Numba from joining `$1 = f(); a = $1` where, as with `a := f()`, the `$1` is read again.
+
+        Numba joins only neighbours, so a statement that does nothing is put between the two.
+        """
         statements, body = self.current_block.body, []
         mentions = Counter(variable.name for statement in statements for variable in statement.list_vars())
         mentions.update(self.dfainfo.outgoing_phis.values())
@@ -26,12 +28,13 @@ class _Interpreter(interpreter.Interpreter):  # type: ignore[misc]
         super()._remove_unused_temporaries()
 
 
-def read_ir(function: Any, folded: bool) -> Any:
-    """A generator is read as a plain function, if it is to be `folded`."""
+def read_ir(function: types.FunctionType, reduced: bool) -> ir.FunctionIR:
+    """Returns a function's IR. A generator is read as a plain function if its items are to be `reduced`."""
     code = function.__code__
     steps = list(dis.get_instructions(code))
     for step in steps:
-        site = Site(code.co_filename, (step.positions and step.positions.lineno) or code.co_firstlineno, code.co_name)
+        line = step.positions.lineno if step.positions else None
+        site = Site(code.co_filename, line or code.co_firstlineno, code.co_name)
         if step.opname in ("FORMAT_WITH_SPEC", "CONVERT_VALUE") or (step.opname == "FORMAT_VALUE" and step.arg):
             raise Uncompilable("a format in an f-string, such as `:.2f` or `!r`, does not compile", site=site)
         if step.opname == "SET_ADD":  # which Numba applies to the loop's iterator
@@ -41,7 +44,7 @@ def read_ir(function: Any, folded: bool) -> Any:
         bare = code.replace(co_exceptiontable=b"")
         function = types.FunctionType(bare, function.__globals__, None, function.__defaults__, function.__closure__)
     identity = bytecode.FunctionIdentity.from_function(function)
-    if identity.is_generator and not folded:
+    if identity.is_generator and not reduced:
         raise Uncompilable("a generator does not compile here: build a list instead")
     identity.is_generator = False
     read = _Interpreter(identity).interpret(bytecode.ByteCode(func_id=identity))

@@ -15,6 +15,8 @@ Code: TypeAlias = Callable[[Context, Builder, list[Value]], Value]
 
 
 class Rule(NamedTuple):
+    """A rule gives the type of an operation's result, and a function that emits its LLVM IR."""
+
     result: Type
     code: Code  # borrows its operands, and returns a new reference
     always_fails: bool = False
@@ -32,11 +34,23 @@ def identity(typ: Type, position: int = 0) -> Rule:
     return Rule(typ, lambda context, builder, values: keep(context, builder, typ, values[position]))
 
 
+def member_rule(typ: Type, position: int) -> Rule:
+    """Makes a rule that returns one member, of this type, of a tuple or a view."""
+    return Rule(typ, lambda c, builder, values: keep(c, builder, typ, builder.extract_value(values[0], position)))
+
+
+def null_rule(typ: Type) -> Rule:
+    """Makes a rule that ignores its operands and returns a value whose bits are all zero."""
+    return Rule(typ, lambda context, builder, values: context.get_constant_null(typ))
+
+
 def constant_rule(value: bool) -> Rule:
+    """Makes a rule that ignores its operands and returns this bool."""
     return Rule(types.boolean, lambda context, builder, values: context.get_constant(types.boolean, value))
 
 
 def fail_if(context: Context, builder: Builder, condition: Value, error: type, message: str) -> None:
+    """Emits code that raises `error(message)` if the condition holds."""
     with cgutils.if_unlikely(builder, condition):
         context.call_conv.return_user_exc(builder, error, (message,))
 
@@ -62,6 +76,7 @@ def converting(given: Sequence[Type], wanted: Sequence[Type], rule: Rule) -> Rul
 
 
 def cast_rule(given: Type, wanted: Type) -> Rule:
+    """Makes a rule that returns its one operand as the type `wanted`."""
     return converting((given,), (wanted,), identity(wanted))
 
 

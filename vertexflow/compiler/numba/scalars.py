@@ -1,4 +1,4 @@
-"""The types of single numbers, with NumPy's told apart from Python's.
+"""Defines the types of single numbers, with NumPy's told apart from Python's.
 
 `1.0 / 0` raises and `True + True` is 2, where NumPy's scalars give `inf` and `True`. Numba has one type for both, so
 here its int64, float64 and boolean stand for Python's numbers, and NumPy's three have types of their own. Numba's
@@ -6,7 +6,6 @@ other number types, such as int8, are always NumPy's.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numba.core import types
@@ -14,11 +13,13 @@ from numba.core.imputils import lower_cast, lower_constant
 from numba.core.pythonapi import box
 from numba.np.numpy_support import as_dtype, from_dtype
 
-from vertexflow.compiler.numba.native_types import BOOL, FLOAT, I64, INT, box_as, pack, struct_model
+from vertexflow.compiler.numba.native_types import BOOL, FLOAT, I64, INT, BoxContext, box_as, pack, struct_model
 from vertexflow.compiler.numba.rules import Builder, Context, Rule, Type, Value, fail_if
 
 
 class NumpyScalar(types.Hashable):  # type: ignore[misc]
+    """This is the type of an `np.bool`, `np.int64` or `np.float64`. It wraps Numba's type for the same bits."""
+
     def __init__(self, machine: Type) -> None:
         self.machine = machine
         super().__init__(f"numpy.{machine}")
@@ -41,10 +42,13 @@ def as_numpy(typ: Type) -> Type:
 
 def as_python(typ: Type) -> Type:
     """Returns the type of `number.item()`."""
-    return BOOL if machine(typ) == BOOL else INT if is_whole(typ) else FLOAT
+    if machine(typ) == BOOL:
+        return BOOL
+    return INT if is_whole(typ) else FLOAT
 
 
 def is_whole(typ: Type) -> bool:
+    """Tells whether it is an int or a bool, Python's or NumPy's, of any width."""
     return isinstance(machine(typ), types.Integer | types.Boolean)
 
 
@@ -68,18 +72,22 @@ def each_number(change: Callable[[Type], Type], typ: Type) -> Type:
     return change(typ) if is_number(typ) else typ
 
 
-def dtype_of(typ: Type) -> np.dtype[Any]:
+def dtype_of(typ: Type) -> np.dtype[np.generic]:
     """Returns the dtype of an array, or of an array of this number."""
-    return as_dtype(typ.dtype if isinstance(typ, types.Array) else machine(typ))  # type: ignore[no-any-return]
+    dtype: np.dtype[np.generic] = as_dtype(typ.dtype if isinstance(typ, types.Array) else machine(typ))
+    return dtype
 
 
-def scalar_of(dtype: np.dtype[Any]) -> Type:
+def scalar_of(dtype: np.dtype[np.generic]) -> Type:
+    """Returns the type of an item of an array with this dtype."""
     return as_numpy(from_dtype(dtype))
 
 
 def widened(item: Type) -> Type:
     """Returns the type that a column's item is read as."""
-    return item if item in (BOOL, types.uint64) else FLOAT if isinstance(item, types.Float) else INT
+    if item in (BOOL, types.uint64):
+        return item
+    return FLOAT if isinstance(item, types.Float) else INT
 
 
 def convert_int(given: Type, wanted: Type, message: str) -> Rule:
@@ -113,11 +121,13 @@ for _other in (types.Number, types.Boolean, types.IntegerLiteral, types.BooleanL
     lower_cast(_other, NumpyScalar)(_to_numpy)
 
 
-@lower_constant(NumpyScalar)  # type: ignore[untyped-decorator]
 def _constant(context: Context, builder: Builder, typ: NumpyScalar, value: np.generic) -> Value:
     return pack(context, builder, typ, [context.get_constant(typ.machine, value.item())])
 
 
-@box(NumpyScalar)  # type: ignore[untyped-decorator]
-def _box(typ: NumpyScalar, value: Value, c: Any) -> Value:
-    return box_as(dtype_of(typ).type, c.box(typ.machine, c.builder.extract_value(value, 0)), c)
+def _box(typ: NumpyScalar, value: Value, boxer: BoxContext) -> Value:
+    return box_as(dtype_of(typ).type, boxer.box(typ.machine, boxer.builder.extract_value(value, 0)), boxer)
+
+
+lower_constant(NumpyScalar)(_constant)
+box(NumpyScalar)(_box)

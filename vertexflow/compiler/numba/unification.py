@@ -1,7 +1,5 @@
 """Finds the type of a variable or a container that is given values of several types, so that none is changed."""
 
-from typing import Any
-
 from numba.core import cpu, types, typing
 
 from vertexflow.compiler.dialects import Dialect
@@ -36,13 +34,16 @@ class Unifier:
         self._unit = unit
         self._numba = unit.context.typing_context
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
+        """Leaves every other question to Numba's own context."""
         return getattr(self._numba, name)
 
     def unify_types(self, *given: Type) -> Type | None:
+        """Returns a type that holds values of all these types unchanged, or None if there is none."""
         return typing.BaseContext.unify_types(self, *given)
 
     def unify_pairs(self, first: Type, second: Type) -> Type | None:
+        """Returns a type that holds values of both types unchanged, or None if there is none."""
         if first == second:
             return first
         members = {*members_of(first), *members_of(second)}

@@ -25,6 +25,7 @@ def held_at_start(blocks: Mapping[int, ir.Block], counted: Callable[[str], bool]
 
 
 def held_after(statement: ir.Stmt, before: frozenset[str], counted: Callable[[str], bool]) -> frozenset[str]:
+    """Returns the variables with a reference count that may have a value after a statement."""
     if isinstance(statement, ir.Del):
         return before - {statement.value}
     if isinstance(statement, ir.Assign) and counted(statement.target.name):

@@ -1,0 +1,166 @@
+"""Supplies the rules that check whether a column can hold a value, and that convert the value to the column's kind."""
+
+from collections.abc import Collection
+
+from numba.core import types
+from numba.np.arrayobj import _empty_nd_impl
+
+from vertexflow.compiler import intrinsics, library
+from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.frames import NativeColumn
+from vertexflow.compiler.numba.column_access import children_of, settings_of, value_type
+from vertexflow.compiler.numba.compilation import Compilation
+from vertexflow.compiler.numba.either import EitherType, is_undecided
+from vertexflow.compiler.numba.native_types import BOOL, FLOAT, INT, OPAQUE, TEXT, FrameType, SequenceType, describe
+from vertexflow.compiler.numba.rules import (
+    Builder,
+    Context,
+    Rule,
+    Type,
+    Value,
+    cast_rule,
+    constant_rule,
+    converting,
+    failing,
+    null_rule,
+    returning,
+    taking,
+)
+from vertexflow.compiler.numba.scalars import as_python, convert_int, is_number, is_whole, machine, widened
+from vertexflow.model.kinds import Ident, Kind, Nullable, Record, Scalar, Vector
+
+
+def rule_for(unit: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
+    """Returns the rule for a function whose first operand is a column, or None for any other function."""
+    if function is NativeColumn.check:
+        return _check(unit, *given)
+    if function is intrinsics.can_hold:
+        return _can_hold(unit, *given)
+    if function is intrinsics.no_array:
+        return null_rule(value_type(given[0]))
+    if function is new_array:
+        typ = value_type(given[0])
+        return Rule(typ, lambda c, builder, values: _empty_nd_impl(c, builder, typ, [values[1]])._getvalue())
+    if function is set_array_item:
+        return _set_array_item(unit, column=given[0], given=given[3])
+    return None
+
+
+def copy_to_array(column: NativeColumn, items: Collection[object]) -> object:
+    """Returns a new array of these items, for a row of a column of vectors."""
+    array = new_array(column, len(items))
+    position = 0
+    for item in items:
+        set_array_item(column, array, position, item)
+        position += 1  # noqa: SIM113
+    return array
+
+
+def new_array(column: NativeColumn, length: int) -> object:
+    """Returns an unfilled array for a row of a column of vectors. The compiler supplies it."""
+
+
+def set_array_item(column: NativeColumn, array: object, position: int, item: object) -> None:
+    """Sets an item of a `new_array`, checked as a field of the item's kind is. The compiler supplies it."""
+
+
+def _set_array_item(unit: Compilation, column: FrameType, given: Type) -> Rule:
+    typ, settings = value_type(column), settings_of(column)
+    assert isinstance(settings.kind, Vector)
+    kind, label = settings.kind.item, f"an item of {settings.label}"
+    check = unit.by_type((given,), lambda decided: _check_scalar(kind, typ.dtype, decided[0], label))
+
+    def code(context: Context, builder: Builder, values: list[Value]) -> Value:
+        _, array, position, item = values
+        data = context.make_array(typ)(context, builder, array).data
+        value = context.cast(builder, check.code(context, builder, [item]), check.result, typ.dtype)
+        context.pack_value(builder, typ.dtype, value, builder.gep(data, [position]))
+        return context.get_dummy_value()
+
+    return Rule(types.none, code)
+
+
+def _check(unit: Compilation, column: FrameType, given: Type) -> Rule:
+    """Compiles `column.check(value)`. It takes apart values that may be None, records and vectors."""
+    kind, wanted, operands = settings_of(column).kind, value_type(column), (column, given)
+    if isinstance(given, EitherType):
+        return unit.by_type(operands, lambda decided: _check(unit, *decided))
+    if isinstance(kind, Nullable) and given != types.none:
+        check = unit.written("column, x", "None if x is None else column.inner.check(present(x))")
+        return returning(wanted, unit.call(check, operands))
+    if isinstance(given, types.Optional):
+        return unit.call(unit.written("column, x", "column.check(present(x))"), operands)
+    if isinstance(kind, Record) and isinstance(given, types.BaseTuple) and len(given) == len(wanted):
+        members = ", ".join(f"column.{child}.check(x[{i}])" for i, child in enumerate(children_of(column)))
+        return unit.call(unit.written("column, x", f"({members},)"), operands)._replace(result=wanted)
+    if isinstance(kind, Vector):
+        if isinstance(given, types.BaseTuple) and (uniform := unit.uniform(given)) is not None:
+            return converting(operands, (column, uniform), unit.call(copy_to_array, (column, uniform)))
+        is_vector = isinstance(given, types.Array) and given.ndim == 1
+        if is_vector or isinstance(given, types.List | SequenceType | types.RangeType):
+            return unit.call(copy_to_array, operands)
+    return taking([1], _check_whole_value(column, given))._replace(result=wanted)
+
+
+def _check_whole_value(column: FrameType, given: Type) -> Rule:
+    """Checks a value that is not to be taken apart. The rule's only operand is the value."""
+    settings, wanted = settings_of(column), value_type(column)
+    kind, label = settings.kind, settings.label
+    if isinstance(kind, Scalar | Ident):
+        return _check_scalar(kind, OPAQUE if wanted == OPAQUE else column.members["data"].item, given, label)
+    is_text = given == TEXT or isinstance(given, types.StringLiteral)
+    if isinstance(kind, Nullable) or (wanted == TEXT and is_text):
+        return cast_rule(given, wanted)
+    is_mixed_vector = isinstance(kind, Vector) and isinstance(given, types.BaseTuple | types.LiteralList)
+    if given == types.unicode_type or is_mixed_vector:
+        raise Uncompilable(f"{label} is given a value that compiled code cannot convert")
+    return _wrong_type(kind, wanted, given, label)
+
+
+def _check_scalar(kind: Kind, stored: Type, given: Type, label: str) -> Rule:
+    """Checks a number or an id, and returns it as it will be read back after it has been held as `stored`."""
+    wanted = stored if stored == OPAQUE else widened(stored)
+    if stored in (OPAQUE, BOOL) and machine(given) == stored:
+        return cast_rule(given, stored)
+    if isinstance(stored, types.Float) and is_number(given):
+        widen = Rule(FLOAT, lambda context, builder, values: context.cast(builder, values[0], stored, FLOAT))
+        return converting((given,), (FLOAT,), converting((FLOAT,), (stored,), widen))
+    if isinstance(stored, types.Integer) and is_whole(given):
+        return returning(wanted, convert_int(given, stored, f"too large for {label}"))
+    if stored == OPAQUE and _could_be_id(given):
+        raise Uncompilable(f"{label} is given a value that is not typed vf.Id: make it a vf.Id parameter")
+    return _wrong_type(kind, wanted, given, label)
+
+
+def _could_be_id(typ: Type) -> bool:
+    """Tells whether the interpreter might find such a value among the ids of a graph."""
+    return is_number(typ) or typ == TEXT or isinstance(typ, types.StringLiteral | types.UnicodeType | types.BaseTuple)
+
+
+def _wrong_type(kind: Kind, wanted: Type, given: Type, label: str) -> Rule:
+    return failing(wanted, TypeError, f"{label} takes {kind}, not {describe(given)}")
+
+
+def _can_hold(unit: Compilation, column: FrameType, given: Type) -> Rule:
+    """Compiles `can_hold(column, key)`. Keys of unrelated types are left to the interpreter."""
+    settings, wanted, operands = settings_of(column), value_type(column), (column, given)
+    kind = settings.kind
+    if is_undecided(given):
+        return unit.by_type(operands, lambda decided: _can_hold(unit, *decided))
+    if given == types.none:
+        return constant_rule(isinstance(kind, Nullable))
+    if isinstance(kind, Nullable):
+        return unit.call(unit.written("column, x", "can_hold(column.inner, x)", namespace=intrinsics), operands)
+    if isinstance(kind, Record) and isinstance(given, types.BaseTuple) and len(given) == len(wanted):
+        tests = " and ".join(f"can_hold(column.{child}, x[{i}])" for i, child in enumerate(children_of(column)))
+        return unit.call(unit.written("column, x", tests, namespace=intrinsics), operands)
+    is_narrow = isinstance(kind, Scalar) and kind.dtype != str(wanted)
+    if not is_narrow:
+        fits_int = wanted == INT and is_whole(given) and given != types.uint64
+        if fits_int or unit.stored(machine(given) if is_number(given) else given) == wanted:
+            return constant_rule(True)
+        if wanted == FLOAT and is_number(given):
+            number = (as_python(given),)
+            return taking([1], converting((given,), number, unit.call(library.is_a_float, number)))
+    advice = "declare its keys as vf.Id" if given == OPAQUE else "keep them to one type"
+    raise Uncompilable(f"{describe(given)} is looked for as {settings.label}, which is {kind}: {advice}")

@@ -1,0 +1,197 @@
+"""Supplies the rules for the functions that have no body to compile.
+
+They are those of `intrinsics.py`, the first few of `library.py`, the combiners' arithmetic, and the stand-ins that
+rewrites put in the IR. Those for columns and for vectors are in `column_rules.py` and `simd_rules.py`.
+"""
+
+from llvmlite import ir as ll
+from numba.core import cgutils, types
+
+from vertexflow.compiler import intrinsics, library
+from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.numba import broadcasts, closures, polling, rewrites
+from vertexflow.compiler.numba.attributes import bound_rule
+from vertexflow.compiler.numba.compilation import Compilation
+from vertexflow.compiler.numba.either import members_of
+from vertexflow.compiler.numba.native_types import BOOL, FLOAT, I64, INT, OPAQUE, TEXT, Pointer, describe
+from vertexflow.compiler.numba.operations import may_hold_nan
+from vertexflow.compiler.numba.rules import (
+    Builder,
+    Context,
+    Rule,
+    Type,
+    Value,
+    cast_rule,
+    constant_rule,
+    converting,
+    fail_if,
+    keep,
+    taking,
+)
+from vertexflow.compiler.numba.scalars import is_float, is_number, is_whole, machine
+from vertexflow.model import combiners
+
+_DOUBLE = ll.DoubleType()
+_GOLDEN_MULTIPLIER = -0x61C8864680B583EB  # 2**64 over the golden ratio, as a signed word, which spreads near keys apart
+# These are LLVM's codes for a prefetch of data, not of instructions, that is to stay in every level of the cache.
+_IN_ALL_CACHES = 3
+_DATA_CACHE = 1
+
+
+def rule_for(unit: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
+    """Returns the rule for one of these functions, or None for any other."""
+    return (
+        _library_rule(unit, function, given)
+        or _intrinsic_rule(function, given)
+        or _combiner_rule(unit, function, given)
+        or _stand_in_rule(unit, function, given)
+    )
+
+
+def _library_rule(unit: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
+    if function is library.is_int:
+        return unit.by_type(given, lambda decided: constant_rule(is_whole(decided[0])))
+    if function is library.as_int:
+        return cast_rule(given[0], INT)
+    if function is library.holds_nan:
+        return unit.by_type(given, lambda decided: _holds_nan(unit, decided[0]))
+    if function is library.fused:
+        return Rule(FLOAT, _fused)
+    if function is library.present:
+        return _present(given[0])
+    return None
+
+
+def _holds_nan(unit: Compilation, typ: Type) -> Rule:
+    if is_float(typ):
+        test = Rule(BOOL, lambda context, builder, values: builder.fcmp_unordered("uno", values[0], values[0]))
+        return converting((typ,), (FLOAT,), test)
+    if not may_hold_nan(typ):
+        return constant_rule(False)
+    tests = [f"holds_nan(x[{position}])" for position, member in enumerate(typ) if may_hold_nan(member)]
+    return unit.call(unit.written("x", " or ".join(tests)), (typ,))
+
+
+def _fused(context: Context, builder: Builder, values: list[Value]) -> Value:
+    signature = ll.FunctionType(_DOUBLE, [_DOUBLE, _DOUBLE, _DOUBLE])
+    return builder.call(builder.module.declare_intrinsic("llvm.fma", [_DOUBLE], signature), values)
+
+
+def _present(typ: Type) -> Rule:
+    if typ == types.none:
+        raise Uncompilable("a value that is always None is used")
+    inner = typ.type if isinstance(typ, types.Optional) else typ
+
+    def code(context: Context, builder: Builder, values: list[Value]) -> Value:
+        value = values[0]
+        if inner != typ:
+            optional = context.make_helper(builder, typ, value=value)
+            absent = builder.not_(cgutils.as_bool_bit(builder, optional.valid))
+            fail_if(context, builder, absent, TypeError, "None is used where a value is needed")
+            value = optional.data
+        return keep(context, builder, inner, value)
+
+    return Rule(inner, code)
+
+
+def _intrinsic_rule(function: object, given: tuple[Type, ...]) -> Rule | None:
+    if function is intrinsics.prefetch or function is intrinsics.prefetch_to_write:
+        return converting(given, (given[0], INT), _prefetch(given[0], to_write=function is not intrinsics.prefetch))
+    if function is intrinsics.compare_and_swap:
+        return converting(given, (given[0], INT, INT, INT), _compare_and_swap(given[0]))
+    if function is intrinsics.check_interrupts:
+        return Rule(types.none, lambda context, builder, values: polling.check_interrupts(context, builder))
+    if function is intrinsics.rank_of:
+        return Rule(INT, lambda context, builder, values: values[0])
+    if function is intrinsics.digest:
+        return _digest(given[0])
+    if function is intrinsics.call_back:
+        pointer = ll.FunctionType(I64, []).as_pointer()
+        return Rule(INT, lambda context, builder, values: builder.call(builder.inttoptr(values[0], pointer), []))
+    return None
+
+
+def _prefetch(array: Pointer | types.Array, to_write: bool) -> Rule:
+    def code(context: Context, builder: Builder, values: list[Value]) -> None:
+        data, index = values
+        if isinstance(array, Pointer):
+            item = array.item
+        else:
+            item, data = array.dtype, context.make_array(array)(context, builder, data).data
+        bytes_pointer, i32 = ll.IntType(8).as_pointer(), ll.IntType(32)
+        signature = ll.FunctionType(ll.VoidType(), [bytes_pointer, i32, i32, i32])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [bytes_pointer], signature)
+        items = builder.bitcast(data, context.get_data_type(item).as_pointer())
+        address = builder.bitcast(builder.gep(items, [index]), bytes_pointer)
+        builder.call(hint, [address, i32(int(to_write)), i32(_IN_ALL_CACHES), i32(_DATA_CACHE)])
+
+    return Rule(types.none, code)
+
+
+def _compare_and_swap(typ: types.Array) -> Rule:
+    def code(context: Context, builder: Builder, values: list[Value]) -> Value:
+        array, index, old, new = values
+        address = builder.gep(context.make_array(typ)(context, builder, array).data, [index])
+        return builder.extract_value(builder.cmpxchg(address, old, new, "acq_rel", "acquire"), 1)
+
+    return Rule(BOOL, code)
+
+
+def _digest(typ: Type) -> Rule:
+    if not _is_key(typ):
+        raise Uncompilable(f"a key of type {describe(typ)} does not compile")
+    return Rule(INT, lambda c, builder, values: builder.and_(_mix(builder, typ, values[0], I64(0)), I64(2**63 - 1)))
+
+
+def _is_key(typ: Type) -> bool:
+    return all(map(_is_key, typ)) if isinstance(typ, types.BaseTuple) else typ in (OPAQUE, TEXT) or is_number(typ)
+
+
+def _mix(builder: Builder, typ: Type, value: Value, state: Value) -> Value:
+    """Returns the state of a hash after it has taken in a value."""
+    if isinstance(typ, types.BaseTuple):
+        for position, member in enumerate(typ):
+            state = _mix(builder, member, builder.extract_value(value, position), state)
+        return state
+    if typ == FLOAT:
+        value = builder.bitcast(builder.fadd(value, _DOUBLE(0)), I64)  # the sum turns -0.0 into 0.0, the same key
+    elif typ == TEXT:
+        value = builder.extract_value(value, 0)
+    elif typ == BOOL:
+        value = builder.zext(value, I64)
+    state = builder.mul(builder.xor(state, value), I64(_GOLDEN_MULTIPLIER))
+    return builder.xor(state, builder.lshr(state, I64(32)))
+
+
+def _combiner_rule(unit: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
+    if function is combiners.add:
+        return _add(unit, given)._replace(result=given[0])
+    if function is combiners.plain:
+        wide = FLOAT if isinstance(given[0], types.Float) else INT
+        return converting(given, (wide,), Rule(wide, lambda context, builder, values: values[0]))
+    return None
+
+
+def _add(unit: Compilation, given: tuple[Type, ...]) -> Rule:
+    """Adds two numbers, two arrays, or two tuples member by member."""
+    if isinstance(given[0], types.BaseTuple):
+        sums = ", ".join(f"add(a[{i}], b[{i}])" for i in range(len(given[0])))
+        return unit.call(unit.written("add, a, b", f"({sums},)"), given, first=combiners.add)
+    return unit.call(combiners.add_arrays if isinstance(given[0], types.Array) else library.plus, given)
+
+
+def _stand_in_rule(unit: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
+    if function is broadcasts.offer:
+        edge, value, weighing = given
+        method = getattr(getattr(edge, "cls", None), f"_offer_{weighing.literal_value}", None)
+        is_double = all(machine(member) == FLOAT for member in members_of(value))
+        if method is None or (weighing.literal_value != "same" and not is_double):
+            return constant_rule(False)
+        return unit.call(method, (edge, value))
+    if function is closures.bind:
+        nested, captured = given
+        return taking([1], bound_rule(nested.function, captured))
+    if function is rewrites.check_assigned:
+        message = given[1].literal_value
+        return Rule(types.none, lambda c, b, values: fail_if(c, b, b.not_(values[0]), UnboundLocalError, message))
+    return None
