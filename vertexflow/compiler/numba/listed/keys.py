@@ -15,7 +15,7 @@ from numba.core.pythonapi import _BoxContext
 from numba.extending import box, intrinsic, overload, overload_method, register_model
 
 from vertexflow.compiler.failures import Uncompilable
-from vertexflow.compiler.numba.either import dispatch, members_of
+from vertexflow.compiler.numba.either import dispatch, is_always_number, members_of
 from vertexflow.compiler.numba.listed.operands import memberwise
 from vertexflow.compiler.numba.native_types import FLOAT, I64, INT, OPAQUE, TEXT, describe, pack
 from vertexflow.compiler.numba.rules import Builder, Context, Rule, Type, Value, cast_rule, keep, preparing
@@ -88,7 +88,7 @@ def nearest(given: Type, held: Type) -> Rule:
         return memberwise([nearest(*pair) for pair in zip(given, held, strict=True)], held)
     if given == held or (isinstance(given, types.StringLiteral) and held in (TEXT, types.unicode_type)):
         return cast_rule(given, held)
-    if not all(map(is_number, (*members_of(given), *members_of(held)))):
+    if not (is_always_number(given) and is_always_number(held)):
         raise Uncompilable(f"{describe(given)} is looked for among keys that are {describe(held)}")
     return _nearest_number(given, held)
 

@@ -9,7 +9,7 @@ from numba.core import cgutils, types
 from numba.np.numpy_support import from_dtype
 
 from vertexflow.compiler import library
-from vertexflow.compiler.numba.either import members_of
+from vertexflow.compiler.numba.either import is_always_number, members_of
 from vertexflow.compiler.numba.listed.large_ints import LARGE, as_uint64
 from vertexflow.compiler.numba.native_types import (
     BOOL,
@@ -161,8 +161,7 @@ def is_key(typ: Type) -> bool:
     """Tells whether such a value can be a key of a dict or a member of a set."""
     if isinstance(typ, types.BaseTuple):
         return all(map(is_key, typ))
-    members = members_of(typ)
-    return all(map(is_number, members)) or members[0] in (OPAQUE, TEXT, types.unicode_type)
+    return is_always_number(typ) or members_of(typ)[0] in (OPAQUE, TEXT, types.unicode_type)
 
 
 def _is_numbers(typ: Type) -> bool:
