@@ -5,21 +5,16 @@ the reader. It may use any listed operation but the one that it implements.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sized
-from typing import Protocol, Self, TypeVar
+from typing import TypeVar
 
-from vertexflow.compiler.library import holds_nan, in_order, to_list
+from vertexflow.compiler.library import Ordered, holds_nan, in_order, to_list
 
 NAN_BY_IDENTITY = "a NaN is compared with a NaN in a container, where Python goes by identity: use math.isnan()"
 MOST_ITEMS = 2**60  # more than any memory holds, and few enough that their bytes can be counted
 
-
-class _Comparable(Protocol):
-    def __lt__(self, other: Self, /) -> bool: ...
-
-
 Item = TypeVar("Item")
 Key = TypeVar("Key")
-Ordered = TypeVar("Ordered", bound=_Comparable)
+Sortable = TypeVar("Sortable", bound=Ordered)
 Items = TypeVar("Items", bound=Sized)
 
 
@@ -197,33 +192,33 @@ def reverse(items: list[Item]) -> None:
 # Heaps
 
 
-def heappush(heap: list[Ordered], item: Ordered) -> None:
+def heappush(heap: list[Sortable], item: Sortable) -> None:
     heap.append(item)
     _rise(heap, 0, len(heap) - 1)
 
 
-def heappop(heap: list[Ordered]) -> Ordered:
+def heappop(heap: list[Sortable]) -> Sortable:
     last = heap.pop()
     return heapreplace(heap, last) if heap else last
 
 
-def heapreplace(heap: list[Ordered], item: Ordered) -> Ordered:
+def heapreplace(heap: list[Sortable], item: Sortable) -> Sortable:
     least = heap[0]
     heap[0] = item
     _sink(heap, 0)
     return least
 
 
-def heappushpop(heap: list[Ordered], item: Ordered) -> Ordered:
+def heappushpop(heap: list[Sortable], item: Sortable) -> Sortable:
     return heapreplace(heap, item) if heap and heap[0] < item else item
 
 
-def heapify(heap: list[Ordered]) -> None:
+def heapify(heap: list[Sortable]) -> None:
     for position in range(len(heap) // 2 - 1, -1, -1):
         _sink(heap, position)
 
 
-def _rise(heap: list[Ordered], top: int, position: int) -> None:
+def _rise(heap: list[Sortable], top: int, position: int) -> None:
     """Moves an item up while it is less than its parent, but no higher than the position `top`."""
     while position > top and heap[position] < heap[(position - 1) >> 1]:
         parent = (position - 1) >> 1
@@ -231,7 +226,7 @@ def _rise(heap: list[Ordered], top: int, position: int) -> None:
         position = parent
 
 
-def _sink(heap: list[Ordered], top: int) -> None:
+def _sink(heap: list[Sortable], top: int) -> None:
     """Moves an item down to a leaf and then up again, which leaves the heap in the same order as Python's."""
     position = top
     while 2 * position + 1 < len(heap):
@@ -243,14 +238,12 @@ def _sink(heap: list[Ordered], top: int) -> None:
     _rise(heap, top, position)
 
 
-def smallest(count: int, items: Iterable[Ordered]) -> list[Ordered]:
-    ordered: list[Ordered] = in_order(items)
-    return ordered[: max(count, 0)]
+def smallest(count: int, items: Iterable[Sortable]) -> list[Sortable]:
+    return in_order(items)[: max(count, 0)]
 
 
-def largest(count: int, items: Iterable[Ordered]) -> list[Ordered]:
-    ordered: list[Ordered] = in_order(items, reverse=True)
-    return ordered[: max(count, 0)]
+def largest(count: int, items: Iterable[Sortable]) -> list[Sortable]:
+    return in_order(items, reverse=True)[: max(count, 0)]
 
 
 # Dicts
