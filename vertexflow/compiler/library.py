@@ -445,6 +445,3 @@ def sort_in_place(items: list[T], key: KeyFunction[T] = same, reverse: bool = Fa
     ordered = sorted(items, key=key, reverse=reverse)
     for position in range(len(items)):
         items[position] = ordered[position]
-
-
-unchecked = by_numba  # the name by which `listed/` imports it

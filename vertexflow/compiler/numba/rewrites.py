@@ -13,8 +13,6 @@ from vertexflow.compiler.numba.body import Body, is_expression, is_temporary, va
 from vertexflow.compiler.numba.constant_folding import fold_constants
 from vertexflow.compiler.numba.rules import Type
 
-__all__ = ["Body", "check_assigned", "rewrite"]
-
 
 def check_assigned(assigned: bool, message: str) -> None:
     """Stands in the IR before a read of a variable that may have no value."""

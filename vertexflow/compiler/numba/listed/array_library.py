@@ -1,7 +1,7 @@
 """NumPy's functions, written in the Python that compiles, where Numba's differ or check too little.
 
 Each is compiled anew for the types of its operands, as a program's own function is, so the annotations are only for
-the reader. It may use any listed operation but the one that it implements, for which `unchecked` gives Numba's code.
+the reader. It may use any listed operation but the one that it implements, for which `by_numba` gives Numba's code.
 
 `result_types.like_numpy` supplies a first parameter by its name: `dtype` is that of NumPy's own result, and `zero` is a
 zero of the widest type like it. It also converts the function's result to NumPy's type.
@@ -18,7 +18,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from vertexflow.compiler.library import is_int, unchecked
+from vertexflow.compiler.library import by_numba, is_int
 
 Array: TypeAlias = NDArray[np.number]  # here a bool counts as a number
 Mask: TypeAlias = NDArray[np.bool]
@@ -52,17 +52,17 @@ def integer_magnitude(number: np.integer) -> np.integer:
 
 def integer_remainder(a: np.integer, b: np.integer) -> np.integer:
     """Returns `a % b`, without dividing by -1: the processor traps if it divides the least integer by that."""
-    return a - a if b == -1 else unchecked(np.remainder, a, b)
+    return a - a if b == -1 else by_numba(np.remainder, a, b)
 
 
 def integer_fmod(a: np.integer, b: np.integer) -> np.integer:
     """Returns `np.fmod(a, b)`, and avoids the same trap as `integer_remainder`."""
-    return a - a if b == -1 else unchecked(np.fmod, a, b)
+    return a - a if b == -1 else by_numba(np.fmod, a, b)
 
 
 def integer_quotient(a: np.integer, b: np.integer) -> np.integer:
     """Returns `a // b`, and avoids the same trap as `integer_remainder`."""
-    return -a if b == -1 else unchecked(np.floor_divide, a, b)
+    return -a if b == -1 else by_numba(np.floor_divide, a, b)
 
 
 def integer_power(base: np.integer, exponent: np.integer) -> np.integer:
@@ -222,7 +222,7 @@ def reshaped(array: Array, shape: Shape) -> Array:
     fits = (known != 0 and array.size % known == 0) if unknown else known == array.size
     if unknown > 1 or not fits:
         raise ValueError("the array cannot have this shape, which is of another size")
-    return unchecked(np.reshape, array, shape)
+    return by_numba(np.reshape, array, shape)
 
 
 def rolled(items: Array, shift: int) -> Array:
@@ -606,7 +606,7 @@ def float_product(dtype: DTypeLike, a: Array, b: Array) -> Array:
         raise ValueError(_UNALIGNED)
     if not (a.size and b.size):
         return np.zeros(a.shape[:-1] + b.shape[1:], dtype)
-    return unchecked(np.dot, np.ascontiguousarray(np.asarray(a, dtype)), np.ascontiguousarray(np.asarray(b, dtype)))
+    return by_numba(np.dot, np.ascontiguousarray(np.asarray(a, dtype)), np.ascontiguousarray(np.asarray(b, dtype)))
 
 
 def square_matrix(matrix: Array) -> NDArray[np.float64]:
@@ -621,7 +621,7 @@ def solution(matrix: Array, sides: Array) -> Array:
     if len(sides) != len(matrix):
         raise ValueError(_UNALIGNED)
     left, right = square_matrix(matrix), sides.astype(np.float64)
-    return np.ascontiguousarray(unchecked(np.linalg.solve, left, right)) if right.size else np.ascontiguousarray(right)
+    return np.ascontiguousarray(by_numba(np.linalg.solve, left, right)) if right.size else np.ascontiguousarray(right)
 
 
 def inverse(matrix: Array) -> Array:
@@ -630,11 +630,11 @@ def inverse(matrix: Array) -> Array:
 
 def determinant(matrix: Array) -> float:
     left = square_matrix(matrix)
-    return unchecked(np.linalg.det, left) if left.size else 1.0
+    return by_numba(np.linalg.det, left) if left.size else 1.0
 
 
 def cholesky(matrix: Array) -> Array:
-    return unchecked(np.linalg.cholesky, square_matrix(matrix))
+    return by_numba(np.linalg.cholesky, square_matrix(matrix))
 
 
 def product_into(a: Array, b: Array, out: Array) -> Array:

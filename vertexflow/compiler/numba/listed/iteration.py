@@ -12,7 +12,7 @@ from vertexflow.compiler.numba.compilation import Compilation, compilation_of
 from vertexflow.compiler.numba.listed import keys
 from vertexflow.compiler.numba.listed.table import Call
 from vertexflow.compiler.numba.native_types import I64, INT, pack, struct_model
-from vertexflow.compiler.numba.numbas import numbas_rule
+from vertexflow.compiler.numba.numba_rules import numbas_rule
 from vertexflow.compiler.numba.rules import (
     Builder,
     Context,

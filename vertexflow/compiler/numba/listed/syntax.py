@@ -7,12 +7,12 @@ from numba.core import ir, types
 
 from vertexflow.compiler import library
 from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.numba.body import Body
 from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.listed import array_operations, container_library, container_operations
 from vertexflow.compiler.numba.listed.item_types import ItemTypes, held
 from vertexflow.compiler.numba.listed.large_ints import LargeInt, is_large
 from vertexflow.compiler.numba.listed.operands import is_item
-from vertexflow.compiler.numba.rewrites import Body
 from vertexflow.compiler.numba.rules import Rule, Type, cast_rule, failing, identity
 
 
