@@ -1,4 +1,4 @@
-"""Programs under a budget so tight that the arcs go through in many windows."""
+"""Programs under a budget so tight that the arcs go through in many blocks."""
 
 import re
 
@@ -13,7 +13,7 @@ from tests.engine.test_pregel import Look, Total
 from tests.graphs import column
 from tests.storage.programs import Gossip, Spread, everything, stored_graph
 from vertexflow import programs
-from vertexflow.engine.partition import budget
+from vertexflow.engine.budget import sizes
 
 
 class Heard(vf.Pregel[Total, int]):
@@ -99,7 +99,7 @@ def test_a_budget_that_is_too_small_says_what_would_do():
 
 
 def test_a_graph_that_will_not_fit_says_so_early(monkeypatch):
-    monkeypatch.setattr(budget, "available_memory", lambda: 2**28)
+    monkeypatch.setattr(sizes, "available_memory", lambda: 2**28)
     batch, given = vf.datasets.grid_edges(700), 12
     with pytest.raises(vf.InputError, match=r'does not fit in memory.*memory="135MB"'):
         vf.from_edges(iter([batch] * given), directed=False, workers=0)

@@ -15,8 +15,8 @@ from vertexflow.api.handle import Handle
 from vertexflow.api.place import find_partitioner
 from vertexflow.api.save import open_saved
 from vertexflow.api.tables import make_readable
+from vertexflow.engine.budget.sizes import parse_size
 from vertexflow.engine.loading.load import Reading
-from vertexflow.engine.partition.budget import parse_size
 from vertexflow.engine.partition.partition import Placement
 from vertexflow.engine.pickled import classes_in, object_column
 from vertexflow.engine.tables.derive import load_graph

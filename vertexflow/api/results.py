@@ -8,6 +8,7 @@ import pyarrow as pa
 from vertexflow.api.handle import Handle, ResultHandle, TableHandle
 from vertexflow.api.tables import to_frame
 from vertexflow.engine import results
+from vertexflow.engine.hidden_columns import KEY, ORDER
 from vertexflow.engine.tables import derive
 from vertexflow.errors import InputError
 from vertexflow.model.kinds import Ident, Nullable, Scalar, Text
@@ -46,7 +47,7 @@ def top(result: ResultHandle, k: int, by: str | None, ascending: bool) -> pd.Dat
         raise InputError(f"k must be 0 or more, not {k}")
     parts = TableHandle(result.resident, results.top_rows, arguments=[k, by, ascending]).gather()
     table = pa.concat_tables(map(pa.table, parts))
-    table = table.take(results.best_first(table, ascending)[:k]).drop_columns([results.ORDER, results.KEY])
+    table = table.take(results.best_first(table, ascending)[:k]).drop_columns([ORDER, KEY])
     return to_frame(table, result.graph.index, kinds)
 
 

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from vertexflow.engine.arrays import Array
 from vertexflow.engine.columns.objects import user_values
+from vertexflow.engine.hidden_columns import ORDER
 from vertexflow.engine.pickled import holds_pickles, whole
-from vertexflow.engine.results import ORDER
 from vertexflow.io.categories import is_ordered
 from vertexflow.io.frames import is_a
 from vertexflow.model.kinds import Kind, Nullable, from_python

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vertexflow.model.kinds import Kind
 
@@ -46,7 +47,7 @@ class Frame:
     - An int or another frame is data, which Python may replace between calls by one of the same type.
     - So is an array. It becomes a bare pointer without a length, and its items are widened to 64 bits when read.
     - Anything else, such as a bool, a function or a class, is a constant. So `if self.flag:` costs nothing, and the
-      branch that is not taken is not even compiled.
+      branch that is not taken is not even compiled. A member that only such a branch reads may be given as None.
 
     The table holds the failure word, the members, and then its own address.
     """
@@ -104,6 +105,10 @@ class Frame:
     def members(self) -> Iterator[tuple[str, object]]:
         """Yields the name and the value of each member, in the table's order. Counters have their initial values."""
         return ((name, self.__dict__[name]) for name in self._index)
+
+    def arrays(self) -> list[NDArray[np.generic]]:
+        """Returns those of its own members that are arrays."""
+        return [member for _, member in self.members() if isinstance(member, np.ndarray)]
 
     @property
     def failure_code(self) -> int:
@@ -176,6 +181,8 @@ class NativeColumn(Frame):
     opaque: bool  # whether its ids are held as ranks
     writable: bool  # whether the arrays that it hands out may be changed
     label: str  # what error messages call it
+    if TYPE_CHECKING:
+        data: NDArray[Any]  # which the subclasses that have it declare
 
     def check(self, value: object) -> Any:
         """Returns the value as this column would hold it, with arrays copied. Raises if it is of another type."""

@@ -22,6 +22,10 @@ GONE = "\0gone"  # whether a run removed the vertex
 ID = "\0id"  # the vertex's id
 RANK = "\0rank"  # the vertex's rank
 
+# Checkpoints store the edges of a run with these. The space keeps them apart from the columns that carry fields.
+SNAPSHOT_SOURCE, SNAPSHOT_TARGET = "\0 source", "\0 target"  # ranks
+PARALLEL_ORDER = "\0 order"  # tells parallel edges apart in the same way at both of their ends
+
 # In a copy of a result, each of these is followed by the name of a field.
 FIELD_PREFIX = "\0field "  # its values
 SORT_KEY_PREFIX = "\0sort key "  # its values with ranks for ids

@@ -7,16 +7,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from vertexflow.engine.arrays import Mask, Slots
 from vertexflow.engine.columns.column import Column, Selection, indices
-from vertexflow.engine.hidden_columns import KEY as KEY
-from vertexflow.engine.hidden_columns import ORDER as ORDER
+from vertexflow.engine.hidden_columns import KEY, ORDER
 from vertexflow.engine.partition.edges import Columns, take
-from vertexflow.engine.partition.partition import Partition, Topology
+from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.io.categories import from_codes, is_ordered
@@ -53,7 +51,7 @@ class ResultPart:
 
     def frozen(self) -> "ResultPart":
         """Returns a copy with its Python objects pickled, since the user may still hold and change the originals."""
-        rows, fields = self.partition.topology.rows, dict(self.fields)
+        rows, fields = self.partition.rows, dict(self.fields)
         for name, column in self.fields.items():
             if isinstance(column, Column) and not is_native(column.kind):
                 with suppress(Exception):  # what cannot be pickled is an error only for those who read the field
@@ -67,45 +65,43 @@ def partition_of(held: Partition | ResultPart) -> Partition:
     return held.partition if isinstance(held, ResultPart) else held
 
 
-def slots_by_id(topology: Topology) -> Slots:
+def slots_by_id(partition: Partition) -> Slots:
     """Returns the slots of the worker's own vertices, in the order of their ids."""
-    if topology.budget:
-        topology.budget.tidy()
-    slots, rows = topology.layout.slots, topology.rows
+    partition.memory.tidy()
+    slots, rows = partition.layout.slots, partition.rows
     return slots if len(rows) == len(slots) else slots[(slots >= rows.start) & (slots < rows.stop)]
 
 
-def vertex_rows(topology: Topology, slots: Slots, columns: Columns) -> Columns:
+def vertex_rows(partition: Partition, slots: Slots, columns: Columns) -> Columns:
     """Returns a table of these slots: their ids, then `columns`, and their ranks as `ORDER`."""
-    ranks = topology.layout.ranks[slots]
-    rows = {**topology.ids.columns(ranks), **columns, ORDER: pa.array(ranks)}
-    if topology.budget:
-        topology.budget.tidy()
+    ranks = partition.layout.ranks[slots]
+    rows = {**partition.ids.columns(ranks), **columns, ORDER: pa.array(ranks)}
+    partition.memory.tidy()
     return rows
 
 
 def rows_of(partition: Partition, slots: Slots) -> Columns:
     """Returns the ids and the graph's vertex columns for these slots, which are the worker's own."""
-    return vertex_rows(partition.topology, slots, take(partition.columns, slots - partition.topology.rows.start))
+    return vertex_rows(partition, slots, take(partition.columns, slots - partition.rows.start))
 
 
 def result_rows(worker: Worker, key: int) -> Columns:
     """Returns the ids and the fields of the worker's own vertices."""
     result: ResultPart = worker.held[key]
-    slots = slots_by_id(result.partition.topology)
-    return vertex_rows(result.partition.topology, slots, result.columns(slots))
+    slots = slots_by_id(result.partition)
+    return vertex_rows(result.partition, slots, result.columns(slots))
 
 
 def top_rows(worker: Worker, key: int, count: int, by: str, ascending: bool) -> Job[Columns]:
     """Returns the worker's first `count` rows by the field `by`, with the `KEY` by which the driver merges them."""
     result: ResultPart = worker.held[key]
-    topology = result.partition.topology
-    slots = np.arange(topology.rows.start, topology.rows.stop)
+    partition = result.partition
+    slots = partition.own_slots()
     keys = result.fields[by].take(slots)  # ranks stand for opaque ids, and have their order
     keys = yield from keeping_order(worker, keys, result.partition.columns.get(by))
     keys = keys.indices if is_ordered(keys.type) else keys
-    best = best_first(pa.table({KEY: keys, ORDER: topology.layout.ranks[slots]}), ascending)[:count].to_numpy()
-    return vertex_rows(topology, slots[best], {**result.columns(slots[best]), KEY: keys.take(best)})
+    best = best_first(pa.table({KEY: keys, ORDER: partition.layout.ranks[slots]}), ascending)[:count].to_numpy()
+    return vertex_rows(partition, slots[best], {**result.columns(slots[best]), KEY: keys.take(best)})
 
 
 def keeping_order(worker: Worker, values: pa.Array, replaced: pa.Array | None) -> Job[pa.Array]:

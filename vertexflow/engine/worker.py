@@ -1,26 +1,30 @@
 """A worker, and the jobs that all workers run together.
 
 A job is a function `job(worker, *args)`. One that talks to the other workers is a generator: each worker
-runs it, yields a `Round` at the same places, and is resumed with a `Reply` once all have got there.
+runs it, yields a `Round` at the same points, and is resumed with a `Reply` once all have got there.
 """
 
-import threading
-import weakref
 from collections.abc import Callable, Generator, Sequence
-from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeVar
 
-from vertexflow.compiler import interrupts
+from vertexflow.engine.threads import Threads
 
 T = TypeVar("T")
+Item = TypeVar("Item")
+
+UNLIMITED_MEMORY = 2.0**62  # bytes
 
 
 class Round(NamedTuple):
-    payloads: Sequence[Any] | None  # one for each worker, this one included; the driver never opens them
-    report: Any = None  # for the driver's barrier
+    """A worker yields this when it needs to hear from the other workers or from the driver."""
+
+    payloads: Sequence[object] | None  # one for each worker, this one included. The driver never opens them.
+    report: object = None  # for the driver's barrier
 
 
 class Reply(NamedTuple):
+    """A worker is resumed with this. Only the job knows the types of its contents."""
+
     payloads: Sequence[Any]  # what each worker addressed to this one; empty if the round had none
     command: Any = None  # the barrier's answer to the reports
 
@@ -28,90 +32,38 @@ class Reply(NamedTuple):
 Job = Generator[Round, Reply, T]
 
 
-class _Task:
-    """A lane's call on a helper thread. A `Future` would cost as much as the rest of a superstep's Python."""
-
-    def __init__(self, function: Callable[[int], Any], lane: int) -> None:
-        self._function, self._lane, self._pending = function, lane, threading.Lock()
-        self._error: BaseException | None = None
-        self._pending.acquire()
-
-    def run(self) -> None:
-        try:
-            self._result = self._function(self._lane)
-        except BaseException as error:
-            self._error = error
-        del self._function
-        self._pending.release()
-
-    def wait(self) -> None:
-        with self._pending:
-            pass
-
-    def result(self) -> Any:
-        self.wait()
-        if self._error:
-            raise self._error
-        return self._result
-
-
-def _help(tasks: SimpleQueue[_Task | None]) -> None:
-    for _ in map(_Task.run, iter(tasks.get, None)):  # which holds no task while it waits
-        pass
-    tasks.put(None)  # for the next helper
-
-
 class Worker:
-    """One process's share of the graphs and results, and its threads."""
+    """A worker holds one process's share of the graphs and results, and has the threads that work on them."""
 
-    def __init__(self, index: int, count: int, threads: int, node_memory: float = 2.0**62) -> None:
+    def __init__(self, index: int, count: int, threads: int, node_memory: float = UNLIMITED_MEMORY) -> None:
         self.index = index
         self.count = count
         self.threads = threads
-        self.node_memory = node_memory  # its share, in bytes
+        self.node_memory = node_memory  # its share of its node's, in bytes
+        self.peers = [peer for peer in range(count) if peer != index]
         self.held: dict[int, Any] = {}  # what stays between jobs, by the driver's key
         self.forget_threads()
 
     def forget_threads(self) -> None:
-        """Starts without helper threads, which are made when they are first needed."""
-        self._tasks: SimpleQueue[_Task | None] = SimpleQueue()
-        self._helpers: list[threading.Thread] = []
-        weakref.finalize(self, self._tasks.put, None).atexit = False
+        """Drops the helper threads, as a fork does. New ones start when they are first needed."""
+        self._threads = Threads(helpers=max(1, self.threads - 1))
 
     def parallel(self, task: Callable[[int], T], lanes: int | None = None) -> list[T]:
-        """Calls `task(lane)` for each lane at once, lane 0 on the calling thread."""
+        """Calls `task(lane)` for each lane at once, and returns the results. By default each thread has a lane."""
         lanes = self.threads if lanes is None else lanes
-        if lanes == 1:
-            return [task(0)]
-        while len(self._helpers) < max(1, self.threads - 1):
-            helper = threading.Thread(target=_help, args=[self._tasks], name="vertexflow", daemon=True)
-            helper.start()
-            self._helpers.append(helper)
-        others = []
-        try:
-            for lane in range(1, lanes):
-                self._tasks.put(other := _Task(task, lane))
-                others.append(other)
-            return [task(0), *[other.result() for other in others]]
-        except BaseException:
-            helpers = {helper.ident or 0 for helper in self._helpers}
-            interrupts.stopping.update(helpers)
-            for other in others:  # so that the next job finds the threads free
-                other.wait()
-            interrupts.stopping.difference_update(helpers)
-            raise
+        return [task(0)] if lanes == 1 else self._threads.run(task, lanes)
 
-    def map(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
-        """The function of each item. Each thread takes the next item when it is free."""
-        results: list[Any] = [None] * len(items)
-        turns = enumerate(items)
+    def map(self, function: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
+        """Returns the function of each item. Each thread takes the next item when it is free."""
+        results: dict[int, T] = {}
+        remaining = enumerate(items)
 
         def work(lane: int) -> None:
-            for position, item in turns:
-                results[position] = function(item)
+            for index, item in remaining:
+                results[index] = function(item)
 
         self.parallel(work, max(1, min(self.threads, len(items))))
-        return results
+        return [results[index] for index in range(len(items))]
 
 
 def exchange(payloads: Sequence[T]) -> Job[Sequence[T]]:
@@ -123,11 +75,13 @@ def exchange(payloads: Sequence[T]) -> Job[Sequence[T]]:
 
 
 def all_gather(worker: Worker, value: T) -> Job[Sequence[T]]:
-    """Every worker's value, in the workers' order."""
+    """Returns every worker's value, in the workers' order."""
     return (yield from exchange([value] * worker.count))
 
 
 def gather(worker: Worker, value: T) -> Job[Sequence[T]]:
-    """Every worker's value on worker 0, and nothing on the others."""
-    values = yield from exchange([value, *[None] * (worker.count - 1)])
-    return values if worker.index == 0 else []  # type: ignore[return-value]
+    """Returns every worker's value on worker 0, and an empty list on the others."""
+    if worker.count == 1:
+        return [value]
+    reply = yield Round([value, *[None] * (worker.count - 1)])
+    return reply.payloads if worker.index == 0 else []

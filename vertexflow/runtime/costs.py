@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vertexflow.engine.partition.workload import VERTEX_WORK
+from vertexflow.engine.partition.adjacency import VERTEX_WORK
 from vertexflow.model.stats import SuperstepStats
 
 # These two come from profiles of PageRank on R-MAT 20 and 22.

@@ -10,15 +10,16 @@ import pyarrow as pa
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.arrays import Indices, Integers, Ranks
+from vertexflow.engine.budget.sizes import check_fit
 from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.loading.ranking import IdColumn, agree_on_ids
-from vertexflow.engine.partition.budget import check_fit
-from vertexflow.engine.partition.census import build_topology, sum_over_workers, tally
-from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList, concatenate, narrowed, take, widened
+from vertexflow.engine.partition.census import build_partition, sum_over_workers, tally
+from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList, concatenate, take
 from vertexflow.engine.partition.partition import Partition, Placement
 from vertexflow.engine.partition.partitioning import lay_out
 from vertexflow.engine.partition.reductions import can_merge, is_merge, objects_can_merge, with_room_for_sums
+from vertexflow.engine.partition.weights import narrowed, widened
 from vertexflow.engine.pickled import holds_pickles, whole
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 from vertexflow.errors import InputError
@@ -181,9 +182,10 @@ def assemble(
     Each worker brings any of the edges, with ranks for ends, and the vertex `columns` of any `ranks`. The arrays of
     `edges` are overwritten and freed.
     """
-    degrees = np.zeros((2, ids.count), np.int32)
-    worker.map(lambda pair: tally(*pair), [(edges.tails, degrees[0]), (edges.heads, degrees[1])])
-    degrees = yield from sum_over_workers(worker, degrees[0] + degrees[1])
+    counts = np.zeros((2, ids.count), np.int32)
+    worker.map(lambda pair: tally(*pair), [(edges.tails, counts[0]), (edges.heads, counts[1])])
+    degrees = yield from sum_over_workers(worker, counts[0] + counts[1])
+    del counts
     layout = yield from lay_out(worker, placement, degrees, edges, ranks, columns)
     placement = replace(placement, derived=True)
     worker.map(lambda end: _recode(end, layout.slots), [edges.tails, edges.heads])
@@ -192,8 +194,8 @@ def assemble(
             if not (yield from objects_can_merge(worker, edges.columns[name], duplicates)):
                 del edges.columns[name]
     edges.columns = mergeable_columns(edges, duplicates)
-    topology = yield from build_topology(worker, ids, layout, edges, directed, placement, duplicates)
-    return Partition(topology, (yield from place_columns(worker, layout, ranks, columns)))
+    partition = yield from build_partition(worker, ids, layout, edges, directed, placement, duplicates)
+    return replace(partition, columns=(yield from place_columns(worker, layout, ranks, columns)))
 
 
 def mergeable_columns(edges: EdgeList, duplicates: Duplicates) -> Columns:

@@ -6,6 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from vertexflow.engine.arrays import Degrees
+from vertexflow.engine.budget.blocks import BudgetedMemory
+from vertexflow.engine.budget.budget import Budget
+from vertexflow.engine.budget.rows import build_rows_on_disk, regrouped
+from vertexflow.engine.budget.scratch import PickleFile
 from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.loading.load import (
@@ -17,12 +22,12 @@ from vertexflow.engine.loading.load import (
     place_columns,
 )
 from vertexflow.engine.loading.ranking import IdColumn
-from vertexflow.engine.partition.budget import Budget, Shelf
 from vertexflow.engine.partition.census import Census, sum_over_workers, tally
-from vertexflow.engine.partition.edges import EdgeList, narrowed
+from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList
 from vertexflow.engine.partition.partition import Partition, Placement
 from vertexflow.engine.partition.partitioning import lay_out
-from vertexflow.engine.partition.spilling import build_rows_on_disk, regrouped
+from vertexflow.engine.partition.topology import Topology
+from vertexflow.engine.partition.weights import narrowed
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.worker import Job, Worker
 from vertexflow.io.categories import is_ordered
@@ -37,77 +42,116 @@ _SPARE_BYTES_WHILE_RANKING = 24
 _SPARE_BYTES_AFTER_LAYOUT = 16
 
 
+class _EdgesAsRead:
+    """The first pass writes the edges to disk as they are read, and keeps only their distinct ids in memory."""
+
+    def __init__(self, share: Share, budget: Budget, name: str) -> None:
+        self._file = PickleFile[list[pa.Array]]()
+        self._offsets: list[int] = []
+        self.ends = IdColumn(), IdColumn()
+        self.samples: dict[str, list[pa.Array]] = {}  # of each type that a column comes in
+        for table in share.edges():
+            self._add(table)
+            for end, column in zip(self.ends, ("source", "target"), strict=True):
+                end.append(table[column])
+                _require(budget, end.compact(), bool(end.hashed_types), end.pieces, name)
+
+    def _add(self, table: pa.Table) -> None:
+        named = zip(table.column_names, map(whole, table.columns), strict=True)
+        columns = [narrowed(column) if name == "weight" else column for name, column in named]
+        # A slice is copied, as its pickle would take along all that it points into.
+        self._offsets.append(self._file.put([c.take(np.arange(len(c))) if c.offset else c for c in columns]))
+        for name, column in zip(table.column_names[2:], columns[2:], strict=True):
+            _note_type(self.samples.setdefault(name, []), column)
+
+    def tables(self) -> Iterator[list[pa.Array]]:
+        """Reads back the columns of each table, the sources and the targets first."""
+        return map(self._file.get, self._offsets)
+
+
+class _RankedEdges:
+    """The second pass writes the edges again in even batches, with ranks for ends, and counts their degrees."""
+
+    def __init__(self, as_read: _EdgesAsRead, ids: Ids, types: Columns, reading: Reading, batch_rows: int) -> None:
+        self._file = PickleFile[EdgeList]()
+        self._offsets: list[int] = []
+        self.degrees: Degrees = np.zeros(ids.count, np.int32)  # by rank
+        for sources, targets, *others in regrouped(as_read.tables(), batch_rows):
+            columns = {name: joined_like(pieces, types[name]) for name, pieces in zip(types, others, strict=True)}
+            sides = zip(reading.end_sides, (sources, targets), strict=True)
+            tails, heads = (ids.find(joined_like(pieces, ids.sides[side]), side) for side, pieces in sides)
+            tally(tails, self.degrees)
+            tally(heads, self.degrees)
+            self._offsets.append(self._file.put(EdgeList(tails, heads, columns)))
+
+    def between_slots(self, layout: Layout, duplicates: Duplicates, census: Census) -> Iterator[EdgeList]:
+        """Reads back the batches with slots for ends, and shows each to the census."""
+        for edges in map(self._file.get, self._offsets):
+            edges = EdgeList(layout.slots[edges.tails], layout.slots[edges.heads], mergeable_columns(edges, duplicates))
+            census.see_edges(edges, list(edges.columns))
+            yield edges
+
+
 def load_within_budget(worker: Worker, share: Share, reading: Reading, placement: Placement) -> Job[Partition]:
     """Returns the worker's partition as `load` does, but with its arcs on disk.
 
-    The first pass shelves the edges as they are read, and collects their ids. The second turns their ends into ranks
-    and counts the degrees, from which the layout is made. The third sends them to their owners, who sort them into
-    rows.
+    The layout is made after two passes over the edges. A third sends them to their owners, who sort them into rows.
     """
     assert placement.memory is not None
     budget = Budget(placement.memory)
     budget.require(0, "any graph")
-    raw, raw_batches, ends = Shelf(), [], (IdColumn(), IdColumn())
-    samples: dict[str, list[pa.Array]] = {}
-    for table in share.edges():
-        columns = [
-            narrowed(whole(c)) if name == "weight" else whole(c)
-            for name, c in zip(table.column_names, table.columns, strict=True)
-        ]
-        raw_batches.append(
-            raw.put([column.take(np.arange(len(column))) if column.offset else column for column in columns])
-        )
-        for name, column in zip(table.column_names[2:], columns[2:], strict=True):
-            _note_type(samples.setdefault(name, []), column)
-        for end, name in zip(ends, ("source", "target"), strict=True):
-            end.append(table[name])
-            _require(budget, end.compact(), bool(end.hashed_types), end.pieces, reading.name)
-    del table, columns
-    typed = yield from agree_on_columns(worker, samples, reading.name)
+    as_read = _EdgesAsRead(share, budget, reading.name)
+    types = yield from agree_on_columns(worker, as_read.samples, reading.name)
     budget.tidy()
-    ids, ranks, vertex_columns = yield from find_ids(worker, share, reading, *ends)
-    del ends, end
+    ids, ranks, vertex_columns = yield from find_ids(worker, share, reading, *as_read.ends)
+    del as_read.ends
+
     budget.room = _require(budget, ids.count, ids.opaque, [*ids.sides, *vertex_columns.values()], reading.name) // 2
-    rows = max(_LEAST_BATCH_ROWS, (budget.room + _SPARE_BYTES_WHILE_RANKING * ids.count) // _BYTES_PER_ROW)
-
-    degrees, ranked, batches = np.zeros(ids.count, np.int32), Shelf(), []
-    for sources, targets, *others in regrouped(map(raw.get, raw_batches), rows):
-        columns = [joined_like(pieces, typed[name]) for name, pieces in zip(typed, others, strict=True)]
-        sides = zip(reading.end_sides, (sources, targets), strict=True)
-        tails, heads = (ids.find(joined_like(pieces, ids.sides[side]), side) for side, pieces in sides)
-        tally(tails, degrees), tally(heads, degrees)
-        batches.append(ranked.put(EdgeList(tails, heads, dict(zip(typed, columns, strict=True)))))
-    del raw, sources, targets, others, columns, sides, tails, heads
-    ids = Ids(
-        [pa.array(budget.keep(s.to_numpy())) if pa.types.is_integer(s.type) else s for s in ids.sides], ids.labels
-    )
+    batch_rows = max(_LEAST_BATCH_ROWS, (budget.room + _SPARE_BYTES_WHILE_RANKING * ids.count) // _BYTES_PER_ROW)
+    ranked = _RankedEdges(as_read, ids, types, reading, batch_rows)
+    del as_read
+    ids = _on_disk(ids, budget)
     budget.tidy()
 
-    degrees = yield from sum_over_workers(worker, degrees)
-    layout = yield from lay_out(worker, placement, degrees, EdgeList(ranks[:0], ranks[:0], {}), ranks, vertex_columns)
+    ranked.degrees = yield from sum_over_workers(worker, ranked.degrees)
+    no_edges = EdgeList(ranks[:0], ranks[:0], {})
+    layout = yield from lay_out(worker, placement, ranked.degrees, no_edges, ranks, vertex_columns)
     layout = Layout(layout.starts, budget.keep(layout.ranks), budget.keep(layout.slots))
     vertex_columns = yield from place_columns(worker, layout, ranks, vertex_columns)
-    census, own = Census(ids, layout, reading.directed), layout.rows(worker.index)
     budget.room += _SPARE_BYTES_AFTER_LAYOUT * ids.count
     budget.tidy()
 
-    def between_slots() -> Iterator[EdgeList]:
-        for edges in map(ranked.get, batches):
-            edges = EdgeList(
-                layout.slots[edges.tails], layout.slots[edges.heads], mergeable_columns(edges, reading.duplicates)
-            )
-            census.see_edges(edges, list(edges.columns))
-            yield edges
+    topology = yield from _build_topology(worker, budget, ids, layout, ranked, reading)
+    memory = BudgetedMemory(topology, budget)
+    memory.take_bytes_read()  # which no run has read
+    memory.tidy()
+    partition = Partition.of(worker, replace(placement, derived=True), ids, layout, topology, memory)
+    return replace(partition, columns=vertex_columns)
 
-    degrees = degrees[layout.ranks[own.start : own.stop]]
-    rest = degrees, not reading.directed, reading.duplicates, census.see_rows
-    out, edge_columns = yield from build_rows_on_disk(worker, budget, layout, between_slots(), *rest)
-    topology = yield from census.topology(
-        worker, replace(placement, derived=True), out, edge_columns, list(edge_columns)
+
+def _build_topology(
+    worker: Worker, budget: Budget, ids: Ids, layout: Layout, ranked: _RankedEdges, reading: Reading
+) -> Job[Topology]:
+    census, own = Census(ids, layout, reading.directed), layout.rows(worker.index)
+    own_degrees = ranked.degrees[layout.ranks[own.start : own.stop]]
+    del ranked.degrees
+    out, columns = yield from build_rows_on_disk(
+        worker,
+        budget,
+        layout,
+        ranked.between_slots(layout, reading.duplicates, census),
+        own_degrees,
+        both_ends=not reading.directed,
+        duplicates=reading.duplicates,
+        inspect=census.see_rows,
     )
-    topology.budget, budget.bytes_read = budget, 0
-    budget.tidy()
-    return Partition(topology, vertex_columns)
+    return (yield from census.topology(worker, out, columns, order_by=list(columns)))
+
+
+def _on_disk(ids: Ids, budget: Budget) -> Ids:
+    """Returns the same ids, with those that are integers on disk."""
+    sides = [pa.array(budget.keep(side.to_numpy())) if pa.types.is_integer(side.type) else side for side in ids.sides]
+    return Ids(sides, ids.labels)
 
 
 def _require(budget: Budget, count: int, hashed: bool, arrays: list[pa.Array], name: str) -> int:

@@ -1,31 +1,30 @@
-"""Messages with a combiner: each vertex gets one or none."""
+"""The router for programs with a combiner, whose vertices each get one message or none."""
 
-import functools
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Frame, SequenceView
-from vertexflow.engine.columns.by_kind import column_of
+from vertexflow.engine.arrays import Slots
 from vertexflow.engine.columns.column import Column
-from vertexflow.engine.messages import folds
-from vertexflow.engine.messages.courier import Courier
-from vertexflow.engine.messages.mailbox import MAIL, RETIRED
-from vertexflow.engine.messages.plan import DIRECTIONS, WEIGHED, Block, Plan, plan_for
-from vertexflow.engine.messages.post import LABEL, NOBODY, Parcel, Post, Senders
-from vertexflow.engine.messages.tile_folds import BY_ARCS, BY_SENDERS, BY_TOTALS, fold_tiles
-from vertexflow.engine.messages.tiles import Tiles
-from vertexflow.engine.partition.adjacency import Adjacency
-from vertexflow.model.combiners import AnyOne, Sum
+from vertexflow.engine.messages.channels import DIRECTIONS, WEIGHED
+from vertexflow.engine.messages.fold_runner import FoldRunner, prefers_pull
+from vertexflow.engine.messages.links import SlotValues
+from vertexflow.engine.messages.mailbox import ASLEEP, MAIL
+from vertexflow.engine.messages.plan import Plan, arcs_along, fold_at_for_combiners, plan_for
+from vertexflow.engine.messages.router import Payload, Payloads, Router
+from vertexflow.engine.partition.memory import NO_SLOTS
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.worker import Job
+
+_COMBINED = "combined"  # the topic of the links that carry combined messages
+_PULL_ABOVE_ON_DISK = 1 / 20  # of the arcs. It is low, as a push from disk reads whole blocks for a few rows of each.
 
 
 @engine_code
-class Messages(SequenceView):
-    """The combined message of a vertex, if it has one."""
+class CombinedMessages(SequenceView):
+    """`compute` gets this as its messages: the combined one, or none."""
 
     __slots__ = __match_args__ = ("_values", "_slot", "_count")
 
@@ -35,172 +34,104 @@ class Messages(SequenceView):
     def __len__(self) -> int:
         return self._count
 
-    def _at(self, position: int) -> Any:
+    def _at(self, position: int) -> object:
         return self._values[self._slot]
 
 
-class CombiningPost(Post):
-    def bind(self, lanes: Sequence[Frame], broadcasts: bool) -> None:
-        super().bind(lanes, broadcasts)
-        courier, self._threads = self.couriers[0], self.worker.threads if self._compiled else 1
-        self._tiled = self.plain and Tiles.pay_for(self.topology.size, self.topology.out.count, len(self.topology.rows))
-        if not self._built_in:
-            self.loop(folds.drain, courier, self.inbox, self.outboxes[0].box)
-            for fold in (folds.pull, folds.push) * broadcasts:
-                self.loop(fold, courier, self.inbox, self.topology.out)
-        weights = self.topology.out_columns["weight"].type if self.weighs else None
-        self._weighers = [
-            Courier(self.values, self.channels, self.combiner, None, weights, not self._peers) for _ in lanes if weights
-        ]
+class CombiningRouter(Router):
+    """Before the barrier, the inbox also collects the messages for other workers' slots, which are then sent on."""
 
-    def _plan(self, channel: int) -> Plan:
+    def bind(self, partition: Partition, program_lanes: Sequence[Frame]) -> Job[None]:
+        yield from super().bind(partition, program_lanes)
+        self.folds = FoldRunner(
+            self.context, partition, self.broadcasts, self.inbox, self.frontier, self.outboxes, program_lanes
+        )
+        self._plans: dict[int, Plan] = {}
+
+    def plan(self, channel: int) -> Plan:
+        """Returns the plan for the broadcasts on a channel."""
         if channel not in self._plans:
-            topology = self.topology
-            rule: Any = "receiver" if topology.budget else "lower" if topology.placement.buffer_hubs else "sender"
-            self._plans[channel] = plan_for(topology, DIRECTIONS[channel], rule, self.relays, channel == WEIGHED)
+            self._plans[channel] = plan_for(
+                self.partition,
+                DIRECTIONS[channel],
+                fold_at_for_combiners(self.partition),
+                with_arcs=self.context.relay is not None,
+                weighed=channel == WEIGHED,
+            )
         return self._plans[channel]
 
-    def receive(self, slots: NDArray[Any], messages: pa.Array) -> None:
-        frames = self.couriers[0], self.inbox, column_of(self.kind, messages, self.run.codec, LABEL)
-        self.loop(folds.receive, *frames)(*frames, slots)
-
-    def waiting(self) -> tuple[NDArray[Any], pa.Array]:
-        receivers = self._with_mail()
-        return receivers, self.inbox.values.take(receivers)
-
-    def put_back(self, receivers: NDArray[Any], messages: pa.Array) -> None:
-        self.inbox.values.put(receivers, messages)
-        self.inbox.status[receivers] |= MAIL
-
-    def send_off(self) -> list[Parcel | None] | None:
-        if self._sent:
-            self.merge_boxes()
-            if letters := self._drain_letters():
-                self.receive(letters.receivers, letters.messages)
-        if not self._peers:
+    def begin_exchange(self) -> Job[Payloads | None]:
+        yield from ()
+        if self.has_addressed:
+            self.folds.drain_mailboxes()
+            if logged := self.logged.drain():
+                self.folds.receive(logged.receivers, logged.messages)
+        if not self.partition.worker.peers:
             return None
-        for channel, senders in list(self._senders.items()):
-            plan = self._plan(channel)
-            if plan.early:
-                self._fold(plan.early, channel, senders)
-            elif not self._pulls(1 / 20):  # on disk, only the senders' own workers have their arcs to push along
-                self._push(plan.forward, channel, self._senders.pop(channel).slots())
-                self.channels.put(senders.slots(), 0)
-                self._complete = False
+        for channel in list(self.broadcasts.senders):
+            self._fold_early(channel)
         return self._pack()
 
-    def _pack(self) -> list[Parcel | None]:
-        inbox, layout = self.inbox, self.topology.layout
-        parcels: list[Parcel | None] = [None] * self.worker.count
-        woken = inbox.woken[: inbox.count]
-        shares = [woken[rows] for rows in layout.split(woken)] if self._listed else []
-        for peer in self._peers:
-            rows = layout.rows(peer)
-            theirs = slice(rows.start, rows.stop)
-            slots = (
-                shares[peer]
-                if shares
-                else self.run.links.listed(peer, "combined", inbox.status[theirs] > 0, rows.start)
-            )
-            inbox.status[slots if shares else theirs] = 0
-            combined = self.run.links.pack(peer, "combined", slots, inbox.values.take(slots)) if len(slots) else None
-            parcels[peer] = Parcel(self._pack_mirrors(peer), combined)
-        own = shares[self.worker.index] if shares else NOBODY
-        inbox.woken[: len(own)], inbox.count = own, len(own)
-        return parcels
+    def _fold_early(self, channel: int) -> None:
+        """Folds the arcs that the plan gives to the senders' worker."""
+        broadcasts, partition = self.broadcasts, self.partition
+        work = partition.topology.out.count + len(partition.rows)
+        if early := self.plan(channel).early:
+            self.folds.fold(early, channel)
+        elif not prefers_pull(self.context, broadcasts.reach, _PULL_ABOVE_ON_DISK * work):
+            # On disk only the senders' own worker has rows to push along, so a push must take all their arcs now.
+            arcs = arcs_along(partition, DIRECTIONS[channel], weighed=channel == WEIGHED)
+            self.folds.push(arcs, channel, broadcasts.senders[channel].slots())
+            broadcasts.withdraw(channel)
 
-    def deliver(self, parcels: Sequence[Parcel | None]) -> None:
-        if self._peers:
-            self._unpack_mirrors(parcels, self.values)
-            for peer in self._peers:
-                if batch := parcels[peer].addressed:  # type: ignore[union-attr]
-                    self.receive(self.run.links.unpack(peer, "combined", batch), batch.values[0])
-        for channel, senders in self._senders.items():
-            self._fold(self._plan(channel).late, channel, senders)
-        self._finish()
+    def _pack(self) -> Payloads:
+        """Moves the messages for other workers' slots out of the inbox, and adds the values for their mirrors."""
+        inbox, worker, frontier = self.inbox, self.partition.worker, self.frontier
+        woken = inbox.woken[: inbox.woken_count]
+        by_owner = [woken[rows] for rows in self.partition.layout.split(woken)] if frontier.next_is_listed else None
+        payloads: list[Payload | None] = [None] * worker.count
+        for peer in worker.peers:
+            combined = self._take_combined(peer, by_owner[peer] if by_owner else None)
+            payloads[peer] = Payload(self.broadcasts.pack(peer, self.plan, frontier.longest_list), combined)
+        own = by_owner[worker.index] if by_owner else NO_SLOTS
+        inbox.woken[: len(own)] = own
+        inbox.woken_count = len(own)
+        return payloads
 
-    def _fold(self, block: Block, channel: int, senders: Senders) -> None:
-        share = 1 / 50 if self.combiner is AnyOne else 1 / 30 if self._tiled else 1 / 8
-        listening = self._listening() if self._reach > len(self.channels) >> 4 else 1
-        if self._pulls(share * listening) or (self._peers and self.topology.budget):
-            self._pull(block, channel, listening)
+    def _take_combined(self, peer: int, listed: Slots | None) -> SlotValues | None:
+        """Takes the messages for a peer's slots, which are those listed, or else those whose status says so."""
+        links, status = self.context.links, self.inbox.status
+        if listed is None:
+            rows = self.partition.layout.rows(peer)
+            slots = links.slots_in(peer, _COMBINED, status[rows.start : rows.stop] != ASLEEP, rows.start)
+            status[rows.start : rows.stop] = ASLEEP
         else:
-            self._push(block.push, channel, senders.slots())
-            if not self._peers:
-                senders.clear()  # as the push has cleared their channels
+            slots = listed
+            status[slots] = ASLEEP
+        return links.pack(peer, _COMBINED, slots, self.inbox.values.take(slots)) if len(slots) else None
 
-    def _push(self, arcs: Adjacency, channel: int, senders: NDArray[Any]) -> None:
-        couriers, windows = self._weighers if channel == WEIGHED else self.couriers, self.run.windows
-        if windows:
-            push = self.loop(folds.push, couriers[0], self.inbox, arcs)
-            for first, stop, own in windows.holding(senders):
-                windows.admit(first, stop, [arcs])
-                push(couriers[0], self.inbox, arcs, own, 0, 1)
-        elif self._reach < 100_000 or self._threads == 1 or self.combiner is AnyOne:
-            self.loop(folds.push, couriers[0], self.inbox, arcs)(couriers[0], self.inbox, arcs, senders, 0, 1)
-        else:
-            for outbox in self.outboxes:
-                outbox.box = outbox.box if len(outbox.box.status) else self._box(self.topology.size)
-            boxes = [outbox.box for outbox in self.outboxes]
-            push = self.loop(folds.push, couriers[0], boxes[0], arcs)
-            self.worker.parallel(lambda i: push(couriers[i], boxes[i], arcs, senders, i, self._threads))
-            self.merge_boxes()
+    def deliver(self, payloads: Payloads) -> None:
+        broadcasts = self.broadcasts
+        if payloads:
+            received = [(peer, payload) for peer, payload in enumerate(payloads) if payload]
+            mirrors = [(peer, payload.mirrors) for peer, payload in received]
+            broadcasts.unpack(mirrors, broadcasts.values, self.plan, self.partition)
+            for peer, payload in received:
+                if payload.combined:
+                    receivers = self.context.links.unpack(peer, _COMBINED, payload.combined)
+                    self.folds.receive(receivers, payload.combined.values[0])
+        for channel in broadcasts.senders:
+            self.folds.fold(self.plan(channel).late, channel)
+        broadcasts.clear()
+        self.frontier.advance()
 
-    def _listening(self) -> float:
-        """About the share of the vertices that have not retired, which are all that a pull visits."""
-        status = self.inbox.status[self.run.own][:: len(self.topology.rows) // 256 | 1]
-        return 1 - np.count_nonzero(status == RETIRED) / max(1, len(status)) if self.run.may_use("retire") else 1
+    def messages_for(self, slot: int) -> list[object]:
+        return [self.inbox.values.outside(slot)]
 
-    def _pull(self, block: Block, channel: int, listening: float) -> None:
-        couriers, inbox = self._weighers if channel == WEIGHED else self.couriers, self.inbox
-        self._listed = False
-        blank = self.plain and len(self._senders) == 1
-        telling = BY_ARCS
-        if blank and not self._complete:
-            sent_blanks = folds.blank_out(self.values.data, self.channels, self.identity.data)
-            # The least or greatest of some messages is the identity only if one of them is. Sums may cancel.
-            telling = BY_SENDERS if sent_blanks or self.combiner is Sum else BY_TOTALS
-        blank = blank and couriers[0].can_fold()
-        if blank and listening > 0.5 and block.tiles and couriers[0].can_tile(inbox.values, self.topology.most_arcs):
-            self.pull_tiles(
-                block, couriers, inbox, block.tiles.live(None if self._complete else self.channels), telling
-            )
-            return
-        arcs = block.pull
-        lanes = self._threads if len(arcs.neighbors) > 50_000 else 1
-        pull, likely = self.loop(folds.pull, couriers[0], inbox, arcs), block.likely if couriers[0].guesses else NOBODY
+    def waiting(self) -> tuple[Slots, pa.Array]:
+        receivers = self.frontier.with_mail()
+        return receivers, self.inbox.values.take(receivers)
 
-        def fold(cuts: NDArray[Any], taken: NDArray[Any], lane: int) -> None:
-            pull(couriers[lane], inbox, arcs, cuts, taken, likely, channel, blank, lane, lanes)
-
-        for cuts in block.cuts_in_turn(self.run.windows):
-            self.worker.parallel(functools.partial(fold, cuts, np.zeros(len(cuts), np.int64)), lanes)
-
-    def pull_tiles(
-        self, block: Block, couriers: list[Courier], inbox: Frame, live: NDArray[Any], telling: int = BY_ARCS
-    ) -> None:
-        tiles, lanes = block.tiles, self._threads
-        assert tiles
-        arcs = (block.pull if telling == BY_SENDERS else self.topology.out).with_weights(None)  # else unread
-        tiled, stages = self.loop(fold_tiles, couriers[0], tiles, inbox, arcs), np.zeros(len(tiles.bands), np.int64)
-
-        def fold(bands: tuple[int, int], lane: int) -> None:
-            tiled(couriers[lane], tiles, inbox, arcs, live, stages, (*bands, lane, lanes), telling)
-
-        for bands in tiles.columns(lanes, self.run.windows, live):
-            self.worker.parallel(functools.partial(fold, bands), lanes)
-
-    def merge_boxes(self) -> None:
-        inbox, couriers, size = self.inbox, self.couriers, self.topology.size
-        boxes = [outbox.box for outbox in self.outboxes if outbox.box.count]
-        if not boxes:
-            return
-        drain = self.loop(folds.drain, couriers[0], inbox, boxes[0])
-        if sum(box.count for box in boxes) < max(size // 16, 4096):
-            for box in boxes:
-                drain(couriers[0], inbox, box, size, 0, 0)
-        else:
-            lanes, self._listed = self._threads, False
-            self.worker.parallel(lambda i: [drain(couriers[i], inbox, box, size, i, lanes) for box in boxes], lanes)
-        for box in boxes:
-            box.count = 0
+    def put_back(self, receivers: Slots, messages: pa.Array) -> None:
+        self.inbox.values.put(receivers, messages)
+        self.inbox.status[receivers] |= MAIL

@@ -1,48 +1,65 @@
-"""Rows on their way between workers."""
+"""A link carries values from one worker to another, on one topic, superstep after superstep."""
 
-from typing import Any, NamedTuple
+from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-Lists = dict[Any, tuple[NDArray[Any], NDArray[Any]]]  # by link: the last dense mask, and its slots
+from vertexflow.engine.arrays import Array, Mask, Slots
+from vertexflow.engine.partition.plan_cache import SlotList
 
 
-class Batch(NamedTuple):
-    slots: NDArray[Any] | None  # None where they are those of the last batch on this link
+class SlotValues(NamedTuple):
+    """Some slots and a value or more for each travel in a payload as this."""
+
+    slots: Slots | None  # None where they are the same as the last time on this link
     values: tuple[pa.Array, ...]
 
 
 class Links:
-    """Counts what a run sends, and leaves out slots that repeat, so a dense exchange carries only values."""
+    """The links of a run count its traffic. They leave out slots that repeat, so a dense exchange has only values."""
 
-    def __init__(self, lists: Lists) -> None:
-        self.records = self.bytes = 0
-        self._sent: dict[Any, NDArray[Any]] = {}
-        self._received: dict[Any, NDArray[Any]] = {}
-        self._lists = lists
+    def __init__(self, slot_lists: dict[Hashable, SlotList]) -> None:
+        self._records = self._bytes = 0
+        self._sent: dict[Hashable, Slots] = {}
+        self._received: dict[Hashable, Slots] = {}
+        self._slot_lists = slot_lists  # which outlive the run
 
-    def listed(self, peer: int, topic: Any, mask: NDArray[Any], first: int) -> NDArray[Any]:
-        """The slots from `first` that are true in the mask, which it keeps. The same mask gives the same array."""
-        if (peer, topic) not in self._lists or not np.array_equal(mask, self._lists[peer, topic][0]):
-            self._lists[peer, topic] = mask, (np.flatnonzero(mask) + first).astype(np.int32)
-        return self._lists[peer, topic][1]
+    def slots_in(self, peer: int, topic: Hashable, mask: Mask, first: int) -> Slots:
+        """Returns the slots that are true in a mask of those from `first`, which must not change afterwards.
 
-    def pack(self, peer: int, topic: Any, slots: NDArray[Any], *values: pa.Array) -> Batch:
+        The same mask as last time gives the same array, which `pack` then knows at a glance.
+        """
+        known = self._slot_lists.get((peer, topic))
+        if known is None or not np.array_equal(mask, known.mask):
+            known = self._slot_lists[peer, topic] = SlotList(mask, (np.flatnonzero(mask) + first).astype(np.int32))
+        return known.slots
+
+    def pack(self, peer: int, topic: Hashable, slots: Slots, *values: pa.Array) -> SlotValues:
+        """Returns slots and their values as they go into the payload for a peer."""
         before = self._sent.get((peer, topic), ())
-        repeated = slots is before or np.array_equal(slots, before)
         self._sent[peer, topic] = slots
-        batch = Batch(None if repeated and len(slots) else slots.astype(np.int32, copy=False), values)
-        self.count(len(slots), *values, *[batch.slots] * (batch.slots is not None))
-        return batch
+        if len(slots) and (slots is before or np.array_equal(slots, before)):
+            self.count(len(slots), *values)
+            return SlotValues(None, values)
+        slots = slots.astype(np.int32, copy=False)
+        self.count(len(slots), slots, *values)
+        return SlotValues(slots, values)
 
-    def unpack(self, peer: int, topic: Any, batch: Batch) -> NDArray[Any]:
-        """The batch's slots."""
-        if batch.slots is not None:
-            self._received[peer, topic] = batch.slots.copy()  # so as not to pin the whole payload
+    def unpack(self, peer: int, topic: Hashable, packed: SlotValues) -> Slots:
+        """Returns the slots that the values from a peer belong to."""
+        if packed.slots is not None:
+            self._received[peer, topic] = packed.slots.copy()  # so as not to keep the whole payload alive
         return self._received[peer, topic]
 
-    def count(self, records: int, *arrays: Any) -> None:
-        self.records += records
-        self.bytes += sum(array.nbytes for array in arrays)
+    def count(self, records: int, *arrays: Array | pa.Array) -> None:
+        """Adds what is sent to another worker to the run's traffic."""
+        self._records += records
+        self._bytes += sum(array.nbytes for array in arrays)
+
+    def take_traffic(self) -> tuple[int, int]:
+        """Returns the records and the bytes that have been counted since the last call."""
+        traffic = self._records, self._bytes
+        self._records = self._bytes = 0
+        return traffic

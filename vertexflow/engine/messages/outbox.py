@@ -1,78 +1,140 @@
-"""What one thread's vertices send during a pass."""
+"""An outbox takes what one thread's vertices send during a vertex pass."""
 
 from array import array
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from vertexflow.compiler.dialects import engine_code
-from vertexflow.compiler.frames import Counter, Namespace
+from vertexflow.compiler.frames import Counter, Frame
 from vertexflow.compiler.intrinsics import prefetch_to_write
+from vertexflow.engine.arrays import Flags, Slots
+from vertexflow.engine.columns.by_kind import make_column
+from vertexflow.engine.columns.column import Column
 from vertexflow.engine.columns.log import Log
-from vertexflow.engine.messages.mailbox import Mailbox
-from vertexflow.engine.partition.array_pool import ArrayPool
+from vertexflow.engine.messages.context import LABEL, MessageContext
+from vertexflow.engine.messages.mailbox import MAIL, Mailbox, PlainMailbox, is_plain
+from vertexflow.model.combiners import Sum
+from vertexflow.model.kinds import INT, Record
 
-_AHEAD = 2048  # slots
+_SLOTS_AHEAD = 2048  # far enough that the line has come from another core's cache by the time it is written
+_NO_SENDER = -1
 
 
-class Outbox(Namespace[Any]):
-    """A vertex's first broadcast is one entry of `values`. Addressed messages are combined in `box`.
+class Counts(NamedTuple):
+    """An outbox counts these during a pass."""
 
-    What is left goes in `letters` as (sender, receiver, message), where a negative receiver is the channel
-    of a broadcast: messages without a combiner, and broadcasts that must be expanded.
+    broadcasts: int = 0
+    channels_used: int = 0
+    reach: int = 0
+    sent: int = 0
+    staying: int = 0
+    last_logged: int = _NO_SENDER
+
+
+_NO_COUNTS = memoryview(array("q", Counts()))
+
+
+class Outbox(Frame):
+    """A message goes one of three ways.
+
+    - A vertex's first broadcast is stored once, in `values` at the sender's slot.
+    - A message to one vertex is combined in the thread's own `mailbox`, if there is a combiner.
+    - Anything else is added to `log` as (sender, receiver, message). For a broadcast the receiver is minus its channel.
     """
 
     broadcasts = Counter()  # the length of `senders`
-    used = Counter()  # a bit for each channel in `senders`
+    channels_used = Counter()  # a bit for the channel of each of those
     reach = Counter()  # the edges that those broadcasts cross
     sent = Counter()  # all other messages
     staying = Counter()  # the length of `stayers`
-    last = Counter()  # who last wrote a letter
-    box: Mailbox
-    letters: Log
+    last_logged = Counter(_NO_SENDER)  # the sender of the log's last entry
 
-    def __init__(self, own: int, pool: ArrayPool, **members: Any) -> None:
-        counters = dict.fromkeys(("broadcasts", "used", "reach", "sent", "staying", "last"), 0)
-        lists = {name: pool.empty(own, np.int32) for name in ("senders", "stayers")}
-        super().__init__(**counters, **lists, **members)
-        self._counts, self._blank = self._words[1:7], memoryview(array("q", [0, 0, 0, 0, 0, -1]))
-        self.take_counts()
+    values: Column  # by slot. This and `channels` are shared by all threads, each of which writes its own slots.
+    channels: Flags
+    senders: Slots
+    stayers: Slots  # the vertices that did not vote to halt
+    mailbox: Mailbox
+    log: Log
 
-    def take_counts(self) -> list[int]:
-        """Returns the counters, in the order above, and resets them."""
-        counts: list[int] = self._counts.tolist()
-        self._counts[:] = self._blank
-        return counts
+    combines: bool
+    relays: bool
+    logs_broadcasts: bool  # as a relay makes a message of its own for each edge, which no fold would combine
+    adds_weights: bool  # whether a broadcast may go on the channel WEIGHED, and what the weights do there
+    multiplies_weights: bool
+
+    def __init__(self, context: MessageContext, values: Column, channels: Flags, rows: int, weighs: bool) -> None:
+        combines, relays, pool = context.combiner is not None, context.relay is not None, context.codec.pool
+        super().__init__(
+            values=values,
+            channels=channels,
+            senders=pool.empty(rows, np.int32),
+            stayers=pool.empty(rows, np.int32),
+            mailbox=thread_mailbox(context, context.codec.ids.count if combines and context.sends else 0),
+            log=Log(make_column(Record((INT, INT, context.kind)), 0, context.codec, LABEL)),
+            combines=combines,
+            relays=relays,
+            logs_broadcasts=relays and not combines,
+            adds_weights=weighs and context.combiner is not Sum,
+            multiplies_weights=weighs and context.combiner is Sum,
+        )
+        self._counts = self.counter_view(*Counts._fields)
 
     @engine_code
-    def broadcast(self, slot: int, message: Any, channel: int, degree: int) -> None:
+    def broadcast(self, slot: int, message: object, channel: int, degree: int) -> None:
+        """Sends a message from a slot along a channel on which it has so many edges."""
         if not degree:
             return
-        # Letters keep their order, and a broadcast in `values` is read before its sender's letters.
-        if self.expands or self.channels[slot] or self.last == slot:
-            self.last = slot
-            self.letters.append((slot, -channel, message))
+        # A receiver gets a sender's stored broadcast before its logged messages, so after those it must log too.
+        if self.logs_broadcasts or self.channels[slot] or self.last_logged == slot:
+            self.last_logged = slot
+            self.log.append((slot, -channel, message))
             self.sent += degree
         else:
-            if self.box.has_numbers:  # which other cores have read, in a pull
-                prefetch_to_write(self.values.data, slot + _AHEAD)
+            if self.mailbox.has_numbers:  # other cores have read these values in the last pull
+                prefetch_to_write(self.values.data, slot + _SLOTS_AHEAD)
             self.values[slot] = message
             self.channels[slot] = channel
             self.senders[self.broadcasts] = slot
             self.broadcasts += 1
-            self.used |= 1 << channel
+            self.channels_used |= 1 << channel
             self.reach += degree
 
     @engine_code
-    def send(self, sender: int, receiver: int, message: Any) -> None:
+    def send(self, sender: int, receiver: int, message: object) -> None:
         self.sent += 1
         if self.combines:
-            self.box.put(receiver, message)
+            self.mailbox.put(receiver, message)
         else:
-            self.last = sender
-            self.letters.append((sender, receiver, message))
+            self.last_logged = sender
+            self.log.append((sender, receiver, message))
 
     @engine_code
     def stay(self, slot: int) -> None:
+        """Lists a vertex as running in the next superstep."""
         self.stayers[self.staying] = slot
         self.staying += 1
+
+    def stay_all(self, slots: Slots) -> None:
+        """Does what `stay` does, for many slots."""
+        np.asarray(self.stayers)[self.staying : self.staying + len(slots)] = slots
+        self.staying += len(slots)
+
+    def wake_all(self, receivers: Slots) -> None:
+        """Sends each of these vertices a message whose value is never read. Nothing else may have been sent."""
+        self.mailbox.woken[: len(receivers)] = receivers
+        self.mailbox.woken_count = self.sent = len(receivers)
+        self.mailbox.status[receivers] = MAIL
+
+    def take_counts(self) -> Counts:
+        """Returns the counters, and resets them."""
+        counts = Counts._make(self._counts)
+        self._counts[:] = _NO_COUNTS
+        return counts
+
+
+def thread_mailbox(context: MessageContext, size: int) -> Mailbox:
+    """Returns a mailbox in which one thread can combine messages for so many slots."""
+    if context.combiner and is_plain(context.kind, context.combiner) and not context.relay:
+        return PlainMailbox(context.column(size), size, context.combiner)
+    return Mailbox(context.column(size), size, context.combiner)

@@ -1,139 +1,234 @@
-"""Messages without a combiner: each vertex gets them all, by sender."""
+"""The router for programs without a combiner, whose vertices get all their messages, in order of sender."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+import functools
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from vertexflow.compiler.dialects import engine_code
-from vertexflow.compiler.frames import Namespace, SequenceView
+from vertexflow.compiler.frames import Frame, SequenceView
+from vertexflow.compiler.kernels import Kernel
+from vertexflow.engine.arrays import Flags, Indices, Integers, Offsets, Slots
 from vertexflow.engine.columns.column import Column
-from vertexflow.engine.messages import folds
-from vertexflow.engine.messages.plan import DIRECTIONS, Block, Plan, plan_for
-from vertexflow.engine.messages.post import NOBODY, Letters, Parcel, Post, join_letters
-from vertexflow.engine.partition.adjacency import spread_out
+from vertexflow.engine.messages.arc_set import MIXED_MESSAGES, ArcSet
+from vertexflow.engine.messages.channels import DIRECTIONS, SILENT
+from vertexflow.engine.messages.context import MessageContext
+from vertexflow.engine.messages.fold_runner import prefers_pull
+from vertexflow.engine.messages.logged import MessageList, join_lists
+from vertexflow.engine.messages.mailbox import ASLEEP, MAIL, RETIRED
+from vertexflow.engine.messages.plan import FoldAt, Plan, plan_for
+from vertexflow.engine.messages.router import Payload, Payloads, Router
+from vertexflow.engine.partition.adjacency import expand_ranges
+from vertexflow.engine.partition.memory import NO_SLOTS
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.worker import Job
 from vertexflow.errors import ProgramError
-from vertexflow.model.kinds import Kind
 
-if TYPE_CHECKING:
-    from vertexflow.engine.run.vertex_run import VertexRun
+SORTING_BYTES = 64  # for each message, beside its value
+_PULL_ABOVE = 1 / 16  # of the arcs. Below that, listing and sorting the senders' arcs is quicker.
+_SORTED_SHARE_OF_BLOCK = 4  # a sort lies in memory, so it may have only one in so many of a block's arcs
+_MOST_VALUES = 2**31 - 1  # as references have 32 bits
 
 
-class Stack(Namespace[Any]):
-    """Uncombined messages. A vertex's are `pool[sources[i]]`, for i between its two `bounds`.
+class MessageStore(Frame):
+    """The messages of a slot are `values[references[i]]`, for i from `bounds[2 * slot]` up to `bounds[2 * slot + 1]`.
 
-    A broadcast lies in the pool once, at its sender's slot. Letters follow the slots.
+    A broadcast lies in `values` once, at its sender's slot. The other messages follow the last slot.
     """
 
-    pool: Column
-    sources: NDArray[Any]
-    bounds: NDArray[Any]
+    values: Column
+    references: Indices
+    bounds: Indices  # valid where the inbox's status has MAIL
 
 
 @engine_code
-class StackedMessages(SequenceView):
-    """All messages of a vertex, by sender."""
+class StoredMessages(SequenceView):
+    """`compute` gets this as its messages."""
 
-    __slots__ = __match_args__ = ("_stack", "_start", "_count")
+    __slots__ = __match_args__ = ("_store", "_start", "_count")
 
-    def __init__(self, stack: Stack, start: int, count: int) -> None:
-        self._stack, self._start, self._count = stack, start, count
+    def __init__(self, store: MessageStore, start: int, count: int) -> None:
+        self._store, self._start, self._count = store, start, count
 
     def __len__(self) -> int:
         return self._count
 
-    def _at(self, position: int) -> Any:
-        return self._stack.pool[self._stack.sources[self._start + position]]
+    def _at(self, position: int) -> object:
+        return self._store.values[self._store.references[self._start + position]]
 
 
-class SortingPost(Post):
-    """For programs without a combiner."""
+class SortingRouter(Router):
+    """Every arc is crossed on its receiver's worker, so a broadcast goes to each other worker at most once."""
 
-    def __init__(self, run: "VertexRun", kind: Kind, relays: bool) -> None:
-        super().__init__(run, kind, None, relays)
-        self._room = size = self.topology.size
-        self.stack = Stack(pool=self._column(size), sources=NOBODY, bounds=np.zeros(2 * size, np.int64))
-        self._kept: list[Letters] = []
+    def __init__(self, context: MessageContext, partition: Partition) -> None:
+        super().__init__(context, partition)
+        self._capacity = size = partition.size
+        self.store = MessageStore(values=context.column(size), references=NO_SLOTS, bounds=np.zeros(2 * size, np.int64))
+        self._own_messages: MessageList | None = None  # the logged ones for this worker's vertices
 
     def _plan(self, channel: int) -> Plan:
-        return plan_for(self.topology, DIRECTIONS[channel], "receiver")
+        return plan_for(self.partition, DIRECTIONS[channel], FoldAt.RECEIVER)
 
-    def send_off(self) -> list[Parcel | None] | None:
-        letters = self._drain_letters() if self._sent else None
-        self._kept = [letters] if letters else []
-        if not self._peers:
+    def begin_exchange(self) -> Job[Payloads | None]:
+        yield from ()
+        worker = self.partition.worker
+        self._own_messages = logged = self.logged.drain() if self.has_addressed else None
+        if not worker.peers:
             return None
-        shares = [letters.take(rows) for rows in self.topology.layout.split(letters.receivers)] if letters else []
-        self._kept = shares[self.worker.index : self.worker.index + 1]
-        parcels: list[Parcel | None] = [None] * self.worker.count
-        for peer in self._peers:
-            parcels[peer] = Parcel(self._pack_mirrors(peer), shares[peer] if shares else None)
-            if shares:
-                self.run.links.count(len(shares[peer].senders), *shares[peer])
-        return parcels
+        by_owner: list[MessageList | None] = [None] * worker.count
+        if logged:
+            by_owner = [logged.take(rows) for rows in self.partition.layout.split(logged.receivers)]
+        self._own_messages = by_owner[worker.index]
+        payloads: list[Payload | None] = [None] * worker.count
+        for peer in worker.peers:
+            mirrors = self.broadcasts.pack(peer, self._plan, self.frontier.longest_list)
+            payloads[peer] = Payload(mirrors, uncombined=by_owner[peer])
+            if theirs := by_owner[peer]:
+                self.context.links.count(len(theirs.senders), *theirs)
+        return payloads
 
-    def deliver(self, parcels: Sequence[Parcel | None]) -> None:
-        letters = [*self._kept, *(parcels[p].addressed for p in self._peers if parcels[p].addressed)]  # type: ignore[union-attr]
-        self._make_room(sum(len(part.senders) for part in letters))
-        for senders in self._senders.values():
-            self.stack.pool.put(senders.slots(), self.values.take(senders.slots()))
-        self._unpack_mirrors(parcels, self.stack.pool)
-        if not letters and len(self._senders) == 1 and (self._pulls(1 / 16) or self._must_stream()):
-            self._pull(self._plan(next(iter(self._senders))).late)
-        elif letters or self._senders:
-            self._sort(join_letters(letters) if letters else None)
-        self._finish()
+    def deliver(self, payloads: Payloads) -> None:
+        broadcasts = self.broadcasts
+        received = [(peer, payload) for peer, payload in enumerate(payloads) if payload]
+        lists = list(filter(None, [self._own_messages, *(payload.uncombined for _, payload in received)]))
+        self._make_room(sum(len(part.senders) for part in lists))
+        for senders in broadcasts.senders.values():
+            self.store.values.put(senders.slots(), broadcasts.values.take(senders.slots()))
+        mirrors = [(peer, payload.mirrors) for peer, payload in received]
+        broadcasts.unpack(mirrors, self.store.values, self._plan, self.partition)
+        arc_sets = [self._plan(channel).late for channel in broadcasts.senders]
+        if not lists and len(arc_sets) == 1 and self._pulls(arc_sets[0]):
+            self._pull(arc_sets[0])
+        elif lists or arc_sets:
+            self._sort(join_lists(lists) if lists else None)
+        broadcasts.clear()
+        self.frontier.advance()
 
-    def waiting(self) -> tuple[NDArray[Any], pa.Array]:
-        slots = self._with_mail()
-        starts, stops = self.stack.bounds.reshape(-1, 2)[slots].T
-        which, positions = spread_out(starts, stops - starts)
-        return slots[which], self.stack.pool.take(self.stack.sources[positions])
+    def _make_room(self, messages: int) -> None:
+        needed = self.partition.size + messages
+        if needed > _MOST_VALUES:
+            raise ProgramError(f"one worker got {messages:,} messages in a superstep: use a combiner, or more workers")
+        if needed > self._capacity:
+            self._capacity = needed
+            self.store.values = self.context.column(needed)
 
-    def put_back(self, receivers: NDArray[Any], messages: pa.Array) -> None:
-        self._make_room(len(receivers))
-        self._sort(Letters(np.zeros(len(receivers), np.int32), receivers, messages))  # one sender keeps the order
+    def _pulls(self, arcs: ArcSet) -> bool:
+        partition, reach = self.partition, self.broadcasts.reach
+        if arcs.must_pull or _SORTED_SHARE_OF_BLOCK * reach > partition.memory.block_arcs:
+            return True
+        return prefers_pull(self.context, reach, _PULL_ABOVE * (partition.topology.out.count + len(partition.rows)))
 
-    def _must_stream(self) -> bool:
-        windows = self.run.windows
-        return bool(windows and (self._peers or 4 * self._reach > windows.arcs))
+    def _pull(self, arcs: ArcSet) -> None:
+        """Has each receiver list its neighbours that have sent, which its row already has in order."""
+        store, rows, worker = self.store, arcs.pull, self.partition.worker
+        if len(store.references) < rows.count:
+            store.references = self.partition.memory.empty(rows.count, np.int32)
+        channels, status = self.broadcasts.channels, self.inbox.status
 
-    def _make_room(self, letters: int) -> None:
-        needed = self.topology.size + letters
-        if needed >= 2**31:
-            raise ProgramError(f"one worker got {letters:,} messages in a superstep: use a combiner, or more workers")
-        if needed > self._room:
-            self._room = needed
-            self.stack.pool = self._column(needed)
+        def pull_part(cuts: Offsets, part: int) -> None:
+            lane = part, worker.threads
+            _list_senders(rows.offsets, rows.neighbors, cuts, lane, channels, status, store.bounds, store.references)
 
-    def _pull(self, block: Block) -> None:
-        stack, arcs, lanes, budget = self.stack, block.pull, self.worker.threads, self.topology.budget
-        if len(stack.sources) < len(arcs.neighbors):
-            stack.sources = (budget.zeros if budget else np.empty)(len(arcs.neighbors), np.int32)
-        rest = self.channels, self.inbox.status, stack.bounds, stack.sources
-        for cuts in block.cuts_in_turn(self.run.windows):
-            self.worker.parallel(lambda i: folds.list_senders(arcs.offsets, arcs.neighbors, cuts, (i, lanes), *rest))  # noqa: B023
-        self._listed = False
+        for cuts in arcs.pull_cuts():
+            worker.parallel(functools.partial(pull_part, cuts))
+        self.frontier.next_is_listed = False
 
-    def _sort(self, letters: Letters | None) -> None:
-        self.topology.require(64 * self._reach, "sending both broadcasts and other messages without a combiner")
-        parts = []  # of senders, receivers and places in the pool
-        for channel, listed in self._senders.items():
-            arcs, senders = self._plan(channel).late.push, listed.slots()
-            which, positions = arcs.expand(senders)
-            parts.append((senders[which], arcs.neighbors[positions], senders[which]))
-        if letters:
-            places = slice(self.topology.size, self.topology.size + len(letters.senders))
-            self.stack.pool.put(places, letters.messages)
-            parts.append((letters.senders, letters.receivers, np.arange(places.start, places.stop, dtype=np.int32)))
-        senders, receivers, sources = map(np.concatenate, zip(*parts, strict=True))
-        order = self.topology.layout.ranks[senders].astype(np.int64) << 32 | np.arange(len(senders))
+    def _sort(self, listed: MessageList | None) -> None:
+        """Lists a reference for each arc of each broadcast and for each other message, and sorts them."""
+        store, inbox, size = self.store, self.inbox, self.partition.size
+        self.partition.memory.require(SORTING_BYTES * self.broadcasts.reach, MIXED_MESSAGES)
+        parts: list[tuple[Slots, Slots, Indices]] = []  # of senders, receivers and references
+        for channel, broadcasters in self.broadcasts.senders.items():
+            arcs = self._plan(channel).late.push
+            which, positions = arcs.expand(broadcasters.slots())
+            slots = broadcasters.slots()[which]
+            parts.append((slots, arcs.neighbors[positions], slots))
+        if listed:
+            stop = size + len(listed.senders)
+            store.values.put(slice(size, stop), listed.messages)
+            parts.append((listed.senders, listed.receivers, np.arange(size, stop, dtype=np.int32)))
+        senders, receivers, references = map(np.concatenate, zip(*parts, strict=True))
+        order = self.partition.layout.ranks[senders].astype(np.int64) << 32 | np.arange(len(senders))
         order.sort()
-        stack, inbox = self.stack, self.inbox
-        stack.sources = np.empty_like(sources)
-        woken = inbox.woken[inbox.count :]
-        inbox.count += folds.sort_by_receiver(
-            order, receivers, sources, inbox.status, woken, stack.bounds, stack.sources
+        store.references = np.empty_like(references)
+        woken = inbox.woken[inbox.woken_count :]
+        inbox.woken_count += _sort_by_receiver(
+            order, receivers, references, inbox.status, woken, store.bounds, store.references
         )
+
+    def messages_for(self, slot: int) -> list[object]:
+        first, stop = self.store.bounds[2 * slot : 2 * slot + 2]
+        return [self.store.values.outside(row) for row in self.store.references[first:stop]]
+
+    def waiting(self) -> tuple[Slots, pa.Array]:
+        slots = self.frontier.with_mail()
+        starts, stops = self.store.bounds.reshape(-1, 2)[slots].T
+        which, indices = expand_ranges(starts, stops - starts)
+        return slots[which], self.store.values.take(self.store.references[indices])
+
+    def put_back(self, receivers: Slots, messages: pa.Array) -> None:
+        self._make_room(len(receivers))
+        self._sort(MessageList(np.zeros(len(receivers), np.int32), receivers, messages))  # one sender keeps the order
+
+
+@Kernel
+@engine_code
+def _list_senders(
+    offsets: Offsets,
+    neighbors: Slots,
+    cuts: Offsets,
+    lane: tuple[int, int],
+    channels: Flags,
+    status: Flags,
+    bounds: Indices,
+    references: Indices,
+) -> None:
+    """Writes each receiver's senders into `references`, from the position at which its row starts."""
+    part, parts = lane
+    for piece in range(part, len(cuts) - 1, parts):
+        for receiver in range(cuts[piece], cuts[piece + 1]):
+            if status[receiver] != RETIRED:
+                stop = offsets[receiver]
+                for position in range(offsets[receiver], offsets[receiver + 1]):
+                    references[stop] = neighbors[position]
+                    stop += channels[neighbors[position]] != SILENT  # which keeps it without a branch
+                bounds[2 * receiver], bounds[2 * receiver + 1] = offsets[receiver], stop
+                if stop > offsets[receiver]:
+                    status[receiver] |= MAIL
+
+
+@Kernel
+@engine_code
+def _sort_by_receiver(
+    order: Integers,
+    receivers: Slots,
+    unsorted: Indices,
+    status: Flags,
+    woken: Slots,
+    bounds: Indices,
+    references: Indices,
+) -> int:
+    """Does a counting sort that touches only the receivers, and returns how many it has listed in `woken`.
+
+    The lower halves of `order` are the indices of the messages, in the order to keep within each receiver.
+    """
+    count = filled = 0
+    for receiver in receivers:  # its bounds become -1 and the number of its messages
+        if status[receiver] != RETIRED and not status[receiver] & MAIL:
+            if status[receiver] == ASLEEP:
+                woken[count] = receiver
+                count += 1
+            status[receiver] |= MAIL
+            bounds[2 * receiver], bounds[2 * receiver + 1] = -1, 0
+        bounds[2 * receiver + 1] += 1
+    for key in order:
+        index = key & 0xFFFFFFFF
+        receiver = receivers[index]
+        if status[receiver] != RETIRED:
+            if bounds[2 * receiver] < 0:  # its first message sets room aside for all
+                size = bounds[2 * receiver + 1]
+                bounds[2 * receiver] = bounds[2 * receiver + 1] = filled
+                filled += size
+            references[bounds[2 * receiver + 1]] = unsorted[index]
+            bounds[2 * receiver + 1] += 1
+    return count

@@ -1,101 +1,168 @@
-"""The loops that fold a dense broadcast over tiles. They are always compiled."""
+"""Folds a dense broadcast of plain numbers over tiles. These loops are always compiled."""
 
-from typing import Any
+import enum
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
 
 from vertexflow.compiler.dialects import engine_code
-from vertexflow.compiler.intrinsics import compare_and_swap, prefetch, simd_gather, simd_load
-from vertexflow.engine.messages.mailbox import MAIL, RETIRED
+from vertexflow.compiler.intrinsics import SIMD_WIDTH, Simd, compare_and_swap, prefetch, simd_gather, simd_load
+from vertexflow.engine.arrays import Flags, Mask
+from vertexflow.engine.columns.column import Column
+from vertexflow.engine.messages.arc_set import ArcSet
+from vertexflow.engine.messages.context import LoopMaker
+from vertexflow.engine.messages.fold_lane import FoldLane
+from vertexflow.engine.messages.mailbox import MAIL, RETIRED, Mailbox
+from vertexflow.engine.messages.tiles import ARCS, SINGLES, SLICES, STARTS_PER_TILE, Tiles
+from vertexflow.engine.partition.adjacency import NO_ADJACENCY, Adjacency
+from vertexflow.engine.partition.partition import Partition
 
-# How to tell who has mail: all who have an arc; those whose total is not the identity; or by their neighbours too.
-BY_ARCS, BY_TOTALS, BY_SENDERS = range(3)
+_ROWS_AHEAD, _ARCS_AHEAD = 256, 1024  # so that both streams are in the cache before the loop reaches them
+_BUSY = -1  # a band's stage while a lane is at it
+
+
+class MailBy(enum.IntEnum):
+    """Tiles combine the identities of silent neighbours too. This says how to tell afterwards who really has mail."""
+
+    ARCS = 0  # everyone has sent, so all who have an arc
+    TOTALS = 1  # those whose total is not the identity
+    SENDERS = 2  # those, and any other who finds a sender among its neighbours
+
+
+_BY_ARCS, _BY_SENDERS = int(MailBy.ARCS), int(MailBy.SENDERS)  # for compiled code
+
+
+class TileFold:
+    """This combines the lanes' values into `inbox.values`, where no sum may overflow.
+
+    Lanes without channels do a gather, which leaves the statuses alone. Its totals must start as the identity.
+    """
+
+    def __init__(self, loops: LoopMaker, partition: Partition, lanes: Sequence[FoldLane], inbox: Mailbox) -> None:
+        self._maker, self._worker, self._memory = loops, partition.worker, partition.memory
+        self._lanes, self._inbox = lanes, inbox
+        self._loop: Callable[..., int] | None = None
+
+    def run(self, arcs: ArcSet, channels: Flags | None = None, mail_by: MailBy = MailBy.ARCS) -> None:
+        """Folds across an arc set that has tiles. Given `channels`, it skips segments in which nobody has sent."""
+        tiles, lanes, inbox = arcs.tiles, self._lanes, self._inbox
+        assert tiles is not None
+        rows = arcs.unweighted_pull if mail_by is MailBy.SENDERS else NO_ADJACENCY
+        live, stages = tiles.live_segments(channels), np.zeros(len(tiles.bands), np.int64)
+        if self._loop is None:
+            examples = lanes[0], tiles, inbox, rows, live, stages, (0, 0), 0, 0, 0
+            self._loop = self._maker.make(_fold_bands, *examples, compiled=True)
+        loop = self._loop
+
+        def fold_part(bands: tuple[int, int], part: int) -> None:
+            loop(lanes[part], tiles, inbox, rows, live, stages, bands, int(mail_by), part, len(lanes))
+
+        for bands in tiles.band_ranges(len(lanes), self._memory, live):
+            self._worker.parallel(functools.partial(fold_part, bands))
 
 
 @engine_code
-def fold_tiles(
-    courier: Any, tiles: Any, inbox: Any, arcs: Any, live: Any, stages: Any, span: tuple[int, ...], telling: int
+def _fold_bands(
+    lane: FoldLane,
+    tiles: Tiles,
+    inbox: Mailbox,
+    arcs: Adjacency,
+    live: Mask,
+    stages: NDArray[np.int64],
+    bands: tuple[int, int],
+    mail_by: int,
+    part: int,
+    parts: int,
 ) -> None:
-    """Combines some bands into `inbox.values`, where no sum may overflow. For a gather, they must hold identities.
+    """Takes some bands through their stages. The first resets the totals, one folds each tile, the last marks mail.
 
-    A band's stages are to be blanked, to take each segment, and to be marked. A lane takes its own bands through
-    them, and then helps with the others. `stages` has each band's next, or -1 while a lane is at it.
+    A lane takes all its own bands through one stage before the next, so that a segment's values stay in its cache. It
+    then helps with the other lanes' bands, from the back. `stages` has each band's next stage.
     """
-    first, stop, lane, lanes = span
+    first, stop = bands
     for helping in range(2):
         for stage in range(tiles.stride + 1):
-            for band in range(stop - 1, first - 1, -1) if helping else range(first + lane, stop, lanes):
-                if not compare_and_swap(stages, band, stage, -1):
+            for band in range(stop - 1, first - 1, -1) if helping else range(first + part, stop, parts):
+                if not compare_and_swap(stages, band, stage, _BUSY):
                     continue
                 if 0 < stage < tiles.stride:
                     if live[stage - 1]:
-                        _fold_tile(courier, tiles, inbox.values, band, stage - 1)
-                elif courier.marks_mail:
+                        _fold_tile(lane, tiles, inbox.values, band, stage - 1)
+                elif lane.has_channels:
                     if stage:
-                        _mark(courier, tiles, inbox, arcs, _rows_of(tiles, band), telling)
+                        _mark_mail(lane, tiles, inbox, arcs, _rows_of(tiles, band), mail_by)
                     else:
-                        _blank(inbox, _rows_of(tiles, band), courier.identity[0])
-                compare_and_swap(stages, band, -1, stage + 1)
+                        _reset_totals(inbox, _rows_of(tiles, band), lane.identity[0])
+                compare_and_swap(stages, band, _BUSY, stage + 1)
 
 
 @engine_code
-def _fold_tile(courier: Any, tiles: Any, totals: Any, band: int, segment: int) -> None:
-    tile, base, top = 3 * (band * tiles.stride + segment), tiles.segments[segment], tiles.bands[band]
-    at, singles, position = tiles.firsts[tile], tiles.firsts[tile + 1], tiles.firsts[tile + 2]
+def _fold_tile(lane: FoldLane, tiles: Tiles, totals: Column, band: int, segment: int) -> None:
+    tile = STARTS_PER_TILE * (band * tiles.stride + segment)
+    first_sender, first_row = tiles.segments[segment], tiles.bands[band]
+    at, singles, position = tiles.starts[tile + SLICES], tiles.starts[tile + SINGLES], tiles.starts[tile + ARCS]
     while at < singles:
-        prefetch(tiles.rows, at + 256)
-        stop, sums = position + 8 * tiles.rows[at], _carry_eight(courier, tiles, base, position)
-        position += 8
+        prefetch(tiles.rows, at + _ROWS_AHEAD)
+        stop, sums = position + SIMD_WIDTH * tiles.rows[at], _carry_vector(lane, tiles, first_sender, position)
+        position += SIMD_WIDTH
         while position < stop:
-            sums = courier.quickly(sums, _carry_eight(courier, tiles, base, position))
-            position += 8
-        for turn in range(8):
-            row = top + tiles.rows[at + 1 + turn]
-            totals.data[row] = courier.quickly(totals.data[row], sums[turn])
-        at += 9
-    for single in range(singles, tiles.firsts[tile + 3]):
-        row = top + tiles.rows[single]
-        totals[row] = courier.quickly(totals[row], courier.carry(tiles, position, base + tiles.senders[position], 0))
+            sums = lane.fast_combine(sums, _carry_vector(lane, tiles, first_sender, position))
+            position += SIMD_WIDTH
+        for index in range(SIMD_WIDTH):
+            row = first_row + tiles.rows[at + 1 + index]
+            totals.data[row] = lane.fast_combine(totals.data[row], sums[index])
+        at += 1 + SIMD_WIDTH
+    for single in range(singles, tiles.starts[tile + STARTS_PER_TILE + SLICES]):
+        row, sender = first_row + tiles.rows[single], first_sender + tiles.senders[position]
+        message = lane.weighed(tiles.weights, position, sender) if lane.weighs else lane.values[sender]
+        totals[row] = lane.fast_combine(totals[row], message)
         position += 1
 
 
 @engine_code
-def _carry_eight(courier: Any, tiles: Any, base: int, position: int) -> Any:
-    prefetch(tiles.senders, position + 1024)
-    sent = simd_gather(courier.values.data, base, tiles.senders, position)
-    if courier.weighs:
-        prefetch(tiles.weights, position + 1024)
-        if courier.adds:
-            return sent + simd_load(tiles.weights, position)
-        return sent * simd_load(tiles.weights, position)
+def _carry_vector(lane: FoldLane, tiles: Tiles, first_sender: int, position: int) -> Simd:
+    """Returns the messages that cross the next `SIMD_WIDTH` arcs."""
+    prefetch(tiles.senders, position + _ARCS_AHEAD)
+    sent = simd_gather(lane.values.data, first_sender, tiles.senders, position)
+    if lane.weighs:
+        prefetch(tiles.weights, position + _ARCS_AHEAD)
+        if lane.multiplies:
+            return sent * simd_load(tiles.weights, position)
+        return sent + simd_load(tiles.weights, position)
     return sent
 
 
 @engine_code
-def _rows_of(tiles: Any, band: int) -> range:
-    """A band without arcs counts as having no rows."""
-    tile = 3 * band * tiles.stride
-    return range(
-        tiles.bands[band], tiles.bands[band + (tiles.firsts[tile] < tiles.firsts[tile + 3 * tiles.stride - 3])]
-    )
+def _rows_of(tiles: Tiles, band: int) -> range:
+    """Returns the rows of a band, or none if it has no arcs."""
+    first = STARTS_PER_TILE * band * tiles.stride
+    last = first + STARTS_PER_TILE * (tiles.stride - 1)
+    has_arcs = tiles.starts[first + SLICES] < tiles.starts[last + SLICES]
+    return range(tiles.bands[band], tiles.bands[band + has_arcs])
 
 
 @engine_code
-def _blank(inbox: Any, rows: range, identity: Any) -> None:
+def _reset_totals(inbox: Mailbox, rows: range, identity: object) -> None:
     for row in rows:
         inbox.values[row] = inbox.values[row] if inbox.status[row] & MAIL else identity
 
 
 @engine_code
-def _mark(courier: Any, tiles: Any, inbox: Any, arcs: Any, rows: range, telling: int) -> None:
-    status, identity = inbox.status, courier.identity[0]
-    if telling == BY_ARCS:
+def _mark_mail(lane: FoldLane, tiles: Tiles, inbox: Mailbox, arcs: Adjacency, rows: range, mail_by: int) -> None:
+    """Sets MAIL where it is due. It multiplies by conditions, as loops without branches are vectorised."""
+    status, identity = inbox.status, lane.identity[0]
+    if mail_by == _BY_ARCS:
         for row in rows:
-            status[row] |= MAIL * (tiles.heard[row] & (status[row] != RETIRED))
+            status[row] |= MAIL * (tiles.has_arcs[row] & (status[row] != RETIRED))
         return
     for row in rows:
         status[row] |= MAIL * ((inbox.values[row] != identity) & (status[row] != RETIRED))
-    for row in rows if telling == BY_SENDERS else range(0):
-        if tiles.heard[row] & (status[row] < MAIL):
-            for position in range(arcs.offsets[row], arcs.offsets[row + 1]):
-                if courier.channels[arcs.neighbors[position]]:
-                    status[row] |= MAIL
-                    break
+    if mail_by == _BY_SENDERS:
+        for row in rows:
+            if tiles.has_arcs[row] & (status[row] & (MAIL | RETIRED) == 0):
+                for position in range(arcs.offsets[row], arcs.offsets[row + 1]):
+                    if lane.channels[arcs.neighbors[position]]:
+                        status[row] |= MAIL
+                        break

@@ -1,208 +1,228 @@
-"""A second form of a large block's arcs, for pulls in which nearly everyone sends.
+"""Tiles are a second form of a large arc set, for pulls in which nearly everyone sends.
 
-A pull reads its senders' values at random, so it runs at the speed of whichever cache holds them. Here the
-senders are cut into segments that fit a core's own caches, and the receivers into bands. A tile has the arcs
-of one segment and one band, with both ends as 16-bit offsets. The segments follow Zhang et al., "Making Caches
-Work for Graph Analytics" (2017).
+A pull reads its senders' values at random, so it runs at the speed of whichever cache holds them. Here the senders are
+cut into segments that fit a core's own caches, and the receivers into bands. A tile has the arcs from one segment to
+one band, with both ends as 16-bit offsets. The segments follow Zhang et al., "Making Caches Work for Graph Analytics"
+(2017).
 
-A run is some arcs of one receiver. Eight runs of one length are interleaved in a slice, and are folded side by
-side, so that no step waits for the one before. The arcs that are left over follow the slices, one by one.
+Within a tile, a chain is some arcs of one receiver. `SIMD_WIDTH` chains of one length are interleaved in a slice, and
+are folded side by side, so that no step waits for the one before. The arcs that are left over follow as singles.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vertexflow.compiler.dialects import engine_code
-from vertexflow.compiler.frames import Namespace
+from vertexflow.compiler.frames import Frame
+from vertexflow.compiler.intrinsics import SIMD_WIDTH
 from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine.partition.adjacency import Adjacency, Subset
-from vertexflow.engine.partition.budget import Budget, Shelf
-from vertexflow.engine.partition.windows import Windows
+from vertexflow.engine.arrays import Array, Degrees, Flags, Indices, Mask, Offsets, Slots
+from vertexflow.engine.partition.adjacency import Adjacency, MarkedArcs
+from vertexflow.engine.partition.memory import Memory
 from vertexflow.engine.worker import Worker
 
-_GRAIN = 12  # bits: segments are made of stretches of this many slots, one of which fits the first-level cache
-_MOST_GRAINS = 16
-_LONGEST_RUN = 127
+_Shorts = NDArray[np.uint16]
+
+# `Tiles.starts` says for each tile where these begin: the first two in `rows`, and the last in `senders`.
+SLICES, SINGLES, ARCS = range(3)
+STARTS_PER_TILE = 3
+
+_FEWEST_SLOTS = 2**17  # the values of fewer fit the cache anyway
+_MOST_SLOTS = 2**24  # more make so many segments that few of a receiver's arcs share a tile
+_LEAST_ARCS_PER_VERTEX = 2  # with fewer, going through the vertices costs more than tiles save on the arcs
+
+_GRAIN_BITS = 12  # segments are made of grains of 2**12 slots, whose values fit the first-level cache
+_MOST_GRAINS = 16  # in a segment, so that an offset in it has 16 bits
+_SAMPLE_STEP = 64  # one degree in so many tells well enough which grains have hubs
+_LONGEST_CHAIN = 127  # arcs, which keeps the counting sort by length small
+_ARCS_PER_BLOCK_ARC = 3  # an arc in a tile takes about a third of the room that a block allows for one
+
+
+def tiles_pay(slots: int, arcs: int, receivers: int) -> bool:
+    """Tells whether tiles would speed up a pull over so many arcs."""
+    return _FEWEST_SLOTS < slots <= _MOST_SLOTS and arcs > _LEAST_ARCS_PER_VERTEX * (slots + receivers)
 
 
 class _Band(NamedTuple):
-    """A band while it is built."""
+    """This holds a band while it is built."""
 
-    arcs: NDArray[Any]  # by segment: position in the band << 32 | row << 16 | sender
-    starts: NDArray[Any]  # of each segment's
-    rows: NDArray[Any]
-    firsts: NDArray[Any]
+    arcs: NDArray[np.int64]  # by segment, each as: position in the band << 32 | row << 16 | sender
+    segment_starts: Offsets  # in `arcs`
+    rows: _Shorts
+    starts: Offsets  # its part of `Tiles.starts`, by segment, where `rows` is counted from the band's own start
 
 
-class Tiles(Namespace[Any]):
-    """`firsts[band, segment]` has three positions: in `rows` of the slices and of the single arcs, and in `senders`.
+class Tiles(Frame):
+    """The tiles lie band by band. Each band ends with an empty one, whose starts bound the last that has arcs."""
 
-    In `rows` a slice is its length and its eight rows, and a single arc is its row.
-    """
+    bands: Offsets  # the first slot of each band of receivers, and the end
+    segments: Offsets  # likewise for the segments of senders
+    stride: int  # tiles in a band
+    starts: Offsets  # `STARTS_PER_TILE` for each tile
+    rows: _Shorts  # for a slice its length and then its rows, and for a single its row. They count from the band.
+    senders: _Shorts  # for each arc. They count from the segment.
+    weights: Array  # for each arc, or empty
+    has_arcs: Mask  # by receiver
 
-    @staticmethod
-    def pay_for(slots: int, arcs: int, receivers: int) -> bool:
-        """Not for values that fit the cache anyway, nor for segments too many to share a receiver's arcs."""
-        return 2**17 < slots <= 2**24 and arcs > 2 * (slots + receivers)
-
-    def __init__(self, worker: Worker, arcs: Adjacency | Subset, degrees: NDArray[Any], budget: Budget | None) -> None:
-        bands = arcs.cuts(worker.threads)
-        segments = _segments(degrees)
-        homes = np.repeat(np.arange(len(segments) - 1), np.diff(segments) >> _GRAIN)
-        blank: Any = budget.zeros if budget else np.empty
-        senders = blank(arcs.count, np.uint16)
+    def __init__(self, worker: Worker, arcs: Adjacency | MarkedArcs, degrees: Degrees, memory: Memory) -> None:
+        bands, segments = arcs.cuts(worker.threads), _segments(degrees)
+        segment_of_grain = np.repeat(np.arange(len(segments) - 1), np.diff(segments) >> _GRAIN_BITS)
+        senders = memory.empty(arcs.count, np.uint16)
         _, example = arcs.between(bands[0], bands[0])
-        weights = senders[:0] if example is None else blank(arcs.count, example.dtype)
-        firsts = np.empty((len(bands) - 1, len(segments), 3), np.int64)
+        weights = senders[:0] if example is None else memory.empty(arcs.count, example.dtype)
+        starts = np.empty((len(bands) - 1, len(segments), STARTS_PER_TILE), np.int64)
 
-        def build(number: int) -> NDArray[Any]:
+        def build_band(number: int) -> _Shorts:
+            """Fills in the band's part of `senders`, `weights` and `starts`, and returns its part of `rows`."""
             offsets = arcs.offsets[bands[number] : bands[number + 1] + 1]
             count, first = int(offsets[-1] - offsets[0]), int(offsets[0])
-            starts = np.zeros(len(segments) + 1, np.int64)
-            band = _Band(np.empty(count, np.int64), starts, np.empty(count, np.uint16), firsts[number])
+            segment_starts = np.zeros(len(segments) + 1, np.int64)
+            band = _Band(np.empty(count, np.int64), segment_starts, np.empty(count, np.uint16), starts[number])
             neighbors, given = arcs.between(bands[number], bands[number + 1])
-            _by_segment(offsets - first, neighbors, homes, segments, band)
-            spare = np.empty((3, np.diff(starts).max() + 2 * _LONGEST_RUN + 4), np.int32)
-            given = weights if given is None else given
-            return band.rows[: _into_slices(band, spare, first, senders, given, weights)].copy()
+            _sort_by_segment(offsets - first, neighbors, segment_of_grain, segments, band)
+            scratch = np.empty((3, np.diff(segment_starts).max() + 2 * _LONGEST_CHAIN + 4), np.int32)
+            filled = _make_slices(band, scratch, first, senders, weights if given is None else given, weights)
+            return band.rows[:filled].copy()
 
-        if budget:
-            shelf = Shelf()
-            for first in range(0, len(firsts), worker.threads):
-                for built in worker.map(build, range(first, first + worker.threads)):
-                    shelf.append(built)
-                budget.release()
-            rows = budget.map(shelf.file, np.uint16)
-            budget.tidy()
-        else:
-            rows = np.concatenate(worker.map(build, range(len(firsts))))
-        counts = firsts[:, -1, 0].copy()
-        firsts[:, :, :2] += (np.cumsum(counts) - counts)[:, None, None]
+        rows = memory.concatenate(worker, build_band, len(starts))
+        lengths = starts[:, -1, SLICES].copy()  # of each band's part of `rows`
+        starts[:, :, [SLICES, SINGLES]] += (np.cumsum(lengths) - lengths)[:, None, None]
         super().__init__(
             bands=bands,
             segments=segments,
             stride=len(segments),
-            firsts=firsts.ravel(),
+            starts=starts.ravel(),
             rows=rows,
             senders=senders,
-            weights=None if example is None else weights,
-            heard=arcs.offsets[1:] > arcs.offsets[:-1],  # by slot: whether it has an arc
+            weights=weights,
+            has_arcs=arcs.offsets[1:] > arcs.offsets[:-1],
         )
 
-    def columns(self, lanes: int, windows: Windows | None, live: NDArray[Any]) -> Iterator[tuple[int, int]]:
-        """Runs of bands: all at once, or under a budget as many as a window holds. Only `live` segments are read."""
-        count = len(self.bands) - 1
-        step = max(1, 3 * windows.arcs * count // (len(self.senders) * lanes)) * lanes if windows else count
-        for first in range(0, count, step):
-            if windows:
-                firsts = self.firsts.reshape(count, -1, 3)[first : first + step]
-                rows, _, arcs = np.diff(firsts, axis=1)[:, live].sum(axis=(0, 1))
-                size = int(2 * rows + (2 + (0 if self.weights is None else self.weights.itemsize)) * arcs)
-                windows.budget.admit((self.address, first, size), size)
-            yield first, min(count, first + step)
-
-    def live(self, channels: NDArray[Any] | None) -> NDArray[Any]:
-        """Which segments have a sender. None stands for all."""
+    def live_segments(self, channels: Flags | None) -> Mask:
+        """Returns which segments have a sender. Without `channels`, all have."""
         if channels is None:
             return np.ones(self.stride - 1, bool)
         return np.maximum.reduceat(channels, self.segments[:-1]) > 0
 
+    def band_ranges(self, lanes: int, memory: Memory, live: Mask) -> Iterator[tuple[int, int]]:
+        """Yields the bands in ranges that take the room of a block, counting only the tiles of `live` segments."""
+        count = len(self.bands) - 1
+        step = lanes * max(1, _ARCS_PER_BLOCK_ARC * memory.block_arcs * count // (len(self.senders) * lanes))
+        arc_bytes = self.senders.itemsize + (self.weights.itemsize if len(self.weights) else 0)
+        for first in range(0, count, step):
+            starts = self.starts.reshape(count, -1, STARTS_PER_TILE)[first : first + step]
+            lengths = np.diff(starts, axis=1)[:, live].sum(axis=(0, 1))
+            size = int(self.rows.itemsize * lengths[SLICES] + arc_bytes * lengths[ARCS])
+            memory.admit((self.address, first, size), size)
+            yield first, min(count, first + step)
 
-def _segments(degrees: NDArray[Any]) -> NDArray[Any]:
-    """Their first slots, and the end. A stretch of hubs with two arcs for every vertex is a segment by itself."""
-    sample = degrees[32::64].astype(np.int64)
-    hot = 64 * np.bincount(np.arange(len(sample)) >> _GRAIN - 6, sample, -(-len(degrees) >> _GRAIN)) > 2 * len(degrees)
-    starts = [0]
-    for grain in range(1, len(hot)):
-        if hot[grain] or hot[grain - 1] or grain - starts[-1] == _MOST_GRAINS:
-            starts.append(grain)
-    return np.array([grain << _GRAIN for grain in (*starts, len(hot))])
+
+def _segments(degrees: Degrees) -> Offsets:
+    """Returns the first slot of each segment, and the end.
+
+    A grain of hubs that has two arcs for every vertex of the graph is read so often that it is a segment by itself.
+    """
+    grains = -(-len(degrees) >> _GRAIN_BITS)
+    sampled = np.arange(_SAMPLE_STEP // 2, len(degrees), _SAMPLE_STEP)
+    arcs = _SAMPLE_STEP * np.bincount(sampled >> _GRAIN_BITS, degrees[sampled], grains)
+    is_hot = arcs > _LEAST_ARCS_PER_VERTEX * len(degrees)
+    firsts = [0]
+    for grain in range(1, grains):
+        if is_hot[grain] or is_hot[grain - 1] or grain - firsts[-1] == _MOST_GRAINS:
+            firsts.append(grain)
+    return np.array([grain << _GRAIN_BITS for grain in (*firsts, grains)])
 
 
 @Kernel
 @engine_code
-def _by_segment(
-    offsets: NDArray[Any], neighbors: NDArray[Any], homes: NDArray[Any], segments: NDArray[Any], band: _Band
+def _sort_by_segment(
+    offsets: Offsets, neighbors: Slots, segment_of_grain: Indices, segments: Offsets, band: _Band
 ) -> None:
-    starts = band.starts
+    """Fills in `band.arcs` by a counting sort, whose counts go two items ahead so that they end up as the starts."""
+    starts = band.segment_starts
     for position in range(len(neighbors)):
-        starts[np.uint64(homes[np.uint32(neighbors[np.uint64(position)]) >> _GRAIN] + 2)] += 1
-    for segment in range(2, len(starts)):
-        starts[segment] += starts[segment - 1]
+        starts[np.uint64(segment_of_grain[np.uint32(neighbors[np.uint64(position)]) >> _GRAIN_BITS] + 2)] += 1
+    for index in range(2, len(starts)):
+        starts[index] += starts[index - 1]
     for row in range(len(offsets) - 1):
         for position in range(offsets[row], offsets[row + 1]):
             sender = np.uint32(neighbors[np.uint64(position)])
-            home = np.uint32(homes[sender >> _GRAIN])
-            place = starts[home + 1]
-            band.arcs[np.uint64(place)] = position << 32 | row << 16 | sender - segments[home]
-            starts[home + 1] = place + 1
+            segment = np.uint32(segment_of_grain[sender >> _GRAIN_BITS])
+            target = starts[segment + 1]
+            band.arcs[np.uint64(target)] = position << 32 | row << 16 | sender - segments[segment]
+            starts[segment + 1] = target + 1
 
 
 @Kernel
 @engine_code
-def _runs_by_length(arcs: NDArray[Any], heads: NDArray[Any], order: NDArray[Any], places: NDArray[Any]) -> int:
-    """Run r has the arcs from `heads[r]` to `heads[r + 1]`. Lists them in `order`, and counts them."""
+def _sort_chains(arcs: NDArray[np.int64], heads: Indices, order: Indices, cursors: Indices) -> int:
+    """Cuts a tile's arcs into chains, lists those by length in `order`, and returns how many there are.
+
+    Chain c has the arcs from `heads[c]` up to `heads[c + 1]`.
+    """
     count, row, length = 0, -1, 0
     for position in range(len(arcs)):
         heads[np.uint64(count)] = position
-        fresh = (arcs[position] >> 16 & 0xFFFF != row) | (length == _LONGEST_RUN)
-        count, row, length = count + fresh, arcs[position] >> 16 & 0xFFFF, 1 if fresh else length + 1
+        begins = (arcs[position] >> 16 & 0xFFFF != row) | (length == _LONGEST_CHAIN)
+        count, row, length = count + begins, arcs[position] >> 16 & 0xFFFF, 1 if begins else length + 1
     heads[count] = len(arcs)
-    places[: _LONGEST_RUN + 2] = 0
-    for run in range(count):
-        places[heads[run + 1] - heads[run] + 1] += 1
-    for length in range(_LONGEST_RUN):
-        places[length + 1] += places[length]
-    for run in range(count):
-        length = heads[run + 1] - heads[run]
-        order[places[length]] = run
-        places[length] += 1
+    cursors[: _LONGEST_CHAIN + 2] = 0
+    for chain in range(count):
+        cursors[heads[chain + 1] - heads[chain] + 1] += 1
+    for length in range(_LONGEST_CHAIN):
+        cursors[length + 1] += cursors[length]
+    for chain in range(count):
+        length = heads[chain + 1] - heads[chain]
+        order[cursors[length]] = chain
+        cursors[length] += 1
     return count
 
 
 @Kernel
 @engine_code
-def _into_slices(
-    band: _Band, spare: NDArray[Any], place: int, senders: NDArray[Any], given: NDArray[Any], weights: NDArray[Any]
-) -> int:
-    """Returns how many items of the band's `rows` it has filled."""
-    heads, order, filled = spare[0], spare[1], 0
-    for segment in range(len(band.firsts) - 1):
-        arcs = band.arcs[band.starts[segment] : band.starts[segment + 1]]
-        band.firsts[segment, 0], band.firsts[segment, 2] = filled, place
-        runs = _runs_by_length(arcs, heads, order, spare[2])
-        lengths, unsliced = spare[2], runs  # by place in the order: how many of the run's arcs its slice took
-        while unsliced >= 8:
-            length = heads[order[unsliced - 8] + 1] - heads[order[unsliced - 8]]
+def _make_slices(band: _Band, scratch: Indices, position: int, senders: _Shorts, given: Array, weights: Array) -> int:
+    """Writes a band's tiles, with their arcs from `position` on. Returns how many items of `band.rows` they fill.
+
+    The longest chains that are left make a slice, cut to the length of the shortest among them.
+    """
+    heads, order, filled = scratch[0], scratch[1], 0
+    for segment in range(len(band.starts) - 1):
+        arcs = band.arcs[band.segment_starts[segment] : band.segment_starts[segment + 1]]
+        band.starts[segment, SLICES], band.starts[segment, ARCS] = filled, position
+        chains = _sort_chains(arcs, heads, order, scratch[2])
+        sliced, unsliced = scratch[2], chains  # by index in `order`: how many of the chain's arcs its slice took
+        while unsliced >= SIMD_WIDTH:
+            shortest = order[unsliced - SIMD_WIDTH]
+            length = heads[shortest + 1] - heads[shortest]
             if length == 1:
                 break
-            unsliced -= 8
+            unsliced -= SIMD_WIDTH
             band.rows[filled] = length
-            for turn in range(8):
-                head, lengths[unsliced + turn] = heads[order[unsliced + turn]], length
-                band.rows[filled + 1 + turn] = arcs[head] >> 16
+            for index in range(SIMD_WIDTH):
+                head, sliced[unsliced + index] = heads[order[unsliced + index]], length
+                band.rows[filled + 1 + index] = arcs[head] >> 16  # of which a short keeps just the row
                 for step in range(length):
-                    _put(arcs[np.uint64(head + step)], place + 8 * step + turn, senders, given, weights)
-            filled, place = filled + 9, place + 8 * length
-        band.firsts[segment, 1] = filled
-        for turn in range(runs):
-            for position in range(
-                heads[order[turn]] + (lengths[turn] if turn >= unsliced else 0), heads[order[turn] + 1]
-            ):
-                band.rows[filled] = arcs[position] >> 16
-                _put(arcs[position], place, senders, given, weights)
-                filled, place = filled + 1, place + 1
-    last = len(band.firsts) - 1
-    band.firsts[last, 0], band.firsts[last, 1], band.firsts[last, 2] = filled, filled, place
+                    target = position + SIMD_WIDTH * step + index
+                    _write_arc(arcs[np.uint64(head + step)], target, senders, given, weights)
+            filled, position = filled + 1 + SIMD_WIDTH, position + SIMD_WIDTH * length
+        band.starts[segment, SINGLES] = filled
+        for index in range(chains):
+            skipped = sliced[index] if index >= unsliced else 0
+            for left_over in range(heads[order[index]] + skipped, heads[order[index] + 1]):
+                band.rows[filled] = arcs[left_over] >> 16
+                _write_arc(arcs[left_over], position, senders, given, weights)
+                filled, position = filled + 1, position + 1
+    last = len(band.starts) - 1
+    band.starts[last, SLICES], band.starts[last, SINGLES], band.starts[last, ARCS] = filled, filled, position
     return filled
 
 
 @Kernel
 @engine_code
-def _put(arc: int, place: int, senders: NDArray[Any], given: NDArray[Any], weights: NDArray[Any]) -> None:
-    senders[np.uint64(place)] = arc
+def _write_arc(arc: int, position: int, senders: _Shorts, given: Array, weights: Array) -> None:
+    senders[np.uint64(position)] = arc  # of which a short keeps just the sender
     if len(weights):
-        weights[np.uint64(place)] = given[np.uint64(arc >> 32)]
+        weights[np.uint64(position)] = given[np.uint64(arc >> 32)]

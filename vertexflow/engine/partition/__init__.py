@@ -1,1 +1,1 @@
-"""One worker's partition of a graph, and how its rows are built."""
+"""A partition is one worker's share of a graph. This package has its parts, and builds them from lists of edges."""

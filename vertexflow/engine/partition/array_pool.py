@@ -2,42 +2,52 @@
 
 import weakref
 from collections import deque
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vertexflow.engine.arrays import Flags
+
+Item = TypeVar("Item", bound=np.generic)
+
+_SHORTEST = 2**15  # items. The allocator reuses the memory of shorter arrays by itself.
+_LEAST_SHARE = 8  # an array is pooled if it has an item for one vertex in so many, as a worker's own lists do
+
 
 class ArrayPool:
-    """A graph's arrays of about one item per vertex, which come back here once nothing refers to them."""
+    """The pool lends arrays of about an item per vertex, and keeps up to `most` that nothing refers to any more."""
 
     def __init__(self, vertices: int, most: int) -> None:
-        self._lengths = range(max(2**15, vertices // 8), vertices + 2 if most else 0)
-        self._free: deque[NDArray[Any]] = deque(maxlen=most)
+        self._lengths = range(max(_SHORTEST, vertices // _LEAST_SHARE), vertices + 2) if most else range(0)
+        self._free: deque[Flags] = deque(maxlen=most)
 
-    def empty(self, length: int, dtype: Any) -> NDArray[Any]:
+    def empty(self, length: int, dtype: type[Item] | np.dtype[Item] | str) -> NDArray[Item]:
+        """Returns an array whose items are left as they happen to be."""
         if length not in self._lengths:
             return np.empty(length, dtype)
-        size = length * np.dtype(dtype).itemsize
-        for _ in range(len(self._free)):
-            block = self._free.pop()
-            if len(block) == size:
-                break
-            self._free.appendleft(block)
-        else:
-            block = np.empty(size, np.uint8)
-        array = np.frombuffer(block.data, dtype)  # through a buffer, so that its views keep it alive and not the block
-        weakref.finalize(array, _give_back, weakref.ref(self._free), block).atexit = False
+        memory = self._take(length * np.dtype(dtype).itemsize)
+        array = np.frombuffer(memory.data, dtype)  # through a buffer, so that its views refer to it and not to `memory`
+        weakref.finalize(array, _give_back, weakref.ref(self._free), memory).atexit = False
         return array
 
-    def zeros(self, length: int, dtype: Any) -> NDArray[Any]:
+    def zeros(self, length: int, dtype: type[Item] | np.dtype[Item] | str) -> NDArray[Item]:
+        """Returns an array of zeros."""
         if length not in self._lengths:
             return np.zeros(length, dtype)
         array = self.empty(length, dtype)
         array.fill(0)
         return array
 
+    def _take(self, size: int) -> Flags:
+        for _ in range(len(self._free)):
+            memory = self._free.pop()
+            if len(memory) == size:
+                return memory
+            self._free.appendleft(memory)
+        return np.empty(size, np.uint8)
 
-def _give_back(free: "weakref.ref[deque[NDArray[Any]]]", block: NDArray[Any]) -> None:
-    if (blocks := free()) is not None:
-        blocks.append(block)
+
+def _give_back(pool: "weakref.ref[deque[Flags]]", memory: Flags) -> None:
+    if (free := pool()) is not None:
+        free.append(memory)

@@ -4,7 +4,7 @@ import datetime as dt
 import functools
 import numbers
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, TypeGuard
 
 import numpy as np
@@ -18,6 +18,8 @@ from vertexflow.io.categories import is_ordered
 from vertexflow.io.encoding import is_marked_as_dicts
 
 Merge = Literal["sum", "min", "max"]
+
+_DIGITS_128, _DIGITS_256 = 38, 76  # the most that Arrow's decimals of so many bits have
 
 
 def is_merge(how: str) -> TypeGuard[Merge]:
@@ -36,25 +38,32 @@ def can_merge(typ: pa.DataType, how: Merge) -> bool:
 
 def objects_can_merge(worker: Worker, objects: pa.Array, how: Merge) -> Job[bool]:
     """Tells whether the objects of all workers have a sum, or an order."""
-
-    def merged(values: Sequence[object]) -> list[object] | None:
-        present = [value for value in values if value is not None]
-        summable = all(isinstance(value, numbers.Number | dt.timedelta) for value in present)
-        try:
-            if not summable if how == "sum" else any(isinstance(value, set | frozenset | dict) for value in present):
-                return None
-            return present and [_reducer(how)(present[:1] + present)]  # which tries even a lone value on itself
-        except (TypeError, ValueError):
-            return None
-
-    parts = yield from all_gather(worker, None if (own := merged(python_values(objects))) is None else pickled(own))
+    own = _trial_merge(python_values(objects), how)
+    parts = yield from all_gather(worker, None if own is None else pickled(own))
     if any(part is None for part in parts):
         return False
-    return merged([value for part in parts for value in python_values(part)]) is not None
+    return _trial_merge([value for part in parts for value in python_values(part)], how) is not None
 
 
-def _reducer(how: Merge) -> Callable[[Sequence[Any]], Any]:
-    return functools.partial(functools.reduce, operator.add) if how == "sum" else min if how == "min" else max
+def _trial_merge(values: Sequence[object], how: Merge) -> list[object] | None:
+    """Returns a list of the one merged value, an empty list if all are missing, or None if they can't be merged."""
+    present = [value for value in values if value is not None]
+    if not present:
+        return []
+    if how == "sum" and not all(isinstance(value, numbers.Number | dt.timedelta) for value in present):
+        return None
+    if how != "sum" and any(isinstance(value, set | frozenset | dict) for value in present):
+        return None
+    try:
+        return [_reduce([present[0], *present], how)]  # which tries even a lone value on itself
+    except (TypeError, ValueError):
+        return None
+
+
+def _reduce(values: Sequence[Any], how: Merge) -> object:
+    if how == "sum":
+        return functools.reduce(operator.add, values)
+    return min(values) if how == "min" else max(values)
 
 
 def with_room_for_sums(values: pa.Array) -> pa.Array:
@@ -63,7 +72,9 @@ def with_room_for_sums(values: pa.Array) -> pa.Array:
     if pa.types.is_boolean(typ) or (pa.types.is_integer(typ) and typ != pa.uint64()):
         return values.cast(pa.int64())
     if pa.types.is_decimal(typ):
-        return values.cast(pa.decimal256(76, typ.scale) if typ.precision > 38 else pa.decimal128(38, typ.scale))
+        if typ.precision > _DIGITS_128:
+            return values.cast(pa.decimal256(_DIGITS_256, typ.scale))
+        return values.cast(pa.decimal128(_DIGITS_128, typ.scale))
     return values.cast(pa.float32()) if typ == pa.float16() else values
 
 
@@ -82,7 +93,11 @@ def merge_groups(values: pa.Array, groups: NDArray[np.integer], how: Merge) -> p
     if is_ordered(typ):
         return pa.DictionaryArray.from_arrays(_aggregate(values.indices, groups, how), values.dictionary, ordered=True)
     # Arrow has no minimum of durations or of half floats.
-    stored = pa.int64() if pa.types.is_duration(typ) else pa.float32() if typ == pa.float16() else typ
+    stored = typ
+    if pa.types.is_duration(typ):
+        stored = pa.int64()
+    elif typ == pa.float16():
+        stored = pa.float32()
     return _aggregate(values.cast(stored), groups, how).cast(typ)
 
 
@@ -115,9 +130,9 @@ def _as_floats(values: pa.Array) -> NDArray[np.float64]:
 
 def _merge_objects(values: pa.Array, groups: NDArray[np.integer], how: Merge) -> pa.Array:
     is_foreign = isinstance(values.type, pa.BaseExtensionType) and not isinstance(values.type, Pickled)
-    objects = python_values(values.storage if is_foreign else values)
+    objects: list[Any] = python_values(values.storage if is_foreign else values)
     members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
     present = [[row for row in rows.tolist() if objects[row] is not None] or [rows[0]] for rows in members]
     if how == "sum":
-        return pickled(_reducer(how)([objects[row] for row in rows]) for rows in present)
+        return pickled(_reduce([objects[row] for row in rows], how) for rows in present)
     return values.take([(min if how == "min" else max)(rows, key=objects.__getitem__) for rows in present])

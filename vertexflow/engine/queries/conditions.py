@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from vertexflow.engine.arrays import Integers, Mask, Slots
 from vertexflow.engine.columns.objects import user_values
-from vertexflow.engine.partition.partition import Partition, Topology
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.partition.topology import Topology
 from vertexflow.errors import InputError
 from vertexflow.io.categories import decoded
 from vertexflow.io.encoding import Shape
@@ -61,7 +62,7 @@ class Conditions:
 
     def hold_for(self, slots: Slots) -> Mask:
         """Returns whether each of these slots, which are the worker's own, meets all conditions."""
-        kept, rows = np.ones(len(slots), np.bool_), slots - self._partition.topology.rows.start
+        kept, rows = np.ones(len(slots), np.bool_), slots - self._partition.rows.start
         if not len(slots):
             return kept
         for name in self._where:

@@ -14,8 +14,9 @@ from vertexflow.engine.arrays import Degrees, Indices, Integers, Slots
 from vertexflow.engine.columns.objects import user_values
 from vertexflow.engine.hidden_columns import ORDER
 from vertexflow.engine.partition.adjacency import Adjacency
-from vertexflow.engine.partition.edges import Columns, take, widened
-from vertexflow.engine.partition.partition import Partition, Topology
+from vertexflow.engine.partition.edges import Columns, take
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.partition.weights import widened
 from vertexflow.engine.pickled import python_values
 from vertexflow.engine.results import rows_of
 from vertexflow.engine.worker import Job, Worker
@@ -43,25 +44,25 @@ class Elsewhere(NamedTuple):
     splitters: list[Any]  # the first id of each worker after the first, were their shares ranges of ids
 
 
-def find_slots(topology: Topology, originals: Sequence[object]) -> Slots:
+def find_slots(partition: Partition, originals: Sequence[object]) -> Slots:
     """Returns the slots of the user's ids. Raises `InputError` for one that the graph lacks."""
-    ids, ranks = topology.ids, np.full(len(originals), -1)
+    ids, ranks = partition.ids, np.full(len(originals), -1)
     if len(originals) > max(_BULK_IDS, ids.count // _BULK_SHARE):
         types = set(map(type, originals))
         if types == {str} or (types == {int} and _fit_64_bits(cast(Sequence[int], originals))):
             ranks[:] = ids.encode(pa.array(originals))
     for position in np.flatnonzero(ranks < 0).tolist():
         ranks[position] = ids.require(originals[position], "the id")
-    return topology.layout.slots.take(ranks)
+    return partition.layout.slots.take(ranks)
 
 
 def _fit_64_bits(integers: Sequence[int]) -> bool:
     return -(2**63) <= min(integers) <= max(integers) < 2**63
 
 
-def owned(topology: Topology, slots: Slots) -> Indices:
+def owned(partition: Partition, slots: Slots) -> Indices:
     """Returns the indices of the worker's own among these slots."""
-    return np.flatnonzero((slots >= topology.rows.start) & (slots < topology.rows.stop))
+    return np.flatnonzero((slots >= partition.rows.start) & (slots < partition.rows.stop))
 
 
 def distinct(values: Integers) -> Integers:
@@ -70,85 +71,85 @@ def distinct(values: Integers) -> Integers:
     return np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])
 
 
-def prepare_arcs(topology: Topology, along: str) -> Job[None]:
+def prepare_arcs(partition: Partition, along: str) -> Job[None]:
     """Builds the in-arcs, if following edges in this direction needs them."""
     if along != "out":
-        yield from topology.build_in_arcs()
+        yield from partition.build_in_arcs()
 
 
-def arcs_along(topology: Topology, along: str) -> list[Adjacency]:
+def arcs_along(partition: Partition, along: str) -> list[Adjacency]:
     """Returns the adjacencies of a direction. Out-arcs and in-arcs stay apart, as merging them takes a whole pass."""
-    directions = ("out", "in") if along == "all" and topology.directed else (along,)
-    return [topology.adjacency(direction) for direction in directions]
+    directions = ("out", "in") if along == "all" and partition.topology.directed else (along,)
+    return [partition.adjacency(direction) for direction in directions]
 
 
-def neighbor_keys(topology: Topology, along: str, slots: Slots) -> Integers:
+def neighbor_keys(partition: Partition, along: str, slots: Slots) -> Integers:
     """Returns the neighbours of the worker's own among `slots`, as distinct keys in order.
 
     A key is `index in slots << RANK_BITS | neighbour's rank`.
     """
-    own, keys = owned(topology, slots), []
-    for arcs in arcs_along(topology, along):
+    own, keys = owned(partition, slots), []
+    for arcs in arcs_along(partition, along):
         which, positions = arcs.expand(slots[own])
-        keys.append(own[which] << RANK_BITS | topology.layout.ranks[arcs.neighbors[positions]])
+        keys.append(own[which] << RANK_BITS | partition.layout.ranks[arcs.neighbors[positions]])
     return distinct(np.concatenate(keys))
 
 
 def one_vertex(worker: Worker, key: int, original: object) -> dict[str, object] | Elsewhere:
     """Returns a vertex's columns, or says who owns it. They are plain values, which Ray carries faster than arrays."""
     partition: Partition = worker.held[key]
-    topology = partition.topology
-    slot = int(topology.layout.slots[topology.ids.require(original, "the id")])
-    if slot not in topology.rows:
-        ids, starts = topology.ids, topology.layout.starts[1:-1]
+    slot = int(partition.layout.slots[partition.ids.require(original, "the id")])
+    if slot not in partition.rows:
+        ids, starts = partition.ids, partition.layout.starts[1:-1]
         plain = ids.labels is None and not ids.bipartite
         splitters = [ids.original(int(rank)) for rank in starts if plain and rank < ids.count]
         return Elsewhere(int(np.searchsorted(starts, slot, side="right")), splitters)
     return {
-        name: user_values(column.slice(slot - topology.rows.start, 1))[0] for name, column in partition.columns.items()
+        name: user_values(column.slice(slot - partition.rows.start, 1))[0] for name, column in partition.columns.items()
     }
 
 
 def many_vertices(worker: Worker, key: int, originals: Sequence[object]) -> Columns:
     """Returns the rows of those ids that the worker owns, to be merged in the order in which they were asked for."""
     partition: Partition = worker.held[key]
-    slots = find_slots(partition.topology, originals)
-    own = owned(partition.topology, slots)
+    slots = find_slots(partition, originals)
+    own = owned(partition, slots)
     return {**rows_of(partition, slots[own]), ORDER: pa.array(own)}
 
 
 def neighbors(worker: Worker, key: int, originals: Sequence[object], along: str) -> Job[dict[int, list[object]]]:
     """Returns the ids of the neighbours of each vertex that the worker owns, by its index in `originals`."""
-    topology: Topology = worker.held[key].topology
-    slots = find_slots(topology, originals)
-    yield from prepare_arcs(topology, along)
-    keys, own = neighbor_keys(topology, along, slots), owned(topology, slots)
-    ids = python_values(topology.ids.decode(keys & RANK_MASK))
+    partition: Partition = worker.held[key]
+    slots = find_slots(partition, originals)
+    yield from prepare_arcs(partition, along)
+    keys, own = neighbor_keys(partition, along, slots), owned(partition, slots)
+    ids = python_values(partition.ids.decode(keys & RANK_MASK))
     bounds = [*np.searchsorted(keys, own << RANK_BITS).tolist(), len(keys)]
     return {position: ids[bounds[i] : bounds[i + 1]] for i, position in enumerate(own.tolist())}
 
 
 def piece_of(partition: Partition, slots: Slots) -> Piece:
     """Returns the worker's piece of the subgraph on these slots, which must be distinct and the same on all workers."""
-    topology = partition.topology
-    ranks = topology.layout.ranks
+    ranks = partition.layout.ranks
     members = np.sort(ranks[slots])
-    slots = topology.layout.slots[members]
-    own = owned(topology, slots)
-    which, positions = topology.out.expand(slots[own])
-    heads = ranks[topology.out.neighbors[positions]]
+    slots = partition.layout.slots[members]
+    own = owned(partition, slots)
+    which, positions = partition.topology.out.expand(slots[own])
+    heads = ranks[partition.topology.out.neighbors[positions]]
     ends = np.column_stack([own[which], np.searchsorted(members, heads).clip(max=len(members) - 1)])
-    kept = (members[ends[:, 1]] == heads) & (topology.directed | (ends[:, 0] <= ends[:, 1]))
-    return Piece(rows_of(partition, slots[own]), widened(take(topology.out_columns, positions[kept])), ends[kept])
+    kept = (members[ends[:, 1]] == heads) & (partition.topology.directed | (ends[:, 0] <= ends[:, 1]))
+    return Piece(
+        rows_of(partition, slots[own]), widened(take(partition.topology.out_columns, positions[kept])), ends[kept]
+    )
 
 
 def hubs_piece(worker: Worker, key: int, count: int) -> Piece:
     """Returns the worker's piece of the subgraph on the `count` vertices of highest degree. Ties go by id."""
     partition: Partition = worker.held[key]
-    slots = partition.topology.layout.slots
+    slots = partition.layout.slots
     return piece_of(partition, slots[np.argsort(-partition.topology.degrees[slots], kind="stable")[:count]])
 
 
 def degree_counts(worker: Worker, key: int, along: str) -> tuple[Degrees, Integers]:
     """Returns each degree that occurs in the graph, and how many vertices have it."""
-    return np.unique(worker.held[key].topology.degrees_along(along), return_counts=True)
+    return np.unique(worker.held[key].degrees_along(along), return_counts=True)

@@ -61,21 +61,21 @@ class _Explorer:
     """Collects up to `limit` matches in `matches`. A partial match is a row of slots, one for each step so far."""
 
     def __init__(self, partition: Partition, steps: Sequence[Step], limit: int) -> None:
-        self._topology = topology = partition.topology
+        self._partition = partition
         self._steps = steps
         self._wanted = limit  # how many more matches to find
         self._batch = FIRST_BATCH
         self._conditions = [Conditions(partition, step.where) for step in steps]
-        self._pinned = [None if step.ids is None else find_slots(topology, step.ids) for step in steps]
+        self._pinned = [None if step.ids is None else find_slots(partition, step.ids) for step in steps]
         self.matches: list[Slots] = [np.zeros((0, len(steps)), np.int32)]
 
     def explore(self) -> Job[None]:
         """Tries each vertex for the first step, in order of id, until there are enough matches."""
-        layout, pinned = self._topology.layout, self._pinned[0]
+        layout, pinned = self._partition.layout, self._pinned[0]
         seeds = layout.slots if pinned is None else layout.slots[distinct(layout.ranks[pinned])]
         while len(seeds) and self._wanted:
             slots, seeds = np.split(seeds, [self._batch])
-            keys = layout.ranks[slots[owned(self._topology, slots)]].astype(np.int64)
+            keys = layout.ranks[slots[owned(self._partition, slots)]].astype(np.int64)
             yield from self._extend((yield from self._admit(np.zeros((1, 0), np.int32), keys)))
             self._batch = min(2 * self._batch, LARGEST_BATCH)
 
@@ -85,11 +85,11 @@ class _Explorer:
             self.matches.append(rows[: self._wanted])
             self._wanted -= len(self.matches[-1])
             return
-        topology = self._topology
+        partition = self._partition
         anchor, along = self._steps[rows.shape[1]].links[0]
-        for batch in self._batches(rows, topology.degrees_along(OPPOSITE[along])[rows[:, anchor]]):
-            keys = neighbor_keys(topology, OPPOSITE[along], batch[:, anchor])
-            shares = topology.layout.split(topology.layout.slots[keys & RANK_MASK])
+        for batch in self._batches(rows, partition.topology.degrees_along(OPPOSITE[along])[rows[:, anchor]]):
+            keys = neighbor_keys(partition, OPPOSITE[along], batch[:, anchor])
+            shares = partition.layout.split(partition.layout.slots[keys & RANK_MASK])
             keys = np.concatenate((yield from exchange([keys[share] for share in shares])))
             yield from self._extend((yield from self._admit(batch, keys)))
 
@@ -106,34 +106,34 @@ class _Explorer:
 
         A key is `row << RANK_BITS | rank`, for a candidate that this worker owns.
         """
-        topology, number = self._topology, rows.shape[1]
-        layout = topology.layout
+        partition, number = self._partition, rows.shape[1]
+        layout = partition.layout
         slots = layout.slots[keys & RANK_MASK]
         for other, along in _links_to_test(self._steps, number):
             found = np.zeros(len(keys), np.bool_)
             heads = slots if other == number else rows[keys >> RANK_BITS, other]
-            for arcs in arcs_along(topology, along):
+            for arcs in arcs_along(partition, along):
                 _find_arcs(arcs.offsets, arcs.neighbors, layout.ranks, slots, heads, found)
             keys, slots = keys[found], slots[found]
         kept = self._conditions[number].hold_for(slots) & (rows[keys >> RANK_BITS] != slots[:, None]).all(axis=1)
         if (pinned := self._pinned[number]) is not None:
             kept &= np.isin(slots, pinned)
-        keys = np.sort(np.concatenate((yield from all_gather(topology.worker, keys[kept]))))
+        keys = np.sort(np.concatenate((yield from all_gather(partition.worker, keys[kept]))))
         return np.column_stack([rows[keys >> RANK_BITS], layout.slots[keys & RANK_MASK]])
 
 
 def match(worker: Worker, key: int, steps: Sequence[Step], variables: Sequence[str], limit: int) -> Job[Columns]:
     """Returns up to `limit` matches as a column of ids for each variable. Only the first worker returns any."""
     partition: Partition = worker.held[key]
-    topology, explorer = partition.topology, _Explorer(partition, steps, limit)
+    explorer = _Explorer(partition, steps, limit)
     followed = [OPPOSITE[step.links[0].along] for step in steps[1:]]
     tested = [link.along for number in range(len(steps)) for link in _links_to_test(steps, number)]
     if {*followed, *tested} - {"out"}:
-        yield from topology.build_in_arcs()
+        yield from partition.build_in_arcs()
     yield from explorer.explore()
     if worker.index:
         return {}
     bound = [step.variable for step in steps]
-    ranks = topology.layout.ranks[np.concatenate(explorer.matches)].T[[bound.index(name) for name in variables]]
+    ranks = partition.layout.ranks[np.concatenate(explorer.matches)].T[[bound.index(name) for name in variables]]
     order = np.lexsort(ranks[::-1])
-    return {name: topology.ids.decode(column[order]) for name, column in zip(variables, ranks, strict=True)}
+    return {name: partition.ids.decode(column[order]) for name, column in zip(variables, ranks, strict=True)}

@@ -21,7 +21,8 @@ from vertexflow.engine.hidden_columns import DEPTH as DEPTH
 from vertexflow.engine.hidden_columns import ORDER
 from vertexflow.engine.partition.adjacency import OPPOSITE
 from vertexflow.engine.partition.edges import Columns
-from vertexflow.engine.partition.partition import Partition, Topology
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.partition.topology import Topology
 from vertexflow.engine.pickled import python_values
 from vertexflow.engine.queries.conditions import Conditions, Where
 from vertexflow.engine.queries.lookups import (
@@ -95,15 +96,15 @@ def _keep_unseen(slots: Slots, seen: Mask, start: int) -> int:
 class _Search:
     """Does one worker's part of a search. `levels` holds its own vertices at each depth, as slots or as a mask."""
 
-    def __init__(self, topology: Topology, sources: Slots, along: str) -> None:
-        self.topology = topology
+    def __init__(self, partition: Partition, sources: Slots, along: str) -> None:
+        self.partition = partition
         self.along = along
-        self._start = topology.rows.start
-        self._arcs = arcs_along(topology, along)
-        spare = _spare.setdefault(topology, [])
-        self._seen = spare.pop() if spare else np.zeros(len(topology.rows), np.bool_)
+        self._start = partition.rows.start
+        self._arcs = arcs_along(partition, along)
+        spare = _spare.setdefault(partition.topology, [])
+        self._seen = spare.pop() if spare else np.zeros(len(partition.rows), np.bool_)
         self._masked = False  # whether a mask has gone into `_seen`
-        self.levels: list[NDArray[Any]] = [distinct(sources[owned(topology, sources)]).astype(np.int64)]
+        self.levels: list[NDArray[Any]] = [distinct(sources[owned(partition, sources)]).astype(np.int64)]
         self._seen[self.levels[0] - self._start] = True
 
     def slots(self, depth: int = -1) -> Slots:
@@ -118,12 +119,12 @@ class _Search:
 
     def arcs_ahead(self) -> int:
         """Returns how many arcs the next step would cross on this worker."""
-        return int(self.topology.degrees_along(self.along).take(self.slots()).sum())
+        return int(self.partition.topology.degrees_along(self.along).take(self.slots()).sum())
 
     def step(self, last: bool = False) -> Job[bool]:
         """Adds a level and returns True, unless no worker had an arc to cross. No step may follow the `last`."""
         count = self.arcs_ahead()
-        dense = count > max(DENSE_ARCS, self.topology.size // DENSE_SHARE)
+        dense = count > max(DENSE_ARCS, self.partition.size // DENSE_SHARE)
         # A payload is either slots or a mask, and its dtype tells which.
         shares = self._masks(count) if dense else self._lists()
         received = yield from exchange([share if count else None for share in shares])
@@ -156,19 +157,19 @@ class _Search:
     def _lists(self) -> list[NDArray[Any]]:
         """Returns for each worker the slots of its vertices that a sparse step reaches from here."""
         reached = np.concatenate([arcs.neighbors[arcs.expand(self.slots())[1]] for arcs in self._arcs])
-        if self.topology.worker.count == 1:
+        if self.partition.worker.count == 1:
             return [reached]
         reached = distinct(reached)
-        return np.split(reached, np.searchsorted(reached, self.topology.layout.starts[1:-1]))
+        return np.split(reached, np.searchsorted(reached, self.partition.layout.starts[1:-1]))
 
     def _masks(self, count: int) -> list[NDArray[Any]]:
         """Returns for each worker a mask of its vertices that a dense step reaches. Those that are sent are packed."""
-        worker = self.topology.worker
+        worker = self.partition.worker
         slots, lanes = self.slots(), max(1, min(worker.threads, count // ARCS_PER_THREAD))
         shares = [slots[len(slots) * lane // lanes : len(slots) * (lane + 1) // lanes] for lane in range(lanes)]
 
         def mark(lane: int) -> NDArray[np.uint32]:
-            reached = np.zeros(self.topology.size // 32 + 1, "<u4")  # a bit for each slot
+            reached = np.zeros(self.partition.size // 32 + 1, "<u4")  # a bit for each slot
             for arcs in self._arcs:
                 _mark(arcs.offsets, arcs.neighbors, shares[lane], reached)
             return reached
@@ -177,7 +178,7 @@ class _Search:
         for other in others:
             reached |= other
         by_slot = np.unpackbits(reached.view(np.uint8), bitorder="little").view(np.bool_)
-        masks = [by_slot[first:stop] for first, stop in itertools.pairwise(self.topology.layout.starts.tolist())]
+        masks = [by_slot[first:stop] for first, stop in itertools.pairwise(self.partition.layout.starts.tolist())]
         return [mask if peer == worker.index else np.packbits(mask) for peer, mask in enumerate(masks)]
 
     def close(self) -> None:
@@ -187,27 +188,26 @@ class _Search:
                 self._seen[level - self._start] = False
         if self._masked:
             self._seen[:] = False
-        _spare[self.topology].append(self._seen)
+        _spare[self.partition.topology].append(self._seen)
 
 
 def _nearest(partition: Partition, reach: Reach) -> Job[Integers]:
     """Returns the worker's nearest `limit` vertices in reach, as sorted keys `depth << RANK_BITS | rank`."""
-    topology = partition.topology
-    conditions, sources = Conditions(partition, reach.where), find_slots(topology, reach.sources)
-    yield from prepare_arcs(topology, reach.along)
-    search = _Search(topology, sources, reach.along)
+    conditions, sources = Conditions(partition, reach.where), find_slots(partition, reach.sources)
+    yield from prepare_arcs(partition, reach.along)
+    search = _Search(partition, sources, reach.along)
     keys: list[Integers] = []
     while True:
         depth, level = len(keys), search.levels[-1]
         if level.dtype == np.bool_:
-            found = np.flatnonzero(conditions.narrow(level)) + topology.rows.start
+            found = np.flatnonzero(conditions.narrow(level)) + partition.rows.start
         else:
             found = level[conditions.hold_for(level)]
-        keys.append(np.sort(topology.layout.ranks[found]).astype(np.int64) | depth << RANK_BITS)
+        keys.append(np.sort(partition.layout.ranks[found]).astype(np.int64) | depth << RANK_BITS)
         if depth == reach.hops:
             break
         if reach.limit is not None:
-            counts = yield from all_gather(topology.worker, sum(map(len, keys)))
+            counts = yield from all_gather(partition.worker, sum(map(len, keys)))
             if sum(counts) >= reach.limit:
                 break
         if not (yield from search.step(last=depth + 1 == reach.hops)):
@@ -220,7 +220,7 @@ def neighborhood(worker: Worker, key: int, reach: Reach) -> Job[Columns]:
     """Returns the rows of the worker's own vertices in reach, with their depths, to be merged by depth and id."""
     partition: Partition = worker.held[key]
     keys = yield from _nearest(partition, reach)
-    rows = rows_of(partition, partition.topology.layout.slots[keys & RANK_MASK])
+    rows = rows_of(partition, partition.layout.slots[keys & RANK_MASK])
     return {DEPTH: pa.array(keys >> RANK_BITS), **rows, ORDER: pa.array(keys)}
 
 
@@ -229,7 +229,7 @@ def ego(worker: Worker, key: int, reach: Reach) -> Job[Piece]:
     partition: Partition = worker.held[key]
     parts = yield from all_gather(worker, (yield from _nearest(partition, reach)))
     keys = np.sort(np.concatenate(parts))[: reach.limit]
-    return piece_of(partition, partition.topology.layout.slots[keys & RANK_MASK])
+    return piece_of(partition, partition.layout.slots[keys & RANK_MASK])
 
 
 def path(worker: Worker, key: int, ends: Sequence[object], along: str) -> Job[list[object] | None]:
@@ -237,10 +237,10 @@ def path(worker: Worker, key: int, ends: Sequence[object], along: str) -> Job[li
 
     It searches from both ends, and always advances the one that has fewer arcs to cross.
     """
-    topology: Topology = worker.held[key].topology
-    slots = find_slots(topology, ends)
-    yield from topology.build_in_arcs()
-    forward, backward = _Search(topology, slots[:1], along), _Search(topology, slots[1:], OPPOSITE[along])
+    partition: Partition = worker.held[key]
+    slots = find_slots(partition, ends)
+    yield from partition.build_in_arcs()
+    forward, backward = _Search(partition, slots[:1], along), _Search(partition, slots[1:], OPPOSITE[along])
     latest, ranks = forward, None
     while True:
         level = latest.slots()
@@ -255,7 +255,7 @@ def path(worker: Worker, key: int, ends: Sequence[object], along: str) -> Job[li
         yield from latest.step()
     forward.close()
     backward.close()
-    return None if ranks is None else python_values(topology.ids.decode(np.array(ranks)))
+    return None if ranks is None else python_values(partition.ids.decode(np.array(ranks)))
 
 
 def _trace(search: _Search, candidates: NDArray[np.integer]) -> Job[list[int]]:
@@ -263,12 +263,12 @@ def _trace(search: _Search, candidates: NDArray[np.integer]) -> Job[list[int]]:
 
     It takes the smallest id at each step, so the path does not depend on the layout.
     """
-    topology, layout = search.topology, search.topology.layout
+    partition, layout = search.partition, search.partition.layout
     trail = []
     for depth in reversed(range(len(search.levels))):
         best = np.sort(layout.ranks[candidates])[:1]
-        offer = best.tolist(), neighbor_keys(topology, OPPOSITE[search.along], layout.slots[best])
-        offers = yield from all_gather(topology.worker, offer)
+        offer = best.tolist(), neighbor_keys(partition, OPPOSITE[search.along], layout.slots[best])
+        offers = yield from all_gather(partition.worker, offer)
         [rank], before = min((offer for offer in offers if offer[0]), key=lambda offer: offer[0])
         trail.append(rank)
         if depth:

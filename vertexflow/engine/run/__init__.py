@@ -1,1 +1,1 @@
-"""One worker's side of a run, in each model."""
+"""One worker's side of a run. job.py picks a model for the program, and loop.py takes it through its supersteps."""

@@ -2,13 +2,16 @@
 
 import dis
 import itertools
-from typing import Any
 
 from vertexflow.compiler.fingerprint import Fingerprint
 from vertexflow.model.schema import Schema
 
+# The positions of the arguments of `gather` and `scatter`.
+SELF, VERTEX, EDGE, NEIGHBOR = range(4)
+_EFFECTS = frozenset({"add", "random", "print"})  # an aggregator's or a table's `add` among them
 
-def names_in(schema: Schema, method: Any) -> set[str]:
+
+def names_in(schema: Schema, method: object) -> set[str]:
     """Returns the attributes that a method may use, itself or through the functions that it may call."""
     owners = schema.cls, schema.vertex, schema.edge
     names: set[str] = set()
@@ -23,17 +26,25 @@ def names_in(schema: Schema, method: Any) -> set[str]:
     return names
 
 
-def ignores(method: Any, *positions: int) -> bool:
-    """Whether a method never reads these arguments, and has no effect that must happen once per edge."""
+def ignores(method: object, *positions: int) -> bool:
+    """Tells whether `gather` or `scatter` surely never reads these arguments, and uses `self` only for attributes."""
     code = getattr(method, "__code__", None)
-    if code is None or code.co_argcount != 4 or code.co_cellvars:
+    if code is None or code.co_argcount != NEIGHBOR + 1 or code.co_cellvars:
         return False
     unwanted = {code.co_varnames[position] for position in positions}
-    steps = list(dis.get_instructions(code))
-    for step, following in itertools.pairwise(steps):
+    for step, following in itertools.pairwise(dis.get_instructions(code)):
+        if "FAST" not in step.opname:
+            continue
         names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
-        if "FAST" in step.opname and unwanted.intersection(names):
-            return False
-        if "FAST" in step.opname and code.co_varnames[0] in names and following.opname != "LOAD_ATTR":
+        if unwanted.intersection(names) or (code.co_varnames[SELF] in names and following.opname != "LOAD_ATTR"):
             return False
     return True
+
+
+def is_pure(schema: Schema, name: str, *ignored: int) -> bool:
+    """Tells whether a compiled `gather` or `scatter` has no effect and ignores these arguments.
+
+    It then need not be called once for every edge.
+    """
+    method = schema.method(name)
+    return ignores(method, *ignored) and _EFFECTS.isdisjoint(names_in(schema, method))

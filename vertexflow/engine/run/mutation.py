@@ -1,133 +1,156 @@
-"""What a superstep did to the edges and the shape of the graph, applied at the barrier."""
+"""The vertices and edges that a program removes or adds. At the barrier the graph is built anew, on the same slots."""
 
-import functools
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from vertexflow.compiler.dialects import engine_code
-from vertexflow.compiler.kernels import Loop
-from vertexflow.engine.messages.links import Links
-from vertexflow.engine.partition.adjacency import Adjacency
-from vertexflow.engine.partition.census import build_topology
-from vertexflow.engine.partition.edges import EdgeList, join, widened
-from vertexflow.engine.partition.partition import Topology
-from vertexflow.engine.run.state import EdgeField
-from vertexflow.engine.worker import Job, all_gather, exchange
+from vertexflow.engine.arrays import Indices, Mask, Ranks, Slots
+from vertexflow.engine.columns.by_kind import make_column
+from vertexflow.engine.columns.column import Codec
+from vertexflow.engine.columns.log import Log
+from vertexflow.engine.hidden_columns import (
+    PARALLEL_ORDER,
+    SNAPSHOT_SOURCE,
+    SNAPSHOT_TARGET,
+    hidden,
+    is_hidden,
+    without_hidden,
+)
+from vertexflow.engine.partition.census import build_partition
+from vertexflow.engine.partition.edges import EdgeList, join
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.partition.weights import widened
+from vertexflow.engine.pickled import whole
+from vertexflow.engine.run.edge_fields import EdgeFields
+from vertexflow.engine.run.snapshots import Snapshot, ranked
+from vertexflow.engine.worker import Job, all_gather
+from vertexflow.model.kinds import BOOL, FLOAT, INT, Nullable, Record
+from vertexflow.model.schema import Field
 
-_ORDER = "\0 order"  # tells parallel edges apart in the same way at both of their ends
-
-
-def share_writes(topology: Topology, fields: Sequence[Sequence[EdgeField]], links: Links) -> Job[None]:
-    """Copies each written edge field to the edge's other end. If both ends wrote, the greater id wins."""
-    worker, ranks = topology.worker, topology.layout.ranks
-    written = [np.unique(np.concatenate([lane.written.drain().to_numpy() for lane in lanes])) for lanes in fields]
-    if topology.directed and topology.into is None:
-        return
-    parcels: list[list[Any]] = [[] for _ in range(worker.count)]
-    for number, arcs in enumerate(written):
-        for outward in (True, False):
-            positions = arcs[arcs >= 0] if outward else ~arcs[arcs < 0]
-            if len(positions):
-                own = topology.adjacency("out" if outward else "in")
-                column = fields[number][0].out if outward else fields[number][0].into
-                slots, others = _rows_of(own, positions), own.neighbors[positions]
-                turns = positions - _first_arcs(own, ranks, slots, others)
-                for peer, rows in enumerate(topology.layout.split(others)):
-                    batch = others[rows], slots[rows], turns[rows], column.take(positions[rows])
-                    parcels[peer].append((number, outward, *batch))
-                    if peer != worker.index:
-                        links.count(len(rows), *batch)
-    for parcel in (yield from exchange(parcels)):
-        for number, outward, slots, writers, turns, values in parcel:
-            inward = outward and topology.directed
-            positions = _first_arcs(topology.adjacency("in" if inward else "out"), ranks, slots, writers) + turns
-            clash = np.isin(~positions if inward else positions, written[number])
-            loop_wins = (writers == slots) & (not outward)
-            taken = np.flatnonzero(~clash | (ranks[writers] > ranks[slots]) | loop_wins)
-            (fields[number][0].into if inward else fields[number][0].out).put(positions[taken], values.take(taken))
+_ADDED_ORDER_SHIFT = 48  # an added edge has bits set from here up, so it comes after all its older parallel edges
+_LARGEST_EXACT_INTEGER = 2**53  # in a float
 
 
-def _rows_of(arcs: Any, positions: NDArray[Any]) -> NDArray[Any]:
-    offsets = arcs.offsets[arcs.rows.start : arcs.rows.stop + 1]
-    return (np.searchsorted(offsets, positions, side="right") - 1 + arcs.rows.start).astype(np.int32)  # type: ignore[no-any-return]
+class _News(NamedTuple):
+    """A worker tells the others this about its mutations."""
+
+    removed: Slots
+    gives_weights: bool  # to any of its new edges
+    weights_are_whole: bool
 
 
-def _first_arcs(arcs: Adjacency, ranks: NDArray[Any], slots: NDArray[Any], others: NDArray[Any]) -> NDArray[Any]:
-    positions = np.empty(len(slots), np.int64)
-    _finder()(arcs, *(np.ascontiguousarray(array, np.int32) for array in (ranks, slots, others)), positions)
-    return positions
+class Mutations:
+    """Each thread logs what its vertices ask for. Removing an edge is a write to one of `EdgeFields`."""
+
+    def __init__(self, edge_fields: Sequence[Field], threads: int, codec: Codec) -> None:
+        """A program that can't mutate needs logs for no threads."""
+        self._field_names = [field.name for field in edge_fields]
+        fields = Record((*(field.kind for field in edge_fields), BOOL))  # a record needs at least one member
+        new_edge = Record((INT, INT, Nullable(FLOAT), fields))  # tail, head, weight and fields
+        self._removed = [Log(make_column(INT, 0, codec, "")) for _ in range(threads)]
+        self._added = [Log(make_column(new_edge, 0, codec, "a new edge")) for _ in range(threads)]
+        self.gone: Mask | None = None  # by slot, whether the vertex has been removed, once the graph has been mutated
+
+    def lane_members(self, lane: int) -> dict[str, Log | None]:
+        """Returns the logs as a lane holds them."""
+        if not self._removed:
+            return {"removed": None, "added": None}
+        return {"removed": self._removed[lane], "added": self._added[lane]}
+
+    def are_pending(self) -> bool:
+        """Tells whether a vertex of this worker has been removed or has added an edge since the last `apply`."""
+        return any(log.size for log in (*self._removed, *self._added))
+
+    def apply(self, partition: Partition, edge_fields: EdgeFields) -> Job[tuple[Partition, Slots]]:
+        """Returns the graph after the removals and then the additions, and the own vertices that were removed.
+
+        The new graph is in memory, and carries the edge fields as hidden columns.
+        """
+        removed, added = _drain(self._removed).to_numpy(), _drain(self._added)
+        weights = added.field(2).drop_null().to_numpy()
+        are_whole = bool((weights % 1 == 0).all() and (abs(weights) < _LARGEST_EXACT_INTEGER).all())
+        news = yield from all_gather(partition.worker, _News(removed, len(weights) > 0, are_whole))
+        if self.gone is None:
+            self.gone = np.zeros(partition.size, bool)
+        self.gone[np.concatenate([item.removed for item in news])] = True
+
+        old, positions = _edges_with_fields(partition, edge_fields)
+        edges = join([old, self._new_edges(added, old, news, partition.layout.ranks)])
+        is_marked = edge_fields.removal_marks.take(positions).to_numpy(zero_copy_only=False)
+        is_removed = np.append(is_marked, np.zeros(len(added), bool)) | self.gone[edges.tails] | self.gone[edges.heads]
+        return (yield from _rebuilt(partition, edges.take(np.flatnonzero(~is_removed)))), removed
+
+    def _new_edges(self, added: pa.Array, old: EdgeList, news: Sequence[_News], ranks: Ranks) -> EdgeList:
+        """Returns the added edges with the columns of `old`. It first gives `old` weights if any new edge has one."""
+        tails, heads, weights, fields = added.flatten()
+        carried = {name: old.columns.pop(name) for name in list(old.columns) if is_hidden(name)}
+        if any(item.gives_weights for item in news):
+            if not old.columns:  # in a graph without any column, every edge weighs 1
+                old.columns["weight"], weights = pa.array(np.ones(len(old.tails), np.int64)), weights.fill_null(1)
+            old.columns.setdefault("weight", pa.nulls(len(old.tails), pa.int64()))
+            if not all(item.weights_are_whole for item in news):
+                old.columns["weight"] = old.columns["weight"].cast(pa.float64(), safe=False)
+        new = EdgeList(tails.to_numpy().astype(np.int32), heads.to_numpy().astype(np.int32), {})
+        for name, column in old.columns.items():
+            is_given = name == "weight" and weights.null_count < len(weights)
+            new.columns[name] = weights.cast(column.type) if is_given else pa.nulls(len(added), column.type)
+        old.columns |= carried
+        # Of two vertices that add edges to each other, the one with the lower id comes first. One vertex's additions
+        # are next to each other in the log, whichever thread it ran on.
+        turn = np.where(ranks[new.tails] > ranks[new.heads], 2, 1)
+        new.columns[PARALLEL_ORDER] = pa.array((turn << _ADDED_ORDER_SHIFT) + np.arange(len(added)))
+        for name, values in zip(self._field_names, fields.flatten(), strict=False):
+            new.columns[hidden(name)] = values
+        return new
+
+    def snapshot(self, partition: Partition, edge_fields: EdgeFields) -> Snapshot:
+        """Returns the removed vertices, and the edges if they are no longer just those that were loaded."""
+        layout, snapshot = partition.layout, {}
+        if self.gone is not None:
+            snapshot["removed"] = ranked(layout, np.flatnonzero(self.gone[partition.own]) + partition.rows.start)
+        if self.gone is not None or self._field_names:
+            edges, _ = _edges_with_fields(partition, edge_fields)
+            ends = {
+                SNAPSHOT_SOURCE: pa.array(layout.ranks[edges.tails]),
+                SNAPSHOT_TARGET: pa.array(layout.ranks[edges.heads]),
+            }
+            snapshot["edges"] = ends | edges.columns
+        return snapshot
+
+    def restore(self, snapshot: Snapshot, partition: Partition) -> Job[Partition | None]:
+        """Takes up what `snapshot` returned. Returns the graph of its edges, if it has any."""
+        slots = partition.layout.slots
+        if "removed" in snapshot:
+            removed = yield from all_gather(partition.worker, snapshot["removed"]["rank"].to_numpy())
+            self.gone = np.zeros(partition.size, bool)
+            self.gone[slots[np.concatenate(removed)]] = True
+        if "edges" not in snapshot:
+            return None
+        columns = dict(snapshot["edges"])
+        tails, heads = (slots[columns.pop(end).to_numpy()] for end in (SNAPSHOT_SOURCE, SNAPSHOT_TARGET))
+        return (yield from _rebuilt(partition, EdgeList(tails, heads, columns)))
 
 
-@functools.cache
-def _finder() -> Loop:
-    slots, positions = np.zeros(0, np.int32), np.zeros(0, np.int64)
-    return Loop(_find_all, Adjacency(positions, slots, range(0)), slots, slots, slots, positions, compiled=True)
+def _drain(logs: Sequence[Log]) -> pa.Array:
+    return whole(pa.chunked_array([log.drain() for log in logs]))
 
 
-@engine_code
-def _find_all(arcs: Any, ranks: Any, slots: Any, others: Any, positions: Any) -> None:
-    for index in range(len(slots)):
-        positions[index] = arcs.find(ranks, slots[index], ranks[others[index]])
-
-
-def mutate(
-    topology: Topology, fields: dict[str, EdgeField], removed: NDArray[Any], gone: NDArray[Any], added: pa.Array
-) -> Job[Topology]:
-    """The graph after removals and then additions, on the same slots, with the edge fields as columns.
-
-    `fields` ends with the mark of removed edges. `gone` is true for each removed slot, and is updated.
-    """
-    worker, ranks = topology.worker, topology.layout.ranks
-    *names, mark = fields
-    tails, heads, weights, values = added.flatten()
-    numbers = weights.drop_null().to_numpy()
-    news = yield from all_gather(
-        worker, (removed, len(numbers) > 0, bool((numbers % 1 == 0).all() and (abs(numbers) < 2**53).all()))
-    )
-    gone[np.concatenate([slots for slots, _, _ in news])] = True
-
-    old, positions = edges_with_fields(topology, {name: fields[name] for name in names})
-    ours = {name: old.columns.pop(name) for name in list(old.columns) if name.startswith("\0")}
-    if any(weighed for _, weighed, _ in news):
-        absent = pa.nulls(len(positions), pa.int64()) if old.columns else pa.array(np.ones(len(positions), np.int64))
-        column = old.columns.get("weight", absent)
-        if not old.columns:
-            weights = weights.fill_null(1)
-        old.columns["weight"] = column if all(whole for _, _, whole in news) else column.cast(pa.float64(), safe=False)
-    new = EdgeList(tails.to_numpy().astype(np.int32), heads.to_numpy().astype(np.int32), {})
-    for name, column in old.columns.items():
-        given = name == "weight" and weights.null_count < len(weights)
-        new.columns[name] = weights.cast(column.type) if given else pa.nulls(len(added), column.type)
-    old.columns |= ours
-    # One vertex's additions are next to each other in the log, whichever thread it ran on.
-    new.columns[_ORDER] = pa.array(
-        (1 + (ranks[new.tails] > ranks[new.heads]).astype(np.int64) << 48) + np.arange(len(added))
-    )
-    for name, column in zip(names, values.flatten(), strict=False):
-        new.columns[f"\0{name}"] = column
-
-    edges = join([old, new])
-    marked = np.append(fields[mark].out.take(positions).to_numpy(zero_copy_only=False), np.zeros(len(added), bool))
-    edges = edges.take(np.flatnonzero(~(marked | gone[edges.tails] | gone[edges.heads])))
-    return (yield from topology_of(topology, edges))
-
-
-def edges_with_fields(topology: Topology, fields: dict[str, EdgeField]) -> tuple[EdgeList, NDArray[Any]]:
-    """As `own_edges`, with a column for each field."""
-    edges, positions = topology.own_edges()
-    turns = positions - _first_arcs(topology.out, topology.layout.ranks, edges.tails, edges.heads)
-    edges.columns = {name: c for name, c in widened(edges.columns).items() if not name.startswith("\0")}
-    edges.columns |= {_ORDER: pa.array(turns), **{f"\0{name}": f.out.take(positions) for name, f in fields.items()}}
+def _edges_with_fields(partition: Partition, edge_fields: EdgeFields) -> tuple[EdgeList, Indices]:
+    """Returns what `Partition.own_edges` does, with a hidden column for each field."""
+    edges, positions = partition.own_edges()
+    order = positions - partition.topology.out.find_all(partition.layout.ranks, edges.tails, edges.heads)
+    edges.columns = without_hidden(widened(edges.columns))
+    edges.columns[PARALLEL_ORDER] = pa.array(order)
+    edges.columns |= {hidden(name): column.take(positions) for name, column in edge_fields.by_out_arc().items()}
     return edges, positions
 
 
-def topology_of(old: Topology, edges: EdgeList) -> Job[Topology]:
-    """Such edges, on the old slots."""
-    order_by = [*(name for name in edges.columns if not name.startswith("\0")), _ORDER]
-    return (
-        yield from build_topology(old.worker, old.ids, old.layout, edges, old.directed, old.placement, "keep", order_by)
-    )
+def _rebuilt(old: Partition, edges: EdgeList) -> Job[Partition]:
+    """Builds a partition from `edges` that keeps the vertices, slots and vertex columns of `old`."""
+    order_by = [*without_hidden(edges.columns), PARALLEL_ORDER]
+    directed = old.topology.directed
+    new = yield from build_partition(old.worker, old.ids, old.layout, edges, directed, old.placement, order_by=order_by)
+    return replace(new, columns=old.columns)

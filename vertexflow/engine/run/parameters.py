@@ -7,150 +7,187 @@ from typing import Any
 import pyarrow as pa
 
 from vertexflow.compiler.dialects import engine_code
-from vertexflow.compiler.frames import Namespace, SequenceView, View
+from vertexflow.compiler.frames import Frame, Namespace, SequenceView, View
 from vertexflow.compiler.intrinsics import can_hold
 from vertexflow.compiler.kernels import Loop
 from vertexflow.compiler.library import chosen
 from vertexflow.engine.columns.by_kind import make_column, single_value
 from vertexflow.engine.columns.column import Codec, Column
 from vertexflow.engine.columns.hash_table import HashTable, insert
+from vertexflow.engine.run.fields import member
+from vertexflow.errors import ProgramError
 from vertexflow.model.combiners import first
 from vertexflow.model.kinds import FLOAT, Anything, Ident, Kind, Nullable, Record, Vector
-from vertexflow.model.schema import Parameter
+from vertexflow.model.schema import Parameter, Schema
+
+_ITEMS_FOR_ARROW = 100  # a longer list is converted at once, which is quicker than item by item
+
+
+class ListFrame(Frame):
+    count: int
+    items: Column
+
+
+class DictFrame(Frame):
+    table: HashTable
 
 
 @engine_code
-class Items(SequenceView):
-    """A list, to compiled code."""
+class ListView(SequenceView):
+    """Compiled code gets this for a list."""
 
-    __slots__ = __match_args__ = ("_holder",)
-    _holder: Any
+    __slots__ = __match_args__ = ("_frame",)
+    _frame: ListFrame
     stands_in = True
 
-    def __len__(self) -> Any:
-        return self._holder.count
+    def __len__(self) -> int:
+        return self._frame.count
 
-    def _at(self, position: int) -> Any:
-        return self._holder.items[position]
+    def _at(self, position: int) -> object:
+        return self._frame.items[position]
 
 
 @engine_code
-class Members(View):
-    """A set, to compiled code. It has no order to loop in."""
+class SetView(View):
+    """Compiled code gets this for a set. It has no order to loop in."""
 
-    __slots__ = __match_args__ = ("_holder",)
-    _holder: Any
+    __slots__ = __match_args__ = ("_frame",)
+    _frame: DictFrame
     stands_in = True
 
-    def __len__(self) -> Any:
-        return self._holder.lookup.count
+    def __len__(self) -> int:
+        return self._frame.table.count
 
-    def _row(self, key: Any) -> Any:
-        """Returns 0 if the key is not there."""
-        lookup = self._holder.lookup
-        return lookup.row(key) if can_hold(lookup.keys, key) else 0
+    def _row(self, key: object) -> int:
+        """Returns the key's row, or 0 if it is not there."""
+        table = self._frame.table
+        return table.row(key) if can_hold(table.keys, key) else 0
 
-    def __contains__(self, key: Any) -> Any:
+    def __contains__(self, key: object) -> bool:
         return self._row(key) > 0
 
 
 @engine_code
-class Entries(Members):
-    """A dict, to compiled code."""
+class DictView(SetView):
+    """Compiled code gets this for a dict."""
 
     __slots__ = ()
 
-    def keys(self) -> Any:
-        return [self._holder.lookup.keys[row + 1] for row in range(len(self))]
+    def keys(self) -> list[object]:
+        return [self._frame.table.keys[row + 1] for row in range(len(self))]
 
-    def values(self) -> Any:
-        return [self._holder.lookup.values[row + 1] for row in range(len(self))]
+    def values(self) -> list[object]:
+        return [self._frame.table.values[row + 1] for row in range(len(self))]
 
-    def items(self) -> Any:
-        lookup = self._holder.lookup
-        return [(lookup.keys[row + 1], lookup.values[row + 1]) for row in range(len(self))]
+    def items(self) -> list[tuple[object, object]]:
+        table = self._frame.table
+        return [(table.keys[row + 1], table.values[row + 1]) for row in range(len(self))]
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> object:
         row = self._row(key)
         if not row:
             raise KeyError("the parameter has no such key")
-        return self._holder.lookup.values[row]
+        return self._frame.table.values[row]
 
-    def get(self, key: Any, default: Any = None) -> Any:
+    def get(self, key: object, default: object = None) -> object:
         row = self._row(key)
-        return chosen(row > 0, self._holder.lookup.values[row], default)
+        return chosen(row > 0, self._frame.table.values[row], default)
 
 
-def reader(parameter: Parameter, name: str, compiled: bool) -> property:
-    """For the program's view, whose lane has the parameter's holder under that name."""
-    view = (
-        (Members if parameter.members_only else Entries if parameter.key else Items)
-        if compiled and parameter.many
-        else None
-    )
-
-    @engine_code
-    def one(self: Any) -> Any:
-        return getattr(self._lane.parameters, name)[0]
-
-    @engine_code
-    def several(self: Any) -> Any:
-        return view(getattr(self._lane.parameters, name))  # type: ignore[misc, call-arg]
-
-    return property(several if view else one)
+def view_for(parameter: Parameter) -> type[View]:
+    """Returns the class that compiled code gets for a parameter of many values."""
+    if parameter.members_only:
+        return SetView
+    return DictView if parameter.key else ListView
 
 
-class Holder:
-    """One parameter. The interpreter gets real lists and dicts, with ids as the program sees them."""
+class Parameters:
+    """`values` has the parameters as `master` has left them, and `frame` has them as a lane holds them."""
+
+    def __init__(self, schema: Schema, values: Mapping[str, object], codec: Codec, compiled: bool) -> None:
+        self._program_name = schema.cls.__name__
+        self._holders = {parameter.name: _Holder(parameter, codec, compiled) for parameter in schema.parameters}
+        self.frame = Namespace[Frame](**{member(name): holder.frame for name, holder in self._holders.items()})
+        self.values: dict[str, object] = {}
+        self.update(values)
+
+    def update(self, values: Mapping[str, object]) -> None:
+        """Sets some of the parameters, or raises `ProgramError` if a value is of the wrong type."""
+        self.values |= values
+        try:
+            for name, value in values.items():
+                self._holders[name].set(value)
+        except (TypeError, OverflowError) as error:
+            raise ProgramError(f"{self._program_name}: {error}") from None
+
+    def frames(self) -> dict[str, Frame]:
+        """Returns the frame that holds each parameter."""
+        return {name: holder.frame for name, holder in self._holders.items()}
+
+
+class _Holder:
+    """This holds one parameter. The interpreter gets real lists and dicts, with ids as the program sees them."""
 
     def __init__(self, parameter: Parameter, codec: Codec, compiled: bool) -> None:
-        self._parameter, self._codec, self._compiled = parameter, codec, compiled
+        self._parameter, self._codec = parameter, codec
         self._label = f"the parameter {parameter.name}"
-        self.frame: Any
+        self.frame: DictFrame | ListFrame | Column
         if compiled and parameter.key:
-            self.frame = Namespace(lookup=self._lookup({}))
+            self.frame = DictFrame(table=self._table({}))
         elif compiled and parameter.many:
-            self.frame = Namespace(count=0, items=self._column(parameter.kind, [], "an item"))
+            self.frame = ListFrame(count=0, items=self._column(parameter.kind, [], "an item"))
         else:
             kind = Anything() if parameter.many else parameter.kind
             self.frame = single_value(kind, codec, self._label, writable=isinstance(kind, Anything))
 
     def set(self, value: Any) -> None:
-        parameter, frame = self._parameter, self.frame
+        parameter = self._parameter
+        if not parameter.many:
+            assert isinstance(self.frame, Column)
+            self._require_ids(parameter.kind, value, self._label)
+            self.frame[0] = self.frame.check(value)
+            return
         if parameter.members_only and isinstance(value, Collection) and not isinstance(value, str):
             value = dict.fromkeys(value, True)
-        if not parameter.many:
-            self._require_ids(parameter.kind, value, self._label)
-            frame[0] = frame.check(value)
-        elif isinstance(value, str) or not hasattr(value, "items" if parameter.key else "__len__"):
+        if isinstance(value, str) or not hasattr(value, "items" if parameter.key else "__len__"):
             raise TypeError(f"{self._label} takes a {'dict' if parameter.key else 'list'}, not {type(value).__name__}")
-        elif parameter.key and self._compiled:
-            frame.lookup = self._lookup(dict(value.items()))
-        elif parameter.key:
-            keys, values = self._pairs(dict(value.items()))
-            entries = {keys[row]: values[row] for row in range(len(value))}
-            frame[0] = set(entries) if parameter.members_only else entries
-        elif self._compiled:
-            frame.count, frame.items = len(value), self._column(parameter.kind, list(value), "an item")
+        if parameter.key:
+            self._set_entries(dict(value.items()))
         else:
-            items = self._column(parameter.kind, list(value), "an item")
-            frame[0] = (tuple if isinstance(value, tuple) else list)(items[row] for row in range(len(value)))
+            self._set_items(value if isinstance(value, tuple) else list(value))
 
-    def _pairs(self, entries: Mapping[Any, Any]) -> tuple[Column, Column]:
+    def _set_entries(self, entries: Mapping[object, object]) -> None:
+        if isinstance(self.frame, DictFrame):
+            self.frame.table = self._table(entries)
+        elif isinstance(self.frame, Column):
+            keys, values = self._columns(entries)
+            checked = {keys[row]: values[row] for row in range(len(entries))}
+            self.frame[0] = set(checked) if self._parameter.members_only else checked
+
+    def _set_items(self, items: Sequence[object]) -> None:
+        column = self._column(self._parameter.kind, items, "an item")
+        if isinstance(self.frame, ListFrame):
+            self.frame.count, self.frame.items = len(items), column
+        elif isinstance(self.frame, Column):
+            checked = [column[row] for row in range(len(items))]
+            self.frame[0] = tuple(checked) if isinstance(items, tuple) else checked
+
+    def _columns(self, entries: Mapping[object, object]) -> tuple[Column, Column]:
         assert self._parameter.key
         keys = self._column(self._parameter.key, list(entries), "a key")
         return keys, self._column(self._parameter.kind, list(entries.values()), "a value")
 
-    def _lookup(self, entries: Mapping[Any, Any]) -> HashTable:
-        pairs = self._pairs(entries)
-        keys, values = (make_column(part.kind, len(entries) + 1, self._codec, part.label) for part in pairs)
-        lookup = HashTable(keys, values, len(entries), first)
-        Loop(insert, lookup, *pairs, 0, compiled=True)(lookup, *pairs, len(entries))
-        return lookup
+    def _table(self, entries: Mapping[object, object]) -> HashTable:
+        given = self._columns(entries)
+        keys, values = (make_column(column.kind, len(entries) + 1, self._codec, column.label) for column in given)
+        table = HashTable(keys, values, len(entries), first)
+        Loop(insert, table, *given, 0, compiled=True)(table, *given, len(entries))
+        return table
 
-    def _column(self, kind: Kind, values: Sequence[Any], part: str) -> Column:
+    def _column(self, kind: Kind, values: Sequence[object], part: str) -> Column:
+        """Returns the checked values. Errors call each one this `part` of the parameter."""
         column = make_column(kind, len(values), self._codec, f"{part} of {self._label}")
-        if len(values) > 100 and kind in (FLOAT, Ident()):
+        if len(values) > _ITEMS_FOR_ARROW and kind in (FLOAT, Ident()):
             with contextlib.suppress(TypeError, OverflowError, pa.ArrowException):  # which the slow way explains
                 if not (array := pa.array(values)).null_count:
                     column.put(slice(0, len(values)), array, outside=True)
@@ -161,13 +198,14 @@ class Holder:
         return column
 
     def _require_ids(self, kind: Kind, value: Any, role: str) -> None:
+        """Raises `InputError` if a value holds an id that the graph lacks."""
         if kind == Ident():
             self._codec.ids.require(value, role)
         elif isinstance(kind, Nullable) and value is not None:
             self._require_ids(kind.inner, value, role)
         elif isinstance(kind, Record) and isinstance(value, tuple):
-            for member, item in zip(kind.members, value, strict=False):
-                self._require_ids(member, item, role)
+            for member_kind, item in zip(kind.members, value, strict=False):
+                self._require_ids(member_kind, item, role)
         elif kind == Vector(Ident()):
             for item in value:
                 self._require_ids(Ident(), item, f"an item of {role}")

@@ -1,70 +1,95 @@
-"""The Pregel superstep."""
-
-from collections.abc import Callable
-from typing import Any
+"""A Pregel superstep is one pass, in which each vertex of the frontier computes on its messages."""
 
 from vertexflow.compiler.dialects import engine_code
-from vertexflow.engine.messages.combining import CombiningPost, Messages
+from vertexflow.engine.messages.combining import CombinedMessages, CombiningRouter
+from vertexflow.engine.messages.context import MessageContext
 from vertexflow.engine.messages.mailbox import AWAKE, MAIL
-from vertexflow.engine.messages.post import Post
-from vertexflow.engine.messages.sorting import SortingPost, StackedMessages
-from vertexflow.engine.run import interpreter, views
-from vertexflow.engine.run.vertex_run import VertexRun
+from vertexflow.engine.messages.router import Router
+from vertexflow.engine.messages.sorting import MessageStore, SortingRouter, StoredMessages
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.run import interpreter
+from vertexflow.engine.run.clock import COMPUTE_PHASE
+from vertexflow.engine.run.context import RunContext
+from vertexflow.engine.run.lanes import EdgeClass, VertexClass, VertexLane
+from vertexflow.engine.run.passes import PassRunner
+from vertexflow.engine.run.vertex_model import LaneMembers
+from vertexflow.engine.run.views import EdgeView, PregelEdgeView, PregelVertexView
+from vertexflow.engine.run.watch import Row
 from vertexflow.engine.worker import Job
 
 
-@engine_code
-def _messages(lane: Any, slot: int, state: int) -> Any:
-    if lane.outbox.combines:
-        return Messages(lane.inbox.values, slot, 1 if state & MAIL else 0)
-    start = lane.stack.bounds[2 * slot]
-    return StackedMessages(lane.stack, start, lane.stack.bounds[2 * slot + 1] - start if state & MAIL else 0)
+class PregelLane(VertexLane):
+    Vertex: VertexClass
+    RelayEdge: EdgeClass
+    store: MessageStore  # if there is no combiner
 
 
 @engine_code
-def _compute(lane: Any, slot: int, state: int) -> None:
+def _compute(lane: PregelLane, slot: int) -> None:
+    messages = _messages(lane, slot, lane.inbox.status[slot] & MAIL)
     lane.inbox.status[slot] = AWAKE
-    lane.Program(lane).compute(lane.Vertex(lane, slot), _messages(lane, slot, state))
+    lane.Program(lane).compute(lane.Vertex(lane, slot), messages)
     if lane.inbox.status[slot] == AWAKE:
         lane.outbox.stay(slot)
 
 
-class PregelRun(VertexRun):
-    def make_views(self) -> dict[str, Any]:
-        edge = views.edge_view(self.schema, views.PregelEdgeView, "compute")
-        return {
-            "Edge": edge,
-            "Vertex": views.vertex_view(self.schema, views.PregelVertexView, "compute", edge, self.edge_defaults),
-            "Crossed": views.edge_view(self.schema, views.EdgeView, "relay"),
-        }
+@engine_code
+def _messages(lane: PregelLane, slot: int, has_mail: int) -> CombinedMessages | StoredMessages:
+    if lane.outbox.combines:
+        return CombinedMessages(lane.inbox.values, slot, 1 if has_mail else 0)
+    start = lane.store.bounds[2 * slot]
+    return StoredMessages(lane.store, start, lane.store.bounds[2 * slot + 1] - start if has_mail else 0)
 
-    def make_post(self) -> Post:
-        schema, relays = self.schema, self.schema.method("relay") is not None
-        if schema.combiner:
-            return CombiningPost(self, schema.message, schema.combiner, relays)
-        return SortingPost(self, schema.message, relays)
 
-    def lane_members(self) -> dict[str, Any]:
-        return {"stack": getattr(self.post, "stack", None)}
+@engine_code
+def _relay(lane: PregelLane, message: object, receiver: int, arc: int) -> object:
+    return lane.Program(lane).relay(message, lane.RelayEdge(lane, receiver, arc))
 
-    def make_loops(self) -> None:
-        if self.compiled:
-            self._compute = self.vertex_loop(_compute)
+
+class Pregel:
+    """This implements `Computation`. A program with a combiner gets a router of the class `combining`."""
+
+    def __init__(
+        self, context: RunContext, partition: Partition, combining: type[CombiningRouter] = CombiningRouter
+    ) -> None:
+        schema, usage, views = context.schema, context.usage, context.views
+        self._context = context
+        self._vertex = views.vertex(PregelVertexView, "compute", views.edge(PregelEdgeView, "compute"))
+        self._relay_edge = views.edge(EdgeView, "relay") if schema.method("relay") else None
+        messages = MessageContext(
+            kind=schema.message,
+            combiner=schema.combiner,
+            relay=_relay if schema.method("relay") else None,
+            sends=usage.sends,
+            broadcasts=usage.broadcasts,
+            sends_may_become_broadcasts=usage.sends,
+            reads_fixed_weights=usage.reads_weights and not usage.adds_edges and not schema.edge_fields,
+            retires=usage.retires,
+            fold=context.spec.fold,
+            codec=context.codec,
+            links=context.links,
+            loops=context.loops,
+        )
+        self.router: Router = (combining if schema.combiner else SortingRouter)(messages, partition)
+
+    def bind(self, partition: Partition, members: LaneMembers) -> Job[None]:
+        context, router = self._context, self.router
+        store = router.store if isinstance(router, SortingRouter) else None
+        lanes = [PregelLane(**own, Vertex=self._vertex, RelayEdge=self._relay_edge, store=store) for own in members]
+        self._runner = PassRunner(context, partition, router.frontier, lanes)
+        if context.compiled:
+            self._compute = self._runner.make(_compute)
         else:
-            interpreter.bind_broadcast(self.classes["Vertex"], self.post.outboxes[0])
-            self._compute = self.loop(interpreter.pregel_pass(_messages), self.lanes[0], 0, 0)
-        self.post.bind(self.lanes, broadcasts=self.may_use("broadcast"))
+            interpreter.bind_broadcast(self._vertex, router.outboxes[0])
+            self._compute = context.loops.make(interpreter.pregel_pass(self._vertex, _messages), lanes[0], 0, 0)
+        yield from router.bind(partition, lanes)
+
+    def refresh_mirrors(self) -> Job[None]:
+        yield from ()  # as no vertex reads another's fields
 
     def compute(self) -> Job[int]:
         yield from ()
-        return self.each_vertex(self._compute, 0)
+        return self._runner.run(self._compute, COMPUTE_PHASE)
 
-    def incoming(self, slot: int) -> Callable[[], dict[str, Any]]:
-        inbox, stack = self.post.inbox, self.lanes[0].stack
-        if not inbox.status[slot] & MAIL:
-            messages = []
-        elif stack is None:
-            messages = [inbox.values.outside(slot)]
-        else:
-            messages = [stack.pool.outside(row) for row in stack.sources[slice(*stack.bounds[2 * slot : 2 * slot + 2])]]
-        return lambda: {"messages": messages}
+    def given_to(self, slot: int, had_mail: bool) -> Row:
+        return {"messages": self.router.messages_for(slot) if had_mail else []}

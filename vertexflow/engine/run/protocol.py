@@ -10,85 +10,90 @@ from vertexflow.engine import classes
 from vertexflow.model.schema import Schema
 from vertexflow.storage.archive import Draft, Entries
 
+Totals = dict[str, list[Any]]
+"""These are values of each plain aggregator: the threads' parts in a report, and one total or none in a command."""
+
 
 @dataclass(frozen=True)
 class RunSpec:
+    """A run is asked to do this. `Graph.run` documents the options."""
+
     schema: Schema
     parameters: dict[str, Any]
     compile: bool | None = None
     seed: int = 0
     mode: str = "sync"
     fold: str | None = None
-    watch: Sequence[Any] = ()
+    watch: Sequence[object] = ()
     adaptive: bool = True
 
 
 class ReadyReport(NamedTuple):
-    """A worker's report before the first superstep."""
+    """A worker reports this before the first superstep."""
 
     refusal: str | None  # why the program was not compiled
     movable: tuple[int, int] | None = None  # its arcs and all vertices, if work may move between the workers
 
 
 class MoveReport(NamedTuple):
-    """A worker's report after a move."""
+    """A worker reports this after a move."""
 
     share: float  # of the work
 
 
 class InitReport(NamedTuple):
-    """A worker's report after `init`, whose aggregates superstep 0 reads."""
+    """A worker reports this after `init`, whose aggregates superstep 0 reads."""
 
-    parts: dict[str, list[Any]]
+    parts: Totals
 
 
 class SuperstepReport(NamedTuple):
-    """A worker's report after each superstep."""
+    """A worker reports this after each superstep."""
 
-    active: int
-    staying: int
+    active: int  # vertices that ran
+    staying: int  # of those, the ones that run again even without mail
     messages: int
     records_sent: int
     bytes_sent: int
     seconds: float  # at work since the last report, without the waits for other workers
-    parts: dict[str, list[Any]]  # of the aggregators
+    parts: Totals  # of the aggregators
     keyed: dict[str, pa.Array]  # the keyed aggregators, from one worker, if `master` may read them
     mutated: bool
     sizes: tuple[int, int]  # vertices and edges
     bytes_read: int
 
     def beside(self, other: "SuperstepReport") -> "SuperstepReport":
-        """With the counts of both."""
+        """Returns this report with the counts of both."""
         counts = ("active", "staying", "messages", "records_sent", "bytes_sent", "bytes_read")
         sums = {name: getattr(self, name) + getattr(other, name) for name in counts}
         return self._replace(**sums, mutated=self.mutated or other.mutated)
 
 
 class Command(NamedTuple):
-    """The driver's answer."""
+    """The driver answers all workers' reports with this."""
 
     stop: bool
-    totals: dict[str, list[Any]] | None  # None if the superstep was empty, and does not count
-    parameters: dict[str, Any] | None = None  # those that `master` set
+    totals: Totals | None  # None if the superstep was empty, and does not count
+    parameters: dict[str, object] | None = None  # those that `master` set
     wake_all: bool = False
     mutate: bool = False
-    checkpoint: Draft | None = None
+    checkpoint: Draft | None = None  # to write a snapshot to
     move: list[float] | None = None  # the seconds that each worker has been taking, which a move is to even out
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # The totals may be of the user's classes, which the workers already have.
         return Command, (self.stop, self.totals and classes.ByToken(self.totals), *self[2:])
 
 
 class CheckpointReport(NamedTuple):
-    """A worker's report after its part of a checkpoint."""
+    """A worker reports this after its part of a checkpoint."""
 
     tables: Entries
 
 
 class FinalReport(NamedTuple):
-    """What a worker returns from a run."""
+    """A worker returns this from a run."""
 
     unfinished: bool  # whether a vertex would have run in another superstep
     keyed: dict[str, pa.Array]
-    watched: list[dict[str, Any]]
+    watched: list[dict[str, object]]

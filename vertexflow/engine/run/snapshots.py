@@ -1,51 +1,52 @@
-"""A run's state between two supersteps, keyed by rank, so that any workers can take it up."""
+"""A snapshot is a run's state between two supersteps. It is keyed by rank, so that any workers can take it up."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from vertexflow.engine.arrays import Array, Slots
 from vertexflow.engine.directory.layout import Layout
-from vertexflow.engine.partition.edges import Columns, concatenate, take
+from vertexflow.engine.partition.edges import NO_ROWS, Columns, concatenate, take
+from vertexflow.engine.run.protocol import Totals
 from vertexflow.engine.worker import Job, Worker, exchange
 from vertexflow.storage.archive import Archive
 
-Snapshot = dict[str, Columns]  # one worker's tables
+Snapshot = dict[str, Columns]
+"""These are one worker's tables, by name. Checkpoints store them, so their names and columns must not change."""
 
 
 @dataclass(frozen=True)
 class Resumption:
-    """Where a run goes on from: an archive with a snapshot from each of the workers that it had."""
+    """A run goes on from this: a checkpoint with a snapshot from each of the workers that it had."""
 
     superstep: int  # the next to run
-    totals: dict[str, list[Any]]
-    parameters: dict[str, Any]
+    totals: Totals
+    parameters: dict[str, object]  # those that `master` has set
     archive: Archive
 
     def snapshots(self, worker: Worker) -> list[Snapshot]:
-        """This worker's share of them. One that gets none gets the first without its rows, for the types."""
-        own = range(worker.index, self.archive.about["workers"], worker.count)
-        snapshots = [
-            {
-                name.removesuffix(f"-{part}"): self.archive.read(name)
-                for name in self.archive.tables
-                if name.endswith(f"-{part}")
-            }
-            for part in own or [0]
-        ]
-        return snapshots if own else [{name: take(table, np.zeros(0, int)) for name, table in snapshots[0].items()}]
+        """Reads this worker's share of them. One that gets none gets the first without its rows, for the types."""
+        parts = range(worker.index, self.archive.about["workers"], worker.count)
+        if not parts:
+            return [{name: take(table, NO_ROWS) for name, table in self._read(0).items()}]
+        return [self._read(part) for part in parts]
+
+    def _read(self, part: int) -> Snapshot:
+        suffix = f"-{part}"
+        return {
+            name.removesuffix(suffix): self.archive.read(name) for name in self.archive.tables if name.endswith(suffix)
+        }
 
 
 @dataclass(frozen=True)
 class Handover:
-    """As a `Resumption`, but kept in memory while work moves between the workers."""
+    """A run goes on from this after a move. It is like a `Resumption`, but stays in the worker's memory."""
 
     superstep: int
-    totals: dict[str, list[Any]]
-    parameters: dict[str, Any]
+    totals: Totals
+    parameters: dict[str, object]
     snapshot: Snapshot
     busy: list[float]  # seconds per superstep, by worker
 
@@ -54,18 +55,18 @@ class Handover:
 
 
 def joined(snapshots: Sequence[Snapshot]) -> Snapshot:
+    """Returns one snapshot with the rows of several."""
     return {name: concatenate([snapshot[name] for snapshot in snapshots]) for name in snapshots[0]}
 
 
-def to_owners(layout: Layout, rows: Columns) -> Job[tuple[NDArray[Any], Columns]]:
-    """Sends each row to the owner of its `rank`. Returns the slots and the rows that came, each vertex's in order."""
-    slots = layout.slots[rows["rank"].to_numpy()]
-    rows = concatenate((yield from exchange([take(rows, share) for share in layout.split(slots)])))
-    return layout.slots[rows.pop("rank").to_numpy()], rows
+def ranked(layout: Layout, slots: Slots | slice, **columns: Array | pa.Array) -> Columns:
+    """Returns a table of these columns, whose rows belong to these slots, with their ranks as the column "rank"."""
+    table = {"rank": layout.ranks[slots], **columns}
+    return {name: pa.array(values) if isinstance(values, np.ndarray) else values for name, values in table.items()}
 
 
-def ranked(layout: Layout, slots: Any, **columns: Any) -> Columns:
-    return {
-        name: pa.array(c) if isinstance(c, np.ndarray) else c
-        for name, c in {"rank": layout.ranks[slots], **columns}.items()
-    }
+def to_owners(layout: Layout, table: Columns) -> Job[tuple[Slots, Columns]]:
+    """Sends the rows of such a table to their owners. Returns the slots and rows that came, each vertex's in order."""
+    slots = layout.slots[table["rank"].to_numpy()]
+    table = concatenate((yield from exchange([take(table, rows) for rows in layout.split(slots)])))
+    return layout.slots[table.pop("rank").to_numpy()], table

@@ -18,9 +18,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from vertexflow.engine.arrays import Offsets
 from vertexflow.engine.hidden_columns import GONE, ID, ORDER, hidden, is_hidden
-from vertexflow.engine.partition.edges import Columns, widened
-from vertexflow.engine.partition.partition import Topology
+from vertexflow.engine.partition.edges import Columns
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.partition.weights import widened
 from vertexflow.engine.pickled import python_values, whole
 from vertexflow.engine.results import ResultPart, partition_of
 from vertexflow.engine.worker import Worker
@@ -73,11 +75,10 @@ def digest_contents(worker: Worker, key: int, with_edges: bool) -> Digest:
     held = worker.held[key]
     partition = partition_of(held)
     result = held if isinstance(held, ResultPart) else None
-    topology = partition.topology
 
     def vertices(start: int, stop: int) -> Digest:
-        slots = np.arange(start, stop) + topology.rows.start
-        ranks = topology.layout.ranks[slots]
+        slots = np.arange(start, stop) + partition.rows.start
+        ranks = partition.layout.ranks[slots]
         if result:  # the vertex columns are in the digest of its graph
             columns = result.columns(slots)
             if result.gone is not None:
@@ -85,21 +86,23 @@ def digest_contents(worker: Worker, key: int, with_edges: bool) -> Digest:
         else:
             columns = {name: column[start:stop] for name, column in partition.columns.items()}
         if with_edges:
-            columns[ID] = topology.ids.decode(ranks)
+            columns[ID] = partition.ids.decode(ranks)
         return _of_rows("vertex", columns, ranks.astype(np.uint64))
 
     def arcs(start: int, stop: int) -> Digest:
-        columns = {name: whole(c[start:stop]) for name, c in topology.out_columns.items() if not is_hidden(name)}
+        columns = {
+            name: whole(c[start:stop]) for name, c in partition.topology.out_columns.items() if not is_hidden(name)
+        }
         columns = widened(columns)
         if result:
             for name, values in result.edge_fields.items():
                 columns[hidden(name)] = values.take(slice(start, stop), outside=True)
-        ends = _ends_of_arcs(topology, start, stop)
+        ends = _ends_of_arcs(partition, start, stop)
         return Digest(int(_mixed(ends).sum())) + _of_rows("edge", columns, ends)
 
-    digests = [_in_batches(topology, vertices, len(topology.rows))]
+    digests = [_in_batches(partition, vertices, len(partition.rows))]
     if with_edges:
-        digests.append(_in_batches(topology, arcs, len(topology.out.neighbors)))
+        digests.append(_in_batches(partition, arcs, partition.topology.out.count))
     if result:
         for name, table in result.tables.items():
             columns = {column: whole(table[column]) for column in table.column_names}
@@ -108,23 +111,23 @@ def digest_contents(worker: Worker, key: int, with_edges: bool) -> Digest:
     return total(digests)
 
 
-def _in_batches(topology: Topology, digest: Callable[[int, int], Digest], rows: int) -> Digest:
+def _in_batches(partition: Partition, digest: Callable[[int, int], Digest], rows: int) -> Digest:
     """Adds up `digest(start, stop)` over that many rows, on all of the worker's threads."""
 
     def batch(start: int) -> Digest:
-        if topology.budget:
-            topology.budget.release()
+        partition.memory.release()
         return digest(start, min(start + _BATCH, rows))
 
-    return total(topology.worker.map(batch, range(0, rows, _BATCH)))
+    return total(partition.worker.map(batch, range(0, rows, _BATCH)))
 
 
-def _ends_of_arcs(topology: Topology, start: int, stop: int) -> Words:
+def _ends_of_arcs(partition: Partition, start: int, stop: int) -> Words:
     """Returns the ranks of both ends in one word, for each arc of that range."""
-    out, ranks = topology.out, topology.layout.ranks
+    out, ranks = partition.topology.out, partition.layout.ranks
     offsets = out.offsets[out.rows.start : out.rows.stop + 1]
     first, last = np.searchsorted(offsets, [start, stop - 1], "right") - 1
-    counts = np.diff(np.clip(offsets[first : last + 2], start, stop))
+    row_ends: Offsets = np.clip(offsets[first : last + 2], start, stop)
+    counts = np.diff(row_ends)
     tails = ranks[out.rows.start + first : out.rows.start + last + 1].astype(np.uint64) << np.uint64(32)
     ends: Words = np.repeat(tails, counts)
     ends |= ranks.take(out.neighbors[start:stop]).astype(np.uint64)

@@ -61,17 +61,17 @@ def copy_part(worker: Worker, key: int, base: int | None, most_bytes: float) -> 
     """
     held = worker.held[key]
     partition = partition_of(held)
-    topology, inherited = partition.topology, {} if base is None else worker.held[base].columns
+    inherited = {} if base is None else worker.held[base].columns
     columns = {name: column for name, column in partition.columns.items() if inherited.get(name) is not column}
     if _least_bytes(held, columns, with_edges=base is None) > most_bytes / worker.count:
         return None  # which spares the work of copying what is far too large
 
-    tables = {"vertices": {RANK: pa.array(topology.layout.ranks[topology.rows.start : topology.rows.stop]), **columns}}
+    tables = {"vertices": {RANK: pa.array(partition.layout.ranks[partition.own]), **columns}}
     header = _Header(
         vertex_columns=list(partition.columns),
         is_result=isinstance(held, ResultPart),
-        directed=topology.directed,
-        weight_fault=topology.weight_fault,
+        directed=partition.topology.directed,
+        weight_fault=partition.topology.weight_fault,
     )
     if isinstance(held, ResultPart):
         tables["vertices"] |= _field_columns(held)
@@ -79,7 +79,7 @@ def copy_part(worker: Worker, key: int, base: int | None, most_bytes: float) -> 
             tables[_TABLE + name] = {column: whole(table[column]) for column in table.column_names}
     if base is None:
         tables["edges"] = _edge_columns(held)
-        header.ids = Ids(topology.ids.sides, topology.ids.labels)
+        header.ids = Ids(partition.ids.sides, partition.ids.labels)
     header.no_rows = {name: take(table, np.zeros(0, int)) for name, table in tables.items()}
     part = CopiedPart(classes.dumps(header) if worker.index == 0 else b"", classes.dumps(tables))
     return part if len(part.rows) <= most_bytes / worker.count else None
@@ -87,37 +87,39 @@ def copy_part(worker: Worker, key: int, base: int | None, most_bytes: float) -> 
 
 def _least_bytes(held: Partition | ResultPart, columns: Columns, with_edges: bool) -> int:
     """Returns a low guess at the size of a copy, with 4 bytes for a rank and 8 for a field's value."""
-    topology = partition_of(held).topology
-    size: int = 4 * len(topology.rows) + sum(column.nbytes for column in columns.values())
+    partition = partition_of(held)
+    size: int = 4 * len(partition.rows) + sum(column.nbytes for column in columns.values())
     if isinstance(held, ResultPart):
-        size += 8 * len(topology.rows) * len(held.fields) + sum(table.nbytes for table in held.tables.values())
+        size += 8 * len(partition.rows) * len(held.fields) + sum(table.nbytes for table in held.tables.values())
     if with_edges:
-        size += 8 * len(topology.out.neighbors) + sum(column.nbytes for column in topology.out_columns.values())
+        size += 8 * partition.topology.out.count + sum(
+            column.nbytes for column in partition.topology.out_columns.values()
+        )
     return size
 
 
 def _field_columns(result: ResultPart) -> Columns:
     """Returns a result's vertex fields as hidden columns, with a sort key for each that holds opaque ids."""
-    topology = result.partition.topology
-    own = slice(topology.rows.start, topology.rows.stop)
+    partition = result.partition
+    own = partition.own
     columns = {} if result.gone is None else {GONE: pa.array(result.gone[own])}
     for name, values in result.fields.items():
         columns[FIELD_PREFIX + name] = values.take(own, outside=True)
-        if topology.ids.opaque and (ranks := values.take(own)).type != columns[FIELD_PREFIX + name].type:
+        if partition.ids.opaque and (ranks := values.take(own)).type != columns[FIELD_PREFIX + name].type:
             columns[SORT_KEY_PREFIX + name] = ranks
     return columns
 
 
 def _edge_columns(held: Partition | ResultPart) -> Columns:
     """Returns the worker's edges as a table: the ranks of their ends, their columns, and any fields."""
-    topology = partition_of(held).topology
-    edges, positions = topology.own_edges()
+    partition = partition_of(held)
+    edges, positions = partition.own_edges()
     columns = without_hidden(edges.columns)
     if isinstance(held, ResultPart):
         columns |= {
             FIELD_PREFIX + name: values.take(positions, outside=True) for name, values in held.edge_fields.items()
         }
-    ranks = topology.layout.ranks
+    ranks = partition.layout.ranks
     return {TAIL: pa.array(ranks[edges.tails]), HEAD: pa.array(ranks[edges.heads]), **columns}
 
 
@@ -139,25 +141,25 @@ def restore(
         tails, heads = (columns.pop(end).to_numpy().copy() for end in (TAIL, HEAD))
         edges, placement = EdgeList(tails, heads, columns), replace(placement, derived=True)
         partition = yield from assemble(worker, header.ids, edges, ranks, vertices, header.directed, placement)
-        topology, vertices = partition.topology, partition.columns
-        topology.weight_fault = header.weight_fault
+        vertices = partition.columns
+        partition.topology.weight_fault = header.weight_fault
     else:
         assert base is not None
-        topology = worker.held[base].topology
-        vertices = worker.held[base].columns | (yield from place_columns(worker, topology.layout, ranks, vertices))
-    partition = Partition(topology, {name: vertices[name] for name in header.vertex_columns})
+        partition = worker.held[base]
+        vertices = partition.columns | (yield from place_columns(worker, partition.layout, ranks, vertices))
+    partition = replace(partition, columns={name: vertices[name] for name in header.vertex_columns})
     worker.held[key] = (yield from _restore_result(partition, vertices, tables)) if header.is_result else partition
 
 
 def _restore_result(partition: Partition, vertices: Columns, tables: _Tables) -> Job[ResultPart]:
-    topology, gone = partition.topology, None
+    gone = None
     if GONE in vertices:
-        gone = np.concatenate((yield from all_gather(topology.worker, vertices[GONE].to_numpy(zero_copy_only=False))))
+        gone = np.concatenate((yield from all_gather(partition.worker, vertices[GONE].to_numpy(zero_copy_only=False))))
     return ResultPart(
         partition,
-        _stored_fields(vertices, topology.rows.start),
+        _stored_fields(vertices, partition.rows.start),
         {name.removeprefix(_TABLE): pa.table(columns) for name, columns in tables.items()},
-        _stored_fields(topology.out_columns, 0),
+        _stored_fields(partition.topology.out_columns, 0),
         gone,
     )
 

@@ -16,9 +16,9 @@ from vertexflow.engine.arrays import Mask
 from vertexflow.engine.hidden_columns import HEAD, ORDER, TAIL, without_hidden
 from vertexflow.engine.loading.load import Reading, assemble, load
 from vertexflow.engine.loading.streamed import load_within_budget
-from vertexflow.engine.partition.census import column_fault
-from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList, take, widened
-from vertexflow.engine.partition.partition import Partition, Placement, Topology
+from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList, take
+from vertexflow.engine.partition.partition import Partition, Placement
+from vertexflow.engine.partition.weights import column_fault, widened
 from vertexflow.engine.results import ResultPart, keeping_order, rows_of, slots_by_id, vertex_rows
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.io.categories import decoded
@@ -29,14 +29,13 @@ from vertexflow.model.facts import Facts
 def hold(worker: Worker, key: int, partition: Partition) -> Facts:
     """Keeps a partition on the worker under `key`, and returns what the driver needs to know about its graph."""
     worker.held[key] = partition
-    topology = partition.topology
     return Facts(
-        topology.size,
-        topology.num_edges,
-        topology.directed,
-        topology.ids.bipartite,
+        partition.size,
+        partition.topology.num_edges,
+        partition.topology.directed,
+        partition.ids.bipartite,
         tuple(partition.columns),
-        tuple(topology.out_columns),
+        tuple(partition.topology.out_columns),
     )
 
 
@@ -61,11 +60,10 @@ def rebuild(
 
     `kept` is a mask over the worker's own vertices. The others are dropped, together with their edges.
     """
-    topology = partition.topology
-    ids, ranks, columns = topology.ids, topology.layout.ranks, partition.columns
-    own = np.arange(topology.rows.start, topology.rows.stop)
+    ids, ranks, columns = partition.ids, partition.layout.ranks, partition.columns
+    own = partition.own_slots()
     if kept is not None:
-        by_rank = np.concatenate((yield from all_gather(topology.worker, kept)))[topology.layout.slots]
+        by_rank = np.concatenate((yield from all_gather(partition.worker, kept)))[partition.layout.slots]
         ids = ids.subset(np.flatnonzero(by_rank))
         own = own[kept]
         columns = take(columns, np.flatnonzero(kept))
@@ -73,23 +71,24 @@ def rebuild(
         ranks = np.where(by_rank, np.cumsum(by_rank) - 1, -1).astype(np.int32)[ranks]
         edges = edges.take(np.flatnonzero((ranks[edges.tails] >= 0) & (ranks[edges.heads] >= 0)))
     edges = EdgeList(ranks[edges.tails], ranks[edges.heads], dict(edges.columns))
-    directed = topology.directed if directed is None else directed
+    directed = partition.topology.directed if directed is None else directed
     return (
-        yield from assemble(topology.worker, ids, edges, ranks[own], columns, directed, topology.placement, duplicates)
+        yield from assemble(
+            partition.worker, ids, edges, ranks[own], columns, directed, partition.placement, duplicates
+        )
     )
 
 
 def result_graph(worker: Worker, key: int, result: int) -> Job[Facts]:
     """Makes a graph of a result, with its fields as columns and without the vertices that the run removed."""
     part: ResultPart = worker.held[result]
-    topology = part.partition.topology
-    own = np.arange(topology.rows.start, topology.rows.stop)
+    own = part.partition.own_slots()
     columns = dict(part.partition.columns)
     for name, values in part.columns(own).items():
         columns[name] = yield from keeping_order(worker, values, columns.get(name))
     partition = replace(part.partition, columns=columns)
     if part.gone is not None or part.edge_fields:
-        edges, positions = topology.own_edges()
+        edges, positions = partition.own_edges()
         edges.columns = without_hidden(edges.columns)
         for name, field in part.edge_fields.items():
             values = field.take(positions, outside=True)
@@ -101,7 +100,7 @@ def result_graph(worker: Worker, key: int, result: int) -> Job[Facts]:
 def with_weight(worker: Worker, key: int, parent: int, name: str) -> Job[Facts]:
     """Makes a graph whose weights are the edge column `name`."""
     partition: Partition = worker.held[parent]
-    edges, _ = partition.topology.own_edges()
+    edges, _ = partition.own_edges()
     weights = decoded(edges.columns[name])
     if pa.types.is_decimal(weights.type):  # as `weight=` does
         weights = weights.cast(pa.float64())
@@ -112,14 +111,14 @@ def with_weight(worker: Worker, key: int, parent: int, name: str) -> Job[Facts]:
 def vertex_table(worker: Worker, key: int) -> Columns:
     """Returns the ids and the columns of the worker's own vertices, in order of id."""
     partition: Partition = worker.held[key]
-    return rows_of(partition, slots_by_id(partition.topology))
+    return rows_of(partition, slots_by_id(partition))
 
 
-def edge_rows(topology: Topology, edges: EdgeList) -> Columns:
+def edge_rows(partition: Partition, edges: EdgeList) -> Columns:
     """Returns edges between slots as the user sees them: the ids of their sources and targets, and their columns."""
-    ranks = topology.layout.ranks
+    ranks = partition.layout.ranks
     ends = {
-        name: topology.ids.columns(ranks[slots], name)[name]
+        name: partition.ids.columns(ranks[slots], name)[name]
         for name, slots in (("source", edges.tails), ("target", edges.heads))
     }
     return {**ends, **widened(edges.columns)}
@@ -127,52 +126,52 @@ def edge_rows(topology: Topology, edges: EdgeList) -> Columns:
 
 def edge_table(worker: Worker, key: int) -> Columns:
     """Returns the worker's edges, to be merged in order of their sources."""
-    topology: Topology = worker.held[key].topology
-    edges, _ = topology.own_edges()
-    return {**edge_rows(topology, edges), ORDER: pa.array(topology.layout.ranks[edges.tails])}
+    partition: Partition = worker.held[key]
+    edges, _ = partition.own_edges()
+    return {**edge_rows(partition, edges), ORDER: pa.array(partition.layout.ranks[edges.tails])}
 
 
 def end_sides(worker: Worker, key: int) -> set[tuple[int, int]]:
     """Returns each pair of sides that one of the worker's edges goes from and to."""
-    topology: Topology = worker.held[key].topology
-    edges, _ = topology.own_edges()
-    tails, heads = (topology.layout.ranks[slots] >= topology.ids.split for slots in (edges.tails, edges.heads))
+    partition: Partition = worker.held[key]
+    edges, _ = partition.own_edges()
+    tails, heads = (partition.layout.ranks[slots] >= partition.ids.split for slots in (edges.tails, edges.heads))
     return {(tail, head) for tail in (0, 1) for head in (0, 1) if ((tails == tail) & (heads == head)).any()}
 
 
 def ranked_edges(worker: Worker, key: int, names: Sequence[str]) -> Columns:
     """Returns the worker's edges as the ranks of their two ends, followed by the columns `names`."""
-    topology: Topology = worker.held[key].topology
-    edges, _ = topology.own_edges()
-    tails, heads = (pa.array(topology.layout.ranks[slots]) for slots in (edges.tails, edges.heads))
+    partition: Partition = worker.held[key]
+    edges, _ = partition.own_edges()
+    tails, heads = (pa.array(partition.layout.ranks[slots]) for slots in (edges.tails, edges.heads))
     return {TAIL: tails, HEAD: heads, **widened({name: edges.columns[name] for name in names}), ORDER: tails}
 
 
 def weight_fault(worker: Worker, key: int, name: str) -> str | None:
     """Returns why the edge column `name` cannot serve as weights, or None if it can."""
-    topology: Topology = worker.held[key].topology
-    edges, _ = topology.own_edges()
-    return column_fault(name, edges.columns[name], edges, topology.ids, topology.layout)
+    partition: Partition = worker.held[key]
+    edges, _ = partition.own_edges()
+    return column_fault(name, edges.columns[name], edges, partition.ids, partition.layout)
 
 
 def degree_table(worker: Worker, key: int) -> Columns:
     """Returns the degree, the in-degree and the out-degree of each of the worker's own vertices."""
-    topology: Topology = worker.held[key].topology
-    slots, names = slots_by_id(topology), {"degree": "all", "in_degree": "in", "out_degree": "out"}
-    degrees = {name: pa.array(topology.degrees_along(along)[slots], pa.int64()) for name, along in names.items()}
-    return vertex_rows(topology, slots, degrees)
+    partition: Partition = worker.held[key]
+    slots, names = slots_by_id(partition), {"degree": "all", "in_degree": "in", "out_degree": "out"}
+    degrees = {
+        name: pa.array(partition.topology.degrees_along(along)[slots], pa.int64()) for name, along in names.items()
+    }
+    return vertex_rows(partition, slots, degrees)
 
 
 def layout_row(worker: Worker, key: int) -> dict[str, int]:
     """Returns the worker's row in the table that shows how a graph is spread."""
     partition: Partition = worker.held[key]
-    topology = partition.topology
-    mirrors = np.unique(np.concatenate([np.zeros(0), *(plan.mirrors for plan in topology.plans.values())]))
     return {
         "pid": os.getpid(),
-        "vertices": len(topology.rows),
-        "edges": topology.count_own_edges(),
-        "mirrors": len(mirrors),
+        "vertices": len(partition.rows),
+        "edges": partition.count_own_edges(),
+        "mirrors": partition.plans.count_mirrors(),
         "bytes": partition.nbytes,
     }
 
@@ -182,7 +181,7 @@ def parse_id(worker: Worker, key: int, text: str) -> object:
 
     If the graph has none, it returns the integer or the text, for the caller to report.
     """
-    ids = worker.held[key].topology.ids
+    ids = worker.held[key].ids
     candidates: list[object] = [text, int(text)] if text.lstrip("-").isdecimal() else [text]
     unknown = candidates[-1]
     for parse in UUID, bytes.fromhex:

@@ -15,8 +15,10 @@ from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.arrays import Offsets, Ranks, Slots
 from vertexflow.engine.hidden_columns import ID, RANK
-from vertexflow.engine.partition.edges import Columns, widened
-from vertexflow.engine.partition.partition import Partition, Topology
+from vertexflow.engine.partition.edges import Columns
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.partition.topology import Topology
+from vertexflow.engine.partition.weights import widened
 from vertexflow.engine.pickled import python_values, whole
 from vertexflow.engine.worker import Worker
 
@@ -33,31 +35,29 @@ _arc_digests: "weakref.WeakKeyDictionary[Topology, int]" = weakref.WeakKeyDictio
 def digest_part(worker: Worker, key: int) -> int:
     """Returns the digest of the worker's partition. Those of all workers add up to the graph's, modulo 2**64."""
     partition: Partition = worker.held[key]
-    topology = partition.topology
-    if topology not in _arc_digests:
-        starts = range(0, len(topology.out.neighbors), _BATCH)
-        _arc_digests[topology] = sum(worker.map(lambda start: _digest_arcs(topology, start), starts))
-    total = _arc_digests[topology]
-    own_ranks = topology.layout.ranks[topology.rows.start : topology.rows.stop]
+    if partition.topology not in _arc_digests:
+        starts = range(0, partition.topology.out.count, _BATCH)
+        _arc_digests[partition.topology] = sum(worker.map(lambda start: _digest_arcs(partition, start), starts))
+    total = _arc_digests[partition.topology]
+    own_ranks = partition.layout.ranks[partition.own]
     for start in range(0, len(own_ranks), _BATCH):
         ranks = own_ranks[start : start + _BATCH]
         columns = {name: column[start : start + _BATCH] for name, column in partition.columns.items()}
-        words = _words({**columns, ID: topology.ids.decode(ranks), RANK: pa.array(ranks)}, len(ranks))
+        words = _words({**columns, ID: partition.ids.decode(ranks), RANK: pa.array(ranks)}, len(ranks))
         total += int(words.sum())
     return total % 2**64
 
 
-def _digest_arcs(topology: Topology, start: int) -> int:
+def _digest_arcs(partition: Partition, start: int) -> int:
     """Returns the digest of the batch of out-arcs that begins at the position `start`."""
-    out = topology.out
-    columns = {name: whole(column[start : start + _BATCH]) for name, column in topology.out_columns.items()}
-    if topology.budget:
-        topology.budget.release()
+    out = partition.topology.out
+    columns = {name: whole(column[start : start + _BATCH]) for name, column in partition.topology.out_columns.items()}
+    partition.memory.release()
     neighbors = out.neighbors[start : start + _BATCH]
     own_offsets = out.offsets[out.rows.start : out.rows.stop + 1]
     row = out.rows.start + int(np.searchsorted(own_offsets, start, "right")) - 1
     words = _words(widened(columns), len(neighbors))
-    return _sum_arcs(out.offsets, neighbors, start, row, topology.layout.ranks, words)
+    return _sum_arcs(out.offsets, neighbors, start, row, partition.layout.ranks, words)
 
 
 def _words(columns: Columns, rows: int) -> NDArray[np.int64]:

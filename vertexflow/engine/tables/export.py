@@ -61,7 +61,7 @@ def _ordered(columns: Columns) -> Columns:
 
 def ids_spelled_alike(worker: Worker, key: int) -> tuple[str, str] | None:
     """Returns two ids that a column of one type can't tell apart, such as 1 and "1", if the graph has any."""
-    ids = partition_of(worker.held[key]).topology.ids
+    ids = partition_of(worker.held[key]).ids
     if ids.labels is None:
         return None
     for side in ids.sides:

@@ -31,7 +31,7 @@ _LOOSE_INTEGER = r"^[\s+0]|^-0|\s$|\.0*$|\d[eE]\+?\d"  # such as 007, +7, 7.0 an
 
 def find_objects(worker: Worker, key: int, objects: Sequence[object], strict: bool) -> Ranks:
     """Returns the ranks of ids that no Arrow column can carry. An unknown one is an error if `strict`, and else -1."""
-    ids: Ids = worker.held[key].topology.ids
+    ids: Ids = worker.held[key].ids
     ranks = _ranks_in_any_spelling(ids, objects)
     if strict and len(unknown := np.flatnonzero(ranks < 0)):
         ids.require(objects[int(unknown[0])], _ROLE)  # raises
@@ -49,7 +49,7 @@ def with_vertices(
     If `ranked`, the table has ranks for ids. A row with an unknown id is an error if `strict`, and else is dropped.
     """
     partition: Partition = worker.held[parent]
-    ids, table = partition.topology.ids, join_vertices(share)
+    ids, table = partition.ids, join_vertices(share)
     keys = ["side", "id"] if ids.bipartite and "side" in table.column_names else ["id"]
     ranks = table["id"].to_numpy().astype(np.int32) if ranked else _find(ids, table, keys)
     if strict and len(unknown := np.flatnonzero(ranks < 0)):
@@ -69,7 +69,7 @@ def with_vertices(
     columns = yield from agree_on_columns(worker, pieces, "the table")
     if not columns:
         raise InputError("the table has only ids, and no column to add. For a Series, name its index id")
-    columns = yield from place_columns(worker, partition.topology.layout, ranks[rows], columns)
+    columns = yield from place_columns(worker, partition.layout, ranks[rows], columns)
     return hold(worker, key, replace(partition, columns=partition.columns | columns))
 
 

@@ -17,7 +17,7 @@ from vertexflow.engine.loading.load import assemble
 from vertexflow.engine.loading.ranking import IdColumn, agree_on_ids
 from vertexflow.engine.partition.census import sum_over_workers
 from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList
-from vertexflow.engine.partition.partition import Partition, Topology
+from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.pickled import Pickled, pickled, python_values
 from vertexflow.engine.tables.derive import hold, rebuild
 from vertexflow.engine.tables.rowwise import RowFunction, RowwiseFunction
@@ -33,7 +33,7 @@ def reverse(worker: Worker, key: int, parent: int) -> Job[Facts]:
     """Makes a graph with each edge turned round. An undirected graph stays as it is."""
     partition: Partition = worker.held[parent]
     if partition.topology.directed:
-        edges, _ = partition.topology.own_edges()
+        edges, _ = partition.own_edges()
         partition = yield from rebuild(partition, EdgeList(edges.heads, edges.tails, edges.columns))
     return hold(worker, key, partition)
 
@@ -41,7 +41,7 @@ def reverse(worker: Worker, key: int, parent: int) -> Job[Facts]:
 def simple(worker: Worker, key: int, parent: int, duplicates: Duplicates | None) -> Job[Facts]:
     """Makes an undirected graph without loops or parallel edges. Without `duplicates`, it has no edge columns."""
     partition: Partition = worker.held[parent]
-    edges, _ = partition.topology.own_edges()
+    edges, _ = partition.own_edges()
     if duplicates is None:
         edges.columns = {}
     edges = edges.take(np.flatnonzero(edges.tails != edges.heads))
@@ -57,14 +57,14 @@ def subgraph(
 ) -> Job[Facts]:
     """Makes a graph of the vertices that are listed or meet a condition, and of the edges that meet theirs."""
     partition: Partition = worker.held[parent]
-    topology, kept = partition.topology, None
-    ranks = _own_ranks(topology)
+    kept = None
+    ranks = _own_ranks(partition)
     if callable(vertices):
-        batches = [partition.columns | topology.ids.columns(ranks)] if len(ranks) else []
+        batches = [partition.columns | partition.ids.columns(ranks)] if len(ranks) else []
         kept = yield from _mask(worker, RowwiseFunction("vertices", vertices), batches)
     elif vertices is not None:
-        kept = np.isin(ranks, topology.ids.require_all(vertices, "an id in vertices"))
-    edges, _ = topology.own_edges()
+        kept = np.isin(ranks, partition.ids.require_all(vertices, "an id in vertices"))
+    edges, _ = partition.own_edges()
     if edge_condition:
         triplets = (rows for _, rows in (yield from triplet_batches(partition, edges)))
         kept_edges = yield from _mask(worker, RowwiseFunction("edges", edge_condition), triplets)
@@ -82,34 +82,35 @@ def _mask(worker: Worker, condition: RowwiseFunction, batches: Iterable[Columns]
 def contract(worker: Worker, key: int, parent: int, by: str, duplicates: Duplicates) -> Job[Facts]:
     """Makes a graph with a vertex for each value of the vertex column `by`, and with each group's size as a column."""
     partition: Partition = worker.held[parent]
-    topology = partition.topology
-    ids, own = yield from _groups(topology, decoded(partition.columns[by]), by)
+    ids, own = yield from _groups(partition, decoded(partition.columns[by]), by)
     groups = np.concatenate((yield from all_gather(worker, own)))  # by slot
-    edges, _ = topology.own_edges()
+    edges, _ = partition.own_edges()
     edges = EdgeList(groups[edges.tails], groups[edges.heads], dict(edges.columns))
     ranks = np.array_split(np.arange(ids.count), worker.count)[worker.index]
     sizes = {"size": pa.array(np.bincount(groups, minlength=ids.count)[ranks])}
-    partition = yield from assemble(worker, ids, edges, ranks, sizes, topology.directed, topology.placement, duplicates)
+    partition = yield from assemble(
+        worker, ids, edges, ranks, sizes, partition.topology.directed, partition.placement, duplicates
+    )
     return hold(worker, key, partition)
 
 
-def _groups(topology: Topology, values: pa.Array, name: str) -> Job[tuple[Ids, Ranks]]:
+def _groups(partition: Partition, values: pa.Array, name: str) -> Job[tuple[Ids, Ranks]]:
     """Returns the distinct values of a vertex column as ids, and the rank among them of each of the worker's rows."""
-    worker, typ = topology.worker, values.type
+    worker, typ = partition.worker, values.type
     if values.null_count:
-        vertex = topology.name_of(topology.rows.start + values.is_null().index(True).as_py())
+        vertex = partition.directory.id_at(partition.rows.start + values.is_null().index(True).as_py())
         raise InputError(f"the vertex {vertex!r} has no {name} to be contracted by")
     if isinstance(typ, Pickled | pa.JsonType):
-        return (yield from _groups_of_objects(topology, user_values(values), name))
+        return (yield from _groups_of_objects(partition, user_values(values), name))
     if pa.types.is_struct(typ):  # such as the labels of a bipartite graph
-        ranks = topology.ids.require_all(python_values(values), f"a value of {name!r}")
-        used = np.flatnonzero((yield from sum_over_workers(worker, np.bincount(ranks, minlength=topology.size))))
-        return topology.ids.subset(used), np.searchsorted(used, ranks).astype(np.int32)
+        ranks = partition.ids.require_all(python_values(values), f"a value of {name!r}")
+        used = np.flatnonzero((yield from sum_over_workers(worker, np.bincount(ranks, minlength=partition.size))))
+        return partition.ids.subset(used), np.searchsorted(used, ranks).astype(np.int32)
     if pa.types.is_string(typ) or pa.types.is_large_string(typ):
         values = values.cast(pa.large_string())
     elif pa.types.is_boolean(typ):
         values = values.cast(pa.int64())
-    elif topology.size and not (pa.types.is_integer(typ) or typ in BINARY_IDS):
+    elif partition.size and not (pa.types.is_integer(typ) or typ in BINARY_IDS):
         raise InputError(f"the column {name!r} holds {typ}, and ids are integers, text, bytes or UUIDs")
     column = IdColumn()
     column.append(pa.chunked_array([values]))
@@ -117,17 +118,17 @@ def _groups(topology: Topology, values: pa.Array, name: str) -> Job[tuple[Ids, R
     return ids, column.ranks(ids, 0)
 
 
-def _groups_of_objects(topology: Topology, values: list[object], name: str) -> Job[tuple[Ids, Ranks]]:
+def _groups_of_objects(partition: Partition, values: list[object], name: str) -> Job[tuple[Ids, Ranks]]:
     """Makes ids of Python objects. If all are ids of the graph, they keep their order and type."""
     try:
         own = list(dict.fromkeys(values))
     except TypeError as error:
         raise InputError(f"the values of the column {name!r} can't be ids: {error}") from None
-    parts = yield from all_gather(topology.worker, pickled(own))
+    parts = yield from all_gather(partition.worker, pickled(own))
     labels: list[Any] = sorted({label for part in parts for label in python_values(part)}, key=repr)
     with suppress(TypeError):
         labels = sorted(labels)
-    known = topology.ids
+    known = partition.ids
     ranks = {label: known.rank_of(label) for label in labels}
     if all(rank >= 0 and type(known.original(rank)) is type(label) for label, rank in ranks.items()):
         labels.sort(key=ranks.__getitem__)
@@ -138,5 +139,5 @@ def _groups_of_objects(topology: Topology, values: list[object], name: str) -> J
     return ids, np.array([positions[value] for value in values], np.int32)
 
 
-def _own_ranks(topology: Topology) -> Ranks:
-    return topology.layout.ranks[topology.rows.start : topology.rows.stop]
+def _own_ranks(partition: Partition) -> Ranks:
+    return partition.layout.ranks[partition.own]

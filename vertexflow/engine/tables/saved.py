@@ -12,12 +12,14 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow.engine.arrays import Degrees, Offsets, Slots
+from vertexflow.engine.directory.directory import Directory
 from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.loading.load import Reading
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.edges import Columns
-from vertexflow.engine.partition.partition import Partition, Placement, Topology
+from vertexflow.engine.partition.partition import Partition, Placement
+from vertexflow.engine.partition.topology import Topology
 from vertexflow.engine.pickled import holds_pickles, whole
 from vertexflow.engine.tables.derive import hold, loader_for
 from vertexflow.engine.worker import Job, Worker
@@ -36,41 +38,46 @@ def save_part(worker: Worker, key: int, draft: Draft) -> tuple[dict[str, object]
     """Writes the worker's tables. Returns what the manifest says about the graph, and its entries for those tables."""
     draft.check_shared()
     partition: Partition = worker.held[key]
-    topology, ids = partition.topology, partition.topology.ids
-    for name, column in (*partition.columns.items(), *topology.out_columns.items()):
+    ids = partition.ids
+    for name, column in (*partition.columns.items(), *partition.topology.out_columns.items()):
         if holds_pickles(column.type):
             raise StorageError(f"the column {name!r} holds Python objects, which a saved graph cannot")
-    own = slice(topology.rows.start, topology.rows.stop)
-    vertices = {_RANK: pa.array(topology.layout.ranks[own]), **partition.columns}
-    tables = draft.write(f"vertices-{worker.index}", [vertices]) | draft.write(f"arcs-{worker.index}", _arcs(topology))
+    own = partition.own
+    vertices = {_RANK: pa.array(partition.layout.ranks[own]), **partition.columns}
+    tables = draft.write(f"vertices-{worker.index}", [vertices]) | draft.write(f"arcs-{worker.index}", _arcs(partition))
     if worker.index == 0:
-        slots = {"rank": topology.layout.ranks, "out_degree": topology.out_degrees, "in_degree": topology.in_degrees}
+        slots = {
+            "rank": partition.layout.ranks,
+            "out_degree": partition.topology.out_degrees,
+            "in_degree": partition.topology.in_degrees,
+        }
         tables |= draft.write("slots", [slots])
         for side, values in enumerate(ids.sides):
             tables |= draft.write(f"ids-{side}", [{"id": values}])
         if ids.labels is not None:
             tables |= draft.write("labels", [{"label": pa.array(map(_literal, ids.labels), pa.large_string())}])
     about = {
-        "vertices": topology.size,
-        "edges": topology.num_edges,
-        "directed": topology.directed,
+        "vertices": partition.size,
+        "edges": partition.topology.num_edges,
+        "directed": partition.topology.directed,
         "bipartite": ids.bipartite,
-        "starts": topology.layout.starts.tolist(),
+        "starts": partition.layout.starts.tolist(),
         "vertex_columns": list(partition.columns),
-        "edge_columns": list(topology.out_columns),
-        "weight_fault": topology.weight_fault,
-        "finite_weights": topology.finite_weights,
+        "edge_columns": list(partition.topology.out_columns),
+        "weight_fault": partition.topology.weight_fault,
+        "finite_weights": partition.topology.finite_weights,
     }
     return about, tables
 
 
-def _arcs(topology: Topology) -> Iterator[Columns]:
+def _arcs(partition: Partition) -> Iterator[Columns]:
     """Yields the worker's out-arcs in batches. There is always one, so that the columns' types are saved."""
-    neighbors = topology.out.neighbors
+    neighbors = partition.topology.out.neighbors
     for start in range(0, max(1, len(neighbors)), _BATCH):
-        columns = {name: whole(column[start : start + _BATCH]) for name, column in topology.out_columns.items()}
-        if topology.budget:
-            topology.budget.release()
+        columns = {
+            name: whole(column[start : start + _BATCH]) for name, column in partition.topology.out_columns.items()
+        }
+        partition.memory.release()
         yield {_NEIGHBOR: pa.array(neighbors[start : start + _BATCH]), **columns}
 
 
@@ -131,11 +138,7 @@ def open_as_saved(worker: Worker, key: int, archive: Archive, placement: Placeme
     out = Adjacency(offsets, _neighbors(archive, arcs.pop(_NEIGHBOR)), rows)
     _expect(archive, len(out.neighbors) == offsets[rows.stop] and len(columns.pop(_RANK)) == len(rows))
     topology = Topology(
-        worker=worker,
-        ids=_read_ids(archive),
-        layout=layout,
         directed=about["directed"],
-        placement=placement,
         num_edges=about["edges"],
         out=out,
         out_columns=arcs,
@@ -145,7 +148,8 @@ def open_as_saved(worker: Worker, key: int, archive: Archive, placement: Placeme
         finite_weights=about["finite_weights"],
         order_by=list(arcs),
     )
-    return hold(worker, key, Partition(topology, columns))
+    partition = Partition.of(worker, placement, _read_ids(archive), layout, topology)
+    return hold(worker, key, replace(partition, columns=columns))
 
 
 @dataclass(frozen=True)
@@ -188,6 +192,7 @@ def open_anew(worker: Worker, key: int, archive: Archive, placement: Placement) 
     share = _SavedShare(archive, range(worker.index, len(archive.about["starts"]) - 1, worker.count))
     reading = Reading(archive.folder.path, archive.about["directed"], bipartite=False, labels=None, duplicates="keep")
     partition = yield from loader_for(placement)(worker, share, reading, placement)
-    topology = replace(partition.topology, ids=_read_ids(archive), weight_fault=archive.about["weight_fault"])
-    _expect(archive, topology.size == partition.topology.size)
-    return hold(worker, key, replace(partition, topology=topology))
+    ids = _read_ids(archive)
+    _expect(archive, ids.count == partition.size)
+    partition.topology.weight_fault = archive.about["weight_fault"]
+    return hold(worker, key, replace(partition, directory=Directory(ids, partition.layout, partition.memory.keep)))

@@ -34,20 +34,20 @@ class Quality(NamedTuple):
 def survey(worker: Worker, key: int, partitioners: Sequence[Partitioner], parts: int) -> Job[list[Quality]]:
     """Returns the quality of each partitioner's split into `parts` on the first worker, and nothing on the others."""
     partition: Partition = worker.held[key]
-    topology, ranks = partition.topology, partition.topology.layout.ranks
+    ranks = partition.layout.ranks
     for partitioner in partitioners:
         partitioning.check_columns(partitioner, partition.columns)
-    edges, _ = topology.own_edges()
+    edges, _ = partition.own_edges()
     ends = yield from partitioning.gather_edges(worker, ranks[edges.tails], ranks[edges.heads])
     wanted = {name: partition.columns[name] for partitioner in partitioners for name in partitioner.columns}
-    own = ranks[topology.rows.start : topology.rows.stop]
-    columns = yield from partitioning.gather_columns(worker, topology.size, own, wanted)
+    own = ranks[partition.own]
+    columns = yield from partitioning.gather_columns(worker, partition.size, own, wanted)
     if worker.index:
         return []
-    degrees = sum(np.bincount(end, minlength=topology.size) for end in ends)
+    degrees = sum(np.bincount(end, minlength=partition.size) for end in ends)
     outline = Outline(np.asarray(degrees, np.int32), np.full(parts, 1 / parts), columns)
-    arcs = topology.degrees[topology.layout.slots]
-    return [_judge(partitioner, outline, ends, arcs, topology.directed) for partitioner in partitioners]
+    arcs = partition.topology.degrees[partition.layout.slots]
+    return [_judge(partitioner, outline, ends, arcs, partition.topology.directed) for partitioner in partitioners]
 
 
 def _judge(

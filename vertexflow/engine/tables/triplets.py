@@ -39,19 +39,18 @@ def triplet_batches(partition: Partition, edges: EdgeList) -> Job[Iterator[tuple
 
 def _fetch_ends(partition: Partition, edges: EdgeList) -> Job[tuple[Indices, Columns]]:
     """Fetches the columns of the vertices that the edges touch. Returns each slot's row in them, and the columns."""
-    topology = partition.topology
-    touched = np.zeros(topology.size, bool)
+    touched = np.zeros(partition.size, bool)
     if partition.columns:
         touched[edges.tails] = touched[edges.heads] = True
     slots = np.flatnonzero(touched)
-    asked = yield from exchange([slots[rows] for rows in topology.layout.split(slots)])
-    answers = yield from exchange([take(partition.columns, wanted - topology.rows.start) for wanted in asked])
+    asked = yield from exchange([slots[rows] for rows in partition.layout.split(slots)])
+    answers = yield from exchange([take(partition.columns, wanted - partition.rows.start) for wanted in asked])
     return np.cumsum(touched) - 1, concatenate(answers)
 
 
 def _triplets(partition: Partition, edges: EdgeList, rows: Indices, columns: Columns) -> Columns:
     """Returns the edges' triplets, from what `_fetch_ends` gave."""
-    triplets = edge_rows(partition.topology, edges)
+    triplets = edge_rows(partition, edges)
     for end, slots in (("source", edges.tails), ("target", edges.heads)):
         for name, column in take(columns, rows[slots]).items():
             if f"{end}_{name}" in triplets:
@@ -63,9 +62,9 @@ def _triplets(partition: Partition, edges: EdgeList, rows: Indices, columns: Col
 def triplet_table(worker: Worker, key: int) -> Job[Columns]:
     """Returns the triplets of the worker's edges, to be merged in order of their sources."""
     partition: Partition = worker.held[key]
-    edges, _ = partition.topology.own_edges()
+    edges, _ = partition.own_edges()
     ends = yield from _fetch_ends(partition, edges)
-    return {**_triplets(partition, edges, *ends), ORDER: pa.array(partition.topology.layout.ranks[edges.tails])}
+    return {**_triplets(partition, edges, *ends), ORDER: pa.array(partition.layout.ranks[edges.tails])}
 
 
 def aggregate_messages(
@@ -73,7 +72,7 @@ def aggregate_messages(
 ) -> Job[Facts]:
     """Adds a vertex column of combined messages. `senders` make those to the sources and to the targets."""
     partition: Partition = worker.held[parent]
-    layout = partition.topology.layout
+    layout = partition.layout
     slots, messages = yield from _messages(partition, senders, name)
     merge: Merge = "sum" if combine == "mean" else combine
     is_mean_time = combine == "mean" and pa.types.is_timestamp(messages.type)
@@ -96,11 +95,11 @@ def _messages(
     partition: Partition, senders: Sequence[RowFunction | None], name: str
 ) -> Job[tuple[NDArray[np.int32], pa.Array]]:
     """Returns the slots that the worker's edges send to, and a message for each. A missing value is no message."""
-    worker = partition.topology.worker
+    worker = partition.worker
     options = zip(("to_source", "to_target"), senders, strict=True)
     functions = [RowwiseFunction(option, sender) if sender else None for option, sender in options]
     slots, pieces = [np.zeros(0, np.int32)], [pa.array([], pa.float64())]
-    for edges, rows in (yield from triplet_batches(partition, partition.topology.own_edges()[0])):
+    for edges, rows in (yield from triplet_batches(partition, partition.own_edges()[0])):
         for function, receivers in zip(functions, (edges.tails, edges.heads), strict=True):
             if function and (messages := function(rows)).null_count < len(messages):
                 slots.append(receivers[np.asarray(messages.is_valid())])

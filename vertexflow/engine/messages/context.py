@@ -1,0 +1,50 @@
+"""All that this package needs to know of the run that it serves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from vertexflow.engine.columns.by_kind import make_column
+from vertexflow.engine.columns.column import Codec, Column
+from vertexflow.engine.messages.links import Links
+from vertexflow.model.combiners import Combiner
+from vertexflow.model.kinds import Kind
+
+LABEL = "a message"  # what errors call one
+
+Relay = Callable[[Any, object, int, int], object]
+"""`relay(lane, message, receiver, arc)` calls the program's `relay`, with a lane that this package never looks into."""
+
+
+class LoopMaker(Protocol):
+    """This compiles the loops of one run, and reports their failures as the program's."""
+
+    @property
+    def compiled(self) -> bool: ...
+
+    def make(self, function: Callable[..., object], *examples: object, compiled: bool = False) -> Callable[..., int]:
+        """Returns the function as a loop for arguments like these. It is compiled if the run is, or if `compiled`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MessageContext:
+    """This says what a run's messages are like, and what its program may do with them."""
+
+    kind: Kind
+    combiner: Combiner | None
+    relay: Relay | None = None
+
+    sends: bool  # whether it may address messages to single vertices
+    broadcasts: bool  # whether it may broadcast
+    sends_may_become_broadcasts: bool = False  # the compiler makes one of a loop that sends along every out-edge
+    reads_fixed_weights: bool = False  # whether it reads `edge.weight`, and can't change any weight
+    retires: bool  # whether a vertex may retire
+    fold: str | None  # "push" or "pull", if the user has chosen
+
+    codec: Codec
+    links: Links
+    loops: LoopMaker
+
+    def column(self, size: int) -> Column:
+        """Returns a new column for so many messages."""
+        return make_column(self.kind, size, self.codec, LABEL)

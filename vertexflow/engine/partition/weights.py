@@ -1,0 +1,70 @@
+"""The edge column "weight" is stored in a narrow type, and checked once when a graph is built."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vertexflow.engine.directory.ids import Ids
+from vertexflow.engine.directory.layout import Layout
+from vertexflow.engine.hidden_columns import is_hidden
+from vertexflow.engine.partition.edges import Columns, EdgeList
+
+_LARGEST_SAFE = 1e290  # adding a weight up to this size to a finite float cannot make it infinite
+
+
+def narrowed(weights: pa.Array) -> pa.Array:
+    """Returns weights in the smallest type that holds them exactly."""
+    if weights.null_count or not _is_number(weights.type):
+        return weights
+    values = weights.to_numpy()
+    if values.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            single = values.astype(np.float32)
+        return pa.array(single if np.array_equal(single, values) else values)
+    low, high = int(values.min(initial=0)), int(values.max(initial=0))
+    for dtype in (np.uint8, np.int32, np.int64):
+        if np.iinfo(dtype).min <= low <= high <= np.iinfo(dtype).max:
+            return pa.array(values.astype(dtype, copy=False))
+    return pa.array(values.astype(np.float64))
+
+
+def widened(columns: Columns) -> Columns:
+    """Returns edge columns as users see them, with weights of 64 bits."""
+    weights = columns.get("weight")
+    if weights is None or weights.type not in (pa.uint8(), pa.int32(), pa.float32()):
+        return columns
+    return {**columns, "weight": weights.cast(pa.float64() if weights.type == pa.float32() else pa.int64())}
+
+
+def has_finite_weights(columns: Columns) -> bool:
+    """Tells whether there are weights, and none so large that adding it could make a float infinite."""
+    if "weight" not in columns:
+        return False
+    if not pa.types.is_floating(columns["weight"].type):
+        return True
+    extremes = pc.min_max(columns["weight"]).as_py().values()
+    return not any(extreme and abs(extreme) > _LARGEST_SAFE for extreme in extremes)
+
+
+def weight_fault(edges: EdgeList, ids: Ids, layout: Layout, names: list[str]) -> str | None:
+    """Returns why a program cannot read `edge.weight`, if it cannot. Edges without any column weigh 1."""
+    if "weight" in edges.columns:
+        return column_fault("weight", edges.columns["weight"], edges, ids, layout)
+    listed = ", ".join(repr(name) for name in names if not is_hidden(name))
+    return f"the graph has no column 'weight'; name one of its edge columns with weight=: {listed}" if listed else None
+
+
+def column_fault(name: str, values: pa.Array, edges: EdgeList, ids: Ids, layout: Layout) -> str | None:
+    """Returns why a column of edges between slots cannot serve as their weights, if it cannot."""
+    if not (_is_number(values.type) or values.type == pa.null()):
+        return f"the edge column {name!r} holds {values.type}, not numbers"
+    missing = values.is_null(nan_is_null=True)
+    if not missing.true_count:
+        return None
+    row = missing.index(True).as_py()
+    tail, head = (ids.original(int(layout.ranks[ends[row]])) for ends in (edges.tails, edges.heads))
+    return f"the edge from {tail!r} to {head!r} has a missing or NaN {name}"
+
+
+def _is_number(typ: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(typ) or pa.types.is_floating(typ))

@@ -1,0 +1,71 @@
+"""The parts of a run on one worker that every model has."""
+
+from vertexflow.engine.columns.column import Codec
+from vertexflow.engine.directory.layout import Layout
+from vertexflow.engine.messages.links import Links
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.results import ResultPart
+from vertexflow.engine.run.clock import Clock
+from vertexflow.engine.run.fields import VertexFields
+from vertexflow.engine.run.footprint import reserve_memory
+from vertexflow.engine.run.loops import Loops
+from vertexflow.engine.run.outputs import Outputs
+from vertexflow.engine.run.parameters import Parameters
+from vertexflow.engine.run.protocol import RunSpec
+from vertexflow.engine.run.snapshots import Snapshot
+from vertexflow.engine.run.usage import usage_of
+from vertexflow.engine.run.view_classes import ViewClasses
+from vertexflow.engine.run.watch import Watch
+from vertexflow.engine.worker import Job
+
+
+class RunContext:
+    """The context holds the program's state and its means. No part of it refers back to it, or to the model."""
+
+    def __init__(self, partition: Partition, spec: RunSpec, compiled: bool) -> None:
+        self.spec, self.compiled = spec, compiled
+        self.schema = schema = spec.schema
+        self.usage = usage_of(schema, compiled)
+        self.links = Links(partition.plans.slot_lists)
+        self.codec = Codec(partition.ids, partition.pool)
+        for text in self.usage.texts:
+            self.codec.intern(text)
+        self.clock = Clock(
+            superstep=0, phase=0, num_vertices=partition.size, num_edges=partition.topology.num_edges, seed=spec.seed
+        )
+        self.views = ViewClasses(schema, self.codec, compiled)
+        self.loops = Loops(schema.cls.__name__, compiled, partition, self.clock, self.codec, self.views.made)
+
+        fields_on_disk = reserve_memory(partition, schema, self.usage)
+        self.parameters = Parameters(schema, spec.parameters, self.codec, compiled)
+        self.fields = VertexFields(schema.fields, partition, self.codec, fields_on_disk)
+        self.outputs = Outputs(schema, partition, self.codec, self.loops, self.links)
+        self.watch = Watch(spec.watch, partition, self.fields.columns)
+
+    def lane_members(self, lane: int) -> dict[str, object]:
+        """Returns the members of a `Lane`."""
+        return {
+            "clock": self.clock,
+            "parameters": self.parameters.frame,
+            "outputs": self.outputs.frame(lane),
+            "Program": self.views.program,
+        }
+
+    def snapshot(self, partition: Partition) -> Snapshot:
+        """Returns the tables of a snapshot that hold these parts. The driver keeps the totals and the parameters."""
+        return {
+            "vertices": self.fields.snapshot(partition),
+            "watched": self.watch.snapshot(),
+            **self.outputs.snapshot(),
+        }
+
+    def restore(self, snapshot: Snapshot, layout: Layout) -> Job[None]:
+        """Takes up what `snapshot` returned."""
+        yield from self.fields.restore(snapshot["vertices"], layout)
+        self.watch.restore(snapshot["watched"])
+        yield from self.outputs.restore(snapshot)
+
+    def result_part(self, partition: Partition) -> ResultPart:
+        """Returns a result of the tables, and of the fields whose names don't begin with an underscore."""
+        fields = {name: column for name, column in self.fields.columns.items() if not name.startswith("_")}
+        return ResultPart(partition, fields, self.outputs.finished_tables())

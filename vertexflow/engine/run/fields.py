@@ -1,0 +1,117 @@
+"""The fields of a run's vertices, and how any field gets its first values."""
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from vertexflow.compiler.frames import Namespace
+from vertexflow.engine.columns.by_kind import make_column
+from vertexflow.engine.columns.column import Codec, Column
+from vertexflow.engine.directory.layout import Layout
+from vertexflow.engine.hidden_columns import without_hidden
+from vertexflow.engine.partition.edges import Columns
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.run.footprint import width
+from vertexflow.engine.run.snapshots import ranked, to_owners
+from vertexflow.engine.worker import Job
+from vertexflow.errors import InputError, ProgramError
+from vertexflow.model.kinds import Ident, Nullable, is_native, zero
+from vertexflow.model.schema import Field
+from vertexflow.model.state import ColumnDefault
+
+
+def member(name: str) -> str:
+    """Returns what frames and snapshots call a field, parameter or output, so that no name of the user's can clash."""
+    return f"of_{name}"
+
+
+class VertexFields:
+    """Each field is a column with a row for every slot. Only the worker's own rows start with values."""
+
+    def __init__(self, fields: Sequence[Field], partition: Partition, codec: Codec, on_disk: bool) -> None:
+        self.columns = {
+            field.name: make_column(field.kind, partition.size, codec, f"the field {field.name}", writable=True)
+            for field in fields
+        }
+        self.bytes_on_disk = sum(width(field.kind) for field in fields) if on_disk else 0  # for each vertex
+        for field in fields:
+            column = self.columns[field.name]
+            if on_disk:
+                column.replace_arrays(partition.memory.in_place_of)
+            for block in partition.memory.blocks():
+                _start_vertex_field(field, column, slice(block.first, block.stop), partition)
+                partition.memory.release()
+
+    def frame(self) -> Namespace[Column]:
+        """Returns the columns as a lane holds them."""
+        return Namespace(**{member(name): column for name, column in self.columns.items()})
+
+    def read_only_frame(self) -> Namespace[Column]:
+        """Returns the same, for code that must not change even an array that it reads from a field."""
+        return Namespace(**{member(name): column.read_only() for name, column in self.columns.items()})
+
+    def snapshot(self, partition: Partition) -> Columns:
+        values = {member(name): column.take(partition.own) for name, column in self.columns.items()}
+        return ranked(partition.layout, partition.own, **values)
+
+    def restore(self, table: Columns, layout: Layout) -> Job[None]:
+        slots, values = yield from to_owners(layout, table)
+        for name, column in self.columns.items():
+            column.put(slots, values[member(name)])
+
+
+def _start_vertex_field(field: Field, column: Column, slots: slice, partition: Partition) -> None:
+    if is_own_id(field):
+        column.put(slots, pa.array(partition.directory.program_ids[slots]))
+    else:
+        rows = slice(slots.start - partition.rows.start, slots.stop - partition.rows.start)
+        start_field(field, column, slots, {name: values[rows] for name, values in partition.columns.items()}, "vertex")
+
+
+def is_own_id(field: Field) -> bool:
+    """Tells whether a field is an id without a default, which starts as the vertex's own."""
+    return field.kind == Ident() and field.default is ...
+
+
+def start_field(field: Field, column: Column, rows: slice, given: Columns, what: str) -> None:
+    """Fills rows of a field with its default, or from the given column that it names. `what` is "vertex" or "edge"."""
+    if not isinstance(field.default, ColumnDefault):
+        _fill_with_default(field, column, rows)
+        return
+    name = field.default.name or field.name
+    if name not in given:
+        known = ", ".join(map(repr, without_hidden(given))) or "none"
+        raise InputError(f"{column.label} reads the {what} column {name!r}, and the graph's are: {known}")
+    values = given[name]
+    present = np.flatnonzero(values.is_valid().to_numpy(zero_copy_only=False))
+    if len(present) < len(values):
+        if field.default.missing is ... and not isinstance(field.kind, Nullable):
+            raise InputError(
+                f"the {what} column {name!r} has nulls: say what they stand for with vf.column(missing=...)"
+            )
+        _fill_with_default(field, column, rows)
+    try:
+        if len(present):
+            column.put(present + rows.start, values.take(present), outside=True)
+    except (TypeError, pa.ArrowException) as error:
+        raise InputError(f"the {what} column {name!r} does not fit {column.label}: {error}") from None
+
+
+def default_of(field: Field, column: Column) -> object:
+    """Returns a field's default as its column would hold it, or raises `ProgramError` if it is of another type."""
+    default = field.default.missing if isinstance(field.default, ColumnDefault) else field.default
+    try:
+        return column.check(zero(field.kind) if default is ... else default)
+    except (TypeError, OverflowError) as error:
+        raise ProgramError(f"the default is wrong: {error}") from None
+
+
+def _fill_with_default(field: Field, column: Column, rows: slice) -> None:
+    default = default_of(field, column)
+    if is_native(field.kind):
+        column.fill(rows, default)
+    else:
+        for row in range(rows.start, rows.stop):
+            column[row] = copy.deepcopy(default)

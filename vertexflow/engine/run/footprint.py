@@ -1,0 +1,58 @@
+"""Adds up the memory that a run holds for its whole length, which a budget must set aside."""
+
+import numpy as np
+
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.run.usage import Usage
+from vertexflow.model.kinds import Kind, Nullable, Record, Scalar, Text, Vector
+from vertexflow.model.schema import Schema
+
+# What is read at random stays in memory. These are its bytes for each vertex of the graph.
+_BOOKKEEPING_BYTES = 28  # a degree, a status, a channel, and the lists of slots
+_DIRECTED_BYTES = 8  # two more degrees
+_UNCOMBINED_BYTES = 16  # the bounds of its messages
+_ID_BYTES = 16  # its id, and the way back from that to its slot
+_MAILBOX_BYTES = 5  # a status and an item of a list, beside the message, in each thread's mailbox
+
+_EDGE_FIELD_BYTES = 24  # for each arc, beside the value, while writes are logged and passed on
+_TEXT_BYTES = 16  # its hash
+_GUESSED_ARRAY_BYTES = 128
+_WORD_BYTES = 8  # an id, or a reference to an object
+
+
+def width(kind: Kind) -> int:
+    """Returns the bytes of one value. For an array or an object it is a guess."""
+    match kind:
+        case Scalar(dtype):
+            return np.dtype(dtype).itemsize
+        case Record(members):
+            return sum(map(width, members))
+        case Nullable(inner):
+            return 1 + width(inner)
+        case Text():
+            return _TEXT_BYTES
+        case Vector():
+            return _GUESSED_ARRAY_BYTES
+    return _WORD_BYTES
+
+
+def reserve_memory(partition: Partition, schema: Schema, usage: Usage) -> bool:
+    """Sets a run's memory aside, or raises `InputError`. Returns whether the vertices' fields must lie on disk.
+
+    Only a Pregel program's can, as it reads them in order of slot.
+    """
+    message, fields = width(schema.message), sum(width(field.kind) for field in schema.fields)
+    each = _BOOKKEEPING_BYTES + 2 * message  # one that it sends and one that it gets
+    if partition.topology.directed:
+        each += _DIRECTED_BYTES
+    if schema.combiner is None:
+        each += _UNCOMBINED_BYTES
+    if usage.reads_neighbor_ids or usage.sends:
+        each += _ID_BYTES
+    if usage.sends or schema.model == "gas":
+        each += partition.worker.threads * (message + _MAILBOX_BYTES)
+    movable = fields if schema.model == "pregel" else 0
+    held = (each + fields - movable) * partition.size + sum(column.nbytes for column in partition.columns.values())
+    arcs = 2 * partition.topology.out.count  # as each end has a copy
+    held += arcs * sum(width(field.kind) + _EDGE_FIELD_BYTES for field in schema.edge_fields)
+    return partition.memory.reserve(held, movable * partition.size, f"running {schema.cls.__name__}")

@@ -1,0 +1,66 @@
+"""A lane is all that one thread's calls into a program can reach. Each model's lane adds members to these."""
+
+from collections.abc import Callable
+from typing import Protocol, TypeAlias
+
+from vertexflow.compiler.frames import Counter, Frame, Namespace
+from vertexflow.engine.arrays import Slots
+from vertexflow.engine.columns.column import Column
+from vertexflow.engine.columns.log import Log
+from vertexflow.engine.messages.frontier import FrontierFrame
+from vertexflow.engine.messages.mailbox import Mailbox
+from vertexflow.engine.messages.outbox import Outbox
+from vertexflow.engine.run.clock import Clock
+from vertexflow.engine.run.edge_fields import EdgeField
+from vertexflow.engine.run.graph_frame import GraphFrame
+from vertexflow.engine.run.loops import NO_VERTEX
+
+
+class UsersMethods(Protocol):
+    """The engine calls those of these that a program has. Their arguments are the views of views.py."""
+
+    def init(self, vertex: object) -> None: ...
+    def compute(self, vertex: object, messages: object) -> None: ...
+    def relay(self, message: object, edge: object) -> object: ...
+    def gather(self, vertex: object, edge: object, neighbor: object) -> object: ...
+    def apply(self, vertex: object, total: object) -> None: ...
+    def scatter(self, vertex: object, edge: object, neighbor: object) -> object: ...
+    def priority(self, vertex: object) -> float: ...
+    def superstep(self, peer: object, messages: object) -> None: ...
+
+
+class Lane(Frame):
+    """Every model's lanes have these members. One whose name has a capital is a class of views."""
+
+    slot = Counter(NO_VERTEX)  # the vertex at work
+    clock: Clock
+    parameters: Namespace[Frame]
+    outputs: Namespace[Frame]
+    Program: "Callable[[Lane], UsersMethods]"
+
+
+class VertexLane(Lane):
+    """The lanes of Pregel and GAS have these members."""
+
+    last_drawer = Counter(NO_VERTEX)  # the vertex that last drew a random number in this pass
+    draws = Counter()  # how many it has drawn
+    stays_active = Counter()  # 0 or 1: whether the GAS vertex at work has asked to
+
+    graph: GraphFrame
+    fields: Namespace[Column]
+    read_only_fields: Namespace[Column]  # in GAS, for all methods but `init` and `apply`
+    edge_fields: Namespace[EdgeField]
+    removed: Log  # slots, if the program may mutate
+    added: Log  # edges, likewise
+
+    frontier: FrontierFrame
+    found: Slots  # room for a short list of the frontier's slots
+    inbox: Mailbox
+    outbox: Outbox
+
+
+VertexClass: TypeAlias = Callable[[VertexLane, int], object]
+"""It is called with a lane and a slot."""
+
+EdgeClass: TypeAlias = Callable[[VertexLane, int, int], object]
+"""It is called with a lane, the slot at the edge's other end, and an arc number."""

@@ -1,0 +1,105 @@
+"""The superstep loop, which is the same for every model."""
+
+from vertexflow.engine.run.context import RunContext
+from vertexflow.engine.run.model import Activity, Model
+from vertexflow.engine.run.protocol import CheckpointReport, Command, FinalReport, InitReport, SuperstepReport
+from vertexflow.engine.run.snapshots import Handover, Resumption, joined
+from vertexflow.engine.run.stopwatch import Stopwatch
+from vertexflow.engine.worker import Job, Round
+from vertexflow.storage.archive import Draft, Entries
+
+
+class Run:
+    """A run takes a prepared model through its supersteps, as the driver commands."""
+
+    def __init__(self, context: RunContext, model: Model) -> None:
+        self.context, self.model = context, model
+        self.stopwatch = Stopwatch(has_peers=model.partition.worker.count > 1)
+        self._has_master = context.schema.method("master") is not None
+
+    def supersteps(self, start: Resumption | Handover | None) -> Job[FinalReport | Handover]:
+        """Runs to the end, or to a barrier at which the driver calls for a move."""
+        model, clock = self.model, self.context.clock
+        yield from self._resume(start) if start else self._start()
+        model.partition.memory.tidy()
+        while True:
+            activity = yield from model.vertex_pass()
+            payloads = yield from model.begin_exchange()
+            report = yield from self._report(activity)
+            received, command = yield Round(payloads, report)  # the barrier
+            model.fold(received)
+            if command.mutate:
+                yield from model.mutate()
+            self._obey(command)
+            if command.stop:
+                return self._final_report()
+            clock.superstep += 1
+            if command.checkpoint:
+                yield from self._write_checkpoint(command.checkpoint)
+            if command.move:
+                return self._hand_over(command)
+
+    def _start(self) -> Job[None]:
+        yield from self.model.start()
+        schema, outputs = self.context.schema, self.context.outputs
+        if schema.aggregates and schema.method("init"):  # superstep 0 reads what `init` has added
+            yield from outputs.reduce_keyed()
+            reply = yield Round(None, InitReport(outputs.take_parts()))
+            self._obey(reply.command)
+
+    def _resume(self, start: Resumption | Handover) -> Job[None]:
+        self.context.clock.superstep = start.superstep
+        yield from self.model.restore(joined(start.snapshots(self.model.partition.worker)))
+        self._obey(Command(stop=False, totals=start.totals, parameters=start.parameters))
+
+    def _report(self, activity: Activity) -> Job[SuperstepReport]:
+        """Settles the superstep's aggregators and tables, and sums it up for the driver."""
+        context, partition = self.context, self.model.partition
+        outputs, clock = context.outputs, context.clock
+        if outputs.keyed:
+            yield from outputs.reduce_keyed()
+        if outputs.tables:
+            outputs.collect_rows(clock.superstep, partition.layout)
+        records_sent, bytes_sent = context.links.take_traffic()
+        return SuperstepReport(
+            active=activity.active,
+            staying=activity.staying,
+            messages=activity.messages,
+            records_sent=records_sent,
+            bytes_sent=bytes_sent,
+            parts=outputs.take_parts() if outputs.totals else {},
+            keyed=outputs.keyed_pairs(coming=True) if self._has_master and outputs.keyed else {},
+            mutated=activity.mutated,
+            sizes=(clock.num_vertices, clock.num_edges),
+            bytes_read=partition.memory.take_bytes_read(),
+            seconds=self.stopwatch.lap(),
+        )
+
+    def _obey(self, command: Command) -> None:
+        """Shows the program the driver's totals and what `master` did."""
+        if command.totals is not None:
+            self.context.outputs.adopt(command.totals)
+        if command.parameters:
+            self.context.parameters.update(command.parameters)
+        if command.wake_all:
+            self.model.wake_all()
+
+    def _write_checkpoint(self, draft: Draft) -> Job[None]:
+        entries: Entries = {}
+        for name, table in self.model.snapshot().items():
+            entries |= draft.write(f"{name}-{self.model.partition.worker.index}", [table])
+        yield Round(None, CheckpointReport(entries))
+
+    def _hand_over(self, command: Command) -> Handover:
+        assert command.totals is not None and command.move
+        return Handover(
+            superstep=self.context.clock.superstep,
+            totals=command.totals,
+            parameters=self.context.parameters.values,
+            snapshot=self.model.snapshot(),
+            busy=command.move,
+        )
+
+    def _final_report(self) -> FinalReport:
+        keyed = self.context.outputs.keyed_pairs(coming=False)
+        return FinalReport(unfinished=self.model.unfinished(), keyed=keyed, watched=self.context.watch.rows)

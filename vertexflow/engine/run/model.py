@@ -1,0 +1,61 @@
+"""The interface between the superstep loop and a model of computation: Pregel, GAS or BSP."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.results import ResultPart
+from vertexflow.engine.run.snapshots import Snapshot
+from vertexflow.engine.worker import Job
+
+
+class Activity(NamedTuple):
+    """A vertex pass has done so much."""
+
+    active: int  # vertices that ran
+    staying: int  # of those, the ones that run again even without mail
+    messages: int
+    mutated: bool = False  # whether it asked to add or remove anything
+
+
+class Operations(Protocol):
+    """Every superstep is these three operations, with the barrier's round between the last two."""
+
+    def vertex_pass(self) -> Job[Activity]:
+        """Runs the program on the frontier."""
+
+    def begin_exchange(self) -> Job[Sequence[object] | None]:
+        """Folds what is folded on the senders' side, and returns a payload for each worker, if any are needed."""
+
+    def fold(self, payloads: Sequence[Any]) -> None:
+        """Folds the payloads from `begin_exchange`, and the worker's own messages, into the next inbox."""
+
+
+class Model(Operations, Protocol):
+    """A model also begins, saves and ends a run. All workers call each method at the same point."""
+
+    partition: Partition  # as mutations have left it
+
+    def prepare(self) -> Job[None]:
+        """Compiles the program. Raises `Uncompilable`, on every worker or on none."""
+
+    def start(self) -> Job[None]:
+        """Brings a new run to where superstep 0 can begin."""
+
+    def snapshot(self) -> Snapshot:
+        """Returns all the state of the run between two supersteps."""
+
+    def restore(self, snapshot: Snapshot) -> Job[None]:
+        """Takes up a snapshot, in place of `start`. Each worker's may hold any of the vertices."""
+
+    def mutate(self) -> Job[None]:
+        """Applies what the last vertex pass of any worker has asked to add or remove."""
+
+    def wake_all(self) -> None:
+        """Makes every vertex run in the next superstep."""
+
+    def unfinished(self) -> bool:
+        """Tells whether any vertex would run in another superstep."""
+
+    def result_part(self) -> ResultPart:
+        """Returns the worker's share of the result."""

@@ -1,0 +1,239 @@
+"""A program's outputs are its aggregators and tables. Each thread adds to its own part, and the barrier joins them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from vertexflow.compiler.dialects import engine_code
+from vertexflow.compiler.frames import Counter, Frame, Namespace
+from vertexflow.engine.columns.by_kind import column_of, make_column, single_value
+from vertexflow.engine.columns.column import Codec, Column
+from vertexflow.engine.columns.hash_table import HashTable, insert
+from vertexflow.engine.columns.log import Log
+from vertexflow.engine.directory.layout import Layout
+from vertexflow.engine.hidden_columns import ORDER
+from vertexflow.engine.messages.context import LoopMaker
+from vertexflow.engine.messages.links import Links
+from vertexflow.engine.messages.mailbox import Combine
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.pickled import whole
+from vertexflow.engine.run.fields import member
+from vertexflow.engine.run.protocol import Totals
+from vertexflow.engine.run.snapshots import Snapshot
+from vertexflow.engine.worker import Job, Worker, all_gather
+from vertexflow.errors import ProgramError
+from vertexflow.model.kinds import INT, Record
+from vertexflow.model.schema import Aggregate, Schema
+
+_PADDED_ROWS = 64  # of a thread's partial value, so that it has a cache line to itself
+
+
+@engine_code
+class Aggregator(Frame):
+    """A program sees one thread's part of an aggregator as this."""
+
+    used = Counter()  # 0 or 1: whether `partial` has a value
+    partial: Column
+    current: Column
+    combine: Combine
+
+    @property
+    def value(self) -> object:
+        return self.current[0]
+
+    def add(self, value: object) -> None:
+        partial = self.partial
+        partial[0] = (
+            partial.check(self.combine(partial[0], partial.check(value))) if self.used else partial.check(value)
+        )
+        self.used = 1
+
+
+class Total:
+    """This is an aggregator on one worker. The driver combines all threads' parts, and sends back the total."""
+
+    def __init__(self, declared: Aggregate, threads: int, codec: Codec) -> None:
+        label = f"the aggregator {declared.name}"
+        self._current = single_value(declared.kind, codec, label)
+        self._current[0] = self._identity = _identity(declared, self._current)
+        self.lanes = [
+            Aggregator(
+                partial=make_column(declared.kind, _PADDED_ROWS, codec, label),
+                current=self._current,
+                combine=declared.combiner.function,
+            )
+            for _ in range(threads)
+        ]
+
+    def take_parts(self) -> list[object]:
+        """Returns the values of the threads that have added anything, and resets them."""
+        parts = [lane.partial.outside(0) for lane in self.lanes if lane.used]
+        for lane in self.lanes:
+            lane.used = 0
+        return parts
+
+    def adopt(self, total: Sequence[object]) -> None:
+        """Shows the program a total: a list of one value, or of none if nothing was added."""
+        self._current[0] = self._current.check(total[0]) if total else self._identity
+
+
+@engine_code
+class KeyedAggregator(Frame):
+    """A program sees one thread's part of a keyed aggregator as this."""
+
+    pairs: Log
+    current: HashTable
+
+    def add(self, key: object, value: object) -> None:
+        self.pairs.append((self.current.keys.check(key), self.current.values.check(value)))
+
+    def get(self, key: object) -> object:
+        return self.current.values[self.current.row(key)]  # a missing key has row 0, which holds the identity
+
+
+class KeyedTotals:
+    """This is a keyed aggregator on one worker. Each worker reduces its own pairs, and then those of all."""
+
+    def __init__(self, declared: Aggregate, worker: Worker, codec: Codec, loops: LoopMaker) -> None:
+        assert declared.key is not None
+        self._declared, self._worker, self._codec = declared, worker, codec
+        self._pair, self._label = Record((declared.key, declared.kind)), f"the aggregator {declared.name}"
+        self.current = self._empty_table(0)  # which the program reads
+        self.coming = self.current  # which it will read in the next superstep
+        logs = [Log(make_column(self._pair, 0, codec, self._label)) for _ in range(worker.threads)]
+        self.lanes = [KeyedAggregator(pairs=log, current=self.current) for log in logs]
+        self._insert = loops.make(insert, self.current, self.current.keys, self.current.values, 0)
+
+    def _empty_table(self, room: int) -> HashTable:
+        keys = make_column(self._pair.members[0], room + 1, self._codec, f"a key of {self._label}")
+        values = make_column(self._declared.kind, room + 1, self._codec, self._label)
+        values[0] = _identity(self._declared, values)
+        return HashTable(keys, values, room, self._declared.combiner.function)
+
+    def reduced(self, parts: Sequence[pa.Array]) -> HashTable:
+        """Returns a table of these arrays of pairs, with the values of each key combined."""
+        keys, values = whole(pa.chunked_array(parts)).flatten()
+        table = self._empty_table(len(keys))
+        key_column = column_of(table.keys.kind, keys, self._codec, table.keys.label)
+        value_column = column_of(table.values.kind, values, self._codec, table.values.label)
+        self._insert(table, key_column, value_column, len(keys))
+        return table
+
+    def pairs(self, table: HashTable, outside: bool = False) -> pa.Array:
+        """Returns a table's entries as an array of pairs. With `outside`, ids are the user's own."""
+        rows = slice(1, table.count + 1)
+        halves = [table.keys.take(rows, outside), table.values.take(rows, outside)]
+        return pa.StructArray.from_arrays(halves, self._pair.names)
+
+    def reduce(self, links: Links) -> Job[None]:
+        """Makes `coming` of what all workers have added."""
+        parts = [lane.pairs.drain() for lane in self.lanes]
+        if self._worker.peers:
+            own = self.pairs(self.reduced(parts))
+            for _ in self._worker.peers:
+                links.count(len(own), own)
+            parts = list((yield from all_gather(self._worker, own)))
+        self.coming = self.reduced([self.pairs(self.current), *parts] if self._declared.persistent else parts)
+
+    def adopt(self) -> None:
+        """Shows the program what was coming."""
+        self.current = self.coming
+        for lane in self.lanes:
+            lane.current = self.current
+
+
+class TableRows:
+    """This is a table on one worker. Each row keeps its superstep and its vertex's rank, which put it in order."""
+
+    def __init__(self, name: str, kind: Record, partition: Partition, codec: Codec) -> None:
+        self._kind = kind
+        entry = Record((INT, kind))  # the vertex's slot, and the row
+        self.lanes = [Log(make_column(entry, 0, codec, f"the table {name}")) for _ in range(partition.worker.threads)]
+        self._batches = [self._drain(self.lanes[0], 0, partition.layout)]  # which has no rows, but the types
+
+    def _drain(self, log: Log, superstep: int, layout: Layout) -> pa.Table:
+        slots, rows = log.drain(outside=True).flatten()
+        order = (superstep + 1) << 32 | layout.ranks[slots.to_numpy()].astype(np.int64)  # as `init` is superstep -1
+        return pa.table([*rows.flatten(), order], [*self._kind.names, ORDER])
+
+    def collect(self, superstep: int, layout: Layout) -> None:
+        """Takes over the rows that the threads have added in a superstep."""
+        self._batches += [self._drain(log, superstep, layout) for log in self.lanes if log.size]
+
+    def put_back(self, table: pa.Table) -> None:
+        self._batches.append(table.cast(self._batches[0].schema))
+
+    def table(self) -> pa.Table:
+        return pa.concat_tables(self._batches)
+
+
+class Outputs:
+    """These are all the outputs of a program on one worker, by name."""
+
+    def __init__(self, schema: Schema, partition: Partition, codec: Codec, loops: LoopMaker, links: Links) -> None:
+        self._worker, self._links = partition.worker, links
+        threads = partition.worker.threads
+        self.totals = {each.name: Total(each, threads, codec) for each in schema.aggregates if each.key is None}
+        self.keyed = {
+            each.name: KeyedTotals(each, self._worker, codec, loops) for each in schema.aggregates if each.key
+        }
+        self.tables = {name: TableRows(name, kind, partition, codec) for name, kind in schema.tables.items()}
+
+    def frame(self, lane: int) -> Namespace[Frame]:
+        """Returns a thread's parts as its lane holds them."""
+        outputs: Mapping[str, Total | KeyedTotals | TableRows] = {**self.totals, **self.keyed, **self.tables}
+        return Namespace(**{member(name): output.lanes[lane] for name, output in outputs.items()})
+
+    def take_parts(self) -> Totals:
+        """Returns the threads' values of each plain aggregator, for the driver to combine."""
+        return {name: total.take_parts() for name, total in self.totals.items()}
+
+    def reduce_keyed(self) -> Job[None]:
+        for keyed in self.keyed.values():
+            yield from keyed.reduce(self._links)
+
+    def collect_rows(self, superstep: int, layout: Layout) -> None:
+        for rows in self.tables.values():
+            rows.collect(superstep, layout)
+
+    def adopt(self, totals: Totals) -> None:
+        """Shows the program the aggregates of the superstep that has just ended."""
+        for name, total in self.totals.items():
+            total.adopt(totals[name])
+        for keyed in self.keyed.values():
+            keyed.adopt()
+
+    def keyed_pairs(self, coming: bool) -> dict[str, pa.Array]:
+        """Returns the keyed aggregators for the driver. Every worker has them whole, so only the first sends them."""
+        if self._worker.index > 0:
+            return {}
+        return {
+            name: keyed.pairs(keyed.coming if coming else keyed.current, outside=True)
+            for name, keyed in self.keyed.items()
+        }
+
+    def finished_tables(self) -> dict[str, pa.Table]:
+        return {name: rows.table() for name, rows in self.tables.items()}
+
+    def snapshot(self) -> Snapshot:
+        snapshot = {}
+        for number, table in enumerate(self.finished_tables().values()):
+            snapshot[f"table{number}"] = {name: whole(table[name]) for name in table.column_names}
+        for number, keyed in enumerate(self.keyed.values()):
+            pairs = keyed.pairs(keyed.current)
+            snapshot[f"keyed{number}"] = {"pair": pairs if self._worker.index == 0 else pairs[:0]}
+        return snapshot
+
+    def restore(self, snapshot: Snapshot) -> Job[None]:
+        for number, rows in enumerate(self.tables.values()):
+            rows.put_back(pa.table(snapshot[f"table{number}"]))
+        for number, keyed in enumerate(self.keyed.values()):
+            keyed.coming = keyed.reduced((yield from all_gather(self._worker, snapshot[f"keyed{number}"]["pair"])))
+
+
+def _identity(declared: Aggregate, column: Column) -> object:
+    try:
+        return column.check(declared.combiner.identity_for(declared.kind))
+    except (TypeError, OverflowError) as error:
+        raise ProgramError(f"the identity of the combiner is wrong: {error}") from None

@@ -1,0 +1,105 @@
+"""A vertex pass calls one function for each vertex of the frontier, on the worker's threads."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Generic, TypeVar
+
+from vertexflow.compiler.dialects import engine_code
+from vertexflow.compiler.intrinsics import check_interrupts
+from vertexflow.engine.messages.frontier import Frontier
+from vertexflow.engine.messages.mailbox import SCAN_SLOTS
+from vertexflow.engine.messages.sorting import SORTING_BYTES
+from vertexflow.engine.partition.memory import Reads
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.run.context import RunContext
+from vertexflow.engine.run.footprint import width
+from vertexflow.engine.run.lanes import VertexLane
+from vertexflow.engine.run.loops import NO_VERTEX
+
+L = TypeVar("L", bound=VertexLane)
+
+Pass = Callable[[L, int, int], int]
+"""`loop(lane, part, parts)` visits the part-th of so many shares of the frontier, and counts its vertices."""
+
+_MESSAGE_COPIES = 4  # that a logged message has at once on its way to the inbox
+
+
+def pass_over_frontier(visit: Callable[[L, int], None]) -> Pass[L]:
+    """Returns the loop that calls `visit(lane, slot)` for each vertex.
+
+    The lanes take the pieces in turn, and none takes over another's. So each adds the same values to its aggregators in
+    every run, and their sums round the same way.
+    """
+
+    @engine_code
+    def loop(lane: L, part: int, parts: int) -> int:
+        frontier, found, visited = lane.frontier, lane.found, 0
+        for piece in range(part, frontier.pieces, parts):
+            first, stop = frontier.bound(piece), frontier.bound(piece + 1)
+            while first < stop:
+                count = frontier.list_active(lane.inbox, first, min(first + SCAN_SLOTS, stop), found)
+                for index in range(count):
+                    lane.slot = slot = found[index]
+                    visit(lane, slot)
+                first, visited = first + SCAN_SLOTS, visited + count
+                check_interrupts()
+        return visited
+
+    return loop
+
+
+class PassRunner(Generic[L]):
+    """This makes and runs the passes of one set of lanes."""
+
+    def __init__(self, context: RunContext, partition: Partition, frontier: Frontier, lanes: Sequence[L]) -> None:
+        self._context, self._partition = context, partition
+        self.frontier, self.lanes = frontier, lanes
+
+    def make(self, visit: Callable[[L, int], None]) -> Pass[L]:
+        """Returns the pass that calls `visit`, compiled if the run is."""
+        return self._context.loops.make(pass_over_frontier(visit), self.lanes[0], 0, 0)
+
+    def run(self, loop: Pass[L], phase: int) -> int:
+        """Runs a pass over the frontier, and returns how many vertices it visited."""
+        if self._context.usage.draws_random:
+            self._context.clock.phase = phase
+            for lane in self.lanes:
+                lane.last_drawer = NO_VERTEX
+        if not self._partition.memory.on_disk:  # which spares a small superstep the cost of narrowing the frontier
+            return self._run_on_threads(loop)
+        visited = 0
+        for _ in self.frontier.in_blocks(self._partition.memory, self.reads):
+            visited += self._run_on_threads(loop)
+            self._require_room_for_logs()
+        return visited
+
+    def _run_on_threads(self, loop: Pass[L]) -> int:
+        lanes, count = self.lanes, self.frontier.lanes if self._context.compiled else 1
+        if count == 1:
+            return loop(lanes[0], 0, 1)
+        return sum(self._partition.worker.parallel(lambda part: loop(lanes[part], part, count), count))
+
+    def _require_room_for_logs(self) -> None:
+        messages = sum(lane.outbox.log.size for lane in self.lanes)
+        each = SORTING_BYTES + _MESSAGE_COPIES * width(self._context.schema.message)
+        self._partition.memory.require(messages * each, "a superstep's messages, without a combiner,")
+
+    @cached_property
+    def reads(self) -> Reads:
+        """What a pass reads of each block."""
+        schema, usage, graph = self._context.schema, self._context.usage, self.lanes[0].graph
+        directions = {schema.gather_edges, schema.scatter_edges}
+        if usage.walks_out_edges or usage.looks_edges_up:
+            directions.add("out")
+        if usage.walks_in_edges:
+            directions.add("in")
+        if usage.walks_all_edges:
+            directions.add("all")
+        if schema.model == "pregel" and not schema.combiner and usage.broadcasts:
+            # The references to a vertex's messages take as much room as these arcs.
+            directions.add("all" if usage.walks_all_edges else "in")
+        return Reads(
+            adjacencies=[self._partition.adjacency(direction) for direction in directions if direction],
+            weight_bytes=graph.out_weights.itemsize if graph.weighted and usage.reads_weights else 0,
+            row_bytes=self._context.fields.bytes_on_disk + (graph.ids.data.itemsize if usage.reads_ids else 0),
+        )

@@ -1,0 +1,62 @@
+"""Which parts of the vertex API a program may use, so that a run prepares only those."""
+
+from dataclasses import dataclass
+
+from vertexflow.compiler.fingerprint import Fingerprint
+from vertexflow.model.schema import Schema
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """Compiled code can reach only the attributes that it names. Interpreted code may reach any, so all hold for it."""
+
+    broadcasts: bool
+    sends: bool
+    retires: bool
+    adds_edges: bool
+    mutates: bool  # adds or removes
+    draws_random: bool
+    reads_ids: bool
+    reads_neighbor_ids: bool
+    reads_weights: bool
+    looks_edges_up: bool
+    walks_out_edges: bool
+    walks_in_edges: bool
+    walks_all_edges: bool
+    texts: frozenset[str]  # the strings in its code, which compiled code holds as hashes
+
+    @property
+    def needs_in_arcs(self) -> bool:
+        """A broadcast may be pulled along in-arcs, and a loop that sends along every out-edge may become one."""
+        return self.broadcasts or self.walks_in_edges or self.walks_all_edges or (self.sends and self.walks_out_edges)
+
+
+def usage_of(schema: Schema, compiled: bool) -> Usage:
+    """Reads the code of a program, of its vertex and edge classes, and of all that they may call."""
+    code = Fingerprint(*users_code(schema))
+
+    def may_use(*names: str) -> bool:
+        return not compiled or not code.names.isdisjoint(names)
+
+    return Usage(
+        broadcasts=may_use("broadcast"),
+        sends=may_use("send"),
+        retires=may_use("retire"),
+        adds_edges=may_use("add_edge"),
+        mutates=may_use("remove", "add_edge"),
+        draws_random=may_use("random"),
+        reads_ids=may_use("id"),
+        reads_neighbor_ids=may_use("neighbor"),
+        reads_weights=may_use("weight"),
+        looks_edges_up=may_use("has_edge"),
+        walks_out_edges=may_use("out_edges"),
+        walks_in_edges=may_use("in_edges"),
+        walks_all_edges=may_use("edges"),
+        texts=frozenset(code.texts),
+    )
+
+
+def users_code(schema: Schema) -> list[object]:
+    """Returns the classes and the combining functions from which all of a program's code can be reached."""
+    combiners = [schema.combiner, *(aggregate.combiner for aggregate in schema.aggregates)]
+    return [schema.cls, schema.vertex, schema.edge, *(combiner.function for combiner in combiners if combiner)]

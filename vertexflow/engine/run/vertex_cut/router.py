@@ -1,0 +1,40 @@
+"""Routes combined messages on a vertex cut."""
+
+from collections.abc import Sequence
+
+from vertexflow.compiler.frames import Frame
+from vertexflow.engine.messages.channels import DIRECTIONS, WEIGHED
+from vertexflow.engine.messages.combining import CombiningRouter
+from vertexflow.engine.messages.plan import Plan
+from vertexflow.engine.messages.router import Payloads
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.run.vertex_cut.plan import build_cut, cut_of
+from vertexflow.engine.worker import Job, exchange
+
+
+class CutRouter(CombiningRouter):
+    """This sends the mirrors their values in a round of its own, and then folds every arc before the barrier."""
+
+    def bind(self, partition: Partition, program_lanes: Sequence[Frame]) -> Job[None]:
+        yield from build_cut(partition)
+        yield from super().bind(partition, program_lanes)
+
+    def plan(self, channel: int) -> Plan:
+        return cut_of(self.partition).plan(self.partition, DIRECTIONS[channel], weighed=channel == WEIGHED)
+
+    def begin_exchange(self) -> Job[Payloads | None]:
+        broadcasts, workers = self.broadcasts, range(self.partition.worker.count)
+        if self.context.broadcasts or self.context.sends_may_become_broadcasts:
+            received = yield from exchange(
+                [broadcasts.pack(peer, self.plan, self.frontier.longest_list) for peer in workers]
+            )
+            broadcasts.unpack(enumerate(received), broadcasts.values, self.plan, self.partition)
+        if self.has_addressed:
+            self.folds.drain_mailboxes()  # first, as a push uses the same mailboxes
+        for channel in broadcasts.senders:
+            arcs = self.plan(channel).early
+            assert arcs is not None
+            self.folds.fold(arcs, channel)
+        for channel in list(broadcasts.senders):
+            broadcasts.withdraw(channel)
+        return (yield from super().begin_exchange())

@@ -1,0 +1,198 @@
+"""The model of programs that think like a vertex. It has all that Pregel and GAS share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from vertexflow.compiler.dialects import engine_code
+from vertexflow.engine.messages.mailbox import ACTIVE, AWAKE, MAIL, RETIRED, SCAN_SLOTS
+from vertexflow.engine.messages.router import Payloads, Router
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.results import ResultPart
+from vertexflow.engine.run import interpreter
+from vertexflow.engine.run.clock import INIT_PHASE
+from vertexflow.engine.run.context import RunContext
+from vertexflow.engine.run.edge_fields import EdgeFields
+from vertexflow.engine.run.graph_frame import GraphFrame
+from vertexflow.engine.run.lanes import VertexClass, VertexLane
+from vertexflow.engine.run.model import Activity
+from vertexflow.engine.run.mutation import Mutations
+from vertexflow.engine.run.passes import PassRunner
+from vertexflow.engine.run.snapshots import Snapshot, ranked, to_owners
+from vertexflow.engine.run.views import ChangingVertexView, EdgeView
+from vertexflow.engine.run.watch import Row
+from vertexflow.engine.worker import Job
+
+LaneMembers = Sequence[Mapping[str, object]]
+"""These are the members of a `VertexLane` for each thread."""
+
+_INIT_SUPERSTEP = -1  # by which the rows that `init` adds to a table come first
+
+
+class Computation(Protocol):
+    """Pregel, GAS and async GAS differ only in this: how they call the program for the frontier."""
+
+    @property
+    def router(self) -> Router: ...
+
+    def bind(self, partition: Partition, members: LaneMembers) -> Job[None]:
+        """Makes its lanes and loops, and binds the router: before a run, and again after each mutation."""
+
+    def refresh_mirrors(self) -> Job[None]:
+        """Is told that any field may have changed outside `compute`."""
+
+    def compute(self) -> Job[int]:
+        """Runs the frontier, and returns how many vertices ran."""
+
+    def given_to(self, slot: int, had_mail: bool) -> Row:
+        """Returns, for `watch`, the messages or the total that a vertex was given in the last `compute`."""
+
+
+class InitLane(VertexLane):
+    Vertex: VertexClass
+
+
+@engine_code
+def _init(lane: InitLane, slot: int) -> None:
+    lane.Program(lane).init(lane.Vertex(lane, slot))
+
+
+class VertexModel:
+    """This implements `Model`, which says what each method is for."""
+
+    def __init__(self, context: RunContext, partition: Partition, computation: Computation) -> None:
+        self.partition = partition
+        self._context, self._computation, self._router = context, computation, computation.router
+        logging_threads = partition.worker.threads if context.usage.mutates else 0
+        self._mutations = Mutations(context.schema.edge_fields, logging_threads, context.codec)
+
+    def prepare(self) -> Job[None]:
+        views = self._context.views
+        has_init = self._context.schema.method("init") is not None
+        init_vertex = views.vertex(ChangingVertexView, "init", views.edge(EdgeView, "init")) if has_init else None
+        members = yield from self._lane_members(carried=False)
+        if init_vertex:
+            lanes = [InitLane(**own, Vertex=init_vertex) for own in members]
+            self._init_runner = PassRunner(self._context, self.partition, self._router.frontier, lanes)
+            self._init = self._init_runner.make(_init)
+        yield from self._computation.bind(self.partition, members)
+
+    def _lane_members(self, carried: bool) -> Job[LaneMembers]:
+        """Gets the partition ready for the program, and starts the edge fields. `EdgeFields` explains `carried`."""
+        context, partition, router = self._context, self.partition, self._router
+        is_gas = context.schema.model == "gas"
+        if is_gas or context.usage.needs_in_arcs:
+            yield from partition.build_in_arcs()
+        self._edge_fields = EdgeFields(
+            context.schema.edge_fields, context.usage.mutates, partition, context.codec, carried
+        )
+        if not context.compiled:
+            interpreter.bind_arrays(context.views.made, partition, context.fields.columns)
+        shared = {
+            "graph": GraphFrame(partition, context.codec, context.usage.walks_all_edges),
+            "fields": context.fields.frame(),
+            "read_only_fields": context.fields.read_only_frame() if is_gas else None,
+            "frontier": router.frontier.frame,
+            "inbox": router.inbox,
+        }
+        return [
+            {
+                **shared,
+                **context.lane_members(lane),
+                **self._mutations.lane_members(lane),
+                "edge_fields": self._edge_fields.frame(lane),
+                "found": np.empty(SCAN_SLOTS, np.int32),
+                "outbox": outbox,
+            }
+            for lane, outbox in enumerate(router.outboxes)
+        ]
+
+    def start(self) -> Job[None]:
+        context = self._context
+        self.wake_all()
+        if context.schema.method("init"):
+            context.clock.phase = INIT_PHASE
+            self._init_runner.run(self._init, INIT_PHASE)
+            context.clock.phase = 0
+            context.outputs.collect_rows(_INIT_SUPERSTEP, self.partition.layout)
+            del self._init_runner  # whose lanes would keep this partition's edge fields beyond a mutation
+        yield from self._computation.refresh_mirrors()
+
+    def vertex_pass(self) -> Job[Activity]:
+        context, status = self._context, self._router.inbox.status
+        if not context.compiled:
+            interpreter.pin_numbers(context)
+        watched = {slot: int(status[slot]) for slot in context.watch.slots} if context.watch.slots else None
+        active = yield from self._computation.compute()
+        mutated = False
+        if self._edge_fields:
+            mutated = self._edge_fields.has_new_removals() or self._mutations.are_pending()
+            yield from self._edge_fields.share_writes(context.links)
+        if watched:
+            self._record_watched(watched)
+        staying, messages = self._router.collect()
+        return Activity(active, staying, messages, mutated)
+
+    def _record_watched(self, statuses_before: Mapping[int, int]) -> None:
+        context = self._context
+        for slot in context.watch.slots:
+            if statuses_before[slot] & ACTIVE:
+                given = self._computation.given_to(slot, had_mail=bool(statuses_before[slot] & MAIL))
+                context.watch.record(context.clock.superstep, slot, given)
+
+    def begin_exchange(self) -> Job[Payloads | None]:
+        return self._router.begin_exchange()
+
+    def fold(self, payloads: Payloads) -> None:
+        self._router.deliver(payloads)
+
+    def wake_all(self) -> None:
+        self._router.frontier.wake_all()
+
+    def unfinished(self) -> bool:
+        return self._router.frontier.count() > 0
+
+    def mutate(self) -> Job[None]:
+        partition, removed = yield from self._mutations.apply(self.partition, self._edge_fields)
+        self._router.inbox.status[removed] = RETIRED
+        yield from self._switch_to(partition)
+        yield from self._computation.refresh_mirrors()
+
+    def _switch_to(self, partition: Partition) -> Job[None]:
+        """Goes on with a graph that has the same slots and other edges, which carry the edge fields as columns."""
+        context, gone = self._context, self._mutations.gone
+        self.partition = partition
+        self._router.frontier.rescan()
+        context.clock.num_vertices = partition.size - (0 if gone is None else int(gone.sum()))
+        context.clock.num_edges = partition.topology.num_edges
+        context.loops.weight_fault = partition.topology.weight_fault
+        yield from self._computation.bind(partition, (yield from self._lane_members(carried=True)))
+
+    def snapshot(self) -> Snapshot:
+        partition = self.partition
+        status = self._router.inbox.status[partition.own] & (AWAKE | RETIRED)
+        receivers, messages = self._router.waiting()
+        return {
+            **self._context.snapshot(partition),
+            "status": ranked(partition.layout, partition.own, status=status),
+            "messages": ranked(partition.layout, receivers, message=messages),
+            **self._mutations.snapshot(partition, self._edge_fields),
+        }
+
+    def restore(self, snapshot: Snapshot) -> Job[None]:
+        layout, router = self.partition.layout, self._router
+        yield from self._context.restore(snapshot, layout)
+        slots, rows = yield from to_owners(layout, snapshot["status"])
+        router.inbox.status[slots] = rows["status"]
+        slots, rows = yield from to_owners(layout, snapshot["messages"])
+        router.put_back(slots, rows["message"])
+        router.frontier.rescan()
+        if partition := (yield from self._mutations.restore(snapshot, self.partition)):
+            yield from self._switch_to(partition)
+        yield from self._computation.refresh_mirrors()
+
+    def result_part(self) -> ResultPart:
+        shown = {name: column for name, column in self._edge_fields.by_out_arc().items() if not name.startswith("_")}
+        return replace(self._context.result_part(self.partition), edge_fields=shown, gone=self._mutations.gone)
