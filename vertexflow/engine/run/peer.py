@@ -106,7 +106,7 @@ class WorkerPeer(Peer):
         rank = id.rank if hasattr(id, "rank") else self._partition.ids.require(id, "the id")
         return int(self.numbers[rank])
 
-    def owners(self, numbers: Slots) -> Indices:
+    def owners(self, numbers: NDArray[np.integer]) -> Indices:
         return np.searchsorted(self._layout.starts, numbers, side="right") - 1
 
     def send(self, peer: int, *arrays: ArrayLike) -> None:
@@ -125,7 +125,7 @@ class WorkerPeer(Peer):
             if peer != self.index:
                 self._enqueue(peer, copies)
 
-    def send_to_owners(self, numbers: Slots, *arrays: Array) -> None:
+    def send_to_owners(self, numbers: NDArray[np.integer], *arrays: Array) -> None:
         if len(numbers) and not 0 <= numbers.min() <= numbers.max() < len(self.ids):
             raise IndexError("a number is no vertex's")
         for peer, rows in enumerate(self._layout.split(numbers)):
