@@ -132,16 +132,13 @@ def interpreted():
 
 def on_actors():
     """Times two actors against two threads, first with rounds over sockets and then with rounds through Ray."""
-    from vertexflow.runtime import channels
+    from vertexflow.runtime import sockets
 
     path = rmat_file(22, ".parquet")
     local = vf.read(path, directed=False, workers=0, threads=CORES)
     local.run(PageRank(iterations=1))
-    for what, most, target in (("", channels.MOST_WORKERS, 1.15), (" through Ray, as between nodes,", 0, None)):
-        with (
-            patch.object(channels, "MOST_WORKERS", most),
-            vf.read(path, directed=False, workers=2, threads=1) as spread,
-        ):
+    for what, most, target in (("", sockets.MOST_WORKERS, 1.15), (" through Ray, as between nodes,", 0, None)):
+        with patch.object(sockets, "MOST_WORKERS", most), vf.read(path, directed=False, workers=2, threads=1) as spread:
             spread.run(PageRank(iterations=1))
             (actors, result), (threads, expected) = race(
                 lambda: spread.run(PageRank()), lambda: local.run(PageRank()), rounds=9

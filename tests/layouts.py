@@ -5,7 +5,7 @@ import pytest
 from vertexflow.api import load
 from vertexflow.runtime.cluster import start_cluster
 
-# Two workers share a node, and talk over lines. Three are spread over two, and talk through Ray.
+# Two workers share a node, and talk over sockets. Three are spread over two, and talk through Ray.
 LAYOUTS = {
     "1-thread": {"workers": 0, "threads": 1},
     "2-threads": {"workers": 0, "threads": 2, "partitioner": "hash"},

@@ -8,7 +8,7 @@ import pandas as pd
 
 from vertexflow.api.draw import plot_comparison
 from vertexflow.api.place import find_partitioner, named_partitioners
-from vertexflow.engine.tables.survey import Quality, survey
+from vertexflow.engine.tables.partitioner_quality import Quality, judge_partitioners
 from vertexflow.errors import InputError
 from vertexflow.graph import Graph, graph_handle
 from vertexflow.model.partitioner import Partitioner
@@ -47,7 +47,7 @@ def compare_partitioners(
         raise InputError(f"parts must be at most {MOST_PARTS}, not {parts}")
     labelled = _label(_installed_partitioners() if partitioners is None else partitioners)
     chosen = [find_partitioner(choice) for _, choice in labelled]
-    rows = handle.gather(survey, handle.cluster.ship(chosen), parts)[0]
+    rows = handle.gather(judge_partitioners, handle.cluster.ship(chosen), parts)[0]
     return pd.DataFrame(rows, pd.Index([label for label, _ in labelled], name="partitioner"), Quality._fields)
 
 

@@ -73,7 +73,7 @@ def test_bad_targets_are_refused_at_once(tmp_path, name):
 
 def test_a_folder_on_a_file_system_that_is_not_local(tmp_path, monkeypatch):
     store = fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem())
-    monkeypatch.setattr("vertexflow.io.output.locate", lambda path: (store, path))
+    monkeypatch.setattr("vertexflow.io.writers.output.locate", lambda path: (store, path))
     write("bucket/scores", pa.table({"id": [1, 2, 3]}), 3)
     write("bucket/scores", pa.table({"id": [4, 5]}), 2)
     assert join_vertices(vertex_rows(tmp_path / "bucket", bipartite=False).deal(1)[0])["id"].to_pylist() == [4, 5]

@@ -15,8 +15,8 @@ from tests.io.test_output import write
 from tests.storage.stores import S3, Gcs, mount
 from vertexflow.io import EdgeOptions, file_source
 from vertexflow.io.filesystem.uris import Uri, hide_secrets, shown
-from vertexflow.io.output import path_beside
 from vertexflow.io.paths import find_files
+from vertexflow.io.writers.output import path_beside
 
 TREE = ["a.csv", "b.tsv", "x/c.csv", "x/y/d.csv", "x/_temporary/e.csv", "x/.f.csv", "z[1]/g h.csv"]
 

@@ -22,7 +22,7 @@ from vertexflow.runtime.resident import Resident
 
 @pytest.fixture(scope="module")
 def clusters(ray_cluster):
-    """Actors on one node go through channels, and those on two through Ray."""
+    """Actors on one node go through sockets, and those on two through Ray."""
     started = {"two nodes": start_cluster(3, 1), "one node": start_cluster(3, 1, labels={"zone": "a"})}
     assert [bool(cluster._crew._addresses) for cluster in started.values()] == [False, True]
     yield started

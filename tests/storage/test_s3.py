@@ -17,8 +17,8 @@ from tests.io.test_paths import everything_shown
 from tests.storage.programs import stored_graph
 from tests.storage.test_checkpoints import cut_short
 from tests.storage.test_saving import assert_same
+from vertexflow.io.filesystem.folders import Folder
 from vertexflow.storage import lock
-from vertexflow.storage.archive import Folder
 
 pytestmark = pytest.mark.slow
 

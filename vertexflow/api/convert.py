@@ -13,7 +13,7 @@ from vertexflow.api.tables import merge_parts
 from vertexflow.engine.arrays import Indices, Ranks
 from vertexflow.engine.columns.objects import user_values
 from vertexflow.engine.pickled import python_values
-from vertexflow.engine.tables import derive, triplets
+from vertexflow.engine.tables import listings, triplets
 from vertexflow.errors import InputError
 from vertexflow.io.metadata import Metadata, kind_metadata
 from vertexflow.model.facts import Facts
@@ -25,12 +25,12 @@ if TYPE_CHECKING:
 
 def vertex_table(graph: Handle) -> TableHandle:
     """Returns the table of the ids and the vertex columns."""
-    return TableHandle(graph.resident, derive.vertex_table, index=graph.index)
+    return TableHandle(graph.resident, listings.vertex_table, index=graph.index)
 
 
 def edge_table(graph: Handle) -> TableHandle:
     """Returns the table of the edges' ends and columns."""
-    return TableHandle(graph.resident, derive.edge_table, find_metadata=partial(_edge_metadata, graph))
+    return TableHandle(graph.resident, listings.edge_table, find_metadata=partial(_edge_metadata, graph))
 
 
 def triplet_table(graph: Handle) -> TableHandle:
@@ -40,19 +40,19 @@ def triplet_table(graph: Handle) -> TableHandle:
 
 def degree_table(graph: Handle) -> TableHandle:
     """Returns the table of the ids and their degrees."""
-    return TableHandle(graph.resident, derive.degree_table, index=graph.index)
+    return TableHandle(graph.resident, listings.degree_table, index=graph.index)
 
 
 def _edge_metadata(graph: Handle) -> Metadata | None:
     """Returns what a file of edges must record, so that it is read back as the same kind of graph."""
-    end_sides = set().union(*graph.gather(derive.end_sides)) if graph.facts.bipartite else None
+    end_sides = set().union(*graph.gather(listings.end_sides)) if graph.facts.bipartite else None
     return kind_metadata(graph.facts.directed, end_sides)
 
 
 def to_networkx(graph: Handle) -> "nx.Graph":
     """Returns the whole graph in NetworkX."""
     edges = _ranked_edges(graph, graph.facts.edge_columns)
-    vertices = merge_parts(graph.gather(derive.vertex_table))
+    vertices = merge_parts(graph.gather(listings.vertex_table))
     return build_networkx(graph.facts, vertices, edges[0].to_numpy(), edges[1].to_numpy(), edges)
 
 
@@ -102,7 +102,7 @@ def to_scipy(graph: Handle, weight: str | None) -> "sparse.csr_array":
         weight = None
     if weight is not None:
         graph.check_edge_column(weight)
-        if fault := min(filter(None, graph.gather(derive.weight_fault, weight)), default=None):
+        if fault := min(filter(None, graph.gather(listings.weight_fault, weight)), default=None):
             raise InputError(fault)
     edges = _ranked_edges(graph, [] if weight is None else [weight])
     tails, heads = edges[0].to_numpy(), edges[1].to_numpy()
@@ -133,4 +133,4 @@ def _has_wrapped(matrix: "sparse.csr_array", tails: Ranks, heads: Ranks, values:
 
 def _ranked_edges(graph: Handle, names: Sequence[str]) -> pa.Table:
     """Returns the sorted edges: the ranks of their sources, those of their targets, and then these columns."""
-    return merge_parts(graph.gather(derive.ranked_edges, names))
+    return merge_parts(graph.gather(listings.ranked_edges, names))

@@ -103,10 +103,10 @@ def _run_sample(graph: Handle, program: Program, spec: RunSpec, supersteps: int,
     def stop_in_time(stats: SuperstepStats) -> None:
         done = stats.superstep + 1
         if done >= FEWEST_SAMPLED_SUPERSTEPS and time.perf_counter() > end:
-            driver.limit = done
+            driver.stop_after(done)
 
-    driver = Driver(program, replace(spec, watch=(), adaptive=False), supersteps, stop_in_time)
-    driver.warned = True  # the run itself will say if it is interpreted
+    # The run itself will warn if it is interpreted.
+    driver = Driver(program, replace(spec, watch=(), adaptive=False), supersteps, stop_in_time, warns=False)
     with closing(Resident(cluster, lambda key: driver.drive(cluster, key, graph_key), graph.resident)) as run:
         return run.value
 

@@ -11,7 +11,7 @@ from vertexflow.api.tables import to_frame
 from vertexflow.engine.pickled import whole
 from vertexflow.errors import InputError
 from vertexflow.io.categories import decoded
-from vertexflow.io.frames import to_array
+from vertexflow.io.conversion import to_array
 
 Expression = str | Callable[[pd.DataFrame], object]
 

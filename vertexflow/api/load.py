@@ -16,11 +16,11 @@ from vertexflow.api.place import find_partitioner
 from vertexflow.api.save import open_saved
 from vertexflow.api.tables import make_readable
 from vertexflow.engine.budget.sizes import parse_size
-from vertexflow.engine.loading.load import Reading
+from vertexflow.engine.loading.load import InputSpec
 from vertexflow.engine.partition.partition import Placement
 from vertexflow.engine.pickled import classes_in, object_column
 from vertexflow.engine.tables.derive import load_graph
-from vertexflow.engine.tables.saved import open_anew, open_as_saved
+from vertexflow.engine.tables.saved_graphs import open_anew, open_as_saved
 from vertexflow.errors import ClusterError, InputError, StorageError
 from vertexflow.io.metadata import GraphKind, recorded_kind
 from vertexflow.io.paths import FileRows
@@ -154,7 +154,7 @@ def _load_source(
     classes: Collection[type] = (),
 ) -> Handle:
     """Has each of the new workers read its share of the source."""
-    reading = Reading(
+    spec = InputSpec(
         name=source.name,
         directed=source.directed,
         bipartite=source.bipartite,
@@ -166,7 +166,7 @@ def _load_source(
     )
 
     def build(cluster: Cluster, key: int, placement: Placement) -> Facts:
-        return cluster.run(load_graph, key, cluster.ship(reading), placement, each=source.split(cluster.size))[0]
+        return cluster.run(load_graph, key, cluster.ship(spec), placement, each=source.split(cluster.size))[0]
 
     return _build_on_new_workers(build, options, MEMORY_PER_FILE_BYTE * _file_bytes(source))
 

@@ -11,7 +11,7 @@ from vertexflow.api.estimate import SAMPLED_SECONDS, predict
 from vertexflow.api.handle import Handle
 from vertexflow.engine.partition import workload
 from vertexflow.engine.run.protocol import RunSpec
-from vertexflow.engine.tables import derive
+from vertexflow.engine.tables import listings
 from vertexflow.errors import DeadlineWarning, InputError, warn
 from vertexflow.model.partitioner import Partitioner
 from vertexflow.model.program import Program
@@ -45,7 +45,7 @@ def find_partitioner(choice: str | Partitioner) -> Partitioner:
 
 def describe_workers(graph: Handle) -> pd.DataFrame:
     """Returns a row per worker, which says where it is and what it holds."""
-    frame = pd.DataFrame(graph.gather(derive.layout_row)).rename_axis("worker")
+    frame = pd.DataFrame(graph.gather(listings.layout_row)).rename_axis("worker")
     frame.insert(0, "node", graph.cluster.nodes)
     return frame
 

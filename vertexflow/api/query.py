@@ -11,11 +11,12 @@ import pyarrow as pa
 from vertexflow.api.convert import build_networkx
 from vertexflow.api.handle import Handle
 from vertexflow.api.tables import merge_parts, to_frame
+from vertexflow.engine.hidden_columns import DEPTH
 from vertexflow.engine.partition.edges import concatenate, take
 from vertexflow.engine.pickled import python_values
-from vertexflow.engine.queries import lookups, matches, patterns, searches
+from vertexflow.engine.queries import lookups, pattern_matches, patterns, searches
 from vertexflow.engine.queries.conditions import Where
-from vertexflow.engine.tables import derive
+from vertexflow.engine.tables import listings
 from vertexflow.errors import InputError
 from vertexflow.model.state import Direction
 from vertexflow.options import check_count, check_direction
@@ -61,7 +62,7 @@ class VertexFinder:
 
 def parse_id(graph: Handle, text: str) -> object:
     """Returns the id that this text spells."""
-    return graph.ask_first(derive.parse_id, text)
+    return graph.ask_first(listings.parse_id, text)
 
 
 def neighbors(graph: Handle, id: object, along: Direction) -> list[object] | dict[object, list[object]]:
@@ -81,7 +82,7 @@ def neighborhood(
     """Returns the depth and the columns of the vertices near an id or a batch."""
     reach = _reach(id, hops, along, where, limit)
     table = merge_parts(graph.gather(searches.neighborhood, graph.cluster.ship(reach)))[:limit]
-    renamed = {searches.DEPTH: "depth", "depth": "vertex_depth"}  # a vertex column of that name gives way
+    renamed = {DEPTH: "depth", "depth": "vertex_depth"}  # a vertex column of that name gives way
     return to_frame(table.rename_columns([renamed.get(name, name) for name in table.column_names]), graph.index)
 
 
@@ -112,7 +113,7 @@ def match(
         raise InputError(f'where gives conditions by variable, as in {{"a": {{"name": "David"}}}}, not {where!r}')
     steps = patterns.plan(links, {name: _conditions(value) for name, value in where.items()})
     most = MOST_MATCHES + 1 if limit is None else check_count("limit", limit)
-    table = pa.table(graph.gather(matches.match, graph.cluster.ship(steps), list(links), most)[0])
+    table = pa.table(graph.gather(pattern_matches.match, graph.cluster.ship(steps), list(links), most)[0])
     if limit is None and len(table) > MOST_MATCHES:
         raise InputError(f"the pattern has more than {MOST_MATCHES:,} matches: give a limit, or a narrower where")
     return to_frame(table)

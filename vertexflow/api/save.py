@@ -3,9 +3,10 @@
 import os
 
 from vertexflow.api.handle import Handle
-from vertexflow.engine.tables.saved import save_part
+from vertexflow.engine.tables.saved_graphs import save_part
 from vertexflow.errors import StorageError
-from vertexflow.storage.archive import Archive, Draft, Folder, manifest_among, our_files
+from vertexflow.io.filesystem.folders import Folder
+from vertexflow.storage.archive import Archive, Draft, manifest_among, our_files
 from vertexflow.storage.lock import LOCK, locked
 
 

@@ -11,8 +11,8 @@ from vertexflow.engine.columns.objects import user_values
 from vertexflow.engine.hidden_columns import ORDER
 from vertexflow.engine.pickled import holds_pickles, whole
 from vertexflow.io.categories import is_ordered
-from vertexflow.io.frames import is_a
-from vertexflow.model.kinds import Kind, Nullable, from_python
+from vertexflow.io.conversion import is_a
+from vertexflow.model.kinds import Kind, Nullable, with_declared_types
 
 # What pandas makes of text: a `StringDtype` since pandas 3, and objects before.
 _TEXT_DTYPE = pd.Series([""]).dtype
@@ -57,7 +57,7 @@ def _to_column(values: pa.Array, kind: Kind | None) -> "pd.Series | pd.api.exten
     if _needs_objects(values, kind):
         objects = np.empty(len(values), object)
         for row, value in enumerate(user_values(values)):
-            objects[row] = from_python(kind, value) if kind else value
+            objects[row] = with_declared_types(kind, value) if kind else value
         return pd.Series(objects, dtype=object)
     if (values.null_count or isinstance(kind, Nullable)) and (pa.types.is_integer(typ) or pa.types.is_boolean(typ)):
         # Arrow's own conversion would give floats, which change large ids. So uint8 becomes pandas' UInt8, and so on.

@@ -5,8 +5,9 @@ import argparse
 from vertexflow.cli.options import options_for
 from vertexflow.errors import StorageError
 from vertexflow.graph import Graph
+from vertexflow.io.filesystem.folders import Folder
 from vertexflow.loading import load, read
-from vertexflow.storage.archive import Folder, manifest_among
+from vertexflow.storage.archive import manifest_among
 
 
 def open_graph(arguments: argparse.Namespace) -> Graph:

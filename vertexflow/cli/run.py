@@ -18,7 +18,7 @@ from vertexflow.engine.columns.objects import in_arrow_types
 from vertexflow.engine.pickled import pickled
 from vertexflow.errors import InputError
 from vertexflow.io import Output, csv_text
-from vertexflow.io.output import path_beside
+from vertexflow.io.writers.output import path_beside
 from vertexflow.result import Result, result_handle
 
 

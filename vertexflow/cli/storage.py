@@ -6,7 +6,8 @@ from typing import TextIO
 
 from vertexflow.cli.inputs import names_in, open_graph
 from vertexflow.graph import Graph
-from vertexflow.storage.archive import Archive, Folder, manifest_among
+from vertexflow.io.filesystem.folders import Folder
+from vertexflow.storage.archive import Archive, manifest_among
 
 # The entries of a manifest that are printed, where it has them.
 _SHOWN = ("vertices", "edges", "directed", "bipartite", "vertex_columns", "edge_columns", "program", "superstep")

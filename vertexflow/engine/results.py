@@ -18,7 +18,7 @@ from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.io.categories import from_codes, is_ordered
-from vertexflow.io.encoding import TEXT
+from vertexflow.io.values import TEXT
 from vertexflow.model.kinds import is_native
 
 

@@ -16,20 +16,20 @@ A new file format is one module in `formats/` and one entry in `FORMATS`, in `fo
 with typed columns, subclass `TypedReader` as `formats/json_lines.py` does, and list a `TableFormat`. Otherwise write a
 function that returns a `RowSource`, as `formats/pajek.py` does, and list a `GraphFormat`.
 
-`output.py` writes tables, in the formats that `writers/formats.py` lists.
+`writers/output.py` writes tables, in the formats that `writers/formats.py` lists.
 """
 
 from vertexflow.io.files import file_source
 from vertexflow.io.hyperedges import hyperedge_source
-from vertexflow.io.memory.datasets import Blocks
+from vertexflow.io.memory.datasets import DatasetBlocks
 from vertexflow.io.memory.objects import networkx_source
-from vertexflow.io.output import Output
 from vertexflow.io.source import EdgeOptions, Share, Source
 from vertexflow.io.tables import table_source
+from vertexflow.io.writers.output import Output
 from vertexflow.io.writers.text import csv_text
 
 __all__ = [
-    "Blocks",
+    "DatasetBlocks",
     "EdgeOptions",
     "Output",
     "Share",

@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 
 from vertexflow.errors import InputError
 from vertexflow.io.categories import decoded, in_one_order
-from vertexflow.io.encoding import TEXT as TEXT
-from vertexflow.io.encoding import marked_as_dicts
+from vertexflow.io.values import TEXT, marked_as_dicts
 
 TABLE_ROWS = 1 << 18  # bounds the rows that the loader gets at once from a table or a binary file
 

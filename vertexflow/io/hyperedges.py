@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow.errors import InputError
-from vertexflow.io.frames import is_dataframe
-from vertexflow.io.memory.datasets import Blocks
+from vertexflow.io.conversion import is_dataframe
+from vertexflow.io.memory.datasets import DatasetBlocks
 from vertexflow.io.memory.objects import object_ids
 from vertexflow.io.memory.rows import TableRows
 from vertexflow.io.source import EdgeOptions, RowSource, Source
@@ -16,7 +16,7 @@ from vertexflow.io.tables import table_source
 
 def hyperedge_source(data: object) -> Source:
     """Reads a mapping from hyperedges to members, a sequence of lists of members, or a table of such pairs."""
-    if is_dataframe(data) or isinstance(data, Blocks) or hasattr(data, "tocoo"):
+    if is_dataframe(data) or isinstance(data, DatasetBlocks) or hasattr(data, "tocoo"):
         return table_source(data, EdgeOptions(directed=False, bipartite=True))
     groups = _groups(data)
     names, members = list(groups), [member for group in groups.values() for member in group]

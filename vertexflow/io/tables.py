@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from vertexflow.errors import InputError
-from vertexflow.io.frames import is_a
+from vertexflow.io.conversion import is_a
 from vertexflow.io.memory.edges import edges_source
 from vertexflow.io.memory.matrices import dataframe_matrix_source
 from vertexflow.io.memory.rows import numbered_vertices

@@ -9,17 +9,16 @@ import pandas as pd
 import pyarrow as pa
 
 from vertexflow.errors import InputError
+from vertexflow.io.conversion import is_dataframe, to_array, to_table
 from vertexflow.io.formats.detection import detect, with_encoding
 from vertexflow.io.formats.registry import TableFormat
 from vertexflow.io.formats.tabular import TableRequest
-from vertexflow.io.frames import is_dataframe, to_array, to_table
 from vertexflow.io.inputs.search import find_parts
-from vertexflow.io.memory.datasets import Blocks, DatasetRows
+from vertexflow.io.memory.datasets import DatasetBlocks, DatasetRows
 from vertexflow.io.memory.rows import TableRows, checked_vertices
 from vertexflow.io.paths import File, FileRows, Reader, is_path
 from vertexflow.io.roles.choice import default_names, vertex_roles
 from vertexflow.io.roles.names import spelling
-from vertexflow.io.source import MOST_VERTICES as MOST_VERTICES
 from vertexflow.io.source import EdgeOptions, RowSet, RowSource
 
 T = TypeVar("T")
@@ -44,7 +43,7 @@ def vertex_rows(
     if is_path(data) or isinstance(data, File):
         readers = _file_readers(data, header_hint, given or EdgeOptions())
         rows, names = FileRows(readers), readers[0].empty().column_names
-    elif isinstance(data, Blocks):
+    elif isinstance(data, DatasetBlocks):
         roles = vertex_roles(data.names or ["id"], "vertices")
         rows, names = DatasetRows(data, roles), list(roles.positions)
     else:

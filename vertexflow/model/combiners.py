@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from vertexflow.errors import ProgramError
 from vertexflow.model.identity import HIGHEST, LOWEST, Id
-from vertexflow.model.kinds import BOOL, Anything, Ident, Kind, Nullable, Record, Scalar, Text, parts, zero
+from vertexflow.model.kinds import BOOL, Anything, Ident, Kind, Nullable, Record, Scalar, Text, nested_kinds, zero
 
 
 class _Ordered(Protocol):
@@ -127,7 +127,7 @@ class _BuiltIn(Combiner, ABC):
         """Returns the identity for a kind whose parts are all accepted."""
 
     def identity_for(self, kind: Kind) -> object:
-        for part in parts(kind):
+        for part in nested_kinds(kind):
             if not self._accepts(part):
                 raise ProgramError(f"{self} cannot combine values of type {part}")
         return self._identity(kind)

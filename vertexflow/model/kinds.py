@@ -15,7 +15,8 @@ compiler look at the kind, and never at the annotation. Every kind but `Anything
 To add a kind:
 
 1. Here, add a frozen dataclass to the union `Kind`, and return it from `kind_of`. Give it a case in `zero`, and if it
-   holds other kinds, in `parts` and `from_python`. Checkpoints record its `str`, which must then never change.
+   holds other kinds, in `nested_kinds` and `with_declared_types`.
+   Checkpoints record its `str`, which must then never change.
 2. In `engine/columns/`, write a `Column` that holds its values in arrays and converts them to and from Arrow, and have
    `make_column` choose it. That is all that an interpreted program needs.
 3. In `compiler/numba/column_access.py`, give it a type in `value_type`, and the code that loads and stores one row of
@@ -164,19 +165,19 @@ def kind_of_value(value: object) -> Kind:
     return kind_of(type(value))
 
 
-def parts(kind: Kind) -> list[Kind]:
+def nested_kinds(kind: Kind) -> list[Kind]:
     """Returns the kind itself, and then every kind inside it, at any depth."""
     match kind:
         case Nullable(inner) | Vector(inner):
-            return [kind, *parts(inner)]
+            return [kind, *nested_kinds(inner)]
         case Record(members):
-            return [kind, *(part for member in members for part in parts(member))]
+            return [kind, *(part for member in members for part in nested_kinds(member))]
     return [kind]
 
 
 def is_native(kind: Kind) -> bool:
     """Tells whether values of this kind hold no Python objects, so that compiled code can use them."""
-    return not any(isinstance(part, Anything) for part in parts(kind))
+    return not any(isinstance(part, Anything) for part in nested_kinds(kind))
 
 
 def zero(kind: Kind) -> object:
@@ -193,14 +194,14 @@ def zero(kind: Kind) -> object:
     return None
 
 
-def from_python(kind: Kind, value: Any) -> Any:
+def with_declared_types(kind: Kind, value: Any) -> Any:
     """Returns a value that came from a worker, rebuilt with the named tuples and arrays that its kind declares."""
     if value is None or isinstance(value, Id):  # The only `Id` that gets here is a combiner's identity.
         return None
     if isinstance(kind, Nullable):
-        return from_python(kind.inner, value)
+        return with_declared_types(kind.inner, value)
     if isinstance(kind, Record):
-        return kind.make(map(from_python, kind.members, value))
+        return kind.make(map(with_declared_types, kind.members, value))
     if isinstance(kind, Vector) and isinstance(kind.item, Scalar):
         return np.array(value, kind.item.dtype)
     return value

@@ -10,7 +10,7 @@ import pyarrow as pa
 from vertexflow.engine.pickled import python_values
 from vertexflow.engine.run import faults
 from vertexflow.errors import ProgramError
-from vertexflow.model.kinds import Record, Scalar, from_python
+from vertexflow.model.kinds import Record, Scalar, with_declared_types
 from vertexflow.model.schema import Aggregate
 
 Totals: TypeAlias = dict[str, list[object]]
@@ -45,9 +45,11 @@ class Aggregators:
     def _value(self, aggregate: Aggregate, keyed: Mapping[str, pa.Array]) -> object:
         if aggregate.key is not None:
             pair_kind = Record((aggregate.key, aggregate.kind))
-            return dict(from_python(pair_kind, pair) for pair in python_values(keyed[aggregate.name]))
+            return dict(with_declared_types(pair_kind, pair) for pair in python_values(keyed[aggregate.name]))
         total = self.totals[aggregate.name]
-        return from_python(aggregate.kind, total[0] if total else aggregate.combiner.identity_for(aggregate.kind))
+        return with_declared_types(
+            aggregate.kind, total[0] if total else aggregate.combiner.identity_for(aggregate.kind)
+        )
 
 
 def _total_of(aggregate: Aggregate, values: Sequence[object]) -> object:

@@ -13,23 +13,15 @@ import pyarrow as pa
 
 from vertexflow.engine import classes
 from vertexflow.engine.run.protocol import RunSpec
-from vertexflow.engine.tables.digests import digest_part
+from vertexflow.engine.tables.checkpoint_digest import digest_part
 from vertexflow.engine.worker import Worker
 from vertexflow.errors import RecoveryWarning, StorageError, warn
+from vertexflow.io.filesystem.folders import Folder
 from vertexflow.model.stats import SuperstepStats
 from vertexflow.runtime.aggregates import Totals
 from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.identity import Identity
-from vertexflow.storage.archive import (
-    Archive,
-    Damaged,
-    Draft,
-    Entries,
-    Folder,
-    manifest_among,
-    our_files,
-    remove_archive,
-)
+from vertexflow.storage.archive import Archive, Damaged, Draft, Entries, manifest_among, our_files, remove_archive
 from vertexflow.storage.lock import locked
 
 WORK_PER_WRITE = 30  # by default, a run works this many times as long as it writes

@@ -15,7 +15,7 @@ PLAN_SECONDS_PER_ARC = 2e-8
 # These stand in for what a sample could not show.
 RECORD_BYTES = 8
 BYTES_PER_SECOND = 1e9  # into one worker
-BARRIER_SECONDS_ON_ONE_NODE = 0.0002  # for each actor, through channels
+BARRIER_SECONDS_ON_ONE_NODE = 0.0002  # for each actor, through sockets
 BARRIER_SECONDS_BETWEEN_NODES = 0.002  # for each actor, through Ray
 SKEW = 1.05  # the slowest worker's time over the mean
 

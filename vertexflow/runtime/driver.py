@@ -117,10 +117,11 @@ class Driver:
         on_superstep: Callable[[SuperstepStats], object] | None,
         *,
         checkpoints: Checkpoints | None = None,
+        warns: bool = True,
     ) -> None:
-        self.limit = max_supersteps  # `on_superstep` may lower it, to end the run early
+        self._limit = max_supersteps
         self._checkpoints = checkpoints
-        self.warned = False  # whether the user has been told that the program runs interpreted
+        self._warns = warns  # whether the user is yet to be told if the program runs interpreted
         self._program, self._spec, self._on_superstep = program, spec, on_superstep
         self._shipped: RunSpec | Shipped[RunSpec] = spec  # once it has gone to actors, it stays as it was then
         self._attempt: _Attempt | None = None
@@ -129,13 +130,17 @@ class Driver:
         self._forecast_made = 0.0  # by `time.perf_counter`
         self._seconds_left: float | None = None
 
+    def stop_after(self, supersteps: int) -> None:
+        """Lowers the limit, so that `on_superstep` can end the run early."""
+        self._limit = supersteps
+
     def drive(self, cluster: Cluster, key: int, graph_key: int) -> RunRecord:
         """Runs the program on a graph, and leaves each worker's part of the result under `key`.
 
         It goes on from the latest checkpoint that is whole, or else starts at the beginning.
         """
         if self._checkpoints:
-            for archive in self._checkpoints.candidates(cluster, graph_key, self.limit):
+            for archive in self._checkpoints.candidates(cluster, graph_key, self._limit):
                 try:
                     return self._drive_from(archive, cluster, key, graph_key)
                 except Damaged as damage:
@@ -147,7 +152,7 @@ class Driver:
         attempt = self._attempt
         if attempt and attempt.superstep_began - self._forecast_made > FORECAST_SECONDS:
             self._forecast_made = attempt.superstep_began
-            self._seconds_left = forecast.seconds_left(self._spec, self.limit, attempt.stats)
+            self._seconds_left = forecast.seconds_left(self._spec, self._limit, attempt.stats)
         return self._seconds_left
 
     def detach(self) -> None:
@@ -241,14 +246,14 @@ class Driver:
 
     def _after_superstep(self, attempt: _Attempt, reports: Sequence[SuperstepReport]) -> Command:
         """Records a superstep, and decides whether the workers stop, write a checkpoint or move work."""
-        total = functools.reduce(SuperstepReport.beside, reports)
+        total = functools.reduce(SuperstepReport.plus, reports)
         if attempt.stats and not total.active:  # the last messages were all to retired vertices
             return Command(stop=True, totals=None)
         stats = attempt.record_superstep(total, reports)
         decision = attempt.run_master(stats.superstep, total)
         self._announce(attempt, stats)
         has_work = decision.wake_all or total.messages or total.staying
-        stop = decision.halt or not has_work or len(attempt.stats) == self.limit
+        stop = decision.halt or not has_work or len(attempt.stats) == self._limit
         return Command(
             stop=stop,
             totals=attempt.aggregators.totals,
@@ -263,8 +268,8 @@ class Driver:
         """Notes how the workers will run the program, and starts the clock of the first superstep."""
         refusal = reports[0].refusal
         attempt.compiled = self._spec.compile is not False and not refusal
-        if refusal and not self.warned:
-            self.warned = True
+        if refusal and self._warns:
+            self._warns = False
             name = self._spec.schema.cls.__name__
             warn(f"{name} runs interpreted, which is far slower: {with_source(refusal)}", CompileWarning)
         attempt.superstep_began = time.perf_counter()
@@ -296,5 +301,5 @@ class Driver:
             attempt.balancer = None  # a move would copy the graph as it was loaded
         if not attempt.balancer:
             return None
-        left = forecast.supersteps_left(self._spec, self.limit, attempt.stats)
+        left = forecast.supersteps_left(self._spec, self._limit, attempt.stats)
         return attempt.balancer.judge(total.active, attempt.stats[-1].seconds, attempt.busy[-1], left)

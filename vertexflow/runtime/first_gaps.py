@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from vertexflow.compiler import origins
 from vertexflow.compiler.references import instructions, nested_code, references_of
 from vertexflow.compiler.walk import BOOKKEEPING, CONSTRUCTORS
-from vertexflow.model.kinds import Record, parts
+from vertexflow.model.kinds import Record, nested_kinds
 from vertexflow.model.outputs import Table
 from vertexflow.model.program import Program
 from vertexflow.model.schema import Schema
@@ -59,7 +59,7 @@ def gaps_in(readings: Sequence[Reading], schema: Schema) -> list[str]:
         if what := _gap_in_function(function, readings):
             gaps.append(f"{what} `{function.__name__}`")
     kinds = [schema.message, *(field.kind for field in (*schema.fields, *schema.edge_fields))]
-    used: list[type] = [part.cls for kind in kinds for part in parts(kind) if isinstance(part, Record)]
+    used: list[type] = [part.cls for kind in kinds for part in nested_kinds(kind) if isinstance(part, Record)]
     used += [type(reading.value) for reading in readings if not reading.by_name]
     for cls in dict.fromkeys(base for reached in (*classes, *used) for base in reached.__mro__ if _is_users(base)):
         gaps += [f"`{cls.__name__}.{name}`" for name in _members_left_out(cls, was_walked=cls in classes)]

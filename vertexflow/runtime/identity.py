@@ -9,7 +9,7 @@ from typing import Any
 from vertexflow.compiler.origins import package_of
 from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.errors import RecoveryWarning, warn
-from vertexflow.model.kinds import Record, parts
+from vertexflow.model.kinds import Record, nested_kinds
 from vertexflow.model.schema import Schema
 from vertexflow.runtime.first_digest import FirstIdentity
 from vertexflow.runtime.meaning import Meaning
@@ -97,7 +97,7 @@ def _declarations(schema: Schema) -> list[object]:
     kinds += [kind for aggregate in schema.aggregates for kind in (aggregate.kind, aggregate.key) if kind]
     return [
         tuple(map(str, kinds)),
-        tuple(part.cls for kind in kinds for part in parts(kind) if isinstance(part, Record)),
+        tuple(part.cls for kind in kinds for part in nested_kinds(kind) if isinstance(part, Record)),
         tuple((aggregate.name, aggregate.combiner, aggregate.persistent) for aggregate in schema.aggregates),
         (schema.combiner, schema.gather_edges, schema.scatter_edges, *schema.tables),
     ]

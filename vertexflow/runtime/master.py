@@ -11,7 +11,7 @@ import numpy as np
 from vertexflow.engine.run import faults
 from vertexflow.engine.run.bytecode import names_in
 from vertexflow.errors import Error, ProgramError
-from vertexflow.model.kinds import from_python
+from vertexflow.model.kinds import with_declared_types
 from vertexflow.model.program import Program
 from vertexflow.model.schema import Schema
 
@@ -46,7 +46,7 @@ class Master:
         for method in ("wake_all", "halt"):
             vars(program)[method] = functools.partial(self._calls.add, method)
         self._keyed_identities = {
-            aggregate.name: from_python(aggregate.kind, aggregate.combiner.identity_for(aggregate.kind))
+            aggregate.name: with_declared_types(aggregate.kind, aggregate.combiner.identity_for(aggregate.kind))
             for aggregate in schema.aggregates
             if aggregate.key is not None
         }

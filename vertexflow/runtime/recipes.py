@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from vertexflow.engine import classes
 from vertexflow.engine.partition.partition import Placement
-from vertexflow.engine.tables import copies
-from vertexflow.engine.tables.contents import Digest, digest_contents, total
+from vertexflow.engine.tables import recovery_copies
+from vertexflow.engine.tables.replay_digest import Digest, digest_contents, total
 from vertexflow.engine.worker import Worker
 from vertexflow.errors import ClusterError
 from vertexflow.runtime.cluster import Cluster
@@ -31,7 +31,7 @@ _keys = itertools.count()
 class Copy(NamedTuple):
     """The contents of a graph or a result, kept on the driver by rank, so that they suit any number of workers."""
 
-    parts: Sequence[copies.CopiedPart]
+    parts: Sequence[recovery_copies.CopiedPart]
     base: Recipe | None  # the graph that has the edges, unless the parts do
 
 
@@ -56,7 +56,7 @@ class Recipe:
             self._digest = total(cluster.run(digest_contents, self.key, with_edges))
             self._digest_has_edges = with_edges
 
-    def note_copy(self, parts: Sequence[copies.CopiedPart | None], base: Recipe | None) -> None:
+    def note_copy(self, parts: Sequence[recovery_copies.CopiedPart | None], base: Recipe | None) -> None:
         """Keeps a copy, if every worker's part of it was small enough to come."""
         if all(parts):
             self.copy = Copy([part for part in parts if part], base)
@@ -116,7 +116,9 @@ class Recipe:
             cluster.run(_receive_classes, cluster.ship(named))
         shares = [[part.rows for part in copy.parts[index :: cluster.size]] for index in range(cluster.size)]
         base = copy.base.key if copy.base else None
-        cluster.run(copies.restore, self.key, copy.parts[0].header, base, cluster.ship(self.placement), each=shares)
+        cluster.run(
+            recovery_copies.restore, self.key, copy.parts[0].header, base, cluster.ship(self.placement), each=shares
+        )
 
 
 def replay(cluster: Cluster, crew: Crew, target: Recipe) -> None:

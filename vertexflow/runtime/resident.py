@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, TypeVar, cast
 
 from vertexflow.engine.partition.partition import Partition, Placement
 from vertexflow.engine.results import ResultPart
-from vertexflow.engine.tables.copies import CopiedPart, copy_part, sharing_edges
+from vertexflow.engine.tables.recovery_copies import CopiedPart, copy_part, sharing_edges
 from vertexflow.engine.worker import Worker
 from vertexflow.errors import InputError
 from vertexflow.runtime.cluster import Cluster

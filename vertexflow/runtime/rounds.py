@@ -3,7 +3,7 @@
 A payload gets from worker A to worker B in four steps:
 
 1. A's job yields a payload for each worker. `Host._advance` (ray/host.py) makes an `Answer` of them.
-2. The payloads are stored, in Ray's object store or in a file in memory (channels.py). The driver gets the answer
+2. The payloads are stored, in Ray's object store or in a file in memory (sockets.py). The driver gets the answer
    with a handle in place of each payload: a Ray reference, or a location in that file.
 3. Once all workers have answered, `route` collects the handles that are meant for B, and `Actors.run`
    (ray/actors.py) sends them to B with the barrier's command.

@@ -15,7 +15,7 @@ from typing import Any, TypedDict
 import pyarrow as pa
 
 from vertexflow.errors import StorageError
-from vertexflow.io.filesystem.folders import Folder as Folder
+from vertexflow.io.filesystem.folders import Folder
 from vertexflow.io.filesystem.generations import TAG, Generation, latest
 
 VERSION = 1

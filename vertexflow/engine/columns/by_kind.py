@@ -1,12 +1,7 @@
 """Makes the column that holds each kind of value, and converts its rows to and from Arrow.
 
-A new kind of field takes three steps.
-
-1. Declare the kind in model/kinds.py, where `kind_of` reads it from an annotation and `zero` gives its default.
-2. Write a subclass of `Column` here, with `check`, `__getitem__`, `__setitem__`, `take` and `put`, and give it a case
-   in `make_column`. The interpreter, the exchange, checkpoints and results all go through those methods.
-3. To have it compiled, list its members in `NativeColumn` (compiler/frames.py), and teach compiler/numba/cells.py to
-   read and write them.
+model/kinds.py has the steps for adding a kind. Its column needs `check`, `__getitem__`, `__setitem__`, `take` and
+`put`, through which the interpreter, the exchange, checkpoints and results all go.
 """
 
 import functools

@@ -22,8 +22,8 @@ import pyarrow as pa
 
 from vertexflow.engine.pickled import holds_pickles, python_values, whole
 from vertexflow.engine.worker import Job, Worker, all_gather
-from vertexflow.io.encoding import Shape, decode, encode, is_marked_as_dicts, simplified, stand_in
 from vertexflow.io.notation import Members
+from vertexflow.io.values import Shape, decode, encode, is_marked_as_dicts, simplified, stand_in
 
 _DURATION = re.compile(r"(-?)P(?=.*\d)(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?")
 _ISO_EXAMPLES = {dt.datetime: "2024-01-31T09:30:00", dt.date: "2024-01-31", dt.time: "09:30:00", dt.timedelta: "P1DT2H"}

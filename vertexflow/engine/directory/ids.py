@@ -20,8 +20,7 @@ from vertexflow.compiler.kernels import Kernel, Loop
 from vertexflow.engine.arrays import Integers, Ranks
 from vertexflow.engine.pickled import pickled, python_values, whole
 from vertexflow.errors import InputError
-from vertexflow.io.source import BINARY_IDS
-from vertexflow.io.vertices import MOST_VERTICES
+from vertexflow.io.source import BINARY_IDS, MOST_VERTICES
 
 
 def id_class(typ: pa.DataType) -> type:

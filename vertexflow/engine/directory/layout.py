@@ -35,7 +35,7 @@ class Layout:
         """Returns the worker that owns each slot."""
         return np.repeat(np.arange(len(self.starts) - 1, dtype=np.uint16), np.diff(self.starts))
 
-    def split(self, slots: Slots) -> list[Indices]:
+    def split(self, slots: NDArray[np.integer]) -> list[Indices]:
         """Returns, for each worker, the ascending indices of those of `slots` that it owns."""
         workers = len(self.starts) - 1
         if workers <= _FEW_WORKERS:

@@ -30,7 +30,7 @@ _BUILDING_BYTES = 14  # of memory that building takes for each arc, beyond what 
 
 
 @dataclass(frozen=True)
-class Reading:
+class InputSpec:
     """Describes an input, and how to read it, to every worker."""
 
     name: str  # what error messages call the input
@@ -48,60 +48,58 @@ class Reading:
         return (self.source_side, 1 - self.source_side) if self.bipartite else (0, 0)
 
 
-def load(worker: Worker, share: Share, reading: Reading, placement: Placement) -> Job[Partition]:
+def load(worker: Worker, share: Share, spec: InputSpec, placement: Placement) -> Job[Partition]:
     """Reads the worker's share, ranks the ids together with the other workers, and returns its partition."""
     sources, targets = IdColumn(), IdColumn()
     pieces: dict[str, list[pa.Array]] = {}
     rows = 0
-    arcs_per_edge = 1 if reading.directed else 2
+    arcs_per_edge = 1 if spec.directed else 2
     for table in share.edges():
         rows += len(table)
-        check_fit(reading.name, rows * _BUILDING_BYTES * arcs_per_edge)
+        check_fit(spec.name, rows * _BUILDING_BYTES * arcs_per_edge)
         sources.append(table["source"])
         targets.append(table["target"])
         for name in table.column_names[2:]:
             column = whole(table[name])
             pieces.setdefault(name, []).append(narrowed(column) if name == "weight" else column)
     del table
-    columns = yield from agree_on_columns(worker, pieces, reading.name)
-    ids, ranks, vertex_columns = yield from find_ids(worker, share, reading, sources, targets)
-    ends = list(zip((sources, targets), reading.end_sides, strict=True))
+    columns = yield from agree_on_columns(worker, pieces, spec.name)
+    ids, ranks, vertex_columns = yield from find_ids(worker, share, spec, sources, targets)
+    ends = list(zip((sources, targets), spec.end_sides, strict=True))
     tails, heads = worker.map(lambda end: end[0].ranks(ids, end[1]), ends)
     edges = EdgeList(tails, heads, columns)
     del tails, heads, columns  # so that `assemble` can free them
-    return (
-        yield from assemble(worker, ids, edges, ranks, vertex_columns, reading.directed, placement, reading.duplicates)
-    )
+    return (yield from assemble(worker, ids, edges, ranks, vertex_columns, spec.directed, placement, spec.duplicates))
 
 
 def find_ids(
-    worker: Worker, share: Share, reading: Reading, sources: IdColumn, targets: IdColumn
+    worker: Worker, share: Share, spec: InputSpec, sources: IdColumn, targets: IdColumn
 ) -> Job[tuple[Ids, Ranks, Columns]]:
     """Returns the graph's ids, and the ranks and the columns of the vertices that this share lists."""
     vertices = share.vertices()
-    listed, rows = _listed_ids(vertices, reading)
+    listed, rows = _listed_ids(vertices, spec)
     groups = [[column] for column in listed]
-    for column, side in zip((sources, targets), reading.end_sides, strict=True):
+    for column, side in zip((sources, targets), spec.end_sides, strict=True):
         groups[side].append(column)
     sides = []
     for group in groups:
-        sides.append((yield from agree_on_ids(worker, group, reading.name, reading.untyped)))
-    ids = Ids(sides, reading.labels)
+        sides.append((yield from agree_on_ids(worker, group, spec.name, spec.untyped)))
+    ids = Ids(sides, spec.labels)
     ranks = np.concatenate([column.ranks(ids, side) for side, column in enumerate(listed)])
     described: dict[str, list[pa.Array]] = {}
     if vertices is not None:
         yield from _check_listing(worker, ids, ranks)
-        keys = ("id", "side") if reading.bipartite else ("id",)
+        keys = ("id", "side") if spec.bipartite else ("id",)
         described = {name: [whole(vertices[name]).take(rows)] for name in vertices.column_names if name not in keys}
-    return ids, ranks, (yield from agree_on_columns(worker, described, reading.name))
+    return ids, ranks, (yield from agree_on_columns(worker, described, spec.name))
 
 
-def _listed_ids(vertices: pa.Table | None, reading: Reading) -> tuple[list[IdColumn], Indices]:
+def _listed_ids(vertices: pa.Table | None, spec: InputSpec) -> tuple[list[IdColumn], Indices]:
     """Returns the ids of each side in a table of vertices, and the rows that they come from."""
-    listed = [IdColumn() for _ in range(2 if reading.bipartite else 1)]
+    listed = [IdColumn() for _ in range(2 if spec.bipartite else 1)]
     if vertices is None:
         return listed, np.zeros(0, np.int64)
-    if not reading.bipartite:
+    if not spec.bipartite:
         listed[0].append(vertices["id"])
         return listed, np.arange(len(vertices))
     rows = [np.flatnonzero(vertices["side"].to_numpy() == side) for side in (0, 1)]
@@ -195,7 +193,7 @@ def assemble(
                 del edges.columns[name]
     edges.columns = mergeable_columns(edges, duplicates)
     partition = yield from build_partition(worker, ids, layout, edges, directed, placement, duplicates)
-    return replace(partition, columns=(yield from place_columns(worker, layout, ranks, columns)))
+    return replace(partition, columns=(yield from send_columns_to_owners(worker, layout, ranks, columns)))
 
 
 def mergeable_columns(edges: EdgeList, duplicates: Duplicates) -> Columns:
@@ -209,7 +207,7 @@ def mergeable_columns(edges: EdgeList, duplicates: Duplicates) -> Columns:
     return columns or {"weight": pa.array(np.ones(len(edges.tails), np.int64))}
 
 
-def place_columns(worker: Worker, layout: Layout, ranks: Ranks, columns: Columns) -> Job[Columns]:
+def send_columns_to_owners(worker: Worker, layout: Layout, ranks: Ranks, columns: Columns) -> Job[Columns]:
     """Sends the rows of `ranks` to their owners, and returns the columns of the worker's own vertices by slot.
 
     A vertex that gets no row has nulls.

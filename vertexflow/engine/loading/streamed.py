@@ -14,12 +14,12 @@ from vertexflow.engine.budget.scratch import PickleFile
 from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.loading.load import (
-    Reading,
+    InputSpec,
     agree_on_columns,
     find_ids,
     joined_like,
     mergeable_columns,
-    place_columns,
+    send_columns_to_owners,
 )
 from vertexflow.engine.loading.ranking import IdColumn
 from vertexflow.engine.partition.census import Census, sum_over_workers, tally
@@ -72,13 +72,13 @@ class _EdgesAsRead:
 class _RankedEdges:
     """The second pass writes the edges again in even batches, with ranks for ends, and counts their degrees."""
 
-    def __init__(self, as_read: _EdgesAsRead, ids: Ids, types: Columns, reading: Reading, batch_rows: int) -> None:
+    def __init__(self, as_read: _EdgesAsRead, ids: Ids, types: Columns, spec: InputSpec, batch_rows: int) -> None:
         self._file = PickleFile[EdgeList]()
         self._offsets: list[int] = []
         self.degrees: Degrees = np.zeros(ids.count, np.int32)  # by rank
         for sources, targets, *others in regrouped(as_read.tables(), batch_rows):
             columns = {name: joined_like(pieces, types[name]) for name, pieces in zip(types, others, strict=True)}
-            sides = zip(reading.end_sides, (sources, targets), strict=True)
+            sides = zip(spec.end_sides, (sources, targets), strict=True)
             tails, heads = (ids.find(joined_like(pieces, ids.sides[side]), side) for side, pieces in sides)
             tally(tails, self.degrees)
             tally(heads, self.degrees)
@@ -92,7 +92,7 @@ class _RankedEdges:
             yield edges
 
 
-def load_within_budget(worker: Worker, share: Share, reading: Reading, placement: Placement) -> Job[Partition]:
+def load_within_budget(worker: Worker, share: Share, spec: InputSpec, placement: Placement) -> Job[Partition]:
     """Returns the worker's partition as `load` does, but with its arcs on disk.
 
     The layout is made after two passes over the edges. A third sends them to their owners, who sort them into rows.
@@ -100,15 +100,15 @@ def load_within_budget(worker: Worker, share: Share, reading: Reading, placement
     assert placement.memory is not None
     budget = Budget(placement.memory)
     budget.require(0, "any graph")
-    as_read = _EdgesAsRead(share, budget, reading.name)
-    types = yield from agree_on_columns(worker, as_read.samples, reading.name)
+    as_read = _EdgesAsRead(share, budget, spec.name)
+    types = yield from agree_on_columns(worker, as_read.samples, spec.name)
     budget.tidy()
-    ids, ranks, vertex_columns = yield from find_ids(worker, share, reading, *as_read.ends)
+    ids, ranks, vertex_columns = yield from find_ids(worker, share, spec, *as_read.ends)
     del as_read.ends
 
-    budget.room = _require(budget, ids.count, ids.opaque, [*ids.sides, *vertex_columns.values()], reading.name) // 2
+    budget.room = _require(budget, ids.count, ids.opaque, [*ids.sides, *vertex_columns.values()], spec.name) // 2
     batch_rows = max(_LEAST_BATCH_ROWS, (budget.room + _SPARE_BYTES_WHILE_RANKING * ids.count) // _BYTES_PER_ROW)
-    ranked = _RankedEdges(as_read, ids, types, reading, batch_rows)
+    ranked = _RankedEdges(as_read, ids, types, spec, batch_rows)
     del as_read
     ids = _on_disk(ids, budget)
     budget.tidy()
@@ -117,11 +117,11 @@ def load_within_budget(worker: Worker, share: Share, reading: Reading, placement
     no_edges = EdgeList(ranks[:0], ranks[:0], {})
     layout = yield from lay_out(worker, placement, ranked.degrees, no_edges, ranks, vertex_columns)
     layout = Layout(layout.starts, budget.keep(layout.ranks), budget.keep(layout.slots))
-    vertex_columns = yield from place_columns(worker, layout, ranks, vertex_columns)
+    vertex_columns = yield from send_columns_to_owners(worker, layout, ranks, vertex_columns)
     budget.room += _SPARE_BYTES_AFTER_LAYOUT * ids.count
     budget.tidy()
 
-    topology = yield from _build_topology(worker, budget, ids, layout, ranked, reading)
+    topology = yield from _build_topology(worker, budget, ids, layout, ranked, spec)
     memory = BudgetedMemory(topology, budget)
     memory.take_bytes_read()  # which no run has read
     memory.tidy()
@@ -130,19 +130,19 @@ def load_within_budget(worker: Worker, share: Share, reading: Reading, placement
 
 
 def _build_topology(
-    worker: Worker, budget: Budget, ids: Ids, layout: Layout, ranked: _RankedEdges, reading: Reading
+    worker: Worker, budget: Budget, ids: Ids, layout: Layout, ranked: _RankedEdges, spec: InputSpec
 ) -> Job[Topology]:
-    census, own = Census(ids, layout, reading.directed), layout.rows(worker.index)
+    census, own = Census(ids, layout, spec.directed), layout.rows(worker.index)
     own_degrees = ranked.degrees[layout.ranks[own.start : own.stop]]
     del ranked.degrees
     out, columns = yield from build_rows_on_disk(
         worker,
         budget,
         layout,
-        ranked.between_slots(layout, reading.duplicates, census),
+        ranked.between_slots(layout, spec.duplicates, census),
         own_degrees,
-        both_ends=not reading.directed,
-        duplicates=reading.duplicates,
+        both_ends=not spec.directed,
+        duplicates=spec.duplicates,
         inspect=census.see_rows,
     )
     return (yield from census.topology(worker, out, columns, order_by=list(columns)))

@@ -30,7 +30,7 @@ from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.memory import NO_SLOTS, Reads
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.model.combiners import AnyOne, Max, Min, Sum
-from vertexflow.model.kinds import Ident, Record, Scalar, parts
+from vertexflow.model.kinds import Ident, Record, Scalar, nested_kinds
 
 # A pull is quicker once the senders' arcs are more than this share of all. The cheaper its arcs, the sooner that is.
 _PULL_ABOVE = 1 / 8
@@ -206,5 +206,5 @@ def _pull_threshold(context: MessageContext, partition: Partition) -> float:
 
 def _needs_no_user_code(context: MessageContext) -> bool:
     """Tells whether the folds only combine numbers in a built-in way. They are compiled even if the program is not."""
-    are_numbers = all(isinstance(part, Scalar | Ident | Record) for part in parts(context.kind))
+    are_numbers = all(isinstance(part, Scalar | Ident | Record) for part in nested_kinds(context.kind))
     return are_numbers and context.combiner in (Sum, Min, Max, AnyOne) and not context.relay

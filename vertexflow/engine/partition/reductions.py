@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from vertexflow.engine.pickled import Pickled, holds_pickles, pickled, python_values, whole
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.io.categories import is_ordered
-from vertexflow.io.encoding import is_marked_as_dicts
+from vertexflow.io.values import is_marked_as_dicts
 
 Merge = Literal["sum", "min", "max"]
 

@@ -16,7 +16,7 @@ from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.partition.topology import Topology
 from vertexflow.errors import InputError
 from vertexflow.io.categories import decoded
-from vertexflow.io.encoding import Shape
+from vertexflow.io.values import Shape
 
 Where = Mapping[str, list[Any]]  # by column: any of these values will do
 _FEW_VALUES = 10_000  # testing this many distinct values takes about as long as the smallest query

@@ -17,8 +17,7 @@ from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.intrinsics import prefetch
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.arrays import Integers, Mask, Offsets, Slots
-from vertexflow.engine.hidden_columns import DEPTH as DEPTH
-from vertexflow.engine.hidden_columns import ORDER
+from vertexflow.engine.hidden_columns import DEPTH, ORDER
 from vertexflow.engine.partition.adjacency import OPPOSITE
 from vertexflow.engine.partition.edges import Columns
 from vertexflow.engine.partition.partition import Partition

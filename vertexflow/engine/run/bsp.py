@@ -11,7 +11,7 @@ import pyarrow as pa
 from vertexflow.engine import classes
 from vertexflow.engine.arrays import Array
 from vertexflow.engine.directory.layout import Layout
-from vertexflow.engine.loading.load import place_columns
+from vertexflow.engine.loading.load import send_columns_to_owners
 from vertexflow.engine.partition.census import build_partition
 from vertexflow.engine.partition.edges import Columns, EdgeList
 from vertexflow.engine.partition.partition import Partition
@@ -162,4 +162,6 @@ def _laid_out(old: Partition, layout: Layout) -> Job[Partition]:
     new_slots = layout.slots[old.layout.ranks]
     edges = EdgeList(new_slots[edges.tails], new_slots[edges.heads], dict(edges.columns))
     new = yield from build_partition(old.worker, old.ids, layout, edges, old.topology.directed, old.placement)
-    return replace(new, columns=(yield from place_columns(old.worker, layout, old.layout.ranks[old.own], old.columns)))
+    return replace(
+        new, columns=(yield from send_columns_to_owners(old.worker, layout, old.layout.ranks[old.own], old.columns))
+    )

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from vertexflow.engine.arrays import Array, Floats, Indices, Slots
+from vertexflow.engine.arrays import Array, Floats, Indices
 from vertexflow.engine.columns.by_kind import Numbers
 from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.partition.adjacency import Adjacency

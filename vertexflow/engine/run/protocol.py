@@ -62,7 +62,7 @@ class SuperstepReport(NamedTuple):
     sizes: tuple[int, int]  # vertices and edges
     bytes_read: int
 
-    def beside(self, other: "SuperstepReport") -> "SuperstepReport":
+    def plus(self, other: "SuperstepReport") -> "SuperstepReport":
         """Returns this report with the counts of both."""
         counts = ("active", "staying", "messages", "records_sent", "bytes_sent", "bytes_read")
         sums = {name: getattr(self, name) + getattr(other, name) for name in counts}

@@ -1,25 +1,21 @@
-"""Loads a graph, derives one graph from another, and lists a worker's vertices and edges as tables.
+"""Loads a graph, and derives one graph from another.
 
 A job that makes a graph reads the one under `parent`, holds the new one under `key`, and returns its facts.
 """
 
-import os
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import replace
-from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 
 from vertexflow.engine.arrays import Mask
-from vertexflow.engine.hidden_columns import HEAD, ORDER, TAIL, without_hidden
-from vertexflow.engine.loading.load import Reading, assemble, load
+from vertexflow.engine.hidden_columns import without_hidden
+from vertexflow.engine.loading.load import InputSpec, assemble, load
 from vertexflow.engine.loading.streamed import load_within_budget
-from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList, take
+from vertexflow.engine.partition.edges import Duplicates, EdgeList, take
 from vertexflow.engine.partition.partition import Partition, Placement
-from vertexflow.engine.partition.weights import column_fault, widened
-from vertexflow.engine.results import ResultPart, keeping_order, rows_of, slots_by_id, vertex_rows
+from vertexflow.engine.results import ResultPart, keeping_order
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.io.categories import decoded
 from vertexflow.io.source import Share
@@ -39,14 +35,14 @@ def hold(worker: Worker, key: int, partition: Partition) -> Facts:
     )
 
 
-def loader_for(placement: Placement) -> Callable[[Worker, Share, Reading, Placement], Job[Partition]]:
+def loader_for(placement: Placement) -> Callable[[Worker, Share, InputSpec, Placement], Job[Partition]]:
     """Returns the job that loads a graph: in memory, or within the placement's budget if it has one."""
     return load if placement.memory is None else load_within_budget
 
 
-def load_graph(worker: Worker, share: Share, key: int, reading: Reading, placement: Placement) -> Job[Facts]:
+def load_graph(worker: Worker, share: Share, key: int, spec: InputSpec, placement: Placement) -> Job[Facts]:
     """Loads a graph from the workers' shares of an input."""
-    return hold(worker, key, (yield from loader_for(placement)(worker, share, reading, placement)))
+    return hold(worker, key, (yield from loader_for(placement)(worker, share, spec, placement)))
 
 
 def rebuild(
@@ -106,85 +102,3 @@ def with_weight(worker: Worker, key: int, parent: int, name: str) -> Job[Facts]:
         weights = weights.cast(pa.float64())
     edges.columns = {**edges.columns, "weight": weights}
     return hold(worker, key, (yield from rebuild(partition, edges)))
-
-
-def vertex_table(worker: Worker, key: int) -> Columns:
-    """Returns the ids and the columns of the worker's own vertices, in order of id."""
-    partition: Partition = worker.held[key]
-    return rows_of(partition, slots_by_id(partition))
-
-
-def edge_rows(partition: Partition, edges: EdgeList) -> Columns:
-    """Returns edges between slots as the user sees them: the ids of their sources and targets, and their columns."""
-    ranks = partition.layout.ranks
-    ends = {
-        name: partition.ids.columns(ranks[slots], name)[name]
-        for name, slots in (("source", edges.tails), ("target", edges.heads))
-    }
-    return {**ends, **widened(edges.columns)}
-
-
-def edge_table(worker: Worker, key: int) -> Columns:
-    """Returns the worker's edges, to be merged in order of their sources."""
-    partition: Partition = worker.held[key]
-    edges, _ = partition.own_edges()
-    return {**edge_rows(partition, edges), ORDER: pa.array(partition.layout.ranks[edges.tails])}
-
-
-def end_sides(worker: Worker, key: int) -> set[tuple[int, int]]:
-    """Returns each pair of sides that one of the worker's edges goes from and to."""
-    partition: Partition = worker.held[key]
-    edges, _ = partition.own_edges()
-    tails, heads = (partition.layout.ranks[slots] >= partition.ids.split for slots in (edges.tails, edges.heads))
-    return {(tail, head) for tail in (0, 1) for head in (0, 1) if ((tails == tail) & (heads == head)).any()}
-
-
-def ranked_edges(worker: Worker, key: int, names: Sequence[str]) -> Columns:
-    """Returns the worker's edges as the ranks of their two ends, followed by the columns `names`."""
-    partition: Partition = worker.held[key]
-    edges, _ = partition.own_edges()
-    tails, heads = (pa.array(partition.layout.ranks[slots]) for slots in (edges.tails, edges.heads))
-    return {TAIL: tails, HEAD: heads, **widened({name: edges.columns[name] for name in names}), ORDER: tails}
-
-
-def weight_fault(worker: Worker, key: int, name: str) -> str | None:
-    """Returns why the edge column `name` cannot serve as weights, or None if it can."""
-    partition: Partition = worker.held[key]
-    edges, _ = partition.own_edges()
-    return column_fault(name, edges.columns[name], edges, partition.ids, partition.layout)
-
-
-def degree_table(worker: Worker, key: int) -> Columns:
-    """Returns the degree, the in-degree and the out-degree of each of the worker's own vertices."""
-    partition: Partition = worker.held[key]
-    slots, names = slots_by_id(partition), {"degree": "all", "in_degree": "in", "out_degree": "out"}
-    degrees = {
-        name: pa.array(partition.topology.degrees_along(along)[slots], pa.int64()) for name, along in names.items()
-    }
-    return vertex_rows(partition, slots, degrees)
-
-
-def layout_row(worker: Worker, key: int) -> dict[str, int]:
-    """Returns the worker's row in the table that shows how a graph is spread."""
-    partition: Partition = worker.held[key]
-    return {
-        "pid": os.getpid(),
-        "vertices": len(partition.rows),
-        "edges": partition.count_own_edges(),
-        "mirrors": partition.plans.count_mirrors(),
-        "bytes": partition.nbytes,
-    }
-
-
-def parse_id(worker: Worker, key: int, text: str) -> object:
-    """Returns the graph's id that a text spells, be it a string, an integer, a UUID or bytes in hexadecimal.
-
-    If the graph has none, it returns the integer or the text, for the caller to report.
-    """
-    ids = worker.held[key].ids
-    candidates: list[object] = [text, int(text)] if text.lstrip("-").isdecimal() else [text]
-    unknown = candidates[-1]
-    for parse in UUID, bytes.fromhex:
-        with suppress(ValueError):
-            candidates.append(parse(text))
-    return next((candidate for candidate in candidates if ids.rank_of(candidate) >= 0), unknown)

@@ -13,9 +13,9 @@ from vertexflow.engine.pickled import holds_pickles
 from vertexflow.engine.results import partition_of
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 from vertexflow.io import Output
-from vertexflow.io.encoding import simplified, stand_in
 from vertexflow.io.metadata import Metadata
 from vertexflow.io.notation import json_text, scalar_text
+from vertexflow.io.values import simplified, stand_in
 
 _SAMPLES = 256  # of each worker's rows, to find even cuts
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from vertexflow.engine.arrays import Ranks
 from vertexflow.engine.directory.ids import Ids, id_class
-from vertexflow.engine.loading.load import agree_on_columns, place_columns
+from vertexflow.engine.loading.load import agree_on_columns, send_columns_to_owners
 from vertexflow.engine.partition.census import sum_over_workers
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.pickled import python_values, whole
@@ -21,8 +21,8 @@ from vertexflow.engine.tables.derive import hold
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.errors import InputError
 from vertexflow.io.categories import decoded
-from vertexflow.io.columns import TEXT
 from vertexflow.io.source import BINARY_IDS, join_vertices
+from vertexflow.io.values import TEXT
 from vertexflow.model.facts import Facts
 
 _ROLE = "an id in the table"  # what error messages call it
@@ -69,7 +69,7 @@ def with_vertices(
     columns = yield from agree_on_columns(worker, pieces, "the table")
     if not columns:
         raise InputError("the table has only ids, and no column to add. For a Series, name its index id")
-    columns = yield from place_columns(worker, partition.layout, ranks[rows], columns)
+    columns = yield from send_columns_to_owners(worker, partition.layout, ranks[rows], columns)
     return hold(worker, key, replace(partition, columns=partition.columns | columns))
 
 

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from vertexflow.engine.arrays import Indices
 from vertexflow.engine.hidden_columns import ORDER
-from vertexflow.engine.loading.load import agree_on_columns, place_columns
+from vertexflow.engine.loading.load import agree_on_columns, send_columns_to_owners
 from vertexflow.engine.partition.edges import Columns, EdgeList, concatenate, take
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.partition.reductions import Merge, can_merge, merge_groups, with_room_for_sums
 from vertexflow.engine.pickled import whole
-from vertexflow.engine.tables.derive import edge_rows, hold
+from vertexflow.engine.tables.derive import hold
+from vertexflow.engine.tables.listings import edge_rows
 from vertexflow.engine.tables.rowwise import RowFunction, RowwiseFunction
 from vertexflow.engine.worker import Job, Worker, exchange
 from vertexflow.errors import InputError
@@ -87,7 +88,7 @@ def aggregate_messages(
         values = _from_sums(own, messages.type, combine == "mean") if merge == "sum" else own["value"]
     except (pa.ArrowException, OverflowError, TypeError) as error:
         raise InputError(f"cannot take the {combine} of these messages: {error}") from None
-    columns = yield from place_columns(worker, layout, layout.ranks[own["slot"].to_numpy()], {name: values})
+    columns = yield from send_columns_to_owners(worker, layout, layout.ranks[own["slot"].to_numpy()], {name: values})
     return hold(worker, key, replace(partition, columns=partition.columns | columns))
 
 

@@ -10,9 +10,9 @@ from vertexflow.errors import InputError
 from vertexflow.io.cells import column_type
 from vertexflow.io.columns import ids_from_text, whole_numbers
 from vertexflow.io.delimited.reader import DelimitedReader
-from vertexflow.io.encoding import TEXT
 from vertexflow.io.roles.samples import SAMPLE_ROWS
 from vertexflow.io.source import EdgeOptions
+from vertexflow.io.values import TEXT
 
 
 def with_types(readers: Sequence[DelimitedReader], options: EdgeOptions) -> list[DelimitedReader]:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from vertexflow.io.encoding import TEXT
 from vertexflow.io.inputs.parts import folder_values
 from vertexflow.io.paths import File
 from vertexflow.io.source import EdgeOptions
+from vertexflow.io.values import TEXT
 
 _COMMENT_MARKS = "#%"
 

@@ -17,10 +17,10 @@ from vertexflow.io.cells import MISSING, PHONE, THOUSANDS
 from vertexflow.io.columns import first_true, ids_from_text, whole_numbers
 from vertexflow.io.delimited.dialect import Dialect
 from vertexflow.io.delimited.rows import split_rows
-from vertexflow.io.encoding import TEXT
 from vertexflow.io.inputs.text import QUOTED, ROW_BYTES, decode_text, line_at, segments
 from vertexflow.io.paths import File
 from vertexflow.io.roles.mapping import BadValue, Roles
+from vertexflow.io.values import TEXT
 
 
 @dataclass(frozen=True)

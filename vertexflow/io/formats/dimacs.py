@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow.errors import InputError
+from vertexflow.io.conversion import to_array
 from vertexflow.io.formats.counted import CountedReader, number_lines
-from vertexflow.io.frames import to_array
 from vertexflow.io.inputs.text import decode_text, segments
 from vertexflow.io.memory.rows import TableRows, numbered_vertices
 from vertexflow.io.paths import File, FileRows

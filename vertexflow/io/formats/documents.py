@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from vertexflow.errors import InputError
 from vertexflow.io.columns import ids_from_text
-from vertexflow.io.encoding import TEXT
 from vertexflow.io.inputs.text import decode_text, whole_file
 from vertexflow.io.memory.objects import networkx_source
 from vertexflow.io.paths import File
 from vertexflow.io.source import EdgeOptions, RowSource
+from vertexflow.io.values import TEXT
 
 if TYPE_CHECKING:
     import networkx as nx

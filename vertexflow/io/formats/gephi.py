@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vertexflow.errors import InputError
-from vertexflow.io.encoding import TEXT
 from vertexflow.io.paths import File, Reader
 from vertexflow.io.roles.names import spelling
+from vertexflow.io.values import TEXT
 
 _TYPES = {"directed", "undirected", "mixed"}
 

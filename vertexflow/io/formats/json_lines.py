@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.json
 
 from vertexflow.errors import InputError
-from vertexflow.io.encoding import TEXT
 from vertexflow.io.formats.typed import FROM_FOLDER, TypedReader, clash
 from vertexflow.io.inputs.text import decode_text, head_lines, line_at, segments
 from vertexflow.io.paths import File
+from vertexflow.io.values import TEXT
 
 
 class JsonLinesReader(TypedReader):

@@ -12,12 +12,12 @@ from vertexflow.io.columns import ids_from_text
 from vertexflow.io.delimited.dialect import comment_marks
 from vertexflow.io.delimited.rows import split_rows
 from vertexflow.io.delimited.separators import find_separator
-from vertexflow.io.encoding import TEXT
 from vertexflow.io.inputs.text import decode_text, head_lines, whole_file
 from vertexflow.io.memory.matrices import FIRST_ROWS, Matrix, entries_source, is_matrix, is_zero_or_one, names_columns
 from vertexflow.io.paths import HEAD_BYTES, File
 from vertexflow.io.roles.advice import spell_path, with_advice
 from vertexflow.io.source import EdgeOptions, RowSource
+from vertexflow.io.values import TEXT
 
 
 def matrix_source(files: Sequence[File], options: EdgeOptions) -> RowSource | None:

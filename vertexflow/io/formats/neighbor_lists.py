@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from vertexflow.errors import InputError
 from vertexflow.io.columns import empty_table, first_true, ids_from_text
-from vertexflow.io.encoding import TEXT
-from vertexflow.io.frames import to_array
+from vertexflow.io.conversion import to_array
 from vertexflow.io.inputs.text import decode_text, segments
 from vertexflow.io.paths import File, FileRows
 from vertexflow.io.roles.mapping import Roles
 from vertexflow.io.source import EdgeOptions, RowSource, join_vertices
+from vertexflow.io.values import TEXT
 
 # Yields the edges and the vertices of each segment of a file.
 _Parser = Callable[[File], Iterator[tuple[pa.Table, pa.Table]]]

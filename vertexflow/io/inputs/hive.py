@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 
 from vertexflow.errors import InputError
 from vertexflow.io.columns import ids_from_text
-from vertexflow.io.encoding import TEXT
 from vertexflow.io.inputs.parts import Part
 from vertexflow.io.paths import File
 from vertexflow.io.roles.names import names_both_ends
 from vertexflow.io.source import EdgeOptions
+from vertexflow.io.values import TEXT
 
 _DECIMAL = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d+)?$"  # with no more digits in front than a float keeps
 # The folders' columns that are taken for no end of an edge, without asking.

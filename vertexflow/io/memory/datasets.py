@@ -13,7 +13,7 @@ DATASET_ORIGIN = "The Ray Dataset"
 
 
 @dataclass(frozen=True)
-class Blocks:
+class DatasetBlocks:
     """A Ray Dataset, as the names of its columns and a function that fetches each of what Ray calls its blocks."""
 
     names: Sequence[str]
@@ -24,7 +24,7 @@ class Blocks:
 class DatasetRows:
     """A `RowSet` over a Ray Dataset, which is also the type of its own parts."""
 
-    blocks: Blocks
+    blocks: DatasetBlocks
     roles: Roles
     share: slice | None = None  # the blocks that this part reads, or None for all
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 from vertexflow.errors import InputError
 from vertexflow.io.categories import stacked
 from vertexflow.io.columns import empty_table
-from vertexflow.io.frames import is_array, is_dataframe, to_table
-from vertexflow.io.memory.datasets import DATASET_ORIGIN, Blocks, DatasetRows
+from vertexflow.io.conversion import is_array, is_dataframe, to_table
+from vertexflow.io.memory.datasets import DATASET_ORIGIN, DatasetBlocks, DatasetRows
 from vertexflow.io.memory.rows import TableRows, copy_table
 from vertexflow.io.roles.advice import spell_call, with_advice
 from vertexflow.io.roles.choice import default_names, edge_names, edge_roles
@@ -47,7 +47,7 @@ def edges_source(data: object, options: EdgeOptions) -> RowSource:
 
 def _edge_rows(data: object, options: EdgeOptions) -> RowSet:
     """Converts the edges on the driver, unless they lie in a Ray Dataset."""
-    if isinstance(data, Blocks):
+    if isinstance(data, DatasetBlocks):
         return _dataset_rows(data, options) if data.names else TableRows(_batches([], options))
     if isinstance(data, Iterator | list):
         return TableRows(_batches(data, options))
@@ -59,7 +59,7 @@ def _edge_rows(data: object, options: EdgeOptions) -> RowSet:
     return TableRows(_edges(data, options, "The table")[0], owner)
 
 
-def _dataset_rows(data: Blocks, options: EdgeOptions) -> RowSet:
+def _dataset_rows(data: DatasetBlocks, options: EdgeOptions) -> RowSet:
     """Chooses the roles of a Ray Dataset's columns. Its blocks are fetched only if the names don't suffice."""
     names = default_names(len(data.names), options.columns, DATASET_ORIGIN, data.names)
     sample = Sample(names, lambda: sample_tables(fetch().select(data.names) for fetch in data.fetchers))

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from vertexflow.errors import InputError
 from vertexflow.io.cells import is_number
 from vertexflow.io.columns import plain
-from vertexflow.io.encoding import EXACT_IN_A_FLOAT, TEXT
-from vertexflow.io.frames import to_array
+from vertexflow.io.conversion import to_array
 from vertexflow.io.memory.rows import TableRows, checked_vertices
 from vertexflow.io.roles.advice import Doubt, with_advice
 from vertexflow.io.roles.names import names_both_ends, names_no_end
 from vertexflow.io.source import EdgeOptions, RowSource
+from vertexflow.io.values import EXACT_IN_A_FLOAT, TEXT
 
 FIRST_ROWS = 50  # which tell a matrix from a list of edges
 _HIGHEST_RATING = 10  # a table of numbers up to this may hold ratings as well as ids

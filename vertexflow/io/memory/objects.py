@@ -16,11 +16,11 @@ import pyarrow as pa
 
 from vertexflow.errors import InputError
 from vertexflow.io.columns import plain
-from vertexflow.io.encoding import JSON, TEXT, encode, simplified, stand_in
-from vertexflow.io.frames import is_a, to_array
+from vertexflow.io.conversion import is_a, to_array
 from vertexflow.io.memory.rows import TableRows
 from vertexflow.io.roles.choice import edge_roles
 from vertexflow.io.source import BINARY_IDS, EdgeOptions, RowSource
+from vertexflow.io.values import JSON, TEXT, encode, simplified, stand_in
 
 # Makes a column of the values of an attribute that no Arrow type holds.
 ObjectColumn = Callable[[Sequence[object]], pa.Array]

@@ -9,7 +9,7 @@ import pyarrow as pa
 from vertexflow.errors import InputError
 from vertexflow.io.categories import decoded
 from vertexflow.io.columns import first_true, ids_from_text, plain
-from vertexflow.io.encoding import TEXT
+from vertexflow.io.values import TEXT
 
 
 class BadValue(Exception):

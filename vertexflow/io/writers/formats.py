@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from vertexflow.io.categories import decoded, is_ordered
-from vertexflow.io.encoding import TEXT
+from vertexflow.io.values import TEXT
 from vertexflow.io.writers.text import csv_bytes, json_lines
 
 _BATCH_ROWS = 1 << 16  # bounds the rows that are spelled as text at once, and those of a batch in an Arrow file

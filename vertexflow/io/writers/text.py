@@ -9,8 +9,8 @@ from pyarrow import csv
 
 from vertexflow.io.categories import decoded
 from vertexflow.io.columns import plain
-from vertexflow.io.encoding import TEXT, decode
 from vertexflow.io.notation import Pairs, json_text, scalar_text
+from vertexflow.io.values import TEXT, decode
 
 
 def csv_text(table: pa.Table) -> str:

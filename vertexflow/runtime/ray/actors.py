@@ -16,7 +16,7 @@ from ray.actor import ActorHandle, ActorMethod
 
 from vertexflow.compiler import interrupts
 from vertexflow.errors import ClusterError
-from vertexflow.runtime import channels
+from vertexflow.runtime import sockets
 from vertexflow.runtime.crew import Arguments, Barrier, WorkerLost
 from vertexflow.runtime.nodes import Node, Request
 from vertexflow.runtime.ray import connection, janitor, scheduling
@@ -30,7 +30,7 @@ START_SECONDS = 300.0  # how long Ray may take to start the actors
 START_TRIES = 3  # a node that has just died is listed as alive for a while
 PATIENCE_SECONDS = 10.0  # the wait before a silent worker is checked, or the rest of a failed round is given up
 WIND_DOWN_SECONDS = 3.0  # how long an abandoned round may go on before its actors are replaced
-_MOST_IDLE_CHANNELS = 2  # sets of channels that stay open for later jobs, with the memory that their files keep
+_MOST_IDLE_SOCKETS = 2  # sets of sockets that stay open for later jobs, with the memory that their files keep
 
 # These errors of Ray's mean that a worker, or something that it stored, is gone.
 _LOSSES = (
@@ -75,7 +75,7 @@ class Actors:
         self._keys_to_free: deque[int] = deque()
         self._freeing = threading.Lock()
         self._abandoned: list[ObjectRef[Any]] = []  # calls that nobody waits for, and that may still be running
-        self._idle_channels: deque[channels.Channels] = deque(maxlen=_MOST_IDLE_CHANNELS)
+        self._idle_sockets: deque[sockets.JobSockets] = deque(maxlen=_MOST_IDLE_SOCKETS)
         self._closed = self._lost = False
         self._hosts: list[ActorHandle[Host]] = []
         try:
@@ -87,7 +87,7 @@ class Actors:
         self._watchdog = Watchdog(nodes, [info.pid for info in infos])
         addresses = [info.address for info in infos]
         # Without addresses, the rounds go through Ray.
-        self._addresses = list(filter(None, addresses)) if channels.reachable(addresses) else []
+        self._addresses = list(filter(None, addresses)) if sockets.reachable(addresses) else []
         self._begin = [host.begin.options(num_returns=len(nodes)) for host in self._hosts]
         self._resume = [host.resume.options(num_returns=len(nodes)) for host in self._hosts]
         self.start_seconds = time.perf_counter() - began
@@ -167,12 +167,12 @@ class Actors:
                 raise_first_failure(ray.get(ready))
                 self._check_silent([worker for worker, call in zip(workers, calls, strict=True) if call not in ready])
 
-    # Rounds through channels
+    # Rounds through sockets
 
     def _rounds_through_channels(
         self, job_id: int, job: Callable[..., object], arguments: Sequence[Arguments]
     ) -> Rounds:
-        """Runs each round over channels. The arguments still go through Ray, as they may hold its references."""
+        """Runs each round over sockets. The arguments still go through Ray, as they may hold its references."""
         self._raise_if_interrupted_or_shut_down()
         calls: list[ObjectRef[Status]] = [
             host.prepare.remote(job_id, job, own) for host, own in zip(self._hosts, arguments, strict=True)
@@ -180,32 +180,32 @@ class Actors:
         command, incoming = yield [Answer(status) for status in self._wait_for(calls, workers=range(len(calls)))]
         try:
             with ExitStack() as unless_finished:
-                job_channels = self._take_channels()
-                unless_finished.callback(job_channels.close)
+                job_sockets = self._take_sockets()
+                unless_finished.callback(job_sockets.close)
                 while True:
                     self._raise_if_interrupted_or_shut_down()
-                    job_channels.send(job_id, command, incoming)
-                    answers = self._receive_all(job_channels)
+                    job_sockets.send(job_id, command, incoming)
+                    answers = self._receive_all(job_sockets)
                     if _results_if_finished(answers) is not None:
                         unless_finished.pop_all()
-                        job_channels.empty_large_files()
-                        self._idle_channels.append(job_channels)
+                        job_sockets.empty_large_files()
+                        self._idle_sockets.append(job_sockets)
                     command, incoming = yield answers
-        except channels.Disconnected as error:
+        except sockets.Disconnected as error:
             raise self._mark_lost("a worker was lost (its process ended)") from error
 
-    def _take_channels(self) -> channels.Channels:
-        """Returns the channels that an earlier job has left, or else new ones."""
+    def _take_sockets(self) -> sockets.JobSockets:
+        """Returns the sockets that an earlier job has left, or else new ones."""
         try:
-            return self._idle_channels.pop()
+            return self._idle_sockets.pop()
         except IndexError:
-            return channels.Channels(self._addresses)
+            return sockets.JobSockets(self._addresses)
 
-    def _receive_all(self, job_channels: channels.Channels) -> list[Answer]:
+    def _receive_all(self, job_sockets: sockets.JobSockets) -> list[Answer]:
         """Returns every worker's answer to a round. Raises if one has failed or is lost."""
         answers: list[Answer | None] = [None] * len(self._hosts)
         while True:
-            job_channels.receive(answers, PATIENCE_SECONDS)
+            job_sockets.receive(answers, PATIENCE_SECONDS)
             arrived = [answer for answer in answers if answer]
             raise_first_failure([answer.status for answer in arrived])
             if len(arrived) == len(answers):
@@ -282,7 +282,7 @@ class Actors:
         with self._freeing:
             was_reachable = self._is_reachable()
             self._closed = True
-        self._idle_channels.clear()
+        self._idle_sockets.clear()
         if was_reachable:
             for host in self._hosts:
                 ray.kill(host)

@@ -10,7 +10,7 @@ import ray
 
 from vertexflow.engine.worker import Worker
 from vertexflow.errors import ClusterError, InputError
-from vertexflow.io import Blocks
+from vertexflow.io import DatasetBlocks
 from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.ray import connection
 
@@ -20,14 +20,14 @@ if TYPE_CHECKING:
 BLOCK_BYTES = 64 << 20  # a worker's rows are cut into blocks of about this size at most
 
 
-def from_dataset(dataset: Any) -> Blocks:
+def from_dataset(dataset: Any) -> DatasetBlocks:
     """Runs the dataset once, and returns its blocks. They are kept, to be read again after a worker is lost."""
     try:
         dataset = dataset.materialize()
         schema, references = dataset.schema(), dataset.to_arrow_refs()
     except ray.exceptions.RayError as error:
         raise InputError(f"The Ray Dataset could not be computed: {error}") from error
-    return Blocks(schema.names if schema else [], [partial(_fetch, reference) for reference in references])
+    return DatasetBlocks(schema.names if schema else [], [partial(_fetch, reference) for reference in references])
 
 
 def _fetch(reference: ray.ObjectRef[pa.Table]) -> pa.Table:

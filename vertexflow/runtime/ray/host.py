@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from vertexflow.engine import classes
 from vertexflow.engine.worker import Job, Reply, Worker
-from vertexflow.runtime import channels
+from vertexflow.runtime import sockets
 from vertexflow.runtime.crew import Arguments, FairLock, usable_cores
 from vertexflow.runtime.nodes import Node
 from vertexflow.runtime.rounds import Answer, Failed, Finished, Paused, Status, paused_with
@@ -23,14 +23,14 @@ class HostInfo(NamedTuple):
 
     pid: int
     threads: int
-    address: str | None  # for channels, if all the workers are on one node
+    address: str | None  # for sockets, if all the workers are on one node
 
 
 class Host:
     """Runs the jobs that `Actors` sends, each under the id that the driver gave it.
 
-    Through Ray, the driver calls `begin` and then `resume` for each further round. With channels it calls `prepare`,
-    and each channel's thread runs the rounds. Those threads and Ray's take turns at the worker.
+    Through Ray, the driver calls `begin` and then `resume` for each further round. With sockets it calls `prepare`,
+    and each socket's thread runs the rounds. Those threads and Ray's take turns at the worker.
     """
 
     def __init__(self) -> None:
@@ -45,7 +45,7 @@ class Host:
         threads = threads or max(1, min(node.cpus, usable_cores()) // workers_on_node)
         pa.set_cpu_count(threads)  # Ray leaves it at one, as the actor reserves no CPU
         self._worker = Worker(index, count, threads, min(node.memory, _UNLIMITED_BYTES) / workers_on_node)
-        address = channels.listen(self._advance, index) if workers_on_node == count else None
+        address = sockets.listen(self._advance, index) if workers_on_node == count else None
         return HostInfo(pid=os.getpid(), threads=threads, address=address)
 
     def call(self, job: Callable[..., object], arguments: Arguments) -> Finished | Failed:

@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from vertexflow.io import csv_text
-from vertexflow.io.encoding import Shape, decode, encode, simplified, stand_in
 from vertexflow.io.notation import json_text
-from vertexflow.io.output import path_beside
+from vertexflow.io.values import Shape, decode, encode, simplified, stand_in
+from vertexflow.io.writers.output import path_beside
 
 NANOSECOND = pd.Timestamp("2024-01-01 00:00:00.000000001")
 

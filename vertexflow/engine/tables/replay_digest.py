@@ -2,7 +2,7 @@
 
 Each value is hashed together with a salt that says where it stands: its column, its vertex's rank or its edge's ends,
 and its index in a list. The hashes are summed, so the order of the rows and their split between workers play no part.
-Unlike the digest in `digests.py`, this one covers results, can allow for rounding, and is never stored.
+Unlike the digest in `checkpoint_digest.py`, this one covers results, can allow for rounding, and is never stored.
 """
 
 import enum

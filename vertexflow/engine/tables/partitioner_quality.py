@@ -31,7 +31,7 @@ class Quality(NamedTuple):
     seconds: float  # that the partitioner took
 
 
-def survey(worker: Worker, key: int, partitioners: Sequence[Partitioner], parts: int) -> Job[list[Quality]]:
+def judge_partitioners(worker: Worker, key: int, partitioners: Sequence[Partitioner], parts: int) -> Job[list[Quality]]:
     """Returns the quality of each partitioner's split into `parts` on the first worker, and nothing on the others."""
     partition: Partition = worker.held[key]
     ranks = partition.layout.ranks

@@ -1,7 +1,7 @@
 """Carries a job's rounds without Ray's calls, for workers that are all on the driver's node.
 
-A round through Ray takes milliseconds, and more with payloads in its object store. Here a job has a channel, a Unix
-socket, from the driver to each worker. Commands and answers go through the channels, and payloads through files in
+A round through Ray takes milliseconds, and more with payloads in its object store. Here a job has a Unix socket
+from the driver to each worker. Commands and answers go through the sockets, and payloads through files in
 memory that all the workers have open. The files have no name, so nothing outlives a killed process.
 
 Each worker writes to two files by turns, as its peers read the last round's while it fills the other.
@@ -41,7 +41,7 @@ Advance: TypeAlias = Callable[[int, object, tuple[object, ...]], Answer]
 
 
 class Disconnected(Exception):
-    """Says that the worker's end of a channel is gone."""
+    """Says that the worker's end of a connection is gone."""
 
 
 class Location(NamedTuple):
@@ -55,7 +55,7 @@ class Location(NamedTuple):
 
 
 def reachable(addresses: Sequence[str | None]) -> bool:
-    """Tells whether this process can open channels to all these workers.
+    """Tells whether this process can open connections to all these workers.
 
     It cannot from another container of the node, as another user, or on a Python without files in memory.
     """
@@ -68,14 +68,14 @@ def reachable(addresses: Sequence[str | None]) -> bool:
     return False
 
 
-class Channels:
-    """The driver's channel to each worker, with the files for their payloads.
+class JobSockets:
+    """The driver's connection to each worker, with the files for their payloads.
 
     They serve one job at a time. After a job that did not finish they must be closed, as answers may still come.
     """
 
     def __init__(self, addresses: Sequence[str]) -> None:
-        self._channels: list[Connection] = []
+        self._connections: list[Connection] = []
         self._files: list[int] = []
         timeout = struct.pack("ll", _STALLED_SECONDS, 0)  # a `struct timeval`
         with ExitStack() as opened:
@@ -90,20 +90,22 @@ class Channels:
                     for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):
                         end.setsockopt(socket.SOL_SOCKET, option, timeout)
                     socket.send_fds(end, [b"."], self._files)
-                    self._channels.append(opened.enter_context(Connection(end.detach())))
+                    self._connections.append(opened.enter_context(Connection(end.detach())))
             self._finalizer = weakref.finalize(self, opened.pop_all().close)
 
     def send(self, job_id: int, command: object, incoming: Incoming) -> None:
         """Starts a round: gives each worker the command, and the locations of the payloads that were sent to it."""
-        for channel, locations in zip(self._channels, incoming, strict=True):
+        for connection, locations in zip(self._connections, incoming, strict=True):
             message = cloudpickle.dumps((job_id, command, locations))
             with _noticing_disconnection():
-                channel.send_bytes(message)
+                connection.send_bytes(message)
 
     def receive(self, answers: list[Answer | None], seconds: float) -> None:
         """Fills in the missing answers, by worker, as they come. Returns early if none has come for that long."""
         poller = select.poll()
-        awaited = {channel.fileno(): index for index, channel in enumerate(self._channels) if answers[index] is None}
+        awaited = {
+            connection.fileno(): index for index, connection in enumerate(self._connections) if answers[index] is None
+        }
         for descriptor in awaited:
             poller.register(descriptor, select.POLLIN)
         while awaited and (ready := poller.poll(1000 * seconds)):
@@ -111,7 +113,7 @@ class Channels:
                 poller.unregister(descriptor)
                 index = awaited.pop(descriptor)
                 with _noticing_disconnection():
-                    message = self._channels[index].recv_bytes()
+                    message = self._connections[index].recv_bytes()
                 status, locations = pickle.loads(message)
                 answers[index] = Answer(status, locations)
 
@@ -122,7 +124,7 @@ class Channels:
                 os.ftruncate(file, 0)
 
     def close(self) -> None:
-        """Closes the channels and the files, as collecting this object also does."""
+        """Closes the connections and the files, as collecting this object also does."""
         self._finalizer()
 
 
@@ -158,7 +160,7 @@ def _noticing_disconnection() -> Iterator[None]:
 
 
 def listen(advance: Advance, index: int) -> str | None:
-    """Lets the driver open channels to worker `index`, and returns their address. Returns None except on Linux."""
+    """Lets the driver open connections to worker `index`, and returns their address. Returns None except on Linux."""
     if sys.platform != "linux":
         return None
     address = f"\0vertexflow-{secrets.token_hex(16)}"  # the zero byte makes it a name without a file
@@ -179,17 +181,17 @@ def listen(advance: Advance, index: int) -> str | None:
 
 
 def _serve(end: socket.socket, advance: Advance, index: int) -> None:
-    """Takes the files from the driver, and then runs a round for each message until the driver closes the channel."""
+    """Takes the files from the driver, and then runs a round for each message until the driver hangs up."""
     end.settimeout(None)
     with ExitStack() as opened, suppress(EOFError, OSError):
         _, files, _, _ = socket.recv_fds(opened.enter_context(end), 1, _FILES_PER_WORKER * MOST_WORKERS)
         for file in files:
             opened.callback(os.close, file)
-        channel = opened.enter_context(Connection(end.detach()))
+        connection = opened.enter_context(Connection(end.detach()))
         even, odd = files[0::_FILES_PER_WORKER], files[1::_FILES_PER_WORKER]  # each by worker
         for last_round, this_round in itertools.cycle([(odd, even), (even, odd)]):
-            message = channel.recv_bytes()
-            channel.send_bytes(_run_round(message, advance, sources=last_round, target=this_round[index]))
+            message = connection.recv_bytes()
+            connection.send_bytes(_run_round(message, advance, sources=last_round, target=this_round[index]))
 
 
 def _run_round(message: bytes, advance: Advance, sources: Sequence[int], target: int) -> bytes:

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import vertexflow as vf
-from vertexflow.engine.tables.contents import digest_contents, total
+from vertexflow.engine.tables.replay_digest import digest_contents, total
 
 COLUMNS = {
     "number": [1, 2, None],

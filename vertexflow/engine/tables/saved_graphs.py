@@ -15,7 +15,7 @@ from vertexflow.engine.arrays import Degrees, Offsets, Slots
 from vertexflow.engine.directory.directory import Directory
 from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.directory.layout import Layout
-from vertexflow.engine.loading.load import Reading
+from vertexflow.engine.loading.load import InputSpec
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.edges import Columns
 from vertexflow.engine.partition.partition import Partition, Placement
@@ -190,8 +190,8 @@ class _SavedShare:
 def open_anew(worker: Worker, key: int, archive: Archive, placement: Placement) -> Job[Facts]:
     """Opens a graph in a new layout, by loading the saved parts like any other input."""
     share = _SavedShare(archive, range(worker.index, len(archive.about["starts"]) - 1, worker.count))
-    reading = Reading(archive.folder.path, archive.about["directed"], bipartite=False, labels=None, duplicates="keep")
-    partition = yield from loader_for(placement)(worker, share, reading, placement)
+    spec = InputSpec(archive.folder.path, archive.about["directed"], bipartite=False, labels=None, duplicates="keep")
+    partition = yield from loader_for(placement)(worker, share, spec, placement)
     ids = _read_ids(archive)
     _expect(archive, ids.count == partition.size)
     partition.topology.weight_fault = archive.about["weight_fault"]

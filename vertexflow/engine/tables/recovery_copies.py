@@ -14,7 +14,7 @@ import pyarrow as pa
 from vertexflow.engine import classes
 from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.hidden_columns import FIELD_PREFIX, GONE, HEAD, RANK, SORT_KEY_PREFIX, TAIL, without_hidden
-from vertexflow.engine.loading.load import assemble, place_columns
+from vertexflow.engine.loading.load import assemble, send_columns_to_owners
 from vertexflow.engine.partition.edges import Columns, EdgeList, concatenate, take
 from vertexflow.engine.partition.partition import Partition, Placement
 from vertexflow.engine.pickled import whole
@@ -146,7 +146,7 @@ def restore(
     else:
         assert base is not None
         partition = worker.held[base]
-        vertices = partition.columns | (yield from place_columns(worker, partition.layout, ranks, vertices))
+        vertices = partition.columns | (yield from send_columns_to_owners(worker, partition.layout, ranks, vertices))
     partition = replace(partition, columns={name: vertices[name] for name in header.vertex_columns})
     worker.held[key] = (yield from _restore_result(partition, vertices, tables)) if header.is_result else partition
 

@@ -12,8 +12,8 @@ import pandas as pd
 import pyarrow as pa
 
 from vertexflow.errors import InputError
-from vertexflow.io.encoding import JSON, TEXT, Shape, encode, simplified
 from vertexflow.io.notation import Members
+from vertexflow.io.values import JSON, TEXT, Shape, encode, simplified
 
 
 def is_a(value: object, module: str, name: str) -> TypeGuard[Any]:

@@ -1,0 +1,97 @@
+"""Lists a worker's vertices, edges and degrees as tables, and answers the driver's small questions about a graph."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from uuid import UUID
+
+import pyarrow as pa
+
+from vertexflow.engine.hidden_columns import HEAD, ORDER, TAIL
+from vertexflow.engine.partition.edges import Columns, EdgeList
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.partition.weights import column_fault, widened
+from vertexflow.engine.results import rows_of, slots_by_id, vertex_rows
+from vertexflow.engine.worker import Worker
+
+
+def vertex_table(worker: Worker, key: int) -> Columns:
+    """Returns the ids and the columns of the worker's own vertices, in order of id."""
+    partition: Partition = worker.held[key]
+    return rows_of(partition, slots_by_id(partition))
+
+
+def edge_rows(partition: Partition, edges: EdgeList) -> Columns:
+    """Returns edges between slots as the user sees them: the ids of their sources and targets, and their columns."""
+    ranks = partition.layout.ranks
+    ends = {
+        name: partition.ids.columns(ranks[slots], name)[name]
+        for name, slots in (("source", edges.tails), ("target", edges.heads))
+    }
+    return {**ends, **widened(edges.columns)}
+
+
+def edge_table(worker: Worker, key: int) -> Columns:
+    """Returns the worker's edges, to be merged in order of their sources."""
+    partition: Partition = worker.held[key]
+    edges, _ = partition.own_edges()
+    return {**edge_rows(partition, edges), ORDER: pa.array(partition.layout.ranks[edges.tails])}
+
+
+def end_sides(worker: Worker, key: int) -> set[tuple[int, int]]:
+    """Returns each pair of sides that one of the worker's edges goes from and to."""
+    partition: Partition = worker.held[key]
+    edges, _ = partition.own_edges()
+    tails, heads = (partition.layout.ranks[slots] >= partition.ids.split for slots in (edges.tails, edges.heads))
+    return {(tail, head) for tail in (0, 1) for head in (0, 1) if ((tails == tail) & (heads == head)).any()}
+
+
+def ranked_edges(worker: Worker, key: int, names: Sequence[str]) -> Columns:
+    """Returns the worker's edges as the ranks of their two ends, followed by the columns `names`."""
+    partition: Partition = worker.held[key]
+    edges, _ = partition.own_edges()
+    tails, heads = (pa.array(partition.layout.ranks[slots]) for slots in (edges.tails, edges.heads))
+    return {TAIL: tails, HEAD: heads, **widened({name: edges.columns[name] for name in names}), ORDER: tails}
+
+
+def weight_fault(worker: Worker, key: int, name: str) -> str | None:
+    """Returns why the edge column `name` cannot serve as weights, or None if it can."""
+    partition: Partition = worker.held[key]
+    edges, _ = partition.own_edges()
+    return column_fault(name, edges.columns[name], edges, partition.ids, partition.layout)
+
+
+def degree_table(worker: Worker, key: int) -> Columns:
+    """Returns the degree, the in-degree and the out-degree of each of the worker's own vertices."""
+    partition: Partition = worker.held[key]
+    slots, names = slots_by_id(partition), {"degree": "all", "in_degree": "in", "out_degree": "out"}
+    degrees = {
+        name: pa.array(partition.topology.degrees_along(along)[slots], pa.int64()) for name, along in names.items()
+    }
+    return vertex_rows(partition, slots, degrees)
+
+
+def layout_row(worker: Worker, key: int) -> dict[str, int]:
+    """Returns the worker's row in the table that shows how a graph is spread."""
+    partition: Partition = worker.held[key]
+    return {
+        "pid": os.getpid(),
+        "vertices": len(partition.rows),
+        "edges": partition.count_own_edges(),
+        "mirrors": partition.plans.count_mirrors(),
+        "bytes": partition.nbytes,
+    }
+
+
+def parse_id(worker: Worker, key: int, text: str) -> object:
+    """Returns the graph's id that a text spells, be it a string, an integer, a UUID or bytes in hexadecimal.
+
+    If the graph has none, it returns the integer or the text, for the caller to report.
+    """
+    ids = worker.held[key].ids
+    candidates: list[object] = [text, int(text)] if text.lstrip("-").isdecimal() else [text]
+    unknown = candidates[-1]
+    for parse in UUID, bytes.fromhex:
+        with suppress(ValueError):
+            candidates.append(parse(text))
+    return next((candidate for candidate in candidates if ids.rank_of(candidate) >= 0), unknown)
