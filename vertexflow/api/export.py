@@ -48,7 +48,7 @@ def to_ray(table: TableHandle) -> Any:
     from vertexflow.runtime.ray.data import to_dataset
 
     with _sort_on_workers(table) as ordered:
-        return ordered.use(lambda: to_dataset(ordered.cluster, ordered.key))
+        return ordered.use(lambda: to_dataset(ordered.cluster.run, ordered.key, ordered.cluster.in_process))
 
 
 def write(table: TableHandle, path: str | os.PathLike[str]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,6 @@ import ray
 from vertexflow.engine.worker import Worker
 from vertexflow.errors import ClusterError, InputError
 from vertexflow.io import DatasetBlocks
-from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.ray import connection
 
 if TYPE_CHECKING:
@@ -37,22 +37,22 @@ def _fetch(reference: ray.ObjectRef[pa.Table]) -> pa.Table:
         raise ClusterError(f"A block of the Ray Dataset is lost: {error}") from None
 
 
-def to_dataset(cluster: Cluster, key: int) -> Dataset:
-    """Returns a Dataset of the tables that the workers hold under this key, in the workers' order."""
+def to_dataset(run: Callable[..., list[list[object]]], key: int, in_process: bool) -> Dataset:
+    """Returns a Dataset of the tables that the workers hold under this key, in order. `run` is their `Cluster.run`."""
     connection.connect()
     try:
         from ray.data import from_arrow_refs
     except ImportError as error:
         raise ClusterError(f"to_ray needs Ray Data, from `pip install 'ray[data]'`: {error}") from None
-    stored = [block for blocks in cluster.run(_store, key) for block in blocks]
-    if not cluster.in_process:
+    stored = [block for blocks in run(_store, key) for block in blocks]
+    if not in_process:
         # An object dies with the actor that stored it. A task's result belongs to the driver, wherever it lies.
         keep = ray.remote(num_cpus=0)(_same)
         stored = [keep.remote(block) for block in stored]
     return from_arrow_refs(stored)  # it waits for every block
 
 
-def _store(worker: Worker, key: int) -> list[Any]:
+def _store(worker: Worker, key: int) -> list[object]:
     """Puts a worker's table into the object store in blocks, and returns their references."""
     table = worker.held[key].table
     blocks = table.nbytes // BLOCK_BYTES + 1
