@@ -17,7 +17,8 @@ from tests.compiler.samples import NARROW, SAMPLES, Sample
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.kernels import Loop
-from vertexflow.compiler.numba.listed.table import NAMESPACE, Method
+from vertexflow.compiler.numba.listed.table import NAMESPACE
+from vertexflow.compiler.numba.rules import Method
 
 DRAWS = 80  # of arguments for each compiled trial
 CHOICES = 100  # of samples for each operation, at most

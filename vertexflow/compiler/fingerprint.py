@@ -20,13 +20,10 @@ from vertexflow.compiler.kernel_function import KernelFunction
 from vertexflow.compiler.numba.jitted import Jitted, Overload, foreign_overloads, is_embedded
 from vertexflow.compiler.origins import Namespace, is_core
 from vertexflow.compiler.references import Import, references_of
-from vertexflow.compiler.text_hashes import hash_text
 from vertexflow.compiler.walk import ATOMS, Walk, digest_items, digest_of, is_dunder
 from vertexflow.model.combiners import Combiner
 from vertexflow.model.kinds import Scalar
 from vertexflow.model.schema import PROGRAM_METHODS
-
-__all__ = ["Fingerprint", "hash_text", "is_core"]
 
 # Lists, dicts and instances don't compile, so a program that reads more of their items than this is not worth the time
 # that it would take to identify it.

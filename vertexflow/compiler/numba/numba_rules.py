@@ -6,9 +6,8 @@ from types import BuiltinFunctionType
 from numba.core import errors, types
 
 from vertexflow.compiler.failures import Uncompilable
-from vertexflow.compiler.numba.listed.table import Attribute, Method
 from vertexflow.compiler.numba.native_types import MethodType, Routine, describe
-from vertexflow.compiler.numba.rules import Builder, Context, Rule, Type, Value, converting, keep
+from vertexflow.compiler.numba.rules import Attribute, Builder, Context, Method, Rule, Type, Value, converting, keep
 
 
 def callee_of(typ: Type) -> object:

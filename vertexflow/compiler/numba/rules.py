@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from llvmlite import ir as ll
@@ -12,6 +13,19 @@ Value: TypeAlias = ll.Value
 Context: TypeAlias = base.BaseContext
 Builder: TypeAlias = ll.IRBuilder
 Code: TypeAlias = Callable[[Context, Builder, list[Value]], Value]
+
+
+class Method(NamedTuple):
+    """Stands for a method where a function is expected. The owner is the first operand."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """Stands for the reading of an attribute, such as `array.shape`."""
+
+    name: str
 
 
 class Rule(NamedTuple):

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow.compiler.failures import Rank, TextHash
-from vertexflow.compiler.fingerprint import hash_text
 from vertexflow.compiler.frames import NativeColumn
+from vertexflow.compiler.text_hashes import hash_text
 from vertexflow.engine import classes
 from vertexflow.engine.arrays import Array, Indices
 from vertexflow.engine.directory.ids import Ids

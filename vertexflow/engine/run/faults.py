@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from vertexflow.compiler.failures import Interpolated, Site, Uncompilable, is_installed
+from vertexflow.compiler.failures import Interpolated, Located, Site, Uncompilable, is_installed
 from vertexflow.compiler.frames import View
 from vertexflow.compiler.origins import is_core
 
@@ -68,9 +68,8 @@ def _explain(error: AttributeError, views: Sequence[type[Explained]]) -> str | N
 
 def site_of(error: BaseException) -> Site | None:
     """Returns the innermost line of the user's own, or failing that the outermost of a library's."""
-    if hasattr(error, "site"):  # from compiled code
-        site: Site | None = error.site
-        return site
+    if isinstance(error, Located):
+        return error.site
     sites = [
         Site(frame.f_code.co_filename, line, frame.f_code.co_name)
         for frame, line in traceback.walk_tb(error.__traceback__)

@@ -4,6 +4,7 @@ import bdb
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from vertexflow.compiler.failures import Located
 from vertexflow.compiler.kernels import Loop
 from vertexflow.engine.columns.column import Codec
 from vertexflow.engine.partition.partition import Partition
@@ -45,7 +46,7 @@ class Loops:
                 return loop(first, *others)
             except Exception as error:
                 # The traceback of compiled code has none of the user's lines.
-                raise self.blame(error, first.slot) from (None if hasattr(error, "site") else error)
+                raise self.blame(error, first.slot) from (None if isinstance(error, Located) else error)
 
         return call
 
@@ -55,7 +56,7 @@ class Loops:
             return error
         if isinstance(error, faults.NoWeight):
             return InputError(faults.with_site(str(self.weight_fault), faults.site_of(error)))
-        if hasattr(error, "site"):
+        if isinstance(error, Located):
             error.args = tuple(map(self._codec.readable, error.args))
         vertex = f" at vertex {self._directory.id_at(slot)!r}" if slot >= 0 else ""
         when = "init" if self._clock.phase == INIT_PHASE else f"superstep {self._clock.superstep}"

@@ -37,7 +37,7 @@ def _fetch(reference: ray.ObjectRef[pa.Table]) -> pa.Table:
         raise ClusterError(f"A block of the Ray Dataset is lost: {error}") from None
 
 
-def to_dataset(run: Callable[..., list[list[object]]], key: int, in_process: bool) -> Dataset:
+def to_dataset(run: Callable[..., list[list[Any]]], key: int, in_process: bool) -> Dataset:
     """Returns a Dataset of the tables that the workers hold under this key, in order. `run` is their `Cluster.run`."""
     connection.connect()
     try:
@@ -52,7 +52,7 @@ def to_dataset(run: Callable[..., list[list[object]]], key: int, in_process: boo
     return from_arrow_refs(stored)  # it waits for every block
 
 
-def _store(worker: Worker, key: int) -> list[object]:
+def _store(worker: Worker, key: int) -> list[Any]:
     """Puts a worker's table into the object store in blocks, and returns their references."""
     table = worker.held[key].table
     blocks = table.nbytes // BLOCK_BYTES + 1

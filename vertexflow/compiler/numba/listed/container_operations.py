@@ -12,11 +12,12 @@ from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.listed import container_library as own
 from vertexflow.compiler.numba.listed import iteration, keys
 from vertexflow.compiler.numba.listed.number_operations import EQUALITY, ORDER, as_in_kernel
-from vertexflow.compiler.numba.listed.table import Call, Maker, Method, again, by, by_numba, each, listed, written
+from vertexflow.compiler.numba.listed.table import Call, Maker, again, by, by_numba, each, listed, written
 from vertexflow.compiler.numba.native_types import INT, describe
 from vertexflow.compiler.numba.rules import (
     Builder,
     Context,
+    Method,
     Rule,
     Type,
     Value,

@@ -9,9 +9,19 @@ from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.numba.listed import array_library as own
 from vertexflow.compiler.numba.listed import elementwise
 from vertexflow.compiler.numba.listed.operands import is_array
-from vertexflow.compiler.numba.listed.table import Attribute, Call, Maker, by_numba
+from vertexflow.compiler.numba.listed.table import Call, Maker, by_numba
 from vertexflow.compiler.numba.listed.ufuncs import conversion, item_type
-from vertexflow.compiler.numba.rules import Rule, converting, discarding, identity, preparing, returning, taking, then
+from vertexflow.compiler.numba.rules import (
+    Attribute,
+    Rule,
+    converting,
+    discarding,
+    identity,
+    preparing,
+    returning,
+    taking,
+    then,
+)
 from vertexflow.compiler.numba.scalars import as_numpy, is_number
 
 

@@ -12,9 +12,9 @@ from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.either import dispatch, is_undecided
 from vertexflow.compiler.numba.listed import array_operations, container_operations, number_operations
 from vertexflow.compiler.numba.listed.operands import KINDS
-from vertexflow.compiler.numba.listed.table import Attribute, Call, Method, Operand, Operation
+from vertexflow.compiler.numba.listed.table import Call, Operand, Operation
 from vertexflow.compiler.numba.native_types import OPAQUE, TEXT, MethodType, describe
-from vertexflow.compiler.numba.rules import Rule, Type, failing, identity, taking
+from vertexflow.compiler.numba.rules import Attribute, Method, Rule, Type, failing, identity, taking
 
 OPERATIONS = [*number_operations.OPERATIONS, *container_operations.OPERATIONS, *array_operations.OPERATIONS]
 _ENTRIES: dict[Hashable, list[Operation]] = {}  # in the order of the list, as the first that matches is taken

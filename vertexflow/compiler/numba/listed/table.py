@@ -36,7 +36,7 @@ import numpy as np
 
 from vertexflow.compiler import library
 from vertexflow.compiler.numba.compilation import Compilation
-from vertexflow.compiler.numba.rules import Rule, Type, preparing
+from vertexflow.compiler.numba.rules import Attribute, Method, Rule, Type, preparing
 
 NAMESPACE = {**vars(builtins), "np": np, "math": math, "heapq": heapq}  # what a spelling can call
 _OPERATORS: dict[type, str] = {  # the name that each has in the module `operator`
@@ -47,19 +47,6 @@ _OPERATORS: dict[type, str] = {  # the name that each has in the module `operato
     **{ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"},
     **{ast.Is: "is_", ast.IsNot: "is_not"},
 }
-
-
-class Method(NamedTuple):
-    """Stands for a method where a function is expected. The owner is the first operand."""
-
-    name: str
-
-
-@dataclass(frozen=True)
-class Attribute:
-    """Stands for the reading of an attribute, such as `array.shape`."""
-
-    name: str
 
 
 class Operand(NamedTuple):
