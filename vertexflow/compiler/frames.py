@@ -97,7 +97,7 @@ class Frame:
                 self._words[self._index[name]] = value
                 return
             if name in self._index:
-                self._words[self._index[name]] = _word_for(value)
+                self._words[self._index[name]] = value if type(value) is int else _word_for(value)
             self.__dict__[name] = value
             if self._twin is not None:
                 self._twin.__dict__[name] = _for_python(value)

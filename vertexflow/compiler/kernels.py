@@ -7,7 +7,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Hashable
-from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, cast
+from typing import Any, Generic, NamedTuple, NoReturn, ParamSpec, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -157,10 +157,17 @@ class Loop:
     """Runs one of the engine's functions, compiled or interpreted. Its arguments are frames, and then any others.
 
     It is compiled at once, for arguments like the `examples`. An exception from compiled code is made `Located`.
+    If there is a `fail`, it is called with any exception and the first frame, to raise another in its place.
     """
 
-    def __init__(self, function: Callable[..., object], *examples: object, compiled: bool) -> None:
-        self._function = function
+    def __init__(
+        self,
+        function: Callable[..., object],
+        *examples: object,
+        compiled: bool,
+        fail: Callable[[Exception, Any], NoReturn] | None = None,
+    ) -> None:
+        self._function, self._fail = function, fail
         self._frame_count = sum(isinstance(example, Frame) for example in examples)
         self._native: MachineCode | None = None
         if compiled:
@@ -168,10 +175,13 @@ class Loop:
 
     def __call__(self, *arguments: Any) -> Any:
         frames, others = arguments[: self._frame_count], arguments[self._frame_count :]
-        if self._native is None:
-            return self._function(*[frame.twin() for frame in frames], *others)
         try:
+            if self._native is None:
+                return self._function(*[frame.twin() for frame in frames], *others)
             return self._native.entry(*map(_address_of, frames), *others)
         except Exception as error:
-            cast(Located, error).site = self._native.site_for(frames[0].failure_code)
+            if self._native:
+                cast(Located, error).site = self._native.site_for(frames[0].failure_code)
+            if self._fail:
+                self._fail(error, frames[0])
             raise

@@ -13,7 +13,7 @@ from vertexflow.engine.budget.scratch import ArrayFile
 from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.edges import Columns, EdgeList
-from vertexflow.engine.partition.memory import READS_NOTHING, Block, Item, Memory, Reads
+from vertexflow.engine.partition.memory import NO_SLOTS, READS_NOTHING, Block, Item, Memory, Reads
 from vertexflow.engine.partition.topology import Topology
 from vertexflow.engine.worker import Job, Worker
 
@@ -46,7 +46,7 @@ class BudgetedMemory(Memory):
     ) -> Iterator[Block]:
         bounds = self._bounds()
         if among is None:
-            blocks = [Block(first, stop) for first, stop in itertools.pairwise(bounds.tolist())]
+            blocks = [Block(first, stop, NO_SLOTS) for first, stop in itertools.pairwise(bounds.tolist())]
         else:
             blocks = _blocks_holding(bounds, among)
         for block in reversed(blocks) if backward else blocks:

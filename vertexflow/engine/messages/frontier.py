@@ -54,6 +54,7 @@ class Frontier:
         self._topology, self._own, self._threads = partition.topology, partition.own, partition.worker.threads
         self._inbox, self._rows, self._cuts = inbox, len(partition.rows), partition.cuts
         self.frame = FrontierFrame(cuts=self._cuts, slots=inbox.woken)
+        self._size, self._dense, self._pieces = map(self.frame.counter_view, ("size", "dense", "pieces"))
         self.longest_list = max(_SHORT_LIST, self._rows // _LISTED_SHARE)
         self.dense, self.lanes = False, 1
         self.next_is_listed = True  # whether the inbox's `woken` has every vertex that will run next
@@ -81,8 +82,8 @@ class Frontier:
         )
         self.lanes = 1 if is_small else self._threads
         pieces_of_list = 1 if is_small else _PIECES_PER_LANE * self.lanes
-        frame = self.frame
-        frame.size, frame.dense, frame.pieces = size, dense, len(self._cuts) - 1 if dense else pieces_of_list
+        self._size[0], self._dense[0] = size, dense
+        self._pieces[0] = len(self._cuts) - 1 if dense else pieces_of_list
 
     def _arcs(self, size: int, listed: bool) -> int:
         return int(self._topology.degrees[self._inbox.woken[:size] if listed else self._own].sum())

@@ -1,8 +1,5 @@
 """An outbox takes what one thread's vertices send during a vertex pass."""
 
-from array import array
-from typing import NamedTuple
-
 import numpy as np
 
 from vertexflow.compiler.dialects import engine_code
@@ -19,20 +16,6 @@ from vertexflow.model.kinds import INT, Record
 
 _SLOTS_AHEAD = 2048  # far enough that the line has come from another core's cache by the time it is written
 _NO_SENDER = -1
-
-
-class Counts(NamedTuple):
-    """An outbox counts these during a pass."""
-
-    broadcasts: int = 0
-    channels_used: int = 0
-    reach: int = 0
-    sent: int = 0
-    staying: int = 0
-    last_logged: int = _NO_SENDER
-
-
-_NO_COUNTS = memoryview(array("q", Counts()))
 
 
 class Outbox(Frame):
@@ -78,7 +61,8 @@ class Outbox(Frame):
             adds_weights=weighs and context.combiner is not Sum,
             multiplies_weights=weighs and context.combiner is Sum,
         )
-        self._counts = self.counter_view(*Counts._fields)
+        self._counts = self.counter_view("broadcasts", "channels_used", "reach", "sent", "staying", "last_logged")
+        self._initial_counts = memoryview(self._counts.tobytes()).cast("q")
 
     @engine_code
     def broadcast(self, slot: int, message: object, channel: int, degree: int) -> None:
@@ -126,10 +110,10 @@ class Outbox(Frame):
         self.mailbox.woken_count = self.sent = len(receivers)
         self.mailbox.status[receivers] = MAIL
 
-    def take_counts(self) -> Counts:
-        """Returns the counters, and resets them."""
-        counts = Counts._make(self._counts)
-        self._counts[:] = _NO_COUNTS
+    def take_counts(self) -> list[int]:
+        """Returns all six counters, in the order in which they are declared, and resets them."""
+        counts: list[int] = self._counts.tolist()
+        self._counts[:] = self._initial_counts
         return counts
 
 

@@ -37,13 +37,6 @@ Payloads = Sequence[Payload | None]
 """There is one for each worker, and None for the worker itself."""
 
 
-class Sent(NamedTuple):
-    """A vertex pass has left so much to do."""
-
-    staying: int  # vertices that did not vote to halt
-    messages: int
-
-
 class Router(ABC):
     """A router owns the outboxes, the inbox and the frontier, which the vertex pass works on."""
 
@@ -70,27 +63,30 @@ class Router(ABC):
         self.logged = LoggedMessages(self.context, partition, self.outboxes, program_lanes[0])
         yield from ()
 
-    def collect(self) -> Sent:
-        """Takes over the outboxes' lists after a vertex pass, and begins the next frontier with those who stay."""
+    def collect(self) -> tuple[int, int]:
+        """Takes over the outboxes' lists after a vertex pass, and begins the next frontier with those who stay.
+
+        Returns how many vertices did not vote to halt, and how many messages were sent.
+        """
         senders, stayers = Senders(), []
         channels_used = reach = sent = staying = 0
         for outbox in self.outboxes:
-            counts = outbox.take_counts()
-            if counts.broadcasts:
-                senders.append(outbox.senders[: counts.broadcasts])
-                channels_used |= counts.channels_used
-                reach += counts.reach
-            if counts.staying:
-                stayers.append(outbox.stayers[: counts.staying])
-                staying += counts.staying
-            sent += counts.sent
+            own_senders, own_channels, own_reach, own_sent, own_stayers, _ = outbox.take_counts()
+            if own_senders:
+                senders.append(outbox.senders[:own_senders])
+                channels_used |= own_channels
+                reach += own_reach
+            if own_stayers:
+                stayers.append(outbox.stayers[:own_stayers])
+                staying += own_stayers
+            sent += own_sent
         self.broadcasts.collect(senders, channels_used, reach, self.partition)
         self.has_addressed = sent > 0
         self.frontier.next_is_listed = is_listed = staying <= self.frontier.longest_list
         self.inbox.woken_count = staying if is_listed else 0
         if stayers and is_listed:
             np.concatenate(stayers, out=self.inbox.woken[:staying])
-        return Sent(staying, reach + sent)
+        return staying, reach + sent
 
     @abstractmethod
     def begin_exchange(self) -> Job[Payloads | None]:

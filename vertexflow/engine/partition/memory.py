@@ -6,7 +6,8 @@ here do next to nothing. engine/budget/ has the subclass that keeps arcs on disk
 
 import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +26,8 @@ NO_SLOTS = np.zeros(0, np.int32)
 _PIECES_PER_LANE = 16  # of a block, interleaved so that the lanes get about equal work
 
 
-class Reads(NamedTuple):
+@dataclass(slots=True)
+class Reads:
     """This says what a loop reads of each block, which a budget must make room for."""
 
     adjacencies: Sequence[Adjacency] = ()
@@ -36,12 +38,13 @@ class Reads(NamedTuple):
 READS_NOTHING = Reads()
 
 
-class Block(NamedTuple):
+@dataclass(slots=True)
+class Block:
     """A block is a range of rows that a loop may read at once."""
 
     first: int
     stop: int
-    slots: Slots = NO_SLOTS  # those of the slots asked about that lie in it
+    slots: Slots  # those of the slots asked about that lie in it
 
     def cuts(self, lanes: int) -> Offsets:
         """Returns slots that cut it into pieces of equal length, to share between lanes."""

@@ -69,6 +69,7 @@ class EdgeFields:
         self._lanes = {member(field.name): self._start(field, carried) for field in fields}  # for each thread
         if can_remove:
             self._lanes[_REMOVED] = self._start(None, carried)
+        self.can_be_written = bool(self._lanes)
 
     def _start(self, field: Field | None, carried: bool) -> list[EdgeField]:
         """Starts a field, or with None the marks of removed edges."""
@@ -90,9 +91,6 @@ class EdgeFields:
                 raise ProgramError(f"the edge field {field.name} needs a default: make it vf.Id | None = None")
             start_field(field, column, rows, widened({name: whole(values) for name, values in given.items()}), "edge")
         return column
-
-    def __bool__(self) -> bool:
-        return bool(self._lanes)
 
     def frame(self, lane: int) -> Namespace[EdgeField]:
         """Returns the fields as a lane holds them."""

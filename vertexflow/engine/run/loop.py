@@ -77,7 +77,7 @@ class Run:
 
     def _obey(self, command: Command) -> None:
         """Shows the program the driver's totals and what `master` did."""
-        if command.totals is not None:
+        if command.totals is not None and self.context.schema.aggregates:
             self.context.outputs.adopt(command.totals)
         if command.parameters:
             self.context.parameters.update(command.parameters)

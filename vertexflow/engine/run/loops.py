@@ -2,7 +2,7 @@
 
 import bdb
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 from vertexflow.compiler.failures import Located
 from vertexflow.compiler.kernels import Loop
@@ -39,16 +39,11 @@ class Loops:
 
     def make(self, function: Callable[..., object], *examples: object, compiled: bool = False) -> Callable[..., int]:
         """Returns the function as a loop for arguments like these. It is compiled if the run is, or if `compiled`."""
-        loop: Callable[..., int] = Loop(function, *examples, compiled=compiled or self.compiled)
+        return Loop(function, *examples, compiled=compiled or self.compiled, fail=self._fail)
 
-        def call(first: _AtWork, *others: object) -> int:
-            try:
-                return loop(first, *others)
-            except Exception as error:
-                # The traceback of compiled code has none of the user's lines.
-                raise self.blame(error, first.slot) from (None if isinstance(error, Located) else error)
-
-        return call
+    def _fail(self, error: Exception, first_frame: _AtWork) -> NoReturn:
+        # The traceback of compiled code has none of the user's lines, so it is left out.
+        raise self.blame(error, first_frame.slot) from (None if isinstance(error, Located) else error)
 
     def blame(self, error: Exception, slot: int = NO_VERTEX) -> Exception:
         """Returns the error to raise for one that the program raised at a vertex."""

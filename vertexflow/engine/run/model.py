@@ -1,7 +1,8 @@
 """The interface between the superstep loop and a model of computation: Pregel, GAS or BSP."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.results import ResultPart
@@ -9,7 +10,8 @@ from vertexflow.engine.run.snapshots import Snapshot
 from vertexflow.engine.worker import Job
 
 
-class Activity(NamedTuple):
+@dataclass(slots=True)
+class Activity:
     """A vertex pass has done so much."""
 
     active: int  # vertices that ran

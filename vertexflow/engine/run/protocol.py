@@ -47,7 +47,8 @@ class InitReport(NamedTuple):
     parts: Totals
 
 
-class SuperstepReport(NamedTuple):
+@dataclass(slots=True)  # as this and `Command` are made in every superstep, where a named tuple takes twice as long
+class SuperstepReport:
     """A worker reports this after each superstep."""
 
     active: int  # vertices that ran
@@ -64,12 +65,23 @@ class SuperstepReport(NamedTuple):
 
     def plus(self, other: "SuperstepReport") -> "SuperstepReport":
         """Returns this report with the counts of both."""
-        counts = ("active", "staying", "messages", "records_sent", "bytes_sent", "bytes_read")
-        sums = {name: getattr(self, name) + getattr(other, name) for name in counts}
-        return self._replace(**sums, mutated=self.mutated or other.mutated)
+        return SuperstepReport(
+            active=self.active + other.active,
+            staying=self.staying + other.staying,
+            messages=self.messages + other.messages,
+            records_sent=self.records_sent + other.records_sent,
+            bytes_sent=self.bytes_sent + other.bytes_sent,
+            bytes_read=self.bytes_read + other.bytes_read,
+            mutated=self.mutated or other.mutated,
+            seconds=self.seconds,
+            parts=self.parts,
+            keyed=self.keyed,
+            sizes=self.sizes,
+        )
 
 
-class Command(NamedTuple):
+@dataclass(slots=True)
+class Command:
     """The driver answers all workers' reports with this."""
 
     stop: bool
@@ -82,7 +94,8 @@ class Command(NamedTuple):
 
     def __reduce__(self) -> tuple[object, ...]:
         # The totals may be of the user's classes, which the workers already have.
-        return Command, (self.stop, self.totals and classes.ByToken(self.totals), *self[2:])
+        totals = classes.ByToken(self.totals) if self.totals else self.totals
+        return Command, (self.stop, totals, self.parameters, self.wake_all, self.mutate, self.checkpoint, self.move)
 
 
 class CheckpointReport(NamedTuple):

@@ -127,7 +127,7 @@ class VertexModel:
         watched = {slot: int(status[slot]) for slot in context.watch.slots} if context.watch.slots else None
         active = yield from self._computation.compute()
         mutated = False
-        if self._edge_fields:
+        if self._edge_fields.can_be_written:
             mutated = self._edge_fields.has_new_removals() or self._mutations.are_pending()
             yield from self._edge_fields.share_writes(context.links)
         if watched:
