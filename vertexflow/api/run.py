@@ -101,6 +101,7 @@ def _drive(graph: Handle, program: Program, spec: RunSpec, options: RunOptions) 
 
         on_superstep = show_and_call_back if progress.enabled else options.on_superstep
         driver = Driver(program, spec, options.max_supersteps, on_superstep, checkpoints=checkpoints)
+        # Making the resident does the whole run, by calling `drive`. It calls it again after a lost worker.
         resident = Resident(cluster, lambda key: driver.drive(cluster, key, graph_key), graph.resident)
         driver.detach()
     return resident

@@ -132,7 +132,7 @@ class Fingerprint(Walk):
         """Adds the layout of a frame and its constants. Its integers and the items of its arrays are data."""
         cls, members = type(frame), dict(frame.members())
         note = self._parts.append  # Each run describes its frames anew, so their usual members take short cuts.
-        note(["frame", cls.__module__, cls.__name__, frame.moves, *members])
+        note(["frame", cls.__module__, cls.__name__, frame.grows, *members])
         if not is_core(cls.__module__):
             self._add(cls)
         for member in members.values():

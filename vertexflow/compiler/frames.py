@@ -52,7 +52,7 @@ class Frame:
     The table holds the failure word, the members, and then its own address.
     """
 
-    moves = False  # whether compiled code must expect the arrays to be replaced while it runs
+    grows = False  # whether compiled code must expect the arrays to be replaced while it runs
     takes_other_members: ClassVar[bool] = False  # whether members may be given that are not declared
 
     _declared: ClassVar[dict[str, int | None]] = {}  # with the counters' initial values

@@ -14,7 +14,8 @@ Data in memory takes the last two steps too, through `tables.py`, `hyperedges.py
 
 A new file format is one module in `formats/` and one entry in `FORMATS`, in `formats/registry.py`. If it is a table
 with typed columns, subclass `TypedReader` as `formats/json_lines.py` does, and list a `TableFormat`. Otherwise write a
-function that returns a `RowSource`, as `formats/pajek.py` does, and list a `GraphFormat`.
+function that returns a `RowSource`, as `formats/pajek.py` does, and list a `GraphFormat`. If
+`formats/detection.py` refuses the format by name, take it off that list. Add it to docs/input-output.md.
 
 `writers/output.py` writes tables, in the formats that `writers/formats.py` lists.
 """

@@ -91,7 +91,7 @@ class RowShare:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RowSource(Source):
-    """A source whose edges and listed vertices are each a `RowSet`. Every reader returns one."""
+    """A source whose edges and listed vertices are each a `RowSet`."""
 
     edge_rows: RowSet = field(repr=False)
     vertex_rows: RowSet | None = field(default=None, repr=False)

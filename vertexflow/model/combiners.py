@@ -3,14 +3,16 @@
 A user's own is `Combiner(function, identity)`, and needs nothing here. A built-in one finds its identity from the kind
 of the values, so that it serves any program. To add one:
 
-1. Write its function here, in Python that compiles. The engine compiles it into its folds, and interprets it too.
+1. Write its function here. It is interpreted too, and compiled as a kernel is (compiler/dialects.py). `least` is an
+   example. `add` is not, as the compiler has a rule of its own for it.
 2. Subclass `_BuiltIn`, to say which kinds it accepts and what its identity is, and make its one instance at the end of
    this file. The instance's variable must have the name that it is given, because it is pickled by that name.
-3. Export it from `vertexflow/__init__.py`, and name it in the error of `schema._check_combiner`.
-4. List it beside the others in `runtime/meaning.py`, so that a checkpoint knows it by its name.
+3. Export it from `vertexflow/__init__.py`, list it in docs/api.md, and name it in `schema._check_combiner`.
+4. List it beside the others in `runtime/meaning.py`, so that a checkpoint knows it by its name. No stored digest
+   changes by that, so their version stays.
 
-It then works wherever a user's combiner does. The faster folds in `engine/messages/` are chosen by tests such as
-`combiner is Sum`, and a new combiner gets one only where it is added to those.
+It then works wherever a user's combiner does, through the general folds. The quicker ones are only for combiners that
+meet the conditions of `is_plain`, in engine/messages/mailbox.py.
 """
 
 import math

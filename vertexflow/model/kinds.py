@@ -12,7 +12,8 @@ compiler look at the kind, and never at the annotation. Every kind but `Anything
     vf.Array[T]                      Vector
     all others                       Anything
 
-To add a kind:
+Another NumPy type of at most 64 bits that the compiler computes with as an int or a float is only a new `Scalar`, in
+`_DTYPES`. For any other value, add a kind:
 
 1. Here, add a frozen dataclass to the union `Kind`, and return it from `kind_of`. Give it a case in `zero`, and if it
    holds other kinds, in `nested_kinds` and `with_declared_types`.
@@ -20,8 +21,10 @@ To add a kind:
 2. In `engine/columns/`, write a `Column` that holds its values in arrays and converts them to and from Arrow, and have
    `make_column` choose it. That is all that an interpreted program needs.
 3. In `compiler/numba/column_access.py`, give it a type in `value_type`, and the code that loads and stores one row of
-   that column. If the type is new to the compiler, list what a program may do with it in `compiler/numba/listed/`.
+   that column. In `column_rules.py` beside it, have `_check_whole_value` accept that type, or compiled writes will be
+   refused. If the type is new to the compiler, list what a program may do with it in `compiler/numba/listed/`.
 4. In `combiners.py`, say which built-in combiners accept it, and what their identities are.
+5. In `engine/run/footprint.py`, give its bytes in `width`, which memory budgets count with.
 """
 
 import types

@@ -261,7 +261,7 @@ class Driver:
             wake_all=decision.wake_all,
             mutate=total.mutated,
             checkpoint=None if stop else self._begin_checkpoint_if_due(attempt, total),
-            move=self._move_if_worthwhile(attempt, total),
+            seconds_to_even_out=self._move_if_worthwhile(attempt, total),
         )
 
     def _when_ready(self, attempt: _Attempt, reports: Sequence[ReadyReport]) -> None:
@@ -273,7 +273,9 @@ class Driver:
             name = self._spec.schema.cls.__name__
             warn(f"{name} runs interpreted, which is far slower: {with_source(refusal)}", CompileWarning)
         attempt.superstep_began = time.perf_counter()
-        if sizes := [report.movable for report in reports if report.movable]:  # all workers give them, or none
+        if sizes := [
+            report.sizes_for_moves for report in reports if report.sizes_for_moves
+        ]:  # all workers give them, or none
             _, vertices = sizes[0]
             attempt.balancer = Balancer([arcs for arcs, _ in sizes], vertices)
 

@@ -49,13 +49,13 @@ class Failed(NamedTuple):
             return Failed(RuntimeError(f"{type(error).__name__}: {error}"), trace)
 
 
-Status: TypeAlias = Paused | Finished | Failed
+JobState: TypeAlias = Paused | Finished | Failed
 
 
 class Answer(NamedTuple):
     """Where a worker's job stands after a round, and what it sends to the other workers."""
 
-    status: Status
+    state: JobState
     payloads: Sequence[object] = ()  # each once, however many workers get it; the driver sees only their handles
 
 
@@ -78,21 +78,21 @@ def paused_with(report: object, payloads: Sequence[object], sender: int) -> Answ
 
 def route(answers: Sequence[Answer]) -> tuple[list[object], Incoming]:
     """Returns the workers' reports of a round, and for each worker the handles of the payloads that were sent to it."""
-    paused = [answer.status for answer in answers if isinstance(answer.status, Paused)]
+    paused = [answer.state for answer in answers if isinstance(answer.state, Paused)]
     if len(paused) < len(answers):
         raise RuntimeError("some workers ended a job while others began another round of it")
-    reports = [status.report for status in paused]
-    if all(status.routes is None for status in paused):
+    reports = [state.report for state in paused]
+    if all(state.routes is None for state in paused):
         return reports, [() for _ in answers]
     by_sender = [
-        [None if index is None else answer.payloads[index] for index in status.routes or ()]
-        for status, answer in zip(paused, answers, strict=True)
+        [None if index is None else answer.payloads[index] for index in state.routes or ()]
+        for state, answer in zip(paused, answers, strict=True)
     ]
     return reports, list(zip(*by_sender, strict=True))
 
 
-def raise_first_failure(statuses: Sequence[Status]) -> None:
+def raise_first_failure(states: Sequence[JobState]) -> None:
     """Raises the error of the first worker that has failed, if any has."""
-    for status in statuses:
-        if isinstance(status, Failed):
-            raise status.error from WorkerTraceback("\n" + status.traceback)
+    for state in states:
+        if isinstance(state, Failed):
+            raise state.error from WorkerTraceback("\n" + state.traceback)

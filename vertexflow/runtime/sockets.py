@@ -114,8 +114,8 @@ class JobSockets:
                 index = awaited.pop(descriptor)
                 with _noticing_disconnection():
                     message = self._connections[index].recv_bytes()
-                status, locations = pickle.loads(message)
-                answers[index] = Answer(status, locations)
+                state, locations = pickle.loads(message)
+                answers[index] = Answer(state, locations)
 
     def empty_large_files(self) -> None:
         """Gives back the memory of the files that a job has left large."""
@@ -209,7 +209,7 @@ def _run_round(message: bytes, advance: Advance, sources: Sequence[int], target:
 
 def _pack(answer: Answer, file: int) -> bytes:
     """Writes an answer's payloads to the file, and returns the message that has their locations in their place."""
-    return bytes(cloudpickle.dumps((answer.status, _write_payloads(file, answer.payloads))))
+    return bytes(cloudpickle.dumps((answer.state, _write_payloads(file, answer.payloads))))
 
 
 def _write_payloads(file: int, payloads: Sequence[object]) -> list[Location]:

@@ -14,7 +14,7 @@ def type_of_argument(value: object) -> Type:
     """Returns the type that a function is compiled for, if it is to take values like this one."""
     if isinstance(value, Frame):
         members = tuple((name, _type_of_member(member)) for name, member in value.members())
-        return FrameType(type(value), members, value.moves)
+        return FrameType(type(value), members, value.grows)
     if isinstance(value, np.ndarray):  # one version serves read-only arrays too
         return types.Array(from_dtype(value.dtype), value.ndim, "C" if value.flags.c_contiguous else "A")
     if isinstance(value, tuple):

@@ -1,10 +1,10 @@
-"""Finds loops that send one value along all out-edges, alone or with each edge's weight, and offers it whole.
+"""Finds loops that send one value along all out-edges, alone or with each edge's weight, and tries a broadcast.
 
 A broadcast costs the sender nothing per edge, and lets the engine pull and buffer. The loop stays, for when the engine
 declines. So `for edge in vertex.out_edges: edge.send(x + edge.weight)` becomes:
 
     for edge in vertex.out_edges:
-        if offer(edge, x, "plus"):
+        if try_broadcast(edge, x, "plus"):
             break
         edge.send(x + edge.weight)
 """
@@ -35,18 +35,18 @@ class _Send(NamedTuple):
     varying: frozenset[str]  # the variables that differ from edge to edge
 
 
-def offer(edge: object, value: object, weighing: str) -> object:
-    """Stands in the IR for `edge._offer_<weighing>(value)`, which is true if the engine takes it as a broadcast."""
+def try_broadcast(edge: object, value: object, weighing: str) -> object:
+    """Stands in the IR for `edge._broadcast_<weighing>(value)`, which is true if the engine takes it as a broadcast."""
 
 
-def offer_broadcasts(body: Body) -> None:
-    """Adds an offer to each loop of a function that could be a broadcast."""
+def try_broadcasts(body: Body) -> None:
+    """Adds a `try_broadcast` to each loop of a function that could be a broadcast."""
     for label, head in list(body.ir.blocks.items()):
         if _is_plain_loop_over_out_edges(body, label):
             branch = head.terminator
             send = _lone_send(body, body.ir.blocks[branch.truebr])
             if send and not _outlives_turn(body, label):
-                _insert_offer(body, branch, send)
+                _insert_attempt(body, branch, send)
 
 
 def _is_plain_loop_over_out_edges(body: Body, label: int) -> bool:
@@ -71,17 +71,17 @@ def _outlives_turn(body: Body, head: int) -> bool:
     return not uses.defmap[branch.truebr].isdisjoint(live[branch.falsebr] | live[head])
 
 
-def _insert_offer(body: Body, branch: ir.Branch, send: _Send) -> None:
-    """Puts the offer after all that is the same for each edge, and leaves the loop if it is taken."""
+def _insert_attempt(body: Body, branch: ir.Branch, send: _Send) -> None:
+    """Puts the attempt after all that is the same for each edge, and leaves the loop if it succeeds."""
     loc, inner = send.edge.loc, body.ir.blocks[branch.truebr]
-    offering: list[ir.Stmt] = []
-    weighing = body.emit(offering, ir.Const(send.weighing, loc))
-    taken = body.emit(offering, body.call(offering, offer, [send.edge, send.value, weighing], loc))
+    attempt: list[ir.Stmt] = []
+    weighing = body.emit(attempt, ir.Const(send.weighing, loc))
+    taken = body.emit(attempt, body.call(attempt, try_broadcast, [send.edge, send.value, weighing], loc))
     first, *middle, last, jump = inner.body
     steady = [statement for statement in middle if statement.target.name not in send.varying]
     varying = [statement for statement in middle if statement.target.name in send.varying]
-    inner.body[:] = [first, *steady, *offering, *varying, last, jump]
-    body.branch_out(branch.truebr, 1 + len(steady) + len(offering), taken, [ir.Jump(branch.falsebr, loc)])
+    inner.body[:] = [first, *steady, *attempt, *varying, last, jump]
+    body.branch_out(branch.truebr, 1 + len(steady) + len(attempt), taken, [ir.Jump(branch.falsebr, loc)])
 
 
 def _lone_send(body: Body, block: ir.Block) -> _Send | None:

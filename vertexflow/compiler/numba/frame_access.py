@@ -38,7 +38,7 @@ def member_address(builder: Builder, typ: FrameType, frame: Value, name: str) ->
 
     `frame` may be a `local_copy`. What can change during a call is always taken from the frame's own table.
     """
-    if typ.is_counter(name) or typ.moves:
+    if typ.is_counter(name) or typ.grows:
         frame = _load_pointer(builder, builder.gep(frame, [I64(typ.address_word)], inbounds=True))
     return builder.gep(frame, [I64(typ.words[name])], inbounds=True)
 
@@ -58,7 +58,7 @@ def local_copy(context: Context, builder: Builder, typ: FrameType, frame: Value)
     _store_pointer(builder, frame, builder.gep(table, [I64(typ.address_word)]))
     has_one_fixed_row = typ.members.get("single") == Constant(True)  # as `NativeColumn` describes
     for name, member in typ.members.items():
-        if typ.moves or typ.is_counter(name) or isinstance(member, Constant):
+        if typ.grows or typ.is_counter(name) or isinstance(member, Constant):
             continue
         word = load_member(builder, typ, frame, name)
         address = builder.gep(table, [I64(typ.words[name])])

@@ -181,9 +181,9 @@ def _add(unit: Compilation, given: tuple[Type, ...]) -> Rule:
 
 
 def _stand_in_rule(unit: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
-    if function is broadcasts.offer:
+    if function is broadcasts.try_broadcast:
         edge, value, weighing = given
-        method = getattr(getattr(edge, "cls", None), f"_offer_{weighing.literal_value}", None)
+        method = getattr(getattr(edge, "cls", None), f"_broadcast_{weighing.literal_value}", None)
         is_double = all(machine(member) == FLOAT for member in members_of(value))
         if method is None or (weighing.literal_value != "same" and not is_double):
             return constant_rule(False)

@@ -64,13 +64,13 @@ class Pointer(_NumberedType):
 class FrameType(_NumberedType):
     """A `Frame` has this type. Its value is the address of the frame's table of words."""
 
-    def __init__(self, cls: type[Frame], members: tuple[tuple[str, Type | Constant], ...], moves: bool) -> None:
+    def __init__(self, cls: type[Frame], members: tuple[tuple[str, Type | Constant], ...], grows: bool) -> None:
         self.cls = cls
         self.members: dict[str, Type] = dict(members)  # a type, or a Constant
         self.words = {name: word for word, name in enumerate(self.members, FIRST_MEMBER_WORD)}
         self.address_word = FIRST_MEMBER_WORD + len(self.members)  # the last, which holds the table's own address
-        self.moves = moves
-        super().__init__(cls.__name__, (cls, members, moves))
+        self.grows = grows
+        super().__init__(cls.__name__, (cls, members, grows))
 
     def is_counter(self, name: str) -> bool:
         return isinstance(getattr(self.cls, name, None), Counter)

@@ -21,7 +21,7 @@ from vertexflow.compiler.kernel_function import KernelFunction
 from vertexflow.compiler.numba import attributes, column_rules, frame_rules, intrinsic_rules, operations, simd_rules
 from vertexflow.compiler.numba.arguments import type_of_argument
 from vertexflow.compiler.numba.body import Body, Nested, outermost
-from vertexflow.compiler.numba.broadcasts import offer_broadcasts
+from vertexflow.compiler.numba.broadcasts import try_broadcasts
 from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.constants import type_of_constant
 from vertexflow.compiler.numba.foreign_calls import FOREIGN, foreign_call
@@ -257,7 +257,7 @@ class Unit(Compilation):
         if self.dialect is Dialect.PROGRAM:
             syntax.spell_out(body, self.items)
         if is_users:
-            offer_broadcasts(body)
+            try_broadcasts(body)
             body.reindex()
         inferred = self._infer(body, arguments, context)
         name = f"{body.code.co_name.strip('<>')}_{self._key}_{len(self._compiled)}"

@@ -88,12 +88,12 @@ class Column(NativeColumn):
             elif isinstance(member, np.ndarray):
                 setattr(self, name, change(member))
 
-    def let_move(self) -> None:
+    def let_grow(self) -> None:
         """Tells the compiler that the arrays may be replaced while a loop runs, as they are when a log grows."""
-        self.moves = True
+        self.grows = True
         for _, member in self.members():
             if isinstance(member, Column):
-                member.let_move()
+                member.let_grow()
 
     def read_only(self) -> "Column":
         """Returns a column of the same rows, which hands out arrays that cannot be changed."""

@@ -22,7 +22,7 @@ class Log(Frame):
     grow: int  # the address of the callback
 
     def __init__(self, rows: Column) -> None:
-        rows.let_move()
+        rows.let_grow()
         log = weakref.proxy(self)
 
         def grow() -> int:

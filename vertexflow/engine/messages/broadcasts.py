@@ -40,9 +40,8 @@ class Broadcasts:
     def __init__(self, context: MessageContext, partition: Partition) -> None:
         self._links, self._own = context.links, partition.own
         self.values = context.column(partition.size)
-        self.channels = partition.pool.zeros(
-            partition.size + 1, np.uint8
-        )  # the last stands for nobody, who never sends
+        # The extra slot never sends. `ArcSet.top_neighbors` gives it to a vertex without neighbours.
+        self.channels = partition.pool.zeros(partition.size + 1, np.uint8)
         self.senders: dict[int, Senders] = {}  # by channel
         self.reach = 0  # about how many of this worker's arcs they cross
         self.complete = False  # whether one channel is in use, and all who have an arc along it have sent

@@ -76,10 +76,12 @@ class CombiningRouter(Router):
         """Folds the arcs that the plan gives to the senders' worker."""
         broadcasts, partition = self.broadcasts, self.partition
         work = partition.topology.out.count + len(partition.rows)
-        if early := self.plan(channel).early:
+        early = self.plan(channel).early
+        if early:
             self.folds.fold(early, channel)
-        elif not prefers_pull(self.context, broadcasts.reach, _PULL_ABOVE_ON_DISK * work):
-            # On disk only the senders' own worker has rows to push along, so a push must take all their arcs now.
+        elif partition.memory.on_disk and not prefers_pull(self.context, broadcasts.reach, _PULL_ABOVE_ON_DISK * work):
+            # There the plan leaves all to a late pull. Only the senders' own worker has rows to push along, so for few
+            # senders it pushes across all their arcs now.
             arcs = arcs_along(partition, DIRECTIONS[channel], weighed=channel == WEIGHED)
             self.folds.push(arcs, channel, broadcasts.senders[channel].slots())
             broadcasts.withdraw(channel)
@@ -110,7 +112,7 @@ class CombiningRouter(Router):
             status[slots] = ASLEEP
         return links.pack(peer, _COMBINED, slots, self.inbox.values.take(slots)) if len(slots) else None
 
-    def deliver(self, payloads: Payloads) -> None:
+    def fold(self, payloads: Payloads) -> None:
         broadcasts = self.broadcasts
         if payloads:
             received = [(peer, payload) for peer, payload in enumerate(payloads) if payload]

@@ -21,6 +21,8 @@ from vertexflow.engine.messages.mailbox import MAIL, RETIRED, SCAN_SLOTS, Mailbo
 from vertexflow.engine.partition.adjacency import NO_ARCS, Adjacency
 from vertexflow.engine.partition.memory import NO_SLOTS
 
+BY_LIST = 0  # as the `parts` of `drain`
+
 _ROWS_AHEAD = 16  # whose first neighbours are fetched early, about as many misses as a core can have under way
 _PUSH_BATCH = 128  # arcs whose receivers are fetched together before any is written
 _DRAIN_SLOTS = 16 * SCAN_SLOTS  # that a lane takes at a time, so that lanes rarely share a cache line
@@ -143,9 +145,9 @@ def _push_batch(lane: FoldLane, mailbox: Mailbox, arcs: Adjacency, count: int) -
 def drain(lane: FoldLane, inbox: Mailbox, mailbox: Mailbox, size: int, part: int, parts: int) -> None:
     """Empties a thread's mailbox of `size` slots into the inbox.
 
-    With no `parts`, one lane goes through the mailbox's list, and keeps the inbox's. Else the lanes share a scan.
+    With `BY_LIST`, one lane goes through the mailbox's list, and keeps the inbox's. Else so many lanes share a scan.
     """
-    if not parts:
+    if parts == BY_LIST:
         for index in range(mailbox.woken_count):
             lane.slot = slot = mailbox.woken[index]
             inbox.put(slot, mailbox.values[slot])

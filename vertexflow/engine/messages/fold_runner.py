@@ -135,13 +135,13 @@ class FoldRunner:
     def _pull(self, arcs: ArcSet, channel: int, listening: float) -> None:
         broadcasts, lanes = self._broadcasts, self._weighing_lanes if channel == WEIGHED else self._lanes
         self._frontier.next_is_listed = False
-        # Once the silent hold the identity, a pull can combine all neighbours without asking who has sent.
+        # If each slot that has not sent is given the identity, a pull can combine all neighbours without a test.
         filled, mail_by = lanes[0].plain and len(broadcasts.senders) == 1, MailBy.ARCS
         if filled and not broadcasts.complete:
             identity = lanes[0].identity.data
-            was_sent = fold_loops.fill_with_identity(broadcasts.values.data, broadcasts.channels, identity)
+            identity_was_sent = fold_loops.fill_with_identity(broadcasts.values.data, broadcasts.channels, identity)
             # The least or greatest of some messages is the identity only if one of them is. Sums may cancel.
-            mail_by = MailBy.SENDERS if was_sent or self._context.combiner is Sum else MailBy.TOTALS
+            mail_by = MailBy.SENDERS if identity_was_sent or self._context.combiner is Sum else MailBy.TOTALS
         filled = filled and lanes[0].can_fold()
         tiles = arcs.tiles if filled and listening > _TILES_ABOVE_LISTENING else None
         if tiles and lanes[0].can_tile(self._inbox.values, self._partition.topology.highest_degree):
@@ -177,7 +177,7 @@ class FoldRunner:
 
         messages = sum(mailbox.woken_count for mailbox in mailboxes)
         if messages < max(size // _DRAINED_SHARE_FOR_THREADS, _DRAINED_FOR_THREADS):
-            drain_part(0, parts=0)
+            drain_part(0, fold_loops.BY_LIST)
         else:
             self._frontier.next_is_listed = False
             self._worker.parallel(functools.partial(drain_part, parts=self._threads), self._threads)

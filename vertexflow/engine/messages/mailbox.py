@@ -34,7 +34,11 @@ class Combine(Protocol):
 
 
 def is_plain(kind: Kind, combiner: Combiner | None) -> bool:
-    """Tells whether messages are bare numbers, for which the combiner's identity can stand in where there is none."""
+    """Tells whether messages are bare numbers, for which the combiner's identity can stand in where there is none.
+
+    The quick paths for plain messages take any combiner but `Sum` to return one of its operands. They rely on that to
+    tell mail from the totals (`MailBy`), to add weights (`FoldLane`), and to rule out an overflow (`can_tile`).
+    """
     if combiner is Sum:
         return kind in (INT, FLOAT)
     return isinstance(kind, Scalar | Ident) and combiner in (Min, Max)

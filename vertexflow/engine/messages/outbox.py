@@ -104,7 +104,7 @@ class Outbox(Frame):
         np.asarray(self.stayers)[self.staying : self.staying + len(slots)] = slots
         self.staying += len(slots)
 
-    def wake_all(self, receivers: Slots) -> None:
+    def send_wake_ups(self, receivers: Slots) -> None:
         """Sends each of these vertices a message whose value is never read. Nothing else may have been sent."""
         self.mailbox.woken[: len(receivers)] = receivers
         self.mailbox.woken_count = self.sent = len(receivers)

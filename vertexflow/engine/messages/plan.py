@@ -155,7 +155,7 @@ def _mark_rows(
         for position in range(offsets[row], offsets[row + 1]):
             other = np.uint32(neighbors[np.uint64(position)])
             owner, here = owners[other], mark == _HERE if mark else key < keys[other]
-            if len(marking.marks):
+            if len(marking.marks):  # a shift by 0 gives `_INSIDE`, by 1 `_HERE`, and by 2 `_THERE`
                 marking.marks[np.uint64(position)] = _INSIDE << (owner != own) * (2 - here)
             folded_there[np.uint64(owner + here * (own - owner))] = True
             marking.folded_here[np.uint64(row + here * (other - row))] = True

@@ -1,6 +1,6 @@
 """A router takes a run's messages from the outboxes of one superstep to the inbox of the next.
 
-`collect` and `begin_exchange` run before the barrier, and `deliver` after it. combining.py has the router for programs
+`collect` and `begin_exchange` run before the barrier, and `fold` after it. combining.py has the router for programs
 with a combiner, and sorting.py the one for those without.
 """
 
@@ -93,7 +93,7 @@ class Router(ABC):
         """Does all that can be done before the barrier, and returns the payloads for it. A lone worker has none."""
 
     @abstractmethod
-    def deliver(self, payloads: Payloads) -> None:
+    def fold(self, payloads: Payloads) -> None:
         """Fills the inbox from the peers' payloads and the worker's own messages, and advances the frontier."""
 
     @abstractmethod

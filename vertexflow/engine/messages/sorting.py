@@ -87,7 +87,7 @@ class SortingRouter(Router):
                 self.context.links.count(len(theirs.senders), *theirs)
         return payloads
 
-    def deliver(self, payloads: Payloads) -> None:
+    def fold(self, payloads: Payloads) -> None:
         broadcasts = self.broadcasts
         received = [(peer, payload) for peer, payload in enumerate(payloads) if payload]
         lists = list(filter(None, [self._own_messages, *(payload.uncombined for _, payload in received)]))

@@ -1,7 +1,8 @@
-"""All that the engine asks of a partition's memory, so that no loop needs to know whether there is a budget.
+"""All that the engine asks of a partition's memory, with or without a budget.
 
 A loop over arcs goes through `Memory.blocks`. Without a budget it gets one block of all the rows, and the other methods
 here do next to nothing. engine/budget/ has the subclass that keeps arcs on disk and hands them out a block at a time.
+Code asks whether they are `on_disk` only to choose between two ways that give the same answer.
 """
 
 import sys

@@ -179,7 +179,7 @@ class AsyncGas:
         status[woken] = ASLEEP
         status[staying] = AWAKE
         lane.outbox.stay_all(staying)
-        lane.outbox.wake_all(woken)
+        lane.outbox.send_wake_ups(woken)
 
     def given_to(self, slot: int, had_mail: bool) -> Row:
         return self._state.given_to(slot)

@@ -20,7 +20,10 @@ from vertexflow.engine.worker import Job
 
 
 class RunContext:
-    """The context holds the program's state and its means. No part of it refers back to it, or to the model."""
+    """The context holds a program's parameters, fields and outputs, and makes its views and loops.
+
+    No part of it refers back to it or to the model, so a run's arrays are freed as soon as it ends.
+    """
 
     def __init__(self, partition: Partition, spec: RunSpec, compiled: bool) -> None:
         self.spec, self.compiled = spec, compiled

@@ -36,7 +36,7 @@ class Run:
             clock.superstep += 1
             if command.checkpoint:
                 yield from self._write_checkpoint(command.checkpoint)
-            if command.move:
+            if command.seconds_to_even_out:
                 return self._hand_over(command)
 
     def _start(self) -> Job[None]:
@@ -91,13 +91,13 @@ class Run:
         yield Round(None, CheckpointReport(entries))
 
     def _hand_over(self, command: Command) -> Handover:
-        assert command.totals is not None and command.move
+        assert command.totals is not None and command.seconds_to_even_out
         return Handover(
             superstep=self.context.clock.superstep,
             totals=command.totals,
             parameters=self.context.parameters.values,
             snapshot=self.model.snapshot(),
-            busy=command.move,
+            busy=command.seconds_to_even_out,
         )
 
     def _final_report(self) -> FinalReport:

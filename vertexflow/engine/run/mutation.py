@@ -46,7 +46,7 @@ class Mutations:
     """Each thread logs what its vertices ask for. Removing an edge is a write to one of `EdgeFields`."""
 
     def __init__(self, edge_fields: Sequence[Field], threads: int, codec: Codec) -> None:
-        """A program that can't mutate needs logs for no threads."""
+        """Makes logs for so many threads, which is 0 for a program that can't mutate."""
         self._field_names = [field.name for field in edge_fields]
         fields = Record((*(field.kind for field in edge_fields), BOOL))  # a record needs at least one member
         new_edge = Record((INT, INT, Nullable(FLOAT), fields))  # tail, head, weight and fields

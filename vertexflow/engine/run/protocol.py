@@ -32,7 +32,7 @@ class ReadyReport(NamedTuple):
     """A worker reports this before the first superstep."""
 
     refusal: str | None  # why the program was not compiled
-    movable: tuple[int, int] | None = None  # its arcs and all vertices, if work may move between the workers
+    sizes_for_moves: tuple[int, int] | None = None  # its arcs and the graph's vertices, if work may move
 
 
 class MoveReport(NamedTuple):
@@ -90,12 +90,20 @@ class Command:
     wake_all: bool = False
     mutate: bool = False
     checkpoint: Draft | None = None  # to write a snapshot to
-    move: list[float] | None = None  # the seconds that each worker has been taking, which a move is to even out
+    seconds_to_even_out: list[float] | None = None  # each worker's for a superstep, if work is to move
 
     def __reduce__(self) -> tuple[object, ...]:
         # The totals may be of the user's classes, which the workers already have.
         totals = classes.ByToken(self.totals) if self.totals else self.totals
-        return Command, (self.stop, totals, self.parameters, self.wake_all, self.mutate, self.checkpoint, self.move)
+        return Command, (
+            self.stop,
+            totals,
+            self.parameters,
+            self.wake_all,
+            self.mutate,
+            self.checkpoint,
+            self.seconds_to_even_out,
+        )
 
 
 class CheckpointReport(NamedTuple):

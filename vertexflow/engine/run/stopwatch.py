@@ -10,6 +10,8 @@ from vertexflow.engine.worker import Job
 
 T = TypeVar("T")
 
+_LONGEST_LINE = 100  # bytes, for three counts of nanoseconds and turns
+
 
 class _RunQueue:
     """Linux tells how long the thread that made this has been ready to run and without a core."""
@@ -24,7 +26,7 @@ class _RunQueue:
     def seconds(self) -> float:
         if self._file is None:
             return 0.0
-        _running, waiting, _turns = os.pread(self._file, 100, 0).split()
+        _running, waiting, _turns = os.pread(self._file, _LONGEST_LINE, 0).split()
         return int(waiting) / 1e9
 
 

@@ -126,9 +126,8 @@ class VertexModel:
             interpreter.pin_numbers(context)
         watched = {slot: int(status[slot]) for slot in context.watch.slots} if context.watch.slots else None
         active = yield from self._computation.compute()
-        mutated = False
+        mutated = context.usage.mutates and (self._mutations.are_pending() or self._edge_fields.has_new_removals())
         if self._edge_fields.can_be_written:
-            mutated = self._edge_fields.has_new_removals() or self._mutations.are_pending()
             yield from self._edge_fields.share_writes(context.links)
         if watched:
             self._record_watched(watched)
@@ -146,7 +145,7 @@ class VertexModel:
         return self._router.begin_exchange()
 
     def fold(self, payloads: Payloads) -> None:
-        self._router.deliver(payloads)
+        self._router.fold(payloads)
 
     def wake_all(self) -> None:
         self._router.frontier.wake_all()

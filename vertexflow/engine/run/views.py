@@ -225,7 +225,7 @@ def _edges_of(vertex: VertexView, arcs: Adjacency, cls: Callable[[VertexView, Ad
 
 @engine_code
 class EdgeView(Explained):
-    """This is a read-only edge."""
+    """This is a read-only edge. `_arc` is an arc number: a for the a-th out-arc, and ~a for the a-th in-arc."""
 
     __slots__ = __match_args__ = ("_lane", "_other", "_arc")
     _role = "edge"
@@ -264,9 +264,9 @@ class ChangingEdgeView(EdgeView):
 
 @engine_code
 class PregelEdgeView(ChangingEdgeView):
-    """Where a loop sends one value along every out-edge, alone or with the weight, the compiler first offers it whole.
+    """Where a loop sends one value along every out-edge, alone or with the weight, it first tries to broadcast.
 
-    It calls an `_offer` method of the first edge. That returns true if it has made a broadcast in place of the loop.
+    The compiler calls a `_broadcast` method of the first edge, and skips the loop if that returns true.
     """
 
     __slots__ = ()
@@ -278,16 +278,16 @@ class PregelEdgeView(ChangingEdgeView):
                 lane.outbox.mailbox.expect(out.neighbors[self._arc + _ARCS_AHEAD])
         lane.outbox.send(lane.slot, self._far, lane.outbox.values.check(message))
 
-    def _offer_same(self, message: object) -> bool:
-        return False if self._lane.outbox.relays else self._offer(message, OUT)
+    def _broadcast_same(self, message: object) -> bool:
+        return False if self._lane.outbox.relays else self._broadcast(message, OUT)
 
-    def _offer_plus(self, message: float) -> bool:
-        return self._offer(message, WEIGHED) if self._lane.outbox.adds_weights else False
+    def _broadcast_plus(self, message: float) -> bool:
+        return self._broadcast(message, WEIGHED) if self._lane.outbox.adds_weights else False
 
-    def _offer_times(self, message: float) -> bool:
-        return self._offer(message, WEIGHED) if self._lane.outbox.multiplies_weights else False
+    def _broadcast_times(self, message: float) -> bool:
+        return self._broadcast(message, WEIGHED) if self._lane.outbox.multiplies_weights else False
 
-    def _offer(self, message: object, channel: int) -> bool:
+    def _broadcast(self, message: object, channel: int) -> bool:
         lane, outbox = self._lane, self._lane.outbox
         if outbox.channels[lane.slot] or outbox.last_logged == lane.slot:  # so it could only be logged
             return False

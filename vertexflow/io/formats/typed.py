@@ -33,7 +33,10 @@ class TypedReader(ABC):
 
     @abstractmethod
     def read(self, start: int, stop: int) -> Iterator[pa.Table]:
-        """Yields the rows for a range of the file's bytes, each table passed through `for_loader`."""
+        """Yields the rows for a range of the file's bytes, each table passed through `for_loader`.
+
+        A range may begin or end within a record. Ranges that cover the file must together give each row once.
+        """
 
     @classmethod
     def open_all(cls, request: TableRequest) -> Sequence["TypedReader"]:

@@ -22,7 +22,7 @@ from vertexflow.runtime.nodes import Node, Request
 from vertexflow.runtime.ray import connection, janitor, scheduling
 from vertexflow.runtime.ray.host import Host, HostInfo
 from vertexflow.runtime.ray.watchdog import Watchdog
-from vertexflow.runtime.rounds import Answer, Finished, Incoming, Status, raise_first_failure, route
+from vertexflow.runtime.rounds import Answer, Finished, Incoming, JobState, raise_first_failure, route
 
 T = TypeVar("T")
 
@@ -112,7 +112,7 @@ class Actors:
     def run(self, job: Callable[..., object], arguments: Sequence[Arguments], barrier: Barrier | None) -> list[object]:
         job_id = next(self._job_ids)
         self._free_now()
-        transport = self._rounds_through_channels if self._addresses else self._rounds_through_ray
+        transport = self._rounds_through_sockets if self._addresses else self._rounds_through_ray
         try:
             with closing(transport(job_id, job, arguments)) as rounds:
                 answers = next(rounds)
@@ -130,9 +130,9 @@ class Actors:
     def call(self, index: int, job: Callable[..., T], arguments: Arguments) -> T:
         self._free_now()
         self._raise_if_interrupted_or_shut_down()
-        [status] = self._wait_for([self._hosts[index].call.remote(job, arguments)], workers=[index])
-        assert isinstance(status, Finished)
-        result: T = status.result
+        [state] = self._wait_for([self._hosts[index].call.remote(job, arguments)], workers=[index])
+        assert isinstance(state, Finished)
+        result: T = state.result
         return result
 
     # Rounds through Ray
@@ -145,39 +145,39 @@ class Actors:
             answers = self._call_all(self._resume, [(job_id, command, *references) for references in incoming])
 
     def _call_all(self, methods: Sequence[ActorMethod], arguments: Sequence[Arguments]) -> list[Answer]:
-        """Calls each actor's `begin` or `resume`. Fetches the statuses, and leaves the payloads where they are."""
+        """Calls each actor's `begin` or `resume`. Fetches the states, and leaves the payloads where they are."""
         self._raise_if_interrupted_or_shut_down()
         returns: list[Any] = [method.remote(*own) for method, own in zip(methods, arguments, strict=True)]
         if len(methods) == 1:
             returns = [returns]  # Ray gives a single reference without a list
-        statuses = self._wait_for([references[0] for references in returns], workers=range(len(methods)))
-        return [Answer(status, references[1:]) for status, references in zip(statuses, returns, strict=True)]
+        states = self._wait_for([references[0] for references in returns], workers=range(len(methods)))
+        return [Answer(state, references[1:]) for state, references in zip(states, returns, strict=True)]
 
-    def _wait_for(self, calls: list[ObjectRef[Status]], workers: Sequence[int]) -> list[Status]:
-        """Returns the status from a call on each of these workers. Raises if one has failed or is lost."""
+    def _wait_for(self, calls: list[ObjectRef[JobState]], workers: Sequence[int]) -> list[JobState]:
+        """Returns the state from a call on each of these workers. Raises if one has failed or is lost."""
         with self._noticing_losses(calls):
             while True:
                 try:
-                    statuses = ray.get(calls, timeout=PATIENCE_SECONDS)
+                    states = ray.get(calls, timeout=PATIENCE_SECONDS)
                 except exceptions.GetTimeoutError:
                     ready, _ = ray.wait(calls, num_returns=len(calls), timeout=0)
                 else:
-                    raise_first_failure(statuses)
-                    return statuses
+                    raise_first_failure(states)
+                    return states
                 raise_first_failure(ray.get(ready))
                 self._check_silent([worker for worker, call in zip(workers, calls, strict=True) if call not in ready])
 
     # Rounds through sockets
 
-    def _rounds_through_channels(
+    def _rounds_through_sockets(
         self, job_id: int, job: Callable[..., object], arguments: Sequence[Arguments]
     ) -> Rounds:
         """Runs each round over sockets. The arguments still go through Ray, as they may hold its references."""
         self._raise_if_interrupted_or_shut_down()
-        calls: list[ObjectRef[Status]] = [
+        calls: list[ObjectRef[JobState]] = [
             host.prepare.remote(job_id, job, own) for host, own in zip(self._hosts, arguments, strict=True)
         ]
-        command, incoming = yield [Answer(status) for status in self._wait_for(calls, workers=range(len(calls)))]
+        command, incoming = yield [Answer(state) for state in self._wait_for(calls, workers=range(len(calls)))]
         try:
             with ExitStack() as unless_finished:
                 job_sockets = self._take_sockets()
@@ -207,7 +207,7 @@ class Actors:
         while True:
             job_sockets.receive(answers, PATIENCE_SECONDS)
             arrived = [answer for answer in answers if answer]
-            raise_first_failure([answer.status for answer in arrived])
+            raise_first_failure([answer.state for answer in arrived])
             if len(arrived) == len(answers):
                 return arrived
             self._check_silent([worker for worker, answer in enumerate(answers) if not answer])
@@ -244,7 +244,7 @@ class Actors:
             raise self._mark_lost(f"worker {stopped} on {self.nodes[stopped]} stopped answering")
 
     @contextmanager
-    def _noticing_losses(self, calls: Sequence[ObjectRef[Status]]) -> Iterator[None]:
+    def _noticing_losses(self, calls: Sequence[ObjectRef[JobState]]) -> Iterator[None]:
         """Turns Ray's errors into ours. After any error but a loss, the calls may still be running."""
         try:
             yield
@@ -293,5 +293,5 @@ class Actors:
 
 def _results_if_finished(answers: Sequence[Answer]) -> list[object] | None:
     """Returns each worker's result, or None unless all have finished the job."""
-    results = [answer.status.result for answer in answers if isinstance(answer.status, Finished)]
+    results = [answer.state.result for answer in answers if isinstance(answer.state, Finished)]
     return results if len(results) == len(answers) else None

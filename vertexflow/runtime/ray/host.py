@@ -13,7 +13,7 @@ from vertexflow.engine.worker import Job, Reply, Worker
 from vertexflow.runtime import sockets
 from vertexflow.runtime.crew import Arguments, FairLock, usable_cores
 from vertexflow.runtime.nodes import Node
-from vertexflow.runtime.rounds import Answer, Failed, Finished, Paused, Status, paused_with
+from vertexflow.runtime.rounds import Answer, Failed, Finished, JobState, Paused, paused_with
 
 _UNLIMITED_BYTES = 2.0**62  # stands for a node's memory where Ray names none, and still fits a 64-bit integer
 
@@ -56,21 +56,21 @@ class Host:
         except (Exception, SystemExit) as error:
             return Failed.from_error(error)
 
-    def prepare(self, job_id: int, job: Callable[..., object], arguments: Arguments) -> Status:
+    def prepare(self, job_id: int, job: Callable[..., object], arguments: Arguments) -> JobState:
         """Makes a job ready for its first round. One that has no rounds runs to its end."""
-        status = self.call(job, arguments)
-        if isinstance(status, Failed) or not isinstance(status.result, GeneratorType):
-            return status
-        self._jobs[job_id] = status.result
+        state = self.call(job, arguments)
+        if isinstance(state, Failed) or not isinstance(state.result, GeneratorType):
+            return state
+        self._jobs[job_id] = state.result
         return Paused()
 
     def begin(self, job_id: int, job: Callable[..., object], arguments: Arguments) -> object:
         """Prepares a job and runs its first round. Returns what `resume` does."""
-        status = self.prepare(job_id, job, arguments)
-        return self.resume(job_id, None) if isinstance(status, Paused) else self._as_ray_returns(Answer(status))
+        state = self.prepare(job_id, job, arguments)
+        return self.resume(job_id, None) if isinstance(state, Paused) else self._as_ray_returns(Answer(state))
 
     def resume(self, job_id: int, command: object, *received: object) -> object:
-        """Runs a job's next round, and returns its status and then its payloads.
+        """Runs a job's next round, and returns its state and then its payloads.
 
         Each payload is an argument of its own, since Ray fetches only the references that are.
         """
@@ -113,6 +113,6 @@ class Host:
         """Spreads an answer over as many return values as there are workers, each of which Ray stores apart."""
         peers = self._worker.count - 1
         if not peers:
-            return answer.status  # Ray takes a single return value without a tuple
+            return answer.state  # Ray takes a single return value without a tuple
         padding = [None] * (peers - len(answer.payloads))
-        return answer.status, *answer.payloads, *padding
+        return answer.state, *answer.payloads, *padding
