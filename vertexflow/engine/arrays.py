@@ -18,10 +18,10 @@ Flags: TypeAlias = NDArray[np.uint8]
 """Each item is a small code or a few bits."""
 
 Slots: TypeAlias = Integers
-"""Its items are vertices, by their index in a worker's arrays. Stored ones have 32 bits."""
+"""Its items are vertices, by their index in a worker's arrays. Layouts and adjacencies use 32 bits."""
 
 Ranks: TypeAlias = Integers
-"""Its items are vertices, by their position among the graph's sorted ids. Stored ones have 32 bits."""
+"""Its items are vertices, by their position among the graph's sorted ids."""
 
 Degrees: TypeAlias = Integers
 Indices: TypeAlias = Integers

@@ -20,7 +20,7 @@ class Directory:
 
     @cached_property
     def program_ids(self) -> NDArray[np.int64]:
-        """For each slot, what stands for its id inside a program: the id if it is an integer, and else its rank."""
+        """For each slot, what stands for its id inside a program: its rank if ids are opaque, and else itself."""
         ranks = self.layout.ranks
         return self._keep(ranks.astype(np.int64) if self.ids.opaque else self.ids.sides[0].to_numpy()[ranks])
 

@@ -41,8 +41,8 @@ class CombinedMessages(SequenceView):
 class CombiningRouter(Router):
     """Before the barrier, the inbox also collects the messages for other workers' slots, which are then sent on."""
 
-    def bind(self, partition: Partition, program_lanes: Sequence[Frame]) -> Job[None]:
-        yield from super().bind(partition, program_lanes)
+    def bind(self, partition: Partition, program_lanes: Sequence[Frame]) -> None:
+        super().bind(partition, program_lanes)
         self.folds = FoldRunner(
             self.context, partition, self.broadcasts, self.inbox, self.frontier, self.outboxes, program_lanes
         )

@@ -54,14 +54,17 @@ class Router(ABC):
         ]
         self.has_addressed = False  # whether this superstep has other messages than stored broadcasts
 
-    def bind(self, partition: Partition, program_lanes: Sequence[Frame]) -> Job[None]:
+    def prepare(self, partition: Partition) -> Job[None]:
+        """Builds, together with the other workers, whatever `bind` needs of a partition. Most routers need nothing."""
+        yield from ()
+
+    def bind(self, partition: Partition, program_lanes: Sequence[Frame]) -> None:
         """Gets ready for a partition and the lanes of the vertex pass: before a run, and again after each mutation.
 
         Raises `Uncompilable` if the user's combiner or relay is.
         """
         self.partition = partition
         self.logged = LoggedMessages(self.context, partition, self.outboxes, program_lanes[0])
-        yield from ()
 
     def collect(self) -> tuple[int, int]:
         """Takes over the outboxes' lists after a vertex pass, and begins the next frontier with those who stay.

@@ -110,6 +110,9 @@ class Tiles(Frame):
     def band_ranges(self, lanes: int, memory: Memory, live: Mask) -> Iterator[tuple[int, int]]:
         """Yields the bands in ranges that take the room of a block, counting only the tiles of `live` segments."""
         count = len(self.bands) - 1
+        if not memory.on_disk:  # which spares each fold the counting
+            yield 0, count
+            return
         step = lanes * max(1, _ARCS_PER_BLOCK_ARC * memory.block_arcs * count // (len(self.senders) * lanes))
         arc_bytes = self.senders.itemsize + (self.weights.itemsize if len(self.weights) else 0)
         for first in range(0, count, step):

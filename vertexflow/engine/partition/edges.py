@@ -14,7 +14,8 @@ from vertexflow.engine.worker import Job, Worker, exchange
 from vertexflow.io.categories import is_ordered, recoded
 
 Duplicates = Literal["mirror", "keep", "sum", "min", "max"]
-"""This says what becomes of parallel edges. With "mirror", `a b` and `b a` with equal columns are one edge."""
+"""This says what becomes of parallel edges. "mirror" keeps them, but takes `a b` and `b a` with equal columns for one
+edge of an undirected graph."""
 
 Columns = dict[str, pa.Array]
 NO_ROWS = np.zeros(0, np.int64)

@@ -156,7 +156,7 @@ class Partition:
             arrays += adjacency.arrays()
         cached = vars(topology).get("degrees"), vars(self.directory).get("program_ids")
         arrays += [array for array in cached if array is not None]
-        sizes = {array.ctypes.data: array.nbytes for array in arrays}
+        sizes = {array.ctypes.data: array.nbytes for array in arrays if array.size}
         for column in (*topology.out_columns.values(), *topology.in_columns.values(), *self.ids.sides):
             if isinstance(column, pa.ChunkedArray):
                 sizes[id(column)] = column.nbytes

@@ -112,7 +112,7 @@ class AsyncGas:
         self._has_priority = context.schema.method("priority") is not None
         self.router = CombiningRouter(self._state.wake_ups(), partition)
 
-    def bind(self, partition: Partition, members: LaneMembers) -> Job[None]:
+    def bind(self, partition: Partition, members: LaneMembers) -> None:
         context, slots = self._context, np.zeros(0, np.int64)
         self._partition = partition
         self._lane = lane = AsyncLane(
@@ -125,7 +125,7 @@ class AsyncGas:
         self._reads = Reads(
             PassRunner(context, partition, self.router.frontier, [lane]).reads.adjacencies, _WEIGHT_BYTES
         )
-        yield from self.router.bind(partition, [lane] * len(members))
+        self.router.bind(partition, [lane] * len(members))
         if self._has_priority:
             self._sort_keys = context.loops.make(_sort_keys, lane, slots, np.zeros(0))
             self._update_in_order = context.loops.make(_update_in_order, lane, slots)

@@ -51,7 +51,7 @@ class BspModel:
         yield from self._make_peers(self.partition.layout, range(self.partition.worker.count + 1))
 
     def _make_peers(self, layout: Layout, firsts: Sequence[int]) -> Job[None]:
-        """Makes the worker's peers from a layout of all. `firsts` has each worker's first peer, and then their number."""
+        """Makes the worker's peers from a layout of all. `firsts` has each worker's first peer, and then the end."""
         yield from self.partition.build_in_arcs()
         self._layout = layout
         self._peers_by_worker = [range(first, stop) for first, stop in itertools.pairwise(firsts)]

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow.compiler.frames import Namespace
+from vertexflow.engine.arrays import Integers
 from vertexflow.engine.columns.by_kind import make_column
 from vertexflow.engine.columns.column import Codec, Column
 from vertexflow.engine.directory.layout import Layout
@@ -36,12 +37,13 @@ class VertexFields:
             for field in fields
         }
         self.bytes_on_disk = sum(width(field.kind) for field in fields) if on_disk else 0  # for each vertex
+        ids = partition.directory.program_ids  # made before the fields take any memory
         for field in fields:
             column = self.columns[field.name]
             if on_disk:
                 column.replace_arrays(partition.memory.in_place_of)
             for block in partition.memory.blocks():
-                _start_vertex_field(field, column, slice(block.first, block.stop), partition)
+                _start_vertex_field(field, column, slice(block.first, block.stop), partition, ids)
                 partition.memory.release()
 
     def frame(self) -> Namespace[Column]:
@@ -62,9 +64,9 @@ class VertexFields:
             column.put(slots, values[member(name)])
 
 
-def _start_vertex_field(field: Field, column: Column, slots: slice, partition: Partition) -> None:
+def _start_vertex_field(field: Field, column: Column, slots: slice, partition: Partition, ids: Integers) -> None:
     if is_own_id(field):
-        column.put(slots, pa.array(partition.directory.program_ids[slots]))
+        column.put(slots, pa.array(ids[slots]))
     else:
         rows = slice(slots.start - partition.rows.start, slots.stop - partition.rows.start)
         start_field(field, column, slots, {name: values[rows] for name, values in partition.columns.items()}, "vertex")

@@ -60,9 +60,9 @@ class Gas:
         self._state = GasState(context, partition)
         self.router = router_class(self._state.wake_ups(), partition)
 
-    def bind(self, partition: Partition, members: LaneMembers) -> Job[None]:
+    def bind(self, partition: Partition, members: LaneMembers) -> None:
         lanes = [GasLane(**own, **self._state.lane_members(partition)) for own in members]
-        yield from self.router.bind(partition, lanes)
+        self.router.bind(partition, lanes)
         self._partition = partition
         self._runner = runner = PassRunner(self._context, partition, self.router.frontier, lanes)
         self._gather = self._make_gather(self._context, partition, runner)

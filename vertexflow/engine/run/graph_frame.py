@@ -16,7 +16,7 @@ from vertexflow.model.kinds import Ident
 
 class GraphFrame(Frame):
     ids: Column  # by slot
-    opaque: bool  # whether a program holds ids as ranks, because they are not integers
+    opaque: bool  # whether a program holds ids as ranks
     index: NumberIndex  # which finds the rank of an integer id
     ranks: Ranks  # by slot
     slots: Slots  # by rank

@@ -81,7 +81,8 @@ class Mutations:
         edges = join([old, self._new_edges(added, old, news, partition.layout.ranks)])
         is_marked = edge_fields.removal_marks.take(positions).to_numpy(zero_copy_only=False)
         is_removed = np.append(is_marked, np.zeros(len(added), bool)) | self.gone[edges.tails] | self.gone[edges.heads]
-        return (yield from _rebuilt(partition, edges.take(np.flatnonzero(~is_removed)))), removed
+        edges = edges.take(np.flatnonzero(~is_removed))  # which frees the longer list before the build
+        return (yield from _rebuilt(partition, edges)), removed
 
     def _new_edges(self, added: pa.Array, old: EdgeList, news: Sequence[_News], ranks: Ranks) -> EdgeList:
         """Returns the added edges with the columns of `old`. It first gives `old` weights if any new edge has one."""

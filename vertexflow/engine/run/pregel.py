@@ -72,7 +72,7 @@ class Pregel:
         )
         self.router: Router = (combining if schema.combiner else SortingRouter)(messages, partition)
 
-    def bind(self, partition: Partition, members: LaneMembers) -> Job[None]:
+    def bind(self, partition: Partition, members: LaneMembers) -> None:
         context, router = self._context, self.router
         store = router.store if isinstance(router, SortingRouter) else None
         lanes = [PregelLane(**own, Vertex=self._vertex, RelayEdge=self._relay_edge, store=store) for own in members]
@@ -82,7 +82,7 @@ class Pregel:
         else:
             interpreter.bind_broadcast(self._vertex, router.outboxes[0])
             self._compute = context.loops.make(interpreter.pregel_pass(self._vertex, _messages), lanes[0], 0, 0)
-        yield from router.bind(partition, lanes)
+        router.bind(partition, lanes)
 
     def refresh_mirrors(self) -> Job[None]:
         yield from ()  # as no vertex reads another's fields

@@ -1,6 +1,7 @@
 """The model of programs that think like a vertex. It has all that Pregel and GAS share."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -37,7 +38,7 @@ class Computation(Protocol):
     @property
     def router(self) -> Router: ...
 
-    def bind(self, partition: Partition, members: LaneMembers) -> Job[None]:
+    def bind(self, partition: Partition, members: LaneMembers) -> None:
         """Makes its lanes and loops, and binds the router: before a run, and again after each mutation."""
 
     def refresh_mirrors(self) -> Job[None]:
@@ -73,16 +74,20 @@ class VertexModel:
         has_init = self._context.schema.method("init") is not None
         init_vertex = views.vertex(ChangingVertexView, "init", views.edge(EdgeView, "init")) if has_init else None
         members = yield from self._lane_members(carried=False)
+        self._init: Callable[[], int] | None = (
+            None  # its lanes hold the first edge fields, so it goes once it has served
+        )
         if init_vertex:
             lanes = [InitLane(**own, Vertex=init_vertex) for own in members]
-            self._init_runner = PassRunner(self._context, self.partition, self._router.frontier, lanes)
-            self._init = self._init_runner.make(_init)
-        yield from self._computation.bind(self.partition, members)
+            runner = PassRunner(self._context, self.partition, self._router.frontier, lanes)
+            self._init = functools.partial(runner.run, runner.make(_init), INIT_PHASE)
+        self._computation.bind(self.partition, members)
 
     def _lane_members(self, carried: bool) -> Job[LaneMembers]:
         """Gets the partition ready for the program, and starts the edge fields. `EdgeFields` explains `carried`."""
         context, partition, router = self._context, self.partition, self._router
         is_gas = context.schema.model == "gas"
+        yield from router.prepare(partition)
         if is_gas or context.usage.needs_in_arcs:
             yield from partition.build_in_arcs()
         self._edge_fields = EdgeFields(
@@ -112,12 +117,12 @@ class VertexModel:
     def start(self) -> Job[None]:
         context = self._context
         self.wake_all()
-        if context.schema.method("init"):
+        if self._init:
             context.clock.phase = INIT_PHASE
-            self._init_runner.run(self._init, INIT_PHASE)
+            self._init()
             context.clock.phase = 0
             context.outputs.collect_rows(_INIT_SUPERSTEP, self.partition.layout)
-            del self._init_runner  # whose lanes would keep this partition's edge fields beyond a mutation
+            self._init = None
         yield from self._computation.refresh_mirrors()
 
     def vertex_pass(self) -> Job[Activity]:
@@ -167,7 +172,8 @@ class VertexModel:
         context.clock.num_vertices = partition.size - (0 if gone is None else int(gone.sum()))
         context.clock.num_edges = partition.topology.num_edges
         context.loops.weight_fault = partition.topology.weight_fault
-        yield from self._computation.bind(partition, (yield from self._lane_members(carried=True)))
+        members = yield from self._lane_members(carried=True)
+        self._computation.bind(partition, members)
 
     def snapshot(self) -> Snapshot:
         partition = self.partition
@@ -182,6 +188,7 @@ class VertexModel:
 
     def restore(self, snapshot: Snapshot) -> Job[None]:
         layout, router = self.partition.layout, self._router
+        self._init = None
         yield from self._context.restore(snapshot, layout)
         slots, rows = yield from to_owners(layout, snapshot["status"])
         router.inbox.status[slots] = rows["status"]

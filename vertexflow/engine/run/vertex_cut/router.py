@@ -1,8 +1,6 @@
 """Routes combined messages on a vertex cut."""
 
-from collections.abc import Sequence
 
-from vertexflow.compiler.frames import Frame
 from vertexflow.engine.messages.channels import DIRECTIONS, WEIGHED
 from vertexflow.engine.messages.combining import CombiningRouter
 from vertexflow.engine.messages.plan import Plan
@@ -15,9 +13,8 @@ from vertexflow.engine.worker import Job, exchange
 class CutRouter(CombiningRouter):
     """This sends the mirrors their values in a round of its own, and then folds every arc before the barrier."""
 
-    def bind(self, partition: Partition, program_lanes: Sequence[Frame]) -> Job[None]:
-        yield from build_cut(partition)
-        yield from super().bind(partition, program_lanes)
+    def prepare(self, partition: Partition) -> Job[None]:
+        return build_cut(partition)
 
     def plan(self, channel: int) -> Plan:
         return cut_of(self.partition).plan(self.partition, DIRECTIONS[channel], weighed=channel == WEIGHED)
