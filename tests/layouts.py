@@ -4,6 +4,7 @@ import pytest
 
 from vertexflow.api import load
 from vertexflow.runtime.cluster import start_cluster
+from vertexflow.runtime.simulated import SimulatedCluster
 
 # Two workers share a node, and talk over sockets. Three are spread over two, and talk through Ray.
 LAYOUTS = {
@@ -36,6 +37,12 @@ def warm(started_actors, monkeypatch):
         return started_actors[key]
 
     monkeypatch.setattr(load, "start_cluster", start)
+
+
+@pytest.fixture
+def simulated(monkeypatch):
+    """Puts the workers of each new graph in this process, so that a test can afford dozens."""
+    monkeypatch.setattr(load, "start_cluster", lambda workers, threads, *rest: SimulatedCluster(workers, threads))
 
 
 def options_of(request):

@@ -30,7 +30,7 @@ class WorkerLost(ClusterError):
 
 
 class Crew(Protocol):
-    """Runs jobs on a fixed set of workers. `InProcess` and `Actors` are the two kinds."""
+    """Runs jobs on a fixed set of workers. `InProcess` and `Actors` serve users, and `SimulatedCrew` serves tests."""
 
     nodes: list[str]  # the name of each worker's node
     threads: list[int]  # by worker

@@ -2,12 +2,12 @@
 
 A payload gets from worker A to worker B in four steps:
 
-1. A's job yields a payload for each worker. `Host._advance` (ray/host.py) makes an `Answer` of them.
+1. A's job yields a payload for each worker. `JobRunner.advance` (job_runner.py) makes an `Answer` of them.
 2. The payloads are stored, in Ray's object store or in a file in memory (sockets.py). The driver gets the answer
    with a handle in place of each payload: a Ray reference, or a location in that file.
 3. Once all workers have answered, `route` collects the handles that are meant for B, and `Actors.run`
    (ray/actors.py) sends them to B with the barrier's command.
-4. B fetches the payloads, and `Host._advance` resumes its job with them.
+4. B fetches the payloads, and `JobRunner.advance` resumes its job with them.
 
 So the driver never opens a payload.
 """
@@ -89,6 +89,12 @@ def route(answers: Sequence[Answer]) -> tuple[list[object], Incoming]:
         for state, answer in zip(paused, answers, strict=True)
     ]
     return reports, list(zip(*by_sender, strict=True))
+
+
+def results_if_finished(answers: Sequence[Answer]) -> list[object] | None:
+    """Returns each worker's result, or None unless all have finished the job."""
+    results = [answer.state.result for answer in answers if isinstance(answer.state, Finished)]
+    return results if len(results) == len(answers) else None
 
 
 def raise_first_failure(states: Sequence[JobState]) -> None:

@@ -22,7 +22,15 @@ from vertexflow.runtime.nodes import Node, Request
 from vertexflow.runtime.ray import connection, janitor, scheduling
 from vertexflow.runtime.ray.host import Host, HostInfo
 from vertexflow.runtime.ray.watchdog import Watchdog
-from vertexflow.runtime.rounds import Answer, Finished, Incoming, JobState, raise_first_failure, route
+from vertexflow.runtime.rounds import (
+    Answer,
+    Finished,
+    Incoming,
+    JobState,
+    raise_first_failure,
+    results_if_finished,
+    route,
+)
 
 T = TypeVar("T")
 
@@ -116,7 +124,7 @@ class Actors:
         try:
             with closing(transport(job_id, job, arguments)) as rounds:
                 answers = next(rounds)
-                while (results := _results_if_finished(answers)) is None:
+                while (results := results_if_finished(answers)) is None:
                     reports, incoming = route(answers)
                     has_reports = any(report is not None for report in reports)
                     command = barrier(reports) if barrier and has_reports else None
@@ -186,7 +194,7 @@ class Actors:
                     self._raise_if_interrupted_or_shut_down()
                     job_sockets.send(job_id, command, incoming)
                     answers = self._receive_all(job_sockets)
-                    if _results_if_finished(answers) is not None:
+                    if results_if_finished(answers) is not None:
                         unless_finished.pop_all()
                         job_sockets.empty_large_files()
                         self._idle_sockets.append(job_sockets)
@@ -289,9 +297,3 @@ class Actors:
 
     def close_soon(self) -> None:
         janitor.later(self.close)
-
-
-def _results_if_finished(answers: Sequence[Answer]) -> list[object] | None:
-    """Returns each worker's result, or None unless all have finished the job."""
-    results = [answer.state.result for answer in answers if isinstance(answer.state, Finished)]
-    return results if len(results) == len(answers) else None

@@ -1,6 +1,5 @@
 """Routes combined messages on a vertex cut."""
 
-
 from vertexflow.engine.messages.channels import DIRECTIONS, WEIGHED
 from vertexflow.engine.messages.combining import CombiningRouter
 from vertexflow.engine.messages.plan import Plan

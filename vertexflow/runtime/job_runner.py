@@ -1,0 +1,68 @@
+"""Takes the jobs of one worker forward a round at a time, for a driver that sees only their answers."""
+
+from collections.abc import Callable, Iterable
+from inspect import GEN_CREATED, getgeneratorstate
+from types import GeneratorType
+
+from vertexflow.engine.worker import Job, Reply, Worker
+from vertexflow.runtime.crew import Arguments, FairLock
+from vertexflow.runtime.rounds import Answer, Failed, Finished, JobState, Paused, paused_with
+
+
+class JobRunner:
+    """Runs each job under the id that the driver gave it. The threads that call it take turns at the worker."""
+
+    def __init__(self, worker: Worker) -> None:
+        self.worker = worker
+        self._jobs: dict[int, Job[object]] = {}  # those that are between two rounds, by id
+        self._own_payloads: dict[int, object] = {}  # what each job has sent to this worker, which is never pickled
+        self._lock = FairLock()
+
+    def call(self, job: Callable[..., object], arguments: Arguments) -> Finished | Failed:
+        """Runs a job that has no rounds."""
+        try:
+            with self._lock.turn():
+                return Finished(job(self.worker, *arguments))
+        except (Exception, SystemExit) as error:
+            return Failed.from_error(error)
+
+    def prepare(self, job_id: int, job: Callable[..., object], arguments: Arguments) -> JobState:
+        """Makes a job ready for its first round. One that has no rounds runs to its end."""
+        state = self.call(job, arguments)
+        if isinstance(state, Failed) or not isinstance(state.result, GeneratorType):
+            return state
+        self._jobs[job_id] = state.result
+        return Paused()
+
+    def advance(self, job_id: int, command: object, received: tuple[object, ...]) -> Answer:
+        """Resumes a job with the command and the payload from each worker, and runs it until it yields or ends."""
+        index = self.worker.index
+        with self._lock.turn():
+            try:
+                job = self._jobs[job_id]
+                if received:
+                    received = (*received[:index], self._own_payloads.pop(job_id), *received[index + 1 :])
+                has_started = getgeneratorstate(job) != GEN_CREATED
+                payloads, report = job.send(Reply(received, command)) if has_started else next(job)
+            except StopIteration as end:
+                del self._jobs[job_id]
+                return Answer(Finished(end.value))
+            except (Exception, SystemExit) as error:
+                return Answer(Failed.from_error(error))
+            if payloads is None:
+                return Answer(Paused(report))
+            self._own_payloads[job_id] = payloads[index]
+        return paused_with(report, payloads, sender=index)
+
+    def abandon(self, job_id: int) -> None:
+        """Closes a job that the driver will not resume."""
+        with self._lock.turn():
+            self._own_payloads.pop(job_id, None)
+            if job := self._jobs.pop(job_id, None):
+                job.close()
+
+    def free(self, keys: Iterable[int]) -> None:
+        """Drops what the worker holds under these keys."""
+        with self._lock.turn():
+            for key in keys:
+                self.worker.held.pop(key, None)

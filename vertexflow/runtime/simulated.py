@@ -1,0 +1,119 @@
+"""Any number of workers in one process, for tests and for counting what each holds and sends.
+
+They take turns at each round, so their times mean nothing. All else is as on actors: whatever passes between a worker
+and the driver or another worker is pickled, so they share no array and no class of the program.
+"""
+
+import itertools
+import pickle
+import socket
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
+
+import cloudpickle
+
+from vertexflow.engine.worker import Worker
+from vertexflow.runtime.cluster import Cluster
+from vertexflow.runtime.crew import Arguments, Barrier, Crew, WorkerLost
+from vertexflow.runtime.job_runner import JobRunner
+from vertexflow.runtime.rounds import Answer, Finished, raise_first_failure, results_if_finished, route
+
+T = TypeVar("T")
+
+
+class _Pickled(Generic[T]):
+    """Holds a value on its way. Its copies have read-only arrays, as those that reach an actor do."""
+
+    def __init__(self, value: T) -> None:
+        buffers: list[pickle.PickleBuffer] = []
+        self._pickle = cloudpickle.dumps(value, pickle.HIGHEST_PROTOCOL, buffers.append)
+        self._buffers = [bytes(buffer.raw()) for buffer in buffers]
+        self.nbytes = len(self._pickle) + sum(map(len, self._buffers))
+
+    def copy(self) -> T:
+        value: T = pickle.loads(self._pickle, buffers=self._buffers)
+        return value
+
+
+class SimulatedCrew:
+    """A `Crew` whose workers all run on the caller's thread. `bytes_sent` adds up each one's payloads to the others."""
+
+    start_seconds = 0.0
+
+    def __init__(self, workers: int, threads: int) -> None:
+        self.nodes = [socket.gethostname()] * workers
+        self.threads = [threads] * workers
+        self.bytes_sent = [0] * workers
+        self._runners = [JobRunner(Worker(index, workers, threads)) for index in range(workers)]
+        self._job_ids = itertools.count()
+
+    def run(self, job: Callable[..., object], arguments: Sequence[Arguments], barrier: Barrier | None) -> list[object]:
+        job_id, runners = next(self._job_ids), self._live_runners()
+        try:
+            pairs = zip(runners, arguments, strict=True)
+            answers = _as_received([Answer(runner.prepare(job_id, job, _Pickled(own).copy())) for runner, own in pairs])
+            while (results := results_if_finished(answers)) is None:
+                reports, incoming = route(answers)
+                has_reports = any(report is not None for report in reports)
+                command = _Pickled(barrier(reports) if barrier and has_reports else None)
+                pairs_of_round = zip(self._live_runners(), incoming, strict=True)
+                answers = _as_received(
+                    [runner.advance(job_id, command.copy(), self._fetch(own)) for runner, own in pairs_of_round]
+                )
+            return results
+        except BaseException:
+            for runner in runners:
+                runner.abandon(job_id)
+            raise
+
+    def _fetch(self, by_sender: Sequence[Any]) -> tuple[object, ...]:
+        """Returns one worker's copies of the payloads that were sent to it, and counts them."""
+        for sender, payload in enumerate(by_sender):
+            self.bytes_sent[sender] += payload.nbytes if payload else 0
+        return tuple(payload.copy() if payload else None for payload in by_sender)
+
+    def call(self, index: int, job: Callable[..., T], arguments: Arguments) -> T:
+        [answer] = _as_received([Answer(self._live_runners()[index].call(job, _Pickled(arguments).copy()))])
+        assert isinstance(answer.state, Finished)
+        result: T = answer.state.result
+        return result
+
+    def _live_runners(self) -> list[JobRunner]:
+        if not self._runners:
+            raise WorkerLost("the workers were closed")
+        return self._runners
+
+    def usable(self) -> bool:
+        return bool(self._runners)
+
+    def free(self, key: int) -> None:
+        for runner in self._runners:
+            runner.worker.held.pop(key, None)  # without taking a turn, for which a finaliser must not wait
+
+    def close(self) -> None:
+        self._runners = []
+
+    def close_soon(self) -> None:
+        self.close()
+
+
+def _as_received(answers: Sequence[Answer]) -> list[Answer]:
+    """Returns the answers as the driver gets them, with a handle for each payload. Raises if a worker has failed."""
+    raise_first_failure([answer.state for answer in answers])
+    return [Answer(_Pickled(answer.state).copy(), list(map(_Pickled, answer.payloads))) for answer in answers]
+
+
+class SimulatedCluster(Cluster):
+    """This cluster's crews are simulated, except that `workers=0` is the usual worker in this process."""
+
+    def __init__(self, workers: int, threads: int | None = None) -> None:
+        super().__init__(workers, threads, resources={}, labels={})
+
+    @property
+    def bytes_sent(self) -> list[int]:
+        """The bytes that each of the present workers has sent to the others."""
+        assert isinstance(self._crew, SimulatedCrew)
+        return list(self._crew.bytes_sent)
+
+    def _start(self, workers: int | None, or_fewer: bool = False) -> Crew:
+        return SimulatedCrew(workers, self._threads or 1) if workers else super()._start(0)
