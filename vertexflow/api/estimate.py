@@ -13,7 +13,7 @@ from vertexflow.api.handle import Handle
 from vertexflow.engine.partition import workload
 from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.model.program import Program
-from vertexflow.model.schema import Schema, read_schema
+from vertexflow.model.schema import Schema, parameters_of, read_schema
 from vertexflow.model.stats import SuperstepStats
 from vertexflow.options import check_count
 from vertexflow.runtime import costs
@@ -28,7 +28,8 @@ FEWEST_SAMPLED_SUPERSTEPS = 12
 MOST_SAMPLED_SUPERSTEPS = 64
 GUESSED_SUPERSTEPS = 30  # the least that a run is taken to last, where nothing tells
 
-# Each worker keeps these bytes for every vertex of the graph, whichever worker owns it.
+# Each worker keeps these bytes for every vertex of the graph, whichever worker owns it. They are round allowances for a
+# run in memory. engine/run/footprint.py counts the fewer bytes that a run under a budget needs.
 GRAPH_BYTES_PER_VERTEX = 48
 FIELD_BYTES_PER_VERTEX = 8  # for each field of the program
 MAILBOX_BYTES_PER_VERTEX = 13  # for each mailbox
@@ -49,11 +50,6 @@ class Estimate:
     def __repr__(self) -> str:
         basis = f", assuming that {self.assumed}" if self.assumed else ""
         return f"{self.supersteps:,} supersteps{basis}\n{self.table.to_string(float_format='{:.3g}'.format)}"
-
-
-def parameters_of(program: Program, schema: Schema) -> dict[str, object]:
-    """Returns the present values of the parameters that the program declares."""
-    return {parameter.name: vars(program)[parameter.name] for parameter in schema.parameters}
 
 
 def estimate_run(

@@ -95,12 +95,12 @@ def path(graph: Handle, source: object, target: object, along: Direction) -> lis
 def ego(graph: Handle, id: object, hops: int | None, along: Direction, limit: int | None) -> "nx.Graph":
     """Returns the subgraph on the vertices near an id or a batch."""
     reach = _reach(id, hops, along, None, limit)
-    return _join_pieces(graph, graph.gather(searches.ego, graph.cluster.ship(reach)))
+    return _join_excerpts(graph, graph.gather(searches.ego, graph.cluster.ship(reach)))
 
 
 def hub_subgraph(graph: Handle, count: int) -> "nx.Graph":
     """Returns the subgraph on the `count` vertices of highest degree."""
-    return _join_pieces(graph, graph.gather(lookups.hubs_piece, count))
+    return _join_excerpts(graph, graph.gather(lookups.hubs_excerpt, count))
 
 
 def match(
@@ -119,13 +119,13 @@ def match(
     return to_frame(table)
 
 
-def _join_pieces(graph: Handle, pieces: Sequence[lookups.Piece]) -> "nx.Graph":
+def _join_excerpts(graph: Handle, excerpts: Sequence[lookups.Excerpt]) -> "nx.Graph":
     """Builds one NetworkX graph from the workers' shares of a subgraph."""
-    ends = np.concatenate([piece.ends for piece in pieces])
+    ends = np.concatenate([excerpt.ends for excerpt in excerpts])
     tails, heads = ends[:, 0], ends[:, 1]
     order = np.lexsort((heads, tails))
-    edge_columns = take(concatenate([piece.edges for piece in pieces]), order)
-    vertices = merge_parts([piece.vertices for piece in pieces])
+    edge_columns = take(concatenate([excerpt.edges for excerpt in excerpts]), order)
+    vertices = merge_parts([excerpt.vertices for excerpt in excerpts])
     return build_networkx(graph.facts, vertices, tails[order], heads[order], edge_columns)
 
 
@@ -152,9 +152,9 @@ def _conditions(where: Mapping[str, object]) -> Where:
 
 def _reach(
     id: object, hops: int | None, along: Direction, where: Mapping[str, object] | None, limit: int | None
-) -> searches.Reach:
+) -> searches.Neighborhood:
     """Checks the arguments of a search, and returns them as the workers take them."""
-    return searches.Reach(
+    return searches.Neighborhood(
         sources=_to_list(id),
         hops=None if hops is None else check_count("hops", hops),
         along=check_direction(along),

@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from vertexflow.api.estimate import parameters_of
 from vertexflow.api.handle import Handle, ResultHandle
 from vertexflow.api.place import resize_for_deadline
 from vertexflow.display.progress import Progress
 from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.errors import ConvergenceWarning, InputError, ProgramError, warn
 from vertexflow.model.program import Program
-from vertexflow.model.schema import read_schema
+from vertexflow.model.schema import parameters_of, read_schema
 from vertexflow.model.stats import SuperstepStats
 from vertexflow.options import check_choice, check_count
 from vertexflow.runtime.checkpoints import checkpoints_at

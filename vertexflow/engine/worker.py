@@ -2,6 +2,9 @@
 
 A job is a function `job(worker, *args)`. One that talks to the other workers is a generator: each worker
 runs it, yields a `Round` at the same points, and is resumed with a `Reply` once all have got there.
+
+A job calls another with `yield from`. A method that must be a job because its siblings are, but needs no round itself,
+has a bare `yield from ()`, which only makes it a generator.
 """
 
 from collections.abc import Callable, Generator, Sequence

@@ -13,9 +13,10 @@ An input gets from a path to batches of edges in five steps. The first four run 
 Data in memory takes the last two steps too, through `tables.py`, `hyperedges.py` and `memory/`.
 
 A new file format is one module in `formats/` and one entry in `FORMATS`, in `formats/registry.py`. If it is a table
-with typed columns, subclass `TypedReader` as `formats/json_lines.py` does, and list a `TableFormat`. Otherwise write a
-function that returns a `RowSource`, as `formats/pajek.py` does, and list a `GraphFormat`. If
-`formats/detection.py` refuses the format by name, take it off that list. Add it to docs/input-output.md.
+with typed columns, subclass `TypedReader` and list a `TableFormat`. Follow `formats/json_lines.py` for text. For a
+binary format follow `BatchReader` in `formats/columnar.py`, and give the entry `is_binary=True`. If it is no table,
+write a function that returns a `RowSource`, as `formats/pajek.py` does, and list a `GraphFormat`. Then take it out of
+`_UNREAD` in `formats/detection.py` if it is there, and add it to docs/input-output.md.
 
 `writers/output.py` writes tables, in the formats that `writers/formats.py` lists.
 """

@@ -7,9 +7,12 @@ of the values, so that it serves any program. To add one:
    example. `add` is not, as the compiler has a rule of its own for it.
 2. Subclass `_BuiltIn`, to say which kinds it accepts and what its identity is, and make its one instance at the end of
    this file. The instance's variable must have the name that it is given, because it is pickled by that name.
-3. Export it from `vertexflow/__init__.py`, list it in docs/api.md, and name it in `schema._check_combiner`.
-4. List it beside the others in `runtime/meaning.py`, so that a checkpoint knows it by its name. No stored digest
-   changes by that, so their version stays.
+3. Export it from `vertexflow/__init__.py`, name it in `schema._check_combiner`, and add it to docs/api.md and
+   docs/programs.md.
+4. List it beside the others in `runtime/meaning.py`, so that a checkpoint knows it by its name. That leaves the
+   digests of all existing programs as they are, so `DIGEST_VERSION` need not change.
+5. List it in `_needs_no_user_code` (engine/messages/fold_runner.py), so that its folds are compiled for interpreted
+   programs too.
 
 It then works wherever a user's combiner does, through the general folds. The quicker ones are only for combiners that
 meet the conditions of `is_plain`, in engine/messages/mailbox.py.

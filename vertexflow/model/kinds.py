@@ -12,19 +12,22 @@ compiler look at the kind, and never at the annotation. Every kind but `Anything
     vf.Array[T]                      Vector
     all others                       Anything
 
-Another NumPy type of at most 64 bits that the compiler computes with as an int or a float is only a new `Scalar`, in
-`_DTYPES`. For any other value, add a kind:
+To add a kind:
 
 1. Here, add a frozen dataclass to the union `Kind`, and return it from `kind_of`. Give it a case in `zero`, and if it
-   holds other kinds, in `nested_kinds` and `with_declared_types`.
-   Checkpoints record its `str`, which must then never change.
+   holds other kinds, in `nested_kinds` and `with_declared_types`. Checkpoints record its `str`, which must then
+   never change.
 2. In `engine/columns/`, write a `Column` that holds its values in arrays and converts them to and from Arrow, and have
-   `make_column` choose it. That is all that an interpreted program needs.
-3. In `compiler/numba/column_access.py`, give it a type in `value_type`, and the code that loads and stores one row of
-   that column. In `column_rules.py` beside it, have `_check_whole_value` accept that type, or compiled writes will be
-   refused. If the type is new to the compiler, list what a program may do with it in `compiler/numba/listed/`.
+   `make_column` choose it.
+3. Describe that column's members in `NativeColumn` (compiler/frames.py). In `compiler/numba/column_access.py`, give it
+   a type in `value_type`, and the code that loads and stores one row. In `column_rules.py` beside it, have
+   `_check_whole_value` accept that type, or compiled writes will be refused. If the type is new to the compiler, list
+   what a program may do with it in `compiler/numba/listed/`.
 4. In `combiners.py`, say which built-in combiners accept it, and what their identities are.
-5. In `engine/run/footprint.py`, give its bytes in `width`, which memory budgets count with.
+5. In `engine/run/footprint.py`, give its bytes in `width`, which memory budgets count with. If it has an order, let
+   `top` in `api/results.py` accept it.
+6. Its annotation has so far meant `Anything`, so stored checkpoints hold its values as pickles, under that kind's `str`.
+   They must still resume: keep the `str`, have the column's `put` accept pickles, and test it on such a checkpoint.
 """
 
 import types

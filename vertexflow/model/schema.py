@@ -95,6 +95,11 @@ class Schema:
         return getattr(self.cls, name, None)
 
 
+def parameters_of(program: Program, schema: Schema) -> dict[str, object]:
+    """Returns the present values of the parameters that the program declares."""
+    return {parameter.name: vars(program)[parameter.name] for parameter in schema.parameters}
+
+
 def read_schema(program: object) -> Schema:
     """Returns what a program declares. A mistake in that raises a `ProgramError` that says what to write."""
     cls, model = type(program), _model_of(program)

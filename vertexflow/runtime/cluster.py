@@ -33,7 +33,7 @@ MAX_THREADS = 1024  # on one worker; more is taken for a mistake
 CARRIED_BYTES = 1 << 30
 
 
-class Movable(Protocol):
+class Carried(Protocol):
     """What a resize needs of the data that workers hold. `Resident` is the one kind, and explains each member."""
 
     key: int
@@ -42,8 +42,8 @@ class Movable(Protocol):
     @property
     def needs_input(self) -> bool: ...
     def is_on(self, crew: Crew) -> bool: ...
-    def prepare_to_move(self, most_bytes: float, input_is_gone: bool = False) -> None: ...
-    def rehearse_move(self, crew: Crew) -> None: ...
+    def prepare_for_resize(self, most_bytes: float, input_is_gone: bool = False) -> None: ...
+    def rehearse_resize(self, crew: Crew) -> None: ...
     def bring_to(self, crew: Crew) -> None: ...
     def settle_in_process(self) -> None: ...
 
@@ -72,7 +72,7 @@ class Cluster:
         self._attempt = _Attempt()
         self._replacing = threading.RLock()  # it is held while the crew changes
         self.replaying = threading.RLock()  # it is held while residents are made again
-        self.residents: weakref.WeakValueDictionary[int, Movable] = weakref.WeakValueDictionary()
+        self.residents: weakref.WeakValueDictionary[int, Carried] = weakref.WeakValueDictionary()
         self._pid = os.getpid()
         self._closed = False
         self._adopt(self._start(workers))
@@ -197,19 +197,19 @@ class Cluster:
     # Sizes
 
     def resize(self, workers: int) -> None:
-        """Moves all residents to that many new workers. If one cannot move, all stay where they are."""
+        """Carries all residents to that many new workers. If one cannot go, all stay where they are."""
         workers = check_count("workers", workers, least=0)
         self._notice_fork()
         with self._replacing:
             try:
-                self.recovering(partial(self._move, workers))
+                self.recovering(partial(self._resize, workers))
             finally:
                 if isinstance(self._crew, InProcess):
                     for resident in self._residents_on(self._crew):
                         resident.settle_in_process()
 
-    def admit(self, resident: Movable, crew: Crew) -> bool:
-        """Lists a new resident among those that a resize moves. Returns False if its crew has just been replaced."""
+    def admit(self, resident: Carried, crew: Crew) -> bool:
+        """Lists a new resident among those that a resize carries. Returns False if its crew has just been replaced."""
         with self._replacing:
             self.residents[resident.key] = resident
             return crew is self._crew
@@ -229,20 +229,20 @@ class Cluster:
             self._closed = True
             self._crew.close()
 
-    # Moving residents
+    # Resizing
 
-    def _move(self, workers: int, old: Crew) -> None:
+    def _resize(self, workers: int, old: Crew) -> None:
         """Starts a crew of that many workers, brings the residents to it, and only then adopts it."""
         residents = self._residents_on(old)
         between_actors = workers > 0 and self.workers > 0
         most_bytes = CARRIED_BYTES if between_actors else math.inf
         for resident in residents:
-            resident.prepare_to_move(most_bytes)
+            resident.prepare_for_resize(most_bytes)
         if self._resources and between_actors:
             # The old actors may hold what the new ones need, and must end first. So the inputs are tried beforehand.
             for resident in residents:
                 if resident.needs_input:
-                    _read_or_copy(partial(resident.rehearse_move, old), resident, most_bytes)
+                    _read_or_copy(partial(resident.rehearse_resize, old), resident, most_bytes)
             old.close()
         new = self._start(workers)
         try:
@@ -257,7 +257,7 @@ class Cluster:
         self._replace(new)
         self._wanted_workers = workers
 
-    def _bring(self, resident: Movable, new: Crew) -> None:
+    def _bring(self, resident: Carried, new: Crew) -> None:
         try:
             with self._working_with(new):
                 resident.bring_to(new)
@@ -273,7 +273,7 @@ class Cluster:
         finally:
             self._attempt.crew = before
 
-    def _residents_on(self, crew: Crew) -> list[Movable]:
+    def _residents_on(self, crew: Crew) -> list[Carried]:
         """Returns the open residents that a crew holds, parents before their children."""
         return [
             resident for _, resident in sorted(self.residents.items()) if resident.is_on(crew) and not resident.closed
@@ -357,7 +357,7 @@ def _as_they_arrive(crew: Crew, arguments: Arguments) -> Arguments:
     return tuple(argument.open() if isinstance(argument, Shipped) else argument for argument in arguments)
 
 
-def _read_or_copy(read: Callable[[], None], graph: Movable, most_bytes: float) -> None:
+def _read_or_copy(read: Callable[[], None], graph: Carried, most_bytes: float) -> None:
     """Calls `read`, which reads a graph's input again. If that fails, copies the graph from its present workers."""
     try:
         read()
@@ -365,7 +365,7 @@ def _read_or_copy(read: Callable[[], None], graph: Movable, most_bytes: float) -
         raise
     except Error:
         with suppress(InputError):  # its memory budget has no room for a copy
-            graph.prepare_to_move(most_bytes, input_is_gone=True)
+            graph.prepare_for_resize(most_bytes, input_is_gone=True)
         if graph.needs_input:
             raise
 

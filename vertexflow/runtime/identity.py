@@ -11,10 +11,10 @@ from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.errors import RecoveryWarning, warn
 from vertexflow.model.kinds import Record, nested_kinds
 from vertexflow.model.schema import Schema
-from vertexflow.runtime.first_digest import FirstIdentity
 from vertexflow.runtime.meaning import Meaning
+from vertexflow.runtime.version1_digest import Version1Identity
 
-DIGEST_VERSION = 2  # a manifest that names none has the digests of `first_digest.py`
+DIGEST_VERSION = 2  # a manifest that names none has the digests of `version1_digest.py`
 
 
 class Identity:
@@ -56,9 +56,9 @@ class Identity:
             )
 
     @functools.cached_property
-    def _first(self) -> FirstIdentity:
+    def _first(self) -> Version1Identity:
         """The digests of version 1, which are made only if a checkpoint of that version is met."""
-        return FirstIdentity(self._spec)
+        return Version1Identity(self._spec)
 
     def difference(self, theirs: Mapping[str, Any]) -> str | None:
         """Returns whose a checkpoint is, to follow "the checkpoints of", or None if it is this program's."""

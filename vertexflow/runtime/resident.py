@@ -120,7 +120,7 @@ class Resident(Generic[V]):
                 replay(self.cluster, crew, self._recipe)
                 del alive
 
-    def prepare_to_move(self, most_bytes: float, input_is_gone: bool = False) -> None:
+    def prepare_for_resize(self, most_bytes: float, input_is_gone: bool = False) -> None:
         """Copies it to the driver, if it has no copy yet. A loaded graph is left to be read again from its input.
 
         Above `most_bytes` only what cannot be replayed is copied.
@@ -140,8 +140,8 @@ class Resident(Generic[V]):
         """Whether it is a graph that would be read again from its input."""
         return self._is_loaded and self._is_copyable and self._recipe.copy is None
 
-    def rehearse_move(self, crew: Crew) -> None:
-        """Reads the input again on this crew and drops what that made, to raise any error before a move."""
+    def rehearse_resize(self, crew: Crew) -> None:
+        """Reads the input again on this crew and drops what that made, to raise any error before a resize."""
         self._recipe.rehearse(self.cluster, crew)
 
     def settle_in_process(self) -> None:
@@ -173,7 +173,12 @@ class Resident(Generic[V]):
             recipe.forget_lineage()
 
     def _guard_against_loss(self, parents: Sequence[Resident[object]]) -> bool:
-        """On actors, takes a copy of what was just built, or else a digest. Returns whether this is a result."""
+        """On actors, takes a copy of what was just built, or else a digest. Returns whether this is a result.
+
+        A copy leaves out the edges of a relative that has the very same ones, its base. The relatives are the parents,
+        and the oldest graph with each parent's edges. After `b = a.with_vertices(...)` and `c = b.with_vertices(...)`,
+        those of `c` are `b` and `a`, and its base is `a`, so that `b` can go.
+        """
         cluster, recipe = self.cluster, self._recipe
         relatives = [relative for parent in parents for relative in (parent, *parent._relatives[-1:])]
         has_budget = bool(recipe.placement and recipe.placement.memory)

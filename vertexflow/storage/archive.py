@@ -20,7 +20,7 @@ from vertexflow.io.filesystem.generations import TAG, Generation, latest
 
 VERSION = 1
 MANIFEST = "vertexflow.json"
-_OURS = re.compile(r"vf-[0-9a-f]{12}-[\w.-]+")
+_OURS = re.compile(r"vf-[0-9a-f]{12}-[\w.-]+")  # wider than `TAG`, as the files of release 0.1 have no generation
 _COMMITTED = re.compile(rf"vf-{TAG}-committed")  # stands for the manifest of the same generation
 _PIECE_BYTES = 4 << 20  # bounds the memory that checking a file takes
 
@@ -97,7 +97,7 @@ class Draft:
     def write(self, name: str, batches: Iterable[Mapping[str, pa.Array]]) -> Entries:
         """Writes a table from at least one batch of columns, and returns its entry for `commit`."""
         file, writer = f"{self.prefix}{name}.arrow", None
-        with self.folder.writing(file, like=MANIFEST) as stream:
+        with self.folder.writing(file, like=MANIFEST) as stream:  # with the permissions of an archive that it replaces
             sink = _Checksummed(stream)
             for columns in batches:
                 batch = pa.RecordBatch.from_pydict(dict(columns))

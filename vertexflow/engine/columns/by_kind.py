@@ -29,8 +29,6 @@ from vertexflow.model.kinds import Anything, Ident, Kind, Nullable, Record, Scal
 # NumPy widens 32-bit indices before it uses them. Above this many, a kernel that does not is worth calling.
 _MANY_SLOTS = 50_000
 
-_SLOTS_FOR_KERNELS = 50_000  # NumPy first widens 32-bit slots, which above so many costs more than calling a kernel
-
 
 def make_column(kind: Kind, size: int, codec: Codec, label: str, writable: bool = False) -> Column:
     """Returns a column of `size` rows, which error messages call `label`.
@@ -77,7 +75,7 @@ def column_of(kind: Kind, values: pa.Array, codec: Codec, label: str) -> Column:
 
 def _are_many_slots(rows: Selection) -> TypeGuard[NDArray[np.int32]]:
     """Tells whether `_gather` and `_scatter` would be faster for these rows than NumPy's indexing."""
-    return isinstance(rows, np.ndarray) and len(rows) > _SLOTS_FOR_KERNELS and rows.dtype == np.int32
+    return isinstance(rows, np.ndarray) and len(rows) > _MANY_SLOTS and rows.dtype == np.int32
 
 
 @Kernel

@@ -46,7 +46,7 @@ class Layout:
         return list(np.split(np.argsort(owners, kind="stable"), np.cumsum(counts)[:-1]))
 
 
-def holding_keys(degrees: Degrees) -> NDArray[np.int64]:
+def degree_order_keys(degrees: Degrees) -> NDArray[np.int64]:
     """Returns a key for each slot. Where hubs are buffered, an arc is folded at its end with the lower key.
 
     The keys are in order of degree. Ties are broken by a scrambled slot, so that no worker wins them all.

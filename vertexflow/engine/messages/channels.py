@@ -8,5 +8,5 @@ DIRECTIONS = {OUT: "out", IN: "in", ALL: "all", WEIGHED: "out"}
 
 
 def channel_along(direction: str, directed: bool) -> int:
-    """Returns the channel of a plain broadcast. In an undirected graph all directions are the same."""
+    """Returns the channel of a broadcast without weights. In an undirected graph all directions are the same."""
     return {"out": OUT, "in": IN, "all": ALL}[direction] if directed else OUT

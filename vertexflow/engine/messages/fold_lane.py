@@ -29,10 +29,10 @@ class FoldLane(Frame):
     values: Column
     channels: Flags  # by slot. A gather has none, as every neighbour offers a value.
     has_channels: bool
-    clears_channels: bool  # whether a push silences its senders, which a worker without peers needs no more
+    clears_channels: bool  # whether a push resets its senders' channels. Without peers nothing reads them later.
 
     fast_combine: Combine  # the combiner's function, or a quicker one that is right if no value is NaN
-    minds_nan: bool  # whether it is that quicker one
+    picks_extreme: bool  # whether it is that quicker one, which `Min` and `Max` have
     plain: bool  # whether `identity` can stand in for a missing value
     identity: Column
     any_one: bool  # whether the first message is as good as all
@@ -68,7 +68,7 @@ class FoldLane(Frame):
             has_channels=channels is not None,
             clears_channels=clears_channels,
             fast_combine=_fast_function(combiner) if combiner else None,
-            minds_nan=combiner is Min or combiner is Max,
+            picks_extreme=combiner is Min or combiner is Max,
             plain=has_identity and not relay,
             identity=identity_column(values, combiner) if combiner and has_identity else None,
             any_one=combiner is AnyOne,
@@ -130,14 +130,14 @@ class FoldLane(Frame):
     def can_fold(self) -> bool:
         """Tells whether `fast_combine` is right for the plain values as they are now."""
         data = self.values.data
-        return not (self.minds_nan and data.dtype.kind == "f" and np.isnan(data.max(initial=0)))
+        return not (self.picks_extreme and data.dtype.kind == "f" and np.isnan(data.max(initial=0)))
 
     def can_tile(self, totals: Column, highest_degree: int) -> bool:
         """Tells whether no sum of the plain values into `totals` can overflow.
 
         Tiles don't check their sums. They also add up for retired vertices, where an overflow must not be an error.
         """
-        if self.minds_nan or totals.kind != INT:  # a minimum or a maximum, or floats
+        if self.picks_extreme or totals.kind != INT:
             return True
         return _largest_size(self.values) * highest_degree + _largest_size(totals) < 2**63
 

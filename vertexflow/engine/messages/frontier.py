@@ -1,6 +1,10 @@
 """The frontier is the set of vertices that run in a superstep.
 
 While it is sparse, it is a list: the inbox's `woken` slots. Once it is dense, passes scan the statuses instead.
+
+Between two passes that list is made anew. It starts with the vertices that stay awake, and `Mailbox.put` adds each
+sleeping one that gets mail. Other workers' slots among those are taken out when their messages are packed. A step that
+wakes vertices without listing them, such as a pull, clears `next_is_listed`, and the next frontier is then dense.
 """
 
 from collections.abc import Iterator

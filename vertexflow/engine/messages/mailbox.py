@@ -56,7 +56,7 @@ class Mailbox(Frame):
     """Without a combiner, a mailbox holds only the statuses."""
 
     woken_count = Counter()
-    woken: Slots  # those that were asleep until `put` gave them mail
+    woken: Slots  # the slots that are not asleep, as far as they are listed: frontier.py explains the inbox's
     values: Column  # by slot, valid where the status has MAIL
     has_numbers: bool  # whether those lie in one plain array
     status: Flags  # by slot

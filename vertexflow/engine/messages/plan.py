@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.arrays import Array, Flags, Integers, Mask, Offsets, Slots
-from vertexflow.engine.directory.layout import holding_keys
+from vertexflow.engine.directory.layout import degree_order_keys
 from vertexflow.engine.messages.arc_set import ArcSet
 from vertexflow.engine.partition.adjacency import OPPOSITE, Adjacency, MarkedArcs
 from vertexflow.engine.partition.memory import NO_SLOTS
@@ -115,7 +115,7 @@ def _mark_arcs(partition: Partition, arcs: Adjacency, mark: int, keep_marks: boo
     """Gives every arc that leaves the worker this mark."""
     worker, rows = partition.worker, partition.rows
     degrees, owners = partition.topology.degrees, partition.layout.owners()
-    keys = holding_keys(degrees if mark == _BY_DEGREE else degrees[:0])
+    keys = degree_order_keys(degrees if mark == _BY_DEGREE else degrees[:0])  # which only that mark reads
     marking = _Marking(
         marks=np.empty(arcs.count if keep_marks else 0, np.uint8),
         folded_there=np.zeros((worker.count, len(rows)), bool),

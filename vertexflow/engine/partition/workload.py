@@ -8,7 +8,7 @@ import numpy as np
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.arrays import Degrees, Integers, Offsets, Slots
-from vertexflow.engine.directory.layout import holding_keys
+from vertexflow.engine.directory.layout import degree_order_keys
 from vertexflow.engine.partition.adjacency import VERTEX_WORK
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.partition.partitioning import place_vertices
@@ -59,7 +59,7 @@ def _held_edges(partition: Partition) -> Degrees:
     topology = partition.topology
     if partition.memory.on_disk:  # a guess, which leaves the arcs there
         return topology.degrees[partition.own] // 2
-    keys, held = holding_keys(topology.degrees), np.zeros(len(partition.rows), np.int64)
+    keys, held = degree_order_keys(topology.degrees), np.zeros(len(partition.rows), np.int64)
     for arcs in filter(None, (topology.out, topology.into)):
         _count_higher(arcs.offsets, arcs.neighbors, partition.rows.start, keys, held)
     return held

@@ -2,6 +2,6 @@
 
 - `lookups` reads given vertices and their neighbours.
 - `searches` walks outward from them, for a neighbourhood or a shortest path.
-- `matches` finds the subgraphs that fit a pattern, which `patterns` parses and plans.
+- `pattern_matches` finds the subgraphs that fit a pattern, which `patterns` parses and plans.
 - `conditions` tests the `where` of a search or a pattern.
 """

@@ -29,7 +29,7 @@ _BULK_IDS = 16
 _BULK_SHARE = 256
 
 
-class Piece(NamedTuple):
+class Excerpt(NamedTuple):
     """Holds one worker's share of a small subgraph."""
 
     vertices: Columns
@@ -128,8 +128,8 @@ def neighbors(worker: Worker, key: int, originals: Sequence[object], along: str)
     return {position: ids[bounds[i] : bounds[i + 1]] for i, position in enumerate(own.tolist())}
 
 
-def piece_of(partition: Partition, slots: Slots) -> Piece:
-    """Returns the worker's piece of the subgraph on these slots, which must be distinct and the same on all workers."""
+def excerpt_of(partition: Partition, slots: Slots) -> Excerpt:
+    """Returns the worker's excerpt of the subgraph on these slots: distinct ones, the same on all workers."""
     ranks = partition.layout.ranks
     members = np.sort(ranks[slots])
     slots = partition.layout.slots[members]
@@ -138,16 +138,16 @@ def piece_of(partition: Partition, slots: Slots) -> Piece:
     heads = ranks[partition.topology.out.neighbors[positions]]
     ends = np.column_stack([own[which], np.searchsorted(members, heads).clip(max=len(members) - 1)])
     kept = (members[ends[:, 1]] == heads) & (partition.topology.directed | (ends[:, 0] <= ends[:, 1]))
-    return Piece(
+    return Excerpt(
         rows_of(partition, slots[own]), widened(take(partition.topology.out_columns, positions[kept])), ends[kept]
     )
 
 
-def hubs_piece(worker: Worker, key: int, count: int) -> Piece:
-    """Returns the worker's piece of the subgraph on the `count` vertices of highest degree. Ties go by id."""
+def hubs_excerpt(worker: Worker, key: int, count: int) -> Excerpt:
+    """Returns the worker's excerpt of the subgraph on the `count` vertices of highest degree. Ties go by id."""
     partition: Partition = worker.held[key]
     slots = partition.layout.slots
-    return piece_of(partition, slots[np.argsort(-partition.topology.degrees[slots], kind="stable")[:count]])
+    return excerpt_of(partition, slots[np.argsort(-partition.topology.degrees[slots], kind="stable")[:count]])
 
 
 def degree_counts(worker: Worker, key: int, along: str) -> tuple[Degrees, Integers]:

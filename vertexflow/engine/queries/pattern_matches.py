@@ -26,7 +26,7 @@ from vertexflow.engine.queries.lookups import (
     neighbor_keys,
     owned,
 )
-from vertexflow.engine.queries.patterns import Link, Step
+from vertexflow.engine.queries.patterns import PatternEdge, Step
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 
 # A batch has about this many candidates. It starts small, so that a low limit is reached soon, and doubles up to the
@@ -51,10 +51,10 @@ def _find_arcs(offsets: Offsets, neighbors: Slots, ranks: Ranks, tails: Slots, h
             found[i] = True
 
 
-def _links_to_test(steps: Sequence[Step], number: int) -> list[Link]:
-    """Returns the links that a step's candidates may lack. After the first step, they came by their first link."""
-    links = steps[number].links
-    return links[1:] if number else links
+def _edges_to_test(steps: Sequence[Step], number: int) -> list[PatternEdge]:
+    """Returns the edges that a step's candidates may lack. After the first step, they came by their first edge."""
+    edges = steps[number].edges
+    return edges[1:] if number else edges
 
 
 class _Explorer:
@@ -86,7 +86,7 @@ class _Explorer:
             self._wanted -= len(self.matches[-1])
             return
         partition = self._partition
-        anchor, along = self._steps[rows.shape[1]].links[0]
+        anchor, along = self._steps[rows.shape[1]].edges[0]
         for batch in self._batches(rows, partition.topology.degrees_along(OPPOSITE[along])[rows[:, anchor]]):
             keys = neighbor_keys(partition, OPPOSITE[along], batch[:, anchor])
             shares = partition.layout.split(partition.layout.slots[keys & RANK_MASK])
@@ -109,7 +109,7 @@ class _Explorer:
         partition, number = self._partition, rows.shape[1]
         layout = partition.layout
         slots = layout.slots[keys & RANK_MASK]
-        for other, along in _links_to_test(self._steps, number):
+        for other, along in _edges_to_test(self._steps, number):
             found = np.zeros(len(keys), np.bool_)
             heads = slots if other == number else rows[keys >> RANK_BITS, other]
             for arcs in arcs_along(partition, along):
@@ -126,8 +126,8 @@ def match(worker: Worker, key: int, steps: Sequence[Step], variables: Sequence[s
     """Returns up to `limit` matches as a column of ids for each variable. Only the first worker returns any."""
     partition: Partition = worker.held[key]
     explorer = _Explorer(partition, steps, limit)
-    followed = [OPPOSITE[step.links[0].along] for step in steps[1:]]
-    tested = [link.along for number in range(len(steps)) for link in _links_to_test(steps, number)]
+    followed = [OPPOSITE[step.edges[0].along] for step in steps[1:]]
+    tested = [edge.along for number in range(len(steps)) for edge in _edges_to_test(steps, number)]
     if {*followed, *tested} - {"out"}:
         yield from partition.build_in_arcs()
     yield from explorer.explore()

@@ -27,13 +27,13 @@ from vertexflow.engine.queries.conditions import Conditions, Where
 from vertexflow.engine.queries.lookups import (
     RANK_BITS,
     RANK_MASK,
-    Piece,
+    Excerpt,
     arcs_along,
     distinct,
+    excerpt_of,
     find_slots,
     neighbor_keys,
     owned,
-    piece_of,
     prepare_arcs,
 )
 from vertexflow.engine.results import rows_of
@@ -54,7 +54,7 @@ _ARCS_PER_CACHE_LINE = 16
 _spare: "weakref.WeakKeyDictionary[Topology, list[Mask]]" = weakref.WeakKeyDictionary()
 
 
-class Reach(NamedTuple):
+class Neighborhood(NamedTuple):
     """Says which vertices a neighbourhood holds: the nearest `limit` that meet `where`, within `hops` of a source."""
 
     sources: Sequence[object]
@@ -190,11 +190,11 @@ class _Search:
         _spare[self.partition.topology].append(self._seen)
 
 
-def _nearest(partition: Partition, reach: Reach) -> Job[Integers]:
-    """Returns the worker's nearest `limit` vertices in reach, as sorted keys `depth << RANK_BITS | rank`."""
-    conditions, sources = Conditions(partition, reach.where), find_slots(partition, reach.sources)
-    yield from prepare_arcs(partition, reach.along)
-    search = _Search(partition, sources, reach.along)
+def _nearest(partition: Partition, wanted: Neighborhood) -> Job[Integers]:
+    """Returns the worker's nearest `limit` vertices in a neighbourhood, as sorted keys `depth << RANK_BITS | rank`."""
+    conditions, sources = Conditions(partition, wanted.where), find_slots(partition, wanted.sources)
+    yield from prepare_arcs(partition, wanted.along)
+    search = _Search(partition, sources, wanted.along)
     keys: list[Integers] = []
     while True:
         depth, level = len(keys), search.levels[-1]
@@ -203,32 +203,32 @@ def _nearest(partition: Partition, reach: Reach) -> Job[Integers]:
         else:
             found = level[conditions.hold_for(level)]
         keys.append(np.sort(partition.layout.ranks[found]).astype(np.int64) | depth << RANK_BITS)
-        if depth == reach.hops:
+        if depth == wanted.hops:
             break
-        if reach.limit is not None:
+        if wanted.limit is not None:
             counts = yield from all_gather(partition.worker, sum(map(len, keys)))
-            if sum(counts) >= reach.limit:
+            if sum(counts) >= wanted.limit:
                 break
-        if not (yield from search.step(last=depth + 1 == reach.hops)):
+        if not (yield from search.step(last=depth + 1 == wanted.hops)):
             break
     search.close()
-    return np.concatenate(keys)[: reach.limit]
+    return np.concatenate(keys)[: wanted.limit]
 
 
-def neighborhood(worker: Worker, key: int, reach: Reach) -> Job[Columns]:
-    """Returns the rows of the worker's own vertices in reach, with their depths, to be merged by depth and id."""
+def neighborhood(worker: Worker, key: int, wanted: Neighborhood) -> Job[Columns]:
+    """Returns the rows of the worker's own vertices in a neighbourhood, with their depths, to be merged by depth and id."""
     partition: Partition = worker.held[key]
-    keys = yield from _nearest(partition, reach)
+    keys = yield from _nearest(partition, wanted)
     rows = rows_of(partition, partition.layout.slots[keys & RANK_MASK])
     return {DEPTH: pa.array(keys >> RANK_BITS), **rows, ORDER: pa.array(keys)}
 
 
-def ego(worker: Worker, key: int, reach: Reach) -> Job[Piece]:
-    """Returns the worker's piece of the subgraph on the vertices in reach."""
+def ego(worker: Worker, key: int, wanted: Neighborhood) -> Job[Excerpt]:
+    """Returns the worker's excerpt of the subgraph on the vertices in a neighbourhood."""
     partition: Partition = worker.held[key]
-    parts = yield from all_gather(worker, (yield from _nearest(partition, reach)))
-    keys = np.sort(np.concatenate(parts))[: reach.limit]
-    return piece_of(partition, partition.layout.slots[keys & RANK_MASK])
+    parts = yield from all_gather(worker, (yield from _nearest(partition, wanted)))
+    keys = np.sort(np.concatenate(parts))[: wanted.limit]
+    return excerpt_of(partition, partition.layout.slots[keys & RANK_MASK])
 
 
 def path(worker: Worker, key: int, ends: Sequence[object], along: str) -> Job[list[object] | None]:

@@ -9,7 +9,7 @@ import numpy as np
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel, working_clock
 from vertexflow.engine.arrays import Degrees, Flags, Integers, Ranks
-from vertexflow.engine.directory.layout import arrange, holding_keys
+from vertexflow.engine.directory.layout import arrange, degree_order_keys
 from vertexflow.engine.partition import partitioning
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.worker import Job, Worker
@@ -66,7 +66,7 @@ def _judge(
         seconds = working_clock() - began
         loads = np.bincount(owners, outline.degrees, minlength=1)
         layout = arrange(owners, outline.degrees, outline.parts)
-        keys = holding_keys(arcs[layout.ranks])[layout.slots]
+        keys = degree_order_keys(arcs[layout.ranks])[layout.slots]
         edge_parts = owners[np.where(keys[sources] < keys[targets], sources, targets)]
     roles = np.zeros((outline.num_vertices, outline.parts), np.uint8)
     cut = _mark_mirrors(sources, targets, owners, edge_parts, roles)

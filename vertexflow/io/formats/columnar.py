@@ -11,7 +11,7 @@ from vertexflow.io.formats.typed import TypedReader
 from vertexflow.io.paths import File
 
 
-class _BatchReader(TypedReader):
+class BatchReader(TypedReader):
     """Reads a file that is stored as record batches."""
 
     @abstractmethod
@@ -27,7 +27,7 @@ class _BatchReader(TypedReader):
         return self.for_loader(pa.table(batch), lambda row: f"{self.file.path}, row {first + row + 1}")
 
 
-class ParquetReader(_BatchReader):
+class ParquetReader(BatchReader):
     """Gives each row group to the range that holds its middle, reckoned as if all rows took equally many bytes."""
 
     @staticmethod
@@ -49,7 +49,7 @@ class ParquetReader(_BatchReader):
                     first += rows
 
 
-class ArrowReader(_BatchReader):
+class ArrowReader(BatchReader):
     """Gives a whole Arrow file or stream to the range that holds its middle."""
 
     @staticmethod

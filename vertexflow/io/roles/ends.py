@@ -168,7 +168,8 @@ def _is_clearly_better(sample: Sample, rival: Pair, first: Pair) -> bool:
         return likeness >= _LEAST_SHARED_TEXT
     if likeness < _LEAST_SHARED_RANGE:
         return False
-    # A weight's range can match that of the ids by chance, so the columns that would give way must look the part.
+    # A weight's range can match that of the ids by chance. So the front columns that the rival would displace must
+    # also look like something other than ids: a time, a row number, or a label with a handful of values.
     displaced = [sample.columns[end] for end in first if end not in rival]
     may_be_rating = max(other.integers) <= _SMALL
     if may_be_rating and loops:

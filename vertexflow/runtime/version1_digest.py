@@ -1,6 +1,6 @@
 """Computes the digests in the checkpoints of Vertexflow 0.1, exactly as that release did.
 
-They leave out much that a program can read. `first_gaps.py` says what, so that such a checkpoint is refused.
+They leave out much that a program can read. `version1_gaps.py` says what, so that such a checkpoint is refused.
 """
 
 import dataclasses
@@ -17,7 +17,7 @@ from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.model.combiners import Combiner
 from vertexflow.model.kinds import is_plain_tuple
 from vertexflow.model.outputs import Aggregator, KeyedAggregator
-from vertexflow.runtime.first_gaps import Reading, gaps_in
+from vertexflow.runtime.version1_gaps import Reading, gaps_in
 
 # The modules, functions and classes from these packages are digested by their names alone.
 _NAMED_MODULES = {"vertexflow", "numpy", "numba", "pandas", "scipy", "networkx", *sys.stdlib_module_names}
@@ -26,19 +26,19 @@ _NAMED_CLASSES = ("builtins", "typing", "numpy")
 _SIMPLE = (bool, int, float, complex, bytes, type(None), type(...), enum.Enum)
 
 
-class FirstIdentity:
+class Version1Identity:
     """The digests that 0.1 would have stored for a run, and what they fail to cover."""
 
     def __init__(self, spec: RunSpec) -> None:
         schema = spec.schema
-        code = FirstDigest(schema.cls.__name__, schema.cls, schema.vertex, schema.edge)
-        parameters = {name: FirstDigest(name, value) for name, value in spec.parameters.items()}
+        code = Version1Digest(schema.cls.__name__, schema.cls, schema.vertex, schema.edge)
+        parameters = {name: Version1Digest(name, value) for name, value in spec.parameters.items()}
         self.code = code.key
         self.parameters = {name: digest.key for name, digest in parameters.items()}
         self.gaps = gaps_in([reading for digest in (code, *parameters.values()) for reading in digest.readings], schema)
 
 
-class FirstDigest:
+class Version1Digest:
     """Walks values, functions with the globals that they name, and classes with their members."""
 
     def __init__(self, label: str, *roots: object) -> None:
