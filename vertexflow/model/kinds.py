@@ -26,7 +26,7 @@ To add a kind:
 4. In `combiners.py`, say which built-in combiners accept it, and what their identities are.
 5. In `engine/run/footprint.py`, give its bytes in `width`, which memory budgets count with. If it has an order, let
    `top` in `api/results.py` accept it.
-6. Its annotation has so far meant `Anything`, so stored checkpoints hold its values as pickles, under that kind's `str`.
+6. Its annotation has so far meant `Anything`, so checkpoints hold its values as pickles, under that kind's `str`.
    They must still resume: keep the `str`, have the column's `put` accept pickles, and test it on such a checkpoint.
 """
 

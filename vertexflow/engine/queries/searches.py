@@ -216,7 +216,7 @@ def _nearest(partition: Partition, wanted: Neighborhood) -> Job[Integers]:
 
 
 def neighborhood(worker: Worker, key: int, wanted: Neighborhood) -> Job[Columns]:
-    """Returns the rows of the worker's own vertices in a neighbourhood, with their depths, to be merged by depth and id."""
+    """Returns the rows of the worker's vertices in a neighbourhood, with their depths, to merge by depth and id."""
     partition: Partition = worker.held[key]
     keys = yield from _nearest(partition, wanted)
     rows = rows_of(partition, partition.layout.slots[keys & RANK_MASK])
