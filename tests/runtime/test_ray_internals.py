@@ -64,10 +64,17 @@ def test_ray_has_and_reads_what_is_patched(target):
 
 
 def test_a_node_starts_the_api_server_only_through_the_patched_method():
-    def starts_in(name):
-        return [read for read in expressions_in(name) if read.endswith("start_api_server") and "self." not in read]
+    """The method is found in the module's source, as another test may have patched it already."""
 
-    assert starts_in("ray._private.node") == starts_in("ray._private.node.Node.start_api_server") != []
+    def starts_in(tree):
+        reads = [ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Name | ast.Attribute)]
+        return [read for read in reads if read.endswith("start_api_server") and "self." not in read]
+
+    module = tree_of("ray._private.node")
+    [method] = [
+        node for node in ast.walk(module) if isinstance(node, ast.FunctionDef) and node.name == "start_api_server"
+    ]
+    assert starts_in(module) == starts_in(method) != []
 
 
 @pytest.mark.parametrize("switch", head.SWITCHES)
