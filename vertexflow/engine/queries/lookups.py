@@ -152,4 +152,5 @@ def hubs_excerpt(worker: Worker, key: int, count: int) -> Excerpt:
 
 def degree_counts(worker: Worker, key: int, along: str) -> tuple[Degrees, Integers]:
     """Returns each degree that occurs in the graph, and how many vertices have it."""
-    return np.unique(worker.held[key].degrees_along(along), return_counts=True)
+    partition: Partition = worker.held[key]
+    return np.unique(partition.topology.degrees_along(along), return_counts=True)
