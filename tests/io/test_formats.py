@@ -5,6 +5,7 @@ import json
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse
@@ -274,6 +275,14 @@ def test_the_encoding_holds_for_the_vertices_too(tmp_path, read):
     options = {"vertices": tmp_path / "vertices.csv", "encoding": "utf-16"}
     for graph in read(ACCENTED["edges.csv"].encode("utf-16"), **options), vf.from_edges([], workers=0, **options):
         assert graph.vertices()["city"].to_dict() == {"Zoë": "Köln", "€": "Liège"}
+
+
+def test_the_encoding_holds_for_the_vertices_of_a_matrix(tmp_path, read):
+    (tmp_path / "vertices.csv").write_bytes("id,city\nZoë,Köln\nAl,Liège\nBo,Århus\n".encode("latin-1"))
+    options = {"vertices": tmp_path / "vertices.csv", "encoding": "latin-1"}
+    matrix = pd.DataFrame(np.eye(3, k=1), index=["Zoë", "Al", "Bo"], columns=["Zoë", "Al", "Bo"])
+    for graph in read(matrix.to_csv().encode("latin-1"), **options), vf.from_edges(matrix, workers=0, **options):
+        assert graph.vertices()["city"].to_dict() == {"Zoë": "Köln", "Al": "Liège", "Bo": "Århus"}
 
 
 def test_the_encoding_on_the_command_line(tmp_path, capsys):

@@ -26,7 +26,7 @@ def file_source(path: object, options: EdgeOptions) -> Source:
     files = with_encoding(find_parts(path), options.encoding)
     format = detect(files, options.format)
     if format is DELIMITED and (matrix := matrix_source(files, options)):
-        return with_vertices(matrix, options.vertices)
+        return with_vertices(matrix, options)
     if isinstance(format, TableFormat):
         return _edge_list_source(files, format, options)
     return _graph_source(files, format, options)
@@ -44,7 +44,7 @@ def _graph_source(files: Sequence[File], format: GraphFormat, options: EdgeOptio
     source = format.read(files, options)
     if options.bipartite and not source.bipartite:
         raise InputError(f"{path} is {format.name}, which has one id space, so bipartite= does not apply")
-    return with_vertices(source, options.vertices, given=options)
+    return with_vertices(source, options)
 
 
 def _edge_list_source(files: Sequence[File], format: TableFormat, options: EdgeOptions) -> RowSource:

@@ -23,12 +23,12 @@ def table_source(data: object, options: EdgeOptions) -> Source:
     if is_a(data, "networkx", "Graph"):
         raise InputError("For a NetworkX graph use from_networkx")
     if isinstance(data, pd.DataFrame) and (matrix := dataframe_matrix_source(data, options)):
-        return with_vertices(matrix, options.vertices)
+        return with_vertices(matrix, options)
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
         source = _sparse_source(data, options)
     else:
         source = edges_source(data, options)
-    return with_vertices(source, options.vertices, given=options)
+    return with_vertices(source, options)
 
 
 def _sparse_source(matrix: "sparse.sparray", options: EdgeOptions) -> RowSource:

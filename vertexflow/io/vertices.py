@@ -24,11 +24,11 @@ from vertexflow.io.source import EdgeOptions, RowSet, RowSource
 T = TypeVar("T")
 
 
-def with_vertices(source: RowSource, data: object, given: EdgeOptions | None = None) -> RowSource:
-    """Returns the source with the vertices that `data` lists in place of its own, or as it is if that is None."""
-    if data is None:
+def with_vertices(source: RowSource, options: EdgeOptions) -> RowSource:
+    """Returns the source with those of `vertices=` in place of its own vertices, or as it is if none are given."""
+    if options.vertices is None:
         return source
-    return replace(source, vertex_rows=vertex_rows(data, source.bipartite, given=given))
+    return replace(source, vertex_rows=vertex_rows(options.vertices, source.bipartite, given=options))
 
 
 def vertex_rows(
