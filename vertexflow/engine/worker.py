@@ -5,12 +5,18 @@ runs it, yields a `Round` at the same points, and is resumed with a `Reply` once
 
 A job calls another with `yield from`. A method that must be a job because its siblings are, but needs no round itself,
 has a bare `yield from ()`, which only makes it a generator.
+
+Outside the rounds, a worker may `ask` its peers about what they have put on `offer`, such as their shards of the ids.
+A peer answers at once, whatever job it is running.
 """
 
-from collections.abc import Callable, Generator, Sequence
+import itertools
+import weakref
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from vertexflow.engine.threads import Threads
+from vertexflow.errors import ClusterError
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -35,6 +41,26 @@ class Reply(NamedTuple):
 Job = Generator[Round, Reply, T]
 
 
+class Question(NamedTuple):
+    """This asks a peer for `function(value, *arguments)`, where the value is what it offers under `token`."""
+
+    token: int
+    function: Callable[..., object]
+    arguments: tuple[object, ...]
+
+
+AskPeers = Callable[[Mapping[int, Question]], Mapping[int, Any]]
+"""The runtime gives a worker this. It puts a question to each of some peers, and waits for all their answers."""
+
+
+class Unanswered(ClusterError):
+    """A peer that was asked is lost, or has dropped the value because its own job failed. That is the real fault."""
+
+
+def _ask_nobody(questions: Mapping[int, Question]) -> Mapping[int, object]:
+    raise Unanswered("this worker has no way to its peers")
+
+
 class Worker:
     """A worker holds one process's share of the graphs and results, and has the threads that work on them."""
 
@@ -45,7 +71,23 @@ class Worker:
         self.node_memory = node_memory  # its share of its node's, in bytes
         self.peers = [peer for peer in range(count) if peer != index]
         self.held: dict[int, Any] = {}  # what stays between jobs, by the driver's key
+        self.ask: AskPeers = _ask_nobody  # which the runtime replaces, if there are peers
+        self._offers: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
+        self._tokens = itertools.count()
         self.forget_threads()
+
+    def offer(self, value: object) -> int:
+        """Lets peers ask about a value, which must never change, while it lives. Returns their token for it."""
+        token = next(self._tokens)
+        self._offers[token] = value
+        return token
+
+    def answer(self, question: Question) -> object:
+        """Answers a peer's question. Any thread may call this, without taking its turn at the worker."""
+        value = self._offers.get(question.token)
+        if value is None:
+            raise Unanswered(f"worker {self.index} no longer holds what it was asked about")
+        return question.function(value, *question.arguments)
 
     def forget_threads(self) -> None:
         """Drops the helper threads, as a fork does. New ones start when they are first needed."""

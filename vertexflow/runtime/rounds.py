@@ -17,6 +17,8 @@ import traceback
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from vertexflow.engine.worker import Unanswered
+
 
 class Paused(NamedTuple):
     """The job waits for its next round."""
@@ -98,7 +100,8 @@ def results_if_finished(answers: Sequence[Answer]) -> list[object] | None:
 
 
 def raise_first_failure(states: Sequence[JobState]) -> None:
-    """Raises the error of the first worker that has failed, if any has."""
-    for state in states:
-        if isinstance(state, Failed):
-            raise state.error from WorkerTraceback("\n" + state.traceback)
+    """Raises the error of the first worker that has failed, if any has. One that only lacked an answer comes last."""
+    failures = [state for state in states if isinstance(state, Failed)]
+    if failures:
+        first = min(failures, key=lambda failure: isinstance(failure.error, Unanswered))
+        raise first.error from WorkerTraceback("\n" + first.traceback)

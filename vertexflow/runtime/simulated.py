@@ -4,15 +4,16 @@ They take turns at each round, so their times mean nothing. All else is as on ac
 and the driver or another worker is pickled, so they share no array and no class of the program.
 """
 
+import functools
 import itertools
 import pickle
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import cloudpickle
 
-from vertexflow.engine.worker import Worker
+from vertexflow.engine.worker import Question, Worker
 from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.crew import Arguments, Barrier, Crew, WorkerLost
 from vertexflow.runtime.job_runner import JobRunner
@@ -46,6 +47,19 @@ class SimulatedCrew:
         self.bytes_sent = [0] * workers
         self._runners = [JobRunner(Worker(index, workers, threads)) for index in range(workers)]
         self._job_ids = itertools.count()
+        for runner in self._runners:
+            runner.worker.ask = functools.partial(self._ask, runner.worker.index)
+
+    def _ask(self, asker: int, questions: Mapping[int, Question]) -> dict[int, object]:
+        """Returns copies of the peers' answers to one worker's questions, and counts the bytes of both."""
+        answers = {}
+        for peer, question in questions.items():
+            asked = _Pickled(question)
+            answered = _Pickled(self._live_runners()[peer].worker.answer(asked.copy()))
+            self.bytes_sent[asker] += asked.nbytes
+            self.bytes_sent[peer] += answered.nbytes
+            answers[peer] = answered.copy()
+        return answers
 
     def run(self, job: Callable[..., object], arguments: Sequence[Arguments], barrier: Barrier | None) -> list[object]:
         job_id, runners = next(self._job_ids), self._live_runners()
