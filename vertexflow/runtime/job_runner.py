@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from inspect import GEN_CREATED, getgeneratorstate
 from types import GeneratorType
 
-from vertexflow.engine.worker import Job, Reply, Worker
+from vertexflow.engine.worker import Job, Question, Reply, Worker
 from vertexflow.runtime.crew import Arguments, FairLock
 from vertexflow.runtime.rounds import Answer, Failed, Finished, JobState, Paused, paused_with
 
@@ -23,6 +23,13 @@ class JobRunner:
         try:
             with self._lock.turn():
                 return Finished(job(self.worker, *arguments))
+        except (Exception, SystemExit) as error:
+            return Failed.from_error(error)
+
+    def answer(self, question: Question) -> Finished | Failed:
+        """Answers a peer at once, whichever thread has its turn at the worker."""
+        try:
+            return Finished(self.worker.answer(question))
         except (Exception, SystemExit) as error:
             return Failed.from_error(error)
 

@@ -15,12 +15,13 @@ from ray import ObjectRef, exceptions
 from ray.actor import ActorHandle, ActorMethod
 
 from vertexflow.compiler import interrupts
+from vertexflow.engine.worker import Unanswered
 from vertexflow.errors import ClusterError
 from vertexflow.runtime import sockets
 from vertexflow.runtime.crew import Arguments, Barrier, WorkerLost
 from vertexflow.runtime.nodes import Node, Request
 from vertexflow.runtime.ray import connection, janitor, scheduling
-from vertexflow.runtime.ray.host import Host, HostInfo
+from vertexflow.runtime.ray.host import ANSWERING, Host, HostInfo
 from vertexflow.runtime.ray.watchdog import Watchdog
 from vertexflow.runtime.rounds import (
     Answer,
@@ -103,7 +104,7 @@ class Actors:
 
     def _start_hosts(self, nodes: list[Node], request: Request, threads: int | None) -> list[HostInfo]:
         """Starts an actor on each of the nodes, and waits until all have made their workers."""
-        actor_class: Any = ray.remote(Host)  # Ray's types do not say that `options` leads to a handle
+        actor_class: Any = ray.remote(concurrency_groups={ANSWERING: 1})(Host)  # type: ignore[call-overload]
         for node in nodes:
             self._hosts.append(actor_class.options(**scheduling.actor_options(request, node)).remote())
         sharing = Counter(node.id for node in nodes)
@@ -113,7 +114,9 @@ class Actors:
             )
             for index, (host, node) in enumerate(zip(self._hosts, nodes, strict=True))
         ]
-        return ray.get(opening, timeout=START_SECONDS)
+        infos: list[HostInfo] = ray.get(opening, timeout=START_SECONDS)
+        ray.get([host.meet.remote(self._hosts) for host in self._hosts], timeout=START_SECONDS)
+        return infos
 
     # Jobs
 
@@ -138,7 +141,7 @@ class Actors:
     def call(self, index: int, job: Callable[..., T], arguments: Arguments) -> T:
         self._free_now()
         self._raise_if_interrupted_or_shut_down()
-        [state] = self._wait_for([self._hosts[index].call.remote(job, arguments)], workers=[index])
+        [state] = self._wait_for([self._hosts[index].call.remote(job, arguments)])
         assert isinstance(state, Finished)
         result: T = state.result
         return result
@@ -158,11 +161,11 @@ class Actors:
         returns: list[Any] = [method.remote(*own) for method, own in zip(methods, arguments, strict=True)]
         if len(methods) == 1:
             returns = [returns]  # Ray gives a single reference without a list
-        states = self._wait_for([references[0] for references in returns], workers=range(len(methods)))
+        states = self._wait_for([references[0] for references in returns])
         return [Answer(state, references[1:]) for state, references in zip(states, returns, strict=True)]
 
-    def _wait_for(self, calls: list[ObjectRef[JobState]], workers: Sequence[int]) -> list[JobState]:
-        """Returns the state from a call on each of these workers. Raises if one has failed or is lost."""
+    def _wait_for(self, calls: list[ObjectRef[JobState]]) -> list[JobState]:
+        """Returns the state from each of these calls. Raises if a worker has failed or is lost."""
         with self._noticing_losses(calls):
             while True:
                 try:
@@ -170,10 +173,10 @@ class Actors:
                 except exceptions.GetTimeoutError:
                     ready, _ = ray.wait(calls, num_returns=len(calls), timeout=0)
                 else:
-                    raise_first_failure(states)
+                    self._raise_first_failure(states)
                     return states
-                raise_first_failure(ray.get(ready))
-                self._check_silent([worker for worker, call in zip(workers, calls, strict=True) if call not in ready])
+                self._raise_first_failure(ray.get(ready))
+                self._check_silent()
 
     # Rounds through sockets
 
@@ -185,7 +188,7 @@ class Actors:
         calls: list[ObjectRef[JobState]] = [
             host.prepare.remote(job_id, job, own) for host, own in zip(self._hosts, arguments, strict=True)
         ]
-        command, incoming = yield [Answer(state) for state in self._wait_for(calls, workers=range(len(calls)))]
+        command, incoming = yield [Answer(state) for state in self._wait_for(calls)]
         try:
             with ExitStack() as unless_finished:
                 job_sockets = self._take_sockets()
@@ -215,10 +218,10 @@ class Actors:
         while True:
             job_sockets.receive(answers, PATIENCE_SECONDS)
             arrived = [answer for answer in answers if answer]
-            raise_first_failure([answer.state for answer in arrived])
+            self._raise_first_failure([answer.state for answer in arrived])
             if len(arrived) == len(answers):
                 return arrived
-            self._check_silent([worker for worker, answer in enumerate(answers) if not answer])
+            self._check_silent()
 
     # Losses
 
@@ -242,12 +245,17 @@ class Actors:
         if not self._is_reachable():
             raise self._mark_lost("the workers were shut down")
 
-    def _check_silent(self, workers: list[int]) -> None:
-        """Raises if one of these workers, which have not answered for a while, is stopped and not merely slow."""
-        if not workers:
-            return
+    def _raise_first_failure(self, states: Sequence[JobState]) -> None:
+        """Raises the error of a worker that has failed. If workers only lacked answers, a peer of theirs is lost."""
+        try:
+            raise_first_failure(states)
+        except Unanswered as error:
+            raise self._mark_lost(f"a worker was lost ({error})") from error
+
+    def _check_silent(self) -> None:
+        """Raises if a worker is stopped. It looks at all, as one that is silent may be waiting for any other."""
         self._raise_if_interrupted_or_shut_down()
-        stopped = self._watchdog.find_stopped(workers)
+        stopped = self._watchdog.find_stopped(range(len(self._hosts)))
         if stopped is not None:
             raise self._mark_lost(f"worker {stopped} on {self.nodes[stopped]} stopped answering")
 

@@ -1,18 +1,22 @@
 """The Ray actor, which holds one worker and takes its jobs forward a round at a time."""
 
 import os
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import pyarrow as pa
+import ray
+from ray.exceptions import RayError
 
 from vertexflow.engine import classes
-from vertexflow.engine.worker import UNLIMITED_MEMORY, Worker
+from vertexflow.engine.worker import UNLIMITED_MEMORY, Question, Unanswered, Worker
 from vertexflow.runtime import sockets
 from vertexflow.runtime.crew import Arguments, usable_cores
 from vertexflow.runtime.job_runner import JobRunner
 from vertexflow.runtime.nodes import Node
-from vertexflow.runtime.rounds import Answer, Failed, Finished, JobState, Paused
+from vertexflow.runtime.rounds import Answer, Failed, Finished, JobState, Paused, raise_first_failure
+
+ANSWERING = "answering"  # Ray's name for the group of threads that answer peers, beside the one that runs the jobs
 
 
 class HostInfo(NamedTuple):
@@ -40,6 +44,22 @@ class Host:
         self._runner = JobRunner(Worker(index, count, threads, min(node.memory, UNLIMITED_MEMORY) / workers_on_node))
         address = sockets.listen(self._runner.advance, index) if workers_on_node == count else None
         return HostInfo(pid=os.getpid(), threads=threads, address=address)
+
+    def meet(self, hosts: Sequence[Any]) -> None:
+        """Lets the worker ask its peers, given the handles of all the crew's actors."""
+        self._answerers = [host.answer.options(concurrency_group=ANSWERING) for host in hosts]
+        self._runner.worker.ask = self._ask
+
+    def _ask(self, questions: Mapping[int, Question]) -> dict[int, object]:
+        try:
+            states = ray.get([self._answerers[peer].remote(question) for peer, question in questions.items()])
+        except RayError as error:
+            raise Unanswered(f"a worker did not answer its peer ({type(error).__name__})") from error
+        raise_first_failure(states)
+        return {peer: state.result for peer, state in zip(questions, states, strict=True)}
+
+    def answer(self, question: Question) -> Finished | Failed:
+        return self._runner.answer(question)
 
     def call(self, job: Callable[..., object], arguments: Arguments) -> Finished | Failed:
         return self._runner.call(job, arguments)
