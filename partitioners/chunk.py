@@ -13,10 +13,11 @@ from .arrays import Parts
 WORK_PER_OTHER_PART = 8.0
 
 
-class Chunk(vf.Partitioner):
+class Chunk(vf.ShardedPartitioner):
     """Gives each part a run of consecutive ids, with its share of the work."""
 
-    def place_vertices(self, graph: vf.Outline) -> Parts:
-        weights = graph.degrees + WORK_PER_OTHER_PART * (graph.parts - 1)
-        middles = np.cumsum(weights) - weights / 2
-        return graph.part_at(middles / max(weights.sum(), 1))
+    def place_span(self, span: vf.Span) -> Parts:
+        each = WORK_PER_OTHER_PART * (span.parts - 1)
+        weights = span.degrees + each
+        middles = span.degrees_before + each * span.first + np.cumsum(weights) - weights / 2
+        return span.part_at(middles / max(span.total_degree + each * span.num_vertices, 1))

@@ -7,9 +7,10 @@ import vertexflow as vf
 from .arrays import Parts
 
 
-class Hash(vf.Partitioner):
+class Hash(vf.ShardedPartitioner):
     """Gives each vertex a part by a hash of its rank."""
 
-    def place_vertices(self, graph: vf.Outline) -> Parts:
-        hashes = np.random.default_rng(0).random(graph.num_vertices)  # Each depends only on the rank.
-        return graph.part_at(hashes)
+    def place_span(self, span: vf.Span) -> Parts:
+        stream = np.random.PCG64(0)
+        stream.advance(span.first)  # so that each draw depends only on the rank
+        return span.part_at(np.random.Generator(stream).random(len(span.degrees)))

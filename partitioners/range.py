@@ -7,8 +7,8 @@ import vertexflow as vf
 from .arrays import Parts
 
 
-class Range(vf.Partitioner):
+class Range(vf.ShardedPartitioner):
     """Gives each part a run of consecutive ids, with its share of the vertices, whatever their degrees."""
 
-    def place_vertices(self, graph: vf.Outline) -> Parts:
-        return graph.part_at((np.arange(graph.num_vertices) + 0.5) / max(graph.num_vertices, 1))
+    def place_span(self, span: vf.Span) -> Parts:
+        return span.part_at((span.first + np.arange(len(span.degrees)) + 0.5) / max(span.num_vertices, 1))

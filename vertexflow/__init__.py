@@ -28,8 +28,8 @@ from vertexflow.model.combiners import AnyOne, Combiner, Max, Min, Sum
 from vertexflow.model.identity import Id
 from vertexflow.model.kinds import Array
 from vertexflow.model.outputs import Aggregator, KeyedAggregator, Table
-from vertexflow.model.partitioner import Outline, Partitioner
-from vertexflow.model.peer import Arcs, Message, Peer
+from vertexflow.model.partitioner import Outline, Partitioner, ShardedPartitioner, Span
+from vertexflow.model.peer import Arcs, Local, Message, Peer
 from vertexflow.model.program import BSP, GAS, Messages, Pregel, Program
 from vertexflow.model.state import Direction, Edge, Vertex, column
 from vertexflow.model.stats import SuperstepStats
@@ -58,6 +58,7 @@ __all__ = [
     "Id",
     "InputError",
     "KeyedAggregator",
+    "Local",
     "Max",
     "Message",
     "Messages",
@@ -71,6 +72,8 @@ __all__ = [
     "RecoveryWarning",
     "Result",
     "Rows",
+    "ShardedPartitioner",
+    "Span",
     "StorageError",
     "Sum",
     "SuperstepStats",

@@ -6,7 +6,7 @@ from vertexflow.engine.partition.array_pool import ArrayPool
 
 
 def test_memory_comes_back_only_when_no_view_is_left():
-    pool = ArrayPool(40_000, most=2)
+    pool = ArrayPool(40_000, 40_000, most=2)
     array = pool.zeros(40_000, np.int64)
     address, view = array.ctypes.data, array[5:].view(np.uint8)
     array[:] = 7

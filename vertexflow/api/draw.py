@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from vertexflow.api import query
@@ -115,7 +116,9 @@ def categorical_by_kind(schema: Schema, name: str | None) -> bool | None:
 def plot_degrees(graph: Handle, along: Direction) -> "Figure":
     """Returns the chart of how many vertices have each degree."""
     check_direction(along)
-    degrees, counts = graph.ask_first(lookups.degree_counts, along)
+    found, counts = map(np.concatenate, zip(*graph.gather(lookups.degree_counts, along), strict=True))
+    degrees, indices = np.unique(found, return_inverse=True)
+    counts = np.bincount(indices, counts).astype(np.int64)
     require("matplotlib")
     from vertexflow.display.charts import degree_chart
 

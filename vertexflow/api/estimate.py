@@ -30,9 +30,9 @@ GUESSED_SUPERSTEPS = 30  # the least that a run is taken to last, where nothing 
 
 # Each worker keeps these bytes for every vertex of the graph, whichever worker owns it. They are round allowances for a
 # run in memory. engine/run/footprint.py counts the fewer bytes that a run under a budget needs.
-GRAPH_BYTES_PER_VERTEX = 48
-FIELD_BYTES_PER_VERTEX = 8  # for each field of the program
-MAILBOX_BYTES_PER_VERTEX = 13  # for each mailbox
+GRAPH_BYTES_PER_SLOT = 48
+FIELD_BYTES_PER_SLOT = 8  # for each field of the program
+MAILBOX_BYTES_PER_SLOT = 13  # for each mailbox
 SHARED_MAILBOXES = 2  # that a worker is taken to have beside one for each of its cores
 
 
@@ -132,23 +132,24 @@ def _predict_costs(
     setup = record.seconds - sum(step.seconds for step in record.stats)
     sample = costs.Sample(size=present, stats=record.stats, busy=record.busy, setup=setup, vertices=vertices, arcs=arcs)
     held_bytes = sum(profile.bytes for profile in profiles)
-    divisible_bytes = max(0, held_bytes - len(profiles) * GRAPH_BYTES_PER_VERTEX * vertices)
+    divisible_bytes = max(0, held_bytes - GRAPH_BYTES_PER_SLOT * sum(profile.slots for profile in profiles))
     rows = {}
-    for size in candidates:
+    for index, size in enumerate(candidates, 1):
+        slots = vertices + round(sum(profile.mirrors[index] for profile in profiles))  # on all workers
         seconds = costs.run_seconds(sample, size, supersteps)
         rows[size.workers] = {
             "seconds": seconds,
             "node_seconds": seconds * size.nodes,
-            "bytes": vertices * _bytes_per_vertex(schema, size) + divisible_bytes // max(1, size.workers),
+            "bytes": (slots * _bytes_per_slot(schema, size) + divisible_bytes) // max(1, size.workers),
             "resize_seconds": _resize_seconds(graph, arcs, present, size),
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("workers")
 
 
-def _bytes_per_vertex(schema: Schema, size: costs.Size) -> int:
-    """Returns what each worker keeps for every vertex of the graph during a run."""
+def _bytes_per_slot(schema: Schema, size: costs.Size) -> int:
+    """Returns what a worker keeps during a run for each of its own vertices and mirrors."""
     mailboxes = SHARED_MAILBOXES + math.ceil(size.cores / max(1, size.workers))
-    return GRAPH_BYTES_PER_VERTEX + FIELD_BYTES_PER_VERTEX * len(schema.fields) + MAILBOX_BYTES_PER_VERTEX * mailboxes
+    return GRAPH_BYTES_PER_SLOT + FIELD_BYTES_PER_SLOT * len(schema.fields) + MAILBOX_BYTES_PER_SLOT * mailboxes
 
 
 def _resize_seconds(graph: Handle, arcs: int, present: costs.Size, size: costs.Size) -> float:

@@ -46,6 +46,7 @@ class Fingerprint(Walk):
     def __init__(self, *roots: object) -> None:
         super().__init__()
         self.outlasts_process = True  # whether the key would mean the same code in another process
+        self.codes: list[types.CodeType] = []  # of all the functions that it has walked through
         self._arrays: list[NDArray[np.generic]] = []
         self._items_left = _MOST_ITEMS
         self._depth_in_data = 0  # how many lists, dicts and instances the current value lies in
@@ -100,6 +101,7 @@ class Fingerprint(Walk):
             self._parts.append(["dispatcher", _dispatcher_tokens.setdefault(jitted.dispatcher, uuid.uuid4().hex)])
 
     def _add_code(self, code: types.CodeType) -> None:
+        self.codes.append(code)
         self._parts.append(["lines", code.co_filename, code.co_firstlineno, code.co_linetable])  # which errors name
         super()._add_code(code)
 

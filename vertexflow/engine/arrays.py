@@ -18,7 +18,10 @@ Flags: TypeAlias = NDArray[np.uint8]
 """Each item is a small code or a few bits."""
 
 Slots: TypeAlias = Integers
-"""Its items are vertices, by their index in a worker's arrays. Layouts and adjacencies use 32 bits."""
+"""Its items are vertices, by their index in one worker's arrays. Layouts and adjacencies use 32 bits."""
+
+VertexNumbers: TypeAlias = Integers
+"""Its items are vertices, by the numbers that all workers know them by."""
 
 Ranks: TypeAlias = Integers
 """Its items are vertices, by their position among the graph's sorted ids."""

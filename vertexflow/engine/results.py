@@ -24,15 +24,14 @@ from vertexflow.model.kinds import is_native
 
 @dataclass(frozen=True)
 class StoredField:
-    """Holds a field of a finished run as Arrow values, for the rows from `first_row` on."""
+    """Holds a field of a finished run as Arrow values."""
 
     values: pa.Array
     sort_keys: pa.Array  # the same, with ranks instead of opaque ids
-    first_row: int
 
     def take(self, rows: Selection, outside: bool = False) -> pa.Array:
         """Returns those rows, as `Column.take` does."""
-        return (self.values if outside else self.sort_keys).take(indices(rows) - self.first_row)
+        return (self.values if outside else self.sort_keys).take(indices(rows))
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class ResultPart:
     fields: Mapping[str, Column | StoredField]
     tables: dict[str, pa.Table]
     edge_fields: Mapping[str, Column | StoredField] = field(default_factory=dict)  # by out-arc
-    gone: Mask | None = None  # true for the slots of removed vertices, if the graph was mutated
+    gone: Mask | None = None  # true for the own vertices that were removed, if the graph was mutated
 
     def columns(self, slots: Slots) -> Columns:
         """Returns the fields of these slots, as the user sees them."""
@@ -51,12 +50,12 @@ class ResultPart:
 
     def frozen(self) -> "ResultPart":
         """Returns a copy with its Python objects pickled, since the user may still hold and change the originals."""
-        rows, fields = self.partition.rows, dict(self.fields)
+        fields = dict(self.fields)
         for name, column in self.fields.items():
             if isinstance(column, Column) and not is_native(column.kind):
                 with suppress(Exception):  # what cannot be pickled is an error only for those who read the field
-                    values = column.take(slice(rows.start, rows.stop), outside=True)
-                    fields[name] = StoredField(values, values, rows.start)
+                    values = column.take(self.partition.own, outside=True)
+                    fields[name] = StoredField(values, values)
         return replace(self, fields=fields)
 
 
@@ -68,8 +67,7 @@ def partition_of(held: Partition | ResultPart) -> Partition:
 def slots_by_id(partition: Partition) -> Slots:
     """Returns the slots of the worker's own vertices, in the order of their ids."""
     partition.memory.tidy()
-    slots, rows = partition.layout.slots, partition.rows
-    return slots if len(rows) == len(slots) else slots[(slots >= rows.start) & (slots < rows.stop)]
+    return partition.directory.own_by_rank()
 
 
 def vertex_rows(partition: Partition, slots: Slots, columns: Columns) -> Columns:
@@ -82,7 +80,7 @@ def vertex_rows(partition: Partition, slots: Slots, columns: Columns) -> Columns
 
 def rows_of(partition: Partition, slots: Slots) -> Columns:
     """Returns the ids and the graph's vertex columns for these slots, which are the worker's own."""
-    return vertex_rows(partition, slots, take(partition.columns, slots - partition.rows.start))
+    return vertex_rows(partition, slots, take(partition.columns, slots))
 
 
 def result_rows(worker: Worker, key: int) -> Columns:

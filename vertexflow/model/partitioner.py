@@ -12,6 +12,10 @@ from vertexflow.errors import InputError
 from vertexflow.model.arrays import Floats, Integers
 
 
+def _part_at(shares: Floats, fractions: NDArray[np.floating | np.integer]) -> Integers:
+    return np.searchsorted(np.cumsum(shares)[:-1], fractions, side="right")
+
+
 @dataclass(frozen=True)
 class Outline:
     """What a partitioner sees of a graph. A vertex is known by its rank, which is its position among the sorted ids.
@@ -41,7 +45,7 @@ class Outline:
 
     def part_at(self, fractions: NDArray[np.floating | np.integer]) -> Integers:
         """Returns the part that each number from 0 to 1 falls in, when the shares lie end to end."""
-        return np.searchsorted(np.cumsum(self.shares)[:-1], fractions, side="right")
+        return _part_at(self.shares, fractions)
 
     def neighbors(self) -> tuple[Integers, Integers]:
         """Returns `(offsets, neighbors)`, where vertex i has `neighbors[offsets[i] : offsets[i + 1]]`.
@@ -86,3 +90,58 @@ class Partitioner(ABC):
     def cuts_vertices(self) -> bool:
         """Whether this is a vertex cut, as its class defines `place_edges`."""
         return type(self).place_edges is not Partitioner.place_edges
+
+
+@dataclass(frozen=True, kw_only=True)
+class Span:
+    """What a `ShardedPartitioner` sees of a graph at once: a run of vertices with consecutive ranks.
+
+    Attributes:
+        first: The rank of its first vertex.
+        degrees: For each of its vertices, how many rows of the input it is an end of.
+        degrees_before: The sum of the degrees of all lower ranks.
+        total_degree: The sum of all the graph's degrees.
+        num_vertices: The number of vertices in the whole graph.
+        shares: By part, the fraction of the work that it should get.
+    """
+
+    first: int
+    degrees: Integers
+    degrees_before: int
+    total_degree: int
+    num_vertices: int
+    shares: Floats
+
+    @property
+    def parts(self) -> int:
+        """The number of parts."""
+        return len(self.shares)
+
+    def part_at(self, fractions: NDArray[np.floating | np.integer]) -> Integers:
+        """Returns the part that each number from 0 to 1 falls in, when the shares lie end to end."""
+        return _part_at(self.shares, fractions)
+
+
+class ShardedPartitioner(Partitioner):
+    """Places a span of the vertices at a time. Each worker calls it for its own span, so none needs the whole graph."""
+
+    @abstractmethod
+    def place_span(self, span: Span) -> NDArray[np.integer]:
+        """Returns the part of each vertex of the span."""
+
+    def place_vertices(self, graph: Outline) -> NDArray[np.integer]:
+        """Places the whole graph as one span."""
+        span = Span(
+            first=0,
+            degrees=graph.degrees,
+            degrees_before=0,
+            total_degree=int(graph.degrees.sum(dtype=np.int64)),
+            num_vertices=graph.num_vertices,
+            shares=graph.shares,
+        )
+        return self.place_span(span)
+
+    @property
+    def places_spans(self) -> bool:
+        """Whether `place_span` decides. It doesn't in a subclass that has a `place_vertices` of its own."""
+        return type(self).place_vertices is ShardedPartitioner.place_vertices

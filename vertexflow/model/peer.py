@@ -30,11 +30,56 @@ class Message(NamedTuple):
     arrays: tuple[NDArray[Any], ...]
 
 
+class Local(ABC):
+    """A peer's own vertices and their neighbours. These arrays grow with the peer's share, and not with the graph.
+
+    Each of those vertices has a slot, from 0. The first `own` slots are the peer's own vertices, so slot i has the
+    number `peer.start + i`. The others are mirrors: other peers' vertices that have an edge to or from one of these, in
+    order of number. A slot means nothing to another peer, so send numbers.
+
+    Attributes:
+        own: The number of the peer's own vertices.
+        size: The number of slots.
+        mirrors: The number of each mirror, which ascend.
+        ids: By slot, what a `vf.Id` field holds for each vertex.
+        ranks: By slot, each vertex's rank.
+        out_degrees: By slot, each vertex's out-degree.
+        in_degrees: By slot, each vertex's in-degree.
+    """
+
+    own: int
+    size: int
+    mirrors: Integers
+    ids: Integers
+    ranks: Integers
+    out_degrees: Integers
+    in_degrees: Integers
+
+    @abstractmethod
+    def arcs(self, along: Direction = "out") -> Arcs:
+        """Returns the same arcs as `Peer.arcs`, with slots for neighbours."""
+
+    @abstractmethod
+    def numbers(self, slots: NDArray[np.integer]) -> Integers:
+        """Returns the numbers of these slots."""
+
+    @abstractmethod
+    def slots(self, numbers: NDArray[np.integer]) -> Integers:
+        """Returns the slots of these numbers, and -1 for those that have none here."""
+
+    @abstractmethod
+    def ids_of(self, ranks: NDArray[np.integer]) -> Integers:
+        """Returns what a `vf.Id` field holds for the vertices of these ranks, which may be any peer's."""
+
+
 class Peer(ABC):
     """One partition of the graph, as the `superstep` of a BSP program sees it.
 
     Every vertex of the graph has a number, from 0, which is the same on all peers. This peer owns the vertices from
     `start` up to `stop`. A vertex also has a rank, which is the position of its id among the sorted ids.
+
+    The arrays by number and by rank have an item for every vertex of the graph, and are built when they are first read.
+    A program that is to hold only its share of a large graph uses `local` instead of them, `arcs` and `random`.
 
     Attributes:
         index: This peer's index, from 0.
@@ -42,6 +87,8 @@ class Peer(ABC):
         threads: The number of threads that `parallel` and `sweep` use.
         superstep: The current superstep, from 0.
         directed: Whether the graph is directed.
+        num_vertices: The number of vertices in the whole graph.
+        local: The peer's own vertices and their neighbours.
         start: The number of the peer's first vertex.
         stop: One more than the number of its last vertex.
         ids: By number, what a `vf.Id` field holds for each vertex. These integers sort as the user's ids do.
@@ -58,6 +105,8 @@ class Peer(ABC):
     threads: int
     superstep: int
     directed: bool
+    num_vertices: int
+    local: Local
     start: int
     stop: int
     ids: Integers

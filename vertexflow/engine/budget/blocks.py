@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from vertexflow.engine.arrays import Offsets, Slots
 from vertexflow.engine.budget.budget import Budget, block_bounds
-from vertexflow.engine.budget.rows import build_rows_on_disk, write_rows
+from vertexflow.engine.budget.rows import UnsortedRows, write_rows
 from vertexflow.engine.budget.scratch import ArrayFile
 from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.partition.adjacency import Adjacency
@@ -59,10 +59,9 @@ class BudgetedMemory(Memory):
 
     def _bounds(self) -> Offsets:
         """Returns the bounds of the blocks, which change only when a run changes the room."""
-        arcs, rows = self.block_arcs, self._topology.out.rows
+        arcs, topology = self.block_arcs, self._topology
         if arcs not in self._bounds_by_size:
-            degrees = self._topology.degrees[rows.start : rows.stop]
-            self._bounds_by_size = {arcs: block_bounds(rows.start, degrees, arcs)}
+            self._bounds_by_size = {arcs: block_bounds(topology.degrees[: len(topology.out.rows)], arcs)}
         return self._bounds_by_size[arcs]
 
     def _admit_block(self, first: int, stop: int, reads: Reads) -> None:
@@ -123,15 +122,15 @@ class BudgetedMemory(Memory):
         return joined
 
     def join_rows(self, parts: Iterable[Adjacency]) -> Adjacency:
-        rows, size = self._topology.out.rows, len(self._topology.out_degrees)
-        return write_rows(self._budget, rows, size, ((part, {}) for part in parts))[0]
+        return write_rows(self._budget, ((part, {}) for part in parts))[0]
 
     def build_in_arcs(
         self, worker: Worker, layout: Layout, parts: Iterator[EdgeList]
     ) -> Job[tuple[Adjacency, Columns]]:
-        rows = self._topology.out.rows
-        degrees = self._topology.in_degrees[rows.start : rows.stop]
-        return (yield from build_rows_on_disk(worker, self._budget, layout, parts, degrees, both_ends=False))
+        degrees = self._topology.in_degrees[: layout.own]
+        unsorted = UnsortedRows(worker, self._budget, layout.starts, degrees, both_ends=False)
+        yield from unsorted.fill(parts)
+        return unsorted.sorted(layout)
 
 
 def _blocks_holding(bounds: Offsets, slots: Slots) -> list[Block]:

@@ -96,9 +96,9 @@ class Budget:
         return self.map(file, array.dtype)
 
 
-def block_bounds(first: int, degrees: Degrees, arcs: int) -> Offsets:
-    """Returns the slots that cut the rows from `first` into blocks of about so many arcs. There is at least one."""
+def block_bounds(degrees: Degrees, arcs: int) -> Offsets:
+    """Returns the slots that cut the worker's rows into blocks of about so many arcs. There is at least one."""
     work = np.cumsum(degrees + _ARCS_PER_ROW, dtype=np.int64)
     inner = np.searchsorted(work, np.arange(arcs, work[-1] if len(work) else 0, arcs), side="right")
-    bounds: Offsets = first + np.unique(np.concatenate([[0], inner, [len(degrees)]]))
+    bounds: Offsets = np.unique(np.concatenate([[0], inner, [len(degrees)]]))
     return bounds if len(bounds) > 1 else bounds.repeat(2)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from vertexflow.engine.arrays import Degrees
+from vertexflow.engine.arrays import Degrees, Offsets, VertexNumbers
 from vertexflow.engine.budget.budget import Budget, block_bounds
 from vertexflow.engine.budget.scratch import ArrayFile, PickleFile
 from vertexflow.engine.directory.layout import Layout
@@ -29,59 +29,72 @@ _COLUMN_COPIES = 4  # that sorting makes of a block's columns
 _LEAST_SORTED_ARCS = 1024  # in a block, however small the room
 
 
-def build_rows_on_disk(
-    worker: Worker,
-    budget: Budget,
-    layout: Layout,
-    batches: Iterator[EdgeList],
-    degrees: Degrees,
-    both_ends: bool,
-    duplicates: Duplicates = "keep",
-    inspect: Callable[[Adjacency, Columns], None] | None = None,
-) -> Job[tuple[Adjacency, Columns]]:
+class UnsortedRows:
     """Does what `send_to_owners` and then `build_rows` do, for edges that come in batches and don't fit in memory.
 
-    There must be at least one batch, and no own row may have more arcs than its item of `degrees`. `inspect` is called
-    with each block while that is in memory.
+    `starts` has each worker's first number. No own row may have more arcs than its item of `degrees`.
     """
-    own = layout.rows(worker.index)
-    batch: EdgeList | None = next(batches)
-    assert batch is not None
-    no_edges = batch.take(NO_ROWS)
-    column_bytes = sum(column.nbytes for column in batch.columns.values()) // max(1, len(batch.tails))
-    arcs = max(_LEAST_SORTED_ARCS, 2 * budget.room // (_SORTING_BYTES + _COLUMN_COPIES * column_bytes))
-    bounds = block_bounds(own.start, degrees, arcs)
-    # In this layout each block is an owner, and so are the other workers' slots before them and after them.
-    by_block = Layout(np.concatenate([[0], bounds, [len(layout.ranks)]]), layout.ranks, layout.slots)
-    file = PickleFile[EdgeList]()
-    offsets_by_block: list[list[int]] = [[] for _ in bounds[1:]]
-    while any((yield from all_gather(worker, batch is not None))):
-        edges = yield from send_to_owners(worker, layout, batch or no_edges.take(NO_ROWS), both_ends)
-        for offsets, rows in zip(offsets_by_block, split_by_owner(by_block, edges, both_ends)[1:-1], strict=True):
-            if len(rows):
-                offsets.append(file.put(edges.take(rows)))
-        batch = next(batches, None)
 
-    def sorted_blocks() -> Iterator[tuple[Adjacency, Columns]]:
-        for (first, stop), offsets in zip(itertools.pairwise(bounds.tolist()), offsets_by_block, strict=True):
-            edges = join([no_edges, *map(file.get, offsets)])
-            adjacency, columns = build_rows(worker, layout, edges, both_ends, duplicates, rows=range(first, stop))
+    def __init__(self, worker: Worker, budget: Budget, starts: Offsets, degrees: Degrees, both_ends: bool) -> None:
+        self._worker, self._budget, self._starts = worker, budget, starts
+        self._degrees, self._both_ends = degrees, both_ends
+        self._file = PickleFile[EdgeList]()
+
+    def fill(
+        self, batches: Iterator[EdgeList], inspect: Callable[[VertexNumbers, VertexNumbers], None] | None = None
+    ) -> Job[None]:
+        """Sends one or more batches of edges between numbers to their owners, which file them by block.
+
+        `inspect` is called with the ends of those that come here.
+        """
+        worker, batch = self._worker, next(batches, None)
+        assert batch is not None
+        self._no_edges = batch.take(NO_ROWS)
+        column_bytes = sum(column.nbytes for column in batch.columns.values()) // max(1, len(batch.tails))
+        arcs = max(_LEAST_SORTED_ARCS, 2 * self._budget.room // (_SORTING_BYTES + _COLUMN_COPIES * column_bytes))
+        self._bounds = block_bounds(self._degrees, arcs)
+        del self._degrees
+        # The first and the last of these ranges are other workers' numbers.
+        ranges = np.concatenate([[0], self._starts[worker.index] + self._bounds, self._starts[-1:]])
+        self._offsets: list[list[int]] = [[] for _ in self._bounds[1:]]  # in the file, by block
+        while any((yield from all_gather(worker, batch is not None))):
+            edges = yield from send_to_owners(
+                worker, self._starts, batch or self._no_edges.take(NO_ROWS), self._both_ends
+            )
             if inspect:
-                inspect(adjacency, columns)
-            yield adjacency, columns
+                inspect(edges.tails, edges.heads)
+            for offsets, rows in zip(self._offsets, split_by_owner(ranges, edges, self._both_ends)[1:-1], strict=True):
+                if len(rows):
+                    offsets.append(self._file.put(edges.take(rows)))
+            batch = next(batches, None)
 
-    budget.tidy()
-    return write_rows(budget, own, len(layout.ranks), sorted_blocks())
+    def sorted(
+        self,
+        layout: Layout,
+        duplicates: Duplicates = "keep",
+        inspect: Callable[[Adjacency, Columns], None] | None = None,
+    ) -> tuple[Adjacency, Columns]:
+        """Returns the rows and their arcs' columns, on disk. `inspect` is called with each block while in memory."""
+
+        def blocks() -> Iterator[tuple[Adjacency, Columns]]:
+            for bounds, offsets in zip(itertools.pairwise(self._bounds.tolist()), self._offsets, strict=True):
+                edges = join([self._no_edges, *map(self._file.get, offsets)])
+                edges.recode(layout.slots)
+                block = build_rows(self._worker, layout, edges, self._both_ends, duplicates, rows=range(*bounds))
+                if inspect:
+                    inspect(*block)
+                yield block
+
+        self._budget.tidy()
+        return write_rows(self._budget, blocks())
 
 
-def write_rows(
-    budget: Budget, own: range, size: int, blocks: Iterable[tuple[Adjacency, Columns]]
-) -> tuple[Adjacency, Columns]:
-    """Joins the rows of one or more blocks on disk. Together they are the rows `own` of a graph of `size` slots."""
+def write_rows(budget: Budget, blocks: Iterable[tuple[Adjacency, Columns]]) -> tuple[Adjacency, Columns]:
+    """Joins the rows of one or more blocks on disk. Together they are all the worker's rows."""
     offsets, neighbors, arcs = ArrayFile(), ArrayFile(), ArrayFile()
     files: dict[str, _ColumnFile] = {}
     count = 0
-    offsets.append(np.zeros(own.start + 1, np.int64))
+    offsets.append(np.zeros(1, np.int64))
     for block, columns in blocks:
         offsets.append(count + np.cumsum(block.degrees(), dtype=np.int64))
         neighbors.append(block.neighbors)
@@ -92,7 +105,7 @@ def write_rows(
                 files[name] = _ColumnFile(column.type)
             files[name].append(column)
         budget.release()
-    offsets.append(np.zeros(size - own.stop, np.int64))
+    own = range(block.rows.stop)
     joined = Adjacency(budget.map(offsets, np.int64), budget.map(neighbors, np.int32), own, budget.map(arcs, np.int64))
     return joined, {name: file.mapped(budget) for name, file in files.items()}
 

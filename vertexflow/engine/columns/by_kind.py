@@ -103,7 +103,7 @@ class Numbers(Column):
 
     def __init__(self, kind: Scalar | Ident, size: int, codec: Codec, label: str, writable: bool) -> None:
         dtype = kind.dtype if isinstance(kind, Scalar) else "int64"
-        if size != codec.ids.count:
+        if size not in codec.pool.column_lengths:
             data = np.zeros(size, dtype)
         elif writable:  # state is filled before it is read
             data = codec.pool.empty(size, dtype)
@@ -206,7 +206,7 @@ class Idents(Numbers):
             if len(unknown):
                 [value] = python_values(values.slice(unknown[0], 1))
                 raise TypeError(f"{self.label} takes vf.Id, and {value!r} is none of this graph's")
-            values = pa.array(ranks if self.opaque else self.codec.ids.sides[0].to_numpy()[ranks])
+            values = pa.array(self.codec.ids.as_held(ranks))
         super().put(rows, values)
 
     def fill(self, rows: slice, value: Any) -> None:

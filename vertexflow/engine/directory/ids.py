@@ -1,9 +1,8 @@
 """Translates between the user's ids and ranks, which are their positions in sorted order.
 
-The rest of the engine knows a vertex only by its rank or its slot.
+The ids are sharded, so a method may ask other workers. Those that take arrays ask each worker once.
 """
 
-import bisect
 import numbers
 from collections.abc import Hashable, Sequence
 from functools import cached_property
@@ -11,16 +10,18 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from vertexflow.compiler.dialects import engine_code
-from vertexflow.compiler.frames import Frame
-from vertexflow.compiler.kernels import Kernel, Loop
-from vertexflow.engine.arrays import Integers, Ranks
+from vertexflow.engine.arrays import Offsets, Ranks
+from vertexflow.engine.directory.searching import distinct, factorized
+from vertexflow.engine.directory.sharded import even_starts, fetch, joined
+from vertexflow.engine.directory.sorted_ids import IdShard, Keep, SortedIds, in_memory, share_ids
 from vertexflow.engine.pickled import pickled, python_values, whole
+from vertexflow.engine.worker import Job, Worker
 from vertexflow.errors import InputError
 from vertexflow.io.source import BINARY_IDS, MOST_VERTICES
+
+_NO_RANKS: Ranks = np.zeros(0, np.int32)
 
 
 def id_class(typ: pa.DataType) -> type:
@@ -28,85 +29,17 @@ def id_class(typ: pa.DataType) -> type:
     return str if typ == pa.large_string() else BINARY_IDS.get(typ, int)
 
 
-def comparable(ids: pa.Array) -> pa.Array:
-    """Returns UUIDs as their bytes, which Arrow can sort and look up, and other ids as they are."""
-    return ids.cast(pa.large_binary()) if ids.type == pa.uuid() else ids
-
-
-@Kernel
-@engine_code
-def _bucket_starts(ids: NDArray[np.int64], shift: int, starts: NDArray[np.int32]) -> None:
-    """Fills `starts`, which is all zeros, with the first rank of each bucket."""
-    for rank in range(len(ids)):
-        starts[(ids[rank] >> shift) - (ids[0] >> shift) + 1] += 1
-    for bucket in range(1, len(starts)):
-        starts[bucket] += starts[bucket - 1]
-
-
-class NumberIndex(Frame):
-    """Finds ranks among sorted integers: their high bits pick a bucket, which holds about one of them."""
-
-    ids: NDArray[np.int64]
-    starts: NDArray[np.int32]  # by bucket, its first rank
-    low: int  # the least id
-    high: int  # the greatest id
-    shift: int  # how many low bits of an id play no part in its bucket
-    unbroken: int  # 1 if the ids have no gaps, and so need no buckets. A bool would be compiled in.
-
-    def __init__(self, ids: NDArray[np.int64]) -> None:
-        low, high = (int(ids[0]), int(ids[-1])) if len(ids) else (0, -1)
-        shift = min(63, ((high - low) // (2 * len(ids) + 1)).bit_length())
-        unbroken = high - low < len(ids)
-        starts = np.zeros(0 if unbroken else (high >> shift) - (low >> shift) + 2, np.int32)
-        if not unbroken:
-            _bucket_starts(ids, shift, starts)
-        super().__init__(ids=ids, starts=starts, low=low, high=high, shift=shift, unbroken=int(unbroken))
-
-    @engine_code
-    def find(self, id: int) -> int:
-        """Returns the rank of an id, or -1 if there is no such id."""
-        if id < self.low or id > self.high:
-            return -1
-        if self.unbroken:
-            return id - self.low
-        bucket = (id >> self.shift) - (self.low >> self.shift)
-        first, stop = self.starts[bucket], self.starts[bucket + 1]
-        while stop - first > 1:
-            middle = (first + stop) >> 1
-            if self.ids[middle] <= id:
-                first = middle
-            else:
-                stop = middle
-        return first if first < stop and (self.shift == 0 or self.ids[first] == id) else -1
-
-    @cached_property
-    def _find_all(self) -> Loop:
-        return Loop(_find_all, self, self.ids, self.starts, compiled=True)
-
-    def find_all(self, ids: Integers) -> NDArray[np.int32]:
-        """Returns what `find` does for each of these ids."""
-        ranks = np.empty(len(ids), np.int32)
-        self._find_all(self, np.ascontiguousarray(ids, np.int64), ranks)
-        return ranks
-
-
-@engine_code
-def _find_all(index: NumberIndex, ids: NDArray[np.int64], ranks: Ranks) -> None:
-    for i in range(len(ids)):
-        ranks[i] = index.find(ids[i])
-
-
 class Ids:
-    """Holds all of a graph's ids, in order.
+    """Stands for all of a graph's ids, in order.
 
     `sides` has one sorted array, or two if the graph is bipartite. The ranks of side 1 follow those of side 0. If the
-    ids are Python objects, `labels` lists them, and the arrays hold indices into that list.
+    ids are Python objects, `labels` lists them on every worker, and the arrays hold indices into that list.
 
     Unless the ids are one side of 64-bit integers they are `opaque`, and programs hold ranks for them. The user's own
     form of an id is called its original.
     """
 
-    def __init__(self, sides: Sequence[pa.Array], labels: Sequence[Hashable] | None = None) -> None:
+    def __init__(self, sides: Sequence[SortedIds], labels: Sequence[Hashable] | None = None) -> None:
         self.sides = tuple(sides)
         self.labels = labels
         self.count = sum(map(len, sides))
@@ -116,19 +49,25 @@ class Ids:
         if self.count > MOST_VERTICES:
             raise InputError(f"the graph has {self.count:,} vertices, and the limit is {MOST_VERTICES:,}")
 
-    @cached_property
-    def indexes(self) -> list[NumberIndex | None]:
-        """For each side, the index of its ids if they are 64-bit integers."""
-        return [NumberIndex(side.to_numpy()) if side.type == pa.int64() else None for side in self.sides]
+    @property
+    def starts(self) -> Offsets:
+        """The ranks at which to shard an array by rank, so that it lies with the ids as far as it can."""
+        starts = self.sides[0].array.starts
+        return even_starts(self.count, len(starts) - 1) if self.bipartite else starts
 
     def find(self, values: pa.Array, side: int = 0) -> NDArray[np.int32]:
         """Returns the ranks of values that have the type of that side's array, and -1 for those that are not in it."""
-        if index := self.indexes[side]:
-            ranks = index.find_all(whole(values).to_numpy())
-        else:
-            positions = pc.index_in(comparable(values), value_set=comparable(self.sides[side]))
-            ranks = positions.fill_null(-1).to_numpy().astype(np.int32)
+        ranks = self.sides[side].find(values)
         return np.where(ranks < 0, ranks, ranks + np.int32(self.split)) if side else ranks
+
+    def caching(self, ranks: Ranks = _NO_RANKS) -> "Ids":
+        """Returns a copy for one thread that will ask about many single ids, and above all those of these ranks."""
+        sides = [side.caching(own) for side, own in zip(self.sides, self._by_side(ranks), strict=False)]
+        return self if sides == list(self.sides) else Ids(sides, self.labels)
+
+    def _by_side(self, ranks: Ranks) -> tuple[Ranks, Ranks]:
+        """Returns the positions of those of the ranks that are on each side."""
+        return ranks[ranks < self.split], ranks[ranks >= self.split] - self.split
 
     def encode(self, originals: pa.Array) -> NDArray[np.int32]:
         """Returns the ranks of the user's ids, and -1 for nulls and unknown ids. It is the inverse of `decode`."""
@@ -140,7 +79,7 @@ class Ids:
             if not ((first >= 0) & (second >= 0)).any():
                 ranks: NDArray[np.int32] = np.maximum(first, second)
                 return ranks
-        return np.array([self.rank_of(value) for value in python_values(originals)], np.int32)
+        return np.array(list(map(self.caching().rank_of, python_values(originals))), np.int32)
 
     def encode_on(self, side: int, originals: pa.Array) -> NDArray[np.int32]:
         """Returns the ranks of the user's ids on one side, and -1 for those that it lacks."""
@@ -153,7 +92,8 @@ class Ids:
             alike = pa.types.is_integer(typ) and (typ == pa.uint64()) == (known == pa.uint64())
         if alike and self.labels is None and not originals.null_count:
             return self.find(originals.cast(known), side)
-        return np.array([self._rank_on(side, value) for value in python_values(originals)], np.int32)
+        ids = self.caching()
+        return np.array([ids._rank_on(side, value) for value in python_values(originals)], np.int32)
 
     def rank_of(self, original: object) -> int:
         """Returns the rank of one id, or -1 if there is no such id.
@@ -178,7 +118,8 @@ class Ids:
     def require_all(self, originals: Sequence[object] | pa.Array, role: str) -> NDArray[np.int32]:
         """Returns what `require` does for each of these ids."""
         if not isinstance(originals, pa.Array):
-            ranks = {value: self.require(value, role) for value in dict.fromkeys(originals)}
+            ids = self.caching()
+            ranks = {value: ids.require(value, role) for value in dict.fromkeys(originals)}
             return np.array([ranks[value] for value in originals], np.int32)
         found = self.encode(originals)
         unknown = np.flatnonzero(found < 0)
@@ -193,8 +134,8 @@ class Ids:
         wanted = numbers.Integral if pa.types.is_integer(ids.type) else id_class(ids.type)
         if type(value) is bool or not issubclass(type(value), wanted):
             return -1
-        position = bisect.bisect_left(range(len(ids)), value, key=lambda i: ids[i].as_py())
-        return position + side * self.split if position < len(ids) and ids[position].as_py() == value else -1
+        position = ids.position_of(value)
+        return position + side * self.split if position >= 0 else -1
 
     @cached_property
     def _label_indices(self) -> dict[Hashable, int]:
@@ -203,22 +144,27 @@ class Ids:
     def original(self, rank: int) -> object:
         """Returns the user's id of a rank."""
         side = int(rank >= self.split)
-        value = self.sides[side][rank - side * self.split].as_py()
+        value = self.sides[side].at(rank - side * self.split)
         value = value if self.labels is None else self.labels[value]
         return (side, value) if self.bipartite else value
 
-    @cached_property
-    def _originals(self) -> pa.Array:
+    def _originals(self, ascending: Ranks) -> pa.Array:
+        """Returns the user's ids of some ranks, without their sides."""
+        parts = [side.take(own) for side, own in zip(self.sides, self._by_side(ascending), strict=False)]
         if self.labels is not None:
-            return pickled(self.labels[position] for side in self.sides for position in side.to_pylist())
-        if self.sides[0].type != self.sides[-1].type:
-            return pickled(value for side in self.sides for value in side.to_pylist())
-        return pa.concat_arrays(self.sides) if self.bipartite else self.sides[0]
+            return pickled(self.labels[position] for part in parts for position in part.to_pylist())
+        if parts[0].type != parts[-1].type:
+            return pickled(value for part in parts for value in part.to_pylist())
+        return joined(parts)
 
     def decode(self, ranks: Ranks) -> pa.Array:
         """Returns the user's ids, with a null for a rank out of range. Those of a bipartite graph are structs."""
         absent = (ranks < 0) | (ranks >= self.count)
-        ids = self._originals.take(pa.array(ranks, mask=absent if absent.any() else None))
+        if not (self.bipartite or self.labels is not None or absent.any()):
+            return self.sides[0].take(ranks)
+        rows = np.zeros(len(ranks), np.int32)
+        wanted, rows[~absent] = factorized(ranks[~absent])
+        ids = self._originals(wanted).take(pa.array(rows, mask=absent if absent.any() else None))
         if not self.bipartite:
             return ids
         sides = pa.array((ranks >= self.split).astype(np.int64))
@@ -229,8 +175,38 @@ class Ids:
         ids = self.decode(ranks)
         return {"side": ids.field(0), name: ids.field(1)} if self.bipartite else {name: ids}
 
-    def subset(self, ranks: Ranks) -> "Ids":
-        """Returns the ids of a graph that keeps only these ranks, which must ascend."""
-        cut = np.searchsorted(ranks, self.split)
-        kept = ranks[:cut], ranks[cut:] - self.split
-        return Ids([side.take(rows) for side, rows in zip(self.sides, kept, strict=False)], self.labels)
+    def as_held(self, ranks: Ranks) -> NDArray[np.int64]:
+        """Returns what a program holds for the ids of these ranks: the ranks if ids are opaque, and else the ids."""
+        return ranks.astype(np.int64) if self.opaque else self.sides[0].take(ranks).to_numpy()
+
+    def find_held(self, held: NDArray[np.int64]) -> Ranks:
+        """Returns the ranks of ids as a program holds them, and -1 for those that are no vertex's."""
+        return np.where((held >= 0) & (held < self.count), held, -1) if self.opaque else self.find(pa.array(held))
+
+    def resharded(self, starts: Offsets, keep: Keep = in_memory) -> Job["Ids"]:
+        """Returns the same ids, with each worker holding those of the ranks from its item of `starts` on."""
+        sides = []
+        for side, first in zip(self.sides, (0, self.split), strict=False):
+            sides.append((yield from side.resharded(np.clip(starts - first, 0, len(side)), keep)))
+        return Ids(sides, self.labels)
+
+    def subset(self, worker: Worker, ranks: Ranks) -> Job[tuple["Ids", Ranks]]:
+        """Returns the ids of only those ranks that any worker gives, and the new rank of each of this worker's."""
+        wanted, indices = factorized(ranks)
+        sides: list[SortedIds] = []
+        new_ranks = [_NO_RANKS]
+        for side, positions in zip(self.sides, self._by_side(wanted), strict=False):
+            kept, new_positions = yield from _subset_of_side(worker, side, positions)
+            new_ranks.append(new_positions + sum(map(len, sides)))
+            sides.append(kept)
+        return Ids(sides, self.labels), np.concatenate(new_ranks).astype(np.int32)[indices]
+
+
+def _subset_of_side(worker: Worker, side: SortedIds, ascending: Ranks) -> Job[tuple[SortedIds, Ranks]]:
+    """Returns the ids at the positions that any worker gives, and the new position of each of this worker's."""
+    asked = [_NO_RANKS]
+    yield from fetch(side.array.starts, ascending, asked.append)
+    rows = distinct(np.concatenate(asked))
+    kept = yield from share_ids(worker, IdShard(side.shard.take(rows)))
+    answers = yield from fetch(side.array.starts, ascending, lambda own: kept.array.first + np.searchsorted(rows, own))
+    return kept, np.concatenate([_NO_RANKS, *answers])

@@ -1,73 +1,125 @@
-"""A layout gives each vertex a slot, which is its index in every worker's arrays, and each slot an owner."""
+"""A layout gives a worker its slots: one for each of its own vertices, and then one for each mirror.
+
+Take five vertices on a path, 0 - 1 - 2 - 3 - 4, of which worker 1 owns the numbers 2 and 3. Its slots 0 and 1 are those
+two. Its slots 2 and 3 are mirrors of their neighbours 1 and 4. It has no slot for vertex 0.
+
+The mirrors are in order of number, so those of each peer are one run of slots, hubs first. A lone worker has no
+mirrors, and its slots are the numbers. Only numbers and ranks mean the same to two workers, so no slot is ever sent.
+"""
 
 import itertools
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vertexflow.engine.arrays import Degrees, Indices, Integers, Offsets, Ranks, Slots
+from vertexflow.compiler.dialects import engine_code
+from vertexflow.compiler.kernels import Kernel
+from vertexflow.engine.arrays import Indices, Offsets, Ranks, Slots, VertexNumbers
+from vertexflow.engine.directory.numbering import Numbering
+from vertexflow.engine.directory.sharded import fetch, joined, split
+from vertexflow.engine.worker import Job
 
-_FEW_WORKERS = 4  # up to so many, a pass over the slots for each is quicker than one sort
-_HUB_FACTOR = 8  # a hub has more than this many times the mean degree
-_SKEWED_SHARE = 1 / 4  # of all arcs. A graph whose hubs have more is skewed.
-_SCRAMBLER = 0x9E3779B1  # odd, so that multiplying by it permutes the numbers of 32 bits
+T = TypeVar("T")
+Item = TypeVar("Item", bound=np.generic)
 
-# The keys that `arrange` sorts hold a part, then a degree of 16 bits, then a rank of 31.
-_PART_SHIFT, _DEGREE_SHIFT = 47, 31
-_TOP_DEGREE = 0xFFFF
-_RANK_MASK = 2**31 - 1
+NO_SLOT = -1
+_MIRRORS_PER_BUCKET = 4  # on average, which then mostly lie in one cache line
 
 
-@dataclass(frozen=True)
 class Layout:
-    """Each worker owns one range of slots: its hubs first, by degree, and then the others by id."""
+    """These are the slots of worker `index`, where `starts` has each worker's first number."""
 
-    starts: Offsets  # the first slot of each worker, and then the number of vertices
-    ranks: Ranks  # by slot
-    slots: Slots  # by rank
+    def __init__(self, starts: Offsets, index: int, mirrors: VertexNumbers, ranks: Ranks) -> None:
+        self.starts, self.index = starts, index
+        self.mirrors = mirrors  # ascending
+        self.ranks = ranks  # by slot
+        self.first = int(starts[index])  # the number of slot 0
+        self.own = int(starts[index + 1]) - self.first  # how many of the slots are the worker's own vertices
+        self.size = self.own + len(mirrors)
+        self._runs = self.own + np.searchsorted(mirrors, starts.astype(np.int32))  # each worker's first mirror
 
-    def rows(self, worker: int) -> range:
-        """Returns the slots that a worker owns."""
-        return range(int(self.starts[worker]), int(self.starts[worker + 1]))
+    @cached_property
+    def runs(self) -> dict[int, range]:
+        """The slots of each peer's vertices, for those peers that have any here."""
+        bounds = enumerate(itertools.pairwise(self._runs.tolist()))
+        return {peer: range(first, stop) for peer, (first, stop) in bounds if first < stop}
 
     def owners(self) -> NDArray[np.uint16]:
         """Returns the worker that owns each slot."""
-        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.uint16), np.diff(self.starts))
+        workers = np.array([self.index, *range(len(self.starts) - 1)], np.uint16)
+        return np.repeat(workers, np.diff(self._runs, prepend=0))
 
     def split(self, slots: NDArray[np.integer]) -> list[Indices]:
         """Returns, for each worker, the ascending indices of those of `slots` that it owns."""
-        workers = len(self.starts) - 1
-        if workers <= _FEW_WORKERS:
-            bounds = itertools.pairwise(self.starts.tolist())
-            return [np.flatnonzero((slots >= first) & (slots < stop)) for first, stop in bounds]
-        owners = (np.searchsorted(self.starts, slots, side="right") - 1).astype(np.uint16)
-        counts = np.bincount(owners, minlength=workers)
-        return list(np.split(np.argsort(owners, kind="stable"), np.cumsum(counts)[:-1]))
+        own, *by_worker = split(np.append(0, self._runs), slots)
+        by_worker[self.index] = own
+        return by_worker
+
+    def numbers(self, slots: Slots) -> VertexNumbers:
+        """Returns the numbers of these slots. A lone worker gets the same array back."""
+        if len(self.starts) == 2:
+            return slots
+        numbers = np.empty(len(slots), np.int32)
+        _find_numbers(np.ascontiguousarray(slots), self.first, self.own, self.mirrors, numbers)
+        return numbers
+
+    def slots(self, numbers: VertexNumbers) -> Slots:
+        """Returns the slots of these numbers, or `NO_SLOT`. A lone worker gets the same array back."""
+        if len(self.starts) == 2:
+            return numbers
+        slots = np.empty(len(numbers), np.int32)
+        _find_slots(np.ascontiguousarray(numbers), self.first, self.own, self.mirrors, *self._buckets, slots)
+        return slots
+
+    @cached_property
+    def _buckets(self) -> tuple[int, Indices]:
+        """How many low bits of a number play no part in its bucket, and the first mirror of each bucket."""
+        count = int(self.starts[-1])
+        shift = (count * _MIRRORS_PER_BUCKET // (len(self.mirrors) + 1) // 2).bit_length()
+        firsts = np.minimum(np.arange((count >> shift) + 2) << shift, count).astype(np.int32)
+        return shift, np.searchsorted(self.mirrors, firsts).astype(np.int32)
+
+    def ask_owners(self, answer: Callable[[Slots], T]) -> Job[list[T]]:
+        """Has each peer `answer` for those of its own slots that are mirrored here. Returns the answers in order."""
+        return fetch(self.starts, self.mirrors, answer)
+
+    def by_slot(self, own: NDArray[Item]) -> Job[NDArray[Item]]:
+        """Returns an item for each slot, given one for each own vertex. Those of the mirrors come from their owners."""
+        return joined([own, *(yield from self.ask_owners(own.take))])
 
 
-def degree_order_keys(degrees: Degrees) -> NDArray[np.int64]:
-    """Returns a key for each slot. Where hubs are buffered, an arc is folded at its end with the lower key.
+def lay_out_slots(numbering: Numbering, mirrors: VertexNumbers) -> Job[Layout]:
+    """Returns the layout of a worker that has these mirrors, which must ascend."""
+    own = numbering.ranks.own
+    ranks = joined([own, *(yield from fetch(numbering.starts, mirrors, own.take))])
+    return Layout(numbering.starts, numbering.ranks.worker.index, mirrors.astype(np.int32, copy=False), ranks)
 
-    The keys are in order of degree. Ties are broken by a scrambled slot, so that no worker wins them all.
-    """
-    return degrees.astype(np.int64) << 32 | np.arange(len(degrees)) * _SCRAMBLER % 2**32
+
+@Kernel
+@engine_code
+def _find_numbers(slots: Slots, first: int, own: int, mirrors: VertexNumbers, numbers: VertexNumbers) -> None:
+    for index in range(len(slots)):
+        slot = slots[index]
+        numbers[index] = first + slot if slot < own else mirrors[np.uint64(slot - own)]
 
 
-def arrange(parts: Integers, degrees: Degrees, workers: int) -> Layout:
-    """Builds the layout in which worker `parts[rank]` owns each vertex. `degrees` is by rank too.
-
-    Hubs are read most, so they share the cache best side by side. In a skewed graph all vertices go by degree, which
-    also makes loops over edges predictable. In any other, the rest stay in order of id, which keeps their locality.
-    """
-    count = len(parts)
-    degrees = degrees.astype(np.int64)
-    is_hub = degrees > _HUB_FACTOR * (degrees.sum() / max(count, 1))
-    is_skewed = degrees[is_hub].sum() > _SKEWED_SHARE * degrees.sum()
-    order = _TOP_DEGREE - np.minimum(degrees if is_skewed else np.where(is_hub, degrees, 0), _TOP_DEGREE)
-    keys = parts.astype(np.int64) << _PART_SHIFT | order << _DEGREE_SHIFT | np.arange(count)
-    keys.sort()
-    ranks = (keys & _RANK_MASK).astype(np.int32)
-    slots = np.empty(count, np.int32)
-    slots[ranks] = np.arange(count, dtype=np.int32)
-    return Layout(np.searchsorted(keys, np.arange(workers + 1) << _PART_SHIFT), ranks, slots)
+@Kernel
+@engine_code
+def _find_slots(
+    numbers: VertexNumbers, first: int, own: int, mirrors: VertexNumbers, shift: int, buckets: Indices, slots: Slots
+) -> None:
+    for index in range(len(numbers)):
+        number = numbers[index]
+        if first <= number < first + own:
+            slots[index] = number - first
+            continue
+        low, high = buckets[number >> shift], buckets[(number >> shift) + 1]
+        count = high - low
+        while count > 1:  # a bisection without a branch, which would be mispredicted half the time
+            half = count >> 1
+            low += half * (mirrors[np.uint64(low + half)] <= number)
+            count -= half
+        slots[index] = own + low if count and mirrors[np.uint64(low)] == number else NO_SLOT

@@ -1,5 +1,6 @@
 """Builds a graph in memory from the shares of an input that the workers read."""
 
+import functools
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -12,16 +13,18 @@ from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.arrays import Indices, Integers, Ranks
 from vertexflow.engine.budget.sizes import check_fit
 from vertexflow.engine.directory.ids import Ids
-from vertexflow.engine.directory.layout import Layout
+from vertexflow.engine.directory.numbering import Numbering
+from vertexflow.engine.directory.sharded import joined, sum_at_holders
+from vertexflow.engine.directory.sorted_ids import IdShard
 from vertexflow.engine.loading.ranking import IdColumn, agree_on_ids
-from vertexflow.engine.partition.census import build_partition, sum_over_workers, tally
-from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList, concatenate, take
+from vertexflow.engine.partition.census import build_partition, tally
+from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList, rows_to_owners, take
 from vertexflow.engine.partition.partition import Partition, Placement
-from vertexflow.engine.partition.partitioning import lay_out
+from vertexflow.engine.partition.partitioning import Sketch, assign_owners
 from vertexflow.engine.partition.reductions import can_merge, is_merge, objects_can_merge, with_room_for_sums
 from vertexflow.engine.partition.weights import narrowed, widened
 from vertexflow.engine.pickled import holds_pickles, whole
-from vertexflow.engine.worker import Job, Worker, all_gather, exchange
+from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.errors import InputError
 from vertexflow.io.categories import common_order, distinct_orders, is_ordered, recoded
 from vertexflow.io.source import Share
@@ -48,6 +51,33 @@ class InputSpec:
         return (self.source_side, 1 - self.source_side) if self.bipartite else (0, 0)
 
 
+@dataclass
+class Contribution:
+    """This is what one worker brings to a new graph: any of the edges, and the columns of any of the vertices."""
+
+    ids: Ids
+    edges: EdgeList  # whose ends are indices into `end_ranks`
+    end_ranks: Ranks
+    ranks: Ranks  # of the vertices that `columns` has a row for
+    columns: Columns
+
+
+class SeenIds(NamedTuple):
+    """These are the ids that one worker has read. Their indices count on from one side to the next."""
+
+    sides: list[IdShard]
+    ranks: Ranks  # by index
+
+    def offset(self, side: int) -> np.int32:
+        """Returns the index of the first id of a side."""
+        return np.int32(sum(len(earlier.items) for earlier in self.sides[:side]))
+
+    def indices(self, column: IdColumn, side: int) -> Indices:
+        """Returns the index of each value of a column, which this uses up."""
+        indices = column.indices(self.sides[side])
+        return indices + self.offset(side) if side else indices
+
+
 def load(worker: Worker, share: Share, spec: InputSpec, placement: Placement) -> Job[Partition]:
     """Reads the worker's share, ranks the ids together with the other workers, and returns its partition."""
     sources, targets = IdColumn(), IdColumn()
@@ -64,18 +94,22 @@ def load(worker: Worker, share: Share, spec: InputSpec, placement: Placement) ->
             pieces.setdefault(name, []).append(narrowed(column) if name == "weight" else column)
     del table
     columns = yield from agree_on_columns(worker, pieces, spec.name)
-    ids, ranks, vertex_columns = yield from find_ids(worker, share, spec, sources, targets)
-    ends = list(zip((sources, targets), spec.end_sides, strict=True))
-    tails, heads = worker.map(lambda end: end[0].ranks(ids, end[1]), ends)
-    edges = EdgeList(tails, heads, columns)
-    del tails, heads, columns  # so that `assemble` can free them
-    return (yield from assemble(worker, ids, edges, ranks, vertex_columns, spec.directed, placement, spec.duplicates))
+    ids, seen, ranks, vertex_columns = yield from find_ids(worker, share, spec, sources, targets)
+    tails, heads = worker.map(_indices_of_end, list(zip((seen, seen), (sources, targets), spec.end_sides, strict=True)))
+    given = Contribution(ids, EdgeList(tails, heads, columns), seen.ranks, ranks, vertex_columns)
+    del ids, seen, tails, heads, columns  # so that `assemble` can free them
+    return (yield from assemble(worker, given, spec.directed, placement, spec.duplicates))
+
+
+def _indices_of_end(end: tuple[SeenIds, IdColumn, int]) -> Indices:
+    seen, column, side = end
+    return seen.indices(column, side)
 
 
 def find_ids(
     worker: Worker, share: Share, spec: InputSpec, sources: IdColumn, targets: IdColumn
-) -> Job[tuple[Ids, Ranks, Columns]]:
-    """Returns the graph's ids, and the ranks and the columns of the vertices that this share lists."""
+) -> Job[tuple[Ids, SeenIds, Ranks, Columns]]:
+    """Returns the graph's ids, those of this share, and the ranks and the columns of the vertices that it lists."""
     vertices = share.vertices()
     listed, rows = _listed_ids(vertices, spec)
     groups = [[column] for column in listed]
@@ -84,14 +118,17 @@ def find_ids(
     sides = []
     for group in groups:
         sides.append((yield from agree_on_ids(worker, group, spec.name, spec.untyped)))
-    ids = Ids(sides, spec.labels)
-    ranks = np.concatenate([column.ranks(ids, side) for side, column in enumerate(listed)])
+    ids = Ids([side.ids for side in sides], spec.labels)
+    seen_ranks = joined([side.positions + np.int32(first) for side, first in zip(sides, (0, ids.split), strict=False)])
+    seen = SeenIds([side.seen for side in sides], seen_ranks)
+    del sides
+    ranks = seen_ranks[np.concatenate([seen.indices(column, side) for side, column in enumerate(listed)])]
     described: dict[str, list[pa.Array]] = {}
     if vertices is not None:
         yield from _check_listing(worker, ids, ranks)
         keys = ("id", "side") if spec.bipartite else ("id",)
         described = {name: [whole(vertices[name]).take(rows)] for name in vertices.column_names if name not in keys}
-    return ids, ranks, (yield from agree_on_columns(worker, described, spec.name))
+    return ids, seen, ranks, (yield from agree_on_columns(worker, described, spec.name))
 
 
 def _listed_ids(vertices: pa.Table | None, spec: InputSpec) -> tuple[list[IdColumn], Indices]:
@@ -110,13 +147,19 @@ def _listed_ids(vertices: pa.Table | None, spec: InputSpec) -> tuple[list[IdColu
 
 def _check_listing(worker: Worker, ids: Ids, ranks: Ranks) -> Job[None]:
     """Raises `InputError` unless the workers between them list each vertex exactly once."""
-    counts = yield from sum_over_workers(worker, np.bincount(ranks, minlength=ids.count).astype(np.int32))
-    wrong = np.flatnonzero(counts != 1)
-    if len(wrong):
-        rank = int(wrong[0])
-        if counts[rank]:
-            raise InputError(f"the vertex {ids.original(rank)!r} is listed more than once")
-        raise InputError(f"an edge has the end {ids.original(rank)!r}, which is not among the listed vertices")
+    if wrong := (yield from first_miscounted(worker, ids, ranks, least=1)):
+        id, count = wrong
+        if count:
+            raise InputError(f"the vertex {id!r} is listed more than once")
+        raise InputError(f"an edge has the end {id!r}, which is not among the listed vertices")
+
+
+def first_miscounted(worker: Worker, ids: Ids, ranks: Ranks, least: int) -> Job[tuple[object, int] | None]:
+    """Returns the least id that the workers' `ranks` have more than once, or less often than `least`, and how often."""
+    counts = yield from sum_at_holders(worker, ids.starts, ranks, np.ones(len(ranks), np.int32))
+    wrong = np.flatnonzero((counts > 1) | (counts < least))
+    own = (ids.original(int(ids.starts[worker.index] + wrong[0])), int(counts[wrong[0]])) if len(wrong) else None
+    return next(filter(None, (yield from all_gather(worker, own))), None)
 
 
 def agree_on_columns(worker: Worker, pieces: dict[str, list[pa.Array]], name: str) -> Job[Columns]:
@@ -166,34 +209,30 @@ def joined_like(pieces: Sequence[pa.Array], model: pa.Array) -> pa.Array:
 
 
 def assemble(
-    worker: Worker,
-    ids: Ids,
-    edges: EdgeList,
-    ranks: Ranks,
-    columns: Columns,
-    directed: bool,
-    placement: Placement,
-    duplicates: Duplicates = "keep",
+    worker: Worker, given: Contribution, directed: bool, placement: Placement, duplicates: Duplicates = "keep"
 ) -> Job[Partition]:
-    """Lays a graph out over the workers, and returns this worker's partition.
-
-    Each worker brings any of the edges, with ranks for ends, and the vertex `columns` of any `ranks`. The arrays of
-    `edges` are overwritten and freed.
-    """
-    counts = np.zeros((2, ids.count), np.int32)
+    """Lays a graph out over the workers, and returns this worker's partition. It overwrites and frees the edges."""
+    edges = given.edges
+    counts = np.zeros((2, len(given.end_ranks)), np.int32)
     worker.map(lambda pair: tally(*pair), [(edges.tails, counts[0]), (edges.heads, counts[1])])
-    degrees = yield from sum_over_workers(worker, counts[0] + counts[1])
+    degrees = yield from sum_at_holders(worker, given.ids.starts, given.end_ranks, counts[0] + counts[1])
     del counts
-    layout = yield from lay_out(worker, placement, degrees, edges, ranks, columns)
+    ends = (given.end_ranks[edges.tails], given.end_ranks[edges.heads]) if placement.partitioner.needs_edges else None
+    numbering = yield from assign_owners(
+        worker, placement, Sketch(given.ids.starts, degrees, ends, given.ranks, given.columns)
+    )
+    del degrees, ends
     placement = replace(placement, derived=True)
-    worker.map(lambda end: _recode(end, layout.slots), [edges.tails, edges.heads])
+    worker.map(functools.partial(_recode, numbering.numbers.take(given.end_ranks)), [edges.tails, edges.heads])
+    given.end_ranks = given.end_ranks[:0].copy()
+    given.ids = ids = yield from given.ids.resharded(numbering.starts)
     if is_merge(duplicates):
         for name in [name for name, column in edges.columns.items() if holds_pickles(column.type)]:
             if not (yield from objects_can_merge(worker, edges.columns[name], duplicates)):
                 del edges.columns[name]
     edges.columns = mergeable_columns(edges, duplicates)
-    partition = yield from build_partition(worker, ids, layout, edges, directed, placement, duplicates)
-    return replace(partition, columns=(yield from send_columns_to_owners(worker, layout, ranks, columns)))
+    partition = yield from build_partition(worker, ids, numbering, edges, directed, placement, duplicates)
+    return replace(partition, columns=(yield from send_columns_to_owners(numbering, given.ranks, given.columns)))
 
 
 def mergeable_columns(edges: EdgeList, duplicates: Duplicates) -> Columns:
@@ -207,24 +246,22 @@ def mergeable_columns(edges: EdgeList, duplicates: Duplicates) -> Columns:
     return columns or {"weight": pa.array(np.ones(len(edges.tails), np.int64))}
 
 
-def send_columns_to_owners(worker: Worker, layout: Layout, ranks: Ranks, columns: Columns) -> Job[Columns]:
+def send_columns_to_owners(numbering: Numbering, ranks: Ranks, columns: Columns) -> Job[Columns]:
     """Sends the rows of `ranks` to their owners, and returns the columns of the worker's own vertices by slot.
 
     A vertex that gets no row has nulls.
     """
     if not columns:
         return {}
-    slots = layout.slots[ranks]
-    received = yield from exchange([(slots[rows], take(columns, rows)) for rows in layout.split(slots)])
-    own, arrived = layout.rows(worker.index), np.concatenate([slots for slots, _ in received])
-    rows = np.full(len(own), -1)
-    rows[arrived - own.start] = np.arange(len(arrived))
-    return take(concatenate([part for _, part in received]), pa.array(rows, mask=rows < 0))
+    slots, columns = yield from rows_to_owners(numbering, numbering.numbers.take(ranks), columns)
+    rows = np.full(len(numbering.ranks.own), -1)
+    rows[slots] = np.arange(len(slots))
+    return take(columns, pa.array(rows, mask=rows < 0))
 
 
 @Kernel
 @engine_code
-def _recode(values: Integers, codes: Integers) -> None:
+def _recode(codes: Integers, values: Integers) -> None:
     """Replaces each value by its code, in the same array."""
     for i in range(len(values)):
         values[i] = codes[values[i]]

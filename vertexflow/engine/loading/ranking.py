@@ -1,7 +1,11 @@
-"""Does the first step of a load: the workers agree on the sorted ids, and turn each edge's ends into ranks."""
+"""Does the first step of a load: the workers agree on the sorted ids, and each keeps a range of them.
+
+A worker sorts only the ids that it has read. It learns their ranks from the workers whose ranges they fall in.
+"""
 
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +15,10 @@ from numpy.typing import NDArray
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.arrays import Integers, Mask
-from vertexflow.engine.directory.ids import Ids, comparable
-from vertexflow.engine.pickled import whole
-from vertexflow.engine.worker import Job, Worker, all_gather, exchange
+from vertexflow.engine.directory.searching import count_below
+from vertexflow.engine.directory.sharded import piece_of
+from vertexflow.engine.directory.sorted_ids import IdShard, SortedIds, comparable, share_ids
+from vertexflow.engine.worker import Job, Worker, all_gather, exchange, gather
 from vertexflow.errors import InputError
 from vertexflow.io.source import BINARY_IDS
 
@@ -25,7 +30,7 @@ _SAMPLES = 256  # of each worker's ids, from which the splitters are drawn
 class IdColumn:
     """Collects one worker's values of one column of ids, in pieces that are each kept as small as they can be.
 
-    Call `append` for each batch, then `agree_on_ids` with all such columns, and then `ranks`.
+    Call `append` for each batch, then `agree_on_ids` with all such columns, and then `indices`.
     """
 
     def __init__(self) -> None:
@@ -53,7 +58,7 @@ class IdColumn:
     def compact(self) -> int:
         """Drops the repeats once the column has grown by half, and returns a lower bound on its distinct ids.
 
-        The order of the values is lost, so this is for a load that does not ask for their `ranks`.
+        The order of the values is lost, so this is for a load that does not ask for their `indices`.
         """
         if len(self) > self._distinct + max(self._distinct // 2, _LEAST_TO_COMPACT):
             types = {piece.type for piece in self.pieces}
@@ -72,18 +77,18 @@ class IdColumn:
         self.pieces = []
         return self._codes.chunk(0).dictionary if self._codes.num_chunks else pa.array([], typ)
 
-    def ranks(self, ids: Ids, side: int) -> NDArray[np.int32]:
-        """Returns the rank of each value that was appended, and frees the pieces as it goes."""
+    def indices(self, seen: IdShard) -> NDArray[np.int32]:
+        """Returns the index in `seen` of each value that was appended, and frees the pieces as it goes."""
         known = None
         if self._codes is not None and self._codes.num_chunks:
-            known = ids.find(self._codes.chunk(0).dictionary, side)
+            known = seen.find(self._codes.chunk(0).dictionary)
             self.pieces, self._codes = [chunk.indices for chunk in self._codes.chunks], None
-        ranks, stop = np.empty(len(self), np.int32), len(self)
+        indices, stop = np.empty(len(self), np.int32), len(self)
         while self.pieces:
             piece = self.pieces.pop()
-            ranks[stop - len(piece) : stop] = ids.find(piece, side) if known is None else known.take(piece)
+            indices[stop - len(piece) : stop] = seen.find(piece) if known is None else known.take(piece)
             stop -= len(piece)
-        return ranks
+        return indices
 
 
 @Kernel
@@ -101,14 +106,41 @@ def _sorted_union(arrays: Sequence[pa.Array]) -> pa.Array:
     return pa.array(values[np.append(True, values[1:] != values[:-1])[: len(values)]])
 
 
-def agree_on_ids(worker: Worker, columns: Sequence[IdColumn], name: str, untyped: bool = False) -> Job[pa.Array]:
-    """Returns the distinct values of these columns on all workers, in order."""
-    seen = yield from all_gather(worker, [(column.hashed_types, column.low, column.high) for column in columns])
-    types, lows, highs = zip(*(summary for summaries in seen for summary in summaries), strict=True)
+class Agreement(NamedTuple):
+    """This is what a worker knows once all have agreed on the ids of one side."""
+
+    ids: SortedIds  # that any worker has read
+    seen: IdShard  # those that this one has read
+    positions: NDArray[np.int32]  # of each of those among all
+
+
+def agree_on_ids(worker: Worker, columns: Sequence[IdColumn], name: str, untyped: bool = False) -> Job[Agreement]:
+    """Sorts the distinct values of these columns on all workers."""
+    hashed_types = set[pa.DataType]().union(*(column.hashed_types for column in columns))
+    summary = list(hashed_types), min(column.low for column in columns), max(column.high for column in columns)
+    types, lows, highs = zip(*(yield from all_gather(worker, summary)), strict=True)
     typ = _id_type(set().union(*types), min(lows), max(highs), name, untyped)
     sorted_as = pa.large_binary() if typ in BINARY_IDS else typ
     own = _sorted_union(worker.map(lambda column: column.distinct(sorted_as), columns))
-    return (own if worker.count == 1 else (yield from _union_of_all(worker, own))).cast(typ)
+    seen = IdShard(own.cast(typ))
+    if worker.count == 1:
+        return Agreement((yield from share_ids(worker, seen)), seen, np.arange(len(own), dtype=np.int32))
+    bounds = itertools.pairwise((yield from _cuts(worker, own)))
+    received = yield from exchange([_slice_for(worker, peer, own, *cuts) for peer, cuts in enumerate(bounds)])
+    merged = _merged([own[:0], *(part for part in received if part is not None)])
+    ids = yield from share_ids(worker, IdShard(merged.cast(typ)))
+    answers = [
+        None if part is None else (ids.array.first + count_below(merged, part)).astype(np.int32) for part in received
+    ]
+    positions = [part for part in (yield from exchange(answers)) if part is not None]
+    return Agreement(ids, seen, np.concatenate([np.zeros(0, np.int32), *positions]))
+
+
+def _slice_for(worker: Worker, peer: int, ids: pa.Array, first: int, stop: int) -> pa.Array | None:
+    """Returns a range of the ids as the payload for a peer. That which stays here is not copied."""
+    if first == stop:
+        return None
+    return ids[first:stop] if peer == worker.index else piece_of(ids, first, stop)
 
 
 def _id_type(hashed_types: set[pa.DataType], low: int, high: int, name: str, untyped: bool) -> pa.DataType:
@@ -128,13 +160,29 @@ def _id_type(hashed_types: set[pa.DataType], low: int, high: int, name: str, unt
     return pa.int64() if high < 2**63 else pa.uint64()
 
 
-def _union_of_all(worker: Worker, own: pa.Array) -> Job[pa.Array]:
-    """Returns the sorted ids of all workers. Each merges one range of them, between splitters drawn from a sample."""
-    samples = yield from all_gather(worker, own.take(np.arange(0, len(own), len(own) // _SAMPLES + 1)))
-    sample = _sorted_union(samples)
-    splitters = [sample[len(sample) * i // worker.count] for i in range(1, worker.count) if len(sample)]
-    cuts = [0, *(pc.sum(pc.less(own, splitter), min_count=0).as_py() for splitter in splitters)]
-    cuts += [len(own)] * (worker.count - len(splitters))  # there are no splitters if there are no ids
-    received = yield from exchange([own.take(np.arange(start, stop)) for start, stop in itertools.pairwise(cuts)])
-    ranges = yield from all_gather(worker, _sorted_union(received))
-    return whole(pa.chunked_array(ranges))
+def _cuts(worker: Worker, own: pa.Array) -> Job[list[int]]:
+    """Returns where to cut the worker's sorted ids into a range for each worker, by splitters drawn from a sample."""
+    step = len(own) // _SAMPLES + 1
+    splitters = None
+    if samples := (yield from gather(worker, (own.take(np.arange(0, len(own), step)), step))):
+        sample = pa.concat_arrays([ids for ids, _ in samples])
+        order = pc.sort_indices(sample).to_numpy()
+        weights = np.concatenate([np.full(len(ids), stands_for) for ids, stands_for in samples])[order]
+        below = np.cumsum(weights) - weights
+        chosen = np.searchsorted(below, weights.sum() * np.arange(1, worker.count) / worker.count, side="right") - 1
+        splitters = sample.take(order[chosen]) if len(sample) else None
+    splitters = (yield from all_gather(worker, splitters))[0]
+    inner = [0] * (worker.count - 1) if splitters is None else count_below(own, splitters).tolist()
+    return [0, *inner, len(own)]
+
+
+def _merged(parts: Sequence[pa.Array]) -> pa.Array:
+    """Returns the union of some sorted arrays. Where a graph has locality one has most ids, and is not sorted again."""
+    *others, longest = sorted(parts, key=len)
+    if not sum(map(len, others)):
+        return pa.concat_arrays([longest])
+    rest = _sorted_union(others)
+    places = count_below(longest, rest)
+    is_new = pc.not_equal(longest.take(places.clip(max=len(longest) - 1)), rest).to_numpy(zero_copy_only=False)
+    order = np.insert(np.arange(len(longest)), places[is_new], len(longest) + np.flatnonzero(is_new))
+    return pa.concat_arrays([longest, rest]).take(order)

@@ -1,20 +1,23 @@
 """Loads a graph within a memory budget. The edges are read from disk a few times, and are never all in memory."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from vertexflow.engine.arrays import Degrees
+from vertexflow.engine.arrays import Degrees, VertexNumbers
 from vertexflow.engine.budget.blocks import BudgetedMemory
 from vertexflow.engine.budget.budget import Budget
-from vertexflow.engine.budget.rows import build_rows_on_disk, regrouped
+from vertexflow.engine.budget.rows import UnsortedRows, regrouped
 from vertexflow.engine.budget.scratch import PickleFile
-from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.directory.layout import Layout
+from vertexflow.engine.directory.numbering import Numbering
+from vertexflow.engine.directory.sharded import sum_at_holders
 from vertexflow.engine.loading.load import (
     InputSpec,
+    SeenIds,
     agree_on_columns,
     find_ids,
     joined_like,
@@ -22,10 +25,11 @@ from vertexflow.engine.loading.load import (
     send_columns_to_owners,
 )
 from vertexflow.engine.loading.ranking import IdColumn
-from vertexflow.engine.partition.census import Census, sum_over_workers, tally
+from vertexflow.engine.partition.census import Census, tally
 from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList
+from vertexflow.engine.partition.mirrors import MirrorSurvey
 from vertexflow.engine.partition.partition import Partition, Placement
-from vertexflow.engine.partition.partitioning import lay_out
+from vertexflow.engine.partition.partitioning import Sketch, assign_owners
 from vertexflow.engine.partition.topology import Topology
 from vertexflow.engine.partition.weights import narrowed
 from vertexflow.engine.pickled import whole
@@ -70,24 +74,26 @@ class _EdgesAsRead:
 
 
 class _RankedEdges:
-    """The second pass writes the edges again in even batches, with ranks for ends, and counts their degrees."""
+    """The second pass writes the edges again in even batches, and counts their ends, which are indices into `seen`."""
 
-    def __init__(self, as_read: _EdgesAsRead, ids: Ids, types: Columns, spec: InputSpec, batch_rows: int) -> None:
+    def __init__(self, as_read: _EdgesAsRead, seen: SeenIds, types: Columns, spec: InputSpec, batch_rows: int) -> None:
         self._file = PickleFile[EdgeList]()
         self._offsets: list[int] = []
-        self.degrees: Degrees = np.zeros(ids.count, np.int32)  # by rank
+        self.counts: Degrees = np.zeros(len(seen.ranks), np.int32)
         for sources, targets, *others in regrouped(as_read.tables(), batch_rows):
             columns = {name: joined_like(pieces, types[name]) for name, pieces in zip(types, others, strict=True)}
-            sides = zip(spec.end_sides, (sources, targets), strict=True)
-            tails, heads = (ids.find(joined_like(pieces, ids.sides[side]), side) for side, pieces in sides)
-            tally(tails, self.degrees)
-            tally(heads, self.degrees)
+            tails, heads = (
+                seen.sides[side].find(joined_like(pieces, seen.sides[side].items)) + seen.offset(side)
+                for side, pieces in zip(spec.end_sides, (sources, targets), strict=True)
+            )
+            tally(tails, self.counts)
+            tally(heads, self.counts)
             self._offsets.append(self._file.put(EdgeList(tails, heads, columns)))
 
-    def between_slots(self, layout: Layout, duplicates: Duplicates, census: Census) -> Iterator[EdgeList]:
-        """Reads back the batches with slots for ends, and shows each to the census."""
+    def between(self, numbers: VertexNumbers, duplicates: Duplicates, census: Census) -> Iterator[EdgeList]:
+        """Reads back the batches with these numbers for the indices of their ends, and shows each to the census."""
         for edges in map(self._file.get, self._offsets):
-            edges = EdgeList(layout.slots[edges.tails], layout.slots[edges.heads], mergeable_columns(edges, duplicates))
+            edges = EdgeList(numbers[edges.tails], numbers[edges.heads], mergeable_columns(edges, duplicates))
             census.see_edges(edges, list(edges.columns))
             yield edges
 
@@ -103,55 +109,61 @@ def load_within_budget(worker: Worker, share: Share, spec: InputSpec, placement:
     as_read = _EdgesAsRead(share, budget, spec.name)
     types = yield from agree_on_columns(worker, as_read.samples, spec.name)
     budget.tidy()
-    ids, ranks, vertex_columns = yield from find_ids(worker, share, spec, *as_read.ends)
+    ids, seen, ranks, vertex_columns = yield from find_ids(worker, share, spec, *as_read.ends)
     del as_read.ends
-
-    budget.room = _require(budget, ids.count, ids.opaque, [*ids.sides, *vertex_columns.values()], spec.name) // 2
-    batch_rows = max(_LEAST_BATCH_ROWS, (budget.room + _SPARE_BYTES_WHILE_RANKING * ids.count) // _BYTES_PER_ROW)
-    ranked = _RankedEdges(as_read, ids, types, spec, batch_rows)
-    del as_read
-    ids = _on_disk(ids, budget)
+    held = max(len(seen.ranks), sum(len(side.shard.items) for side in ids.sides))
+    arrays = [*(side.items for side in seen.sides), *vertex_columns.values()]
+    budget.room = _require(budget, held, ids.opaque, arrays, spec.name) // 2
+    batch_rows = max(_LEAST_BATCH_ROWS, (budget.room + _SPARE_BYTES_WHILE_RANKING * held) // _BYTES_PER_ROW)
+    ranked, end_ranks = _RankedEdges(as_read, seen, types, spec, batch_rows), budget.keep(seen.ranks)
+    del as_read, seen, arrays
+    ids = yield from ids.resharded(ids.starts, budget.keep)
     budget.tidy()
-
-    ranked.degrees = yield from sum_over_workers(worker, ranked.degrees)
-    no_edges = EdgeList(ranks[:0], ranks[:0], {})
-    layout = yield from lay_out(worker, placement, ranked.degrees, no_edges, ranks, vertex_columns)
-    layout = Layout(layout.starts, budget.keep(layout.ranks), budget.keep(layout.slots))
-    vertex_columns = yield from send_columns_to_owners(worker, layout, ranks, vertex_columns)
-    budget.room += _SPARE_BYTES_AFTER_LAYOUT * ids.count
+    degrees: Degrees = yield from sum_at_holders(worker, ids.starts, end_ranks, ranked.counts)
+    del ranked.counts
+    sketch = Sketch(ids.starts, degrees, None, ranks, vertex_columns)
+    numbering = yield from assign_owners(worker, placement, sketch, budget.keep)
+    degrees = yield from _degrees_of_own(numbering, sketch)
+    del sketch
+    if not np.array_equal(ids.starts, numbering.starts):
+        ids = yield from ids.resharded(numbering.starts, budget.keep)
+    vertex_columns = yield from send_columns_to_owners(numbering, ranks, vertex_columns)
+    budget.room += _SPARE_BYTES_AFTER_LAYOUT * held
     budget.tidy()
-
-    topology = yield from _build_topology(worker, budget, ids, layout, ranked, spec)
+    census = Census(ids, numbering, spec.directed)
+    batches = ranked.between(budget.keep(numbering.numbers.take(end_ranks)), spec.duplicates, census)
+    unsorted = UnsortedRows(worker, budget, numbering.starts, degrees, both_ends=not spec.directed)
+    del degrees
+    layout, topology = yield from _build_topology(worker, numbering, unsorted, batches, census, spec)
+    budget.require(BYTES_PER_VERTEX * layout.size, f"loading {spec.name}")
     memory = BudgetedMemory(topology, budget)
     memory.take_bytes_read()  # which no run has read
     memory.tidy()
-    partition = Partition.of(worker, replace(placement, derived=True), ids, layout, topology, memory)
+    partition = Partition.of(worker, replace(placement, derived=True), ids, numbering, layout, topology, memory)
     return replace(partition, columns=vertex_columns)
 
 
+def _degrees_of_own(numbering: Numbering, sketch: Sketch) -> Job[Degrees]:
+    """Returns the degrees of the worker's own vertices by slot, from the shards by rank."""
+    worker, first = numbering.ranks.worker, int(sketch.starts[numbering.ranks.worker.index])
+    numbers = numbering.numbers.take(np.arange(first, first + len(sketch.degrees), dtype=np.int32))
+    return (yield from sum_at_holders(worker, numbering.starts, numbers, sketch.degrees))
+
+
 def _build_topology(
-    worker: Worker, budget: Budget, ids: Ids, layout: Layout, ranked: _RankedEdges, spec: InputSpec
-) -> Job[Topology]:
-    census, own = Census(ids, layout, spec.directed), layout.rows(worker.index)
-    own_degrees = ranked.degrees[layout.ranks[own.start : own.stop]]
-    del ranked.degrees
-    out, columns = yield from build_rows_on_disk(
-        worker,
-        budget,
-        layout,
-        ranked.between_slots(layout, spec.duplicates, census),
-        own_degrees,
-        both_ends=not spec.directed,
-        duplicates=spec.duplicates,
-        inspect=census.see_rows,
-    )
-    return (yield from census.topology(worker, out, columns, order_by=list(columns)))
-
-
-def _on_disk(ids: Ids, budget: Budget) -> Ids:
-    """Returns the same ids, with those that are integers on disk."""
-    sides = [pa.array(budget.keep(side.to_numpy())) if pa.types.is_integer(side.type) else side for side in ids.sides]
-    return Ids(sides, ids.labels)
+    worker: Worker,
+    numbering: Numbering,
+    unsorted: UnsortedRows,
+    batches: Iterator[EdgeList],
+    census: Census,
+    spec: InputSpec,
+) -> Job[tuple[Layout, Topology]]:
+    survey = MirrorSurvey(numbering, spec.directed)
+    yield from unsorted.fill(batches, survey.see)
+    layout = yield from survey.layout()
+    del survey
+    out, columns = unsorted.sorted(layout, spec.duplicates, functools.partial(census.see_rows, layout))
+    return layout, (yield from census.topology(worker, layout, out, columns, order_by=list(columns)))
 
 
 def _require(budget: Budget, count: int, hashed: bool, arrays: list[pa.Array], name: str) -> int:

@@ -42,14 +42,14 @@ class ArcSet:
         """The arcs with a row for each sender."""
         if self._push is None:
             self._memory.require(_TRANSPOSING_BYTES * self.pull.count, MIXED_MESSAGES)
-            self._push = self.pull.transposed(self._with_arcs)
+            self._push = self.pull.transposed(len(self._degrees), self._with_arcs)
         return self._push
 
     @property
     def pull(self) -> Adjacency:
         """The arcs with a row for each receiver."""
         if self._pull is None:
-            self._pull = self.push.transposed(self._with_arcs)
+            self._pull = self.push.transposed(len(self._degrees), self._with_arcs)
         elif isinstance(self._pull, MarkedArcs):
             self._pull = self._pull.copied(self._with_arcs)
         return self._pull
@@ -73,7 +73,7 @@ class ArcSet:
 
         A receiver without neighbours has the slot after the last. The sign bit is set where there is no other.
         """
-        arcs, top = self.pull, np.zeros(len(self._degrees), np.int32)
+        arcs, top = self.pull, np.zeros(self.pull.rows.stop, np.int32)
 
         def find(rows: tuple[int, int]) -> None:
             _find_top_neighbors(arcs.offsets, arcs.neighbors, rows, self._degrees, top)

@@ -35,7 +35,7 @@ class Senders(list[Slots]):
 
 
 class Broadcasts:
-    """A vertex has broadcast `values[slot]` along `channels[slot]`. A mirror is such a slot of another worker's."""
+    """A vertex has broadcast `values[slot]` along `channels[slot]`. So has a mirror, once its owner has said so."""
 
     def __init__(self, context: MessageContext, partition: Partition) -> None:
         self._links, self._own = context.links, partition.own
@@ -59,17 +59,19 @@ class Broadcasts:
                 if channels_used >> channel & 1:
                     self.senders[channel] = Senders([slots[self.channels[slots] == channel]])
 
-    def pack(self, peer: int, plan_of: Callable[[int], Plan], longest_list: int) -> MirrorValues:
-        """Returns the broadcasts of the vertices that a peer mirrors."""
-        packed, own = {}, self._own
+    def pack(self, plan_of: Callable[[int], Plan], longest_list: int) -> dict[int, MirrorValues]:
+        """Returns the broadcasts of the vertices that each peer mirrors, for the peers that get any."""
+        packed: dict[int, MirrorValues] = {}
         for channel, senders in self.senders.items():
-            mirrored = plan_of(channel).mirrored[peer]
-            if senders.size() > longest_list:
-                slots = self._links.slots_in(peer, channel, (self.channels[own] == channel) & mirrored, own.start)
+            mirrored = plan_of(channel).mirrored
+            if self.complete:
+                by_peer = mirrored.by_peer
+            elif senders.size() > longest_list:
+                by_peer = mirrored.where(self.channels[self._own] == channel)
             else:
-                slots = senders.slots()[mirrored.take(senders.slots() - own.start)]
-            if len(slots):
-                packed[channel] = self._links.pack(peer, channel, slots, self.values.take(slots))
+                by_peer = mirrored.among(senders.slots())
+            for peer, slots in by_peer.items():
+                packed.setdefault(peer, {})[channel] = self._links.pack(peer, channel, slots, self.values.take(slots))
         return packed
 
     def unpack(

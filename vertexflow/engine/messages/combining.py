@@ -9,12 +9,12 @@ from vertexflow.compiler.frames import Frame, SequenceView
 from vertexflow.engine.arrays import Slots
 from vertexflow.engine.columns.column import Column
 from vertexflow.engine.messages.channels import DIRECTIONS, WEIGHED
+from vertexflow.engine.messages.distant import drain_distant
 from vertexflow.engine.messages.fold_runner import FoldRunner, prefers_pull
 from vertexflow.engine.messages.links import SlotValues
 from vertexflow.engine.messages.mailbox import ASLEEP, MAIL
 from vertexflow.engine.messages.plan import Plan, arcs_along, fold_at_for_combiners, plan_for
 from vertexflow.engine.messages.router import Payload, Payloads, Router
-from vertexflow.engine.partition.memory import NO_SLOTS
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.worker import Job
 
@@ -75,7 +75,7 @@ class CombiningRouter(Router):
     def _fold_early(self, channel: int) -> None:
         """Folds the arcs that the plan gives to the senders' worker."""
         broadcasts, partition = self.broadcasts, self.partition
-        work = partition.topology.out.count + len(partition.rows)
+        work = partition.topology.out.count + partition.rows
         early = self.plan(channel).early
         if early:
             self.folds.fold(early, channel)
@@ -88,29 +88,45 @@ class CombiningRouter(Router):
 
     def _pack(self) -> Payloads:
         """Moves the messages for other workers' slots out of the inbox, and adds the values for their mirrors."""
-        inbox, worker, frontier = self.inbox, self.partition.worker, self.frontier
-        woken = inbox.woken[: inbox.woken_count]
-        by_owner = [woken[rows] for rows in self.partition.layout.split(woken)] if frontier.next_is_listed else None
-        payloads: list[Payload | None] = [None] * worker.count
-        for peer in worker.peers:
-            combined = self._take_combined(peer, by_owner[peer] if by_owner else None)
-            payloads[peer] = Payload(self.broadcasts.pack(peer, self.plan, frontier.longest_list), combined)
-        own = by_owner[worker.index] if by_owner else NO_SLOTS
-        inbox.woken[: len(own)] = own
-        inbox.woken_count = len(own)
+        combined, mirrors = self._take_combined(), self.broadcasts.pack(self.plan, self.frontier.longest_list)
+        distant = drain_distant(self.context, self.partition, self.outboxes) if self.has_addressed else None
+        listed = self._by_owner(self.folds.combined(distant)) if distant else {}
+        payloads: list[Payload | None] = [None] * self.partition.worker.count
+        for peer in {*combined, *mirrors, *listed}:
+            payloads[peer] = Payload(mirrors.get(peer, {}), combined.get(peer), listed.get(peer))
         return payloads
 
-    def _take_combined(self, peer: int, listed: Slots | None) -> SlotValues | None:
-        """Takes the messages for a peer's slots, which are those listed, or else those whose status says so."""
-        links, status = self.context.links, self.inbox.status
-        if listed is None:
-            rows = self.partition.layout.rows(peer)
-            slots = links.slots_in(peer, _COMBINED, status[rows.start : rows.stop] != ASLEEP, rows.start)
-            status[rows.start : rows.stop] = ASLEEP
-        else:
-            slots = listed
-            status[slots] = ASLEEP
-        return links.pack(peer, _COMBINED, slots, self.inbox.values.take(slots)) if len(slots) else None
+    def _take_combined(self) -> dict[int, SlotValues]:
+        """Takes the mirrors' messages out of the inbox, and packs them for their owners."""
+        inbox, links = self.inbox, self.context.links
+        by_owner = self._listed_mirrors() if self.frontier.next_is_listed else self._marked_mirrors()
+        return {
+            peer: links.pack(peer, _COMBINED, slots, inbox.values.take(slots)) for peer, slots in by_owner if len(slots)
+        }
+
+    def _listed_mirrors(self) -> list[tuple[int, Slots]]:
+        """Returns each peer's slots in the inbox's list, and puts them to sleep. Only the own ones stay in the list."""
+        inbox, layout = self.inbox, self.partition.layout
+        woken = inbox.woken[: inbox.woken_count]
+        is_mirror = woken >= layout.own
+        mirrors = woken[is_mirror]
+        if not len(mirrors):
+            return []
+        inbox.woken_count = len(woken) - len(mirrors)
+        woken[: inbox.woken_count] = woken[~is_mirror]
+        inbox.status[mirrors] = ASLEEP
+        return [(peer, mirrors[rows]) for peer, rows in enumerate(layout.split(mirrors))]
+
+    def _marked_mirrors(self) -> list[tuple[int, Slots]]:
+        """Returns each peer's slots whose status says that they have mail, and puts them to sleep."""
+        links, status, layout = self.context.links, self.inbox.status, self.partition.layout
+        by_owner = [
+            (peer, links.slots_in(peer, _COMBINED, status[run.start : run.stop] != ASLEEP, run.start))
+            for peer, run in layout.runs.items()
+        ]
+        status[layout.own :] = ASLEEP
+        self.inbox.woken_count = 0
+        return by_owner
 
     def fold(self, payloads: Payloads) -> None:
         broadcasts = self.broadcasts
@@ -122,6 +138,8 @@ class CombiningRouter(Router):
                 if payload.combined:
                     receivers = self.context.links.unpack(peer, _COMBINED, payload.combined)
                     self.folds.receive(receivers, payload.combined.values[0])
+                if payload.listed:
+                    self.folds.receive(self.partition.layout.slots(payload.listed.receivers), payload.listed.messages)
         for channel in broadcasts.senders:
             self.folds.fold(self.plan(channel).late, channel)
         broadcasts.clear()

@@ -4,6 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
+from vertexflow.engine.arrays import Ranks, Slots
 from vertexflow.engine.columns.by_kind import make_column
 from vertexflow.engine.columns.column import Codec, Column
 from vertexflow.engine.messages.links import Links
@@ -25,6 +29,9 @@ class LoopMaker(Protocol):
     def make(self, function: Callable[..., object], *examples: object, compiled: bool = False) -> Callable[..., int]:
         """Returns the function as a loop for arguments like these. It is compiled if the run is, or if `compiled`."""
 
+    def require_vertices(self, ids: NDArray[np.int64], callers: Slots, method: str) -> Ranks:
+        """Returns the ranks of ids that some vertices gave to a method, or blames one that has named no vertex."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class MessageContext:
@@ -35,6 +42,7 @@ class MessageContext:
     relay: Relay | None = None
 
     sends: bool  # whether it may address messages to single vertices
+    sends_by_id: bool = False  # whether those may be any vertices, and not only neighbours
     broadcasts: bool  # whether it may broadcast
     sends_may_become_broadcasts: bool = False  # the compiler makes one of a loop that sends along every out-edge
     reads_fixed_weights: bool = False  # whether it reads `edge.weight`, and can't change any weight

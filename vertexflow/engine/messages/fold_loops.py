@@ -170,6 +170,14 @@ def receive(lane: FoldLane, inbox: Mailbox, messages: Column, receivers: Slots) 
 
 
 @engine_code
+def combine_groups(lane: FoldLane, groups: Mailbox, messages: Column, indices: Slots) -> None:
+    """Combines each of a list of messages into the item of a mailbox that `indices` gives. It is no vertex's."""
+    lane.slot = -1
+    for index in range(len(indices)):
+        groups.merge(indices[index], messages[index])
+
+
+@engine_code
 def relay_all(lane: FoldLane, messages: Column, receivers: Slots, arcs: Indices) -> None:
     """Replaces each of a list of messages by what the program's `relay` makes of it."""
     for index in range(len(receivers)):
@@ -193,6 +201,7 @@ _EXAMPLES: dict[Callable[..., None], tuple[object, ...]] = {  # of the arguments
     push: (NO_SLOTS, 0, 0),
     drain: (0, 0, 0),
     receive: (NO_SLOTS,),
+    combine_groups: (NO_SLOTS,),
     relay_all: (NO_SLOTS, NO_ARCS),
 }
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from vertexflow.compiler.frames import Frame
 from vertexflow.engine.arrays import Offsets, Slots
 from vertexflow.engine.columns.by_kind import column_of
+from vertexflow.engine.directory.searching import factorized
 from vertexflow.engine.messages import fold_loops
 from vertexflow.engine.messages.arc_set import ArcSet
 from vertexflow.engine.messages.broadcasts import Broadcasts
@@ -22,6 +23,7 @@ from vertexflow.engine.messages.context import LABEL, MessageContext
 from vertexflow.engine.messages.fold_lane import FoldLane
 from vertexflow.engine.messages.fold_loops import FoldLoops
 from vertexflow.engine.messages.frontier import Frontier
+from vertexflow.engine.messages.logged import MessageList
 from vertexflow.engine.messages.mailbox import RETIRED, Mailbox, is_plain
 from vertexflow.engine.messages.outbox import Outbox, thread_mailbox
 from vertexflow.engine.messages.tile_folds import MailBy, TileFold
@@ -80,7 +82,7 @@ class FoldRunner:
         self._tile_folds: dict[int, TileFold] = {}  # by channel
         self._threads = self._worker.threads if self._loops.compiled else 1
         self._pull_above = _pull_threshold(context, partition)
-        self._work = partition.topology.out.count + len(partition.rows)
+        self._work = partition.topology.out.count + partition.rows
         if not _needs_no_user_code(context):
             self._compile_user_code()
 
@@ -108,7 +110,7 @@ class FoldRunner:
         """Estimates the share of the vertices that have not retired, which are all that a pull visits."""
         if not self._context.retires:
             return 1
-        step = len(self._partition.rows) // _STATUS_SAMPLES | 1  # odd, so as not to fall in with a pattern
+        step = self._partition.rows // _STATUS_SAMPLES | 1  # odd, so as not to fall in with a pattern
         status = self._inbox.status[self._partition.own][::step]
         return 1 - np.count_nonzero(status == RETIRED) / max(1, len(status))
 
@@ -189,6 +191,14 @@ class FoldRunner:
         lane, column = self._lanes[0], column_of(self._context.kind, messages, self._context.codec, LABEL)
         self._loops.get(fold_loops.receive, lane, self._inbox, column)(lane, self._inbox, column, receivers)
 
+    def combined(self, listed: MessageList) -> MessageList:
+        """Returns one message for each receiver of a list, in order of receiver and without senders."""
+        context, lane, (receivers, indices) = self._context, self._lanes[0], factorized(listed.receivers)
+        groups = Mailbox(context.column(len(receivers)), len(receivers), context.combiner)
+        column = column_of(context.kind, listed.messages, context.codec, LABEL)
+        self._loops.get(fold_loops.combine_groups, lane, groups, column)(lane, groups, column, indices)
+        return MessageList(NO_SLOTS, receivers, groups.values.take(slice(0, len(receivers))))
+
 
 def prefers_pull(context: MessageContext, reach: int, threshold: float) -> bool:
     """Tells whether broadcasts over so many arcs are pulled: above a threshold, unless the user has chosen."""
@@ -199,7 +209,7 @@ def _pull_threshold(context: MessageContext, partition: Partition) -> float:
     if context.combiner is AnyOne:
         return _PULL_ABOVE_FOR_ANY_ONE
     may_tile = is_plain(context.kind, context.combiner) and not context.relay
-    if may_tile and tiles_pay(partition.size, partition.topology.out.count, len(partition.rows)):
+    if may_tile and tiles_pay(partition.size, partition.topology.out.count, partition.rows):
         return _PULL_ABOVE_WITH_TILES
     return _PULL_ABOVE
 

@@ -56,7 +56,7 @@ class Frontier:
 
     def __init__(self, partition: Partition, inbox: Mailbox) -> None:
         self._topology, self._own, self._threads = partition.topology, partition.own, partition.worker.threads
-        self._inbox, self._rows, self._cuts = inbox, len(partition.rows), partition.cuts
+        self._inbox, self._rows, self._cuts = inbox, partition.rows, partition.cuts
         self.frame = FrontierFrame(cuts=self._cuts, slots=inbox.woken)
         self._size, self._dense, self._pieces = map(self.frame.counter_view, ("size", "dense", "pieces"))
         self.longest_list = max(_SHORT_LIST, self._rows // _LISTED_SHARE)
@@ -125,7 +125,7 @@ class Frontier:
         return self._with_status(MAIL)
 
     def _with_status(self, bits: int) -> Slots:
-        return np.flatnonzero(self._inbox.status[self._own] & bits) + int(self._own.start)
+        return np.flatnonzero(self._inbox.status[self._own] & bits)
 
     def put_to_sleep(self) -> None:
         """Halts its vertices, and drops their mail."""

@@ -6,25 +6,34 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from vertexflow.engine.arrays import Array, Mask, Slots
+from vertexflow.engine.arrays import Array, Mask, Slots, VertexNumbers
+from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.partition.plan_cache import SlotList
 
 
 class SlotValues(NamedTuple):
-    """Some slots and a value or more for each travel in a payload as this."""
+    """Some vertices and a value or more for each travel in a payload as this."""
 
-    slots: Slots | None  # None where they are the same as the last time on this link
+    numbers: VertexNumbers | None  # None where they are the same as the last time on this link
     values: tuple[pa.Array, ...]
 
 
 class Links:
-    """The links of a run count its traffic. They leave out slots that repeat, so a dense exchange has only values."""
+    """The links of a run count its traffic, and translate between the slots at either end and the numbers between.
 
-    def __init__(self, slot_lists: dict[Hashable, SlotList]) -> None:
+    They leave out numbers that repeat, so a dense exchange has only values.
+    """
+
+    def __init__(self, partition: Partition) -> None:
         self._records = self._bytes = 0
+        self.reset(partition)
+
+    def reset(self, partition: Partition) -> None:
+        """Goes on with the slots of this partition. All workers must do so at the same point."""
+        self._layout = partition.layout
         self._sent: dict[Hashable, Slots] = {}
         self._received: dict[Hashable, Slots] = {}
-        self._slot_lists = slot_lists  # which outlive the run
+        self._slot_lists = partition.plans.slot_lists  # which outlive the run
 
     def slots_in(self, peer: int, topic: Hashable, mask: Mask, first: int) -> Slots:
         """Returns the slots that are true in a mask of those from `first`, which must not change afterwards.
@@ -43,14 +52,14 @@ class Links:
         if len(slots) and (slots is before or np.array_equal(slots, before)):
             self.count(len(slots), *values)
             return SlotValues(None, values)
-        slots = slots.astype(np.int32, copy=False)
-        self.count(len(slots), slots, *values)
-        return SlotValues(slots, values)
+        numbers = self._layout.numbers(slots)
+        self.count(len(slots), numbers, *values)
+        return SlotValues(numbers, values)
 
     def unpack(self, peer: int, topic: Hashable, packed: SlotValues) -> Slots:
         """Returns the slots that the values from a peer belong to."""
-        if packed.slots is not None:
-            self._received[peer, topic] = packed.slots.copy()  # so as not to keep the whole payload alive
+        if packed.numbers is not None:
+            self._received[peer, topic] = self._layout.slots(packed.numbers)
         return self._received[peer, topic]
 
     def count(self, records: int, *arrays: Array | pa.Array) -> None:

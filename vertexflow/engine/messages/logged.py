@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow.compiler.frames import Frame
-from vertexflow.engine.arrays import Indices, Slots
+from vertexflow.engine.arrays import Indices, Integers
 from vertexflow.engine.columns.by_kind import column_of
 from vertexflow.engine.messages.channels import DIRECTIONS
 from vertexflow.engine.messages.context import LABEL, MessageContext
@@ -19,14 +19,18 @@ from vertexflow.engine.pickled import whole
 
 
 class MessageList(NamedTuple):
-    """Message i goes from `senders[i]` to `receivers[i]`."""
+    """Message i goes from `senders[i]` to `receivers[i]`.
 
-    senders: Slots
-    receivers: Slots
+    Outside this file the senders are ranks. The receivers are slots, or numbers on their way to another worker.
+    """
+
+    senders: Integers  # empty once the messages have been combined
+    receivers: Integers
     messages: pa.Array
 
     def take(self, rows: Indices) -> "MessageList":
-        return MessageList(self.senders[rows], self.receivers[rows], self.messages.take(rows))
+        senders = self.senders[rows] if len(self.senders) else self.senders
+        return MessageList(senders, self.receivers[rows], self.messages.take(rows))
 
 
 def join_lists(lists: Sequence[MessageList]) -> MessageList:
@@ -54,8 +58,11 @@ class LoggedMessages:
             return None
         senders, receivers, messages = whole(pa.chunked_array(logs)).flatten()
         entries = MessageList(senders.to_numpy().astype(np.int32), receivers.to_numpy().astype(np.int32), messages)
-        if entries.receivers.min() >= 0:
-            return entries
+        if entries.receivers.min() < 0:
+            entries = self._with_broadcasts_expanded(entries)
+        return entries._replace(senders=self._partition.layout.ranks[entries.senders])
+
+    def _with_broadcasts_expanded(self, entries: MessageList) -> MessageList:
         addressed = np.flatnonzero(entries.receivers >= 0)
         lists = [entries.take(addressed)]
         origins: list[Indices] = [addressed]

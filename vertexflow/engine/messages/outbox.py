@@ -9,6 +9,7 @@ from vertexflow.engine.arrays import Flags, Slots
 from vertexflow.engine.columns.by_kind import make_column
 from vertexflow.engine.columns.column import Column
 from vertexflow.engine.columns.log import Log
+from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.messages.context import LABEL, MessageContext
 from vertexflow.engine.messages.mailbox import MAIL, Mailbox, PlainMailbox, is_plain
 from vertexflow.model.combiners import Sum
@@ -19,10 +20,11 @@ _NO_SENDER = -1
 
 
 class Outbox(Frame):
-    """A message goes one of three ways.
+    """A message goes one of four ways.
 
     - A vertex's first broadcast is stored once, in `values` at the sender's slot.
     - A message to one vertex is combined in the thread's own `mailbox`, if there is a combiner.
+    - One to a vertex that has no slot here is added to `distant` as (sender, id, message).
     - Anything else is added to `log` as (sender, receiver, message). For a broadcast the receiver is minus its channel.
     """
 
@@ -39,6 +41,7 @@ class Outbox(Frame):
     stayers: Slots  # the vertices that did not vote to halt
     mailbox: Mailbox
     log: Log
+    distant: Log  # if the program may send to an id
 
     combines: bool
     relays: bool
@@ -46,15 +49,16 @@ class Outbox(Frame):
     adds_weights: bool  # whether a broadcast may go on the channel WEIGHED, and what the weights do there
     multiplies_weights: bool
 
-    def __init__(self, context: MessageContext, values: Column, channels: Flags, rows: int, weighs: bool) -> None:
+    def __init__(self, context: MessageContext, layout: Layout, values: Column, channels: Flags, weighs: bool) -> None:
         combines, relays, pool = context.combiner is not None, context.relay is not None, context.codec.pool
         super().__init__(
             values=values,
             channels=channels,
-            senders=pool.empty(rows, np.int32),
-            stayers=pool.empty(rows, np.int32),
-            mailbox=thread_mailbox(context, context.codec.ids.count if combines and context.sends else 0),
-            log=Log(make_column(Record((INT, INT, context.kind)), 0, context.codec, LABEL)),
+            senders=pool.empty(layout.own, np.int32),
+            stayers=pool.empty(layout.own, np.int32),
+            mailbox=thread_mailbox(context, layout.size if combines and context.sends else 0),
+            log=_message_log(context),
+            distant=_message_log(context) if context.sends_by_id else None,
             combines=combines,
             relays=relays,
             logs_broadcasts=relays and not combines,
@@ -94,6 +98,11 @@ class Outbox(Frame):
             self.log.append((sender, receiver, message))
 
     @engine_code
+    def send_distant(self, sender: int, id: int, message: object) -> None:
+        self.sent += 1
+        self.distant.append((sender, id, message))
+
+    @engine_code
     def stay(self, slot: int) -> None:
         """Lists a vertex as running in the next superstep."""
         self.stayers[self.staying] = slot
@@ -115,6 +124,10 @@ class Outbox(Frame):
         counts: list[int] = self._counts.tolist()
         self._counts[:] = self._initial_counts
         return counts
+
+
+def _message_log(context: MessageContext) -> Log:
+    return Log(make_column(Record((INT, INT, context.kind)), 0, context.codec, LABEL))
 
 
 def thread_mailbox(context: MessageContext, size: int) -> Mailbox:

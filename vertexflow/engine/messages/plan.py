@@ -16,11 +16,12 @@ from numpy.typing import NDArray
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.arrays import Array, Flags, Integers, Mask, Offsets, Slots
-from vertexflow.engine.directory.layout import degree_order_keys
 from vertexflow.engine.messages.arc_set import ArcSet
-from vertexflow.engine.partition.adjacency import OPPOSITE, Adjacency, MarkedArcs
+from vertexflow.engine.messages.mirrored import Mirrored
+from vertexflow.engine.partition.adjacency import NO_ARCS, OPPOSITE, Adjacency, MarkedArcs
 from vertexflow.engine.partition.memory import NO_SLOTS
 from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.partition.topology import degree_order_keys
 
 # An arc's mark says where it is folded.
 _INSIDE = 1  # both of its ends are this worker's
@@ -42,12 +43,17 @@ class Plan(NamedTuple):
 
     early: ArcSet | None  # the arcs that it folds before the barrier, for other workers' receivers
     late: ArcSet  # the arcs that it folds after the barrier, for its own
-    mirrored: Mask  # by peer and own row: whether that peer needs the vertex's value
+    mirrored: Mirrored  # the own vertices whose values each peer needs
     mirrors: Slots  # the other workers' vertices whose values it needs
 
     def arrays(self) -> list[Array]:
         """Returns the arrays of all that has been built."""
-        return [self.mirrored, self.mirrors, *self.late.arrays(), *(self.early.arrays() if self.early else ())]
+        return [
+            *self.mirrored.arrays(),
+            self.mirrors,
+            *self.late.arrays(),
+            *(self.early.arrays() if self.early else ()),
+        ]
 
 
 def fold_at_for_combiners(partition: Partition) -> FoldAt:
@@ -86,16 +92,16 @@ def _make_plan(partition: Partition, direction: str, at: FoldAt, with_arcs: bool
     backward = forward if is_symmetric else arcs_along(partition, OPPOSITE[direction], weighed)  # and each own receiver
     if partition.worker.count == 1:
         late = ArcSet(partition, with_arcs, push=forward, pull=backward)
-        return Plan(None, late, np.zeros((1, 0), bool), NO_SLOTS)
+        return Plan(None, late, Mirrored(partition.rows, {}), NO_SLOTS)
 
     marks = {FoldAt.SENDER: (_HERE, _THERE), FoldAt.RECEIVER: (_THERE, _HERE)}
     forward_mark, backward_mark = marks.get(at, (_BY_DEGREE, _BY_DEGREE))
-    outward = _mark_arcs(partition, forward, forward_mark, keep_marks=at is not FoldAt.RECEIVER)
-    if is_symmetric and at is FoldAt.LOWER_DEGREE:
-        inward = outward
-    else:
-        inward = _mark_arcs(partition, backward, backward_mark, keep_marks=at is not FoldAt.RECEIVER)
-    mirrors = np.flatnonzero(inward.folded_here)
+    keys = NO_ARCS if at in marks else degree_order_keys(partition.topology.degrees, partition.layout.ranks)
+    inward = outward = _mark_arcs(partition, forward, forward_mark, keys, keep_marks=at is not FoldAt.RECEIVER)
+    if not (is_symmetric and at is FoldAt.LOWER_DEGREE):
+        inward = _mark_arcs(partition, backward, backward_mark, keys, keep_marks=at is not FoldAt.RECEIVER)
+    del keys
+    mirrors = (partition.rows + np.flatnonzero(inward.folded_here[partition.rows :])).astype(np.int32)
     if at is FoldAt.RECEIVER:
         return Plan(None, ArcSet(partition, with_arcs, pull=backward), outward.folded_there, mirrors)
     early = ArcSet(partition, with_arcs, push=MarkedArcs(forward, outward.marks, _HERE).copied(with_arcs))
@@ -107,29 +113,39 @@ class _Marking(NamedTuple):
     """This says where the arcs of a worker's rows are folded."""
 
     marks: Flags  # by position, if they are kept
-    folded_there: Mask  # by peer and own row: whether that peer folds an arc of the row
-    folded_here: Mask  # by slot: whether another worker's vertex has an arc that is folded here
+    folded_there: Mirrored  # the rows of which each peer folds an arc
+    folded_here: Mask  # by slot, for the mirrors: whether the vertex has an arc that is folded here
 
 
-def _mark_arcs(partition: Partition, arcs: Adjacency, mark: int, keep_marks: bool) -> _Marking:
-    """Gives every arc that leaves the worker this mark."""
-    worker, rows = partition.worker, partition.rows
-    degrees, owners = partition.topology.degrees, partition.layout.owners()
-    keys = degree_order_keys(degrees if mark == _BY_DEGREE else degrees[:0])  # which only that mark reads
-    marking = _Marking(
-        marks=np.empty(arcs.count if keep_marks else 0, np.uint8),
-        folded_there=np.zeros((worker.count, len(rows)), bool),
-        folded_here=np.zeros(partition.size, bool),
-    )
+def _mark_arcs(partition: Partition, arcs: Adjacency, mark: int, keys: Integers, keep_marks: bool) -> _Marking:
+    """Gives every arc that leaves the worker this mark. Only `_BY_DEGREE` reads the `keys`."""
+    worker, owners = partition.worker, partition.layout.owners()
+    marks, folded_here = np.empty(arcs.count if keep_marks else 0, np.uint8), np.zeros(partition.size, bool)
+    rows_by_peer: dict[int, list[Slots]] = {peer: [NO_SLOTS] for peer in partition.layout.runs}
 
-    def mark_piece(piece: tuple[int, int]) -> None:
-        _mark_rows(arcs.offsets, arcs.neighbors, piece, rows.start, worker.index, keys, mark, owners, marking)
+    def mark_piece(piece: tuple[int, int]) -> tuple[Integers, Slots]:
+        room = int(arcs.offsets[piece[1]] - arcs.offsets[piece[0]]) + 1
+        pairs = _Pairs(np.empty(room, np.uint16), np.empty(room, np.int32), np.full(worker.count, -1, np.int32))
+        count = _mark_rows(
+            arcs.offsets, arcs.neighbors, piece, worker.index, keys, mark, owners, marks, folded_here, pairs
+        )
+        order = np.argsort(pairs.peers[:count], kind="stable")
+        return np.searchsorted(pairs.peers[order], np.arange(worker.count + 1)), pairs.rows[order]
 
     for cuts in partition.memory.cuts_by_block(arcs, worker.threads):
-        worker.map(mark_piece, list(itertools.pairwise(cuts.tolist())))
-    marking.folded_there[worker.index] = False
-    marking.folded_here[partition.own] = False
-    return marking
+        for starts, rows in worker.map(mark_piece, list(itertools.pairwise(cuts.tolist()))):
+            for peer in np.flatnonzero(np.diff(starts)).tolist():
+                rows_by_peer[peer].append(rows[starts[peer] : starts[peer + 1]])
+    folded_there = Mirrored(partition.rows, {peer: np.concatenate(rows) for peer, rows in rows_by_peer.items()})
+    return _Marking(marks, folded_there, folded_here)
+
+
+class _Pairs(NamedTuple):
+    """This lists each row of a piece once with each peer that folds any of its arcs."""
+
+    peers: NDArray[np.uint16]
+    rows: Slots
+    last_rows: Slots  # by peer: the last that was listed with it
 
 
 @Kernel
@@ -138,24 +154,30 @@ def _mark_rows(
     offsets: Offsets,
     neighbors: Slots,
     rows: tuple[int, int],
-    first_own: int,
     own: int,
     keys: Integers,
     mark: int,
     owners: NDArray[np.uint16],
-    marking: _Marking,
-) -> None:
-    """Chooses by arithmetic, as branches would be mispredicted half the time.
+    marks: Flags,
+    folded_here: Mask,
+    pairs: _Pairs,
+) -> int:
+    """Returns how many pairs it has listed. It chooses by arithmetic, as branches would be mispredicted half the time.
 
-    So both masks are written for every arc. The write that does not apply goes to the worker's own part of its mask,
-    which the caller clears.
+    So it makes every write for every arc. One that does not apply goes to the worker's own item, or is not counted.
     """
+    count = 0
     for row in range(rows[0], rows[1]):
-        key, folded_there = 0 if mark else keys[row], marking.folded_there[:, row - first_own]
+        key = 0 if mark else keys[row]
+        pairs.last_rows[own] = row
         for position in range(offsets[row], offsets[row + 1]):
             other = np.uint32(neighbors[np.uint64(position)])
             owner, here = owners[other], mark == _HERE if mark else key < keys[other]
-            if len(marking.marks):  # a shift by 0 gives `_INSIDE`, by 1 `_HERE`, and by 2 `_THERE`
-                marking.marks[np.uint64(position)] = _INSIDE << (owner != own) * (2 - here)
-            folded_there[np.uint64(owner + here * (own - owner))] = True
-            marking.folded_here[np.uint64(row + here * (other - row))] = True
+            if len(marks):  # a shift by 0 gives `_INSIDE`, by 1 `_HERE`, and by 2 `_THERE`
+                marks[np.uint64(position)] = _INSIDE << (owner != own) * (2 - here)
+            folder = np.uint64(owner + here * (own - owner))
+            pairs.peers[np.uint64(count)], pairs.rows[np.uint64(count)] = folder, row
+            count += pairs.last_rows[folder] != row
+            pairs.last_rows[folder] = row
+            folded_here[np.uint64(row + here * (other - row))] = True
+    return count

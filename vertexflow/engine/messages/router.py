@@ -13,12 +13,13 @@ import pyarrow as pa
 
 from vertexflow.compiler.frames import Frame
 from vertexflow.engine.arrays import Slots
+from vertexflow.engine.directory.sharded import split
 from vertexflow.engine.messages.broadcasts import Broadcasts, MirrorValues, Senders
 from vertexflow.engine.messages.context import MessageContext
 from vertexflow.engine.messages.frontier import Frontier
 from vertexflow.engine.messages.links import SlotValues
 from vertexflow.engine.messages.logged import LoggedMessages, MessageList
-from vertexflow.engine.messages.mailbox import Mailbox, is_plain
+from vertexflow.engine.messages.mailbox import AWAKE, RETIRED, Mailbox, is_plain
 from vertexflow.engine.messages.outbox import Outbox
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.worker import Job
@@ -30,18 +31,24 @@ class Payload(NamedTuple):
 
     mirrors: MirrorValues
     combined: SlotValues | None = None  # a message for each of some of the other's vertices
-    uncombined: MessageList | None = None
+    listed: MessageList | None = None  # with numbers for receivers: all without a combiner, and else the distant ones
 
 
 Payloads = Sequence[Payload | None]
-"""There is one for each worker, and None for the worker itself."""
+"""There is one for each worker. It is None for the worker itself, and for any to which it has nothing to say."""
 
 
 class Router(ABC):
     """A router owns the outboxes, the inbox and the frontier, which the vertex pass works on."""
 
     def __init__(self, context: MessageContext, partition: Partition) -> None:
-        self.context, self.partition = context, partition
+        self.context = context
+        self.has_addressed = False  # whether this superstep has other messages than stored broadcasts
+        self._allocate(partition)
+
+    def _allocate(self, partition: Partition) -> None:
+        """Makes all the arrays that have an item for each slot."""
+        context, self.partition = self.context, partition
         self.broadcasts = Broadcasts(context, partition)
         self.inbox = Mailbox(
             context.column(partition.size if context.combiner else 0), partition.size, context.combiner
@@ -49,14 +56,19 @@ class Router(ABC):
         self.frontier = Frontier(partition, self.inbox)
         weighs = _can_weigh_in_folds(context, partition)
         self.outboxes = [
-            Outbox(context, self.broadcasts.values, self.broadcasts.channels, len(partition.rows), weighs)
+            Outbox(context, partition.layout, self.broadcasts.values, self.broadcasts.channels, weighs)
             for _ in range(partition.worker.threads)
         ]
-        self.has_addressed = False  # whether this superstep has other messages than stored broadcasts
 
-    def prepare(self, partition: Partition) -> Job[None]:
-        """Builds, together with the other workers, whatever `bind` needs of a partition. Most routers need nothing."""
-        yield from ()
+    def fit(self, partition: Partition) -> None:
+        """Makes room, between supersteps, for a partition that has the same vertices of its own and other mirrors."""
+        if partition.size == self.partition.size:
+            return
+        statuses, (receivers, messages) = self.inbox.status[partition.own], self.waiting()
+        self._allocate(partition)
+        self.inbox.status[partition.own] = statuses & (AWAKE | RETIRED)
+        self.put_back(receivers, messages)
+        self.frontier.rescan()
 
     def bind(self, partition: Partition, program_lanes: Sequence[Frame]) -> None:
         """Gets ready for a partition and the lanes of the vertex pass: before a run, and again after each mutation.
@@ -90,6 +102,17 @@ class Router(ABC):
         if stayers and is_listed:
             np.concatenate(stayers, out=self.inbox.woken[:staying])
         return staying, reach + sent
+
+    def _by_owner(self, listed: MessageList | None) -> dict[int, MessageList]:
+        """Splits messages with numbers for receivers between the workers that get any, and counts those that leave."""
+        if listed is None:
+            return {}
+        shares = enumerate(split(self.partition.layout.starts, listed.receivers))
+        lists = {owner: listed.take(rows) for owner, rows in shares if len(rows)}
+        for owner, theirs in lists.items():
+            if owner != self.partition.worker.index:
+                self.context.links.count(len(theirs.receivers), *theirs)
+        return lists
 
     @abstractmethod
     def begin_exchange(self) -> Job[Payloads | None]:

@@ -8,11 +8,11 @@ import pyarrow as pa
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Frame, SequenceView
 from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine.arrays import Flags, Indices, Integers, Offsets, Slots
+from vertexflow.engine.arrays import Flags, Indices, Integers, Offsets, Ranks, Slots
 from vertexflow.engine.columns.column import Column
 from vertexflow.engine.messages.arc_set import MIXED_MESSAGES, ArcSet
 from vertexflow.engine.messages.channels import DIRECTIONS, SILENT
-from vertexflow.engine.messages.context import MessageContext
+from vertexflow.engine.messages.distant import drain_distant
 from vertexflow.engine.messages.fold_runner import prefers_pull
 from vertexflow.engine.messages.logged import MessageList, join_lists
 from vertexflow.engine.messages.mailbox import ASLEEP, MAIL, RETIRED
@@ -60,11 +60,12 @@ class StoredMessages(SequenceView):
 class SortingRouter(Router):
     """Every arc is crossed on its receiver's worker, so a broadcast goes to each other worker at most once."""
 
-    def __init__(self, context: MessageContext, partition: Partition) -> None:
-        super().__init__(context, partition)
-        self._capacity = size = partition.size
-        self.store = MessageStore(values=context.column(size), references=NO_SLOTS, bounds=np.zeros(2 * size, np.int64))
-        self._own_messages: MessageList | None = None  # the logged ones for this worker's vertices
+    def _allocate(self, partition: Partition) -> None:
+        super()._allocate(partition)
+        self._capacity = partition.size
+        bounds = np.zeros(2 * partition.rows, np.int64)
+        self.store = MessageStore(values=self.context.column(partition.size), references=NO_SLOTS, bounds=bounds)
+        self._own_messages: MessageList | None = None  # the logged ones for this worker's vertices, by number
 
     def _plan(self, channel: int) -> Plan:
         return plan_for(self.partition, DIRECTIONS[channel], FoldAt.RECEIVER)
@@ -75,22 +76,22 @@ class SortingRouter(Router):
         self._own_messages = logged = self.logged.drain() if self.has_addressed else None
         if not worker.peers:
             return None
-        by_owner: list[MessageList | None] = [None] * worker.count
         if logged:
-            by_owner = [logged.take(rows) for rows in self.partition.layout.split(logged.receivers)]
-        self._own_messages = by_owner[worker.index]
+            logged = logged._replace(receivers=self.partition.layout.numbers(logged.receivers))
+        lists = list(filter(None, [logged, drain_distant(self.context, self.partition, self.outboxes)]))
+        listed = self._by_owner(join_lists(lists) if lists else None)
+        self._own_messages = listed.pop(worker.index, None)
+        mirrors = self.broadcasts.pack(self._plan, self.frontier.longest_list)
         payloads: list[Payload | None] = [None] * worker.count
-        for peer in worker.peers:
-            mirrors = self.broadcasts.pack(peer, self._plan, self.frontier.longest_list)
-            payloads[peer] = Payload(mirrors, uncombined=by_owner[peer])
-            if theirs := by_owner[peer]:
-                self.context.links.count(len(theirs.senders), *theirs)
+        for peer in {*mirrors, *listed}:
+            payloads[peer] = Payload(mirrors.get(peer, {}), listed=listed.get(peer))
         return payloads
 
     def fold(self, payloads: Payloads) -> None:
         broadcasts = self.broadcasts
         received = [(peer, payload) for peer, payload in enumerate(payloads) if payload]
-        lists = list(filter(None, [self._own_messages, *(payload.uncombined for _, payload in received)]))
+        lists = list(filter(None, [self._own_messages, *(payload.listed for _, payload in received)]))
+        lists = [part._replace(receivers=self.partition.layout.slots(part.receivers)) for part in lists]
         self._make_room(sum(len(part.senders) for part in lists))
         for senders in broadcasts.senders.values():
             self.store.values.put(senders.slots(), broadcasts.values.take(senders.slots()))
@@ -116,7 +117,7 @@ class SortingRouter(Router):
         partition, reach = self.partition, self.broadcasts.reach
         if arcs.must_pull or _SORTED_SHARE_OF_BLOCK * reach > partition.memory.block_arcs:
             return True
-        return prefers_pull(self.context, reach, _PULL_ABOVE * (partition.topology.out.count + len(partition.rows)))
+        return prefers_pull(self.context, reach, _PULL_ABOVE * (partition.topology.out.count + partition.rows))
 
     def _pull(self, arcs: ArcSet) -> None:
         """Has each receiver list its neighbours that have sent, which its row already has in order."""
@@ -137,18 +138,18 @@ class SortingRouter(Router):
         """Lists a reference for each arc of each broadcast and for each other message, and sorts them."""
         store, inbox, size = self.store, self.inbox, self.partition.size
         self.partition.memory.require(SORTING_BYTES * self.broadcasts.reach, MIXED_MESSAGES)
-        parts: list[tuple[Slots, Slots, Indices]] = []  # of senders, receivers and references
+        parts: list[tuple[Ranks, Slots, Indices]] = []  # of senders, receivers and references
         for channel, broadcasters in self.broadcasts.senders.items():
             arcs = self._plan(channel).late.push
             which, positions = arcs.expand(broadcasters.slots())
             slots = broadcasters.slots()[which]
-            parts.append((slots, arcs.neighbors[positions], slots))
+            parts.append((self.partition.layout.ranks[slots], arcs.neighbors[positions], slots))
         if listed:
             stop = size + len(listed.senders)
             store.values.put(slice(size, stop), listed.messages)
             parts.append((listed.senders, listed.receivers, np.arange(size, stop, dtype=np.int32)))
         senders, receivers, references = map(np.concatenate, zip(*parts, strict=True))
-        order = self.partition.layout.ranks[senders].astype(np.int64) << 32 | np.arange(len(senders))
+        order = senders.astype(np.int64) << 32 | np.arange(len(senders))
         order.sort()
         store.references = np.empty_like(references)
         woken = inbox.woken[inbox.woken_count :]

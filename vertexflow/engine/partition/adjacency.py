@@ -22,7 +22,7 @@ _LEAST_PIECES_PER_THREAD = 32  # so that interleaving them evens out what the es
 class Rows:
     """Row s of the slots in `rows` has the positions from `offsets[s]` up to `offsets[s + 1]`."""
 
-    offsets: Offsets  # by slot
+    offsets: Offsets  # by slot, as far as the last row
     rows: range
     _cuts: Offsets | None = None
 
@@ -137,15 +137,15 @@ class Adjacency(Rows, Frame):
         positions = slice(self.offsets[first], self.offsets[stop])
         return self.neighbors[positions], self.weights[positions] if self.weighted else None
 
-    def transposed(self, with_arcs: bool) -> "Adjacency":
-        """Returns the same arcs in the rows of their other ends. Arc numbers are kept only `with_arcs`."""
-        offsets = np.zeros(len(self.offsets) + 1, np.int64)
+    def transposed(self, slots: int, with_arcs: bool) -> "Adjacency":
+        """Returns the same arcs in the rows of their other ends, of so many slots. It keeps arc numbers `with_arcs`."""
+        offsets = np.zeros(slots + 2, np.int64)
         neighbors = np.empty_like(self.neighbors)
         positions = np.empty(len(neighbors) if with_arcs or self.weighted else 0, np.int64)
         _transpose(self.offsets, self.neighbors, self.rows.start, self.rows.stop, offsets, neighbors, positions)
         arcs = self.arcs_at(positions) if with_arcs else NO_ARCS
         weights = self.weights[positions] if self.weighted else None
-        return Adjacency(offsets[:-1], neighbors, range(len(self.offsets) - 1), arcs, weights=weights)
+        return Adjacency(offsets[:-1], neighbors, range(slots), arcs, weights=weights)
 
 
 NO_ADJACENCY = Adjacency(np.zeros(1, np.int64), np.zeros(0, np.int32), range(0))
@@ -191,7 +191,7 @@ def expand_ranges(starts: Integers, counts: Integers) -> tuple[Indices, Indices]
 
 def merged(out: Adjacency, into: Adjacency, ranks: Ranks, rows: range) -> Adjacency:
     """Returns the out-arcs and in-arcs of these rows together, by neighbour id. Among equals, out-arcs come first."""
-    offsets, span = np.zeros(len(out.offsets), np.int64), slice(rows.start, rows.stop + 1)
+    offsets, span = np.zeros(rows.stop + 1, np.int64), slice(rows.start, rows.stop + 1)
     offsets[span] = out.offsets[span] + into.offsets[span] - out.offsets[rows.start] - into.offsets[rows.start]
     neighbors, arcs = np.empty(offsets[rows.stop], np.int32), np.empty(offsets[rows.stop], np.int64)
     _merge(out.offsets, out.neighbors, into.offsets, into.neighbors, (rows.start, rows.stop), ranks, neighbors, arcs)

@@ -12,14 +12,15 @@ from vertexflow.engine.arrays import Flags
 Item = TypeVar("Item", bound=np.generic)
 
 _SHORTEST = 2**15  # items. The allocator reuses the memory of shorter arrays by itself.
-_LEAST_SHARE = 8  # an array is pooled if it has an item for one vertex in so many, as a worker's own lists do
+_LEAST_SHARE = 8  # an array is pooled if it has an item for one own vertex in so many, as their status words do
 
 
 class ArrayPool:
     """The pool lends arrays of about an item per vertex, and keeps up to `most` that nothing refers to any more."""
 
-    def __init__(self, vertices: int, most: int) -> None:
-        self._lengths = range(max(_SHORTEST, vertices // _LEAST_SHARE), vertices + 2) if most else range(0)
+    def __init__(self, own: int, slots: int, most: int) -> None:
+        self.column_lengths = own, slots  # those that recur from run to run
+        self._lengths = range(max(_SHORTEST, own // _LEAST_SHARE), slots + 2) if most else range(0)
         self._free: deque[Flags] = deque(maxlen=most)
 
     def empty(self, length: int, dtype: type[Item] | np.dtype[Item] | str) -> NDArray[Item]:

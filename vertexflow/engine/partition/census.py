@@ -1,4 +1,4 @@
-"""Builds a partition from edges between slots. The workers sort their rows, and tell each other what they found."""
+"""Builds a partition from edges between numbers. The workers sort their rows, and tell each other what they found."""
 
 from typing import NamedTuple
 
@@ -9,19 +9,22 @@ from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.arrays import Degrees, Integers, Offsets, Slots
 from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.directory.layout import Layout
+from vertexflow.engine.directory.numbering import Numbering
+from vertexflow.engine.directory.sharded import sum_at_holders
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList, send_to_owners
+from vertexflow.engine.partition.mirrors import MirrorSurvey
 from vertexflow.engine.partition.partition import Partition, Placement
 from vertexflow.engine.partition.rows import build_rows
 from vertexflow.engine.partition.topology import Topology
 from vertexflow.engine.partition.weights import has_finite_weights, weight_fault
-from vertexflow.engine.worker import Job, Worker, all_gather, exchange
+from vertexflow.engine.worker import Job, Worker, all_gather
 
 
 def build_partition(
     worker: Worker,
     ids: Ids,
-    layout: Layout,
+    numbering: Numbering,
     edges: EdgeList,
     directed: bool,
     placement: Placement,
@@ -33,19 +36,38 @@ def build_partition(
     Any worker may give any of the edges, but their columns must have the same types on all.
     """
     order_by = list(edges.columns) if order_by is None else order_by
-    census = Census(ids, layout, directed)
+    census, survey = Census(ids, numbering, directed), MirrorSurvey(numbering, directed)
     census.see_edges(edges, order_by)
-    edges = yield from send_to_owners(worker, layout, edges, both_ends=not directed)
+    edges = yield from send_to_owners(worker, numbering.starts, edges, both_ends=not directed)
+    survey.see(edges.tails, edges.heads)
+    layout = yield from survey.layout()
+    del survey
+    edges.recode(layout.slots)
     out, columns = build_rows(worker, layout, edges, not directed, duplicates, order_by)
-    census.see_rows(out, columns)
-    topology = yield from census.topology(worker, out, columns, order_by)
-    return Partition.of(worker, placement, ids, layout, topology)
+    census.see_rows(layout, out, columns)
+    topology = yield from census.topology(worker, layout, out, columns, order_by)
+    return Partition.of(worker, placement, ids, numbering, layout, topology)
+
+
+def adopt_rows(ids: Ids, numbering: Numbering, placement: Placement, topology: Topology) -> Job[Partition]:
+    """Builds a partition of rows that are sorted already, and have come from a file or from other workers.
+
+    The topology has numbers for neighbours, and degrees for only the worker's own vertices. It is changed in place.
+    """
+    worker, out, survey = numbering.ranks.worker, topology.out, MirrorSurvey(numbering, topology.directed)
+    if worker.peers:
+        survey.see(out.tails() + np.int32(numbering.ranks.first), out.neighbors)
+    layout = yield from survey.layout()
+    for arcs in filter(None, (out, topology.into)):
+        arcs.neighbors = layout.slots(arcs.neighbors)
+    yield from topology.add_mirrors(layout)
+    return Partition.of(worker, placement, ids, numbering, layout, topology)
 
 
 class _Findings(NamedTuple):
     """A worker tells the others this about its rows."""
 
-    out_degrees: Degrees
+    arcs: int
     loops: int
     weight_fault: str | None
     finite_weights: bool
@@ -54,36 +76,47 @@ class _Findings(NamedTuple):
 class Census:
     """A census counts what the workers must tell each other about their rows, while those are built."""
 
-    def __init__(self, ids: Ids, layout: Layout, directed: bool) -> None:
-        self._ids, self._layout, self._directed = ids, layout, directed
-        self._arrivals = np.zeros(ids.count if directed else 0, np.int32)  # by slot: this worker's arcs that end there
+    def __init__(self, ids: Ids, numbering: Numbering, directed: bool) -> None:
+        self._ids, self._numbering, self._directed = ids, numbering, directed
+        self._arrivals: Degrees | None = None  # by slot: this worker's arcs that end there, in a directed graph
         self._loops = 0
         self._finite_weights = True
         self._weight_fault: str | None = None
 
     def see_edges(self, edges: EdgeList, names: list[str]) -> None:
-        """Checks the weights of some edges. This must come before duplicates are merged, which could hide a NaN."""
-        self._weight_fault = self._weight_fault or weight_fault(edges, self._ids, self._layout, names)
+        """Checks the weights of edges between numbers. It must come before merging them, which could hide a NaN."""
+        self._weight_fault = self._weight_fault or weight_fault(edges, self._id_of, names)
 
-    def see_rows(self, out: Adjacency, columns: Columns) -> None:
+    def _id_of(self, number: int) -> object:
+        return self._ids.original(int(self._numbering.ranks.take(np.array([number]))[0]))
+
+    def see_rows(self, layout: Layout, out: Adjacency, columns: Columns) -> None:
         """Counts some finished rows."""
         if self._directed:
+            if self._arrivals is None:
+                self._arrivals = np.zeros(layout.size, np.int32)
             tally(out.neighbors, self._arrivals)
         else:
             self._loops += _count_loops(out.offsets, out.neighbors, out.rows.start, out.rows.stop)
         self._finite_weights &= has_finite_weights(columns)
 
-    def topology(self, worker: Worker, out: Adjacency, columns: Columns, order_by: list[str]) -> Job[Topology]:
+    def topology(
+        self, worker: Worker, layout: Layout, out: Adjacency, columns: Columns, order_by: list[str]
+    ) -> Job[Topology]:
         """Shares the counts between the workers, and returns the topology of all the rows that were seen."""
-        own = _Findings(out.degrees().astype(np.int32), self._loops, self._weight_fault, self._finite_weights)
-        findings = yield from all_gather(worker, own)
-        out_degrees = np.concatenate([found.out_degrees for found in findings])
-        in_degrees = (yield from sum_over_workers(worker, self._arrivals)) if self._directed else out_degrees
-        arcs = int(out_degrees.sum(dtype=np.int64))
+        own = out.count, self._loops, self._weight_fault, self._finite_weights
+        findings = [_Findings(*found) for found in (yield from all_gather(worker, own))]
+        out_degrees: Degrees = out.degrees().astype(np.int32)
+        in_degrees = out_degrees
+        if self._arrivals is not None:
+            in_degrees, at_mirrors = np.split(self._arrivals, [layout.own])
+            if worker.peers:
+                in_degrees = in_degrees + (yield from sum_at_holders(worker, layout.starts, layout.mirrors, at_mirrors))
+        arcs = sum(found.arcs for found in findings)
         # An undirected edge is two arcs, unless it is a loop.
         num_edges = arcs if self._directed else (arcs + sum(found.loops for found in findings)) // 2
         fault = min((found.weight_fault for found in findings if found.weight_fault), default=None)
-        return Topology(
+        topology = Topology(
             directed=self._directed,
             num_edges=num_edges,
             out=out,
@@ -94,15 +127,8 @@ class Census:
             finite_weights=all(found.finite_weights for found in findings) and not fault and num_edges > 0,
             order_by=order_by,
         )
-
-
-def sum_over_workers(worker: Worker, own: Integers) -> Job[Integers]:
-    """Returns the elementwise sum of all workers' arrays.
-
-    Each worker adds up one slice, so the traffic does not grow with the square of their number.
-    """
-    slices = yield from exchange(np.array_split(own, worker.count))
-    return np.concatenate((yield from all_gather(worker, sum(slices[1:], slices[0]))))
+        yield from topology.add_mirrors(layout)
+        return topology
 
 
 @Kernel

@@ -1,14 +1,15 @@
-"""Lists of edges, and how they travel to the workers that own their ends."""
+"""Lists of edges and tables of vertices, and how they travel to the workers that own them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
-from vertexflow.engine.arrays import Indices, Ranks, Slots
-from vertexflow.engine.directory.layout import Layout
+from vertexflow.engine.arrays import Indices, Integers, Offsets, Slots, VertexNumbers
+from vertexflow.engine.directory.numbering import Numbering
+from vertexflow.engine.directory.sharded import split
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.worker import Job, Worker, exchange
 from vertexflow.io.categories import is_ordered, recoded
@@ -23,15 +24,23 @@ NO_ROWS = np.zeros(0, np.int64)
 
 @dataclass
 class EdgeList:
-    """Edge i goes from `tails[i]` to `heads[i]`, and has row i of the columns."""
+    """Edge i goes from `tails[i]` to `heads[i]`, and has row i of the columns.
 
-    tails: Ranks | Slots
-    heads: Ranks | Slots
+    Whoever takes a list says whether its ends are ranks, numbers or slots.
+    """
+
+    tails: Integers
+    heads: Integers
     columns: Columns
 
     def take(self, rows: Indices) -> "EdgeList":
         """Returns the edges with these indices."""
         return EdgeList(self.tails[rows], self.heads[rows], take(self.columns, rows))
+
+    def recode(self, translate: Callable[[Integers], Integers]) -> None:
+        """Replaces the arrays of both ends by their translations."""
+        self.tails = translate(self.tails)
+        self.heads = translate(self.heads)
 
     def clear(self) -> None:
         """Frees the arrays, though callers up the stack still hold the list."""
@@ -62,24 +71,35 @@ def join(lists: Sequence[EdgeList]) -> EdgeList:
     return EdgeList(tails, heads, concatenate([part.columns for part in lists]))
 
 
-def split_by_owner(layout: Layout, edges: EdgeList, both_ends: bool) -> list[Indices]:
-    """Returns, for each worker, the indices of the edges whose tail it owns, and with `both_ends` whose head."""
-    shares = layout.split(edges.tails)
+def rows_to_owners(numbering: Numbering, numbers: VertexNumbers, columns: Columns) -> Job[tuple[Slots, Columns]]:
+    """Sends each row of a table to the owner of its vertex. Returns the slots and the rows that came, in order."""
+    shares, index = enumerate(split(numbering.starts, numbers)), numbering.ranks.worker.index
+    payloads = [(numbers[rows], take(columns, rows)) if len(rows) or peer == index else None for peer, rows in shares]
+    arrived, parts = zip(*filter(None, (yield from exchange(payloads))), strict=True)
+    return np.concatenate(arrived) - numbering.ranks.first, concatenate(parts)
+
+
+def split_by_owner(starts: Offsets, edges: EdgeList, both_ends: bool) -> list[Indices]:
+    """Returns, for each range of `starts`, which edges have their tail in it, or with `both_ends` either end."""
+    shares = split(starts, edges.tails)
     if both_ends:
-        for owner, rows in enumerate(layout.split(edges.heads)):
-            tails, own = edges.tails[rows], layout.rows(owner)
-            shares[owner] = np.concatenate([shares[owner], rows[(tails < own.start) | (tails >= own.stop)]])
+        for owner, rows in enumerate(split(starts, edges.heads)):
+            tails, (first, stop) = edges.tails[rows], starts[owner : owner + 2].tolist()
+            shares[owner] = np.concatenate([shares[owner], rows[(tails < first) | (tails >= stop)]])
     return shares
 
 
-def send_to_owners(worker: Worker, layout: Layout, edges: EdgeList, both_ends: bool) -> Job[EdgeList]:
+def send_to_owners(worker: Worker, starts: Offsets, edges: EdgeList, both_ends: bool) -> Job[EdgeList]:
     """Sends each edge to the owner of its tail, and with `both_ends` of its head too. Returns those that came here.
 
-    This uses `edges` up.
+    This uses up `edges`, which join numbers. `starts` has each worker's first.
     """
     if worker.count == 1:
         return edges
-    shares = split_by_owner(layout, edges, both_ends)
-    parts = [edges.take(shares.pop(0)) for _ in range(worker.count)]  # which frees each share once it is used
+    shares = split_by_owner(starts, edges, both_ends)
+    parts: list[EdgeList | None] = []
+    for peer in range(worker.count):
+        rows = shares.pop(0)  # which frees each share once it is used
+        parts.append(edges.take(rows) if len(rows) or peer == worker.index else None)
     edges.clear()
-    return join((yield from exchange(parts)))
+    return join(list(filter(None, (yield from exchange(parts)))))

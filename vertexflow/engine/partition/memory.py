@@ -73,8 +73,7 @@ class Memory:
         Blocks that have none of the slots `among`, or that are not `wanted`, may be left out. `among` may be sorted in
         place.
         """
-        rows = self._topology.out.rows
-        return (Block(rows.start, rows.stop, NO_SLOTS if among is None else among),)
+        return (Block(0, len(self._topology.out.rows), NO_SLOTS if among is None else among),)
 
     def cuts_by_block(self, arcs: Adjacency, lanes: int) -> Iterator[Offsets]:
         """Goes through `blocks` to read these arcs, and yields the slots that cut each into pieces for the lanes."""
@@ -129,6 +128,10 @@ class Memory:
     def build_in_arcs(
         self, worker: Worker, layout: Layout, parts: Iterator[EdgeList]
     ) -> Job[tuple[Adjacency, Columns]]:
-        """Returns the worker's rows of in-arcs and their columns, given its reversed out-arcs for each block."""
-        edges = yield from send_to_owners(worker, layout, next(parts), both_ends=False)
+        """Returns the worker's rows of in-arcs and their columns, given its reversed out-arcs for each block.
+
+        Those join numbers.
+        """
+        edges = yield from send_to_owners(worker, layout.starts, next(parts), both_ends=False)
+        edges.recode(layout.slots)
         return build_rows(worker, layout, edges, both_ends=False, order_by=self._topology.order_by)

@@ -7,10 +7,11 @@ import pyarrow as pa
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine.arrays import Indices, Offsets, Ranks, Slots
+from vertexflow.engine.arrays import Array, Indices, Offsets, Ranks, Slots
 from vertexflow.engine.directory.directory import Directory
 from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.directory.layout import Layout
+from vertexflow.engine.directory.numbering import Numbering
 from vertexflow.engine.partition.adjacency import Adjacency, merged
 from vertexflow.engine.partition.array_pool import ArrayPool
 from vertexflow.engine.partition.edges import Columns, EdgeList
@@ -52,12 +53,19 @@ class Partition:
 
     @staticmethod
     def of(
-        worker: Worker, placement: Placement, ids: Ids, layout: Layout, topology: Topology, memory: Memory | None = None
+        worker: Worker,
+        placement: Placement,
+        ids: Ids,
+        numbering: Numbering,
+        layout: Layout,
+        topology: Topology,
+        memory: Memory | None = None,
     ) -> "Partition":
         """Returns a new partition without vertex columns. By default it has no budget."""
         memory = memory or Memory(topology)
-        pool = ArrayPool(ids.count, 0 if memory.on_disk else _ARRAYS_PER_RUN + _ARRAYS_PER_THREAD * worker.threads)
-        return Partition(worker, placement, Directory(ids, layout, memory.keep), topology, memory, pool)
+        pooled = 0 if memory.on_disk else _ARRAYS_PER_RUN + _ARRAYS_PER_THREAD * worker.threads
+        directory = Directory(ids, numbering, layout, memory.keep)
+        return Partition(worker, placement, directory, topology, memory, ArrayPool(layout.own, layout.size, pooled))
 
     @property
     def ids(self) -> Ids:
@@ -68,24 +76,27 @@ class Partition:
         return self.directory.layout
 
     @property
-    def size(self) -> int:
-        """The number of slots, which is that of the whole graph's vertices."""
-        return self.directory.ids.count
+    def numbering(self) -> Numbering:
+        return self.directory.numbering
 
     @property
-    def rows(self) -> range:
-        """The slots that this worker owns."""
-        return self.topology.out.rows
+    def size(self) -> int:
+        """The number of slots, for the worker's own vertices and its mirrors."""
+        return self.directory.layout.size
+
+    @property
+    def rows(self) -> int:
+        """The number of the worker's own vertices, which have the first slots."""
+        return self.directory.layout.own
 
     @property
     def own(self) -> slice:
-        """`rows` as a slice, to index arrays with."""
-        rows = self.topology.out.rows
-        return slice(rows.start, rows.stop)
+        """Their slots as a slice, to index arrays with."""
+        return slice(0, self.directory.layout.own)
 
     def own_slots(self) -> Slots:
-        """Returns `rows` as an array."""
-        return np.arange(self.rows.start, self.rows.stop)
+        """Returns their slots as an array."""
+        return np.arange(self.rows)
 
     @property
     def cuts(self) -> Offsets:
@@ -123,7 +134,7 @@ class Partition:
         positions = slice(offsets[0], offsets[-1])
         rows = np.repeat(np.arange(block.first, block.stop, dtype=np.int32), np.diff(offsets))
         columns = {name: whole(column[positions]) for name, column in self.topology.out_columns.items()}
-        return EdgeList(out.neighbors[positions], rows, columns)
+        return EdgeList(self.layout.numbers(out.neighbors[positions]), self.layout.numbers(rows), columns)
 
     def own_edges(self) -> tuple[EdgeList, Indices]:
         """Returns the edges that this worker answers for, between slots, and their positions among its out-arcs.
@@ -151,13 +162,10 @@ class Partition:
     def nbytes(self) -> int:
         """The size of all that has been built, with shared arrays counted once."""
         topology = self.topology
-        arrays = [self.layout.ranks, self.layout.slots, topology.out_degrees, topology.in_degrees, *self.plans.arrays()]
-        for adjacency in filter(None, (topology.out, topology.into, topology.both)):
-            arrays += adjacency.arrays()
-        cached = vars(topology).get("degrees"), vars(self.directory).get("program_ids")
-        arrays += [array for array in cached if array is not None]
+        arrays: list[Array] = [*self.directory.arrays(), *topology.arrays(), *self.plans.arrays()]
         sizes = {array.ctypes.data: array.nbytes for array in arrays if array.size}
-        for column in (*topology.out_columns.values(), *topology.in_columns.values(), *self.ids.sides):
+        shards = [side.shard.items for side in self.ids.sides]
+        for column in (*topology.out_columns.values(), *topology.in_columns.values(), *shards):
             if isinstance(column, pa.ChunkedArray):
                 sizes[id(column)] = column.nbytes
             else:

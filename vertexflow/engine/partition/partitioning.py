@@ -1,42 +1,80 @@
 """Shows a partitioner what it asks for, and checks its answers."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from vertexflow.engine.arrays import Degrees, Floats, Integers, Ranks
-from vertexflow.engine.directory.layout import Layout, arrange
-from vertexflow.engine.partition.edges import Columns, EdgeList, concatenate, take
+from vertexflow.engine.arrays import Degrees, Floats, Integers, Offsets, Ranks
+from vertexflow.engine.directory.numbering import Numbering, hubs_first, number_vertices
+from vertexflow.engine.directory.sharded import resharded, split
+from vertexflow.engine.directory.sorted_ids import Keep, in_memory
+from vertexflow.engine.partition.edges import Columns, concatenate, take
 from vertexflow.engine.partition.partition import Placement
-from vertexflow.engine.worker import Job, Worker, all_gather, gather
+from vertexflow.engine.worker import Job, Worker, all_gather, exchange, gather
 from vertexflow.errors import InputError
-from vertexflow.model.partitioner import Outline, Partitioner
+from vertexflow.model.partitioner import Outline, Partitioner, ShardedPartitioner, Span
 
 BYTES_PER_ARC = 32  # that a worker needs at the peak of a load, or with the plans of a run
 
 
-def lay_out(
-    worker: Worker, placement: Placement, degrees: Degrees, edges: EdgeList, ranks: Ranks, columns: Columns
-) -> Job[Layout]:
-    """Asks the partitioner for a layout. Each worker gives any edges between ranks, and vertex columns for `ranks`.
+class Sketch(NamedTuple):
+    """This is what one worker brings of a graph, for a partitioner to see."""
 
-    Worker 0 decides for all, so a partitioner need not be deterministic.
-    """
-    partitioner = placement.partitioner
-    shares = yield from starting_shares(worker, placement, int(degrees.sum(dtype=np.int64)))
+    starts: Offsets  # of the shards of `degrees`
+    degrees: Degrees  # its shard, by rank
+    ends: tuple[Ranks, Ranks] | None = None  # of any of the edges, if the partitioner needs them
+    ranks: Ranks = np.zeros(0, np.int32)  # of any vertices
+    columns: Mapping[str, pa.Array] = {}  # of those vertices
+
+
+def assign_owners(worker: Worker, placement: Placement, sketch: Sketch, keep: Keep = in_memory) -> Job[Numbering]:
+    """Asks the partitioner for each vertex's owner, and returns the numbering that follows."""
+    first, degrees = int(sketch.starts[worker.index]), sketch.degrees
+    sums = yield from all_gather(worker, int(degrees.sum(dtype=np.int64)))
+    shares = yield from starting_shares(worker, placement, sum(sums))
     if not placement.derived:
-        check_columns(partitioner, columns)
-    ends = (yield from gather_edges(worker, edges.tails, edges.heads)) if partitioner.needs_edges else None
-    shown = {name: columns.get(name, pa.nulls(len(ranks), pa.int8())) for name in partitioner.columns}
-    shown = yield from gather_columns(worker, len(degrees), ranks, shown)
-    decided = None
-    if worker.index == 0:
-        decided = arrange(place_vertices(partitioner, Outline(degrees, shares, shown, ends)), degrees, worker.count)
-    layout = (yield from all_gather(worker, decided))[0]
-    assert layout is not None
-    return layout
+        check_columns(placement.partitioner, sketch.columns)
+    parts = yield from choose_parts(worker, placement.partitioner, sketch, shares, sums)
+    ranks: Ranks = np.arange(first, first + len(degrees), dtype=np.int32)
+    if worker.peers:
+        by_part = split(np.arange(worker.count + 1), parts)
+        payloads = [(ranks[rows], degrees[rows]) if len(rows) else None for rows in by_part]
+        received = [(ranks[:0], degrees[:0]), *filter(None, (yield from exchange(payloads)))]
+        ranks, degrees = map(np.concatenate, zip(*received, strict=True))
+    del parts
+    ranks = yield from hubs_first(worker, ranks, degrees, mean_degree=sum(sums) / max(1, int(sketch.starts[-1])))
+    return (yield from number_vertices(worker, ranks, keep))
+
+
+def choose_parts(
+    worker: Worker, partitioner: Partitioner, sketch: Sketch, shares: Floats, degree_sums: Sequence[int]
+) -> Job[Integers]:
+    """Returns the part of each rank in the worker's shard. `degree_sums` has the sum of each shard's degrees.
+
+    Unless the partitioner can place each shard alone, worker 0 decides for all, so it need not be deterministic.
+    """
+    first, count = int(sketch.starts[worker.index]), int(sketch.starts[-1])
+    if isinstance(partitioner, ShardedPartitioner) and partitioner.places_spans:
+        span = Span(
+            first=first,
+            degrees=sketch.degrees,
+            degrees_before=sum(degree_sums[: worker.index]),
+            total_degree=sum(degree_sums),
+            num_vertices=count,
+            shares=shares,
+        )
+        return _placed(partitioner, lambda: partitioner.place_span(span), len(span.degrees), len(shares))
+    ends = (yield from gather_edges(worker, *sketch.ends)) if sketch.ends else None
+    shown = {name: sketch.columns.get(name, pa.nulls(len(sketch.ranks), pa.int8())) for name in partitioner.columns}
+    shown = yield from gather_columns(worker, count, sketch.ranks, shown)
+    parts: Integers = np.zeros(0, np.int32)
+    if shards := (yield from gather(worker, sketch.degrees)):
+        parts = place_vertices(partitioner, Outline(np.concatenate(shards), shares, shown, ends))
+    return (yield from resharded(parts, 0, sketch.starts))
 
 
 def starting_shares(worker: Worker, placement: Placement, arcs: int) -> Job[Floats]:
@@ -69,7 +107,7 @@ def capped_shares(speeds: Floats, limits: Floats) -> Floats:
     return np.asarray(shares)
 
 
-def check_columns(partitioner: Partitioner, columns: Columns) -> None:
+def check_columns(partitioner: Partitioner, columns: Mapping[str, pa.Array]) -> None:
     """Raises `InputError` unless the vertex columns include those that the partitioner reads."""
     for name in partitioner.columns:
         if name not in columns:
@@ -94,30 +132,29 @@ def gather_columns(worker: Worker, size: int, ranks: Ranks, columns: Columns) ->
 
 def place_vertices(partitioner: Partitioner, outline: Outline) -> Integers:
     """Returns the part that the partitioner gives each rank."""
-    if not outline.num_vertices:
-        return np.zeros(0, np.int32)
-    parts = _ask(partitioner, lambda: partitioner.place_vertices(outline))
-    return _checked(parts, outline.num_vertices, outline, f"{type(partitioner).__name__}.place_vertices", "vertex")
+    return _placed(partitioner, lambda: partitioner.place_vertices(outline), outline.num_vertices, outline.parts)
 
 
 def place_edges(
     partitioner: Partitioner, outline: Outline, homes: Integers, sources: Ranks, targets: Ranks
 ) -> Integers:
     """Returns the part that a partitioner which cuts vertices gives each edge."""
-    if not len(sources):
+    place = functools.partial(partitioner.place_edges, outline, homes, sources, targets)
+    return _placed(partitioner, place, len(sources), outline.parts, of_edges=True)
+
+
+def _placed(
+    partitioner: Partitioner, place: Callable[[], ArrayLike], count: int, parts: int, of_edges: bool = False
+) -> Integers:
+    """Returns what a partitioner answers for so many vertices or edges, or raises `InputError` if that is wrong."""
+    name = type(partitioner).__name__
+    if not count:
         return np.zeros(0, np.int32)
-    parts = _ask(partitioner, lambda: partitioner.place_edges(outline, homes, sources, targets))
-    return _checked(parts, len(sources), outline, f"{type(partitioner).__name__}.place_edges", "edge")
-
-
-def _ask(partitioner: Partitioner, question: Callable[[], ArrayLike]) -> Integers:
     try:
-        return np.asarray(question())
+        answer = np.asarray(place())
     except Exception as error:
-        raise InputError(f"the partitioner {type(partitioner).__name__} raised {error!r}") from error
-
-
-def _checked(parts: Integers, count: int, outline: Outline, method: str, each: str) -> Integers:
-    if parts.shape != (count,) or not (parts.dtype.kind in "iu" and 0 <= parts.min() <= parts.max() < outline.parts):
-        raise InputError(f"{method} must give each {each} a part from 0 to {outline.parts - 1}")
-    return parts.astype(np.int32, copy=False)
+        raise InputError(f"the partitioner {name} raised {error!r}") from error
+    if answer.shape != (count,) or not (answer.dtype.kind in "iu" and 0 <= answer.min() <= answer.max() < parts):
+        method, each = ("place_edges", "edge") if of_edges else ("place_vertices", "vertex")
+        raise InputError(f"{name}.{method} must give each {each} a part from 0 to {parts - 1}")
+    return answer.astype(np.int32, copy=False)

@@ -1,7 +1,7 @@
 """Sorts a list of edges into a worker's rows of arcs.
 
 A counting sort first puts a key for each arc in its row. The rows are then sorted in batches that fit the cache. A key
-holds the neighbour's rank in its upper 32 bits. The lower 32 are the arc's origin: twice the index of its edge, plus 1
+holds the neighbour's slot in its upper 32 bits. The lower 32 are the arc's origin: twice the index of its edge, plus 1
 if the arc runs against the edge.
 """
 
@@ -57,21 +57,21 @@ def build_rows(
         raise InputError(
             f"one worker would hold {len(edges.tails):,} edges, over the limit of {MOST_EDGES:,}: use more workers"
         )
-    rows = layout.rows(worker.index) if rows is None else rows
+    rows = range(layout.own) if rows is None else rows
     if duplicates == "mirror" and not both_ends:
         duplicates = "keep"
     parallel_edges = ParallelEdges(edges.columns, duplicates, list(edges.columns) if order_by is None else order_by)
-    starts, keys = _keys_by_row(worker, layout, rows, edges, both_ends)
+    starts, keys = _keys_by_row(worker, rows, edges, both_ends)
     edges.clear()
 
     def sort(bounds: tuple[int, int]) -> _SortedBatch:
         first, stop = bounds
         offsets = starts[first : stop + 1] - starts[first]
-        return _sort_batch(keys[starts[first] : starts[stop]], offsets, layout.slots, parallel_edges)
+        return _sort_batch(keys[starts[first] : starts[stop]], offsets, layout.ranks, parallel_edges)
 
     batches = worker.map(sort, _batch_bounds(starts))
     keys = keys[:0].copy()  # which frees them before the batches are joined
-    offsets = np.zeros(len(layout.ranks) + 1, np.int64)
+    offsets = np.zeros(rows.stop + 1, np.int64)
     np.cumsum(np.concatenate([batch.degrees for batch in batches]), out=offsets[rows.start + 1 : rows.stop + 1])
     adjacency = Adjacency(offsets, np.concatenate([batch.neighbors for batch in batches]), rows)
     return adjacency, concatenate([batch.columns for batch in batches])
@@ -86,12 +86,12 @@ def _batch_bounds(starts: Offsets) -> list[tuple[int, int]]:
     return list(itertools.pairwise(cuts)) or [(0, 0)]
 
 
-def _sort_batch(keys: _Keys, offsets: Offsets, slots: Slots, parallel_edges: ParallelEdges) -> _SortedBatch:
+def _sort_batch(keys: _Keys, offsets: Offsets, ranks: Ranks, parallel_edges: ParallelEdges) -> _SortedBatch:
     position_bits = len(keys).bit_length()
     order, neighbors, origins = np.empty_like(keys), np.empty(len(keys), np.int32), np.empty_like(keys)
-    _make_sort_keys(keys, offsets, position_bits, order)
+    _make_sort_keys(keys, offsets, ranks, position_bits, order)
     order.sort()
-    has_parallel_arcs = _read_in_order(order, keys, position_bits, slots, neighbors, origins)
+    has_parallel_arcs = _read_in_order(order, keys, position_bits, neighbors, origins)
     if not has_parallel_arcs:
         return _SortedBatch(np.diff(offsets), neighbors, take(parallel_edges.columns, origins >> 1))
     kept, columns = parallel_edges.resolve(order >> position_bits, origins)
@@ -99,9 +99,7 @@ def _sort_batch(keys: _Keys, offsets: Offsets, slots: Slots, parallel_edges: Par
     return _SortedBatch(degrees, neighbors[kept], columns)
 
 
-def _keys_by_row(
-    worker: Worker, layout: Layout, rows: range, edges: EdgeList, both_ends: bool
-) -> tuple[Offsets, _Keys]:
+def _keys_by_row(worker: Worker, rows: range, edges: EdgeList, both_ends: bool) -> tuple[Offsets, _Keys]:
     """Returns where each row starts, and the keys, which are in no order within a row."""
     tails, heads, count = edges.tails, edges.heads, len(edges.tails)
     lanes = min(worker.threads, _MOST_LANES) if count > _EDGES_FOR_THREADS else 1
@@ -113,7 +111,7 @@ def _keys_by_row(
     keys = np.empty(starts[-1], np.int64)
 
     def write(lane: int) -> None:
-        _write_keys(tails, heads, spans[lane], both_ends, rows.start, cursors[lane], layout.ranks, keys)
+        _write_keys(tails, heads, spans[lane], both_ends, rows.start, cursors[lane], keys)
 
     worker.parallel(write, lanes)
     return starts, keys
@@ -133,51 +131,41 @@ def _count_arcs(tails: Slots, heads: Slots, span: tuple[int, int], both: bool, f
 @Kernel
 @engine_code
 def _write_keys(
-    tails: Slots,
-    heads: Slots,
-    span: tuple[int, int],
-    both: bool,
-    first: int,
-    cursors: Indices,
-    ranks: Ranks,
-    keys: _Keys,
+    tails: Slots, heads: Slots, span: tuple[int, int], both: bool, first: int, cursors: Indices, keys: _Keys
 ) -> None:
     last_edge, last_row = span[1] - 1, len(cursors) - 1
     for edge in range(span[0], span[1]):
         for ends in (tails, heads):
             far, near = ends[min(edge + _FAR_AHEAD, last_edge)], ends[min(edge + _NEAR_AHEAD, last_edge)] - first
-            prefetch(ranks, far)
             prefetch(cursors, far - first)
             if 0 <= near <= last_row:
                 prefetch(keys, cursors[near])
         tail, head = tails[edge] - first, heads[edge] - first
         if 0 <= tail < len(cursors):
-            keys[cursors[tail]] = ranks[heads[edge]] << 32 | edge << 1
+            keys[cursors[tail]] = heads[edge] << 32 | edge << 1
             cursors[tail] += 1
         if both and head != tail and 0 <= head < len(cursors):
-            keys[cursors[head]] = ranks[tails[edge]] << 32 | edge << 1 | 1
+            keys[cursors[head]] = tails[edge] << 32 | edge << 1 | 1
             cursors[head] += 1
 
 
 @Kernel
 @engine_code
-def _make_sort_keys(keys: _Keys, offsets: Offsets, position_bits: int, order: _Keys) -> None:
+def _make_sort_keys(keys: _Keys, offsets: Offsets, ranks: Ranks, position_bits: int, order: _Keys) -> None:
     """Packs each arc's row, neighbour's rank and position into one word, so that one sort orders all the rows."""
     for row in range(len(offsets) - 1):
         for position in range(offsets[row], offsets[row + 1]):
-            order[position] = (row << _RANK_BITS | keys[position] >> 32) << position_bits | position
+            order[position] = (row << _RANK_BITS | ranks[np.uint64(keys[position] >> 32)]) << position_bits | position
 
 
 @Kernel
 @engine_code
-def _read_in_order(
-    order: _Keys, keys: _Keys, position_bits: int, slots: Slots, neighbors: Slots, origins: _Keys
-) -> bool:
+def _read_in_order(order: _Keys, keys: _Keys, position_bits: int, neighbors: Slots, origins: _Keys) -> bool:
     """Fills in `neighbors` and `origins`, and returns whether a row has the same neighbour twice."""
     repeats, before = False, -1
     for position in range(len(order)):
         key = keys[order[position] & ((1 << position_bits) - 1)]
-        neighbors[position], origins[position] = slots[key >> 32], key & 0xFFFFFFFF
+        neighbors[position], origins[position] = key >> 32, key & 0xFFFFFFFF
         repeats |= order[position] >> position_bits == before
         before = order[position] >> position_bits
     return repeats

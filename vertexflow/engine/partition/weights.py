@@ -1,11 +1,11 @@
 """The edge column "weight" is stored in a narrow type, and checked once when a graph is built."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vertexflow.engine.directory.ids import Ids
-from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.hidden_columns import is_hidden
 from vertexflow.engine.partition.edges import Columns, EdgeList
 
@@ -46,23 +46,23 @@ def has_finite_weights(columns: Columns) -> bool:
     return not any(extreme and abs(extreme) > _LARGEST_SAFE for extreme in extremes)
 
 
-def weight_fault(edges: EdgeList, ids: Ids, layout: Layout, names: list[str]) -> str | None:
+def weight_fault(edges: EdgeList, id_of: Callable[[int], object], names: list[str]) -> str | None:
     """Returns why a program cannot read `edge.weight`, if it cannot. Edges without any column weigh 1."""
     if "weight" in edges.columns:
-        return column_fault("weight", edges.columns["weight"], edges, ids, layout)
+        return column_fault("weight", edges.columns["weight"], edges, id_of)
     listed = ", ".join(repr(name) for name in names if not is_hidden(name))
     return f"the graph has no column 'weight'; name one of its edge columns with weight=: {listed}" if listed else None
 
 
-def column_fault(name: str, values: pa.Array, edges: EdgeList, ids: Ids, layout: Layout) -> str | None:
-    """Returns why a column of edges between slots cannot serve as their weights, if it cannot."""
+def column_fault(name: str, values: pa.Array, edges: EdgeList, id_of: Callable[[int], object]) -> str | None:
+    """Returns why a column of edges cannot serve as their weights, if it cannot. `id_of` names one of their ends."""
     if not (_is_number(values.type) or values.type == pa.null()):
         return f"the edge column {name!r} holds {values.type}, not numbers"
     missing = values.is_null(nan_is_null=True)
     if not missing.true_count:
         return None
     row = missing.index(True).as_py()
-    tail, head = (ids.original(int(layout.ranks[ends[row]])) for ends in (edges.tails, edges.heads))
+    tail, head = (id_of(int(ends[row])) for ends in (edges.tails, edges.heads))
     return f"the edge from {tail!r} to {head!r} has a missing or NaN {name}"
 
 

@@ -8,12 +8,13 @@ import numpy as np
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.arrays import Degrees, Integers, Offsets, Slots
-from vertexflow.engine.directory.layout import degree_order_keys
+from vertexflow.engine.directory.searching import factorized
+from vertexflow.engine.directory.sharded import fetch, joined, sum_at_holders
 from vertexflow.engine.partition.adjacency import VERTEX_WORK
 from vertexflow.engine.partition.partition import Partition
-from vertexflow.engine.partition.partitioning import place_vertices
-from vertexflow.engine.worker import Worker
-from vertexflow.model.partitioner import Outline
+from vertexflow.engine.partition.partitioning import Sketch, choose_parts
+from vertexflow.engine.partition.topology import degree_order_keys
+from vertexflow.engine.worker import Job, Worker, all_gather
 
 _SAMPLED_ARCS = 20_000  # which tell the share that a partitioner cuts to within a percent
 _SAMPLED_NEIGHBORS = 8  # of each row. They tell enough, as only sums over many rows matter.
@@ -24,7 +25,10 @@ class Profile(NamedTuple):
 
     arcs: int
     bytes: int
-    records: list[float]  # that a dense broadcast would send, for each of the numbers of workers asked about
+    slots: int
+    # These have an item for each of the numbers of workers asked about.
+    records: list[float]  # that a dense broadcast would send
+    mirrors: list[float]  # that the own vertices would have on all other workers
 
 
 def work_by_row(partition: Partition) -> Integers:
@@ -37,21 +41,28 @@ def work_by_row(partition: Partition) -> Integers:
     return (arcs // 2 if topology.directed else arcs) + VERTEX_WORK
 
 
-def profile(worker: Worker, key: int, counts: Sequence[int]) -> Profile:
-    """Returns the profile of the worker's part of a graph, with the traffic for each of these numbers of workers."""
+def profile(worker: Worker, key: int, counts: Sequence[int]) -> Job[Profile]:
+    """Returns the profile of the worker's part of a graph, with forecasts for each of these numbers of workers."""
     partition: Partition = worker.held[key]
-    # A vertex has a mirror wherever one of its neighbours of lower degree lives.
-    vertices_with = np.bincount(partition.topology.degrees[partition.own] - _held_edges(partition))
-    lower_neighbors = np.flatnonzero(vertices_with)
-    records_per_mirror = 1 if partition.topology.directed else 2
+    topology, degrees = partition.topology, partition.topology.degrees[partition.own]
+    lower_neighbors = degrees - _held_edges(partition)
+    records_per_mirror = 1 if topology.directed else 2
+    records, mirrors = [], []
+    for count in counts:
+        cut = (yield from _cut_share(partition, count)) if count > 1 else 0.0
+        # A vertex has a mirror wherever a neighbour lives, but its value goes only to those of lower degree.
+        records.append(records_per_mirror * _peers_reached(lower_neighbors, cut, count - 1))
+        mirrors.append(_peers_reached(degrees, cut, count - 1))
+    return Profile(topology.out.count, partition.nbytes, partition.size, records, mirrors)
 
-    def records(workers: int) -> float:
-        peers = workers - 1
-        chance_of_mirror = 1 - (1 - _cut_share(partition, workers) / peers) ** lower_neighbors  # on a given peer
-        return records_per_mirror * peers * float(vertices_with[lower_neighbors] @ chance_of_mirror)
 
-    traffic = [records(count) if count > 1 else 0.0 for count in counts]
-    return Profile(partition.topology.out.count, partition.nbytes, traffic)
+def _peers_reached(neighbors: Degrees, cut: float, peers: int) -> float:
+    """Estimates the sum, over vertices with so many neighbours, of the peers that own any. A share `cut` are peers'."""
+    if not cut:
+        return 0.0
+    vertices_with = np.bincount(neighbors)
+    counts = np.flatnonzero(vertices_with)
+    return peers * float(vertices_with[counts] @ (1 - (1 - cut / peers) ** counts))
 
 
 def _held_edges(partition: Partition) -> Degrees:
@@ -59,29 +70,33 @@ def _held_edges(partition: Partition) -> Degrees:
     topology = partition.topology
     if partition.memory.on_disk:  # a guess, which leaves the arcs there
         return topology.degrees[partition.own] // 2
-    keys, held = degree_order_keys(topology.degrees), np.zeros(len(partition.rows), np.int64)
+    keys, held = degree_order_keys(topology.degrees, partition.layout.ranks), np.zeros(partition.rows, np.int64)
     for arcs in filter(None, (topology.out, topology.into)):
-        _count_higher(arcs.offsets, arcs.neighbors, partition.rows.start, keys, held)
+        _count_higher(arcs.offsets, arcs.neighbors, keys, held)
     return held
 
 
 @Kernel
 @engine_code
-def _count_higher(offsets: Offsets, neighbors: Slots, first: int, keys: Integers, counts: Degrees) -> None:
-    for row in range(first, first + len(counts)):
+def _count_higher(offsets: Offsets, neighbors: Slots, keys: Integers, counts: Degrees) -> None:
+    for row in range(len(counts)):
         start, degree = offsets[row], offsets[row + 1] - offsets[row]
         samples, higher = min(degree, _SAMPLED_NEIGHBORS), 0
         for sample in range(samples):
             higher += keys[row] < keys[neighbors[start + sample * degree // samples]]
-        counts[row - first] += (higher * degree + samples // 2) // max(samples, 1)
+        counts[row] += (higher * degree + samples // 2) // max(samples, 1)
 
 
-def _cut_share(partition: Partition, parts: int) -> float:
+def _cut_share(partition: Partition, parts: int) -> Job[float]:
     """Estimates the share of the own arcs that would be cut. A partitioner that is slow to ask counts as random."""
-    partitioner, out, layout = partition.placement.partitioner, partition.topology.out, partition.layout
-    if partitioner.needs_edges or partitioner.columns or partition.memory.on_disk or not out.count:
+    worker, partitioner, out = partition.worker, partition.placement.partitioner, partition.topology.out
+    if partitioner.needs_edges or partitioner.columns or partition.memory.on_disk:
         return 1 - 1 / parts
-    homes = place_vertices(partitioner, Outline(partition.topology.degrees[layout.slots], np.full(parts, 1 / parts)))
-    positions = np.linspace(0, out.count - 1, _SAMPLED_ARCS).astype(np.int64)
-    tails, heads = out.rows_at(positions), out.neighbors[positions]
-    return float(np.mean(homes[layout.ranks[tails]] != homes[layout.ranks[heads]]))
+    starts, ranks = partition.numbering.starts, partition.layout.ranks
+    degrees = yield from sum_at_holders(worker, starts, ranks[partition.own], partition.topology.degrees[partition.own])
+    sums = yield from all_gather(worker, int(degrees.sum(dtype=np.int64)))
+    homes = yield from choose_parts(worker, partitioner, Sketch(starts, degrees), np.full(parts, 1 / parts), sums)
+    positions = np.linspace(0, out.count - 1, _SAMPLED_ARCS if out.count else 0).astype(np.int64)
+    ends, indices = factorized(ranks[np.concatenate([out.rows_at(positions), out.neighbors[positions]])])
+    of_tails, of_heads = joined([homes[:0], *(yield from fetch(starts, ends, homes.take))])[indices].reshape(2, -1)
+    return float(np.mean(of_tails != of_heads)) if out.count else 1 - 1 / parts

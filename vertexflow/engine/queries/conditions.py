@@ -62,14 +62,14 @@ class Conditions:
 
     def hold_for(self, slots: Slots) -> Mask:
         """Returns whether each of these slots, which are the worker's own, meets all conditions."""
-        kept, rows = np.ones(len(slots), np.bool_), slots - self._partition.rows.start
+        kept = np.ones(len(slots), np.bool_)
         if not len(slots):
             return kept
         for name in self._where:
             if coded := self._coded(name, make=False):
-                kept &= coded.hold(coded.codes.take(rows))
+                kept &= coded.hold(coded.codes.take(slots))
             else:
-                kept &= self._test(name, self._partition.columns[name].take(rows))
+                kept &= self._test(name, self._partition.columns[name].take(slots))
         return kept
 
     def narrow(self, mask: Mask) -> Mask:

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pyarrow as pa
 
-from vertexflow.engine.arrays import Degrees, Indices, Integers, Slots
+from vertexflow.engine.arrays import Degrees, Indices, Integers, Ranks, Slots
 from vertexflow.engine.columns.objects import user_values
+from vertexflow.engine.directory.searching import distinct
+from vertexflow.engine.directory.sharded import holders_of
 from vertexflow.engine.hidden_columns import ORDER
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.edges import Columns, take
@@ -19,14 +21,11 @@ from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.partition.weights import widened
 from vertexflow.engine.pickled import python_values
 from vertexflow.engine.results import rows_of
-from vertexflow.engine.worker import Job, Worker
+from vertexflow.engine.worker import Job, Worker, all_gather
 
 RANK_BITS = 31
 RANK_MASK = 2**RANK_BITS - 1
-# Ids are looked up in bulk if there are more than this many, and more than one in this many of the graph's. A pass
-# over all ids then beats a binary search for each.
-_BULK_IDS = 16
-_BULK_SHARE = 256
+_BULK_IDS = 4  # more are looked up at once, which beats a binary search in Python for each
 
 
 class Excerpt(NamedTuple):
@@ -44,31 +43,35 @@ class Elsewhere(NamedTuple):
     splitters: list[Any]  # the first id of each worker after the first, were their shares ranges of ids
 
 
-def find_slots(partition: Partition, originals: Sequence[object]) -> Slots:
-    """Returns the slots of the user's ids. Raises `InputError` for one that the graph lacks."""
+def find_ranks(partition: Partition, originals: Sequence[object]) -> Ranks:
+    """Returns the ranks of the user's ids. Raises `InputError` for one that the graph lacks."""
     ids, ranks = partition.ids, np.full(len(originals), -1)
-    if len(originals) > max(_BULK_IDS, ids.count // _BULK_SHARE):
+    if len(originals) > _BULK_IDS:
+        ids = ids.caching()
         types = set(map(type, originals))
         if types == {str} or (types == {int} and _fit_64_bits(cast(Sequence[int], originals))):
             ranks[:] = ids.encode(pa.array(originals))
     for position in np.flatnonzero(ranks < 0).tolist():
         ranks[position] = ids.require(originals[position], "the id")
-    return partition.layout.slots.take(ranks)
+    return ranks
 
 
 def _fit_64_bits(integers: Sequence[int]) -> bool:
     return -(2**63) <= min(integers) <= max(integers) < 2**63
 
 
-def owned(partition: Partition, slots: Slots) -> Indices:
-    """Returns the indices of the worker's own among these slots."""
-    return np.flatnonzero((slots >= partition.rows.start) & (slots < partition.rows.stop))
+class Owned(NamedTuple):
+    """Says which of some vertices are the worker's own."""
+
+    indices: Indices  # among those vertices
+    slots: Slots
 
 
-def distinct(values: Integers) -> Integers:
-    """Returns each value once, in order. It is several times as fast as `np.unique`, which hashes."""
-    values = np.sort(values)
-    return np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])
+def owned(partition: Partition, ranks: Ranks) -> Owned:
+    """Returns the worker's own among the vertices of these ranks."""
+    slots = partition.numbering.numbers.take(ranks) - partition.layout.first
+    indices = np.flatnonzero((slots >= 0) & (slots < partition.rows))
+    return Owned(indices, slots[indices])
 
 
 def prepare_arcs(partition: Partition, along: str) -> Job[None]:
@@ -83,74 +86,71 @@ def arcs_along(partition: Partition, along: str) -> list[Adjacency]:
     return [partition.adjacency(direction) for direction in directions]
 
 
-def neighbor_keys(partition: Partition, along: str, slots: Slots) -> Integers:
-    """Returns the neighbours of the worker's own among `slots`, as distinct keys in order.
+def neighbor_keys(partition: Partition, along: str, own: Owned) -> Integers:
+    """Returns the neighbours of some own vertices, as distinct keys in order.
 
-    A key is `index in slots << RANK_BITS | neighbour's rank`.
+    A key is `the vertex's index << RANK_BITS | the neighbour's rank`.
     """
-    own, keys = owned(partition, slots), []
+    keys = []
     for arcs in arcs_along(partition, along):
-        which, positions = arcs.expand(slots[own])
-        keys.append(own[which] << RANK_BITS | partition.layout.ranks[arcs.neighbors[positions]])
+        which, positions = arcs.expand(own.slots)
+        keys.append(own.indices[which] << RANK_BITS | partition.layout.ranks[arcs.neighbors[positions]])
     return distinct(np.concatenate(keys))
 
 
 def one_vertex(worker: Worker, key: int, original: object) -> dict[str, object] | Elsewhere:
     """Returns a vertex's columns, or says who owns it. They are plain values, which Ray carries faster than arrays."""
     partition: Partition = worker.held[key]
-    slot = int(partition.layout.slots[partition.ids.require(original, "the id")])
-    if slot not in partition.rows:
-        ids, starts = partition.ids, partition.layout.starts[1:-1]
-        plain = ids.labels is None and not ids.bipartite
-        splitters = [ids.original(int(rank)) for rank in starts if plain and rank < ids.count]
-        return Elsewhere(int(np.searchsorted(starts, slot, side="right")), splitters)
-    return {
-        name: user_values(column.slice(slot - partition.rows.start, 1))[0] for name, column in partition.columns.items()
-    }
+    ids, layout = partition.ids, partition.layout
+    number = partition.numbering.numbers.take(np.array([ids.require(original, "the id")]))
+    slot = int(number[0]) - layout.first
+    if not 0 <= slot < layout.own:
+        splitters = ids.sides[0].splitters[1:] if ids.labels is None and not ids.bipartite else []
+        return Elsewhere(int(holders_of(layout.starts, number)[0]), splitters)
+    return {name: user_values(column.slice(slot, 1))[0] for name, column in partition.columns.items()}
 
 
 def many_vertices(worker: Worker, key: int, originals: Sequence[object]) -> Columns:
     """Returns the rows of those ids that the worker owns, to be merged in the order in which they were asked for."""
     partition: Partition = worker.held[key]
-    slots = find_slots(partition, originals)
-    own = owned(partition, slots)
-    return {**rows_of(partition, slots[own]), ORDER: pa.array(own)}
+    own = owned(partition, find_ranks(partition, originals))
+    return {**rows_of(partition, own.slots), ORDER: pa.array(own.indices)}
 
 
 def neighbors(worker: Worker, key: int, originals: Sequence[object], along: str) -> Job[dict[int, list[object]]]:
     """Returns the ids of the neighbours of each vertex that the worker owns, by its index in `originals`."""
     partition: Partition = worker.held[key]
-    slots = find_slots(partition, originals)
+    own = owned(partition, find_ranks(partition, originals))
     yield from prepare_arcs(partition, along)
-    keys, own = neighbor_keys(partition, along, slots), owned(partition, slots)
+    keys = neighbor_keys(partition, along, own)
     ids = python_values(partition.ids.decode(keys & RANK_MASK))
-    bounds = [*np.searchsorted(keys, own << RANK_BITS).tolist(), len(keys)]
-    return {position: ids[bounds[i] : bounds[i + 1]] for i, position in enumerate(own.tolist())}
+    bounds = [*np.searchsorted(keys, own.indices << RANK_BITS).tolist(), len(keys)]
+    return {position: ids[bounds[i] : bounds[i + 1]] for i, position in enumerate(own.indices.tolist())}
 
 
-def excerpt_of(partition: Partition, slots: Slots) -> Excerpt:
-    """Returns the worker's excerpt of the subgraph on these slots: distinct ones, the same on all workers."""
-    ranks = partition.layout.ranks
-    members = np.sort(ranks[slots])
-    slots = partition.layout.slots[members]
-    own = owned(partition, slots)
-    which, positions = partition.topology.out.expand(slots[own])
-    heads = ranks[partition.topology.out.neighbors[positions]]
-    ends = np.column_stack([own[which], np.searchsorted(members, heads).clip(max=len(members) - 1)])
+def excerpt_of(partition: Partition, ranks: Ranks) -> Excerpt:
+    """Returns the worker's excerpt of the subgraph on these ranks: distinct ones, the same on all workers."""
+    members = np.sort(ranks)
+    own = owned(partition, members)
+    which, positions = partition.topology.out.expand(own.slots)
+    heads = partition.layout.ranks[partition.topology.out.neighbors[positions]]
+    ends = np.column_stack([own.indices[which], np.searchsorted(members, heads).clip(max=len(members) - 1)])
     kept = (members[ends[:, 1]] == heads) & (partition.topology.directed | (ends[:, 0] <= ends[:, 1]))
     return Excerpt(
-        rows_of(partition, slots[own]), widened(take(partition.topology.out_columns, positions[kept])), ends[kept]
+        rows_of(partition, own.slots), widened(take(partition.topology.out_columns, positions[kept])), ends[kept]
     )
 
 
-def hubs_excerpt(worker: Worker, key: int, count: int) -> Excerpt:
+def hubs_excerpt(worker: Worker, key: int, count: int) -> Job[Excerpt]:
     """Returns the worker's excerpt of the subgraph on the `count` vertices of highest degree. Ties go by id."""
     partition: Partition = worker.held[key]
-    slots = partition.layout.slots
-    return excerpt_of(partition, slots[np.argsort(-partition.topology.degrees[slots], kind="stable")[:count]])
+    own = partition.own
+    keys = np.sort(-partition.topology.degrees[own].astype(np.int64) << RANK_BITS | partition.layout.ranks[own])
+    keys = np.sort(np.concatenate((yield from all_gather(worker, keys[:count].copy()))))
+    return excerpt_of(partition, keys[:count] & RANK_MASK)
 
 
 def degree_counts(worker: Worker, key: int, along: str) -> tuple[Degrees, Integers]:
-    """Returns each degree that occurs in the graph, and how many vertices have it."""
+    """Returns each degree that occurs among the worker's own vertices, and how many have it."""
     partition: Partition = worker.held[key]
-    return np.unique(partition.topology.degrees_along(along), return_counts=True)
+    return np.unique(partition.topology.degrees_along(along)[partition.own], return_counts=True)

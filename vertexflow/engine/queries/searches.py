@@ -4,7 +4,6 @@ A sparse step lists the vertices that it reaches. A dense one, which crosses nea
 marks them in a mask. So the work is always in proportion to the arcs crossed.
 """
 
-import itertools
 import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -16,10 +15,12 @@ from numpy.typing import NDArray
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.intrinsics import prefetch
 from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine.arrays import Integers, Mask, Offsets, Slots
+from vertexflow.engine.arrays import Integers, Mask, Offsets, Ranks, Slots
+from vertexflow.engine.directory.searching import distinct
 from vertexflow.engine.hidden_columns import DEPTH, ORDER
 from vertexflow.engine.partition.adjacency import OPPOSITE
 from vertexflow.engine.partition.edges import Columns
+from vertexflow.engine.partition.memory import NO_SLOTS
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.partition.topology import Topology
 from vertexflow.engine.pickled import python_values
@@ -28,10 +29,10 @@ from vertexflow.engine.queries.lookups import (
     RANK_BITS,
     RANK_MASK,
     Excerpt,
+    Owned,
     arcs_along,
-    distinct,
     excerpt_of,
-    find_slots,
+    find_ranks,
     neighbor_keys,
     owned,
     prepare_arcs,
@@ -39,7 +40,7 @@ from vertexflow.engine.queries.lookups import (
 from vertexflow.engine.results import rows_of
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 
-# A step is dense if it crosses more than `DENSE_ARCS` arcs, and more than one for every `DENSE_SHARE` vertices.
+# A step is dense if it crosses more than `DENSE_ARCS` arcs, and more than one for every `DENSE_SHARE` slots.
 DENSE_SHARE = 16
 DENSE_ARCS = 4096
 ARCS_PER_THREAD = 2**18  # the least work for which a dense step takes another lane, with a mask of its own
@@ -49,6 +50,7 @@ _OFFSETS_AHEAD = 12  # rows
 _ARCS_AHEAD = 4  # rows
 _MOST_PREFETCHED_ARCS = 256  # of each row
 _ARCS_PER_CACHE_LINE = 16
+_BITS_PER_SLOT = 32  # in a list
 
 # Clean masks over a worker's own vertices, which searches borrow. One that is interrupted never returns its own.
 _spare: "weakref.WeakKeyDictionary[Topology, list[Mask]]" = weakref.WeakKeyDictionary()
@@ -82,39 +84,38 @@ def _mark(offsets: Offsets, neighbors: Slots, frontier: Slots, reached: NDArray[
 
 @Kernel
 @engine_code
-def _keep_unseen(slots: Slots, seen: Mask, start: int) -> int:
+def _keep_unseen(slots: Slots, seen: Mask) -> int:
     """Moves the slots that are new to the front, once each, and marks them as seen. Returns how many there are."""
     count = 0
     for index in range(len(slots)):
         slots[count] = slot = slots[index]
-        count += not seen[slot - start]  # without a branch, which would be hard to predict
-        seen[slot - start] = True
+        count += not seen[slot]  # without a branch, which would be hard to predict
+        seen[slot] = True
     return count
 
 
 class _Search:
     """Does one worker's part of a search. `levels` holds its own vertices at each depth, as slots or as a mask."""
 
-    def __init__(self, partition: Partition, sources: Slots, along: str) -> None:
+    def __init__(self, partition: Partition, sources: Ranks, along: str) -> None:
         self.partition = partition
         self.along = along
-        self._start = partition.rows.start
         self._arcs = arcs_along(partition, along)
         spare = _spare.setdefault(partition.topology, [])
-        self._seen = spare.pop() if spare else np.zeros(len(partition.rows), np.bool_)
+        self._seen = spare.pop() if spare else np.zeros(partition.rows, np.bool_)
         self._masked = False  # whether a mask has gone into `_seen`
-        self.levels: list[NDArray[Any]] = [distinct(sources[owned(partition, sources)]).astype(np.int64)]
-        self._seen[self.levels[0] - self._start] = True
+        self.levels: list[NDArray[Any]] = [distinct(owned(partition, sources).slots).astype(np.int64)]
+        self._seen[self.levels[0]] = True
 
     def slots(self, depth: int = -1) -> Slots:
         """Returns the slots of a level, by default the latest."""
         if self.levels[depth].dtype == np.bool_:
-            self.levels[depth] = np.flatnonzero(self.levels[depth]) + self._start
+            self.levels[depth] = np.flatnonzero(self.levels[depth])
         return self.levels[depth]
 
     def has_seen(self, slots: Slots) -> Mask:
         """Returns whether the search has reached each of these slots, which are the worker's own."""
-        return self._seen[slots - self._start]
+        return self._seen[slots]
 
     def arcs_ahead(self) -> int:
         """Returns how many arcs the next step would cross on this worker."""
@@ -124,7 +125,7 @@ class _Search:
         """Adds a level and returns True, unless no worker had an arc to cross. No step may follow the `last`."""
         count = self.arcs_ahead()
         dense = count > max(DENSE_ARCS, self.partition.size // DENSE_SHARE)
-        # A payload is either slots or a mask, and its dtype tells which.
+        # A payload is either the receiver's slots or a mask, and its dtype tells which.
         shares = self._masks(count) if dense else self._lists()
         received = yield from exchange([share if count else None for share in shares])
         parts = [part for part in received if part is not None]
@@ -135,7 +136,7 @@ class _Search:
         if masks:
             self.levels.append(self._unseen_in_masks(masks, listed, last))
         else:
-            self.levels.append(listed[: _keep_unseen(listed, self._seen, self._start)])
+            self.levels.append(listed[: _keep_unseen(listed, self._seen)])
         return True
 
     def _unseen_in_masks(self, masks: list[NDArray[Any]], listed: Slots, last: bool) -> Mask:
@@ -144,9 +145,9 @@ class _Search:
         level = masks[0]
         for mask in masks[1:]:
             level |= mask
-        level[listed - self._start] = True
+        level[listed] = True
         if last and all(earlier.dtype != np.bool_ for earlier in self.levels):
-            level[np.concatenate(self.levels) - self._start] = False
+            level[np.concatenate(self.levels)] = False
         else:
             np.greater(level, self._seen, out=level)  # reached and not seen, in one pass
             self._seen |= level
@@ -159,10 +160,15 @@ class _Search:
         if self.partition.worker.count == 1:
             return [reached]
         reached = distinct(reached)
-        return np.split(reached, np.searchsorted(reached, self.partition.layout.starts[1:-1]))
+        return [self._at_owner(owner, reached[rows]) for owner, rows in enumerate(self.partition.layout.split(reached))]
+
+    def _at_owner(self, owner: int, slots: Slots) -> Slots:
+        """Returns the slots that a worker has for some of its own vertices, given theirs here."""
+        layout = self.partition.layout
+        return layout.numbers(slots) - np.int32(layout.starts[owner])
 
     def _masks(self, count: int) -> list[NDArray[Any]]:
-        """Returns for each worker a mask of its vertices that a dense step reaches. Those that are sent are packed."""
+        """Returns each worker's vertices that a dense step reaches, as a mask or a list. Masks are sent packed."""
         worker = self.partition.worker
         slots, lanes = self.slots(), max(1, min(worker.threads, count // ARCS_PER_THREAD))
         shares = [slots[len(slots) * lane // lanes : len(slots) * (lane + 1) // lanes] for lane in range(lanes)]
@@ -177,32 +183,46 @@ class _Search:
         for other in others:
             reached |= other
         by_slot = np.unpackbits(reached.view(np.uint8), bitorder="little").view(np.bool_)
-        masks = [by_slot[first:stop] for first, stop in itertools.pairwise(self.partition.layout.starts.tolist())]
-        return [mask if peer == worker.index else np.packbits(mask) for peer, mask in enumerate(masks)]
+        layout = self.partition.layout
+        payloads: list[NDArray[Any]] = [NO_SLOTS] * worker.count
+        payloads[worker.index] = by_slot[: layout.own]
+        for peer, run in layout.runs.items():
+            payloads[peer] = theirs = self._at_owner(peer, run.start + np.flatnonzero(by_slot[run.start : run.stop]))
+            if _BITS_PER_SLOT * len(theirs) > (length := int(layout.starts[peer + 1] - layout.starts[peer])):
+                mask = np.zeros(length, np.bool_)
+                mask[theirs] = True
+                payloads[peer] = np.packbits(mask)
+        return payloads
 
     def close(self) -> None:
         """Clears the mask of the vertices seen, and leaves it for the next search."""
         for level in self.levels:
             if level.dtype != np.bool_:
-                self._seen[level - self._start] = False
+                self._seen[level] = False
         if self._masked:
             self._seen[:] = False
         _spare[self.partition.topology].append(self._seen)
 
 
-def _nearest(partition: Partition, wanted: Neighborhood) -> Job[Integers]:
-    """Returns the worker's nearest `limit` vertices in a neighbourhood, as sorted keys `depth << RANK_BITS | rank`."""
-    conditions, sources = Conditions(partition, wanted.where), find_slots(partition, wanted.sources)
+def _nearest(partition: Partition, wanted: Neighborhood) -> Job[tuple[Integers, Slots]]:
+    """Returns the worker's nearest `limit` vertices in a neighbourhood: sorted keys, and their slots.
+
+    A key is `depth << RANK_BITS | rank`.
+    """
+    conditions, sources = Conditions(partition, wanted.where), find_ranks(partition, wanted.sources)
     yield from prepare_arcs(partition, wanted.along)
     search = _Search(partition, sources, wanted.along)
     keys: list[Integers] = []
+    slots: list[Slots] = []
     while True:
         depth, level = len(keys), search.levels[-1]
         if level.dtype == np.bool_:
-            found = np.flatnonzero(conditions.narrow(level)) + partition.rows.start
+            found = np.flatnonzero(conditions.narrow(level))
         else:
             found = level[conditions.hold_for(level)]
-        keys.append(np.sort(partition.layout.ranks[found]).astype(np.int64) | depth << RANK_BITS)
+        by_rank = np.sort(partition.layout.ranks[found].astype(np.int64) << RANK_BITS | found)
+        keys.append(by_rank >> RANK_BITS | depth << RANK_BITS)
+        slots.append(by_rank & RANK_MASK)
         if depth == wanted.hops:
             break
         if wanted.limit is not None:
@@ -212,23 +232,23 @@ def _nearest(partition: Partition, wanted: Neighborhood) -> Job[Integers]:
         if not (yield from search.step(last=depth + 1 == wanted.hops)):
             break
     search.close()
-    return np.concatenate(keys)[: wanted.limit]
+    return np.concatenate(keys)[: wanted.limit], np.concatenate(slots)[: wanted.limit]
 
 
 def neighborhood(worker: Worker, key: int, wanted: Neighborhood) -> Job[Columns]:
     """Returns the rows of the worker's vertices in a neighbourhood, with their depths, to merge by depth and id."""
     partition: Partition = worker.held[key]
-    keys = yield from _nearest(partition, wanted)
-    rows = rows_of(partition, partition.layout.slots[keys & RANK_MASK])
+    keys, slots = yield from _nearest(partition, wanted)
+    rows = rows_of(partition, slots)
     return {DEPTH: pa.array(keys >> RANK_BITS), **rows, ORDER: pa.array(keys)}
 
 
 def ego(worker: Worker, key: int, wanted: Neighborhood) -> Job[Excerpt]:
     """Returns the worker's excerpt of the subgraph on the vertices in a neighbourhood."""
     partition: Partition = worker.held[key]
-    parts = yield from all_gather(worker, (yield from _nearest(partition, wanted)))
+    parts = yield from all_gather(worker, (yield from _nearest(partition, wanted))[0])
     keys = np.sort(np.concatenate(parts))[: wanted.limit]
-    return excerpt_of(partition, partition.layout.slots[keys & RANK_MASK])
+    return excerpt_of(partition, keys & RANK_MASK)
 
 
 def path(worker: Worker, key: int, ends: Sequence[object], along: str) -> Job[list[object] | None]:
@@ -237,9 +257,9 @@ def path(worker: Worker, key: int, ends: Sequence[object], along: str) -> Job[li
     It searches from both ends, and always advances the one that has fewer arcs to cross.
     """
     partition: Partition = worker.held[key]
-    slots = find_slots(partition, ends)
+    source, target = find_ranks(partition, ends).reshape(2, 1)
     yield from partition.build_in_arcs()
-    forward, backward = _Search(partition, slots[:1], along), _Search(partition, slots[1:], OPPOSITE[along])
+    forward, backward = _Search(partition, source, along), _Search(partition, target, OPPOSITE[along])
     latest, ranks = forward, None
     while True:
         level = latest.slots()
@@ -257,7 +277,7 @@ def path(worker: Worker, key: int, ends: Sequence[object], along: str) -> Job[li
     return None if ranks is None else python_values(partition.ids.decode(np.array(ranks)))
 
 
-def _trace(search: _Search, candidates: NDArray[np.integer]) -> Job[list[int]]:
+def _trace(search: _Search, candidates: Slots) -> Job[list[int]]:
     """Returns the ranks along a path from one of these slots of the last level back to the source.
 
     It takes the smallest id at each step, so the path does not depend on the layout.
@@ -265,11 +285,13 @@ def _trace(search: _Search, candidates: NDArray[np.integer]) -> Job[list[int]]:
     partition, layout = search.partition, search.partition.layout
     trail = []
     for depth in reversed(range(len(search.levels))):
-        best = np.sort(layout.ranks[candidates])[:1]
-        offer = best.tolist(), neighbor_keys(partition, OPPOSITE[search.along], layout.slots[best])
+        best = candidates[np.argsort(layout.ranks[candidates])[:1]]
+        keys = neighbor_keys(partition, OPPOSITE[search.along], Owned(np.zeros(len(best), np.int64), best))
+        offer = layout.ranks[best].tolist(), keys
         offers = yield from all_gather(partition.worker, offer)
         [rank], before = min((offer for offer in offers if offer[0]), key=lambda offer: offer[0])
         trail.append(rank)
         if depth:
-            candidates = np.intersect1d(layout.slots[before], search.slots(depth - 1), assume_unique=True)
+            level = search.slots(depth - 1)
+            candidates = level[np.isin(layout.ranks[level], before, assume_unique=True, kind="sort")]
     return trail

@@ -108,17 +108,18 @@ class AsyncGas:
     """This implements `Computation`."""
 
     def __init__(self, context: RunContext, partition: Partition) -> None:
-        self._context, self._state = context, GasState(context, partition)
+        self._context, self._state = context, GasState(context)
         self._has_priority = context.schema.method("priority") is not None
         self.router = CombiningRouter(self._state.wake_ups(), partition)
 
     def bind(self, partition: Partition, members: LaneMembers) -> None:
         context, slots = self._context, np.zeros(0, np.int64)
         self._partition = partition
+        self._state.fit(partition)
         self._lane = lane = AsyncLane(
             **members[0],
             **self._state.lane_members(partition),
-            history=np.zeros(partition.size, np.uint8),
+            history=np.zeros(partition.rows, np.uint8),
             waiting=np.zeros((partition.size >> _CHUNK_BITS) + 1, bool),
         )
         self._mirrors = FieldMirrors(context, partition)
@@ -139,10 +140,7 @@ class AsyncGas:
         lane, own = self._lane, self._partition.own
         lane.waiting[:] = True
         updates = sweeps = 0
-        most_work, work_per_sweep = (
-            UPDATES_PER_VERTEX * len(self._partition.rows),
-            len(lane.waiting) // _CHUNKS_PER_UPDATE,
-        )
+        most_work, work_per_sweep = (UPDATES_PER_VERTEX * self._partition.rows, len(lane.waiting) // _CHUNKS_PER_UPDATE)
         while updates + sweeps * work_per_sweep < most_work:
             lane.last_drawer, self._context.clock.phase = NO_VERTEX, sweeps
             ran = self._sweep_by_priority() if self._has_priority else self._sweep_by_slot(backward=sweeps % 2 == 1)
@@ -150,7 +148,7 @@ class AsyncGas:
                 break
             updates, sweeps = updates + ran, sweeps + 1
         self._leave_the_rest()
-        yield from self._mirrors.update(lambda: np.flatnonzero(lane.history[own]) + own.start)
+        yield from self._mirrors.update(lambda: np.flatnonzero(lane.history[own]))
         lane.history[own] = 0
         return updates
 
@@ -160,11 +158,11 @@ class AsyncGas:
 
     def _sweep_by_priority(self) -> int:
         """Updates the vertices that wait now. Those that they wake get their turn in the next sweep."""
-        lane, own = self._lane, self._partition.own
+        lane = self._lane
         chunks = np.flatnonzero(lane.waiting)
         lane.waiting[chunks] = False
         slots = ((chunks << _CHUNK_BITS)[:, None] + np.arange(1 << _CHUNK_BITS)).ravel()
-        slots = slots[(slots >= own.start) & (slots < own.stop)]
+        slots = slots[slots < self._partition.rows]
         slots = slots[lane.inbox.status[slots] & ACTIVE > 0]
         keys = np.empty(len(slots))
         self._sort_keys(lane, slots, keys)
@@ -175,7 +173,7 @@ class AsyncGas:
         """Hands the next superstep's vertices to the router, as a synchronous pass would have: through the outbox."""
         lane, own, status = self._lane, self._partition.own, self._lane.inbox.status
         woken = np.flatnonzero(status & ACTIVE)
-        staying = np.flatnonzero(lane.history[own] & _STAYS) + own.start
+        staying = np.flatnonzero(lane.history[own] & _STAYS)
         status[woken] = ASLEEP
         status[staying] = AWAKE
         lane.outbox.stay_all(staying)

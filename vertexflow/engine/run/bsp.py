@@ -9,17 +9,18 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow.engine import classes
-from vertexflow.engine.arrays import Array
-from vertexflow.engine.directory.layout import Layout
+from vertexflow.engine.arrays import Array, Offsets, Ranks
+from vertexflow.engine.directory.numbering import number_vertices
+from vertexflow.engine.directory.sharded import Shard, share
 from vertexflow.engine.loading.load import send_columns_to_owners
 from vertexflow.engine.partition.census import build_partition
-from vertexflow.engine.partition.edges import Columns, EdgeList
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.results import ResultPart
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.lanes import Lane
+from vertexflow.engine.run.local import read_only
 from vertexflow.engine.run.model import Activity
-from vertexflow.engine.run.peer import WorkerPeer, read_only
+from vertexflow.engine.run.peer import SharedDegrees, WorkerPeer
 from vertexflow.engine.run.snapshots import Snapshot
 from vertexflow.engine.worker import Job, all_gather, exchange
 from vertexflow.model.peer import Message
@@ -48,15 +49,18 @@ class BspModel:
         yield from ()
 
     def start(self) -> Job[None]:
-        yield from self._make_peers(self.partition.layout, range(self.partition.worker.count + 1))
+        yield from self._make_peers(self.partition.layout.starts, range(self.partition.worker.count + 1))
 
-    def _make_peers(self, layout: Layout, firsts: Sequence[int]) -> Job[None]:
-        """Makes the worker's peers from a layout of all. `firsts` has each worker's first peer, and then the end."""
-        yield from self.partition.build_in_arcs()
-        self._layout = layout
+    def _make_peers(self, starts: Offsets, firsts: Sequence[int]) -> Job[None]:
+        """Makes the worker's peers. `starts` has each peer's first number, and `firsts` each worker's first peer."""
+        partition, worker, topology = self.partition, self.partition.worker, self.partition.topology
+        yield from partition.build_in_arcs()
+        out = yield from share(worker, Shard(topology.out_degrees[partition.own]))
+        into = (yield from share(worker, Shard(topology.in_degrees[partition.own]))) if topology.directed else out
+        self._degrees = SharedDegrees(out, into)
         self._peers_by_worker = [range(first, stop) for first, stop in itertools.pairwise(firsts)]
         own = self._peers_by_worker[self.partition.worker.index]
-        self._peers = [WorkerPeer(self._context, self.partition, layout, index) for index in own]
+        self._peers = [WorkerPeer(self._context, partition, self._degrees, starts, index) for index in own]
 
     def vertex_pass(self) -> Job[Activity]:
         yield from ()
@@ -80,22 +84,24 @@ class BspModel:
         except Exception as error:
             raise self._context.loops.blame(error) from error
 
-    def begin_exchange(self) -> Job[list[list[_PeerMessages]]]:
+    def begin_exchange(self) -> Job[list[list[_PeerMessages] | None]]:
         yield from ()
         return [
             [
                 _PeerMessages(peer.index, receiver, peer.outgoing[receiver])
                 for peer in self._peers
                 for receiver in receivers
+                if peer.outgoing[receiver]
             ]
+            or None
             for receivers in self._peers_by_worker
         ]
 
-    def fold(self, payloads: Sequence[list[_PeerMessages]]) -> None:
+    def fold(self, payloads: Sequence[list[_PeerMessages] | None]) -> None:
         for peer in self._peers:
             peer.incoming = [
                 Message(sent.sender, tuple(map(read_only, arrays)))
-                for sent in itertools.chain(*payloads)
+                for sent in itertools.chain(*filter(None, payloads))
                 if sent.receiver == peer.index
                 for arrays in sent.messages
             ]
@@ -114,7 +120,7 @@ class BspModel:
         return self._context.result_part(self.partition)
 
     def snapshot(self) -> Snapshot:
-        ranks = [self._layout.ranks[peer.start : peer.stop] for peer in self._peers]
+        ranks = [self.partition.layout.ranks[peer.rows] for peer in self._peers]
         states = [(peer.state, peer.halted, list(map(tuple, peer.incoming))) for peer in self._peers]
         peers = {
             "index": pa.array([peer.index for peer in self._peers], pa.int64()),
@@ -125,43 +131,33 @@ class BspModel:
 
     def restore(self, snapshot: Snapshot) -> Job[None]:
         """Lays the graph out again as it was then, since the peers' state holds the vertices' numbers."""
-        workers = self.partition.worker.count
-        layout = yield from self._layout_of(snapshot["peers"])
-        firsts = [(len(layout.starts) - 1) * index // workers for index in range(workers + 1)]
-        self.partition = yield from _laid_out(self.partition, replace(layout, starts=layout.starts[firsts]))
-        yield from self._context.restore(snapshot, self.partition.layout)
-        yield from self._make_peers(layout, firsts)
-        yield from self._restore_states(snapshot["peers"])
-
-    def _layout_of(self, peers: Columns) -> Job[Layout]:
-        """Returns the layout of the peers in all workers' snapshots."""
-        own = dict(zip(peers["index"].to_pylist(), (ranks.values.to_numpy() for ranks in peers["ranks"]), strict=True))
-        by_peer = {
-            index: ranks
-            for part in (yield from all_gather(self.partition.worker, own))
-            for index, ranks in part.items()
-        }
-        in_order = [by_peer[index] for index in sorted(by_peer)]
-        ranks = np.concatenate(in_order)
-        return Layout(np.cumsum([0, *map(len, in_order)]), ranks, np.argsort(ranks).astype(np.int32))
-
-    def _restore_states(self, peers: Columns) -> Job[None]:
-        read = dict(zip(peers["index"].to_pylist(), peers["pickle"].to_pylist(), strict=True))
-        payloads = [{index: read[index] for index in indices if index in read} for indices in self._peers_by_worker]
-        pickles = {index: state for part in (yield from exchange(payloads)) for index, state in part.items()}
+        worker, table = self.partition.worker, snapshot["peers"]
+        indices, ranks = table["index"].to_pylist(), [ranks.values.to_numpy().copy() for ranks in table["ranks"]]
+        told = yield from all_gather(worker, list(zip(indices, map(len, ranks), strict=True)))
+        starts = np.cumsum([0, *(size for _, size in sorted(itertools.chain(*told)))])
+        firsts = [(len(starts) - 1) * index // worker.count for index in range(worker.count + 1)]
+        read = dict(zip(indices, zip(ranks, table["pickle"].to_pylist(), strict=True), strict=True))
+        payloads = [
+            {index: read[index] for index in range(*own) if index in read} for own in itertools.pairwise(firsts)
+        ]
+        saved = {index: peer for part in (yield from exchange(payloads)) for index, peer in part.items()}
+        own_ranks = np.concatenate([np.zeros(0, np.int32), *(saved[index][0] for index in sorted(saved))])
+        self.partition = yield from _laid_out(self.partition, own_ranks)
+        self._context.renew_fields(self.partition)
+        yield from self._context.restore(snapshot, self.partition)
+        yield from self._make_peers(starts, firsts)
         for peer in self._peers:
-            peer.state, peer.halted, incoming = classes.loads(pickles[peer.index])
+            peer.state, peer.halted, incoming = classes.loads(saved[peer.index][1])
             peer.incoming = [Message(*message) for message in incoming]
 
 
-def _laid_out(old: Partition, layout: Layout) -> Job[Partition]:
-    """Returns the same graph in another layout, or `old` itself if it has that one."""
-    if np.array_equal(old.layout.starts, layout.starts) and np.array_equal(old.layout.ranks, layout.ranks):
+def _laid_out(old: Partition, ranks: Ranks) -> Job[Partition]:
+    """Returns the same graph with this worker owning these ranks in their order, or `old` itself if all do so."""
+    worker, old_ranks = old.worker, old.numbering.ranks.own
+    if all((yield from all_gather(worker, np.array_equal(old_ranks, ranks)))):
         return old
+    numbering = yield from number_vertices(worker, ranks)
     edges, _ = old.own_edges()
-    new_slots = layout.slots[old.layout.ranks]
-    edges = EdgeList(new_slots[edges.tails], new_slots[edges.heads], dict(edges.columns))
-    new = yield from build_partition(old.worker, old.ids, layout, edges, old.topology.directed, old.placement)
-    return replace(
-        new, columns=(yield from send_columns_to_owners(old.worker, layout, old.layout.ranks[old.own], old.columns))
-    )
+    edges.recode(numbering.numbers.take(old.layout.ranks).take)
+    new = yield from build_partition(worker, old.ids, numbering, edges, old.topology.directed, old.placement)
+    return replace(new, columns=(yield from send_columns_to_owners(numbering, old_ranks, old.columns)))

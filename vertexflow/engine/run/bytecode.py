@@ -3,7 +3,9 @@
 import dis
 import itertools
 
+from vertexflow.compiler.failures import Site
 from vertexflow.compiler.fingerprint import Fingerprint
+from vertexflow.engine.run.usage import users_code
 from vertexflow.model.schema import Schema
 
 # The positions of the arguments of `gather` and `scatter`.
@@ -24,6 +26,20 @@ def names_in(schema: Schema, method: object) -> set[str]:
         names.update(field.name for field in (*schema.fields, *schema.edge_fields))
         names.update(parameter.name for parameter in schema.parameters)
     return names
+
+
+def sites_naming(schema: Schema, attribute: str) -> list[Site]:
+    """Returns the lines of a program's code, and of all that it may call, that read an attribute of this name."""
+    sites = {
+        Site(code.co_filename, step.positions.lineno, code.co_name)
+        for code in Fingerprint(*users_code(schema)).codes
+        for step in dis.get_instructions(code)
+        if step.opname in ("LOAD_ATTR", "LOAD_METHOD")
+        and step.argval == attribute
+        and step.positions
+        and step.positions.lineno
+    }
+    return sorted(sites)
 
 
 def ignores(method: object, *positions: int) -> bool:

@@ -1,13 +1,12 @@
 """The parts of a run on one worker that every model has."""
 
 from vertexflow.engine.columns.column import Codec
-from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.messages.links import Links
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.results import ResultPart
 from vertexflow.engine.run.clock import Clock
 from vertexflow.engine.run.fields import VertexFields
-from vertexflow.engine.run.footprint import reserve_memory
+from vertexflow.engine.run.footprint import field_rows, reserve_memory
 from vertexflow.engine.run.loops import Loops
 from vertexflow.engine.run.outputs import Outputs
 from vertexflow.engine.run.parameters import Parameters
@@ -29,21 +28,41 @@ class RunContext:
         self.spec, self.compiled = spec, compiled
         self.schema = schema = spec.schema
         self.usage = usage_of(schema, compiled)
-        self.links = Links(partition.plans.slot_lists)
-        self.codec = Codec(partition.ids, partition.pool)
+        self.links = Links(partition)
+        # An interpreted program sees the user's own form of an opaque id, above all of those that have a slot.
+        sees_originals = partition.ids.opaque and not compiled and schema.model != "bsp"
+        self.codec = Codec(
+            partition.ids.caching(partition.layout.ranks[: None if sees_originals else 0]), partition.pool
+        )
         for text in self.usage.texts:
             self.codec.intern(text)
         self.clock = Clock(
-            superstep=0, phase=0, num_vertices=partition.size, num_edges=partition.topology.num_edges, seed=spec.seed
+            superstep=0,
+            phase=0,
+            num_vertices=partition.ids.count,
+            num_edges=partition.topology.num_edges,
+            seed=spec.seed,
         )
         self.views = ViewClasses(schema, self.codec, compiled)
-        self.loops = Loops(schema.cls.__name__, compiled, partition, self.clock, self.codec, self.views.made)
+        self.loops = Loops(schema, compiled, partition, self.clock, self.codec, self.views.made)
 
         fields_on_disk = reserve_memory(partition, schema, self.usage)
         self.parameters = Parameters(schema, spec.parameters, self.codec, compiled)
-        self.fields = VertexFields(schema.fields, partition, self.codec, fields_on_disk)
-        self.outputs = Outputs(schema, partition, self.codec, self.loops, self.links)
+        self.fields = VertexFields(schema.fields, partition, self.codec, field_rows(partition, schema), fields_on_disk)
+        self.outputs = Outputs(schema, self.usage, partition, self.codec, self.loops, self.links)
         self.watch = Watch(spec.watch, partition, self.fields.columns)
+
+    def follow(self, partition: Partition) -> None:
+        """Goes on with a partition that has the same vertices of its own, and perhaps other mirrors."""
+        self.links.reset(partition)
+        self.loops.follow(partition)
+        self.fields.grow(field_rows(partition, self.schema))
+
+    def renew_fields(self, partition: Partition) -> None:
+        """Goes on with a partition that has other vertices of its own, whose fields are about to be restored."""
+        self.loops.follow(partition)
+        length = field_rows(partition, self.schema)
+        self.fields = VertexFields(self.schema.fields, partition, self.codec, length, on_disk=False)
 
     def lane_members(self, lane: int) -> dict[str, object]:
         """Returns the members of a `Lane`."""
@@ -62,9 +81,9 @@ class RunContext:
             **self.outputs.snapshot(),
         }
 
-    def restore(self, snapshot: Snapshot, layout: Layout) -> Job[None]:
+    def restore(self, snapshot: Snapshot, partition: Partition) -> Job[None]:
         """Takes up what `snapshot` returned."""
-        yield from self.fields.restore(snapshot["vertices"], layout)
+        yield from self.fields.restore(snapshot["vertices"], partition)
         self.watch.restore(snapshot["watched"])
         yield from self.outputs.restore(snapshot)
 

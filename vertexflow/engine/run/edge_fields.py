@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Frame, Namespace
-from vertexflow.engine.arrays import Indices, Slots
+from vertexflow.engine.arrays import Indices, VertexNumbers
 from vertexflow.engine.columns.by_kind import make_column
 from vertexflow.engine.columns.column import Codec, Column
 from vertexflow.engine.columns.log import Log
@@ -53,8 +53,8 @@ class _Writes(NamedTuple):
 
     member: str
     at_out_arcs: bool  # whether they were made there, and not at in-arcs
-    receivers: Slots
-    writers: Slots
+    receivers: VertexNumbers
+    writers: VertexNumbers
     parallel_indices: Indices  # which of the arcs between those two each is for
     values: pa.Array
 
@@ -121,37 +121,43 @@ class EdgeFields:
         payloads: list[list[_Writes]] = [[] for _ in range(worker.count)]
         for name, arcs in written.items():
             for at_out_arcs, positions in ((True, arcs[arcs >= 0]), (False, ~arcs[arcs < 0])):
-                for peer, writes in enumerate(self._writes_by_owner(name, at_out_arcs, positions)):
+                for peer, writes in self._writes_by_owner(name, at_out_arcs, positions).items():
                     payloads[peer].append(writes)
                     if peer != worker.index:
                         arrays = writes.receivers, writes.writers, writes.parallel_indices, writes.values
                         links.count(len(writes.receivers), *arrays)
-        for payload in (yield from exchange(payloads)):
-            for writes in payload:
+        for payload in (yield from exchange([payload or None for payload in payloads])):
+            for writes in payload or ():
                 self._take_writes(writes, written[writes.member])
 
-    def _writes_by_owner(self, name: str, at_out_arcs: bool, positions: Indices) -> list[_Writes]:
+    def _writes_by_owner(self, name: str, at_out_arcs: bool, positions: Indices) -> dict[int, _Writes]:
         if not len(positions):
-            return []
+            return {}
         layout, field = self._partition.layout, self._lanes[name][0]
         arcs = self._partition.adjacency("out" if at_out_arcs else "in")
         column = field.out if at_out_arcs else field.into
         writers, receivers = arcs.rows_at(positions), arcs.neighbors[positions]
         indices = positions - arcs.find_all(layout.ranks, writers, receivers)
-        return [
-            _Writes(name, at_out_arcs, receivers[rows], writers[rows], indices[rows], column.take(positions[rows]))
-            for rows in layout.split(receivers)
-        ]
+        shares = layout.split(receivers)
+        writers, receivers = layout.numbers(writers), layout.numbers(receivers)
+        return {
+            owner: _Writes(
+                name, at_out_arcs, receivers[rows], writers[rows], indices[rows], column.take(positions[rows])
+            )
+            for owner, rows in enumerate(shares)
+            if len(rows)
+        }
 
     def _take_writes(self, writes: _Writes, written_here: Indices) -> None:
         ranks, field = self._partition.layout.ranks, self._lanes[writes.member][0]
         to_in_arcs = writes.at_out_arcs and self._partition.topology.directed
         arcs = self._partition.adjacency("in" if to_in_arcs else "out")
-        positions = arcs.find_all(ranks, writes.receivers, writes.writers) + writes.parallel_indices
+        receivers, writers = map(self._partition.layout.slots, (writes.receivers, writes.writers))
+        positions = arcs.find_all(ranks, receivers, writers) + writes.parallel_indices
         wins = ~np.isin(~positions if to_in_arcs else positions, written_here)
-        wins |= ranks[writes.writers] > ranks[writes.receivers]
+        wins |= ranks[writers] > ranks[receivers]
         if not writes.at_out_arcs:  # on a loop, the write at its in-arc wins
-            wins |= writes.writers == writes.receivers
+            wins |= writers == receivers
         taken = np.flatnonzero(wins)
         (field.into if to_in_arcs else field.out).put(positions[taken], writes.values.take(taken))
 

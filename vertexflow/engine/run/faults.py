@@ -85,6 +85,7 @@ def _is_ours(module: str) -> bool:
     return is_core(module) or module.startswith("vertexflow.runtime")
 
 
-def with_site(text: str, site: Site | None) -> str:
-    """Adds a line of the user's to a message, as a traceback names it."""
-    return f"{text}\n  {site}" if site else text
+def with_site(text: str, *sites: Site | None) -> str:
+    """Adds a line of the user's to a message, as a traceback names it, or several of which one is to blame."""
+    lines = "\n  or ".join(str(site) for site in sites if site)
+    return f"{text}\n  {lines}" if lines else text

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from vertexflow.engine.arrays import Slots
 from vertexflow.engine.messages.links import SlotValues
+from vertexflow.engine.messages.mirrored import Mirrored
 from vertexflow.engine.messages.plan import FoldAt, plan_for
 from vertexflow.engine.partition.adjacency import OPPOSITE
 from vertexflow.engine.partition.partition import Partition
@@ -21,7 +20,7 @@ class FieldMirrors:
 
     def __init__(self, context: RunContext, partition: Partition) -> None:
         schema = context.schema
-        self._links, self._worker, self._own = context.links, partition.worker, partition.own
+        self._links, self._worker = context.links, partition.worker
         methods = {"gather": schema.gather_edges, "scatter": schema.scatter_edges}
         readers = {
             name: along for name, along in methods.items() if along and not ignores(schema.method(name), NEIGHBOR)
@@ -34,22 +33,17 @@ class FieldMirrors:
         ]
         # A neighbour along some direction offers its fields along the opposite one.
         plans = [plan_for(partition, OPPOSITE[along], FoldAt.RECEIVER) for along in readers.values()]
-        self._mirrored = np.logical_or.reduce([plan.mirrored for plan in plans])  # by peer and own row
+        self._mirrored = Mirrored.union(partition.rows, [plan.mirrored for plan in plans])
 
     def update(self, changed: Callable[[], Slots]) -> Job[None]:
         """Sends the fields of some own vertices to their mirrors. `changed` is called only if there are any."""
         if not self._worker.peers or not self._columns:
             return
-        slots = changed()
-        payloads = [self._pack(peer, slots) for peer in range(self._worker.count)]
+        payloads: list[SlotValues | None] = [None] * self._worker.count
+        for peer, slots in self._mirrored.among(changed()).items():
+            payloads[peer] = self._links.pack(peer, _FIELDS, slots, *(column.take(slots) for column in self._columns))
         for peer, packed in enumerate((yield from exchange(payloads))):
             if packed:
                 mirrors = self._links.unpack(peer, _FIELDS, packed)
                 for column, values in zip(self._columns, packed.values, strict=True):
                     column.put(mirrors, values)
-
-    def _pack(self, peer: int, changed: Slots) -> SlotValues | None:
-        slots = changed[self._mirrored[peer].take(changed - self._own.start)]
-        if not len(slots):
-            return None
-        return self._links.pack(peer, _FIELDS, slots, *(column.take(slots) for column in self._columns))

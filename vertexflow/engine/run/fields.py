@@ -7,10 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow.compiler.frames import Namespace
-from vertexflow.engine.arrays import Integers
 from vertexflow.engine.columns.by_kind import make_column
 from vertexflow.engine.columns.column import Codec, Column
-from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.hidden_columns import without_hidden
 from vertexflow.engine.partition.edges import Columns
 from vertexflow.engine.partition.partition import Partition
@@ -29,22 +27,29 @@ def member(name: str) -> str:
 
 
 class VertexFields:
-    """Each field is a column with a row for every slot. Only the worker's own rows start with values."""
+    """Each field is a column with a row for each own vertex, and one for each mirror if neighbours read it."""
 
-    def __init__(self, fields: Sequence[Field], partition: Partition, codec: Codec, on_disk: bool) -> None:
+    def __init__(self, fields: Sequence[Field], partition: Partition, codec: Codec, length: int, on_disk: bool) -> None:
+        self._length = length
         self.columns = {
-            field.name: make_column(field.kind, partition.size, codec, f"the field {field.name}", writable=True)
+            field.name: make_column(field.kind, length, codec, f"the field {field.name}", writable=True)
             for field in fields
         }
         self.bytes_on_disk = sum(width(field.kind) for field in fields) if on_disk else 0  # for each vertex
-        ids = partition.directory.program_ids  # made before the fields take any memory
         for field in fields:
             column = self.columns[field.name]
             if on_disk:
                 column.replace_arrays(partition.memory.in_place_of)
             for block in partition.memory.blocks():
-                _start_vertex_field(field, column, slice(block.first, block.stop), partition, ids)
+                _start_vertex_field(field, column, slice(block.first, block.stop), partition)
                 partition.memory.release()
+
+    def grow(self, length: int) -> None:
+        """Makes room for the mirrors of a partition with so many slots."""
+        if length > self._length:
+            self._length = length
+            for column in self.columns.values():
+                column.grow(length)
 
     def frame(self) -> Namespace[Column]:
         """Returns the columns as a lane holds them."""
@@ -58,18 +63,17 @@ class VertexFields:
         values = {member(name): column.take(partition.own) for name, column in self.columns.items()}
         return ranked(partition.layout, partition.own, **values)
 
-    def restore(self, table: Columns, layout: Layout) -> Job[None]:
-        slots, values = yield from to_owners(layout, table)
+    def restore(self, table: Columns, partition: Partition) -> Job[None]:
+        slots, values = yield from to_owners(partition.numbering, table)
         for name, column in self.columns.items():
             column.put(slots, values[member(name)])
 
 
-def _start_vertex_field(field: Field, column: Column, slots: slice, partition: Partition, ids: Integers) -> None:
+def _start_vertex_field(field: Field, column: Column, slots: slice, partition: Partition) -> None:
     if is_own_id(field):
-        column.put(slots, pa.array(ids[slots]))
+        column.put(slots, pa.array(partition.ids.as_held(partition.layout.ranks[slots])))
     else:
-        rows = slice(slots.start - partition.rows.start, slots.stop - partition.rows.start)
-        start_field(field, column, slots, {name: values[rows] for name, values in partition.columns.items()}, "vertex")
+        start_field(field, column, slots, {name: values[slots] for name, values in partition.columns.items()}, "vertex")
 
 
 def is_own_id(field: Field) -> bool:

@@ -7,7 +7,7 @@ from vertexflow.engine.run.usage import Usage
 from vertexflow.model.kinds import Kind, Nullable, Record, Scalar, Text, Vector
 from vertexflow.model.schema import Schema
 
-# What is read at random stays in memory. These are its bytes for each vertex of the graph.
+# What is read at random stays in memory. These are its bytes for each slot.
 _BOOKKEEPING_BYTES = 28  # a degree, a status, a channel, and the lists of slots
 _DIRECTED_BYTES = 8  # two more degrees
 _UNCOMBINED_BYTES = 16  # the bounds of its messages
@@ -36,6 +36,11 @@ def width(kind: Kind) -> int:
     return _WORD_BYTES
 
 
+def field_rows(partition: Partition, schema: Schema) -> int:
+    """Returns the length of a field's column. Only in GAS does a vertex read a neighbour's, which may be a mirror."""
+    return partition.size if schema.model == "gas" else partition.rows
+
+
 def reserve_memory(partition: Partition, schema: Schema, usage: Usage) -> bool:
     """Sets a run's memory aside, or raises `InputError`. Returns whether the vertices' fields must lie on disk.
 
@@ -52,7 +57,8 @@ def reserve_memory(partition: Partition, schema: Schema, usage: Usage) -> bool:
     if usage.sends or schema.model == "gas":
         each += partition.worker.threads * (message + _MAILBOX_BYTES)
     movable = fields if schema.model == "pregel" else 0
-    held = (each + fields - movable) * partition.size + sum(column.nbytes for column in partition.columns.values())
+    held = each * partition.size + (fields - movable) * field_rows(partition, schema)
+    held += sum(column.nbytes for column in partition.columns.values())
     arcs = 2 * partition.topology.out.count  # as each end has a copy
     held += arcs * sum(width(field.kind) + _EDGE_FIELD_BYTES for field in schema.edge_fields)
-    return partition.memory.reserve(held, movable * partition.size, f"running {schema.cls.__name__}")
+    return partition.memory.reserve(held, movable * partition.rows, f"running {schema.cls.__name__}")

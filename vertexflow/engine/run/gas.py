@@ -57,10 +57,11 @@ class Gas:
         make_gather: Callable[[RunContext, Partition, PassRunner[GasLane]], Gathering] = Gather,
     ) -> None:
         self._context, self._make_gather = context, make_gather
-        self._state = GasState(context, partition)
+        self._state = GasState(context)
         self.router = router_class(self._state.wake_ups(), partition)
 
     def bind(self, partition: Partition, members: LaneMembers) -> None:
+        self._state.fit(partition)
         lanes = [GasLane(**own, **self._state.lane_members(partition)) for own in members]
         self.router.bind(partition, lanes)
         self._partition = partition

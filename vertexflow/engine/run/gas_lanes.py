@@ -89,7 +89,7 @@ def scatter_edge(lane: GasLane, slot: int, position: int) -> bool:
 class GasState:
     """This holds what a GAS run keeps through mutations, and makes the members of its lanes."""
 
-    def __init__(self, context: RunContext, partition: Partition) -> None:
+    def __init__(self, context: RunContext) -> None:
         self._context, schema, views = context, context.schema, context.views
         gather_edge, apply_edge = views.edge(EdgeView, "gather"), views.edge(EdgeView, "apply")
         self._classes = {
@@ -101,8 +101,6 @@ class GasState:
             "ScatterEdge": views.edge(ChangingEdgeView, "scatter"),
             "ScatterNeighbor": views.vertex(NeighborView, "scatter"),
         }
-        self._totals = make_column(schema.message, partition.size, context.codec, GATHERED)
-        self._offers = make_column(schema.message, partition.size, context.codec, GATHERED)
         self._identity = single_value(schema.message, context.codec, "the combiner's identity")
         if schema.combiner:
             try:
@@ -112,6 +110,12 @@ class GasState:
         self._gathers_one = context.compiled and schema.combiner is AnyOne and is_pure(schema, "gather")
         can_scatter_once = context.compiled and schema.scatter_edges is not None
         self.scatters_once = can_scatter_once and is_pure(schema, "scatter", EDGE, NEIGHBOR)
+
+    def fit(self, partition: Partition) -> None:
+        """Makes the columns of a superstep's totals and offers for a partition, before its lanes are made."""
+        kind, codec = self._context.schema.message, self._context.codec
+        self._totals = make_column(kind, partition.size, codec, GATHERED)
+        self._offers = make_column(kind, partition.size, codec, GATHERED)
 
     def wake_ups(self) -> MessageContext:
         """Describes the messages by which `scatter` wakes neighbours, whose values are never read."""

@@ -61,7 +61,7 @@ class Offers:
         self.direction, self._worker, self._lanes = direction, partition.worker, lanes
         self._loop = context.loops.make(_make_offers, lanes[0], NO_SLOTS, 0, 0)
         has_arcs = partition.topology.degrees_along(direction)[partition.own]
-        self.own_slots = (np.flatnonzero(has_arcs) + partition.rows.start).astype(np.int32)  # that anyone gathers from
+        self.own_slots = np.flatnonzero(has_arcs).astype(np.int32)  # that anyone gathers from
 
     @staticmethod
     def of(context: RunContext, partition: Partition, lanes: list[GasLane]) -> "Offers | None":
@@ -105,7 +105,7 @@ class Gather:
     def run(self) -> Job[None]:
         """Sets the totals of the frontier."""
         yield from ()
-        frontier, rows = self._runner.frontier, len(self._partition.rows)
+        frontier, rows = self._runner.frontier, self._partition.rows
         active = frontier.count() if self.offers and frontier.dense else 0
         offers_pay = frontier.dense and active >= OFFERS_ABOVE * rows
         if not (self.offers and offers_pay and self.offers.make(self._offering, frontier.lanes)):

@@ -6,21 +6,26 @@ from vertexflow.compiler.intrinsics import rank_of
 from vertexflow.engine.arrays import Array, Degrees, Ranks, Slots
 from vertexflow.engine.columns.by_kind import Numbers, make_column
 from vertexflow.engine.columns.column import Codec, Column
-from vertexflow.engine.directory.ids import NumberIndex
+from vertexflow.engine.directory.directory import SlotIndex
+from vertexflow.engine.directory.layout import NO_SLOT
+from vertexflow.engine.directory.searching import IntegerIndex
 from vertexflow.engine.messages.channels import channel_along
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run.faults import UnknownId
+from vertexflow.engine.run.usage import Usage
 from vertexflow.model.kinds import Ident
 
 
 class GraphFrame(Frame):
-    ids: Column  # by slot
+    ids: Column  # by slot, and for the mirrors only if the program may read theirs
     opaque: bool  # whether a program holds ids as ranks
-    index: NumberIndex  # which finds the rank of an integer id
+    index: IntegerIndex  # of the ids that have a slot, as a program holds them, if it may name a vertex
+    slots: Slots  # in the order of `index`
+    lowest: int  # no vertex has an id below this, as a program holds it
+    highest: int
+    has_all: int  # 0 or 1: whether every vertex of the graph has a slot here
     ranks: Ranks  # by slot
-    slots: Slots  # by rank
-    size: int
     split: int  # the first rank of side 1
 
     degrees: Degrees
@@ -37,28 +42,39 @@ class GraphFrame(Frame):
     out_weights: Array  # by position, if `weighted`
     in_weights: Array
 
-    def __init__(self, partition: Partition, codec: Codec, walks_all_edges: bool) -> None:
+    def __init__(self, partition: Partition, codec: Codec, usage: Usage, reads_neighbors: bool) -> None:
+        """`reads_neighbors` says whether the program is given its vertices' neighbours, as in GAS."""
         topology, opaque = partition.topology, partition.ids.opaque
         ids = make_column(Ident(), 0, codec, "an id")
         assert isinstance(ids, Numbers)
-        ids.adopt(partition.directory.program_ids)
+        directory, count = partition.directory, partition.ids.count
+        if usage.reads_neighbor_ids or (usage.reads_ids and reads_neighbors):
+            ids.adopt(directory.program_ids(partition.size))
+        elif usage.reads_ids:
+            ids.adopt(directory.program_ids(partition.rows))
+        index: SlotIndex | None = directory.id_index if usage.names_vertices else None
+        lowest, highest = 0, count - 1
+        if count and not opaque:
+            lowest, highest = partition.ids.sides[0].splitters[0], partition.ids.sides[0].last
         has_in_arcs = topology.into is not None or not topology.directed
         weighted = "weight" in topology.out_columns and not topology.weight_fault and topology.num_edges > 0
         in_columns = topology.in_columns if topology.into else topology.out_columns
         super().__init__(
             ids=ids,
             opaque=opaque,
-            index=None if opaque else partition.ids.indexes[0],
+            index=index.keys if index else None,
+            slots=index.slots if index else None,
+            lowest=lowest,
+            highest=highest,
+            has_all=int(partition.size == count),
             ranks=partition.layout.ranks,
-            slots=partition.layout.slots,
-            size=partition.size,
             split=partition.ids.split,
             degrees=topology.degrees,
             out_degrees=topology.out_degrees,
             in_degrees=topology.in_degrees,
             out=topology.out,
             into=partition.adjacency("in") if has_in_arcs else None,
-            both=partition.adjacency("all") if has_in_arcs and walks_all_edges else None,
+            both=partition.adjacency("all") if has_in_arcs and usage.walks_all_edges else None,
             in_channel=channel_along("in", topology.directed),
             all_channel=channel_along("all", topology.directed),
             weighted=weighted,
@@ -68,20 +84,25 @@ class GraphFrame(Frame):
         )
 
     @engine_code
-    def rank_of(self, id: object) -> int:
-        """Returns the rank of an id as the program holds it, or -1 if there is no such vertex."""
+    def as_number(self, id: object) -> int:
+        """Returns the integer that stands for an id: its rank if it is opaque, and else itself."""
         if self.opaque:
-            rank = rank_of(self.ids.check(id))
-            return rank if 0 <= rank < self.size else -1
-        return self.index.find(self.ids.check(id))
+            return rank_of(self.ids.check(id))
+        number: int = self.ids.check(id)
+        return number
 
     @engine_code
-    def slot_of(self, id: object) -> int:
-        """Returns the slot of an id, or raises `UnknownId`."""
-        rank = self.rank_of(id)
-        if rank < 0:
+    def find(self, id: object) -> int:
+        """Returns the slot of an id, or `NO_SLOT`."""
+        index = self.index.find(self.as_number(id))
+        return NO_SLOT if index < 0 else self.slots[index]
+
+    @engine_code
+    def require(self, id: object) -> int:
+        """Returns what `find` does, but raises `UnknownId` if it can tell that no other worker has the id either."""
+        slot = self.find(id)
+        if slot == NO_SLOT and (self.has_all or not self.lowest <= self.as_number(id) <= self.highest):
             raise UnknownId(self.ids.check(id))
-        slot: int = self.slots[rank]
         return slot
 
     @engine_code

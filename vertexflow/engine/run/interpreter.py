@@ -43,7 +43,7 @@ def bind_arrays(views: Iterable[type], partition: Partition, fields: Mapping[str
     topology = partition.topology
     arrays = {"degree": topology.degrees, "in_degree": topology.in_degrees, "out_degree": topology.out_degrees}
     if not partition.ids.opaque:
-        arrays["id"] = partition.directory.program_ids
+        arrays["id"] = partition.directory.program_ids(partition.size)
     for view in views:
         if not issubclass(view, NeighborView):
             continue

@@ -15,7 +15,7 @@ from vertexflow.engine.run.pregel import Pregel
 from vertexflow.engine.run.protocol import FinalReport, MoveReport, ReadyReport, RunSpec
 from vertexflow.engine.run.snapshots import Handover, Resumption
 from vertexflow.engine.run.usage import users_code
-from vertexflow.engine.run.vertex_cut import computation_on_cut
+from vertexflow.engine.run.vertex_cut import computation_on_cut, with_cut
 from vertexflow.engine.run.vertex_model import Computation, VertexModel
 from vertexflow.engine.worker import Job, Round, Worker
 from vertexflow.errors import InputError, ProgramError
@@ -30,7 +30,7 @@ def run_program(worker: Worker, key: int, graph: int, spec: RunSpec, resumption:
     forget_globals()
     run, refusal = yield from _compile_or_interpret(partition, spec)
     can_move = moves.can_move(partition, run.context, resumes=resumption is not None)
-    yield Round(None, ReadyReport(refusal, (partition.topology.out.count, partition.size) if can_move else None))
+    yield Round(None, ReadyReport(refusal, (partition.topology.out.count, partition.ids.count) if can_move else None))
 
     end = yield from _supersteps(run, resumption)
     has_moved = isinstance(end, Handover)
@@ -68,15 +68,21 @@ def _prepare(partition: Partition, spec: RunSpec, compiled: bool) -> Job[Run]:
     if spec.schema.model == "bsp":
         model = BspModel(context, partition)
     else:
-        model = VertexModel(context, partition, _computation(context, partition))
+        model = VertexModel(
+            context, partition, _computation(context, partition), with_cut if _is_cut(partition) else None
+        )
     yield from model.prepare()
     return Run(context, model)
+
+
+def _is_cut(partition: Partition) -> bool:
+    return partition.placement.partitioner.cuts_vertices and bool(partition.worker.peers)
 
 
 def _computation(context: RunContext, partition: Partition) -> Computation:
     if context.spec.mode == "async":
         return AsyncGas(context, partition)
-    if partition.placement.partitioner.cuts_vertices and partition.worker.peers:
+    if _is_cut(partition):
         return computation_on_cut(context, partition)
     return Gas(context, partition) if context.schema.model == "gas" else Pregel(context, partition)
 

@@ -4,13 +4,19 @@ import bdb
 from collections.abc import Callable, Sequence
 from typing import NoReturn, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from vertexflow.compiler.failures import Located
 from vertexflow.compiler.kernels import Loop
+from vertexflow.engine.arrays import Ranks, Slots
 from vertexflow.engine.columns.column import Codec
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run import faults
+from vertexflow.engine.run.bytecode import sites_naming
 from vertexflow.engine.run.clock import INIT_PHASE, Clock
 from vertexflow.errors import Error, InputError, ProgramError
+from vertexflow.model.schema import Schema
 
 NO_VERTEX = -1
 
@@ -25,7 +31,7 @@ class _AtWork(Protocol):
 class Loops:
     def __init__(
         self,
-        program_name: str,
+        schema: Schema,
         compiled: bool,
         partition: Partition,
         clock: Clock,
@@ -33,9 +39,12 @@ class Loops:
         views: Sequence[type[faults.Explained]],
     ) -> None:
         self.compiled = compiled
-        self._program_name, self._clock, self._codec, self._views = program_name, clock, codec, views
-        self._directory = partition.directory
-        self.weight_fault = partition.topology.weight_fault  # which a mutation may change
+        self._schema, self._clock, self._codec, self._views = schema, clock, codec, views
+        self.follow(partition)
+
+    def follow(self, partition: Partition) -> None:
+        """Words its errors for this partition from now on."""
+        self._directory, self._weight_fault = partition.directory, partition.topology.weight_fault
 
     def make(self, function: Callable[..., object], *examples: object, compiled: bool = False) -> Callable[..., int]:
         """Returns the function as a loop for arguments like these. It is compiled if the run is, or if `compiled`."""
@@ -50,9 +59,25 @@ class Loops:
         if isinstance(error, Error | bdb.BdbQuit):
             return error
         if isinstance(error, faults.NoWeight):
-            return InputError(faults.with_site(str(self.weight_fault), faults.site_of(error)))
+            return InputError(faults.with_site(str(self._weight_fault), faults.site_of(error)))
         if isinstance(error, Located):
             error.args = tuple(map(self._codec.readable, error.args))
+        return ProgramError(faults.describe(error, self._failure_at(slot), self._views))
+
+    def require_vertices(self, ids: NDArray[np.int64], callers: Slots, method: str) -> Ranks:
+        """Returns the ranks of ids that some vertices gave to a method, or blames one that has named no vertex.
+
+        The pass is over by then, so the error names every line that calls the method.
+        """
+        ranks = self._directory.ids.find_held(ids)
+        if len(unknown := np.flatnonzero(ranks < 0)):
+            message = faults.describe(
+                faults.UnknownId(int(ids[unknown[0]])), self._failure_at(int(callers[unknown[0]]))
+            )
+            raise ProgramError(faults.with_site(message, *sites_naming(self._schema, method)))
+        return ranks
+
+    def _failure_at(self, slot: int) -> str:
         vertex = f" at vertex {self._directory.id_at(slot)!r}" if slot >= 0 else ""
         when = "init" if self._clock.phase == INIT_PHASE else f"superstep {self._clock.superstep}"
-        return ProgramError(faults.describe(error, f"{self._program_name} failed{vertex} in {when}", self._views))
+        return f"{self._schema.cls.__name__} failed{vertex} in {when}"

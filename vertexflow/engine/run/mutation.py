@@ -1,4 +1,7 @@
-"""The vertices and edges that a program removes or adds. At the barrier the graph is built anew, on the same slots."""
+"""The vertices and edges that a program removes or adds. At the barrier the graph is built anew.
+
+Each worker keeps its own vertices in their slots, also the removed ones, but its mirrors follow the edges.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from vertexflow.engine.arrays import Indices, Mask, Ranks, Slots
+from vertexflow.engine.arrays import Indices, Mask, Slots
 from vertexflow.engine.columns.by_kind import make_column
 from vertexflow.engine.columns.column import Codec
 from vertexflow.engine.columns.log import Log
+from vertexflow.engine.directory.sharded import Shard, share
 from vertexflow.engine.hidden_columns import (
     PARALLEL_ORDER,
     SNAPSHOT_SOURCE,
@@ -25,7 +29,8 @@ from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.partition.weights import widened
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.run.edge_fields import EdgeFields
-from vertexflow.engine.run.snapshots import Snapshot, ranked
+from vertexflow.engine.run.loops import Loops
+from vertexflow.engine.run.snapshots import Snapshot, ranked, to_owners
 from vertexflow.engine.worker import Job, all_gather
 from vertexflow.model.kinds import BOOL, FLOAT, INT, Nullable, Record
 from vertexflow.model.schema import Field
@@ -37,7 +42,7 @@ _LARGEST_EXACT_INTEGER = 2**53  # in a float
 class _News(NamedTuple):
     """A worker tells the others this about its mutations."""
 
-    removed: Slots
+    removed: int  # how many of its vertices are gone, in all
     gives_weights: bool  # to any of its new edges
     weights_are_whole: bool
 
@@ -49,10 +54,11 @@ class Mutations:
         """Makes logs for so many threads, which is 0 for a program that can't mutate."""
         self._field_names = [field.name for field in edge_fields]
         fields = Record((*(field.kind for field in edge_fields), BOOL))  # a record needs at least one member
-        new_edge = Record((INT, INT, Nullable(FLOAT), fields))  # tail, head, weight and fields
+        new_edge = Record((INT, INT, Nullable(FLOAT), fields))  # the tail's slot, the head's id, weight and fields
         self._removed = [Log(make_column(INT, 0, codec, "")) for _ in range(threads)]
         self._added = [Log(make_column(new_edge, 0, codec, "a new edge")) for _ in range(threads)]
-        self.gone: Mask | None = None  # by slot, whether the vertex has been removed, once the graph has been mutated
+        self.gone: Mask | None = None  # whether each own vertex has been removed, once the graph has been mutated
+        self.removed_count = 0  # on all workers
 
     def lane_members(self, lane: int) -> dict[str, Log | None]:
         """Returns the logs as a lane holds them."""
@@ -64,7 +70,7 @@ class Mutations:
         """Tells whether a vertex of this worker has been removed or has added an edge since the last `apply`."""
         return any(log.size for log in (*self._removed, *self._added))
 
-    def apply(self, partition: Partition, edge_fields: EdgeFields) -> Job[tuple[Partition, Slots]]:
+    def apply(self, partition: Partition, edge_fields: EdgeFields, loops: Loops) -> Job[tuple[Partition, Slots]]:
         """Returns the graph after the removals and then the additions, and the own vertices that were removed.
 
         The new graph is in memory, and carries the edge fields as hidden columns.
@@ -72,21 +78,32 @@ class Mutations:
         removed, added = _drain(self._removed).to_numpy(), _drain(self._added)
         weights = added.field(2).drop_null().to_numpy()
         are_whole = bool((weights % 1 == 0).all() and (abs(weights) < _LARGEST_EXACT_INTEGER).all())
-        news = yield from all_gather(partition.worker, _News(removed, len(weights) > 0, are_whole))
         if self.gone is None:
-            self.gone = np.zeros(partition.size, bool)
-        self.gone[np.concatenate([item.removed for item in news])] = True
-
+            self.gone = np.zeros(partition.rows, bool)
+        self.gone[removed] = True
+        news = yield from all_gather(partition.worker, _News(int(self.gone.sum()), len(weights) > 0, are_whole))
+        self.removed_count = sum(item.removed for item in news)
         old, positions = _edges_with_fields(partition, edge_fields)
-        edges = join([old, self._new_edges(added, old, news, partition.layout.ranks)])
+        old.recode(partition.layout.numbers)
+        edges = join([old, self._new_edges(added, old, news, partition, loops)])
         is_marked = edge_fields.removal_marks.take(positions).to_numpy(zero_copy_only=False)
-        is_removed = np.append(is_marked, np.zeros(len(added), bool)) | self.gone[edges.tails] | self.gone[edges.heads]
+        is_removed = np.append(is_marked, np.zeros(len(added), bool))
+        if self.removed_count:
+            gone = yield from share(partition.worker, Shard(self.gone))  # the rounds of the build let all finish asking
+            is_removed |= gone.take(edges.tails) | gone.take(edges.heads)
         edges = edges.take(np.flatnonzero(~is_removed))  # which frees the longer list before the build
         return (yield from _rebuilt(partition, edges)), removed
 
-    def _new_edges(self, added: pa.Array, old: EdgeList, news: Sequence[_News], ranks: Ranks) -> EdgeList:
-        """Returns the added edges with the columns of `old`. It first gives `old` weights if any new edge has one."""
-        tails, heads, weights, fields = added.flatten()
+    def _new_edges(
+        self, added: pa.Array, old: EdgeList, news: Sequence[_News], partition: Partition, loops: Loops
+    ) -> EdgeList:
+        """Returns the added edges, between numbers, with the columns of `old`.
+
+        It first gives `old` weights if any new edge has one.
+        """
+        slots, ids, weights, fields = added.flatten()
+        tails = slots.to_numpy().astype(np.int32)
+        head_ranks = loops.require_vertices(ids.to_numpy(), tails, "add_edge")
         carried = {name: old.columns.pop(name) for name in list(old.columns) if is_hidden(name)}
         if any(item.gives_weights for item in news):
             if not old.columns:  # in a graph without any column, every edge weighs 1
@@ -94,14 +111,14 @@ class Mutations:
             old.columns.setdefault("weight", pa.nulls(len(old.tails), pa.int64()))
             if not all(item.weights_are_whole for item in news):
                 old.columns["weight"] = old.columns["weight"].cast(pa.float64(), safe=False)
-        new = EdgeList(tails.to_numpy().astype(np.int32), heads.to_numpy().astype(np.int32), {})
+        new = EdgeList(partition.layout.numbers(tails), partition.numbering.numbers.take(head_ranks), {})
         for name, column in old.columns.items():
             is_given = name == "weight" and weights.null_count < len(weights)
             new.columns[name] = weights.cast(column.type) if is_given else pa.nulls(len(added), column.type)
         old.columns |= carried
         # Of two vertices that add edges to each other, the one with the lower id comes first. One vertex's additions
         # are next to each other in the log, whichever thread it ran on.
-        turn = np.where(ranks[new.tails] > ranks[new.heads], 2, 1)
+        turn = np.where(partition.layout.ranks[tails] > head_ranks, 2, 1)
         new.columns[PARALLEL_ORDER] = pa.array((turn << _ADDED_ORDER_SHIFT) + np.arange(len(added)))
         for name, values in zip(self._field_names, fields.flatten(), strict=False):
             new.columns[hidden(name)] = values
@@ -111,7 +128,7 @@ class Mutations:
         """Returns the removed vertices, and the edges if they are no longer just those that were loaded."""
         layout, snapshot = partition.layout, {}
         if self.gone is not None:
-            snapshot["removed"] = ranked(layout, np.flatnonzero(self.gone[partition.own]) + partition.rows.start)
+            snapshot["removed"] = ranked(layout, np.flatnonzero(self.gone))
         if self.gone is not None or self._field_names:
             edges, _ = _edges_with_fields(partition, edge_fields)
             ends = {
@@ -123,15 +140,17 @@ class Mutations:
 
     def restore(self, snapshot: Snapshot, partition: Partition) -> Job[Partition | None]:
         """Takes up what `snapshot` returned. Returns the graph of its edges, if it has any."""
-        slots = partition.layout.slots
         if "removed" in snapshot:
-            removed = yield from all_gather(partition.worker, snapshot["removed"]["rank"].to_numpy())
-            self.gone = np.zeros(partition.size, bool)
-            self.gone[slots[np.concatenate(removed)]] = True
+            removed, _ = yield from to_owners(partition.numbering, snapshot["removed"])
+            self.gone = np.zeros(partition.rows, bool)
+            self.gone[removed] = True
+            self.removed_count = sum((yield from all_gather(partition.worker, len(removed))))
         if "edges" not in snapshot:
             return None
         columns = dict(snapshot["edges"])
-        tails, heads = (slots[columns.pop(end).to_numpy()] for end in (SNAPSHOT_SOURCE, SNAPSHOT_TARGET))
+        tails, heads = (
+            partition.numbering.numbers.take(columns.pop(end).to_numpy()) for end in (SNAPSHOT_SOURCE, SNAPSHOT_TARGET)
+        )
         return (yield from _rebuilt(partition, EdgeList(tails, heads, columns)))
 
 
@@ -150,8 +169,10 @@ def _edges_with_fields(partition: Partition, edge_fields: EdgeFields) -> tuple[E
 
 
 def _rebuilt(old: Partition, edges: EdgeList) -> Job[Partition]:
-    """Builds a partition from `edges` that keeps the vertices, slots and vertex columns of `old`."""
+    """Builds a partition from edges between numbers, which keeps the vertices, numbers and vertex columns of `old`."""
     order_by = [*without_hidden(edges.columns), PARALLEL_ORDER]
     directed = old.topology.directed
-    new = yield from build_partition(old.worker, old.ids, old.layout, edges, directed, old.placement, order_by=order_by)
+    new = yield from build_partition(
+        old.worker, old.ids, old.numbering, edges, directed, old.placement, order_by=order_by
+    )
     return replace(new, columns=old.columns)

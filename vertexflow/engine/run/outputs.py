@@ -21,7 +21,8 @@ from vertexflow.engine.pickled import whole
 from vertexflow.engine.run.fields import member
 from vertexflow.engine.run.protocol import Totals
 from vertexflow.engine.run.snapshots import Snapshot
-from vertexflow.engine.worker import Job, Worker, all_gather
+from vertexflow.engine.run.usage import Usage
+from vertexflow.engine.worker import Job, Worker, exchange
 from vertexflow.errors import ProgramError
 from vertexflow.model.kinds import INT, Record
 from vertexflow.model.schema import Aggregate, Schema
@@ -93,11 +94,15 @@ class KeyedAggregator(Frame):
 
 
 class KeyedTotals:
-    """This is a keyed aggregator on one worker. Each worker reduces its own pairs, and then those of all."""
+    """This is a keyed aggregator on one worker. Each worker reduces its own pairs, and then those of all.
 
-    def __init__(self, declared: Aggregate, worker: Worker, codec: Codec, loops: LoopMaker) -> None:
+    Unless vertices may read it, only the first worker gets all the pairs, for the driver.
+    """
+
+    def __init__(self, declared: Aggregate, worker: Worker, codec: Codec, loops: LoopMaker, is_read: bool) -> None:
         assert declared.key is not None
         self._declared, self._worker, self._codec = declared, worker, codec
+        self._readers = range(worker.count if is_read else 1)
         self._pair, self._label = Record((declared.key, declared.kind)), f"the aggregator {declared.name}"
         self.current = self._empty_table(0)  # which the program reads
         self.coming = self.current  # which it will read in the next superstep
@@ -131,10 +136,15 @@ class KeyedTotals:
         parts = [lane.pairs.drain() for lane in self.lanes]
         if self._worker.peers:
             own = self.pairs(self.reduced(parts))
-            for _ in self._worker.peers:
+            for _ in set(self._readers) - {self._worker.index}:
                 links.count(len(own), own)
-            parts = list((yield from all_gather(self._worker, own)))
+            parts = yield from self.from_all(own)
         self.coming = self.reduced([self.pairs(self.current), *parts] if self._declared.persistent else parts)
+
+    def from_all(self, pairs: pa.Array) -> Job[list[pa.Array]]:
+        """Returns every worker's pairs on the workers that need them, and no pairs on the others."""
+        payloads = [pairs if peer in self._readers else None for peer in range(self._worker.count)]
+        return [part for part in (yield from exchange(payloads)) if part is not None] or [pairs[:0]]
 
     def adopt(self) -> None:
         """Shows the program what was coming."""
@@ -154,7 +164,10 @@ class TableRows:
 
     def _drain(self, log: Log, superstep: int, layout: Layout) -> pa.Table:
         slots, rows = log.drain(outside=True).flatten()
-        order = (superstep + 1) << 32 | layout.ranks[slots.to_numpy()].astype(np.int64)  # as `init` is superstep -1
+        slots = slots.to_numpy()
+        order, of_vertices = np.zeros(len(slots), np.int64), slots >= 0  # a BSP program's rows are no vertex's
+        order[of_vertices] = layout.ranks[slots[of_vertices]]
+        order |= (superstep + 1) << 32  # as `init` is superstep -1
         return pa.table([*rows.flatten(), order], [*self._kind.names, ORDER])
 
     def collect(self, superstep: int, layout: Layout) -> None:
@@ -171,12 +184,16 @@ class TableRows:
 class Outputs:
     """These are all the outputs of a program on one worker, by name."""
 
-    def __init__(self, schema: Schema, partition: Partition, codec: Codec, loops: LoopMaker, links: Links) -> None:
+    def __init__(
+        self, schema: Schema, usage: Usage, partition: Partition, codec: Codec, loops: LoopMaker, links: Links
+    ) -> None:
         self._worker, self._links = partition.worker, links
         threads = partition.worker.threads
         self.totals = {each.name: Total(each, threads, codec) for each in schema.aggregates if each.key is None}
         self.keyed = {
-            each.name: KeyedTotals(each, self._worker, codec, loops) for each in schema.aggregates if each.key
+            each.name: KeyedTotals(each, self._worker, codec, loops, usage.reads_keyed)
+            for each in schema.aggregates
+            if each.key
         }
         self.tables = {name: TableRows(name, kind, partition, codec) for name, kind in schema.tables.items()}
 
@@ -205,7 +222,7 @@ class Outputs:
             keyed.adopt()
 
     def keyed_pairs(self, coming: bool) -> dict[str, pa.Array]:
-        """Returns the keyed aggregators for the driver. Every worker has them whole, so only the first sends them."""
+        """Returns the keyed aggregators for the driver. The first worker has them whole, so only it sends them."""
         if self._worker.index > 0:
             return {}
         return {
@@ -229,7 +246,7 @@ class Outputs:
         for number, rows in enumerate(self.tables.values()):
             rows.put_back(pa.table(snapshot[f"table{number}"]))
         for number, keyed in enumerate(self.keyed.values()):
-            keyed.coming = keyed.reduced((yield from all_gather(self._worker, snapshot[f"keyed{number}"]["pair"])))
+            keyed.coming = keyed.reduced((yield from keyed.from_all(snapshot[f"keyed{number}"]["pair"])))
 
 
 def _identity(declared: Aggregate, column: Column) -> object:

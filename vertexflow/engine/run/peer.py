@@ -3,21 +3,23 @@
 import itertools
 import types
 from collections.abc import Callable
-from typing import TypeVar
+from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from vertexflow.engine.arrays import Array, Floats, Indices
+from vertexflow.engine.arrays import Array, Degrees, Floats, Indices, Integers, Offsets
 from vertexflow.engine.columns.by_kind import Numbers
-from vertexflow.engine.directory.layout import Layout
+from vertexflow.engine.directory.sharded import Sharded, holders_of, split
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.edges import EdgeList
 from vertexflow.engine.partition.memory import Reads
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.partition.weights import column_fault, widened
 from vertexflow.engine.run.context import RunContext
+from vertexflow.engine.run.local import WorkerLocal, adjacency_along, read_only, rows_of
 from vertexflow.errors import InputError, ProgramError
 from vertexflow.model.peer import Arcs, Message, Peer
 
@@ -27,11 +29,11 @@ Item = TypeVar("Item", bound=np.generic)
 _ARCS_FOR_THREADS = 20_000  # fewer are swept sooner than a thread wakes
 
 
-def read_only(array: NDArray[Item]) -> NDArray[Item]:
-    """Returns a view of an array through which it can't be changed."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
+class SharedDegrees(NamedTuple):
+    """These are the degrees of all vertices, by number."""
+
+    out: Sharded[Degrees]
+    into: Sharded[Degrees]
 
 
 class _Fields(types.SimpleNamespace):
@@ -41,37 +43,69 @@ class _Fields(types.SimpleNamespace):
 
 
 class WorkerPeer(Peer):
-    """This is peer `index` of a layout of peers, whose rows lie within the partition's. Its numbers are slots."""
+    """This is peer `index`, where `starts` has each peer's first number. Its vertices are some of the partition's own.
 
-    def __init__(self, context: RunContext, partition: Partition, layout: Layout, index: int) -> None:
-        self._partition, self._layout = partition, layout
+    Each array over all vertices is fetched from the other workers when the program first reads it.
+    """
+
+    def __init__(
+        self, context: RunContext, partition: Partition, degrees: SharedDegrees, starts: Offsets, index: int
+    ) -> None:
+        self._partition, self._degrees, self._starts = partition, degrees, starts
         self._links, self._seed = context.links, context.spec.seed
-        topology, rows = partition.topology, layout.rows(index)
-        self.index, self.count, self.threads = index, len(layout.starts) - 1, partition.worker.threads
-        self.start, self.stop, self.directed = rows.start, rows.stop, topology.directed
-        self.ids = read_only(partition.directory.program_ids)
-        self.ranks, self.numbers = read_only(partition.layout.ranks), read_only(partition.layout.slots)
-        self.out_degrees, self.in_degrees = read_only(topology.out_degrees), read_only(topology.in_degrees)
+        self.index, self.count, self.threads = index, len(starts) - 1, partition.worker.threads
+        self.start, self.stop = starts[index : index + 2].tolist()
+        self.directed, self.num_vertices = partition.topology.directed, partition.ids.count
+        self.rows = slice(self.start - partition.layout.first, self.stop - partition.layout.first)  # at the worker
+        self._arcs: dict[str, Arcs] = {}
         arrays = {}
         for name, column in context.fields.columns.items():
             if not isinstance(column, Numbers):
                 raise ProgramError(f"a BSP program's fields are numbers or ids, and {name} is {column.kind}")
-            arrays[name] = column.data[self.start : self.stop]
+            arrays[name] = column.data[self.rows]
         self.fields = _Fields(**arrays)
         self.state = {}
         self.outgoing: list[list[tuple[Array, ...]]] = []  # by peer, the messages of this superstep
         self.incoming: list[Message] = []
         self.halted = False
 
+    @cached_property
+    def local(self) -> WorkerLocal:  # type: ignore[override]
+        return WorkerLocal(self._partition, self._starts, self.index)
+
+    @cached_property
+    def ids(self) -> Integers:  # type: ignore[override]
+        partition = self._partition
+        if partition.worker.peers:
+            return read_only(partition.ids.as_held(self.ranks))
+        return read_only(partition.directory.program_ids(partition.size))
+
+    @cached_property
+    def ranks(self) -> Integers:  # type: ignore[override]
+        return read_only(self._partition.numbering.ranks.whole())
+
+    @cached_property
+    def numbers(self) -> Integers:  # type: ignore[override]
+        return read_only(self._partition.numbering.numbers.whole())
+
+    @cached_property
+    def out_degrees(self) -> Integers:  # type: ignore[override]
+        return read_only(self._degrees.out.whole())
+
+    @cached_property
+    def in_degrees(self) -> Integers:  # type: ignore[override]
+        return read_only(self._degrees.into.whole()) if self.directed else self.out_degrees
+
     def arcs(self, along: str = "out") -> Arcs:
-        if along not in ("out", "in", "all"):
-            raise ValueError('along is "out", "in" or "all"')
-        arcs = self._partition.adjacency(along)
-        offsets = arcs.offsets[self.start : self.stop + 1]
-        return Arcs(read_only(offsets - offsets[0] if offsets[0] else offsets), self._own_part(arcs, arcs.neighbors))
+        partition = self._partition
+        arcs, key = adjacency_along(partition, along), along if self.directed else "out"
+        if key not in self._arcs:
+            numbers = partition.layout.numbers(np.arange(partition.size)) if partition.worker.peers else None
+            self._arcs[key] = rows_of(partition, arcs, self.rows, numbers)
+        return self._arcs[key]
 
     def _own_part(self, arcs: Adjacency, by_position: NDArray[Item]) -> NDArray[Item]:
-        return read_only(by_position[arcs.offsets[self.start] : arcs.offsets[self.stop]])
+        return read_only(by_position[arcs.offsets[self.rows.start] : arcs.offsets[self.rows.stop]])
 
     def edge_column(self, name: str = "weight", along: str = "out", narrow: bool = False) -> Array:
         topology, arcs = self._partition.topology, self._partition.adjacency(along)
@@ -96,7 +130,7 @@ class WorkerPeer(Peer):
         if by_out_arc.null_count:
             partition, out = self._partition, self._partition.topology.out
             edges = EdgeList(out.tails(), out.neighbors, {})
-            raise InputError(str(column_fault(name, by_out_arc, edges, partition.ids, partition.layout)))
+            raise InputError(str(column_fault(name, by_out_arc, edges, partition.directory.id_at)))
 
     def random(self) -> Floats:
         draws = np.random.default_rng([self._seed % 2**64, self.superstep]).random(len(self.ranks))
@@ -104,10 +138,10 @@ class WorkerPeer(Peer):
 
     def number(self, id: object) -> int:
         rank = id.rank if hasattr(id, "rank") else self._partition.ids.require(id, "the id")
-        return int(self.numbers[rank])
+        return int(self._partition.numbering.numbers.take(np.array([rank]))[0])
 
     def owners(self, numbers: NDArray[np.integer]) -> Indices:
-        return np.searchsorted(self._layout.starts, numbers, side="right") - 1
+        return holders_of(self._starts, numbers)
 
     def send(self, peer: int, *arrays: ArrayLike) -> None:
         if not 0 <= peer < self.count:
@@ -126,9 +160,9 @@ class WorkerPeer(Peer):
                 self._enqueue(peer, copies)
 
     def send_to_owners(self, numbers: NDArray[np.integer], *arrays: Array) -> None:
-        if len(numbers) and not 0 <= numbers.min() <= numbers.max() < len(self.ids):
+        if len(numbers) and not 0 <= numbers.min() <= numbers.max() < self.num_vertices:
             raise IndexError("a number is no vertex's")
-        for peer, rows in enumerate(self._layout.split(numbers)):
+        for peer, rows in enumerate(split(self._starts, numbers)):
             if len(rows):
                 self._enqueue(peer, tuple(array[rows] for array in (numbers, *arrays)))
 
@@ -145,9 +179,12 @@ class WorkerPeer(Peer):
 
     def sweep(self, task: Callable[[int, int, int], T]) -> list[T]:
         partition, out = self._partition, self._partition.topology.out
+        first_number = partition.layout.first
         if partition.memory.on_disk or self.threads == 1 or out.count < _ARCS_FOR_THREADS:
-            spans = ((max(b.first, self.start), min(b.stop, self.stop)) for b in partition.memory.blocks(Reads([out])))
+            blocks = partition.memory.blocks(Reads([out]))
+            spans = ((max(first_number + b.first, self.start), min(first_number + b.stop, self.stop)) for b in blocks)
             return [task(0, first, stop) for first, stop in spans if first < stop] or [task(0, self.start, self.stop)]
-        pieces = iter(list(itertools.pairwise(np.unique(partition.cuts.clip(self.start, self.stop)).tolist())))
+        cuts = np.unique((first_number + partition.cuts).clip(self.start, self.stop))
+        pieces = iter(list(itertools.pairwise(cuts.tolist())))
         done = self.parallel(lambda thread: [(first, task(thread, first, stop)) for first, stop in pieces])
         return [result for _, result in sorted(itertools.chain(*done), key=lambda pair: pair[0])]

@@ -61,6 +61,7 @@ class Pregel:
             combiner=schema.combiner,
             relay=_relay if schema.method("relay") else None,
             sends=usage.sends,
+            sends_by_id=usage.sends,
             broadcasts=usage.broadcasts,
             sends_may_become_broadcasts=usage.sends,
             reads_fixed_weights=usage.reads_weights and not usage.adds_edges and not schema.edge_fields,

@@ -8,9 +8,10 @@ import pyarrow as pa
 
 from vertexflow.engine.arrays import Array, Slots
 from vertexflow.engine.directory.layout import Layout
-from vertexflow.engine.partition.edges import NO_ROWS, Columns, concatenate, take
+from vertexflow.engine.directory.numbering import Numbering
+from vertexflow.engine.partition.edges import NO_ROWS, Columns, concatenate, rows_to_owners, take
 from vertexflow.engine.run.protocol import Totals
-from vertexflow.engine.worker import Job, Worker, exchange
+from vertexflow.engine.worker import Job, Worker
 from vertexflow.storage.archive import Archive
 
 Snapshot = dict[str, Columns]
@@ -65,8 +66,7 @@ def ranked(layout: Layout, slots: Slots | slice, **columns: Array | pa.Array) ->
     return {name: pa.array(values) if isinstance(values, np.ndarray) else values for name, values in table.items()}
 
 
-def to_owners(layout: Layout, table: Columns) -> Job[tuple[Slots, Columns]]:
+def to_owners(numbering: Numbering, table: Columns) -> Job[tuple[Slots, Columns]]:
     """Sends the rows of such a table to their owners. Returns the slots and rows that came, each vertex's in order."""
-    slots = layout.slots[table["rank"].to_numpy()]
-    table = concatenate((yield from exchange([take(table, rows) for rows in layout.split(slots)])))
-    return layout.slots[table.pop("rank").to_numpy()], table
+    columns = dict(table)
+    return rows_to_owners(numbering, numbering.numbers.take(columns.pop("rank").to_numpy()), columns)

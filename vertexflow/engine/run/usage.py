@@ -19,6 +19,7 @@ class Usage:
     reads_ids: bool
     reads_neighbor_ids: bool
     reads_weights: bool
+    reads_keyed: bool  # an item of a keyed aggregator
     looks_edges_up: bool
     walks_out_edges: bool
     walks_in_edges: bool
@@ -29,6 +30,11 @@ class Usage:
     def needs_in_arcs(self) -> bool:
         """A broadcast may be pulled along in-arcs, and a loop that sends along every out-edge may become one."""
         return self.broadcasts or self.walks_in_edges or self.walks_all_edges or (self.sends and self.walks_out_edges)
+
+    @property
+    def names_vertices(self) -> bool:
+        """Whether it may give an id to a method that must find the vertex."""
+        return self.sends or self.adds_edges or self.looks_edges_up
 
 
 def usage_of(schema: Schema, compiled: bool) -> Usage:
@@ -48,6 +54,7 @@ def usage_of(schema: Schema, compiled: bool) -> Usage:
         reads_ids=may_use("id"),
         reads_neighbor_ids=may_use("neighbor"),
         reads_weights=may_use("weight"),
+        reads_keyed=may_use("get"),
         looks_edges_up=may_use("has_edge"),
         walks_out_edges=may_use("out_edges"),
         walks_in_edges=may_use("in_edges"),

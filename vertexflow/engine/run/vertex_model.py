@@ -61,10 +61,20 @@ def _init(lane: InitLane, slot: int) -> None:
 
 
 class VertexModel:
-    """This implements `Model`, which says what each method is for."""
+    """This implements `Model`, which says what each method is for.
 
-    def __init__(self, context: RunContext, partition: Partition, computation: Computation) -> None:
+    A computation that needs more mirrors than the graph has comes with a job to `widen` a partition by them.
+    """
+
+    def __init__(
+        self,
+        context: RunContext,
+        partition: Partition,
+        computation: Computation,
+        widen: Callable[[Partition], Job[Partition]] | None = None,
+    ) -> None:
         self.partition = partition
+        self._working, self._widen = partition, widen  # the first has the slots that the lanes use
         self._context, self._computation, self._router = context, computation, computation.router
         logging_threads = partition.worker.threads if context.usage.mutates else 0
         self._mutations = Mutations(context.schema.edge_fields, logging_threads, context.codec)
@@ -79,15 +89,17 @@ class VertexModel:
         )
         if init_vertex:
             lanes = [InitLane(**own, Vertex=init_vertex) for own in members]
-            runner = PassRunner(self._context, self.partition, self._router.frontier, lanes)
+            runner = PassRunner(self._context, self._working, self._router.frontier, lanes)
             self._init = functools.partial(runner.run, runner.make(_init), INIT_PHASE)
-        self._computation.bind(self.partition, members)
+        self._computation.bind(self._working, members)
 
     def _lane_members(self, carried: bool) -> Job[LaneMembers]:
         """Gets the partition ready for the program, and starts the edge fields. `EdgeFields` explains `carried`."""
-        context, partition, router = self._context, self.partition, self._router
+        context, router = self._context, self._router
         is_gas = context.schema.model == "gas"
-        yield from router.prepare(partition)
+        self._working = partition = (yield from self._widen(self.partition)) if self._widen else self.partition
+        context.follow(partition)
+        router.fit(partition)
         if is_gas or context.usage.needs_in_arcs:
             yield from partition.build_in_arcs()
         self._edge_fields = EdgeFields(
@@ -96,7 +108,7 @@ class VertexModel:
         if not context.compiled:
             interpreter.bind_arrays(context.views.made, partition, context.fields.columns)
         shared = {
-            "graph": GraphFrame(partition, context.codec, context.usage.walks_all_edges),
+            "graph": GraphFrame(partition, context.codec, context.usage, reads_neighbors=is_gas),
             "fields": context.fields.frame(),
             "read_only_fields": context.fields.read_only_frame() if is_gas else None,
             "frontier": router.frontier.frame,
@@ -159,21 +171,20 @@ class VertexModel:
         return self._router.frontier.count() > 0
 
     def mutate(self) -> Job[None]:
-        partition, removed = yield from self._mutations.apply(self.partition, self._edge_fields)
+        partition, removed = yield from self._mutations.apply(self.partition, self._edge_fields, self._context.loops)
         self._router.inbox.status[removed] = RETIRED
         yield from self._switch_to(partition)
         yield from self._computation.refresh_mirrors()
 
     def _switch_to(self, partition: Partition) -> Job[None]:
-        """Goes on with a graph that has the same slots and other edges, which carry the edge fields as columns."""
-        context, gone = self._context, self._mutations.gone
+        """Goes on with a graph that has the same vertices and other edges, which carry the edge fields as columns."""
+        context = self._context
         self.partition = partition
         self._router.frontier.rescan()
-        context.clock.num_vertices = partition.size - (0 if gone is None else int(gone.sum()))
+        context.clock.num_vertices = partition.ids.count - self._mutations.removed_count
         context.clock.num_edges = partition.topology.num_edges
-        context.loops.weight_fault = partition.topology.weight_fault
         members = yield from self._lane_members(carried=True)
-        self._computation.bind(partition, members)
+        self._computation.bind(self._working, members)
 
     def snapshot(self) -> Snapshot:
         partition = self.partition
@@ -187,12 +198,12 @@ class VertexModel:
         }
 
     def restore(self, snapshot: Snapshot) -> Job[None]:
-        layout, router = self.partition.layout, self._router
+        numbering, router = self.partition.numbering, self._router
         self._init = None
-        yield from self._context.restore(snapshot, layout)
-        slots, rows = yield from to_owners(layout, snapshot["status"])
+        yield from self._context.restore(snapshot, self.partition)
+        slots, rows = yield from to_owners(numbering, snapshot["status"])
         router.inbox.status[slots] = rows["status"]
-        slots, rows = yield from to_owners(layout, snapshot["messages"])
+        slots, rows = yield from to_owners(numbering, snapshot["messages"])
         router.put_back(slots, rows["message"])
         router.frontier.rescan()
         if partition := (yield from self._mutations.restore(snapshot, self.partition)):

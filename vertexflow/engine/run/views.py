@@ -12,6 +12,7 @@ from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import SequenceView, View
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.columns.log import Log
+from vertexflow.engine.directory.layout import NO_SLOT
 from vertexflow.engine.messages.channels import OUT, WEIGHED
 from vertexflow.engine.messages.mailbox import AWAKE, RETIRED
 from vertexflow.engine.partition.adjacency import Adjacency
@@ -78,7 +79,7 @@ class TableView(View):
 
 @engine_code
 class NeighborView(Explained):
-    """Every worker knows this much of any vertex."""
+    """A worker knows this much of a mirror too."""
 
     __slots__ = __match_args__ = ("_lane", "_slot")
     _role = "neighbor"
@@ -129,8 +130,8 @@ class VertexView(NeighborView):
 
     def has_edge(self, id: object) -> bool:
         graph = self._lane.graph
-        rank = graph.rank_of(id)
-        return rank >= 0 and graph.has_arc(self._slot, rank)
+        other = graph.find(id)
+        return other != NO_SLOT and graph.has_arc(self._slot, graph.ranks[other])
 
     def random(self) -> float:
         lane, clock = self._lane, self._lane.clock
@@ -151,7 +152,8 @@ class ChangingVertexView(VertexView):
 
     def _add_edge(self, id: object, weight: float | None, fields: tuple[object, ...]) -> None:
         lane = self._lane
-        lane.added.append(lane.added.rows.check((self._slot, lane.graph.slot_of(id), weight, fields)))
+        lane.graph.require(id)
+        lane.added.append(lane.added.rows.check((self._slot, lane.graph.as_number(id), weight, fields)))
 
 
 @engine_code
@@ -171,8 +173,11 @@ class PregelVertexView(ChangingVertexView):
         outbox.broadcast(self._slot, outbox.values.check(message), channel, degree)
 
     def send(self, id: object, message: object) -> None:
-        outbox = self._lane.outbox
-        outbox.send(self._slot, self._lane.graph.slot_of(id), outbox.values.check(message))
+        outbox, receiver = self._lane.outbox, self._lane.graph.require(id)
+        if receiver == NO_SLOT:
+            outbox.send_distant(self._slot, self._lane.graph.as_number(id), outbox.values.check(message))
+        else:
+            outbox.send(self._slot, receiver, outbox.values.check(message))
 
     def vote_to_halt(self) -> None:
         self._lane.inbox.status[self._slot] &= ~AWAKE

@@ -16,8 +16,10 @@ class Watch:
     """`slots` are the watched vertices that this worker owns."""
 
     def __init__(self, ids: Sequence[object], partition: Partition, fields: Mapping[str, Column]) -> None:
-        ranks = [partition.ids.require(id, "an id to watch") for id in ids]
-        self.slots: list[int] = [slot for slot in partition.layout.slots[ranks].tolist() if slot in partition.rows]
+        self.slots: list[int] = []
+        if ids:
+            numbers = partition.numbering.numbers.take(partition.ids.require_all(list(ids), "an id to watch"))
+            self.slots = [slot for slot in (numbers - partition.layout.first).tolist() if 0 <= slot < partition.rows]
         self.rows: list[Row] = []
         self._directory: Directory = partition.directory
         self._fields = fields

@@ -54,8 +54,7 @@ def _digest_arcs(partition: Partition, start: int) -> int:
     columns = {name: whole(column[start : start + _BATCH]) for name, column in partition.topology.out_columns.items()}
     partition.memory.release()
     neighbors = out.neighbors[start : start + _BATCH]
-    own_offsets = out.offsets[out.rows.start : out.rows.stop + 1]
-    row = out.rows.start + int(np.searchsorted(own_offsets, start, "right")) - 1
+    row = int(np.searchsorted(out.offsets, start, "right")) - 1
     words = _words(widened(columns), len(neighbors))
     return _sum_arcs(out.offsets, neighbors, start, row, partition.layout.ranks, words)
 

@@ -11,12 +11,12 @@ import pyarrow as pa
 
 from vertexflow.engine.arrays import Mask
 from vertexflow.engine.hidden_columns import without_hidden
-from vertexflow.engine.loading.load import InputSpec, assemble, load
+from vertexflow.engine.loading.load import Contribution, InputSpec, assemble, load
 from vertexflow.engine.loading.streamed import load_within_budget
 from vertexflow.engine.partition.edges import Duplicates, EdgeList, take
 from vertexflow.engine.partition.partition import Partition, Placement
 from vertexflow.engine.results import ResultPart, keeping_order
-from vertexflow.engine.worker import Job, Worker, all_gather
+from vertexflow.engine.worker import Job, Worker
 from vertexflow.io.categories import decoded
 from vertexflow.io.source import Share
 from vertexflow.model.facts import Facts
@@ -26,7 +26,7 @@ def hold(worker: Worker, key: int, partition: Partition) -> Facts:
     """Keeps a partition on the worker under `key`, and returns what the driver needs to know about its graph."""
     worker.held[key] = partition
     return Facts(
-        partition.size,
+        partition.ids.count,
         partition.topology.num_edges,
         partition.topology.directed,
         partition.ids.bipartite,
@@ -56,23 +56,24 @@ def rebuild(
 
     `kept` is a mask over the worker's own vertices. The others are dropped, together with their edges.
     """
-    ids, ranks, columns = partition.ids, partition.layout.ranks, partition.columns
-    own = partition.own_slots()
-    if kept is not None:
-        by_rank = np.concatenate((yield from all_gather(partition.worker, kept)))[partition.layout.slots]
-        ids = ids.subset(np.flatnonzero(by_rank))
-        own = own[kept]
-        columns = take(columns, np.flatnonzero(kept))
-        # From here on `ranks` holds the new rank of each old slot, or -1 for a vertex that is dropped.
-        ranks = np.where(by_rank, np.cumsum(by_rank) - 1, -1).astype(np.int32)[ranks]
-        edges = edges.take(np.flatnonzero((ranks[edges.tails] >= 0) & (ranks[edges.heads] >= 0)))
-    edges = EdgeList(ranks[edges.tails], ranks[edges.heads], dict(edges.columns))
-    directed = partition.topology.directed if directed is None else directed
-    return (
-        yield from assemble(
-            partition.worker, ids, edges, ranks[own], columns, directed, partition.placement, duplicates
-        )
+    given = Contribution(
+        ids=partition.ids,
+        edges=EdgeList(edges.tails.copy(), edges.heads.copy(), dict(edges.columns)),
+        end_ranks=partition.layout.ranks,
+        ranks=partition.layout.ranks[partition.own],
+        columns=partition.columns,
     )
+    if kept is not None:
+        given.ids, given.ranks = yield from partition.ids.subset(partition.worker, given.ranks[kept])
+        given.columns = take(partition.columns, np.flatnonzero(kept))
+        ranks = np.full(partition.rows, -1, np.int32)
+        ranks[kept] = given.ranks
+        ranks = yield from partition.layout.by_slot(ranks)
+        stays = ranks >= 0
+        given.edges, given.end_ranks = edges.take(np.flatnonzero(stays[edges.tails] & stays[edges.heads])), ranks[stays]
+        given.edges.recode((np.cumsum(stays, dtype=np.int32) - 1).take)
+    directed = partition.topology.directed if directed is None else directed
+    return (yield from assemble(partition.worker, given, directed, partition.placement, duplicates))
 
 
 def result_graph(worker: Worker, key: int, result: int) -> Job[Facts]:
@@ -89,7 +90,7 @@ def result_graph(worker: Worker, key: int, result: int) -> Job[Facts]:
         for name, field in part.edge_fields.items():
             values = field.take(positions, outside=True)
             edges.columns[name] = yield from keeping_order(worker, values, edges.columns.get(name))
-        partition = yield from rebuild(partition, edges, None if part.gone is None else ~part.gone[own])
+        partition = yield from rebuild(partition, edges, None if part.gone is None else ~part.gone)
     return hold(worker, key, partition)
 
 

@@ -66,7 +66,7 @@ def ids_spelled_alike(worker: Worker, key: int) -> tuple[str, str] | None:
         return None
     for side in ids.sides:
         first_by_text: dict[str, object] = {}
-        for label in (ids.labels[position] for position in side.to_pylist()):
+        for label in (ids.labels[position] for position in side.array.whole().to_pylist()):
             value = simplified(label, stand_in)
             text = json_text(value) if isinstance(value, list | tuple | dict) else scalar_text(value)
             if first_by_text.setdefault(text, label) is not label:

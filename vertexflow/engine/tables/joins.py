@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 
 from vertexflow.engine.arrays import Ranks
 from vertexflow.engine.directory.ids import Ids, id_class
-from vertexflow.engine.loading.load import agree_on_columns, send_columns_to_owners
-from vertexflow.engine.partition.census import sum_over_workers
+from vertexflow.engine.loading.load import agree_on_columns, first_miscounted, send_columns_to_owners
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.pickled import python_values, whole
 from vertexflow.engine.tables.derive import hold
@@ -26,6 +25,8 @@ from vertexflow.io.values import TEXT
 from vertexflow.model.facts import Facts
 
 _ROLE = "an id in the table"  # what error messages call it
+_PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,19})$"
+_WIDE_INTEGER = pa.decimal128(20)  # which holds all of those
 _LOOSE_INTEGER = r"^[\s+0]|^-0|\s$|\.0*$|\d[eE]\+?\d"  # such as 007, +7, 7.0 and 1e+05
 
 
@@ -56,20 +57,19 @@ def with_vertices(
         original = tuple(python_values(table[name].slice(unknown[0], 1))[0] for name in keys)
         ids.require(original if len(keys) == 2 else original[0], _ROLE)  # raises
     rows = np.flatnonzero(ranks >= 0)
-    counts = yield from sum_over_workers(worker, np.bincount(ranks[rows], minlength=ids.count).astype(np.int32))
-    if not (ranked or counts.any()):
+    if not (ranked or any((yield from all_gather(worker, len(rows))))):
         # A file's ids are text if any worker's share of them is.
         examples = chain(*(yield from all_gather(worker, table["id"][:1].to_pylist())))
         example = max(examples, key=lambda value: isinstance(value, str), default=None)
         if example is not None and type(example) not in _id_classes(ids):
             _refuse_unlike(ids, example)
-    if len(repeated := np.flatnonzero(counts > 1)):
-        raise InputError(f"the vertex {ids.original(int(repeated[0]))!r} is listed more than once")
+    if repeated := (yield from first_miscounted(worker, ids, ranks[rows], least=0)):
+        raise InputError(f"the vertex {repeated[0]!r} is listed more than once")
     pieces = {name: [whole(table[name]).take(rows)] for name in table.column_names if name not in keys}
     columns = yield from agree_on_columns(worker, pieces, "the table")
     if not columns:
         raise InputError("the table has only ids, and no column to add. For a Series, name its index id")
-    columns = yield from send_columns_to_owners(worker, partition.layout, ranks[rows], columns)
+    columns = yield from send_columns_to_owners(partition.numbering, ranks[rows], columns)
     return hold(worker, key, replace(partition, columns=partition.columns | columns))
 
 
@@ -79,41 +79,53 @@ def _find(ids: Ids, table: pa.Table, keys: list[str]) -> NDArray[np.int32]:
     if len(keys) == 1 and (ids.labels is not None or len({side.type for side in ids.sides}) > 1):
         return _ranks_in_any_spelling(ids, values.to_pylist())
     if len(keys) == 1:
-        return _ranks_of(ids.encode, values, pa.concat_arrays(ids.sides) if ids.bipartite else ids.sides[0])
+        return _ranks_of(ids.encode, values, ids.sides[0].type)
     ranks = np.full(len(table), -1, np.int32)
     for side, known in enumerate(ids.sides):
         rows = np.flatnonzero(decoded(table["side"]).to_numpy() == side)
         own = values.take(rows)
         if ids.labels is None:
-            ranks[rows] = _ranks_of(partial(ids.encode_on, side), own, known)
+            ranks[rows] = _ranks_of(partial(ids.encode_on, side), own, known.type)
         else:
             ranks[rows] = _ranks_in_any_spelling(ids, [(side, value) for value in own.to_pylist()])
     return ranks
 
 
-def _ranks_of(encode: Callable[[pa.Array], NDArray[np.int32]], values: pa.Array, known: pa.Array) -> NDArray[np.int32]:
-    """Looks ids up with `encode`, as text or as integers, whichever the graph's `known` ids are."""
-    if known.type in BINARY_IDS or values.type in BINARY_IDS:
+def _ranks_of(encode: Callable[[pa.Array], NDArray[np.int32]], values: pa.Array, typ: pa.DataType) -> NDArray[np.int32]:
+    """Looks ids up with `encode`, as text or as integers, whichever the graph's ids of the type `typ` are."""
+    if typ in BINARY_IDS or values.type in BINARY_IDS:
         return encode(values)
-    if known.type == TEXT or values.type != TEXT:
-        return encode(values.cast(TEXT) if known.type == TEXT else values)
-    positions = pc.index_in(values, value_set=known.cast(TEXT))
-    unknown = values.filter(positions.is_null())
+    if typ == TEXT or values.type != TEXT:
+        return encode(values.cast(TEXT) if typ == TEXT else values)
+    ranks = _ranks_of_integer_texts(encode, values, typ)
+    unknown = values.filter(ranks < 0)
     loose = unknown.filter(pc.match_substring_regex(unknown, _LOOSE_INTEGER)).to_pylist()
     numbers = {number: text for text in loose if (number := _whole_number(text)) is not None}
-    if numbers and (ambiguous := numbers.keys() & set(known.to_pylist())):
+    found = _ranks_of_integer_texts(encode, pa.array(map(str, numbers), TEXT), typ)
+    if ambiguous := list(compress(numbers, found >= 0)):
         number = min(ambiguous)
         raise InputError(
             f"{_ROLE} is {numbers[number]!r}, which may or may not be the graph's {number}: "
             "convert the table's ids to integers, or drop such rows"
         )
-    ranks = np.full(len(values), -1, np.int32)
-    ranks[np.asarray(positions.is_valid())] = encode(known.take(positions.drop_null()))
+    return ranks
+
+
+def _ranks_of_integer_texts(
+    encode: Callable[[pa.Array], NDArray[np.int32]], texts: pa.Array, typ: pa.DataType
+) -> NDArray[np.int32]:
+    """Looks up those texts that spell an integer of the type `typ` just as Python would. The others get -1."""
+    rows = np.flatnonzero(pc.match_substring_regex(texts, _PLAIN_INTEGER).fill_null(False))
+    numbers, limits = texts.take(rows).cast(_WIDE_INTEGER), np.iinfo(typ.to_pandas_dtype())
+    least, greatest = (pa.scalar(Decimal(int(limit)), _WIDE_INTEGER) for limit in (limits.min, limits.max))
+    fits = np.asarray(pc.and_(pc.greater_equal(numbers, least), pc.less_equal(numbers, greatest)))
+    ranks = np.full(len(texts), -1, np.int32)
+    ranks[rows[fits]] = encode(numbers.filter(fits).cast(typ))
     return ranks
 
 
 def _ranks_in_any_spelling(ids: Ids, values: Iterable[object]) -> NDArray[np.int32]:
-    labels = set(ids.labels or ())
+    ids, labels = ids.caching(), set(ids.labels or ())
     return np.array([_rank_in_any_spelling(ids, labels, value) for value in values], np.int32)
 
 

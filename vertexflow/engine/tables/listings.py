@@ -58,7 +58,7 @@ def weight_fault(worker: Worker, key: int, name: str) -> str | None:
     """Returns why the edge column `name` cannot serve as weights, or None if it can."""
     partition: Partition = worker.held[key]
     edges, _ = partition.own_edges()
-    return column_fault(name, edges.columns[name], edges, partition.ids, partition.layout)
+    return column_fault(name, edges.columns[name], edges, partition.directory.id_at)
 
 
 def degree_table(worker: Worker, key: int) -> Columns:
@@ -76,7 +76,7 @@ def layout_row(worker: Worker, key: int) -> dict[str, int]:
     partition: Partition = worker.held[key]
     return {
         "pid": os.getpid(),
-        "vertices": len(partition.rows),
+        "vertices": partition.rows,
         "edges": partition.count_own_edges(),
         "mirrors": partition.plans.count_mirrors(),
         "bytes": partition.nbytes,

@@ -9,10 +9,10 @@ import numpy as np
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel, working_clock
 from vertexflow.engine.arrays import Degrees, Flags, Integers, Ranks
-from vertexflow.engine.directory.layout import arrange, degree_order_keys
 from vertexflow.engine.partition import partitioning
 from vertexflow.engine.partition.partition import Partition
-from vertexflow.engine.worker import Job, Worker
+from vertexflow.engine.partition.topology import degree_order_keys
+from vertexflow.engine.worker import Job, Worker, gather
 from vertexflow.model.partitioner import Outline, Partitioner
 
 # These bits say what a vertex's mirror in a part does.
@@ -41,12 +41,13 @@ def judge_partitioners(worker: Worker, key: int, partitioners: Sequence[Partitio
     ends = yield from partitioning.gather_edges(worker, ranks[edges.tails], ranks[edges.heads])
     wanted = {name: partition.columns[name] for partitioner in partitioners for name in partitioner.columns}
     own = ranks[partition.own]
-    columns = yield from partitioning.gather_columns(worker, partition.size, own, wanted)
+    columns = yield from partitioning.gather_columns(worker, partition.ids.count, own, wanted)
+    arcs_by_number = yield from gather(worker, partition.topology.degrees[partition.own])
     if worker.index:
         return []
-    degrees = sum(np.bincount(end, minlength=partition.size) for end in ends)
+    degrees = sum(np.bincount(end, minlength=partition.ids.count) for end in ends)
     outline = Outline(np.asarray(degrees, np.int32), np.full(parts, 1 / parts), columns)
-    arcs = partition.topology.degrees[partition.layout.slots]
+    arcs = np.concatenate(arcs_by_number)[partition.numbering.numbers.whole()]
     return [_judge(partitioner, outline, ends, arcs, partition.topology.directed) for partitioner in partitioners]
 
 
@@ -65,8 +66,7 @@ def _judge(
     else:
         seconds = working_clock() - began
         loads = np.bincount(owners, outline.degrees, minlength=1)
-        layout = arrange(owners, outline.degrees, outline.parts)
-        keys = degree_order_keys(arcs[layout.ranks])[layout.slots]
+        keys = degree_order_keys(arcs, np.arange(len(arcs), dtype=np.int32))
         edge_parts = owners[np.where(keys[sources] < keys[targets], sources, targets)]
     roles = np.zeros((outline.num_vertices, outline.parts), np.uint8)
     cut = _mark_mirrors(sources, targets, owners, edge_parts, roles)

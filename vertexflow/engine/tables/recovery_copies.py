@@ -4,7 +4,7 @@ Recovery starts from such a copy where it has one, instead of replaying a recipe
 not depend on the layout.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -12,18 +12,23 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow.engine import classes
+from vertexflow.engine.arrays import Ranks
 from vertexflow.engine.directory.ids import Ids
+from vertexflow.engine.directory.searching import factorized
+from vertexflow.engine.directory.sorted_ids import ids_from_rows
 from vertexflow.engine.hidden_columns import FIELD_PREFIX, GONE, HEAD, RANK, SORT_KEY_PREFIX, TAIL, without_hidden
-from vertexflow.engine.loading.load import assemble, send_columns_to_owners
+from vertexflow.engine.loading.load import Contribution, assemble, send_columns_to_owners
 from vertexflow.engine.partition.edges import Columns, EdgeList, concatenate, take
 from vertexflow.engine.partition.partition import Partition, Placement
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.results import ResultPart, StoredField, partition_of
-from vertexflow.engine.worker import Job, Worker, all_gather
+from vertexflow.engine.worker import Job, Worker
 
 _TABLE = "table "  # is put before the name of each table of a result
 
-_Tables = dict[str, Columns]  # "vertices", perhaps "edges", and the tables of a result
+_IDS = "ids "  # is put before the number of each side
+
+_Tables = dict[str, Columns]  # "vertices", perhaps "edges" and the ids, and the tables of a result
 
 
 class CopiedPart(NamedTuple):
@@ -41,7 +46,8 @@ class _Header:
     is_result: bool
     directed: bool
     weight_fault: str | None
-    ids: Ids | None = None  # if the copy has edges of its own
+    id_counts: list[int] = field(default_factory=list)  # by side, if the copy has edges of its own
+    labels: Sequence[Hashable] | None = None
     no_rows: _Tables = field(default_factory=dict)  # gives the types to a worker that gets no part
 
 
@@ -79,7 +85,10 @@ def copy_part(worker: Worker, key: int, base: int | None, most_bytes: float) -> 
             tables[_TABLE + name] = {column: whole(table[column]) for column in table.column_names}
     if base is None:
         tables["edges"] = _edge_columns(held)
-        header.ids = Ids(partition.ids.sides, partition.ids.labels)
+        header.id_counts, header.labels = list(map(len, partition.ids.sides)), partition.ids.labels
+        for number, side in enumerate(partition.ids.sides):
+            positions = side.array.first + np.arange(len(side.array.own), dtype=np.int32)
+            tables[f"{_IDS}{number}"] = {"position": pa.array(positions), "id": side.array.own}
     header.no_rows = {name: take(table, np.zeros(0, int)) for name, table in tables.items()}
     part = CopiedPart(classes.dumps(header) if worker.index == 0 else b"", classes.dumps(tables))
     return part if len(part.rows) <= most_bytes / worker.count else None
@@ -88,9 +97,9 @@ def copy_part(worker: Worker, key: int, base: int | None, most_bytes: float) -> 
 def _least_bytes(held: Partition | ResultPart, columns: Columns, with_edges: bool) -> int:
     """Returns a low guess at the size of a copy, with 4 bytes for a rank and 8 for a field's value."""
     partition = partition_of(held)
-    size: int = 4 * len(partition.rows) + sum(column.nbytes for column in columns.values())
+    size: int = 4 * partition.rows + sum(column.nbytes for column in columns.values())
     if isinstance(held, ResultPart):
-        size += 8 * len(partition.rows) * len(held.fields) + sum(table.nbytes for table in held.tables.values())
+        size += 8 * partition.rows * len(held.fields) + sum(table.nbytes for table in held.tables.values())
     if with_edges:
         size += 8 * partition.topology.out.count + sum(
             column.nbytes for column in partition.topology.out_columns.values()
@@ -102,7 +111,7 @@ def _field_columns(result: ResultPart) -> Columns:
     """Returns a result's vertex fields as hidden columns, with a sort key for each that holds opaque ids."""
     partition = result.partition
     own = partition.own
-    columns = {} if result.gone is None else {GONE: pa.array(result.gone[own])}
+    columns = {} if result.gone is None else {GONE: pa.array(result.gone)}
     for name, values in result.fields.items():
         columns[FIELD_PREFIX + name] = values.take(own, outside=True)
         if partition.ids.opaque and (ranks := values.take(own)).type != columns[FIELD_PREFIX + name].type:
@@ -136,40 +145,47 @@ def restore(
     del opened
     vertices = tables.pop("vertices")
     ranks = vertices.pop(RANK).to_numpy()
-    if header.ids:
-        columns = tables.pop("edges")
-        tails, heads = (columns.pop(end).to_numpy().copy() for end in (TAIL, HEAD))
-        edges, placement = EdgeList(tails, heads, columns), replace(placement, derived=True)
-        partition = yield from assemble(worker, header.ids, edges, ranks, vertices, header.directed, placement)
+    if header.id_counts:
+        given = yield from _contribution(worker, header, tables, ranks, vertices)
+        partition = yield from assemble(worker, given, header.directed, replace(placement, derived=True))
         vertices = partition.columns
         partition.topology.weight_fault = header.weight_fault
     else:
         assert base is not None
         partition = worker.held[base]
-        vertices = partition.columns | (yield from send_columns_to_owners(worker, partition.layout, ranks, vertices))
+        vertices = partition.columns | (yield from send_columns_to_owners(partition.numbering, ranks, vertices))
     partition = replace(partition, columns={name: vertices[name] for name in header.vertex_columns})
-    worker.held[key] = (yield from _restore_result(partition, vertices, tables)) if header.is_result else partition
+    worker.held[key] = _restore_result(partition, vertices, tables) if header.is_result else partition
 
 
-def _restore_result(partition: Partition, vertices: Columns, tables: _Tables) -> Job[ResultPart]:
-    gone = None
-    if GONE in vertices:
-        gone = np.concatenate((yield from all_gather(partition.worker, vertices[GONE].to_numpy(zero_copy_only=False))))
+def _contribution(
+    worker: Worker, header: _Header, tables: _Tables, ranks: Ranks, vertices: Columns
+) -> Job[Contribution]:
+    """Takes the ids and the edges out of the tables of a copy, and returns them with these vertices."""
+    sides = []
+    for number, count in enumerate(header.id_counts):
+        rows = tables.pop(f"{_IDS}{number}")
+        sides.append((yield from ids_from_rows(worker, count, rows["position"].to_numpy(), rows["id"])))
+    columns = tables.pop("edges")
+    end_ranks, ends = factorized(np.concatenate([columns.pop(end).to_numpy() for end in (TAIL, HEAD)]))
+    tails, heads = np.split(ends, 2)
+    return Contribution(Ids(sides, header.labels), EdgeList(tails, heads, columns), end_ranks, ranks, vertices)
+
+
+def _restore_result(partition: Partition, vertices: Columns, tables: _Tables) -> ResultPart:
+    gone = vertices[GONE].to_numpy(zero_copy_only=False) if GONE in vertices else None
     return ResultPart(
         partition,
-        _stored_fields(vertices, partition.rows.start),
+        _stored_fields(vertices),
         {name.removeprefix(_TABLE): pa.table(columns) for name, columns in tables.items()},
-        _stored_fields(partition.topology.out_columns, 0),
+        _stored_fields(partition.topology.out_columns),
         gone,
     )
 
 
-def _stored_fields(columns: Columns, first_row: int) -> dict[str, StoredField]:
+def _stored_fields(columns: Columns) -> dict[str, StoredField]:
     """Returns the fields that are among these columns of a copy."""
     fields = {
         name.removeprefix(FIELD_PREFIX): values for name, values in columns.items() if name.startswith(FIELD_PREFIX)
     }
-    return {
-        name: StoredField(values, columns.get(SORT_KEY_PREFIX + name, values), first_row)
-        for name, values in fields.items()
-    }
+    return {name: StoredField(values, columns.get(SORT_KEY_PREFIX + name, values)) for name, values in fields.items()}

@@ -77,7 +77,7 @@ def digest_contents(worker: Worker, key: int, with_edges: bool) -> Digest:
     result = held if isinstance(held, ResultPart) else None
 
     def vertices(start: int, stop: int) -> Digest:
-        slots = np.arange(start, stop) + partition.rows.start
+        slots = np.arange(start, stop)
         ranks = partition.layout.ranks[slots]
         if result:  # the vertex columns are in the digest of its graph
             columns = result.columns(slots)
@@ -100,7 +100,7 @@ def digest_contents(worker: Worker, key: int, with_edges: bool) -> Digest:
         ends = _ends_of_arcs(partition, start, stop)
         return Digest(int(_mixed(ends).sum())) + _of_rows("edge", columns, ends)
 
-    digests = [_in_batches(partition, vertices, len(partition.rows))]
+    digests = [_in_batches(partition, vertices, partition.rows)]
     if with_edges:
         digests.append(_in_batches(partition, arcs, partition.topology.out.count))
     if result:
@@ -124,11 +124,10 @@ def _in_batches(partition: Partition, digest: Callable[[int, int], Digest], rows
 def _ends_of_arcs(partition: Partition, start: int, stop: int) -> Words:
     """Returns the ranks of both ends in one word, for each arc of that range."""
     out, ranks = partition.topology.out, partition.layout.ranks
-    offsets = out.offsets[out.rows.start : out.rows.stop + 1]
-    first, last = np.searchsorted(offsets, [start, stop - 1], "right") - 1
-    row_ends: Offsets = np.clip(offsets[first : last + 2], start, stop)
+    first, last = np.searchsorted(out.offsets, [start, stop - 1], "right") - 1
+    row_ends: Offsets = np.clip(out.offsets[first : last + 2], start, stop)
     counts = np.diff(row_ends)
-    tails = ranks[out.rows.start + first : out.rows.start + last + 1].astype(np.uint64) << np.uint64(32)
+    tails = ranks[first : last + 1].astype(np.uint64) << np.uint64(32)
     ends: Words = np.repeat(tails, counts)
     ends |= ranks.take(out.neighbors[start:stop]).astype(np.uint64)
     return ends

@@ -13,9 +13,10 @@ import pyarrow as pa
 from vertexflow.engine.arrays import Mask, Ranks
 from vertexflow.engine.columns.objects import user_values
 from vertexflow.engine.directory.ids import Ids
-from vertexflow.engine.loading.load import assemble
+from vertexflow.engine.directory.sharded import even_starts, sum_at_holders
+from vertexflow.engine.directory.sorted_ids import IdShard, share_ids
+from vertexflow.engine.loading.load import Contribution, assemble
 from vertexflow.engine.loading.ranking import IdColumn, agree_on_ids
-from vertexflow.engine.partition.census import sum_over_workers
 from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.pickled import Pickled, pickled, python_values
@@ -83,39 +84,40 @@ def contract(worker: Worker, key: int, parent: int, by: str, duplicates: Duplica
     """Makes a graph with a vertex for each value of the vertex column `by`, and with each group's size as a column."""
     partition: Partition = worker.held[parent]
     ids, own = yield from _groups(partition, decoded(partition.columns[by]), by)
-    groups = np.concatenate((yield from all_gather(worker, own)))  # by slot
     edges, _ = partition.own_edges()
-    edges = EdgeList(groups[edges.tails], groups[edges.heads], dict(edges.columns))
-    ranks = np.array_split(np.arange(ids.count), worker.count)[worker.index]
-    sizes = {"size": pa.array(np.bincount(groups, minlength=ids.count)[ranks])}
-    partition = yield from assemble(
-        worker, ids, edges, ranks, sizes, partition.topology.directed, partition.placement, duplicates
+    sizes = yield from sum_at_holders(worker, ids.starts, own, np.ones(len(own), np.int32))
+    given = Contribution(
+        ids=ids,
+        edges=EdgeList(edges.tails, edges.heads.copy(), dict(edges.columns)),
+        end_ranks=(yield from partition.layout.by_slot(own)),
+        ranks=np.arange(*ids.starts[worker.index : worker.index + 2], dtype=np.int32),
+        columns={"size": pa.array(sizes, pa.int64())},
     )
-    return hold(worker, key, partition)
+    directed = partition.topology.directed
+    return hold(worker, key, (yield from assemble(worker, given, directed, partition.placement, duplicates)))
 
 
 def _groups(partition: Partition, values: pa.Array, name: str) -> Job[tuple[Ids, Ranks]]:
     """Returns the distinct values of a vertex column as ids, and the rank among them of each of the worker's rows."""
     worker, typ = partition.worker, values.type
     if values.null_count:
-        vertex = partition.directory.id_at(partition.rows.start + values.is_null().index(True).as_py())
+        vertex = partition.directory.id_at(values.is_null().index(True).as_py())
         raise InputError(f"the vertex {vertex!r} has no {name} to be contracted by")
     if isinstance(typ, Pickled | pa.JsonType):
         return (yield from _groups_of_objects(partition, user_values(values), name))
     if pa.types.is_struct(typ):  # such as the labels of a bipartite graph
         ranks = partition.ids.require_all(python_values(values), f"a value of {name!r}")
-        used = np.flatnonzero((yield from sum_over_workers(worker, np.bincount(ranks, minlength=partition.size))))
-        return partition.ids.subset(used), np.searchsorted(used, ranks).astype(np.int32)
+        return (yield from partition.ids.subset(worker, ranks))
     if pa.types.is_string(typ) or pa.types.is_large_string(typ):
         values = values.cast(pa.large_string())
     elif pa.types.is_boolean(typ):
         values = values.cast(pa.int64())
-    elif partition.size and not (pa.types.is_integer(typ) or typ in BINARY_IDS):
+    elif partition.ids.count and not (pa.types.is_integer(typ) or typ in BINARY_IDS):
         raise InputError(f"the column {name!r} holds {typ}, and ids are integers, text, bytes or UUIDs")
     column = IdColumn()
     column.append(pa.chunked_array([values]))
-    ids = Ids([(yield from agree_on_ids(worker, [column], f"the column {name!r}"))])
-    return ids, column.ranks(ids, 0)
+    agreed = yield from agree_on_ids(worker, [column], f"the column {name!r}")
+    return Ids([agreed.ids]), agreed.positions[column.indices(agreed.seen)]
 
 
 def _groups_of_objects(partition: Partition, values: list[object], name: str) -> Job[tuple[Ids, Ranks]]:
@@ -128,13 +130,14 @@ def _groups_of_objects(partition: Partition, values: list[object], name: str) ->
     labels: list[Any] = sorted({label for part in parts for label in python_values(part)}, key=repr)
     with suppress(TypeError):
         labels = sorted(labels)
-    known = partition.ids
+    worker, known = partition.worker, partition.ids.caching()
     ranks = {label: known.rank_of(label) for label in labels}
     if all(rank >= 0 and type(known.original(rank)) is type(label) for label, rank in ranks.items()):
         labels.sort(key=ranks.__getitem__)
-        ids = known.subset(np.array([ranks[label] for label in labels], np.int64))
+        ids, _ = yield from partition.ids.subset(worker, np.array([ranks[label] for label in labels], np.int32))
     else:
-        ids = Ids([pa.array(range(len(labels)), pa.int64())], labels)
+        indices = np.arange(*even_starts(len(labels), worker.count)[worker.index : worker.index + 2])
+        ids = Ids([(yield from share_ids(worker, IdShard(pa.array(indices))))], labels)
     positions = {label: position for position, label in enumerate(labels)}
     return ids, np.array([positions[value] for value in values], np.int32)
 

@@ -11,18 +11,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from vertexflow.engine.arrays import Degrees, Offsets, Slots
+from vertexflow.engine.arrays import Degrees, Offsets, Ranks, Slots
 from vertexflow.engine.directory.directory import Directory
 from vertexflow.engine.directory.ids import Ids
-from vertexflow.engine.directory.layout import Layout
+from vertexflow.engine.directory.numbering import number_vertices
+from vertexflow.engine.directory.sharded import piece_of
+from vertexflow.engine.directory.sorted_ids import IdShard, share_ids
 from vertexflow.engine.loading.load import InputSpec
 from vertexflow.engine.partition.adjacency import Adjacency
+from vertexflow.engine.partition.census import adopt_rows
 from vertexflow.engine.partition.edges import Columns
 from vertexflow.engine.partition.partition import Partition, Placement
 from vertexflow.engine.partition.topology import Topology
 from vertexflow.engine.pickled import holds_pickles, whole
 from vertexflow.engine.tables.derive import hold, loader_for
-from vertexflow.engine.worker import Job, Worker
+from vertexflow.engine.worker import Job, Worker, gather
 from vertexflow.errors import StorageError
 from vertexflow.model.facts import Facts
 from vertexflow.storage.archive import Archive, Damaged, Draft, Entries
@@ -34,7 +37,7 @@ _RANK = "vertexflow:rank"
 _NEIGHBOR = "vertexflow:neighbor"
 
 
-def save_part(worker: Worker, key: int, draft: Draft) -> tuple[dict[str, object], Entries]:
+def save_part(worker: Worker, key: int, draft: Draft) -> Job[tuple[dict[str, object], Entries]]:
     """Writes the worker's tables. Returns what the manifest says about the graph, and its entries for those tables."""
     draft.check_shared()
     partition: Partition = worker.held[key]
@@ -45,19 +48,17 @@ def save_part(worker: Worker, key: int, draft: Draft) -> tuple[dict[str, object]
     own = partition.own
     vertices = {_RANK: pa.array(partition.layout.ranks[own]), **partition.columns}
     tables = draft.write(f"vertices-{worker.index}", [vertices]) | draft.write(f"arcs-{worker.index}", _arcs(partition))
+    degrees = yield from gather(worker, (partition.topology.out_degrees[own], partition.topology.in_degrees[own]))
     if worker.index == 0:
-        slots = {
-            "rank": partition.layout.ranks,
-            "out_degree": partition.topology.out_degrees,
-            "in_degree": partition.topology.in_degrees,
-        }
+        out_degrees, in_degrees = map(np.concatenate, zip(*degrees, strict=True))
+        slots = {"rank": partition.numbering.ranks.whole(), "out_degree": out_degrees, "in_degree": in_degrees}
         tables |= draft.write("slots", [slots])
         for side, values in enumerate(ids.sides):
-            tables |= draft.write(f"ids-{side}", [{"id": values}])
+            tables |= draft.write(f"ids-{side}", [{"id": values.array.whole()}])
         if ids.labels is not None:
             tables |= draft.write("labels", [{"label": pa.array(map(_literal, ids.labels), pa.large_string())}])
     about = {
-        "vertices": partition.size,
+        "vertices": ids.count,
         "edges": partition.topology.num_edges,
         "directed": partition.topology.directed,
         "bipartite": ids.bipartite,
@@ -78,7 +79,7 @@ def _arcs(partition: Partition) -> Iterator[Columns]:
             name: whole(column[start : start + _BATCH]) for name, column in partition.topology.out_columns.items()
         }
         partition.memory.release()
-        yield {_NEIGHBOR: pa.array(neighbors[start : start + _BATCH]), **columns}
+        yield {_NEIGHBOR: pa.array(partition.layout.numbers(neighbors[start : start + _BATCH])), **columns}
 
 
 def _literal(label: object) -> str:
@@ -91,13 +92,17 @@ def _literal(label: object) -> str:
     raise StorageError(f"the id {label!r} cannot be saved: numbers, strings and tuples of them can")
 
 
-def _read_ids(archive: Archive) -> Ids:
+def _read_ids(worker: Worker, archive: Archive, starts: Offsets) -> Job[Ids]:
+    """Returns the ids, of which each worker keeps those of the ranks from its item of `starts` on."""
     sides = [archive.read(f"ids-{side}")["id"] for side in range(2 if archive.about["bipartite"] else 1)]
     labels = archive.read("labels")["label"].to_pylist() if "labels" in archive.tables else None
-    ids = Ids(sides, None if labels is None else list(map(ast.literal_eval, labels)))
     numbers = [side.to_numpy() for side in sides if side.type == pa.int64()]
-    _expect(archive, ids.count == archive.about["vertices"] and all((n[1:] > n[:-1]).all() for n in numbers))
-    return ids
+    _expect(archive, sum(map(len, sides)) == archive.about["vertices"] and all((n[1:] > n[:-1]).all() for n in numbers))
+    shared = []
+    for side, first in zip(sides, (0, len(sides[0])), strict=False):
+        bounds = np.clip(starts[worker.index : worker.index + 2] - first, 0, len(side)).tolist()
+        shared.append((yield from share_ids(worker, IdShard(piece_of(side, *bounds) if worker.peers else side))))
+    return Ids(shared, None if labels is None else list(map(ast.literal_eval, labels)))
 
 
 def _expect(archive: Archive, holds: bool | np.bool) -> None:
@@ -109,8 +114,8 @@ def _expect(archive: Archive, holds: bool | np.bool) -> None:
         raise Damaged(f"{archive.folder.path} is damaged: its files contradict each other")
 
 
-def _read_slots(archive: Archive) -> tuple[Layout, Degrees, Degrees]:
-    """Returns the layout that the graph was saved in, and the out-degrees and the in-degrees by slot."""
+def _read_slots(archive: Archive) -> tuple[Offsets, Ranks, Degrees, Degrees]:
+    """Returns each saved part's first number, and by number the ranks, the out-degrees and the in-degrees."""
     size, starts, table = archive.about["vertices"], np.array(archive.about["starts"]), archive.read("slots")
     ranks, outs, ins = (table[name].cast(pa.int32()).to_numpy() for name in ("rank", "out_degree", "in_degree"))
     _expect(archive, starts[0] == 0 and starts[-1] == size == len(ranks) and (np.diff(starts) >= 0).all())
@@ -118,22 +123,24 @@ def _read_slots(archive: Archive) -> tuple[Layout, Degrees, Degrees]:
     slots = np.full(size, -1, np.int32)
     slots[ranks] = np.arange(size, dtype=np.int32)
     _expect(archive, slots.min(initial=0) >= 0)
-    return Layout(starts, ranks, slots), outs, ins if archive.about["directed"] else outs
+    return starts, ranks, outs, ins if archive.about["directed"] else outs
 
 
 def _neighbors(archive: Archive, values: pa.Array) -> Slots:
-    """Returns a saved column of neighbours as slots, which it checks to be in range."""
+    """Returns a saved column of neighbours as numbers, which it checks to be in range."""
     neighbors: Slots = values.cast(pa.int32()).to_numpy()
     _expect(archive, neighbors.view(np.uint32).max(initial=0) < max(1, archive.about["vertices"]))
     return neighbors
 
 
-def open_as_saved(worker: Worker, key: int, archive: Archive, placement: Placement) -> Facts:
+def open_as_saved(worker: Worker, key: int, archive: Archive, placement: Placement) -> Job[Facts]:
     """Opens a graph on as many workers as saved it. Each takes its own part as it is, in the saved layout."""
     about = archive.about
-    layout, out_degrees, in_degrees = _read_slots(archive)
-    rows, offsets = layout.rows(worker.index), np.zeros(about["vertices"] + 1, np.int64)
-    np.cumsum(out_degrees[rows.start : rows.stop], out=offsets[rows.start + 1 : rows.stop + 1])
+    starts, *by_number = _read_slots(archive)
+    ranks, out_degrees, in_degrees = (
+        array[starts[worker.index] : starts[worker.index + 1]].copy() for array in by_number
+    )
+    rows, offsets = range(len(ranks)), np.append(0, np.cumsum(out_degrees, dtype=np.int64))
     arcs, columns = archive.read(f"arcs-{worker.index}"), archive.read(f"vertices-{worker.index}")
     out = Adjacency(offsets, _neighbors(archive, arcs.pop(_NEIGHBOR)), rows)
     _expect(archive, len(out.neighbors) == offsets[rows.stop] and len(columns.pop(_RANK)) == len(rows))
@@ -148,7 +155,8 @@ def open_as_saved(worker: Worker, key: int, archive: Archive, placement: Placeme
         finite_weights=about["finite_weights"],
         order_by=list(arcs),
     )
-    partition = Partition.of(worker, placement, _read_ids(archive), layout, topology)
+    ids, numbering = (yield from _read_ids(worker, archive, starts)), (yield from number_vertices(worker, ranks))
+    partition = yield from adopt_rows(ids, numbering, placement, topology)
     return hold(worker, key, replace(partition, columns=columns))
 
 
@@ -162,9 +170,9 @@ class _SavedShare:
     def edges(self) -> Iterator[pa.Table]:
         """Yields the edges of the parts, in batches. An undirected edge was saved at both ends, and comes once."""
         archive = self.archive
-        layout, degrees, _ = _read_slots(archive)
+        starts, ranks, degrees, _ = _read_slots(archive)
         for part in self.parts or [0]:
-            rows, position = layout.rows(part), 0
+            rows, position = range(starts[part], starts[part + 1]), 0
             stops: Offsets = np.cumsum(degrees[rows.start : rows.stop], dtype=np.int64)
             for batch in archive.batches(f"arcs-{part}"):
                 batch = batch if self.parts else batch[:0]  # a worker without a part still needs the types
@@ -172,8 +180,8 @@ class _SavedShare:
                 first, last = np.searchsorted(stops, [position, end - 1], side="right")
                 row_ends: Offsets = np.clip(stops[first : last + 1], position, end)
                 counts = np.diff(row_ends, prepend=position)  # of each row's arcs in this batch
-                tails = np.repeat(layout.ranks[rows.start + first :][: len(counts)], counts)
-                heads = layout.ranks[_neighbors(archive, batch[0])]
+                tails = np.repeat(ranks[rows.start + first :][: len(counts)], counts)
+                heads = ranks[_neighbors(archive, batch[0])]
                 position = end
                 _expect(archive, len(tails) == len(heads))
                 table = pa.table([tails, heads, *batch.columns[1:]], ["source", "target", *batch.schema.names[1:]])
@@ -192,7 +200,11 @@ def open_anew(worker: Worker, key: int, archive: Archive, placement: Placement) 
     share = _SavedShare(archive, range(worker.index, len(archive.about["starts"]) - 1, worker.count))
     spec = InputSpec(archive.folder.path, archive.about["directed"], bipartite=False, labels=None, duplicates="keep")
     partition = yield from loader_for(placement)(worker, share, spec, placement)
-    ids = _read_ids(archive)
-    _expect(archive, ids.count == partition.size)
+    _expect(archive, archive.about["vertices"] == partition.ids.count)
+    ids = yield from _read_ids(worker, archive, partition.numbering.starts)
     partition.topology.weight_fault = archive.about["weight_fault"]
-    return hold(worker, key, replace(partition, directory=Directory(ids, partition.layout, partition.memory.keep)))
+    return hold(
+        worker,
+        key,
+        replace(partition, directory=Directory(ids, partition.numbering, partition.layout, partition.memory.keep)),
+    )

@@ -9,17 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from vertexflow.engine.arrays import Indices
 from vertexflow.engine.hidden_columns import ORDER
 from vertexflow.engine.loading.load import agree_on_columns, send_columns_to_owners
-from vertexflow.engine.partition.edges import Columns, EdgeList, concatenate, take
+from vertexflow.engine.partition.edges import Columns, EdgeList, concatenate, rows_to_owners, take
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.partition.reductions import Merge, can_merge, merge_groups, with_room_for_sums
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.tables.derive import hold
 from vertexflow.engine.tables.listings import edge_rows
 from vertexflow.engine.tables.rowwise import RowFunction, RowwiseFunction
-from vertexflow.engine.worker import Job, Worker, exchange
+from vertexflow.engine.worker import Job, Worker
 from vertexflow.errors import InputError
 from vertexflow.io.columns import plain
 from vertexflow.model.facts import Facts
@@ -32,28 +31,25 @@ Combine = Merge | Literal["mean"]
 
 def triplet_batches(partition: Partition, edges: EdgeList) -> Job[Iterator[tuple[EdgeList, Columns]]]:
     """Returns an iterator over batches of the edges, each with its triplets. No batch is empty."""
-    ends = yield from _fetch_ends(partition, edges)
+    ends = yield from _fetch_ends(partition)
     count = len(edges.tails)
     batches = (edges.take(np.arange(first, min(first + BATCH_EDGES, count))) for first in range(0, count, BATCH_EDGES))
-    return ((batch, _triplets(partition, batch, *ends)) for batch in batches)
+    return ((batch, _triplets(partition, batch, ends)) for batch in batches)
 
 
-def _fetch_ends(partition: Partition, edges: EdgeList) -> Job[tuple[Indices, Columns]]:
-    """Fetches the columns of the vertices that the edges touch. Returns each slot's row in them, and the columns."""
-    touched = np.zeros(partition.size, bool)
-    if partition.columns:
-        touched[edges.tails] = touched[edges.heads] = True
-    slots = np.flatnonzero(touched)
-    asked = yield from exchange([slots[rows] for rows in partition.layout.split(slots)])
-    answers = yield from exchange([take(partition.columns, wanted - partition.rows.start) for wanted in asked])
-    return np.cumsum(touched) - 1, concatenate(answers)
+def _fetch_ends(partition: Partition) -> Job[Columns]:
+    """Returns the vertex columns by slot, with the mirrors' from their owners."""
+    if not partition.columns:
+        return {}
+    mirrors = yield from partition.layout.ask_owners(lambda slots: take(partition.columns, slots))
+    return concatenate([partition.columns, *mirrors])
 
 
-def _triplets(partition: Partition, edges: EdgeList, rows: Indices, columns: Columns) -> Columns:
-    """Returns the edges' triplets, from what `_fetch_ends` gave."""
+def _triplets(partition: Partition, edges: EdgeList, columns: Columns) -> Columns:
+    """Returns the edges' triplets, given the vertex columns by slot."""
     triplets = edge_rows(partition, edges)
     for end, slots in (("source", edges.tails), ("target", edges.heads)):
-        for name, column in take(columns, rows[slots]).items():
+        for name, column in take(columns, slots).items():
             if f"{end}_{name}" in triplets:
                 raise InputError(f"the edge column '{end}_{name}' has the name that triplets give a vertex column")
             triplets[f"{end}_{name}"] = column
@@ -64,8 +60,8 @@ def triplet_table(worker: Worker, key: int) -> Job[Columns]:
     """Returns the triplets of the worker's edges, to be merged in order of their sources."""
     partition: Partition = worker.held[key]
     edges, _ = partition.own_edges()
-    ends = yield from _fetch_ends(partition, edges)
-    return {**_triplets(partition, edges, *ends), ORDER: pa.array(partition.layout.ranks[edges.tails])}
+    ends = yield from _fetch_ends(partition)
+    return {**_triplets(partition, edges, ends), ORDER: pa.array(partition.layout.ranks[edges.tails])}
 
 
 def aggregate_messages(
@@ -80,15 +76,16 @@ def aggregate_messages(
     if not (is_mean_time or can_merge(messages.type, merge)):
         raise InputError(f"cannot take the {combine} of these messages: they are {messages.type}")
     values = _exact_addends(messages) if merge == "sum" else messages
-    own = {"slot": pa.array(slots), "value": values, "count": pa.repeat(1, len(values))}
+    own = {"number": pa.array(layout.numbers(slots)), "value": values, "count": pa.repeat(1, len(values))}
     try:
-        own = _reduce(own, merge)  # so that only one message for each slot is sent
-        received = yield from exchange([take(own, rows) for rows in layout.split(own["slot"].to_numpy())])
-        own = _reduce(concatenate(received), merge)
+        own = _reduce(own, merge)  # so that only one message for each vertex is sent
+        _, received = yield from rows_to_owners(partition.numbering, own["number"].to_numpy(), own)
+        own = _reduce(received, merge)
         values = _from_sums(own, messages.type, combine == "mean") if merge == "sum" else own["value"]
     except (pa.ArrowException, OverflowError, TypeError) as error:
         raise InputError(f"cannot take the {combine} of these messages: {error}") from None
-    columns = yield from send_columns_to_owners(worker, layout, layout.ranks[own["slot"].to_numpy()], {name: values})
+    ranks = layout.ranks[layout.slots(own["number"].to_numpy())]
+    columns = yield from send_columns_to_owners(partition.numbering, ranks, {name: values})
     return hold(worker, key, replace(partition, columns=partition.columns | columns))
 
 
@@ -134,11 +131,11 @@ def _from_sums(reduced: Columns, typ: pa.DataType, mean: bool) -> pa.Array:
 
 
 def _reduce(messages: Columns, merge: Merge) -> Columns:
-    """Merges the messages of each slot, and adds up their counts."""
-    encoded = messages["slot"].dictionary_encode()
+    """Merges the messages of each vertex, and adds up their counts."""
+    encoded = messages["number"].dictionary_encode()
     groups = encoded.indices.to_numpy()
     return {
-        "slot": encoded.dictionary,
+        "number": encoded.dictionary,
         "value": merge_groups(messages["value"], groups, merge),
         "count": pa.array(np.bincount(groups, messages["count"].to_numpy()).astype(np.int64)),
     }

@@ -9,8 +9,11 @@ from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.gas import Gas
 from vertexflow.engine.run.pregel import Pregel
 from vertexflow.engine.run.vertex_cut.gather import gather_on_cut
+from vertexflow.engine.run.vertex_cut.plan import with_cut
 from vertexflow.engine.run.vertex_cut.router import CutRouter
 from vertexflow.engine.run.vertex_model import Computation
+
+__all__ = ["computation_on_cut", "with_cut"]
 
 
 def computation_on_cut(context: RunContext, partition: Partition) -> Computation:

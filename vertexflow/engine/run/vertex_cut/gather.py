@@ -11,6 +11,7 @@ from vertexflow.engine.columns.by_kind import column_of
 from vertexflow.engine.columns.column import Column
 from vertexflow.engine.messages.links import SlotValues
 from vertexflow.engine.partition.adjacency import Adjacency
+from vertexflow.engine.partition.memory import NO_SLOTS
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run.bytecode import NEIGHBOR, ignores
 from vertexflow.engine.run.context import RunContext
@@ -58,16 +59,18 @@ class CutGather:
         self._context, self._partition, self._runner = context, partition, runner
         self._at_owner, self._offers = at_owner, offers
         self._defers_mirrors = not schema.scatter_edges or ignores(schema.method("scatter"), NEIGHBOR)
-        self._is_stale = np.zeros(partition.size, bool)  # by slot: whether its mirrors lack its latest fields
+        self._is_stale = np.zeros(partition.rows, bool)  # by slot: whether its mirrors lack its latest fields
         plan = cut_of(partition).plan(partition, offers.direction)
         assert plan.early is not None
         self._mirrored, self._arcs = plan.mirrored, plan.early.pull
         self._cuts = self._arcs.cuts(partition.worker.threads)
-        self._receivers = np.flatnonzero(self._arcs.degrees())
+        has_arcs = self._arcs.degrees() > 0
+        self._receivers = {  # by their owner
+            peer: run.start + np.flatnonzero(has_arcs[run.start : run.stop])
+            for peer, run in partition.layout.runs.items()
+        }
         self._fold_all = context.loops.make(_fold_all, lane, self._arcs, self._cuts, 0, 0)
-        self._add_totals = context.loops.make(
-            _add_totals, lane, self._column(lane.totals.take(slice(0))), self._receivers
-        )
+        self._add_totals = context.loops.make(_add_totals, lane, self._column(lane.totals.take(slice(0))), NO_SLOTS)
 
     def _column(self, totals: pa.Array) -> Column:
         return column_of(self._context.schema.message, totals, self._context.codec, GATHERED)
@@ -84,17 +87,17 @@ class CutGather:
             return
         if self._defers_mirrors:
             yield from self._at_owner.fields_changed(lambda: np.flatnonzero(self._is_stale))
-            self._is_stale[self._partition.own] = False
+            self._is_stale[:] = False
         self._at_owner.run_by_edges()
 
     def _send_offers(self) -> Job[bool]:
         """Sends the offers to their mirrors. Returns false, on every worker, if any of them would rather not."""
         partition, links, values = self._partition, self._context.links, self._runner.lanes[0].offers.values
         payloads: list[SlotValues | None] = [None] * partition.worker.count
-        offers_pay = self._runner.frontier.count() >= OFFERS_ABOVE * len(partition.rows)
+        offers_pay = self._runner.frontier.count() >= OFFERS_ABOVE * partition.rows
         if offers_pay and self._offers.make(self._offers.own_slots, lanes=1):
-            for peer, mirrored in enumerate(self._mirrored):
-                slots = np.flatnonzero(mirrored) + partition.rows.start
+            for peer in range(partition.worker.count):
+                slots = self._mirrored.by_peer.get(peer, NO_SLOTS)
                 payloads[peer] = links.pack(peer, _OFFERS, slots, values.take(slots))
         received = yield from exchange(payloads)
         for peer, packed in enumerate(received):
@@ -105,11 +108,9 @@ class CutGather:
     def _fold_and_return_totals(self) -> Job[None]:
         worker, links, lanes = self._partition.worker, self._context.links, self._runner.lanes
         worker.parallel(lambda part: self._fold_all(lanes[part], self._arcs, self._cuts, part, worker.threads))
-        by_owner = np.split(self._receivers, np.searchsorted(self._receivers, self._partition.layout.starts[1:-1]))
-        by_owner[worker.index] = self._receivers[:0]
-        payloads = [
-            links.pack(peer, _TOTALS, slots, lanes[0].totals.take(slots)) for peer, slots in enumerate(by_owner)
-        ]
+        payloads: list[SlotValues | None] = [None] * worker.count
+        for peer, slots in self._receivers.items():
+            payloads[peer] = links.pack(peer, _TOTALS, slots, lanes[0].totals.take(slots))
         for peer, packed in enumerate((yield from exchange(payloads))):
-            slots = links.unpack(peer, _TOTALS, packed).astype(np.int64)
-            self._add_totals(lanes[0], self._column(packed.values[0]), slots)
+            if packed:
+                self._add_totals(lanes[0], self._column(packed.values[0]), links.unpack(peer, _TOTALS, packed))

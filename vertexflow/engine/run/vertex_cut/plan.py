@@ -1,14 +1,23 @@
 """Sends each edge to the worker that the partitioner has chosen for it, and makes plans of the edges that came."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from vertexflow.engine.arrays import Array, Integers, Mask, Ranks, Slots
+from vertexflow.engine.arrays import Array, Integers, Ranks, Slots
+from vertexflow.engine.directory.directory import Directory
+from vertexflow.engine.directory.layout import Layout, lay_out_slots
+from vertexflow.engine.directory.searching import distinct
+from vertexflow.engine.directory.sharded import holders_of, split
 from vertexflow.engine.messages.arc_set import ArcSet
+from vertexflow.engine.messages.mirrored import Mirrored
 from vertexflow.engine.messages.plan import Plan
 from vertexflow.engine.partition import partitioning
 from vertexflow.engine.partition.adjacency import NO_ADJACENCY, Adjacency
 from vertexflow.engine.partition.edges import EdgeList, join
+from vertexflow.engine.partition.memory import NO_SLOTS
 from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.partition.topology import Topology
 from vertexflow.engine.worker import Job, all_gather, exchange
 from vertexflow.model.partitioner import Outline
 
@@ -18,12 +27,16 @@ _KEY = "cut"  # in the partition's cache
 class Cut:
     """These are the edges that this worker folds.
 
-    `as_tail` and `as_head` say, by peer and own row, whether that peer has an edge with the vertex at that end.
+    Their ends need not be neighbours of its own vertices, so a cut has more mirrors than its partition, and so a
+    directory and a topology of its own. `as_tail` and `as_head` say which own vertices each peer has at that end.
     """
 
-    def __init__(self, partition: Partition, edges: EdgeList, as_tail: Mask, as_head: Mask) -> None:
+    def __init__(
+        self, directory: Directory, topology: Topology, edges: EdgeList, as_tail: Mirrored, as_head: Mirrored
+    ) -> None:
+        self.directory, self.topology = directory, topology
         self._edges, self._as_tail, self._as_head = edges, as_tail, as_head
-        self.mirrors = _foreign(partition, edges.tails, edges.heads)
+        self.mirrors = _foreign(directory.layout, edges.tails, edges.heads)
         self._plans: dict[tuple[str, bool], Plan] = {}
 
     def plan(self, partition: Partition, direction: str, weighed: bool = False) -> Plan:
@@ -33,10 +46,10 @@ class Cut:
             arcs, mirrored = self._along(direction, partition.topology.directed)
             early = ArcSet(partition, pull=_rows_by_head(arcs, partition.size, weighed))
             late = ArcSet(partition, push=NO_ADJACENCY, pull=NO_ADJACENCY)
-            self._plans[direction, weighed] = Plan(early, late, mirrored, _foreign(partition, arcs.tails))
+            self._plans[direction, weighed] = Plan(early, late, mirrored, _foreign(partition.layout, arcs.tails))
         return self._plans[direction, weighed]
 
-    def _along(self, direction: str, directed: bool) -> tuple[EdgeList, Mask]:
+    def _along(self, direction: str, directed: bool) -> tuple[EdgeList, Mirrored]:
         """Returns the arcs from sender to receiver, and the own vertices that each peer has as senders."""
         edges = self._edges
         turned = EdgeList(edges.heads, edges.tails, edges.columns)
@@ -46,44 +59,88 @@ class Cut:
             return turned, self._as_head
         if not directed:  # where a loop is one arc
             turned = turned.take(np.flatnonzero(edges.tails != edges.heads))
-        return join([edges, turned]), self._as_tail | self._as_head
+        return join([edges, turned]), Mirrored.union(self.directory.layout.own, [self._as_tail, self._as_head])
 
     def arrays(self) -> list[Array]:
         """Returns the arrays of all that has been built."""
         edges = self._edges
         columns = [column.to_numpy() for column in edges.columns.values()]
         planned = [array for plan in self._plans.values() for array in plan.arrays()]
-        return [edges.tails, edges.heads, *columns, self.mirrors, *planned]
+        slots = [*self.directory.arrays(), *self.topology.arrays()]
+        return [edges.tails, edges.heads, *columns, self.mirrors, *planned, *slots]
 
 
 def cut_of(partition: Partition) -> Cut:
-    """Returns the cut that `build_cut` has left in the partition's cache."""
+    """Returns the cut that `with_cut` has left in the partition's cache."""
     cut = partition.plans.find(_KEY, Cut)
     assert cut is not None
     return cut
 
 
-def build_cut(partition: Partition) -> Job[None]:
-    """Puts the partition's cut in its cache, unless it is there."""
-    worker, layout = partition.worker, partition.layout
+def with_cut(partition: Partition) -> Job[Partition]:
+    """Returns the same partition in the slots of its cut, which it builds first unless that is in the cache.
+
+    Both share that cache, so every plan of such a graph must be made in these slots.
+    """
     # An interrupted run may have left only some of the workers with theirs.
-    if all((yield from all_gather(worker, partition.plans.find(_KEY, Cut) is not None))):
-        return
+    if not all((yield from all_gather(partition.worker, partition.plans.find(_KEY, Cut) is not None))):
+        partition.plans.add(_KEY, (yield from _build_cut(partition)))
+    cut = cut_of(partition)
+    return replace(partition, directory=cut.directory, topology=cut.topology)
+
+
+def _build_cut(partition: Partition) -> Job[Cut]:
+    worker, narrow, numbering = partition.worker, partition.layout, partition.numbering
     edges, _ = partition.own_edges()
     edges.columns = {"weight": edges.columns["weight"]} if partition.topology.finite_weights else {}
-    parts = yield from _ask_partitioner(partition, layout.ranks[edges.tails], layout.ranks[edges.heads])
-    edges = join((yield from exchange([edges.take(np.flatnonzero(parts == peer)) for peer in range(worker.count)])))
-    is_end = np.zeros((2, partition.size), bool)  # of an edge here, as its tail and as its head
-    is_end[0, edges.tails] = is_end[1, edges.heads] = True
-    by_peer = np.stack((yield from exchange(np.split(is_end, layout.starts[1:-1], axis=1))), axis=1)
-    by_peer[:, worker.index] = False
-    partition.plans.add(_KEY, Cut(partition, edges, as_tail=by_peer[0], as_head=by_peer[1]))
+    parts = yield from _ask_partitioner(partition, narrow.ranks[edges.tails], narrow.ranks[edges.heads])
+    edges.recode(narrow.numbers)
+    edges = join((yield from exchange([edges.take(rows) for rows in split(np.arange(worker.count + 1), parts)])))
+    ends = distinct(np.concatenate([edges.tails, edges.heads, narrow.mirrors]))
+    layout = yield from lay_out_slots(numbering, ends[holders_of(numbering.starts, ends) != worker.index])
+    edges.recode(layout.slots)
+    directory = Directory(partition.ids, numbering, layout, partition.memory.keep)
+    topology = yield from _in_slots_of(layout, partition)
+    as_tail, as_head = (yield from _mirrored(layout, edges.tails)), (yield from _mirrored(layout, edges.heads))
+    return Cut(directory, topology, edges, as_tail, as_head)
+
+
+def _in_slots_of(layout: Layout, partition: Partition) -> Job[Topology]:
+    """Returns a partition's out-arcs and degrees for a layout that has more mirrors."""
+    old, own = partition.topology, partition.own
+    neighbors = partition.memory.keep(layout.slots(partition.layout.numbers(old.out.neighbors)))
+    topology = replace(
+        old,
+        out=Adjacency(old.out.offsets, neighbors, old.out.rows),
+        out_degrees=old.out_degrees[own],
+        in_degrees=old.in_degrees[own],
+        into=None,
+        in_columns={},
+        both=None,
+    )
+    yield from topology.add_mirrors(layout)
+    return topology
+
+
+def _mirrored(layout: Layout, ends: Slots) -> Job[Mirrored]:
+    """Tells each peer which of its vertices are among these ends, and returns what the peers have told this worker."""
+    foreign = _foreign(layout, ends)
+    told = yield from exchange([layout.numbers(foreign[rows]) for rows in layout.split(foreign)])
+    return Mirrored(layout.own, {peer: numbers - layout.first for peer, numbers in enumerate(told)})
 
 
 def _ask_partitioner(partition: Partition, sources: Ranks, targets: Ranks) -> Job[Integers]:
-    """Returns the worker for each of these edges. A partitioner that needs all edges at once is asked on worker 0."""
-    worker, layout, partitioner = partition.worker, partition.layout, partition.placement.partitioner
-    degrees, owners = partition.topology.degrees[layout.slots], layout.owners()[layout.slots].astype(np.int32)
+    """Returns the worker for each of these edges. A partitioner that needs all edges at once is asked on worker 0.
+
+    It is shown the degree and the home of every vertex of the graph.
+    """
+    worker, partitioner, numbers = (
+        partition.worker,
+        partition.placement.partitioner,
+        partition.numbering.numbers.whole(),
+    )
+    degrees = np.concatenate((yield from all_gather(worker, partition.topology.degrees[partition.own])))[numbers]
+    owners = holders_of(partition.numbering.starts, numbers).astype(np.int32)
     shares = yield from partitioning.starting_shares(worker, partition.placement, 2 * partition.topology.num_edges)
     if not partitioner.needs_edges:
         return partitioning.place_edges(partitioner, Outline(degrees, shares), owners, sources, targets)
@@ -93,19 +150,16 @@ def _ask_partitioner(partition: Partition, sources: Ranks, targets: Ranks) -> Jo
     return (yield from exchange(np.split(parts, np.cumsum(counts)[:-1])))[0]
 
 
-def _foreign(partition: Partition, *ends: Slots) -> Slots:
-    """Returns those of the slots that other workers own, once each."""
-    is_end = np.zeros(partition.size, bool)
-    for slots in ends:
+def _foreign(layout: Layout, *ends: Slots) -> Slots:
+    """Returns those of the slots that are mirrors, once each and in order."""
+    is_end = np.zeros(layout.size, bool)
+    for slots in (NO_SLOTS, *ends):
         is_end[slots] = True
-    is_end[partition.own] = False
-    return np.flatnonzero(is_end)
+    return layout.own + np.flatnonzero(is_end[layout.own :])
 
 
 def _rows_by_head(arcs: EdgeList, size: int, weighed: bool) -> Adjacency:
     """Sorts arcs into a row for each head. Transposing one row of all the heads is a counting sort by them."""
-    offsets = np.full(size + 1, len(arcs.heads), np.int64)
-    offsets[0] = 0
-    order = Adjacency(offsets, arcs.heads, range(min(1, size))).transposed(with_arcs=True)
+    order = Adjacency(np.array([0, len(arcs.heads)]), arcs.heads, range(1)).transposed(size, with_arcs=True)
     weights = arcs.columns["weight"].to_numpy()[order.arcs] if weighed else None
     return Adjacency(order.offsets, arcs.tails[order.arcs], range(size), weights=weights)

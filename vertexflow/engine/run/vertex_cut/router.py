@@ -4,16 +4,12 @@ from vertexflow.engine.messages.channels import DIRECTIONS, WEIGHED
 from vertexflow.engine.messages.combining import CombiningRouter
 from vertexflow.engine.messages.plan import Plan
 from vertexflow.engine.messages.router import Payloads
-from vertexflow.engine.partition.partition import Partition
-from vertexflow.engine.run.vertex_cut.plan import build_cut, cut_of
+from vertexflow.engine.run.vertex_cut.plan import cut_of
 from vertexflow.engine.worker import Job, exchange
 
 
 class CutRouter(CombiningRouter):
     """This sends the mirrors their values in a round of its own, and then folds every arc before the barrier."""
-
-    def prepare(self, partition: Partition) -> Job[None]:
-        return build_cut(partition)
 
     def plan(self, channel: int) -> Plan:
         return cut_of(self.partition).plan(self.partition, DIRECTIONS[channel], weighed=channel == WEIGHED)
@@ -21,10 +17,14 @@ class CutRouter(CombiningRouter):
     def begin_exchange(self) -> Job[Payloads | None]:
         broadcasts, workers = self.broadcasts, range(self.partition.worker.count)
         if self.context.broadcasts or self.context.sends_may_become_broadcasts:
-            received = yield from exchange(
-                [broadcasts.pack(peer, self.plan, self.frontier.longest_list) for peer in workers]
+            packed = broadcasts.pack(self.plan, self.frontier.longest_list)
+            received = yield from exchange([packed.get(peer) for peer in workers])
+            broadcasts.unpack(
+                [(peer, values) for peer, values in enumerate(received) if values],
+                broadcasts.values,
+                self.plan,
+                self.partition,
             )
-            broadcasts.unpack(enumerate(received), broadcasts.values, self.plan, self.partition)
         if self.has_addressed:
             self.folds.drain_mailboxes()  # first, as a push uses the same mailboxes
         for channel in broadcasts.senders:

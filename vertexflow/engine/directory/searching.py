@@ -1,0 +1,173 @@
+"""Finds values in sorted arrays, and numbers the distinct values of unsorted ones."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from vertexflow.compiler.dialects import engine_code
+from vertexflow.compiler.frames import Frame
+from vertexflow.compiler.kernels import Kernel, Loop
+from vertexflow.engine.arrays import Flags, Indices, Integers, Offsets
+
+_TABLE_SPAN_PER_VALUE = 4  # a table over the range of the values is then no larger than what sorting them takes
+
+
+@Kernel
+@engine_code
+def _bucket_starts(values: NDArray[np.int64], shift: int, starts: NDArray[np.int32]) -> None:
+    """Fills `starts`, which is all zeros, with the first index of each bucket."""
+    for index in range(len(values)):
+        starts[(values[index] >> shift) - (values[0] >> shift) + 1] += 1
+    for bucket in range(1, len(starts)):
+        starts[bucket] += starts[bucket - 1]
+
+
+class IntegerIndex(Frame):
+    """Finds a value among distinct, sorted integers: its high bits pick a bucket, which holds about one of them."""
+
+    values: NDArray[np.int64]
+    starts: NDArray[np.int32]  # by bucket, its first index
+    low: int  # the least value
+    high: int  # the greatest
+    shift: int  # how many low bits of a value play no part in its bucket
+    unbroken: int  # 1 if the values have no gaps, and so need no arrays. A bool would be compiled in.
+
+    def __init__(self, values: NDArray[np.int64]) -> None:
+        low, high = (int(values[0]), int(values[-1])) if len(values) else (0, -1)
+        shift = min(63, ((high - low) // (2 * len(values) + 1)).bit_length())
+        unbroken = high - low < len(values)
+        starts = np.zeros(0 if unbroken else (high >> shift) - (low >> shift) + 2, np.int32)
+        if unbroken:
+            values = values[:0].copy()
+        else:
+            _bucket_starts(values, shift, starts)
+        super().__init__(values=values, starts=starts, low=low, high=high, shift=shift, unbroken=int(unbroken))
+
+    @engine_code
+    def find(self, value: int) -> int:
+        """Returns the index of a value, or -1 if it is not there."""
+        if value < self.low or value > self.high:
+            return -1
+        if self.unbroken:
+            return value - self.low
+        bucket = (value >> self.shift) - (self.low >> self.shift)
+        first, stop = self.starts[bucket], self.starts[bucket + 1]
+        while stop - first > 1:
+            middle = (first + stop) >> 1
+            if self.values[middle] <= value:
+                first = middle
+            else:
+                stop = middle
+        return first if first < stop and (self.shift == 0 or self.values[first] == value) else -1
+
+    @cached_property
+    def _find_all(self) -> Loop:
+        return Loop(_find_all, self, self.values, self.starts, compiled=True)
+
+    def find_all(self, values: Integers) -> NDArray[np.int32]:
+        """Returns what `find` does for each of these values."""
+        indices = np.empty(len(values), np.int32)
+        self._find_all(self, np.ascontiguousarray(values, np.int64), indices)
+        return indices
+
+
+@engine_code
+def _find_all(index: IntegerIndex, values: NDArray[np.int64], indices: Indices) -> None:
+    for i in range(len(values)):
+        indices[i] = index.find(values[i])
+
+
+def count_below(ordered: pa.Array, values: pa.Array) -> NDArray[np.int64]:
+    """Returns, for each value, how many of the `ordered` ones are less. Both hold integers, text or bytes.
+
+    It is quickest if the values ascend too.
+    """
+    if pa.types.is_integer(ordered.type):
+        return np.asarray(np.searchsorted(ordered.to_numpy(), values.to_numpy()))
+    counts = np.zeros(len(values), np.int64)
+    if len(ordered) and len(values):
+        _count_bytes_below(_strings(ordered), _strings(values), counts)
+    return counts
+
+
+_Strings = tuple[Offsets, Flags]  # where each string starts, and their bytes
+
+
+def _strings(array: pa.Array) -> _Strings:
+    _, offsets, content = array.buffers()
+    bounds = np.frombuffer(offsets, np.int64)[array.offset : array.offset + len(array) + 1]
+    return bounds, np.frombuffer(content or b"", np.uint8)
+
+
+@Kernel
+@engine_code
+def _is_less(left: _Strings, i: int, right: _Strings, j: int) -> bool:
+    """Tells whether string i of `left` comes before string j of `right`, byte by byte as Arrow sorts them."""
+    a, a_stop, b, b_stop = left[0][i], left[0][i + 1], right[0][j], right[0][j + 1]
+    while a < a_stop and b < b_stop:
+        if left[1][a] != right[1][b]:
+            return bool(left[1][a] < right[1][b])
+        a, b = a + 1, b + 1
+    return bool(b < b_stop)
+
+
+@Kernel
+@engine_code
+def _count_bytes_below(ordered: _Strings, values: _Strings, counts: Indices) -> None:
+    """Bisects for each value. If it lies beyond the last answer, doubling steps from there first narrow the range."""
+    size, last = len(ordered[0]) - 1, 0
+    for index in range(len(counts)):
+        first, stop = 0, last
+        if last == 0 or _is_less(ordered, last - 1, values, index):
+            first, step = last, 1
+            while stop < size and _is_less(ordered, stop, values, index):
+                first, stop, step = stop + 1, min(size, stop + step), 2 * step
+        while first < stop:
+            middle = (first + stop) >> 1
+            if _is_less(ordered, middle, values, index):
+                first = middle + 1
+            else:
+                stop = middle
+        counts[index] = last = first
+
+
+def distinct(values: Integers) -> Integers:
+    """Returns each value once, in order. It is several times as fast as `np.unique`, which hashes."""
+    values = np.sort(values)
+    return np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])
+
+
+def factorized(values: Integers) -> tuple[Integers, Indices]:
+    """Returns each value once, in order, and for each of `values` its index among those."""
+    low = int(values.min()) if len(values) else 0
+    span = int(values.max(initial=low)) - low + 1
+    if span > _TABLE_SPAN_PER_VALUE * len(values):
+        ordered, indices = np.unique(values, return_inverse=True)
+        return ordered, indices.astype(np.int32)
+    table, indices = np.zeros(span, np.int32), np.empty(len(values), np.int32)
+    ordered = np.empty(_mark(np.ascontiguousarray(values), low, table), values.dtype)
+    _number_marked(np.ascontiguousarray(values), low, table, ordered, indices)
+    return ordered, indices
+
+
+@Kernel
+@engine_code
+def _mark(values: Integers, low: int, table: Integers) -> int:
+    """Puts a 1 in the table for each value, and returns how many are distinct."""
+    for value in values:
+        table[value - low] = 1
+    return int(table.sum())
+
+
+@Kernel
+@engine_code
+def _number_marked(values: Integers, low: int, table: Integers, ordered: Integers, indices: Indices) -> None:
+    count = 0
+    for offset in range(len(table)):
+        if table[offset]:
+            table[offset], ordered[count] = count, low + offset
+            count += 1
+    for i in range(len(values)):
+        indices[i] = table[values[i] - low]

@@ -1,0 +1,54 @@
+"""Lists, for each peer, the worker's own vertices whose values it needs."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from vertexflow.engine.arrays import Array, Mask, Slots
+from vertexflow.engine.directory.searching import distinct
+
+_SEARCHED_SHARE = 64  # above one own vertex in so many, a mask of them is quicker than bisecting each list
+
+
+class Mirrored:
+    """`by_peer` has ascending slots, and no entry for a peer that needs none. The worker owns `rows` vertices."""
+
+    def __init__(self, rows: int, by_peer: Mapping[int, Slots]) -> None:
+        self._rows = rows
+        self.by_peer: dict[int, Slots] = {
+            peer: slots.astype(np.int32, copy=False) for peer, slots in by_peer.items() if len(slots)
+        }
+
+    @staticmethod
+    def union(rows: int, parts: Iterable["Mirrored"]) -> "Mirrored":
+        """Returns the vertices that a peer needs in any of these."""
+        lists: dict[int, list[Slots]] = {}
+        for part in parts:
+            for peer, slots in part.by_peer.items():
+                lists.setdefault(peer, []).append(slots)
+        return Mirrored(rows, {peer: distinct(np.concatenate(each)) for peer, each in lists.items()})
+
+    def where(self, mask: Mask) -> dict[int, Slots]:
+        """Returns for each peer those that are true in a mask by slot, unless there are none."""
+        chosen = {peer: mask.take(slots) for peer, slots in self.by_peer.items()}
+        return {
+            peer: self.by_peer[peer] if own.all() else self.by_peer[peer][own]
+            for peer, own in chosen.items()
+            if own.any()
+        }
+
+    def among(self, slots: Slots) -> dict[int, Slots]:
+        """Returns for each peer those that are among some distinct slots, unless there are none."""
+        if _SEARCHED_SHARE * len(slots) > self._rows:
+            mask = np.zeros(self._rows, bool)
+            mask[slots] = True
+            return self.where(mask)
+        slots = slots.astype(np.int32, copy=False)
+        found = {
+            peer: slots[own.take(own.searchsorted(slots), mode="clip") == slots] for peer, own in self.by_peer.items()
+        }
+        return {peer: own for peer, own in found.items() if len(own)}
+
+    def arrays(self) -> list[Array]:
+        """Returns the lists."""
+        return list(self.by_peer.values())

@@ -1,0 +1,71 @@
+"""Finds the vertices that a worker must mirror: the other workers' neighbours of its own, in either direction.
+
+A directed graph gets its in-arcs only when a run needs them. Their ends have slots from the start, so that the slots
+never change.
+"""
+
+import numpy as np
+
+from vertexflow.engine.arrays import VertexNumbers
+from vertexflow.engine.directory.layout import Layout, lay_out_slots
+from vertexflow.engine.directory.numbering import Numbering
+from vertexflow.engine.directory.searching import distinct
+from vertexflow.engine.directory.sharded import split
+from vertexflow.engine.worker import Job, exchange
+
+_NONE = np.zeros(0, np.int32)
+_BATCH = 2**20  # edges that are looked at together, which bounds the memory that this takes
+
+
+class _NumberSet:
+    """Collects numbers, and drops the repeats whenever they may have doubled its size."""
+
+    def __init__(self) -> None:
+        self._parts: list[VertexNumbers] = [_NONE]
+        self._added = 0  # since the repeats were last dropped
+
+    def add(self, numbers: VertexNumbers) -> None:
+        self._parts.append(numbers)
+        self._added += len(numbers)
+        if self._added > max(len(self._parts[0]), _BATCH):
+            self.ascending()
+
+    def ascending(self) -> VertexNumbers:
+        self._parts, self._added = [distinct(np.concatenate(self._parts))], 0
+        return self._parts[0]
+
+
+class MirrorSurvey:
+    """Show it all the edges that have come to a worker, and then ask for the `layout`."""
+
+    def __init__(self, numbering: Numbering, directed: bool) -> None:
+        self._numbering, self._directed, self._worker = numbering, directed, numbering.ranks.worker
+        self._first, self._stop = numbering.ranks.first, numbering.ranks.first + len(numbering.ranks.own)
+        self._mirrors = _NumberSet()
+        self._tails = [_NumberSet() for _ in range(self._worker.count)]  # by peer: own vertices with an edge to its
+
+    def see(self, tails: VertexNumbers, heads: VertexNumbers) -> None:
+        """Notes the ends of some edges. In a directed graph all their tails are the worker's own."""
+        if not self._worker.peers:
+            return
+        for first in range(0, len(tails), _BATCH):
+            self._see_batch(tails[first : first + _BATCH], heads[first : first + _BATCH])
+
+    def _see_batch(self, tails: VertexNumbers, heads: VertexNumbers) -> None:
+        leaves = (heads < self._first) | (heads >= self._stop)
+        self._mirrors.add(foreign := heads[leaves])
+        if not self._directed:
+            self._mirrors.add(tails[(tails < self._first) | (tails >= self._stop)])
+            return
+        tails = tails[leaves]
+        for known, rows in zip(self._tails, split(self._numbering.starts, foreign), strict=True):
+            if len(rows):
+                known.add(tails[rows])
+
+    def layout(self) -> Job[Layout]:
+        """Tells each peer which vertices have edges to its own, and returns the worker's layout."""
+        if self._directed:
+            tails = [known.ascending() for known in self._tails]
+            for theirs in (yield from exchange([own if len(own) else None for own in tails])):
+                self._mirrors.add(_NONE if theirs is None else theirs)
+        return (yield from lay_out_slots(self._numbering, self._mirrors.ascending()))
