@@ -1,7 +1,7 @@
 """What a `vf.BSP` program sees of its partition."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from vertexflow.model.arrays import Floats, Integers
 from vertexflow.model.state import Direction
 
 T = TypeVar("T")
+Item = TypeVar("Item", bound=np.generic)
 
 
 class Arcs(NamedTuple):
@@ -71,6 +72,13 @@ class Local(ABC):
     def ids_of(self, ranks: NDArray[np.integer]) -> Integers:
         """Returns what a `vf.Id` field holds for the vertices of these ranks, which may be any peer's."""
 
+    @abstractmethod
+    def random(self, ranks: NDArray[np.integer]) -> Floats:
+        """Returns a draw in [0, 1) for each of these ranks, which may be any peer's.
+
+        A draw depends only on the seed, the rank and the superstep. It is not the one that `Peer.random` gives.
+        """
+
 
 class Peer(ABC):
     """One partition of the graph, as the `superstep` of a BSP program sees it.
@@ -88,6 +96,7 @@ class Peer(ABC):
         superstep: The current superstep, from 0.
         directed: Whether the graph is directed.
         num_vertices: The number of vertices in the whole graph.
+        budget: The bytes that `memory=` allows each worker, or None.
         local: The peer's own vertices and their neighbours.
         start: The number of the peer's first vertex.
         stop: One more than the number of its last vertex.
@@ -106,6 +115,7 @@ class Peer(ABC):
     superstep: int
     directed: bool
     num_vertices: int
+    budget: int | None
     local: Local
     start: int
     stop: int
@@ -179,3 +189,31 @@ class Peer(ABC):
 
         Returns the results in order of number. There is always at least one.
         """
+
+    @abstractmethod
+    def reserve(self, size: int) -> None:
+        """Declares that the peer holds up to so many bytes from now on, in state, temporary arrays and messages.
+
+        It raises an `InputError` that names the budget needed if there is no room, so call it before allocating. Each
+        call replaces the last. Arrays from `zeros` and the arcs don't count. Without a budget it does nothing.
+        """
+
+    @abstractmethod
+    def zeros(self, length: int, dtype: type[Item] | np.dtype[Item]) -> NDArray[Item]:
+        """Returns an array of zeros that lies on disk under a budget, as the arcs do. It may be kept in `state`.
+
+        What is read or written of it takes memory until it is let go, so go through it with `blocks` or `sweep`.
+        """
+
+    @abstractmethod
+    def blocks(self, offsets: NDArray[np.integer], arc_bytes: int = 4) -> Iterator[tuple[int, int]]:
+        """Cuts compressed rows into runs, and yields `(first, stop)` for each in order. There is always at least one.
+
+        Row i has the arcs from `offsets[i]` up to `offsets[i + 1]`, for each of which the loop reads, writes or
+        allocates `arc_bytes`. Under a budget, all arrays on disk are let go whenever the runs have filled the room that
+        `reserve` leaves. Without one, all rows are one run.
+        """
+
+    @abstractmethod
+    def release(self) -> None:
+        """Lets go of what has been read or written of all arrays on disk. They keep their items."""

@@ -21,6 +21,7 @@ from vertexflow.engine.run.lanes import Lane
 from vertexflow.engine.run.local import read_only
 from vertexflow.engine.run.model import Activity
 from vertexflow.engine.run.peer import SharedDegrees, WorkerPeer
+from vertexflow.engine.run.peer_memory import PeerMemory
 from vertexflow.engine.run.snapshots import Snapshot
 from vertexflow.engine.worker import Job, all_gather, exchange
 from vertexflow.model.peer import Message
@@ -42,6 +43,7 @@ class BspModel:
 
     def __init__(self, context: RunContext, partition: Partition) -> None:
         self.partition, self._context = partition, context
+        self._memory = PeerMemory(context, partition)
         lane = Lane(**context.lane_members(0)).twin()
         self._program = lane.Program(lane)
 
@@ -60,7 +62,9 @@ class BspModel:
         self._degrees = SharedDegrees(out, into)
         self._peers_by_worker = [range(first, stop) for first, stop in itertools.pairwise(firsts)]
         own = self._peers_by_worker[self.partition.worker.index]
-        self._peers = [WorkerPeer(self._context, partition, self._degrees, starts, index) for index in own]
+        self._peers = [
+            WorkerPeer(self._context, partition, self._memory, self._degrees, starts, index) for index in own
+        ]
 
     def vertex_pass(self) -> Job[Activity]:
         yield from ()
@@ -70,7 +74,7 @@ class BspModel:
             if peer.incoming or not peer.halted:
                 active += max(1, peer.stop - peer.start)
                 self._run_peer(peer)
-        self.partition.memory.tidy()
+        self._memory.memory.tidy()
         sent = sum(len(messages) for peer in self._peers for messages in peer.outgoing)
         return Activity(active, staying=sum(not peer.halted for peer in self._peers), messages=sent)
 
@@ -142,10 +146,12 @@ class BspModel:
         ]
         saved = {index: peer for part in (yield from exchange(payloads)) for index, peer in part.items()}
         own_ranks = np.concatenate([np.zeros(0, np.int32), *(saved[index][0] for index in sorted(saved))])
-        self.partition = yield from _laid_out(self.partition, own_ranks)
+        original, self.partition = self.partition, (yield from _laid_out(self.partition, own_ranks))
         self._context.renew_fields(self.partition)
         yield from self._context.restore(snapshot, self.partition)
         yield from self._make_peers(starts, firsts)
+        if self.partition is not original:
+            self._memory.reserve("the graph as it was laid out", self.partition.nbytes)
         for peer in self._peers:
             peer.state, peer.halted, incoming = classes.loads(saved[peer.index][1])
             peer.incoming = [Message(*message) for message in incoming]

@@ -41,10 +41,10 @@ def field_rows(partition: Partition, schema: Schema) -> int:
     return partition.size if schema.model == "gas" else partition.rows
 
 
-def reserve_memory(partition: Partition, schema: Schema, usage: Usage) -> bool:
+def reserve_memory(partition: Partition, schema: Schema, usage: Usage, besides: int = 0) -> bool:
     """Sets a run's memory aside, or raises `InputError`. Returns whether the vertices' fields must lie on disk.
 
-    Only a Pregel program's can, as it reads them in order of slot.
+    Only a Pregel program's can, as it reads them in order of slot. A BSP program may hold more bytes `besides`.
     """
     message, fields = width(schema.message), sum(width(field.kind) for field in schema.fields)
     each = _BOOKKEEPING_BYTES + 2 * message  # one that it sends and one that it gets
@@ -61,4 +61,4 @@ def reserve_memory(partition: Partition, schema: Schema, usage: Usage) -> bool:
     held += sum(column.nbytes for column in partition.columns.values())
     arcs = 2 * partition.topology.out.count  # as each end has a copy
     held += arcs * sum(width(field.kind) + _EDGE_FIELD_BYTES for field in schema.edge_fields)
-    return partition.memory.reserve(held, movable * partition.rows, f"running {schema.cls.__name__}")
+    return partition.memory.reserve(held + besides, movable * partition.rows, f"running {schema.cls.__name__}")

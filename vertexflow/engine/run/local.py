@@ -6,12 +6,13 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from vertexflow.engine.arrays import Integers, Slots, VertexNumbers
+from vertexflow.engine.arrays import Floats, Integers, Slots, VertexNumbers
 from vertexflow.engine.directory.layout import Layout
-from vertexflow.engine.directory.searching import distinct
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.memory import Reads
 from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.run.clock import Clock
+from vertexflow.engine.run.draws import first_draws
 from vertexflow.model.peer import Arcs, Local
 
 Item = TypeVar("Item", bound=np.generic)
@@ -51,7 +52,8 @@ class WorkerLocal(Local):
     it had, on which its state may depend.
     """
 
-    def __init__(self, partition: Partition, starts: NDArray[np.int64], index: int) -> None:
+    def __init__(self, partition: Partition, clock: Clock, starts: NDArray[np.int64], index: int) -> None:
+        self._clock = clock
         self._partition, worker = partition, partition.layout
         self._rows = slice(int(starts[index]) - worker.first, int(starts[index + 1]) - worker.first)
         self._arcs: dict[str, Arcs] = {}
@@ -69,9 +71,13 @@ class WorkerLocal(Local):
 
     def _slots_at_worker(self) -> Slots:
         partition, rows = self._partition, self._rows
-        ends = [rows_of(partition, partition.adjacency(along), rows).neighbors for along in ("out", "in")]
-        others = distinct(np.concatenate(ends))
-        others = others[(others < rows.start) | (others >= rows.stop)]
+        is_mirror = np.zeros(partition.size, np.bool)
+        for arcs in map(partition.adjacency, ("out", "in")):
+            for block in partition.memory.blocks(Reads([arcs], weight_bytes=np.dtype(np.intp).itemsize)):
+                start, stop = arcs.offsets[np.clip([block.first, block.stop], rows.start, rows.stop)]
+                is_mirror[arcs.neighbors[start:stop]] = True
+        is_mirror[rows] = False
+        others = np.flatnonzero(is_mirror)
         return np.concatenate([np.arange(rows.start, rows.stop), others[np.argsort(partition.layout.numbers(others))]])
 
     @cached_property
@@ -96,6 +102,9 @@ class WorkerLocal(Local):
     def ids_of(self, ranks: NDArray[np.integer]) -> Integers:
         ids = self._partition.ids
         return ids.as_held(_checked(ranks, ids.count, "a rank is no vertex's"))
+
+    def random(self, ranks: NDArray[np.integer]) -> Floats:
+        return first_draws(self._clock, _checked(ranks, self._partition.ids.count, "a rank is no vertex's"))
 
 
 def _checked(indices: NDArray[np.integer], stop: int, complaint: str) -> NDArray[np.int32]:

@@ -2,7 +2,7 @@
 
 import itertools
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -18,8 +18,10 @@ from vertexflow.engine.partition.edges import EdgeList
 from vertexflow.engine.partition.memory import Reads
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.partition.weights import column_fault, widened
+from vertexflow.engine.pickled import whole
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.local import WorkerLocal, adjacency_along, read_only, rows_of
+from vertexflow.engine.run.peer_memory import PeerMemory
 from vertexflow.errors import InputError, ProgramError
 from vertexflow.model.peer import Arcs, Message, Peer
 
@@ -27,6 +29,7 @@ T = TypeVar("T")
 Item = TypeVar("Item", bound=np.generic)
 
 _ARCS_FOR_THREADS = 20_000  # fewer are swept sooner than a thread wakes
+_COPYING_BYTES = 64  # for each arc, while an edge column is put in the order of the arcs
 
 
 class SharedDegrees(NamedTuple):
@@ -42,6 +45,18 @@ class _Fields(types.SimpleNamespace):
         np.copyto(getattr(self, name), value, casting="same_kind")
 
 
+def _interleaved(of_out_arcs: pa.Array, of_in_arcs: pa.Array, arcs: Indices) -> pa.Array:
+    """Returns a column's values for the arc numbers of some rows, whose arcs of either direction are one range."""
+    is_in = arcs < 0
+    outs, ins = arcs[~is_in], ~arcs[is_in]
+    ranges = [
+        whole(side[int(at[0]) if len(at) else 0 :][: len(at)]) for side, at in ((of_out_arcs, outs), (of_in_arcs, ins))
+    ]
+    order = np.empty(len(arcs), np.int64)
+    order[~is_in], order[is_in] = np.arange(len(outs)), np.arange(len(outs), len(arcs))
+    return pa.concat_arrays(ranges).take(order)
+
+
 class WorkerPeer(Peer):
     """This is peer `index`, where `starts` has each peer's first number. Its vertices are some of the partition's own.
 
@@ -49,10 +64,17 @@ class WorkerPeer(Peer):
     """
 
     def __init__(
-        self, context: RunContext, partition: Partition, degrees: SharedDegrees, starts: Offsets, index: int
+        self,
+        context: RunContext,
+        partition: Partition,
+        memory: PeerMemory,
+        degrees: SharedDegrees,
+        starts: Offsets,
+        index: int,
     ) -> None:
         self._partition, self._degrees, self._starts = partition, degrees, starts
-        self._links, self._seed = context.links, context.spec.seed
+        self._links, self._seed, self._clock = context.links, context.spec.seed, context.clock
+        self._memory, self.budget = memory, memory.budget
         self.index, self.count, self.threads = index, len(starts) - 1, partition.worker.threads
         self.start, self.stop = starts[index : index + 2].tolist()
         self.directed, self.num_vertices = partition.topology.directed, partition.ids.count
@@ -71,7 +93,7 @@ class WorkerPeer(Peer):
 
     @cached_property
     def local(self) -> WorkerLocal:  # type: ignore[override]
-        return WorkerLocal(self._partition, self._starts, self.index)
+        return WorkerLocal(self._partition, self._clock, self._starts, self.index)
 
     @cached_property
     def ids(self) -> Integers:  # type: ignore[override]
@@ -104,27 +126,41 @@ class WorkerPeer(Peer):
             self._arcs[key] = rows_of(partition, arcs, self.rows, numbers)
         return self._arcs[key]
 
-    def _own_part(self, arcs: Adjacency, by_position: NDArray[Item]) -> NDArray[Item]:
-        return read_only(by_position[arcs.offsets[self.rows.start] : arcs.offsets[self.rows.stop]])
-
     def edge_column(self, name: str = "weight", along: str = "out", narrow: bool = False) -> Array:
-        topology, arcs = self._partition.topology, self._partition.adjacency(along)
+        topology, arcs = self._partition.topology, adjacency_along(self._partition, along)
         if name == "weight" and topology.weight_fault:
             raise InputError(topology.weight_fault)
         if name == "weight" and not topology.out_columns:
-            return self._own_part(arcs, np.ones(arcs.count, np.int64))
+            return self._by_arc(arcs, lambda positions: np.ones(positions.stop - positions.start, np.int64))
         if name not in topology.out_columns:
             known = ", ".join(topology.out_columns) or "none"
             raise InputError(f"the graph has no edge column {name!r}; it has: {known}")
-        sides = [columns[name] for columns in (topology.out_columns, topology.in_columns) if columns]
-        if not narrow:
-            sides = [widened({name: side})[name] for side in sides]
-        self._refuse_nulls(name, sides[0])
-        if arcs.lists_arcs:
-            values = pa.concat_arrays(sides).take(np.where(arcs.arcs < 0, ~arcs.arcs + len(sides[0]), arcs.arcs))
-        else:
-            values = sides[1] if arcs.flip else sides[0]
-        return self._own_part(arcs, values.to_numpy(zero_copy_only=False))
+        self._refuse_nulls(name, topology.out_columns[name])
+        stored = (topology.in_columns if arcs.flip else topology.out_columns)[name]
+
+        def read(positions: slice) -> Array:
+            if arcs.lists_arcs:
+                values = _interleaved(stored, topology.in_columns[name], arcs.arcs[positions])
+            else:
+                values = whole(stored[positions])
+            items: Array = (values if narrow else widened({name: values})[name]).to_numpy(zero_copy_only=False)
+            return items
+
+        is_as_stored = narrow and not arcs.lists_arcs and isinstance(stored, pa.NumericArray)
+        return self._by_arc(arcs, read, copies=not is_as_stored)
+
+    def _by_arc(self, arcs: Adjacency, read: Callable[[slice], Array], copies: bool = True) -> Array:
+        """Returns what `read` gives for the positions of the peer's arcs. Under a budget, copies go to disk."""
+        offsets = arcs.offsets[self.rows.start : self.rows.stop + 1]
+        start, stop = int(offsets[0]), int(offsets[-1])
+        dtype = read(slice(start, start)).dtype
+        if self.budget is None or not copies or dtype.kind not in "biuf":
+            return read_only(read(slice(start, stop)))
+        values = self.zeros(stop - start, dtype)
+        for rows in self.blocks(offsets, _COPYING_BYTES):
+            first, last = offsets[list(rows)].tolist()
+            values[first - start : last - start] = read(slice(first, last))
+        return read_only(values)
 
     def _refuse_nulls(self, name: str, by_out_arc: pa.Array) -> None:
         if by_out_arc.null_count:
@@ -188,3 +224,22 @@ class WorkerPeer(Peer):
         pieces = iter(list(itertools.pairwise(cuts.tolist())))
         done = self.parallel(lambda thread: [(first, task(thread, first, stop)) for first, stop in pieces])
         return [result for _, result in sorted(itertools.chain(*done), key=lambda pair: pair[0])]
+
+    def reserve(self, size: int) -> None:
+        if size < 0:
+            raise ValueError("a size cannot be negative")
+        self._memory.reserve(self.index, int(size))
+
+    def zeros(self, length: int, dtype: type[Item] | np.dtype[Item]) -> NDArray[Item]:
+        if length < 0 or np.dtype(dtype).kind not in "biuf":
+            raise ValueError("zeros needs a length of 0 or more, and a type of numbers")
+        memory = self._memory.memory
+        return memory.empty(int(length), dtype) if memory.on_disk else np.zeros(length, dtype)
+
+    def blocks(self, offsets: NDArray[np.integer], arc_bytes: int = 4) -> Iterator[tuple[int, int]]:
+        if not len(offsets) or arc_bytes < 1:
+            raise ValueError("blocks needs one more offset than there are rows, and at least a byte for each arc")
+        return self._memory.blocks(offsets, arc_bytes)
+
+    def release(self) -> None:
+        self._memory.memory.release()

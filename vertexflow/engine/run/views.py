@@ -10,12 +10,12 @@ from typing import NoReturn
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import SequenceView, View
-from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.columns.log import Log
 from vertexflow.engine.directory.layout import NO_SLOT
 from vertexflow.engine.messages.channels import OUT, WEIGHED
 from vertexflow.engine.messages.mailbox import AWAKE, RETIRED
 from vertexflow.engine.partition.adjacency import Adjacency
+from vertexflow.engine.run.draws import draw
 from vertexflow.engine.run.faults import Explained, NoWeight
 from vertexflow.engine.run.lanes import EdgeClass, Lane, VertexLane
 
@@ -138,7 +138,7 @@ class VertexView(NeighborView):
         if lane.last_drawer != self._slot:
             lane.last_drawer, lane.draws = self._slot, 0
         lane.draws += 1
-        return _draw(clock.seed, lane.graph.ranks[self._slot], clock.superstep, clock.phase << 32 | lane.draws)
+        return draw(clock.seed, lane.graph.ranks[self._slot], clock.superstep, clock.phase << 32 | lane.draws)
 
 
 @engine_code
@@ -298,20 +298,3 @@ class PregelEdgeView(ChangingEdgeView):
             return False
         outbox.broadcast(lane.slot, outbox.values.check(message), channel, lane.graph.out_degrees[lane.slot])
         return True
-
-
-@Kernel
-@engine_code
-def _draw(seed: int, rank: int, superstep: int, draw: int) -> float:
-    """Returns a number in [0, 1) that depends on nothing else, so it is the same on any layout.
-
-    It applies the finaliser of SplitMix64 after each input. Its constants are written signed, and the masks make the
-    shifts logical.
-    """
-    state = seed
-    for word in (rank, superstep, draw):
-        state += word * -0x61C8864680B583EB + 1
-        state = (state ^ (state >> 30 & 0x3FFFFFFFF)) * -0x40A7B892E31B1A47
-        state = (state ^ (state >> 27 & 0x1FFFFFFFFF)) * -0x6B2FB644ECCEEE15
-        state ^= state >> 31 & 0x1FFFFFFFF
-    return (state >> 11 & 0x1FFFFFFFFFFFFF) / 9007199254740992.0  # the upper 53 bits, over 2**53

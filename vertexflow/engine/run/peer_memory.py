@@ -1,0 +1,50 @@
+"""Keeps what a BSP program holds within the worker's budget. model/peer.py documents the methods that lead here."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.run.context import RunContext
+from vertexflow.engine.run.footprint import reserve_memory
+
+_BLOCK_ARC_BYTES = 12  # for each of `Memory.block_arcs`
+_ROW_BYTES = 16  # an offset, and another that the program may work out from it
+
+
+class PeerMemory:
+    """All the peers of one worker share this. It keeps to the budget of the partition that the run began with."""
+
+    def __init__(self, context: RunContext, partition: Partition) -> None:
+        self._schema, self._usage, self._partition = context.schema, context.usage, partition
+        self.memory, self.budget = partition.memory, partition.placement.memory
+        self._reserved: dict[object, int] = {}  # bytes, by holder
+
+    def reserve(self, holder: object, size: int) -> None:
+        """Sets so many bytes aside in place of what the holder had, or raises `InputError`."""
+        if self.memory.on_disk and size != self._reserved.get(holder):
+            reserved = {**self._reserved, holder: size}
+            reserve_memory(self._partition, self._schema, self._usage, besides=sum(reserved.values()))
+            self._reserved = reserved
+
+    def blocks(self, offsets: NDArray[np.integer], arc_bytes: int) -> Iterator[tuple[int, int]]:
+        """Yields the bounds of runs of compressed rows, and makes room for each before it is read."""
+        first, rows = 0, len(offsets) - 1
+        if not self.memory.on_disk:
+            yield first, rows
+            return
+        while True:
+            room = self.memory.block_arcs * _BLOCK_ARC_BYTES
+            ends = offsets[first + 1 : first + 1 + room // _ROW_BYTES]
+            fitting = int(np.searchsorted(ends, int(offsets[first]) + room // arc_bytes, side="right"))
+            stop = min(first + max(fitting, 1), rows)
+            size = arc_bytes * int(offsets[stop] - offsets[first]) + _ROW_BYTES * (stop - first)
+            if not fitting:  # One row is longer than a block.
+                self.reserve(self, size)
+                self.reserve(self, 0)
+            self.memory.admit(object(), size)
+            yield first, stop
+            if stop == rows:
+                return
+            first = stop
