@@ -189,3 +189,14 @@ def test_resizing_rebuilds_quietly_and_a_refused_size_changes_nothing(ray_cluste
     with pytest.raises(ClusterError):
         cluster.resize(1000)
     assert held(cluster) == {resident.key}
+
+
+def test_what_a_crew_has_stored_outlives_it_and_reaches_another(ray_cluster):
+    old, new = (start_cluster(workers, 1) for workers in (2, 1))
+    store = old.recovering(lambda crew: crew.store)
+    with pytest.raises(ZeroDivisionError):
+        store(lambda worker: 1 // worker.index, {0: ()})
+    stored = store(lambda worker, count: bytes([worker.index]) * count, {1: (10**6,)})
+    old.close()
+    assert new.run(lambda worker, content: content.fetch().count(1), stored[1]) == [10**6]
+    new.close()

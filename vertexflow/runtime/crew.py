@@ -3,9 +3,9 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from vertexflow.errors import ClusterError
 
@@ -29,6 +29,22 @@ class WorkerLost(ClusterError):
         self.is_news = is_news
 
 
+class Stored(Protocol):
+    """Stands for some bytes that outlive the worker that made them. It may be an argument of any crew's job."""
+
+    def fetch(self) -> bytes:
+        """Returns the bytes, or raises a `ClusterError` if they are lost."""
+
+
+class AtHand(NamedTuple):
+    """These bytes are `Stored` in this process, and travel with the job that is given them."""
+
+    content: bytes
+
+    def fetch(self) -> bytes:
+        return self.content
+
+
 class Crew(Protocol):
     """Runs jobs on a fixed set of workers. `InProcess` and `Actors` serve users, and `SimulatedCrew` serves tests."""
 
@@ -41,6 +57,9 @@ class Crew(Protocol):
 
     def call(self, index: int, job: Callable[..., T], arguments: Arguments) -> T:
         """Runs a job without rounds on one worker, and returns its result."""
+
+    def store(self, job: Callable[..., bytes], arguments: Mapping[int, Arguments]) -> dict[int, Stored]:
+        """Runs a job without rounds on some workers, by index. The bytes that actors make stay on their nodes."""
 
     def usable(self) -> bool:
         """Tells whether the crew can take a new job."""

@@ -1,13 +1,13 @@
 """The crew of `workers=0`: one worker, in the driver's process."""
 
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import GeneratorType
 from typing import TypeVar
 
 from vertexflow.compiler import interrupts
 from vertexflow.engine.worker import Reply, Worker
-from vertexflow.runtime.crew import Arguments, Barrier, FairLock, WorkerLost, usable_cores
+from vertexflow.runtime.crew import Arguments, AtHand, Barrier, FairLock, Stored, WorkerLost, usable_cores
 
 T = TypeVar("T")
 
@@ -46,6 +46,9 @@ class InProcess:
     def call(self, index: int, job: Callable[..., T], arguments: Arguments) -> T:
         with self._lock.turn():
             return job(self._live_worker(), *arguments)
+
+    def store(self, job: Callable[..., bytes], arguments: Mapping[int, Arguments]) -> dict[int, Stored]:
+        return {index: AtHand(self.call(index, job, own)) for index, own in arguments.items()}
 
     def usable(self) -> bool:
         return self._worker is not None

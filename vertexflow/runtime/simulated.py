@@ -15,7 +15,7 @@ import cloudpickle
 
 from vertexflow.engine.worker import Question, Worker
 from vertexflow.runtime.cluster import Cluster
-from vertexflow.runtime.crew import Arguments, Barrier, Crew, WorkerLost
+from vertexflow.runtime.crew import Arguments, AtHand, Barrier, Crew, Stored, WorkerLost
 from vertexflow.runtime.job_runner import JobRunner
 from vertexflow.runtime.rounds import Answer, Finished, raise_first_failure, results_if_finished, route
 
@@ -96,6 +96,9 @@ class SimulatedCrew:
         if not self._runners:
             raise WorkerLost("the workers were closed")
         return self._runners
+
+    def store(self, job: Callable[..., bytes], arguments: Mapping[int, Arguments]) -> dict[int, Stored]:
+        return {index: AtHand(self.call(index, job, own)) for index, own in arguments.items()}
 
     def usable(self) -> bool:
         return bool(self._runners)

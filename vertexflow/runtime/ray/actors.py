@@ -6,7 +6,7 @@ import itertools
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any, TypeAlias, TypeVar
 
@@ -18,10 +18,11 @@ from vertexflow.compiler import interrupts
 from vertexflow.engine.worker import Unanswered
 from vertexflow.errors import ClusterError
 from vertexflow.runtime import sockets
-from vertexflow.runtime.crew import Arguments, Barrier, WorkerLost
+from vertexflow.runtime.crew import Arguments, Barrier, Stored, WorkerLost
 from vertexflow.runtime.nodes import Node, Request
 from vertexflow.runtime.ray import connection, janitor, scheduling
 from vertexflow.runtime.ray.host import ANSWERING, Host, HostInfo
+from vertexflow.runtime.ray.object_store import InObjectStore
 from vertexflow.runtime.ray.watchdog import Watchdog
 from vertexflow.runtime.rounds import (
     Answer,
@@ -222,6 +223,17 @@ class Actors:
             if len(arrived) == len(answers):
                 return arrived
             self._check_silent()
+
+    # Storing
+
+    def store(self, job: Callable[..., bytes], arguments: Mapping[int, Arguments]) -> dict[int, Stored]:
+        self._free_now()
+        self._raise_if_interrupted_or_shut_down()
+        returns: dict[int, Any] = {
+            index: self._hosts[index].store.options(num_returns=2).remote(job, own) for index, own in arguments.items()
+        }
+        self._wait_for([state for state, _ in returns.values()])
+        return {index: InObjectStore(content) for index, (_, content) in returns.items()}
 
     # Losses
 

@@ -61,6 +61,11 @@ class Host:
     def answer(self, question: Question) -> Finished | Failed:
         return self._runner.answer(question)
 
+    def store(self, job: Callable[..., bytes], arguments: Arguments) -> tuple[Finished | Failed, bytes]:
+        """Runs a job without rounds. Its result is a return value apart, which the driver need not fetch."""
+        state = self._runner.call(job, arguments)
+        return (Finished(None), state.result) if isinstance(state, Finished) else (state, b"")
+
     def call(self, job: Callable[..., object], arguments: Arguments) -> Finished | Failed:
         return self._runner.call(job, arguments)
 
