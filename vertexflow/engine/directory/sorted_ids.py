@@ -4,6 +4,7 @@ import bisect
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypeVar
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -158,7 +159,7 @@ class SortedIds:
         return np.asarray(self._find_distinct(coded.dictionary)[coded.indices.to_numpy()])
 
     def _find_distinct(self, values: pa.Array) -> NDArray[np.int32]:
-        splitters = comparable(pa.array(self.splitters, self.type))
+        splitters = pa.array([id.bytes if isinstance(id, UUID) else id for id in self.splitters], values.type)
         shards = count_below(splitters, values)
         is_first = pc.equal(splitters.take(shards.clip(max=len(splitters) - 1)), values).to_numpy(zero_copy_only=False)
         shards = np.maximum(shards - 1 + is_first, 0)
