@@ -1,22 +1,38 @@
-"""Measures a run across hosts with their own addresses: network namespaces on a bridge that leads nowhere else."""
+"""Measures a run across hosts with their own addresses: network namespaces on a bridge that leads nowhere else.
 
+Each host's cable to the bridge delays every frame. It is made of two TAP devices and threads that copy between them,
+since not every kernel has `netem`.
+"""
+
+import fcntl
 import json
 import os
+import queue
+import re
+import struct
 import subprocess
 import sys
+import threading
+import time
 
 import numpy as np
 
 import vertexflow as vf
-from benchmarks.measure import in_new_process, memory, report, rmat, scratch
+from benchmarks.measure import in_new_process, memory, race, report, rmat, scratch, slowdown
 from benchmarks.textbook import PageRank
 from vertexflow.runtime.ray.head import SWITCHES, keep_ray_private, patch_ray
 
 HEAD, HOSTS = "10.77.0.1", ("10.77.0.2", "10.77.0.3")
+DELAY_SECONDS = 0.001  # on each cable, in each direction
+MTU = 65000  # large frames spare the threads that copy them
+_TUNSETIFF, _IFF_TAP, _IFF_NO_PI = 0x400454CA, 0x0002, 0x1000  # from Linux's if_tun.h
 
 
 def hosts(scale=20):
-    """Checks the answers on a graph and on a tenth of it, and that the driver's memory does not grow with it."""
+    """Checks the answers on a graph and on a tenth of it, and that the driver's memory does not grow with it.
+
+    It also checks that the payloads went over the workers' own connections, and that the delay was there.
+    """
     folders, expected = [], []
     for name, edges in (("tenth", rmat(scale)[::10]), ("whole", rmat(scale))):
         folders.append(folder := scratch() / f"hosts-{name}")
@@ -30,25 +46,95 @@ def hosts(scale=20):
     apart = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", "--kill-child"]
     command = [*apart, sys.executable, "-m", "benchmarks.hosts", *map(str, folders)]
     runs = json.loads(subprocess.check_output(command, env=os.environ | SWITCHES, text=True).splitlines()[-1])
-    for (top, addresses, _), scores in zip(runs, expected, strict=True):
-        assert sorted(addresses) == list(HOSTS), addresses
-        assert list(top) == [f"user-{id}" for id in scores.index], top
-        np.testing.assert_allclose(list(top.values()), scores, rtol=1e-9)
-    small, large = (peak / 2**20 for _, _, peak in runs)
+    for run, scores in zip(runs, expected, strict=True):
+        assert sorted(run["addresses"]) == list(HOSTS), run
+        assert run["way"] == "TCP" and run["bytes between workers"] >= run["bytes of payloads"] > 0, run
+        assert run["empty superstep"] >= 2 * DELAY_SECONDS, run
+        assert list(run["top"]) == [f"user-{id}" for id in scores.index], run
+        np.testing.assert_allclose(list(run["top"].values()), scores, rtol=1e-9)
+    ours, bare = runs[0]["empty superstep"], runs[0]["round trip"]
+    slowdown("an empty superstep with 1 ms of delay, over one Ray round trip", ours, bare)
+    small, large = (run["peak"] / 2**20 for run in runs)
     report(
         "driver's peak memory for ten times the edges", large / small, f"{large:.0f} against {small:.0f} MiB", most=1.1
     )
 
 
+class Waiting(vf.Pregel[vf.Vertex, bool]):
+    """Keeps one vertex awake, and sends nothing."""
+
+    awake: vf.Id
+
+    def compute(self, vertex, messages):
+        if vertex.id != self.awake or self.superstep == 100:
+            vertex.vote_to_halt()
+
+
 def drive(address, folder):
-    """Runs PageRank, and returns the best scores, the workers' addresses, and this process's peak memory."""
+    """Runs PageRank, and returns the best scores with what `hosts` checks and reports."""
     import ray
 
     ray.init(address, _node_ip_address=HEAD, log_to_driver=False)
     with vf.read(folder) as graph:
-        top = graph.run(PageRank()).top(5)["score"]
+        before = _bytes_between(graph.layout.pid)
+        result = graph.run(PageRank())
+        between = _bytes_between(graph.layout.pid) - before
+        top, peak = result.top(5)["score"], memory("VmHWM")
         known = {node["NodeID"][:8]: node["NodeManagerAddress"] for node in ray.nodes()}
-        return top.to_dict(), [known[name.rpartition("/")[2]] for name in graph.layout.node], memory("VmHWM")
+        cluster = graph._handle.cluster
+        [(round_trip, _)] = race(lambda: cluster.call(0, lambda worker: None), rounds=101)
+        return {
+            "top": top.to_dict(),
+            "addresses": [known[name.rpartition("/")[2]] for name in graph.layout.node],
+            "peak": peak,
+            "way": cluster._crew.way.name,
+            "bytes of payloads": int(result.stats["bytes_sent"].sum()),
+            "bytes between workers": between,
+            "empty superstep": float(graph.run(Waiting(awake=top.index[0])).stats["seconds"].median()),
+            "round trip": round_trip,
+        }
+
+
+def _bytes_between(pids):
+    """Returns the bytes that the kernel has delivered to these processes, on TCP connections between two of them."""
+    received = {}  # by the two ends of a connection
+    for pid in pids:
+        listing = subprocess.check_output([*_within(pid), "ss", "-HOntip", "state", "established"], text=True)
+        for line in listing.splitlines():
+            if f"pid={pid}," in line:
+                here, there = line.replace("[::ffff:", "").replace("]", "").split()[2:4]
+                received[here, there] = sum(map(int, re.findall(r"bytes_received:(\d+)", line)))
+    return sum(count for (here, there), count in received.items() if (there, here) in received)
+
+
+def _within(pid):
+    """Returns the start of a command that runs in a process's network namespace."""
+    return ["nsenter", f"--net=/proc/{pid}/ns/net"]
+
+
+def _tap(name):
+    """Makes a network device, and returns the file from which its frames are read and to which they are written."""
+    file = os.open("/dev/net/tun", os.O_RDWR)
+    fcntl.ioctl(file, _TUNSETIFF, struct.pack("16sH22x", name.encode(), _IFF_TAP | _IFF_NO_PI))
+    return file
+
+
+def _carry(source, target):
+    """Starts the threads that pass each frame from one device to another, after the delay."""
+    under_way = queue.SimpleQueue()
+
+    def take():
+        while frame := os.read(source, 2 * MTU):
+            under_way.put((time.monotonic() + DELAY_SECONDS, frame))
+
+    def deliver():
+        while True:
+            due, frame = under_way.get()
+            time.sleep(max(0, due - time.monotonic()))
+            os.write(target, frame)
+
+    for work in (take, deliver):
+        threading.Thread(target=work, daemon=True).start()
 
 
 def _ip(commands, within=()):
@@ -60,9 +146,11 @@ def _add_host(number, address, head):
     """Makes a network namespace with this address on the bridge, and starts a Ray node in it."""
     holder = subprocess.Popen(["unshare", "--net", "sh", "-c", "echo; exec sleep infinity"], stdout=subprocess.PIPE)
     holder.stdout.readline()
-    within = ["nsenter", f"--net=/proc/{holder.pid}/ns/net"]
-    _ip(f"link add port{number} type veth peer name wire netns {holder.pid}; link set port{number} master hub up")
-    _ip(f"link set lo up; addr add {address}/24 dev wire; link set wire up", within)
+    within, port, wire = _within(holder.pid), _tap(f"port{number}"), _tap("wire")
+    _ip(f"link set wire netns {holder.pid}; link set port{number} mtu {MTU} master hub up")
+    _ip(f"link set lo up; addr add {address}/24 dev wire; link set wire mtu {MTU} up", within)
+    _carry(port, wire)
+    _carry(wire, port)
     options = [f"--address={head}", f"--node-ip-address={address}", "--num-cpus=1", f"--object-store-memory={2**30}"]
     subprocess.run(
         [*within, sys.executable, "-m", "ray.scripts.scripts", "start", *options], check=True, stdout=sys.stderr
@@ -73,7 +161,8 @@ def _inside(folders):
     """Builds the network and the cluster, and prints what `drive` returns for each folder."""
     if os.getpid() != 1:
         sys.exit("run this as `python -m benchmarks hosts`, which gives it a network of its own")
-    _ip(f"link set lo up; link add hub type bridge; addr add {HEAD}/24 dev hub; link set hub up")
+    _ip("link set lo up; link add hub address 02:00:00:00:00:01 type bridge")  # or each new port might change it
+    _ip(f"addr add {HEAD}/24 dev hub; link set hub up")
     keep_ray_private()
     from ray.cluster_utils import Cluster
 

@@ -131,14 +131,20 @@ def interpreted():
 
 
 def on_actors():
-    """Times two actors against two threads, first with rounds over sockets and then with rounds through Ray."""
-    from vertexflow.runtime import sockets
+    """Times two actors against two threads, first with rounds over the transport and then with rounds through Ray."""
+    from vertexflow.runtime.ray import ports
 
     path = rmat_file(22, ".parquet")
     local = vf.read(path, directed=False, workers=0, threads=CORES)
     local.run(PageRank(iterations=1))
-    for what, most, target in (("", sockets.MOST_WORKERS, 1.15), (" through Ray, as between nodes,", 0, None)):
-        with patch.object(sockets, "MOST_WORKERS", most), vf.read(path, directed=False, workers=2, threads=1) as spread:
+    for what, way, target in (
+        ("", ports.Way.UNIX_SOCKETS, 1.15),
+        (" through Ray, as with closed ports,", ports.Way.RAY, None),
+    ):
+        with (
+            patch.object(ports, "way_to_try", return_value=way),
+            vf.read(path, directed=False, workers=2, threads=1) as spread,
+        ):
             spread.run(PageRank(iterations=1))
             (actors, result), (threads, expected) = race(
                 lambda: spread.run(PageRank()), lambda: local.run(PageRank()), rounds=9

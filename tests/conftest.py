@@ -1,6 +1,8 @@
 import logging
 import signal
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -32,6 +34,26 @@ def ray_cluster():
     yield cluster
     ray.shutdown()
     cluster.shutdown()
+
+
+@pytest.fixture(scope="session")
+def start_by(ray_cluster):
+    """Starts actors of one thread that talk in the `Way` of this name, as do any that replace them."""
+    from vertexflow.runtime.cluster import Cluster
+    from vertexflow.runtime.ray import ports
+
+    class OneWay(Cluster):
+        def __init__(self, way, workers):
+            self.way = ports.Way[way]
+            super().__init__(workers, 1, resources={}, labels={"zone": "a"} if way == "UNIX_SOCKETS" else {})
+
+        def _start(self, *request, **options):
+            with patch.object(ports, "way_to_try", lambda nodes: self.way) if self.way.name == "RAY" else nullcontext():
+                crew = super()._start(*request, **options)
+            assert crew.way is self.way
+            return crew
+
+    return OneWay
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ from vertexflow.api import load
 from vertexflow.runtime.cluster import start_cluster
 from vertexflow.runtime.simulated import SimulatedCluster
 
-# Two workers share a node, and talk over sockets. Three are spread over two, and talk through Ray.
+# Two workers share a node, and talk over Unix sockets. Three are spread over two, and talk over TCP.
 LAYOUTS = {
     "1-thread": {"workers": 0, "threads": 1},
     "2-threads": {"workers": 0, "threads": 2, "partitioner": "hash"},

@@ -12,7 +12,6 @@ import pytest
 
 from vertexflow.engine.worker import Question, Round
 from vertexflow.errors import InputError, ProgramError
-from vertexflow.runtime.cluster import start_cluster
 from vertexflow.runtime.crew import WorkerLost
 from vertexflow.runtime.ray import actors, watchdog
 
@@ -29,9 +28,9 @@ def offer_numbers(cluster):
     return cluster.run(job)
 
 
-@pytest.fixture(scope="module")
-def cluster(ray_cluster):
-    with closing(start_cluster(3, 1)) as cluster:
+@pytest.fixture(scope="module", params=["TCP", "RAY"])
+def cluster(start_by, request):
+    with closing(start_by(request.param, 3)) as cluster:
         yield cluster
 
 
@@ -90,13 +89,14 @@ def test_a_real_error_wins_over_the_lack_of_an_answer_that_it_caused(cluster):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("way", ["TCP", "RAY"])
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "stopped"])
-def test_a_peer_that_is_lost_while_one_worker_asks_it_is_a_loss(ray_cluster, monkeypatch, fate):
+def test_a_peer_that_is_lost_while_one_worker_asks_it_is_a_loss(start_by, monkeypatch, way, fate):
     monkeypatch.setattr(actors, "PATIENCE_SECONDS", 0.2)
     monkeypatch.setattr(watchdog, "STOPPED_SECONDS", 0.2)
 
     def job(worker, token):
         return worker.ask({1: Question(token, lambda numbers: os.kill(os.getpid(), fate) or time.sleep(1), ())})
 
-    with closing(start_cluster(2, 1)) as cluster, pytest.raises(WorkerLost):
+    with closing(start_by(way, 2)) as cluster, pytest.raises(WorkerLost):
         cluster.call(0, job, offer_numbers(cluster)[1])

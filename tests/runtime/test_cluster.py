@@ -7,35 +7,34 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import numpy as np
 import psutil
 import pytest
 
 from vertexflow.engine.worker import Round, all_gather, exchange
-from vertexflow.errors import InputError, ProgramError
+from vertexflow.errors import ClusterError, InputError, ProgramError
 from vertexflow.runtime.cluster import start_cluster
 from vertexflow.runtime.ray import actors
 from vertexflow.runtime.resident import Resident
 
+WAYS = ["TCP", "UNIX_SOCKETS", "RAY"]
+
 
 @pytest.fixture(scope="module")
-def clusters(ray_cluster):
-    """Actors on one node go through sockets, and those on two through Ray."""
-    started = {"two nodes": start_cluster(3, 1), "one node": start_cluster(3, 1, labels={"zone": "a"})}
-    assert [bool(cluster._crew._addresses) for cluster in started.values()] == [False, True]
+def clusters(start_by):
+    started = {way: start_by(way, 3) for way in WAYS}
     yield started
     for cluster in started.values():
         cluster.close()
 
 
-@pytest.fixture(params=["two nodes", "one node"])
+@pytest.fixture(params=WAYS)
 def three_actors(request, clusters):
     return clusters[request.param]
 
 
-@pytest.fixture(params=["in process", "two nodes", "one node"])
+@pytest.fixture(params=["in process", *WAYS])
 def cluster(request):
     return start_cluster(0, 2) if request.param == "in process" else request.getfixturevalue("clusters")[request.param]
 
@@ -227,10 +226,23 @@ def test_a_query_gets_in_while_a_run_goes_on(cluster):
         assert running.result()[0] == "query"
 
 
-def test_a_python_without_files_in_memory_goes_through_ray(ray_cluster, monkeypatch):
-    monkeypatch.delattr(os, "memfd_create")
-    with closing(start_cluster(2, 1, labels={"zone": "a"})) as cluster:
-        assert cluster.run(lambda worker: all_gather(worker, worker.index)) == [(0, 1)] * 2
+def test_a_sender_may_overwrite_its_arrays_once_it_is_resumed(three_actors):
+    def job(worker):
+        reused, seen = np.empty(5_000_000), []
+        for number in range(4):
+            reused[::-1] = number
+            received = yield from exchange([None, reused if worker.index == 0 else None, None])
+            seen += [] if received[0] is None else [(received[0].min(), received[0].max())]
+        return seen
+
+    assert three_actors.run(job) == [[], [(number, number) for number in range(4)], []]
+
+
+def test_a_payload_that_cannot_be_pickled_is_an_error_and_no_loss(three_actors):
+    with pytest.raises(ClusterError, match="pickle") as caught:
+        three_actors.run(lambda worker: all_gather(worker, threading.Lock() if worker.index == 1 else 0))
+    assert type(caught.value) is ClusterError
+    assert three_actors.run(lambda worker: all_gather(worker, worker.index)) == [(0, 1, 2)] * 3
 
 
 @pytest.mark.parametrize("how", ["close", "collect"])

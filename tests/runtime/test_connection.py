@@ -137,6 +137,35 @@ def test_ray_address_names_the_users_cluster(driver, ray_cluster):
     assert process.communicate()[0] == "2\n"
 
 
+@pytest.mark.chaos
+def test_with_tls_only_ray_carries_data_between_nodes(driver, tmp_path):
+    key, certificate = str(tmp_path / "key.pem"), str(tmp_path / "certificate.pem")
+    request = (
+        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=ray -addext subjectAltName=IP:127.0.0.1,DNS:localhost"
+    )
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    script = """
+        from vertexflow.runtime.ray.head import keep_ray_private
+        keep_ray_private()
+        import ray
+        from ray.cluster_utils import Cluster
+        from vertexflow.engine.worker import all_gather
+
+        nodes = Cluster()
+        for zone in "ab":
+            nodes.add_node(num_cpus=2, labels={"zone": zone}, object_store_memory=2**28, no_monitor=True)
+        ray.init(nodes.address, log_to_driver=False)
+        for labels in ({}, {"zone": "a"}):
+            cluster = start_cluster(2, 1, labels=labels)
+            print(cluster._crew.way.name, cluster.run(lambda worker: all_gather(worker, worker.index)))
+        ray.shutdown()
+        nodes.shutdown()
+    """
+    files = {"RAY_TLS_SERVER_KEY": key, "RAY_TLS_SERVER_CERT": certificate, "RAY_TLS_CA_CERT": certificate}
+    output, errors = driver(script, RAY_USE_TLS="1", **files).communicate()
+    assert output.splitlines()[-2:] == ["RAY [(0, 1), (0, 1)]", "UNIX_SOCKETS [(0, 1), (0, 1)]"], errors
+
+
 def test_a_dead_ray_address_is_an_error(driver):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

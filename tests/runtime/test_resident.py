@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
-from vertexflow.engine.worker import all_gather
+from vertexflow.engine.worker import Round, all_gather
 from vertexflow.errors import ClusterError, InputError, ProgramError, RecoveryWarning
 from vertexflow.runtime.cluster import start_cluster
 from vertexflow.runtime.ray import actors, watchdog
@@ -63,9 +63,9 @@ def held(cluster):
     return set().union(*cluster.run(lambda worker: set(worker.held)))
 
 
-@pytest.fixture(params=[{}, {"zone": "a"}], ids=["two nodes", "one node"])
-def cluster(ray_cluster, request):
-    cluster = start_cluster(2, 1, labels=request.param)
+@pytest.fixture(params=["TCP", "UNIX_SOCKETS", "RAY"])
+def cluster(start_by, request):
+    cluster = start_by(request.param, 2)
     yield cluster
     cluster.close()
 
@@ -177,6 +177,36 @@ def test_a_removed_node_leaves_fewer_workers(ray_cluster, graceful):
     finally:
         for node in nodes:
             ray_cluster.remove_node(node)
+
+
+@pytest.mark.chaos
+def test_a_node_that_falls_silent_and_closes_no_connection_is_lost(ray_cluster):
+    silent, sound = (ray_cluster.add_node(num_cpus=1, labels={"zone": "fading"}) for _ in range(2))
+    raylet = psutil.Process(silent.all_processes["raylet"][0].process.pid)
+    stopped = []
+    try:
+        cluster = start_cluster(2, 1, labels={"zone": "fading"})
+        resident = numbers(cluster, [])
+
+        def stop_the_node(reports):
+            if not stopped:
+                stopped.extend([raylet, *raylet.children(recursive=True)])
+                for process in stopped:
+                    process.suspend()
+
+        def job(worker):
+            yield Round(None, "ready")
+            return worker.count
+
+        with pytest.warns(RecoveryWarning):
+            assert resident.use(lambda: cluster.run(job, barrier=stop_the_node)) == [1]
+        assert total(resident) == 4950
+        cluster.close()
+    finally:
+        for process in stopped:
+            process.kill()
+        for node in (silent, sound):
+            ray_cluster.remove_node(node, allow_graceful=False)
 
 
 def test_resizing_rebuilds_quietly_and_a_refused_size_changes_nothing(ray_cluster):

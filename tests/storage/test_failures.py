@@ -13,10 +13,13 @@ import vertexflow as vf
 from benchmarks.textbook import PageRank
 from tests.graphs import column
 from tests.storage.programs import RUNS, everything, stored_graph
+from vertexflow.runtime.ray import ports
 
 MODELS = ["pregel", "gas", "async", "bsp"]
 MOMENTS = ["superstep", "checkpoint", "loading"]
-QUICK = (0, 7, 2)
+WORKERS = range(2, 9)
+ROOM_ON_A_NODE = 4
+QUICK = (0, 7, 8)
 
 
 class Fatal(vf.Partitioner):
@@ -47,10 +50,14 @@ def kill_when(condition, pid):
 @pytest.mark.parametrize(
     "seed", [pytest.param(seed, marks=[] if seed in QUICK else [pytest.mark.chaos]) for seed in range(50)]
 )
-def test_a_seeded_kill(ray_cluster, tmp_path, seed):
+def test_a_seeded_kill(ray_cluster, tmp_path, monkeypatch, seed):
     rng, moment, (program, options) = random.Random(seed), MOMENTS[seed % 3], RUNS[MODELS[seed % 4]]
     expected = everything(stored_graph(workers=0).run(program, **options))
     folder, superstep, killers = tmp_path / "checkpoints", rng.randrange(4), []
+    workers = WORKERS[seed % len(WORKERS)]
+    labels = {"zone": "a"} if workers <= ROOM_ON_A_NODE and seed % 5 < 3 else {}
+    if seed % 5 == 4:
+        monkeypatch.setattr(ports, "way_to_try", lambda nodes: ports.Way.RAY)
     if moment == "checkpoint" or rng.random() < 0.5:
         options = {**options, "checkpoint": folder, "checkpoint_every": 1}
 
@@ -62,10 +69,8 @@ def test_a_seeded_kill(ray_cluster, tmp_path, seed):
 
     with pytest.warns(vf.RecoveryWarning) as caught:
         partitioner = Fatal(tmp_path / "once") if moment == "loading" else "hash"
-        graph = stored_graph(
-            workers=2, threads=1, partitioner=partitioner, labels={"zone": "a"} if seed % 5 < 2 else {}
-        )
-        victim = int(graph.layout["pid"][rng.randrange(2)])
+        graph = stored_graph(workers=workers, threads=1, partitioner=partitioner, labels=labels)
+        victim = int(graph.layout["pid"][rng.randrange(workers)])
         result = graph.run(program, on_superstep=strike, **options)
         for killer in killers:
             killer.join()

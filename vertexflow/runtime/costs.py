@@ -15,8 +15,8 @@ PLAN_SECONDS_PER_ARC = 2e-8
 # These stand in for what a sample could not show.
 RECORD_BYTES = 8
 BYTES_PER_SECOND = 1e9  # into one worker
-BARRIER_SECONDS_ON_ONE_NODE = 0.0002  # for each actor, through sockets
-BARRIER_SECONDS_BETWEEN_NODES = 0.002  # for each actor, through Ray
+BARRIER_SECONDS_ON_ONE_NODE = 0.0002  # for each actor
+NETWORK_SECONDS = 0.0005  # what a barrier takes longer between nodes: a round trip in a data centre
 SKEW = 1.05  # the slowest worker's time over the mean
 
 TINY_SECONDS = 1e-9  # keeps a time that is divided by above zero
@@ -93,5 +93,5 @@ def _barrier_seconds(seen: Size, size: Size, seen_seconds: float) -> float:
     else:
         seconds = seen_seconds + BARRIER_SECONDS_ON_ONE_NODE * size.workers
     if seen.nodes == 1 and size.nodes > 1:
-        seconds = max(seconds, BARRIER_SECONDS_BETWEEN_NODES * size.workers)
+        seconds += NETWORK_SECONDS
     return seconds

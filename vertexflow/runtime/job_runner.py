@@ -1,6 +1,6 @@
 """Takes the jobs of one worker forward a round at a time, for a driver that sees only their answers."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from inspect import GEN_CREATED, getgeneratorstate
 from types import GeneratorType
 
@@ -41,16 +41,18 @@ class JobRunner:
         self._jobs[job_id] = state.result
         return Paused()
 
-    def advance(self, job_id: int, command: object, received: tuple[object, ...]) -> Answer:
-        """Resumes a job with the command and the payload from each worker, and runs it until it yields or ends."""
+    def advance(self, job_id: int, command: object, received: Mapping[int, object]) -> Answer:
+        """Resumes a job with the command and its payloads by sender, and runs it until it yields or ends."""
         index = self.worker.index
         with self._lock.turn():
             try:
                 job = self._jobs[job_id]
-                if received:
-                    received = (*received[:index], self._own_payloads.pop(job_id), *received[index + 1 :])
+                by_sender: tuple[object, ...] = ()
+                if job_id in self._own_payloads:
+                    received = {**received, index: self._own_payloads.pop(job_id)}
+                    by_sender = tuple(map(received.get, range(self.worker.count)))
                 has_started = getgeneratorstate(job) != GEN_CREATED
-                payloads, report = job.send(Reply(received, command)) if has_started else next(job)
+                payloads, report = job.send(Reply(by_sender, command)) if has_started else next(job)
             except StopIteration as end:
                 del self._jobs[job_id]
                 return Answer(Finished(end.value))

@@ -1,32 +1,22 @@
-"""What a worker in another process answers after each round of a job, and how the driver routes its payloads.
+"""What a worker answers after each round of a job, and the driver's loop over those rounds.
 
-A payload gets from worker A to worker B in four steps:
-
-1. A's job yields a payload for each worker. `JobRunner.advance` (job_runner.py) makes an `Answer` of them.
-2. The payloads are stored, in Ray's object store or in a file in memory (sockets.py). The driver gets the answer
-   with a handle in place of each payload: a Ray reference, or a location in that file.
-3. Once all workers have answered, `route` collects the handles that are meant for B, and `Actors.run`
-   (ray/actors.py) sends them to B with the barrier's command.
-4. B fetches the payloads, and `JobRunner.advance` resumes its job with them.
-
-So the driver never opens a payload.
+Between actors, payloads go straight from worker to worker (transport/). Where they cannot, each is put into Ray's
+object store, and the driver passes a reference to it on to its receivers (`route`). The driver never opens a payload.
 """
 
 import pickle
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from vertexflow.engine.worker import Unanswered
+from vertexflow.runtime.crew import Barrier
 
 
 class Paused(NamedTuple):
     """The job waits for its next round."""
 
     report: object = None  # for the barrier
-    # By receiver: the index of its payload in `Answer.payloads`, or None if it gets none. There are no routes at all
-    # in a round without payloads.
-    routes: list[int | None] | None = None
 
 
 class Finished(NamedTuple):
@@ -58,11 +48,8 @@ class Answer(NamedTuple):
     """Where a worker's job stands after a round, and what it sends to the other workers."""
 
     state: JobState
-    payloads: Sequence[object] = ()  # each once, however many workers get it; the driver sees only their handles
-
-
-Incoming: TypeAlias = Sequence[Sequence[object]]
-"""By receiver and then by sender: the handle of a payload, or None. The rows are empty in a round without payloads."""
+    payloads: Sequence[object] = ()  # each once, however many workers get it
+    routes: Mapping[int, int] = {}  # for each worker that gets a payload: the index of that
 
 
 class WorkerTraceback(Exception):
@@ -71,32 +58,41 @@ class WorkerTraceback(Exception):
 
 def paused_with(report: object, payloads: Sequence[object], sender: int) -> Answer:
     """Returns the answer of a worker that has a payload, or None, for each worker. The sender's own is left out."""
-    outgoing = [None if receiver == sender else payload for receiver, payload in enumerate(payloads)]
-    distinct = {id(payload): payload for payload in outgoing if payload is not None}
+    outgoing = {
+        receiver: payload for receiver, payload in enumerate(payloads) if payload is not None and receiver != sender
+    }
+    distinct = {id(payload): payload for payload in outgoing.values()}
     indices = {identity: index for index, identity in enumerate(distinct)}
-    routes = [indices.get(id(payload)) for payload in outgoing]
-    return Answer(Paused(report, routes), list(distinct.values()))
+    routes = {receiver: indices[id(payload)] for receiver, payload in outgoing.items()}
+    return Answer(Paused(report), list(distinct.values()), routes)
 
 
-def route(answers: Sequence[Answer]) -> tuple[list[object], Incoming]:
-    """Returns the workers' reports of a round, and for each worker the handles of the payloads that were sent to it."""
-    paused = [answer.state for answer in answers if isinstance(answer.state, Paused)]
-    if len(paused) < len(answers):
+def route(answers: Sequence[Answer]) -> list[dict[int, Any]]:
+    """Returns for each worker the payloads that were sent to it, or the handles that stand for them, by sender."""
+    incoming: list[dict[int, Any]] = [{} for _ in answers]
+    for sender, answer in enumerate(answers):
+        for receiver, index in answer.routes.items():
+            incoming[receiver][sender] = answer.payloads[index]
+    return incoming
+
+
+def run_to_end(
+    states: Sequence[JobState], run_round: Callable[[object], Sequence[JobState]], barrier: Barrier | None
+) -> list[object]:
+    """Calls `run_round(command)`, which returns the workers' next states, until they have results. Returns those."""
+    while len(reports := [state.report for state in states if isinstance(state, Paused)]) == len(states):
+        has_reports = any(report is not None for report in reports)
+        states = run_round(barrier(reports) if barrier and has_reports else None)
+    return results_of(states)
+
+
+def results_of(states: Sequence[JobState]) -> list[Any]:
+    """Returns each worker's result, or raises the error of one that has failed."""
+    results = [state.result for state in states if isinstance(state, Finished)]
+    if len(results) < len(states):
+        raise_first_failure(states)
         raise RuntimeError("some workers ended a job while others began another round of it")
-    reports = [state.report for state in paused]
-    if all(state.routes is None for state in paused):
-        return reports, [() for _ in answers]
-    by_sender = [
-        [None if index is None else answer.payloads[index] for index in state.routes or ()]
-        for state, answer in zip(paused, answers, strict=True)
-    ]
-    return reports, list(zip(*by_sender, strict=True))
-
-
-def results_if_finished(answers: Sequence[Answer]) -> list[object] | None:
-    """Returns each worker's result, or None unless all have finished the job."""
-    results = [answer.state.result for answer in answers if isinstance(answer.state, Finished)]
-    return results if len(results) == len(answers) else None
+    return results
 
 
 def raise_first_failure(states: Sequence[JobState]) -> None:

@@ -6,18 +6,16 @@ and the driver or another worker is pickled, so they share no array and no class
 
 import functools
 import itertools
-import pickle
 import socket
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
-
-import cloudpickle
+from typing import Generic, TypeVar
 
 from vertexflow.engine.worker import Question, Worker
 from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.crew import Arguments, AtHand, Barrier, Crew, Stored, WorkerLost
 from vertexflow.runtime.job_runner import JobRunner
-from vertexflow.runtime.rounds import Answer, Finished, raise_first_failure, results_if_finished, route
+from vertexflow.runtime.rounds import Answer, JobState, raise_first_failure, results_of, route, run_to_end
+from vertexflow.runtime.transport.packing import pack, unpack
 
 T = TypeVar("T")
 
@@ -26,13 +24,11 @@ class _Pickled(Generic[T]):
     """Holds a value on its way. Its copies have read-only arrays, as those that reach an actor do."""
 
     def __init__(self, value: T) -> None:
-        buffers: list[pickle.PickleBuffer] = []
-        self._pickle = cloudpickle.dumps(value, pickle.HIGHEST_PROTOCOL, buffers.append)
-        self._buffers = [bytes(buffer.raw()) for buffer in buffers]
-        self.nbytes = len(self._pickle) + sum(map(len, self._buffers))
+        self._packed = [bytes(part) for part in pack(value)]
+        self.nbytes = sum(map(len, self._packed))
 
     def copy(self) -> T:
-        value: T = pickle.loads(self._pickle, buffers=self._buffers)
+        value: T = unpack(self._packed)
         return value
 
 
@@ -63,33 +59,34 @@ class SimulatedCrew:
 
     def run(self, job: Callable[..., object], arguments: Sequence[Arguments], barrier: Barrier | None) -> list[object]:
         job_id, runners = next(self._job_ids), self._live_runners()
+        answers: list[Answer] = []
+
+        def run_round(command: object) -> list[JobState]:
+            sent = _Pickled(command)
+            pairs = zip(self._live_runners(), route(answers), strict=True)
+            answers[:] = _as_received([runner.advance(job_id, sent.copy(), self._fetch(own)) for runner, own in pairs])
+            return [answer.state for answer in answers]
+
         try:
             pairs = zip(runners, arguments, strict=True)
-            answers = _as_received([Answer(runner.prepare(job_id, job, _Pickled(own).copy())) for runner, own in pairs])
-            while (results := results_if_finished(answers)) is None:
-                reports, incoming = route(answers)
-                has_reports = any(report is not None for report in reports)
-                command = _Pickled(barrier(reports) if barrier and has_reports else None)
-                pairs_of_round = zip(self._live_runners(), incoming, strict=True)
-                answers = _as_received(
-                    [runner.advance(job_id, command.copy(), self._fetch(own)) for runner, own in pairs_of_round]
-                )
-            return results
+            answers += _as_received(
+                [Answer(runner.prepare(job_id, job, _Pickled(own).copy())) for runner, own in pairs]
+            )
+            return run_to_end([answer.state for answer in answers], run_round, barrier)
         except BaseException:
             for runner in runners:
                 runner.abandon(job_id)
             raise
 
-    def _fetch(self, by_sender: Sequence[Any]) -> tuple[object, ...]:
+    def _fetch(self, by_sender: Mapping[int, _Pickled[object]]) -> dict[int, object]:
         """Returns one worker's copies of the payloads that were sent to it, and counts them."""
-        for sender, payload in enumerate(by_sender):
-            self.bytes_sent[sender] += payload.nbytes if payload else 0
-        return tuple(payload.copy() if payload else None for payload in by_sender)
+        for sender, payload in by_sender.items():
+            self.bytes_sent[sender] += payload.nbytes
+        return {sender: payload.copy() for sender, payload in by_sender.items()}
 
     def call(self, index: int, job: Callable[..., T], arguments: Arguments) -> T:
         [answer] = _as_received([Answer(self._live_runners()[index].call(job, _Pickled(arguments).copy()))])
-        assert isinstance(answer.state, Finished)
-        result: T = answer.state.result
+        result: T = results_of([answer.state])[0]
         return result
 
     def _live_runners(self) -> list[JobRunner]:
@@ -117,7 +114,9 @@ class SimulatedCrew:
 def _as_received(answers: Sequence[Answer]) -> list[Answer]:
     """Returns the answers as the driver gets them, with a handle for each payload. Raises if a worker has failed."""
     raise_first_failure([answer.state for answer in answers])
-    return [Answer(_Pickled(answer.state).copy(), list(map(_Pickled, answer.payloads))) for answer in answers]
+    return [
+        Answer(_Pickled(state).copy(), list(map(_Pickled, payloads)), routes) for state, payloads, routes in answers
+    ]
 
 
 class SimulatedCluster(Cluster):

@@ -6,9 +6,9 @@ import itertools
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import ray
 from ray import ObjectRef, exceptions
@@ -17,22 +17,17 @@ from ray.actor import ActorHandle, ActorMethod
 from vertexflow.compiler import interrupts
 from vertexflow.engine.worker import Unanswered
 from vertexflow.errors import ClusterError
-from vertexflow.runtime import sockets
 from vertexflow.runtime.crew import Arguments, Barrier, Stored, WorkerLost
 from vertexflow.runtime.nodes import Node, Request
-from vertexflow.runtime.ray import connection, janitor, scheduling
-from vertexflow.runtime.ray.host import ANSWERING, Host, HostInfo
+from vertexflow.runtime.ray import connection, janitor, ports, scheduling
+from vertexflow.runtime.ray.host import SIDE_THREAD, Host, HostInfo
 from vertexflow.runtime.ray.object_store import InObjectStore
+from vertexflow.runtime.ray.ports import Way
 from vertexflow.runtime.ray.watchdog import Watchdog
-from vertexflow.runtime.rounds import (
-    Answer,
-    Finished,
-    Incoming,
-    JobState,
-    raise_first_failure,
-    results_if_finished,
-    route,
-)
+from vertexflow.runtime.rounds import Answer, JobState, Paused, raise_first_failure, results_of, route, run_to_end
+from vertexflow.runtime.transport.driver_end import DriverEnd
+from vertexflow.runtime.transport.sockets import Callers, Disconnected, new_secret
+from vertexflow.runtime.transport.worker_end import WorkerAddresses
 
 T = TypeVar("T")
 
@@ -40,7 +35,8 @@ START_SECONDS = 300.0  # how long Ray may take to start the actors
 START_TRIES = 3  # a node that has just died is listed as alive for a while
 PATIENCE_SECONDS = 10.0  # the wait before a silent worker is checked, or the rest of a failed round is given up
 WIND_DOWN_SECONDS = 3.0  # how long an abandoned round may go on before its actors are replaced
-_MOST_IDLE_SOCKETS = 2  # sets of sockets that stay open for later jobs, with the memory that their files keep
+GREETING_SECONDS = 15.0  # how long an idle worker may take to let a caller in, once its port has been found open
+_CHECK_SECONDS = 1.0  # how long a check of the connections waits for the workers, which may be keeping the GIL
 
 # These errors of Ray's mean that a worker, or something that it stored, is gone.
 _LOSSES = (
@@ -52,9 +48,6 @@ _LOSSES = (
     exceptions.RayActorError,
     exceptions.WorkerCrashedError,
 )
-
-Rounds: TypeAlias = Generator[list[Answer], tuple[object, Incoming], None]
-"""Carries a job's rounds. It yields each worker's answer, and is sent the next command and the routed payloads."""
 
 
 def start_actors(request: Request, threads: int | None) -> Actors:
@@ -75,7 +68,10 @@ def start_actors(request: Request, threads: int | None) -> Actors:
 
 
 class Actors:
-    """A `Crew` with each worker in a Ray actor, a `Host`. `nodes` has the node that each is to run on."""
+    """A `Crew` with each worker in a Ray actor, a `Host`. `nodes` has the node that each is to run on.
+
+    Jobs start through Ray, as their arguments may hold its references. `way` says how their rounds travel.
+    """
 
     def __init__(self, nodes: list[Node], request: Request, threads: int | None) -> None:
         began = time.perf_counter()
@@ -85,19 +81,17 @@ class Actors:
         self._keys_to_free: deque[int] = deque()
         self._freeing = threading.Lock()
         self._abandoned: list[ObjectRef[Any]] = []  # calls that nobody waits for, and that may still be running
-        self._idle_sockets: deque[sockets.JobSockets] = deque(maxlen=_MOST_IDLE_SOCKETS)
+        self._callers: Callers | None = None  # to the workers, unless the rounds go through Ray
         self._closed = self._lost = False
         self._hosts: list[ActorHandle[Host]] = []
         try:
             infos = self._start_hosts(nodes, request, threads)
+            self.way = self._connect(nodes)
         except BaseException:
             self.close()
             raise
         self.threads = [info.threads for info in infos]
         self._watchdog = Watchdog(nodes, [info.pid for info in infos])
-        addresses = [info.address for info in infos]
-        # Without addresses, the rounds go through Ray.
-        self._addresses = list(filter(None, addresses)) if sockets.reachable(addresses) else []
         self._begin = [host.begin.options(num_returns=len(nodes)) for host in self._hosts]
         self._resume = [host.resume.options(num_returns=len(nodes)) for host in self._hosts]
         self.start_seconds = time.perf_counter() - began
@@ -105,7 +99,7 @@ class Actors:
 
     def _start_hosts(self, nodes: list[Node], request: Request, threads: int | None) -> list[HostInfo]:
         """Starts an actor on each of the nodes, and waits until all have made their workers."""
-        actor_class: Any = ray.remote(concurrency_groups={ANSWERING: 1})(Host)  # type: ignore[call-overload]
+        actor_class: Any = ray.remote(concurrency_groups={SIDE_THREAD: 1})(Host)  # type: ignore[call-overload]
         for node in nodes:
             self._hosts.append(actor_class.options(**scheduling.actor_options(request, node)).remote())
         sharing = Counter(node.id for node in nodes)
@@ -115,25 +109,49 @@ class Actors:
             )
             for index, (host, node) in enumerate(zip(self._hosts, nodes, strict=True))
         ]
-        infos: list[HostInfo] = ray.get(opening, timeout=START_SECONDS)
-        ray.get([host.meet.remote(self._hosts) for host in self._hosts], timeout=START_SECONDS)
-        return infos
+        return ray.get(opening, timeout=START_SECONDS)
+
+    def _connect(self, nodes: list[Node]) -> Way:
+        """Gives the workers a way to each other, and returns which it is."""
+        way = ports.way_to_try(nodes)
+        if way is not Way.RAY:
+            self._callers = self._open_transport(way)
+            if self._callers:
+                return way
+        ray.get([host.use_ray.remote(self._hosts) for host in self._hosts], timeout=START_SECONDS)
+        if way is not Way.RAY:
+            ports.note_closed(nodes)  # only now, as a worker that has died also refuses connections
+        return Way.RAY
+
+    def _open_transport(self, way: Way) -> Callers | None:
+        """Connects all workers to each other, and returns the driver's callers. Returns None if any port is closed."""
+        secret = new_secret()
+        crew = self._listen(secret, way)
+        if len(crew) < len(self._hosts):
+            return None
+        connecting = [host.connect.remote(crew, GREETING_SECONDS) for host in self._hosts]
+        callers = Callers(secret, [worker.rounds for worker in crew])
+        try:
+            with callers.borrowed() as caller:
+                caller.dial(range(len(crew)))
+                is_reached = caller.is_ready(GREETING_SECONDS)
+        except Disconnected:
+            return None
+        return callers if is_reached and all(ray.get(connecting, timeout=START_SECONDS)) else None
+
+    def _listen(self, secret: bytes, way: Way) -> list[WorkerAddresses]:
+        """Has the workers listen for the holders of the secret, and returns the addresses of those that can."""
+        listening: list[ObjectRef[Any]] = [host.listen.remote(secret, way) for host in self._hosts]
+        return list(filter(None, ray.get(listening, timeout=START_SECONDS)))
 
     # Jobs
 
     def run(self, job: Callable[..., object], arguments: Sequence[Arguments], barrier: Barrier | None) -> list[object]:
         job_id = next(self._job_ids)
         self._free_now()
-        transport = self._rounds_through_sockets if self._addresses else self._rounds_through_ray
+        run = self._run_through_ray if self.way is Way.RAY else self._run_over_transport
         try:
-            with closing(transport(job_id, job, arguments)) as rounds:
-                answers = next(rounds)
-                while (results := results_if_finished(answers)) is None:
-                    reports, incoming = route(answers)
-                    has_reports = any(report is not None for report in reports)
-                    command = barrier(reports) if barrier and has_reports else None
-                    answers = rounds.send((command, incoming))
-                return results
+            return run(job_id, job, arguments, barrier)
         except BaseException:
             if self._is_reachable():
                 self._abandoned += [host.abandon.remote(job_id) for host in self._hosts]
@@ -142,87 +160,67 @@ class Actors:
     def call(self, index: int, job: Callable[..., T], arguments: Arguments) -> T:
         self._free_now()
         self._raise_if_interrupted_or_shut_down()
-        [state] = self._wait_for([self._hosts[index].call.remote(job, arguments)])
-        assert isinstance(state, Finished)
-        result: T = state.result
+        result: T = results_of(self._wait_for([self._hosts[index].call.remote(job, arguments)]))[0]
         return result
 
-    # Rounds through Ray
+    def _wait_for(self, calls: list[ObjectRef[Any]]) -> list[Any]:
+        """Returns the state, or the `Answer`, from each of these calls. Raises if a worker has failed or is lost."""
+        with self._noticing_losses(calls):
+            while True:
+                try:
+                    returned = ray.get(calls, timeout=PATIENCE_SECONDS)
+                except exceptions.GetTimeoutError:
+                    ready, _ = ray.wait(calls, num_returns=len(calls), timeout=0)
+                else:
+                    self._raise_first_failure(_states_in(returned))
+                    return returned
+                self._check_silence(_states_in(ray.get(ready)))
 
-    def _rounds_through_ray(self, job_id: int, job: Callable[..., object], arguments: Sequence[Arguments]) -> Rounds:
+    def _run_over_transport(
+        self, job_id: int, job: Callable[..., object], arguments: Sequence[Arguments], barrier: Barrier | None
+    ) -> list[object]:
+        """Prepares a job through Ray, and runs its rounds without."""
+        self._raise_if_interrupted_or_shut_down()
+        pairs = zip(self._hosts, arguments, strict=True)
+        prepared = self._wait_for([host.prepare.remote(job_id, job, own) for host, own in pairs])
+        if not isinstance(prepared[0], Paused):
+            return results_of(prepared)
+
+        def run_round(command: object) -> list[JobState]:
+            self._raise_if_interrupted_or_shut_down()
+            states = end.run_round(command)
+            self._raise_first_failure(states)
+            return states
+
+        assert self._callers
+        try:
+            with self._callers.borrowed() as caller:
+                end = DriverEnd(caller, len(self._hosts), job_id, PATIENCE_SECONDS, self._check_silence)
+                return run_to_end(prepared, run_round, barrier)
+        except Disconnected as error:
+            raise self._mark_lost(f"a worker was lost ({error})") from error
+
+    def _run_through_ray(
+        self, job_id: int, job: Callable[..., object], arguments: Sequence[Arguments], barrier: Barrier | None
+    ) -> list[object]:
         """Makes each round a Ray call on every actor. The handles of payloads are references into the object store."""
         answers = self._call_all(self._begin, [(job_id, job, own) for own in arguments])
-        while True:
-            command, incoming = yield answers
-            answers = self._call_all(self._resume, [(job_id, command, *references) for references in incoming])
+
+        def run_round(command: object) -> list[JobState]:
+            resumptions = [(job_id, command, list(incoming), *incoming.values()) for incoming in route(answers)]
+            answers[:] = self._call_all(self._resume, resumptions)
+            return _states_in(answers)
+
+        return run_to_end(_states_in(answers), run_round, barrier)
 
     def _call_all(self, methods: Sequence[ActorMethod], arguments: Sequence[Arguments]) -> list[Answer]:
-        """Calls each actor's `begin` or `resume`. Fetches the states, and leaves the payloads where they are."""
+        """Calls each actor's `begin` or `resume`. Fetches the answers, and leaves their payloads where they are."""
         self._raise_if_interrupted_or_shut_down()
         returns: list[Any] = [method.remote(*own) for method, own in zip(methods, arguments, strict=True)]
         if len(methods) == 1:
             returns = [returns]  # Ray gives a single reference without a list
-        states = self._wait_for([references[0] for references in returns])
-        return [Answer(state, references[1:]) for state, references in zip(states, returns, strict=True)]
-
-    def _wait_for(self, calls: list[ObjectRef[JobState]]) -> list[JobState]:
-        """Returns the state from each of these calls. Raises if a worker has failed or is lost."""
-        with self._noticing_losses(calls):
-            while True:
-                try:
-                    states = ray.get(calls, timeout=PATIENCE_SECONDS)
-                except exceptions.GetTimeoutError:
-                    ready, _ = ray.wait(calls, num_returns=len(calls), timeout=0)
-                else:
-                    self._raise_first_failure(states)
-                    return states
-                self._raise_first_failure(ray.get(ready))
-                self._check_silent()
-
-    # Rounds through sockets
-
-    def _rounds_through_sockets(
-        self, job_id: int, job: Callable[..., object], arguments: Sequence[Arguments]
-    ) -> Rounds:
-        """Runs each round over sockets. The arguments still go through Ray, as they may hold its references."""
-        self._raise_if_interrupted_or_shut_down()
-        calls: list[ObjectRef[JobState]] = [
-            host.prepare.remote(job_id, job, own) for host, own in zip(self._hosts, arguments, strict=True)
-        ]
-        command, incoming = yield [Answer(state) for state in self._wait_for(calls)]
-        try:
-            with ExitStack() as unless_finished:
-                job_sockets = self._take_sockets()
-                unless_finished.callback(job_sockets.close)
-                while True:
-                    self._raise_if_interrupted_or_shut_down()
-                    job_sockets.send(job_id, command, incoming)
-                    answers = self._receive_all(job_sockets)
-                    if results_if_finished(answers) is not None:
-                        unless_finished.pop_all()
-                        job_sockets.empty_large_files()
-                        self._idle_sockets.append(job_sockets)
-                    command, incoming = yield answers
-        except sockets.Disconnected as error:
-            raise self._mark_lost("a worker was lost (its process ended)") from error
-
-    def _take_sockets(self) -> sockets.JobSockets:
-        """Returns the sockets that an earlier job has left, or else new ones."""
-        try:
-            return self._idle_sockets.pop()
-        except IndexError:
-            return sockets.JobSockets(self._addresses)
-
-    def _receive_all(self, job_sockets: sockets.JobSockets) -> list[Answer]:
-        """Returns every worker's answer to a round. Raises if one has failed or is lost."""
-        answers: list[Answer | None] = [None] * len(self._hosts)
-        while True:
-            job_sockets.receive(answers, PATIENCE_SECONDS)
-            arrived = [answer for answer in answers if answer]
-            self._raise_first_failure([answer.state for answer in arrived])
-            if len(arrived) == len(answers):
-                return arrived
-            self._check_silent()
+        answers = self._wait_for([references[0] for references in returns])
+        return [answer._replace(payloads=references[1:]) for answer, references in zip(answers, returns, strict=True)]
 
     # Storing
 
@@ -264,15 +262,26 @@ class Actors:
         except Unanswered as error:
             raise self._mark_lost(f"a worker was lost ({error})") from error
 
-    def _check_silent(self) -> None:
-        """Raises if a worker is stopped. It looks at all, as one that is silent may be waiting for any other."""
+    def _check_silence(self, states: Sequence[JobState]) -> None:
+        """Raises unless the workers that have been silent for a while are merely slow. `states` are from the others.
+
+        It looks at all workers, as a silent one may be waiting for any other.
+        """
+        self._raise_first_failure(states)
         self._raise_if_interrupted_or_shut_down()
+        with self._noticing_losses(calls=()):  # a node that vanishes closes no connection, but Ray fails these calls
+            checks: list[ObjectRef[bool]] = [
+                host.is_cut_off.options(concurrency_group=SIDE_THREAD).remote() for host in self._hosts
+            ]
+            ready, _ = ray.wait(checks, num_returns=len(checks), timeout=_CHECK_SECONDS)
+            if any(ray.get(ready)):
+                raise self._mark_lost("a worker was lost (its peers' connections to it have ended)")
         stopped = self._watchdog.find_stopped(range(len(self._hosts)))
         if stopped is not None:
             raise self._mark_lost(f"worker {stopped} on {self.nodes[stopped]} stopped answering")
 
     @contextmanager
-    def _noticing_losses(self, calls: Sequence[ObjectRef[JobState]]) -> Iterator[None]:
+    def _noticing_losses(self, calls: Sequence[ObjectRef[Any]]) -> Iterator[None]:
         """Turns Ray's errors into ours. After any error but a loss, the calls may still be running."""
         try:
             yield
@@ -310,10 +319,15 @@ class Actors:
         with self._freeing:
             was_reachable = self._is_reachable()
             self._closed = True
-        self._idle_sockets.clear()
+        if self._callers:
+            self._callers.close()
         if was_reachable:
             for host in self._hosts:
                 ray.kill(host)
 
     def close_soon(self) -> None:
         janitor.later(self.close)
+
+
+def _states_in(returned: Sequence[JobState | Answer]) -> list[JobState]:
+    return [each.state if isinstance(each, Answer) else each for each in returned]

@@ -1,22 +1,26 @@
 """The Ray actor, which holds one worker and takes its jobs forward a round at a time."""
 
+import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 import ray
+from ray.actor import ActorHandle, ActorMethod
 from ray.exceptions import RayError
 
 from vertexflow.engine import classes
 from vertexflow.engine.worker import UNLIMITED_MEMORY, Question, Unanswered, Worker
-from vertexflow.runtime import sockets
 from vertexflow.runtime.crew import Arguments, usable_cores
 from vertexflow.runtime.job_runner import JobRunner
 from vertexflow.runtime.nodes import Node
-from vertexflow.runtime.rounds import Answer, Failed, Finished, JobState, Paused, raise_first_failure
+from vertexflow.runtime.ray.ports import Way
+from vertexflow.runtime.rounds import Answer, Failed, Finished, JobState, Paused, results_of
+from vertexflow.runtime.transport.sockets import Disconnected
+from vertexflow.runtime.transport.worker_end import WorkerAddresses, WorkerEnd
 
-ANSWERING = "answering"  # Ray's name for the group of threads that answer peers, beside the one that runs the jobs
+SIDE_THREAD = "side"  # Ray's concurrency group for the calls that must not wait for a job
 
 
 class HostInfo(NamedTuple):
@@ -24,17 +28,17 @@ class HostInfo(NamedTuple):
 
     pid: int
     threads: int
-    address: str | None  # for sockets, if all the workers are on one node
 
 
 class Host:
     """Offers the methods of a `JobRunner` to `Actors`.
 
-    Through Ray, the driver calls `begin` and then `resume` for each further round. With sockets it calls `prepare`,
-    and each socket's thread runs the rounds. Those threads and Ray's take turns at the worker.
+    With the transport, the driver calls `prepare`, and the transport's thread runs the rounds. That thread and Ray's
+    take turns at the worker. Without it, the driver calls `begin`, and then `resume` for each further round.
     """
 
     _runner: JobRunner  # it is made by `open`
+    _transport: WorkerEnd | None = None
 
     def open(self, *, index: int, count: int, threads: int | None, node: Node, workers_on_node: int) -> HostInfo:
         """Makes worker `index` of `count`, which gets an equal share of its node's cores and memory."""
@@ -42,24 +46,7 @@ class Host:
         threads = threads or max(1, min(node.cpus, usable_cores()) // workers_on_node)
         pa.set_cpu_count(threads)  # Ray leaves it at one, as the actor reserves no CPU
         self._runner = JobRunner(Worker(index, count, threads, min(node.memory, UNLIMITED_MEMORY) / workers_on_node))
-        address = sockets.listen(self._runner.advance, index) if workers_on_node == count else None
-        return HostInfo(pid=os.getpid(), threads=threads, address=address)
-
-    def meet(self, hosts: Sequence[Any]) -> None:
-        """Lets the worker ask its peers, given the handles of all the crew's actors."""
-        self._answerers = [host.answer.options(concurrency_group=ANSWERING) for host in hosts]
-        self._runner.worker.ask = self._ask
-
-    def _ask(self, questions: Mapping[int, Question]) -> dict[int, object]:
-        try:
-            states = ray.get([self._answerers[peer].remote(question) for peer, question in questions.items()])
-        except RayError as error:
-            raise Unanswered(f"a worker did not answer its peer ({type(error).__name__})") from error
-        raise_first_failure(states)
-        return {peer: state.result for peer, state in zip(questions, states, strict=True)}
-
-    def answer(self, question: Question) -> Finished | Failed:
-        return self._runner.answer(question)
+        return HostInfo(pid=os.getpid(), threads=threads)
 
     def store(self, job: Callable[..., bytes], arguments: Arguments) -> tuple[Finished | Failed, bytes]:
         """Runs a job without rounds. Its result is a return value apart, which the driver need not fetch."""
@@ -70,30 +57,76 @@ class Host:
         return self._runner.call(job, arguments)
 
     def prepare(self, job_id: int, job: Callable[..., object], arguments: Arguments) -> JobState:
-        return self._runner.prepare(job_id, job, arguments)
+        state = self._runner.prepare(job_id, job, arguments)
+        if self._transport and isinstance(state, Paused):
+            self._transport.expect(job_id)
+        return state
+
+    def abandon(self, job_id: int) -> None:
+        self._runner.abandon(job_id)
+        if self._transport:
+            self._transport.forget(job_id)
+
+    def free(self, keys: list[int]) -> None:
+        self._runner.free(keys)
+
+    # With the transport
+
+    def listen(self, secret: bytes, way: Way) -> WorkerAddresses | None:
+        """Listens for the holders of the secret, over TCP only at Ray's own address. Returns None if it cannot."""
+        host = ray.util.get_node_ip_address() if way is Way.TCP else None
+        try:
+            self._transport = WorkerEnd(self._runner, secret, host)
+        except Disconnected:
+            return None
+        return self._transport.addresses
+
+    def connect(self, crew: Sequence[WorkerAddresses], seconds: float) -> bool:
+        """Connects the worker to its peers, and tells whether that has worked."""
+        assert self._transport
+        self._runner.worker.ask = self._transport.ask
+        return self._transport.connect(crew, seconds)
+
+    def is_cut_off(self) -> bool:
+        """Tells whether the worker has lost its connection to a peer. It is for the side thread."""
+        return self._transport is not None and self._transport.is_cut_off()
+
+    # Without it
+
+    def use_ray(self, crew: Sequence["ActorHandle[Host]"]) -> None:
+        """Makes the worker ask its peers by Ray's calls."""
+        self._transport = None
+        answerers = [host.answer.options(concurrency_group=SIDE_THREAD) for host in crew]
+        self._runner.worker.ask = functools.partial(_ask_through_ray, answerers)
+
+    def answer(self, question: Question) -> Finished | Failed:
+        """Answers a peer. It is for the side thread."""
+        return self._runner.answer(question)
 
     def begin(self, job_id: int, job: Callable[..., object], arguments: Arguments) -> object:
         """Prepares a job and runs its first round. Returns what `resume` does."""
         state = self.prepare(job_id, job, arguments)
-        return self.resume(job_id, None) if isinstance(state, Paused) else self._as_ray_returns(Answer(state))
+        return self.resume(job_id, None, ()) if isinstance(state, Paused) else self._as_ray_returns(Answer(state))
 
-    def resume(self, job_id: int, command: object, *received: object) -> object:
-        """Runs a job's next round, and returns its state and then its payloads.
+    def resume(self, job_id: int, command: object, senders: Sequence[int], *payloads: object) -> object:
+        """Runs a job's next round, and returns its answer without the payloads, and then each of those.
 
         Each payload is an argument of its own, since Ray fetches only the references that are.
         """
-        return self._as_ray_returns(self._runner.advance(job_id, command, received))
-
-    def abandon(self, job_id: int) -> None:
-        self._runner.abandon(job_id)
-
-    def free(self, keys: list[int]) -> None:
-        self._runner.free(keys)
+        return self._as_ray_returns(self._runner.advance(job_id, command, dict(zip(senders, payloads, strict=True))))
 
     def _as_ray_returns(self, answer: Answer) -> object:
         """Spreads an answer over as many return values as there are workers, each of which Ray stores apart."""
         peers = self._runner.worker.count - 1
         if not peers:
-            return answer.state  # Ray takes a single return value without a tuple
+            return answer  # Ray takes a single return value without a tuple around it
         padding = [None] * (peers - len(answer.payloads))
-        return answer.state, *answer.payloads, *padding
+        return answer._replace(payloads=()), *answer.payloads, *padding
+
+
+def _ask_through_ray(answerers: Sequence[ActorMethod], questions: Mapping[int, Question]) -> dict[int, object]:
+    try:
+        states = ray.get([answerers[peer].remote(question) for peer, question in questions.items()])
+    except RayError as error:
+        raise Unanswered(f"a peer did not answer: {type(error).__name__}") from error
+    return dict(zip(questions, results_of(states), strict=True))
