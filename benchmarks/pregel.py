@@ -1,13 +1,11 @@
 """Times users' Pregel programs against NetworKit and GraphBLAS, and measures what loading and compiling cost."""
 
-import ctypes
 import gc
 import tempfile
 import time
 from unittest.mock import patch
 
 import numpy as np
-import pyarrow as pa
 
 import vertexflow as vf
 from benchmarks.measure import (
@@ -24,6 +22,7 @@ from benchmarks.measure import (
     speedup,
 )
 from benchmarks.textbook import PageRank, Search, ShortestPaths
+from vertexflow.engine.allocators import release_free_memory
 
 
 def load_in_process(edges):
@@ -156,8 +155,7 @@ def on_actors():
 def resident_bytes():
     """Returns the bytes that this process holds, once the allocators have given back what is free."""
     gc.collect()
-    pa.default_memory_pool().release_unused()
-    ctypes.CDLL(None).malloc_trim(0)
+    release_free_memory()
     return memory("VmRSS")
 
 

@@ -4,16 +4,15 @@ A page of such an array takes memory once it is read. So each block is admitted 
 go whenever the admitted blocks fill their room.
 """
 
-import ctypes
 import mmap
 import weakref
 from collections.abc import Hashable
 from typing import TypeVar
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
+from vertexflow.engine.allocators import release_free_memory
 from vertexflow.engine.arrays import Degrees, Offsets
 from vertexflow.engine.budget.scratch import CHUNK_BYTES, ArrayFile
 from vertexflow.engine.budget.sizes import in_megabytes
@@ -70,9 +69,7 @@ class Budget:
     def tidy(self) -> None:
         """Releases, and also has the allocators give back what they hold for later."""
         self.release()
-        pa.default_memory_pool().release_unused()
-        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # which only glibc has
-            trim(0)
+        release_free_memory()
 
     def map(self, file: ArrayFile, dtype: type[Item] | np.dtype[Item]) -> NDArray[Item]:
         """Closes a file, and returns its content as an array."""
