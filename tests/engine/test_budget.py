@@ -1,18 +1,25 @@
 """Programs under a budget so tight that the arcs go through in many blocks."""
 
+import gc
 import re
+import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 import scipy.sparse.csgraph
 
 import vertexflow as vf
+from benchmarks import measure
+from benchmarks.sparse_graphs import SparseGraph
 from benchmarks.textbook import Components, GasPageRank, GasShortestPaths, PageRank, Search, ShortestPaths
 from tests.engine.test_pregel import Look, Total
 from tests.graphs import column
 from tests.storage.programs import Gossip, Spread, everything, stored_graph
 from vertexflow import programs
+from vertexflow.engine.allocators import release_free_memory
 from vertexflow.engine.budget import sizes
 
 
@@ -96,6 +103,121 @@ def test_a_budget_that_is_too_small_says_what_would_do():
     assert graph.num_vertices == 40_000 and int(needed(graph.edges)[:-2]) > int(memory[:-2])
     with pytest.raises(vf.InputError, match="256MB"):
         vf.from_edges(edges, workers=0, memory="plenty")
+
+
+def least_budget(attempt):
+    """Returns the megabytes with which `attempt(memory)` first succeeds, by following the advice of each refusal."""
+    memory = "1MB"
+    while True:
+        try:
+            attempt(memory)
+            return int(memory[:-2])
+        except vf.InputError as error:
+            advised = re.search(r"too small.*at least (\d+MB)", str(error))[1]
+            assert int(advised[:-2]) > int(memory[:-2])
+            memory = advised
+
+
+@pytest.mark.parametrize("text", [False, True])
+def test_the_least_budget_does_not_grow_with_other_workers(simulated, text):
+    def least(vertices, workers):
+        edges = SparseGraph.band(vertices).edges()
+        if text:
+            edges = pa.table({end: pc.add(edges[end], 10**7).cast(pa.string()) for end in edges.column_names})
+            edges = pa.table({end: pc.binary_join_element_wise("v", edges[end], "") for end in edges.column_names})
+
+        def attempt(memory):
+            scores = vf.from_edges(edges, workers=workers, memory=memory).run(PageRank(iterations=2)).to_pandas()
+            assert len(scores) == vertices and scores["score"].sum() == pytest.approx(1)
+
+        return least_budget(attempt)
+
+    few, many, alone = least(120_000, 2), least(720_000, 12), least(720_000, 1)
+    assert many <= few + 1 and alone > many + 30
+
+
+def test_mirrors_count_against_the_budget(simulated):
+    """All edges lead to one vertex, whose owner therefore has a slot for every other."""
+    leaves = np.arange(1, 400_000)
+    edges = pd.DataFrame({"source": leaves, "target": 0})
+    memory = needed(lambda: vf.from_edges(edges, workers=8, memory="56MB"))
+    assert int(memory[:-2]) > 48 + 350_000 * 50 / 10**6
+    assert vf.from_edges(edges, workers=8, memory="80MB").num_edges == len(leaves)
+
+
+class WeightSums(vf.Pregel[Total, int]):
+    def compute(self, vertex, messages):
+        for edge in vertex.out_edges:
+            vertex.total += int(edge.weight)
+        vertex.vote_to_halt()
+
+
+def test_an_owner_gets_the_edges_of_all_workers_in_turns(simulated):
+    random = np.random.default_rng(0)
+    edges = pd.DataFrame({"source": random.integers(0, 200, 30_000), "target": random.integers(0, 1000, 30_000)})
+    edges["weight"] = np.arange(len(edges))
+    graph = vf.from_edges(edges, workers=4, memory="48.4MB", partitioner="range")
+    sums = edges.groupby("source")["weight"].sum().reindex(range(1000), fill_value=0)
+    assert column(graph.run(WeightSums())) == sums.to_dict()
+
+
+def test_a_row_too_long_for_the_budget_is_refused():
+    edges = pd.DataFrame({"source": np.zeros(200_000, int), "target": 1})
+    memory = needed(lambda: vf.from_edges(edges, workers=0, memory="50MB"))
+    assert vf.from_edges(edges, workers=0, memory=memory).num_edges == len(edges)
+
+
+class Doubling(vf.Pregel[Total, int]):
+    rounds: int
+
+    def compute(self, vertex, messages):
+        if self.superstep < self.rounds:
+            for edge in vertex.out_edges:
+                vertex.add_edge(edge.neighbor)
+        else:
+            vertex.total = vertex.out_degree
+            vertex.vote_to_halt()
+
+
+def test_the_budget_outlasts_a_mutation():
+    graph = vf.from_edges([(i, (i + 1) % 1000) for i in range(1000)], workers=0, memory="50MB")
+    result = graph.run(Doubling(rounds=2))
+    assert set(column(result).values()) == {4}
+    for start in (graph, result.graph):
+        assert int(needed(lambda start=start: start.run(Doubling(rounds=8)))[:-2]) > 50
+
+
+def peak_of_ranking(path, memory):
+    """Returns the peak bytes of a job from a file to written scores, above those held after it on a small graph."""
+
+    def job(path):
+        vf.read(path, directed=False, memory=memory, workers=0, threads=2).run(PageRank(iterations=5)).write(
+            f"{path}.arrow"
+        )
+
+    vf.datasets.rmat_edges(19, edge_factor=2).to_parquet(small := f"{path}-small.parquet")
+    job(small)
+    gc.collect()
+    release_free_memory()
+    idle = measure.memory("VmRSS")
+    measure.reset_peak()
+    job(path)
+    return measure.memory("VmHWM") - idle
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def test_rmat_21_is_ranked_within_128_megabytes(tmp_path):
+    edges, path = vf.datasets.rmat_edges(21), tmp_path / "edges.parquet"
+    edges.to_parquet(path)
+    assert measure.in_new_process(peak_of_ranking, str(path), "128MB") < 128e6
+    found = pd.read_feather(f"{path}.arrow")["score"]
+    ends = edges["source"].to_numpy(np.int32), edges["target"].to_numpy(np.int32)
+    links = scipy.sparse.coo_array((np.ones(len(edges)), ends), (len(found), len(found)))
+    degrees, scores = links.sum(axis=0) + links.sum(axis=1), np.full(len(found), 1 / len(found))
+    for _ in range(5):
+        scores = 0.15 / len(found) + 0.85 * (links @ (scores / degrees) + links.T @ (scores / degrees))
+    np.testing.assert_allclose(found, scores, rtol=1e-9)
 
 
 def test_a_graph_that_will_not_fit_says_so_early(monkeypatch):

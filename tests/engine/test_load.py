@@ -1,6 +1,7 @@
 import networkx as nx
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import vertexflow as vf
@@ -128,3 +129,56 @@ def test_chunk_balances_edges_where_ids_are_skewed(warm):
     edges = pd.DataFrame([(a, b) for a in range(1, 2000) for b in range(0, 2000 // a)], columns=["source", "target"])
     layout = vf.from_edges(edges, workers=2, threads=2).layout
     assert layout["vertices"][0] < 0.6 * layout["vertices"][1]
+
+
+def awkward_texts(count):
+    """Returns ids that share long beginnings, are each other's beginnings, or differ only in zero bytes at the end."""
+    random = np.random.default_rng(0)
+    starts = ["", "user-", "https://example.org/a/very/long/path/", "\0" * 7, "é" * 9]
+    lengths, letters = random.integers(0, 17, count), random.integers(0, 5, (count, 16)).tolist()
+    return [starts[i % 5] + "".join("\0ab9é"[letter] for letter in letters[i][: lengths[i]]) for i in range(count)]
+
+
+ID_KINDS = {
+    "text": lambda random: pa.array(awkward_texts(40_000), pa.large_string()),
+    "bytes": lambda random: pa.array([random.bytes(size) for size in random.integers(0, 20, 40_000)]),
+    "gaps": lambda random: pa.array(np.r_[-9000:0, 5:20_000, 20_000 + random.choice(30_000, 9000)]),
+    "sparse": lambda random: pa.array(random.integers(-(2**63), 2**63, 40_000)),
+    "unsigned": lambda random: pa.array(np.sort(random.integers(0, 2**64, 40_000, np.uint64))),
+}
+
+
+@pytest.mark.parametrize("options", [{"workers": 0}, {"workers": 6}, {"workers": 3, "memory": "70MB"}], ids=str)
+@pytest.mark.parametrize("kind", ID_KINDS)
+def test_many_ids_are_sorted_and_keep_their_edges(simulated, kind, options):
+    random = np.random.default_rng(0)
+    ids = ID_KINDS[kind](random)
+    sources = np.arange(len(ids)).repeat(2)
+    targets = np.minimum(sources + random.integers(0, 50, len(sources)), len(ids) - 1)
+    table = pa.table({"source": ids.take(sources), "target": ids.take(targets)})
+    graph = vf.from_edges(iter(table.to_batches(5000)), **options)
+    assert rows(graph) == sorted(zip(*table.to_pydict().values(), strict=True))
+    assert list(graph.vertices().index) == sorted(set(ids.to_pylist()))
+
+
+@pytest.mark.parametrize("options", [{"workers": 0}, {"workers": 5}, {"workers": 2, "memory": "50MB"}], ids=str)
+def test_batches_of_integers_become_text_beside_words(simulated, tmp_path, options):
+    parts = [[(-5, 10), (10, 9)], [(2**64 - 1, 9)], [("10", "x"), ("x", "-5")]]
+    for number, part in enumerate(parts):
+        (tmp_path / f"{number}.txt").write_text("".join(f"{source} {target}\n" for source, target in part))
+    graph = vf.read(tmp_path, header=False, **options)
+    assert rows(graph) == sorted((str(source), str(target)) for part in parts for source, target in part)
+    assert graph.num_vertices == 5
+
+
+@pytest.mark.parametrize("directed", [True, False])
+def test_edges_reach_their_owners_from_many_batches(simulated, directed):
+    random = np.random.default_rng(0)
+    sources = np.arange(300_000)
+    targets = np.where(sources % 100_000 < 500, random.integers(0, 300_000, len(sources)), sources + 1)
+    sources[-1000:] = sources[:1000]
+    edges = pd.DataFrame({"source": sources, "target": targets, "weight": np.arange(len(sources))})
+    found = vf.from_edges(edges, directed=directed, workers=2).edges()
+    if not directed:
+        edges["source"], edges["target"] = np.minimum(sources, targets), np.maximum(sources, targets)
+    np.testing.assert_array_equal(found, edges.sort_values(["source", "target", "weight"]))

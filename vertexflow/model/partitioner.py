@@ -123,7 +123,7 @@ class Span:
 
 
 class ShardedPartitioner(Partitioner):
-    """Places a span of the vertices at a time. Each worker calls it for its own span, so none needs the whole graph."""
+    """Places a span of the vertices at a time. Each worker calls it for its own spans, so none needs them all."""
 
     @abstractmethod
     def place_span(self, span: Span) -> NDArray[np.integer]:

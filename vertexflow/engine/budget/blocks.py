@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vertexflow.engine.arrays import Offsets, Slots
-from vertexflow.engine.budget.budget import Budget, block_bounds
+from vertexflow.engine.budget.budget import RESIDENT_BYTES, Budget, block_bounds
 from vertexflow.engine.budget.rows import UnsortedRows, write_rows
 from vertexflow.engine.budget.scratch import ArrayFile
 from vertexflow.engine.directory.layout import Layout
@@ -20,7 +20,6 @@ from vertexflow.engine.worker import Job, Worker
 _BLOCKS_AT_ONCE = 4  # that fit the budget's room, as a loop may read several adjacencies
 _BYTES_PER_ARC = 12  # a neighbour, a weight and a reference to a message
 _LEAST_BLOCK_ARCS = 256  # so that the Python between blocks stays bearable under the tightest budget
-_RESIDENT_BYTES = 32  # for each vertex, which stay in memory beside any other work
 
 
 class BudgetedMemory(Memory):
@@ -78,7 +77,7 @@ class BudgetedMemory(Memory):
         self._budget.admit(key, size)
 
     def require(self, size: int, what: str) -> None:
-        self._budget.require(size + _RESIDENT_BYTES * len(self._topology.out_degrees), what)
+        self._budget.require(size + RESIDENT_BYTES * len(self._topology.out_degrees), what)
 
     def reserve(self, size: int, movable_size: int, what: str) -> bool:
         spare = self._budget.require(size, what)

@@ -21,6 +21,7 @@ from vertexflow.errors import InputError
 Item = TypeVar("Item", bound=np.generic)
 
 RESERVE = 48 * 10**6  # bytes for readers, payloads, compiled code and the allocators' slack
+RESIDENT_BYTES = 32  # for each slot, which stay in memory beside any other work
 _LEAST_ROOM = 2**16  # bytes for blocks, without which no loop could go on
 _ARCS_PER_ROW = 4  # a row takes about as much room in a block as so many arcs
 
@@ -95,7 +96,8 @@ class Budget:
 
 def block_bounds(degrees: Degrees, arcs: int) -> Offsets:
     """Returns the slots that cut the worker's rows into blocks of about so many arcs. There is at least one."""
-    work = np.cumsum(degrees + _ARCS_PER_ROW, dtype=np.int64)
+    work = np.add(degrees, _ARCS_PER_ROW, dtype=np.int64)
+    np.cumsum(work, out=work)
     inner = np.searchsorted(work, np.arange(arcs, work[-1] if len(work) else 0, arcs), side="right")
     bounds: Offsets = np.unique(np.concatenate([[0], inner, [len(degrees)]]))
     return bounds if len(bounds) > 1 else bounds.repeat(2)

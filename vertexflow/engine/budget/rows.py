@@ -1,5 +1,6 @@
 """Builds rows of arcs on disk. The edges are first split by block, and each block is then sorted on its own."""
 
+import array
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -7,26 +8,19 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow.engine.arrays import Degrees, Offsets, VertexNumbers
-from vertexflow.engine.budget.budget import Budget, block_bounds
+from vertexflow.engine.budget.budget import RESIDENT_BYTES, Budget, block_bounds
 from vertexflow.engine.budget.scratch import ArrayFile, PickleFile
 from vertexflow.engine.directory.layout import Layout
+from vertexflow.engine.directory.sharded import count_incoming
 from vertexflow.engine.partition.adjacency import Adjacency
-from vertexflow.engine.partition.edges import (
-    NO_ROWS,
-    Columns,
-    Duplicates,
-    EdgeList,
-    join,
-    send_to_owners,
-    split_by_owner,
-)
+from vertexflow.engine.partition.edges import NO_ROWS, Columns, Duplicates, EdgeList, join, split_by_owner
 from vertexflow.engine.partition.rows import build_rows
-from vertexflow.engine.worker import Job, Worker, all_gather
+from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 from vertexflow.io.categories import from_codes, is_ordered
 
 _SORTING_BYTES = 96  # for each arc of a block while it is sorted, without its columns
 _COLUMN_COPIES = 4  # that sorting makes of a block's columns
-_LEAST_SORTED_ARCS = 1024  # in a block, however small the room
+_LEAST_ARCS = 1024  # that are sorted or that arrive at once, however small the room
 
 
 class UnsortedRows:
@@ -51,22 +45,48 @@ class UnsortedRows:
         assert batch is not None
         self._no_edges = batch.take(NO_ROWS)
         column_bytes = sum(column.nbytes for column in batch.columns.values()) // max(1, len(batch.tails))
-        arcs = max(_LEAST_SORTED_ARCS, 2 * self._budget.room // (_SORTING_BYTES + _COLUMN_COPIES * column_bytes))
+        arc_bytes = _SORTING_BYTES + _COLUMN_COPIES * column_bytes
+        arcs = max(_LEAST_ARCS, 2 * self._budget.room // arc_bytes)
         self._bounds = block_bounds(self._degrees, arcs)
         del self._degrees
         # The first and the last of these ranges are other workers' numbers.
         ranges = np.concatenate([[0], self._starts[worker.index] + self._bounds, self._starts[-1:]])
-        self._offsets: list[list[int]] = [[] for _ in self._bounds[1:]]  # in the file, by block
-        while any((yield from all_gather(worker, batch is not None))):
-            edges = yield from send_to_owners(
-                worker, self._starts, batch or self._no_edges.take(NO_ROWS), self._both_ends
-            )
+        self._offsets = [array.array("q") for _ in self._bounds[1:]]  # in the file, by block
+
+        counts = np.zeros(len(self._offsets), np.int64)  # of each block's edges
+
+        def file(edges: EdgeList) -> None:
             if inspect:
                 inspect(edges.tails, edges.heads)
-            for offsets, rows in zip(self._offsets, split_by_owner(ranges, edges, self._both_ends)[1:-1], strict=True):
+            for block, rows in enumerate(split_by_owner(ranges, edges, self._both_ends)[1:-1]):
                 if len(rows):
-                    offsets.append(self._file.put(edges.take(rows)))
+                    self._offsets[block].append(self._file.put(edges.take(rows)))
+                    counts[block] += len(rows)
+
+        while (yield from self._send(batch, max(_LEAST_ARCS, arcs // 2), file)):
+            batch = None  # which frees it before the next is made
             batch = next(batches, None)
+        if counts.max() > 2 * arcs:  # as a row is sorted whole
+            size = RESIDENT_BYTES * int(self._bounds[-1]) + arc_bytes * int(counts.max())
+            self._budget.require(size, "sorting the edges of the vertex that has most")
+
+    def _send(self, batch: EdgeList | None, most: int, file: Callable[[EdgeList], None]) -> Job[bool]:
+        """Has the owners `file` a batch of each worker's edges. Returns False if no worker has any left.
+
+        All may send to one owner, so this takes as many turns as it needs to bring none more than `most` at once.
+        """
+        worker, edges = self._worker, batch or self._no_edges
+        if not worker.peers:
+            file(edges)
+            return batch is not None
+        shares = split_by_owner(self._starts, edges, self._both_ends)
+        incoming = yield from count_incoming(list(map(len, shares)))
+        turns = max((yield from all_gather(worker, max(int(batch is not None), -(-incoming // most)))))
+        for turn in range(turns):
+            parts = [rows[len(rows) * turn // turns : len(rows) * (turn + 1) // turns] for rows in shares]
+            received = yield from exchange([edges.take(rows) if len(rows) else None for rows in parts])
+            file(join([self._no_edges, *filter(None, received)]))
+        return turns > 0
 
     def sorted(
         self,
@@ -79,7 +99,7 @@ class UnsortedRows:
         def blocks() -> Iterator[tuple[Adjacency, Columns]]:
             for bounds, offsets in zip(itertools.pairwise(self._bounds.tolist()), self._offsets, strict=True):
                 edges = join([self._no_edges, *map(self._file.get, offsets)])
-                edges.recode(layout.slots)
+                edges.recode(layout.turn_into_slots)
                 block = build_rows(self._worker, layout, edges, self._both_ends, duplicates, rows=range(*bounds))
                 if inspect:
                     inspect(*block)

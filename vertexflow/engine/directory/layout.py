@@ -74,6 +74,12 @@ class Layout:
         _find_slots(np.ascontiguousarray(numbers), self.first, self.own, self.mirrors, *self._buckets, slots)
         return slots
 
+    def turn_into_slots(self, numbers: VertexNumbers) -> Slots:
+        """Does what `slots` does in the same array, which must be contiguous and writeable, and returns that."""
+        if len(self.starts) > 2:
+            _find_slots(numbers, self.first, self.own, self.mirrors, *self._buckets, numbers)
+        return numbers
+
     @cached_property
     def _buckets(self) -> tuple[int, Indices]:
         """How many low bits of a number play no part in its bucket, and the first mirror of each bucket."""
@@ -89,6 +95,11 @@ class Layout:
     def by_slot(self, own: NDArray[Item]) -> Job[NDArray[Item]]:
         """Returns an item for each slot, given one for each own vertex. Those of the mirrors come from their owners."""
         return joined([own, *(yield from self.ask_owners(own.take))])
+
+    def fill_mirrors(self, by_slot: NDArray[Item]) -> Job[None]:
+        """Does what `by_slot` does in an array that has room for the mirrors after the own vertices."""
+        if answers := (yield from self.ask_owners(by_slot.take)):
+            np.concatenate(answers, out=by_slot[self.own :])
 
 
 def lay_out_slots(numbering: Numbering, mirrors: VertexNumbers) -> Job[Layout]:

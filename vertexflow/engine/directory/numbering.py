@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vertexflow.compiler.dialects import engine_code
+from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.arrays import Degrees, Offsets, Ranks, VertexNumbers
-from vertexflow.engine.directory.sharded import Shard, Sharded, send_to_holders, share
+from vertexflow.engine.directory.sharded import Shard, Sharded, parts_for_holders, share
 from vertexflow.engine.directory.sorted_ids import Keep, in_memory
 from vertexflow.engine.worker import Job, Worker, all_gather
 
 _HUB_FACTOR = 8  # a hub has more than this many times the mean degree
 _SKEWED_SHARE = 1 / 4  # of all arcs. A graph whose hubs have more is skewed.
-_TOP_DEGREE = 0xFFFF  # greater ones count as this, as NumPy sorts 16 bits by counting
+_TOP_DEGREE = 0xFFFF  # greater ones count as this, so that they can be sorted by counting
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,9 @@ def number_vertices(worker: Worker, own: Ranks, keep: Keep = in_memory) -> Job[N
     ranks = yield from share(worker, Shard(keep(own)))
     first = ranks.first
     numbers: VertexNumbers = np.full(len(own), -1, np.int32)
-    held, theirs = yield from send_to_holders(ranks.starts, own, np.arange(first, first + len(own), dtype=np.int32))
-    numbers[held - first if first else held] = theirs
+    parts = yield from parts_for_holders(ranks.starts, own, np.arange(first, first + len(own), dtype=np.int32))
+    while parts:
+        _put(*parts.pop(), first, numbers)
     return Numbering(ranks, (yield from share(worker, Shard(keep(numbers)))))
 
 
@@ -52,4 +55,28 @@ def hubs_first(worker: Worker, ranks: Ranks, degrees: Degrees, mean_degree: floa
     if not of_hubs:
         return ranks
     counted = degrees if of_hubs > _SKEWED_SHARE * of_all else np.where(is_hub, degrees, 0)
-    return ranks[np.argsort((_TOP_DEGREE - np.minimum(counted, _TOP_DEGREE)).astype(np.uint16), kind="stable")]
+    ordered = np.empty_like(ranks)
+    _sort_by_degree(ranks, counted, np.zeros(_TOP_DEGREE + 1, np.int64), ordered)
+    return ordered
+
+
+@Kernel
+@engine_code
+def _sort_by_degree(ranks: Ranks, degrees: Degrees, cursors: Offsets, ordered: Ranks) -> None:
+    """Does a stable counting sort, with the greatest degree first. `cursors` has a zero for each degree."""
+    for degree in degrees:
+        cursors[min(degree, _TOP_DEGREE)] += 1
+    start = 0
+    for degree in range(_TOP_DEGREE, -1, -1):
+        cursors[degree], start = start, start + cursors[degree]
+    for index in range(len(ranks)):
+        degree = min(degrees[index], _TOP_DEGREE)
+        ordered[cursors[degree]] = ranks[index]
+        cursors[degree] += 1
+
+
+@Kernel
+@engine_code
+def _put(ranks: Ranks, numbers: VertexNumbers, first: int, by_rank: VertexNumbers) -> None:
+    for index in range(len(ranks)):
+        by_rank[ranks[index] - first] = numbers[index]

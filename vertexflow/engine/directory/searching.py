@@ -88,14 +88,15 @@ def count_below(ordered: pa.Array, values: pa.Array) -> NDArray[np.int64]:
         return np.asarray(np.searchsorted(ordered.to_numpy(), values.to_numpy()))
     counts = np.zeros(len(values), np.int64)
     if len(ordered) and len(values):
-        _count_bytes_below(_strings(ordered), _strings(values), counts)
+        _count_bytes_below(strings_of(ordered), strings_of(values), counts)
     return counts
 
 
-_Strings = tuple[Offsets, Flags]  # where each string starts, and their bytes
+Strings = tuple[Offsets, Flags]  # where each string starts, and their bytes
 
 
-def _strings(array: pa.Array) -> _Strings:
+def strings_of(array: pa.Array) -> Strings:
+    """Returns the arrays of large text or large bytes, as kernels take them."""
     _, offsets, content = array.buffers()
     bounds = np.frombuffer(offsets, np.int64)[array.offset : array.offset + len(array) + 1]
     return bounds, np.frombuffer(content or b"", np.uint8)
@@ -103,7 +104,7 @@ def _strings(array: pa.Array) -> _Strings:
 
 @Kernel
 @engine_code
-def _is_less(left: _Strings, i: int, right: _Strings, j: int) -> bool:
+def _is_less(left: Strings, i: int, right: Strings, j: int) -> bool:
     """Tells whether string i of `left` comes before string j of `right`, byte by byte as Arrow sorts them."""
     a, a_stop, b, b_stop = left[0][i], left[0][i + 1], right[0][j], right[0][j + 1]
     while a < a_stop and b < b_stop:
@@ -115,7 +116,7 @@ def _is_less(left: _Strings, i: int, right: _Strings, j: int) -> bool:
 
 @Kernel
 @engine_code
-def _count_bytes_below(ordered: _Strings, values: _Strings, counts: Indices) -> None:
+def _count_bytes_below(ordered: Strings, values: Strings, counts: Indices) -> None:
     """Bisects for each value. If it lies beyond the last answer, doubling steps from there first narrow the range."""
     size, last = len(ordered[0]) - 1, 0
     for index in range(len(counts)):
@@ -133,10 +134,13 @@ def _count_bytes_below(ordered: _Strings, values: _Strings, counts: Indices) -> 
         counts[index] = last = first
 
 
-def distinct(values: Integers) -> Integers:
+def distinct(values: Integers, overwrite: bool = False) -> Integers:
     """Returns each value once, in order. It is several times as fast as `np.unique`, which hashes."""
-    values = np.sort(values)
-    return np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])
+    values = values if overwrite else values.copy()
+    values.sort()
+    is_first = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=is_first[1:])
+    return values[is_first]
 
 
 def factorized(values: Integers) -> tuple[Integers, Indices]:

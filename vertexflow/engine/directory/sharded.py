@@ -22,6 +22,9 @@ from vertexflow.engine.worker import Job, Question, Worker, all_gather, exchange
 T = TypeVar("T")
 Items = TypeVar("Items", bound=pa.Array)  # or an array of NumPy's
 
+Admit = Callable[[int], Job[None]]
+"""A budget's job that raises unless it has room for so many items, which are about to come."""
+
 _FEW_WORKERS = 4  # up to so many, a pass over the indices for each is quicker than one sort
 
 
@@ -41,9 +44,43 @@ def split(starts: Offsets, indices: NDArray[np.integer]) -> list[Indices]:
     if workers <= _FEW_WORKERS:
         bounds = itertools.pairwise(starts.tolist())
         return [np.flatnonzero((indices >= first) & (indices < stop)) for first, stop in bounds]
-    holders = holders_of(starts, indices).astype(np.uint16)
-    counts = np.bincount(holders, minlength=workers)
-    return list(np.split(np.argsort(holders, kind="stable"), np.cumsum(counts)[:-1]))
+    stops, positions = np.zeros(workers, np.int64), np.empty(len(indices), np.int64)
+    _sort_by_holder(np.ascontiguousarray(starts, np.int64), np.ascontiguousarray(indices), stops, positions)
+    return [positions[first:stop] for first, stop in itertools.pairwise([0, *stops.tolist()])]
+
+
+@Kernel
+@engine_code
+def _sort_by_holder(starts: Offsets, indices: NDArray[np.integer], stops: Offsets, positions: Indices) -> None:
+    """Does a counting sort of the positions, and leaves in `stops`, which is all zeros, where each holder's end."""
+    for is_counting in (True, False):
+        holder = 0
+        for position in range(len(indices)):
+            index = np.int64(indices[position])
+            if not starts[holder] <= index < starts[holder + 1]:  # as it mostly is where a graph has locality
+                holder, count = 0, len(stops)
+                while count > 1:
+                    half = count >> 1
+                    holder += half * (starts[np.uint64(holder + half)] <= index)
+                    count -= half
+            if not is_counting:
+                positions[np.uint64(stops[holder])] = position
+            stops[holder] += 1
+        if is_counting:
+            stops[:] = np.cumsum(stops) - stops
+
+
+def selections(starts: Offsets, indices: NDArray[np.integer]) -> Sequence[Indices | slice]:
+    """Returns what `split` does, but as slices if the indices are in order."""
+    if (indices[1:] < indices[:-1]).any():
+        return split(starts, indices)
+    cuts = np.searchsorted(indices, starts.astype(indices.dtype)).tolist()
+    return list(itertools.starmap(slice, itertools.pairwise(cuts)))
+
+
+def count_incoming(sizes: Sequence[int]) -> Job[int]:
+    """Tells each worker how much is about to be sent to it, and returns how much is about to come here."""
+    return sum(filter(None, (yield from exchange([size or None for size in sizes]))))
 
 
 def _by_shard(starts: Offsets, ascending: Integers) -> dict[int, Indices]:
@@ -64,6 +101,14 @@ def piece_of(items: Items, first: int, stop: int) -> Items:
     """Returns a range of an array to be sent. Arrow's is copied, as its pickle would take along the whole array."""
     piece: Items = pa.concat_arrays([items[first:stop]]) if isinstance(items, pa.Array) else items[first:stop]
     return piece
+
+
+def payloads_between(items: Items, cuts: Sequence[int], own: int | None = None) -> list[Items | None]:
+    """Returns the range between each two cuts to be sent, or None if it is empty. The `own` one is not copied."""
+    return [
+        None if first == stop else items[first:stop] if peer == own else piece_of(items, first, stop)
+        for peer, (first, stop) in enumerate(itertools.pairwise(cuts))
+    ]
 
 
 class Shard(Generic[Items]):
@@ -143,20 +188,32 @@ def share(worker: Worker, shard: Shard[Items]) -> Job[Sharded[Items]]:
 
 def send_to_holders(starts: Offsets, indices: Integers, values: Items) -> Job[tuple[Integers, Items]]:
     """Sends each value to the worker whose shard has its index. Returns those that came, in the senders' order."""
-    if len(starts) == 2:
-        return indices, values
-    payloads = [(indices[rows], values.take(rows)) if len(rows) else None for rows in split(starts, indices)]
-    received = list(filter(None, (yield from exchange(payloads)))) or [(indices[:0], piece_of(values, 0, 0))]
+    received = (yield from parts_for_holders(starts, indices, values)) or [(indices[:0], piece_of(values, 0, 0))]
     return joined([part[0] for part in received]), joined([part[1] for part in received])
+
+
+def parts_for_holders(starts: Offsets, indices: Integers, values: Items) -> Job[list[tuple[Integers, Items]]]:
+    """Does what `send_to_holders` does, but leaves what each worker has sent apart."""
+    if len(starts) == 2:
+        return [(indices, values)]
+    payloads = []
+    for rows in selections(starts, indices):
+        theirs = piece_of(values, rows.start, rows.stop) if isinstance(rows, slice) else values.take(rows)
+        payloads.append((indices[rows], theirs) if len(theirs) else None)
+    return list(filter(None, (yield from exchange(payloads))))
 
 
 def sum_at_holders(worker: Worker, starts: Offsets, indices: Integers, counts: Integers) -> Job[NDArray[np.int32]]:
     """Returns the worker's shard of an array that has the sum of all workers' counts for each index."""
-    indices, counts = yield from send_to_holders(starts, indices, counts)
-    first, stop = starts[worker.index : worker.index + 2].tolist()
-    sums = np.zeros(stop - first, np.int32)
-    _add_at(indices, first, counts, sums)
+    sums = np.zeros(starts[worker.index + 1] - starts[worker.index], np.int32)
+    yield from add_at_holders(worker, starts, indices, counts, sums)
     return sums
+
+
+def add_at_holders(worker: Worker, starts: Offsets, indices: Integers, counts: Integers, sums: Integers) -> Job[None]:
+    """Adds all workers' counts for each index to `sums`, which is the worker's shard."""
+    for held, theirs in (yield from parts_for_holders(starts, indices, counts)):
+        _add_at(held, int(starts[worker.index]), theirs, sums)
 
 
 @Kernel
@@ -174,8 +231,10 @@ def fetch(starts: Offsets, ascending: Integers, answer: Callable[[Indices], T]) 
     return [part for part in answers if part is not None]
 
 
-def resharded(items: Items, first: int, starts: Offsets) -> Job[Items]:
-    """Returns the worker's shard under new `starts`, given the one that it has, which begins at the index `first`."""
-    bounds = itertools.pairwise(np.clip(starts - first, 0, len(items)).tolist())
-    received = yield from exchange([piece_of(items, start, stop) if start < stop else None for start, stop in bounds])
+def resharded(items: Items, first: int, starts: Offsets, own: int | None = None) -> Job[Items]:
+    """Returns the worker's shard under new `starts`, given the one that it has, which begins at the index `first`.
+
+    `own` is the worker's index, with which it spares itself a copy.
+    """
+    received = yield from exchange(payloads_between(items, np.clip(starts - first, 0, len(items)).tolist(), own))
     return joined([piece_of(items, 0, 0), *(part for part in received if part is not None)])

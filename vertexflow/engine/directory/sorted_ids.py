@@ -49,6 +49,19 @@ def comparable(ids: pa.Array) -> pa.Array:
     return ids.cast(pa.large_binary()) if ids.type == pa.uuid() else ids
 
 
+def text_bytes(ids: pa.Array) -> int:
+    """Returns the size of some ids, or 0 if they are integers."""
+    return 0 if pa.types.is_integer(ids.type) else int(ids.nbytes)
+
+
+def _kept(ids: pa.Array, keep: Keep) -> pa.Array:
+    """Returns the same ids in arrays that `keep` has stored."""
+    if isinstance(ids, pa.ExtensionArray):
+        return pa.ExtensionArray.from_storage(ids.type, _kept(ids.storage, keep))
+    buffers = [None if part is None else pa.py_buffer(keep(np.frombuffer(part, np.uint8))) for part in ids.buffers()]
+    return pa.Array.from_buffers(ids.type, len(ids), buffers, null_count=0, offset=ids.offset)
+
+
 def _bisect(ids: pa.Array, value: Any) -> int:
     """Returns how many of some sorted ids are less than a Python value."""
     return bisect.bisect_left(range(len(ids)), value, key=lambda index: ids[index].as_py())
@@ -224,14 +237,12 @@ class SortedIds:
         return replace(self, _cache=_Cache(_Excerpt(foreign.astype(np.int64), self.take(foreign))))
 
     def resharded(self, starts: Offsets, keep: Keep = in_memory) -> Job["SortedIds"]:
-        """Returns the same ids in other shards. Integers are stored by `keep`."""
+        """Returns the same ids in other shards, which are stored by `keep`."""
         array, is_moved = self.array, not np.array_equal(starts, self.array.starts)
         if not is_moved and keep is in_memory:
             return self
-        own = (yield from resharded(array.own, array.first, starts)) if is_moved else array.own
-        if pa.types.is_integer(own.type):
-            own = pa.array(keep(own.to_numpy()))
-        return (yield from share_ids(array.worker, IdShard(own)))
+        own = (yield from resharded(array.own, array.first, starts, array.worker.index)) if is_moved else array.own
+        return (yield from share_ids(array.worker, IdShard(_kept(own, keep) if len(own) else own)))
 
 
 def share_ids(worker: Worker, shard: IdShard) -> Job[SortedIds]:

@@ -10,13 +10,15 @@ import pyarrow as pa
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
+from vertexflow.engine.allocators import release_after
 from vertexflow.engine.arrays import Indices, Integers, Ranks
+from vertexflow.engine.budget.limited import within_budget
 from vertexflow.engine.budget.sizes import check_fit
 from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.directory.numbering import Numbering
 from vertexflow.engine.directory.sharded import joined, sum_at_holders
-from vertexflow.engine.directory.sorted_ids import IdShard
-from vertexflow.engine.loading.ranking import IdColumn, agree_on_ids
+from vertexflow.engine.loading.collecting import IdCollector, Piece
+from vertexflow.engine.loading.ranking import AdmitIds, agree_on_ids
 from vertexflow.engine.partition.census import build_partition, tally
 from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList, rows_to_owners, take
 from vertexflow.engine.partition.partition import Partition, Placement
@@ -62,87 +64,100 @@ class Contribution:
     columns: Columns
 
 
-class SeenIds(NamedTuple):
+class SeenIds:
     """These are the ids that one worker has read. Their indices count on from one side to the next."""
 
-    sides: list[IdShard]
-    ranks: Ranks  # by index
+    def __init__(self, spec: InputSpec) -> None:
+        self._spec = spec
+        self.sides = [IdCollector() for _ in range(2 if spec.bipartite else 1)]
+        self.ranks: Ranks = np.zeros(0, np.int32)  # by index, once the workers have agreed
+        self._second_side = 0  # its first index
 
-    def offset(self, side: int) -> np.int32:
-        """Returns the index of the first id of a side."""
-        return np.int32(sum(len(earlier.items) for earlier in self.sides[:side]))
+    def add_ends(self, edges: pa.Table) -> tuple[Piece, Piece]:
+        """Notes the sources and the targets of some edges, and returns what to keep in their place."""
+        first, second = self._spec.end_sides
+        return self.sides[first].add(edges["source"]), self.sides[second].add(edges["target"])
 
-    def indices(self, column: IdColumn, side: int) -> Indices:
-        """Returns the index of each value of a column, which this uses up."""
-        indices = column.indices(self.sides[side])
-        return indices + self.offset(side) if side else indices
+    def agree(self, worker: Worker, admit: AdmitIds | None) -> Job[Ids]:
+        """Returns the ids that any worker has read, and finds the `ranks` of this one's."""
+        agreed = []
+        for side in self.sides:
+            agreed.append((yield from agree_on_ids(worker, side, self._spec.name, self._spec.untyped, admit)))
+        ids = Ids([side.ids for side in agreed], self._spec.labels)
+        self._second_side = len(agreed[0].positions)
+        self.ranks = joined([agreed[0].positions, *(side.positions + np.int32(ids.split) for side in agreed[1:])])
+        return ids
+
+    def indices(self, piece: Piece, side: int) -> Indices:
+        """Returns the index of each id of a piece, once the workers have agreed."""
+        indices = self.sides[side].indices(piece)
+        return indices + np.int32(self._second_side) if side else indices
+
+    def joined_indices(self, pieces: list[Piece], side: int) -> Indices:
+        """Returns the `indices` of the pieces end to end. It empties the list, which frees each when it is done."""
+        stop = sum(len(piece.numbers) for piece in pieces)
+        indices = np.empty(stop, np.int32)
+        while pieces:
+            found = self.indices(pieces.pop(), side)
+            indices[stop - len(found) : stop] = found
+            stop -= len(found)
+        return indices
 
 
 def load(worker: Worker, share: Share, spec: InputSpec, placement: Placement) -> Job[Partition]:
     """Reads the worker's share, ranks the ids together with the other workers, and returns its partition."""
-    sources, targets = IdColumn(), IdColumn()
+    given = yield from _read(worker, share, spec)
+    release_after(len(given.edges.tails))
+    return (yield from assemble(worker, given, spec.directed, placement, spec.duplicates))
+
+
+def _read(worker: Worker, share: Share, spec: InputSpec) -> Job[Contribution]:
+    seen = SeenIds(spec)
+    ends: tuple[list[Piece], list[Piece]] = [], []
     pieces: dict[str, list[pa.Array]] = {}
     rows = 0
     arcs_per_edge = 1 if spec.directed else 2
     for table in share.edges():
         rows += len(table)
         check_fit(spec.name, rows * _BUILDING_BYTES * arcs_per_edge)
-        sources.append(table["source"])
-        targets.append(table["target"])
+        for end, piece in zip(ends, seen.add_ends(table), strict=True):
+            end.append(piece)
         for name in table.column_names[2:]:
             column = whole(table[name])
             pieces.setdefault(name, []).append(narrowed(column) if name == "weight" else column)
     del table
     columns = yield from agree_on_columns(worker, pieces, spec.name)
-    ids, seen, ranks, vertex_columns = yield from find_ids(worker, share, spec, sources, targets)
-    tails, heads = worker.map(_indices_of_end, list(zip((seen, seen), (sources, targets), spec.end_sides, strict=True)))
-    given = Contribution(ids, EdgeList(tails, heads, columns), seen.ranks, ranks, vertex_columns)
-    del ids, seen, tails, heads, columns  # so that `assemble` can free them
-    return (yield from assemble(worker, given, spec.directed, placement, spec.duplicates))
-
-
-def _indices_of_end(end: tuple[SeenIds, IdColumn, int]) -> Indices:
-    seen, column, side = end
-    return seen.indices(column, side)
+    release_after(rows)
+    ids, ranks, vertex_columns = yield from find_ids(worker, share.vertices(), spec, seen)
+    release_after(rows)
+    tails, heads = worker.map(lambda end: seen.joined_indices(ends[end], spec.end_sides[end]), range(2))
+    return Contribution(ids, EdgeList(tails, heads, columns), seen.ranks, ranks, vertex_columns)
 
 
 def find_ids(
-    worker: Worker, share: Share, spec: InputSpec, sources: IdColumn, targets: IdColumn
-) -> Job[tuple[Ids, SeenIds, Ranks, Columns]]:
-    """Returns the graph's ids, those of this share, and the ranks and the columns of the vertices that it lists."""
-    vertices = share.vertices()
+    worker: Worker, vertices: pa.Table | None, spec: InputSpec, seen: SeenIds, admit: AdmitIds | None = None
+) -> Job[tuple[Ids, Ranks, Columns]]:
+    """Returns the graph's ids, and the ranks and the columns of the vertices that this worker's share lists."""
     listed, rows = _listed_ids(vertices, spec)
-    groups = [[column] for column in listed]
-    for column, side in zip((sources, targets), spec.end_sides, strict=True):
-        groups[side].append(column)
-    sides = []
-    for group in groups:
-        sides.append((yield from agree_on_ids(worker, group, spec.name, spec.untyped)))
-    ids = Ids([side.ids for side in sides], spec.labels)
-    seen_ranks = joined([side.positions + np.int32(first) for side, first in zip(sides, (0, ids.split), strict=False)])
-    seen = SeenIds([side.seen for side in sides], seen_ranks)
-    del sides
-    ranks = seen_ranks[np.concatenate([seen.indices(column, side) for side, column in enumerate(listed)])]
+    pieces = [side.add(column) for side, column in zip(seen.sides, listed, strict=True)]
+    ids = yield from seen.agree(worker, admit)
+    ranks = seen.ranks[np.concatenate([seen.indices(piece, side) for side, piece in enumerate(pieces)])]
     described: dict[str, list[pa.Array]] = {}
     if vertices is not None:
         yield from _check_listing(worker, ids, ranks)
         keys = ("id", "side") if spec.bipartite else ("id",)
         described = {name: [whole(vertices[name]).take(rows)] for name in vertices.column_names if name not in keys}
-    return ids, seen, ranks, (yield from agree_on_columns(worker, described, spec.name))
+    return ids, ranks, (yield from agree_on_columns(worker, described, spec.name))
 
 
-def _listed_ids(vertices: pa.Table | None, spec: InputSpec) -> tuple[list[IdColumn], Indices]:
+def _listed_ids(vertices: pa.Table | None, spec: InputSpec) -> tuple[list[pa.ChunkedArray], Indices]:
     """Returns the ids of each side in a table of vertices, and the rows that they come from."""
-    listed = [IdColumn() for _ in range(2 if spec.bipartite else 1)]
     if vertices is None:
-        return listed, np.zeros(0, np.int64)
+        return [pa.chunked_array([], pa.int64())] * (2 if spec.bipartite else 1), np.zeros(0, np.int64)
     if not spec.bipartite:
-        listed[0].append(vertices["id"])
-        return listed, np.arange(len(vertices))
+        return [vertices["id"]], np.arange(len(vertices))
     rows = [np.flatnonzero(vertices["side"].to_numpy() == side) for side in (0, 1)]
-    for column, own in zip(listed, rows, strict=True):
-        column.append(vertices["id"].take(own))
-    return listed, np.concatenate(rows)
+    return [vertices["id"].take(own) for own in rows], np.concatenate(rows)
 
 
 def _check_listing(worker: Worker, ids: Ids, ranks: Ranks) -> Job[None]:
@@ -215,7 +230,8 @@ def assemble(
     edges = given.edges
     counts = np.zeros((2, len(given.end_ranks)), np.int32)
     worker.map(lambda pair: tally(*pair), [(edges.tails, counts[0]), (edges.heads, counts[1])])
-    degrees = yield from sum_at_holders(worker, given.ids.starts, given.end_ranks, counts[0] + counts[1])
+    counts[0] += counts[1]
+    degrees = yield from sum_at_holders(worker, given.ids.starts, given.end_ranks, counts[0])
     del counts
     ends = (given.end_ranks[edges.tails], given.end_ranks[edges.heads]) if placement.partitioner.needs_edges else None
     numbering = yield from assign_owners(
@@ -232,7 +248,8 @@ def assemble(
                 del edges.columns[name]
     edges.columns = mergeable_columns(edges, duplicates)
     partition = yield from build_partition(worker, ids, numbering, edges, directed, placement, duplicates)
-    return replace(partition, columns=(yield from send_columns_to_owners(numbering, given.ranks, given.columns)))
+    columns = yield from send_columns_to_owners(numbering, given.ranks, given.columns)
+    return within_budget(replace(partition, columns=columns))
 
 
 def mergeable_columns(edges: EdgeList, duplicates: Duplicates) -> Columns:

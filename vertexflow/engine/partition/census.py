@@ -3,14 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine.arrays import Degrees, Integers, Offsets, Slots
+from vertexflow.engine.allocators import release_after
+from vertexflow.engine.arrays import Integers, Offsets, Slots
 from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.directory.numbering import Numbering
-from vertexflow.engine.directory.sharded import sum_at_holders
+from vertexflow.engine.directory.sharded import add_at_holders
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList, send_to_owners
 from vertexflow.engine.partition.mirrors import MirrorSurvey
@@ -42,10 +44,12 @@ def build_partition(
     survey.see(edges.tails, edges.heads)
     layout = yield from survey.layout()
     del survey
-    edges.recode(layout.slots)
+    edges.recode(layout.turn_into_slots)
+    release_after(len(edges.tails))
     out, columns = build_rows(worker, layout, edges, not directed, duplicates, order_by)
     census.see_rows(layout, out, columns)
     topology = yield from census.topology(worker, layout, out, columns, order_by)
+    release_after(out.count)
     return Partition.of(worker, placement, ids, numbering, layout, topology)
 
 
@@ -78,7 +82,9 @@ class Census:
 
     def __init__(self, ids: Ids, numbering: Numbering, directed: bool) -> None:
         self._ids, self._numbering, self._directed = ids, numbering, directed
-        self._arrivals: Degrees | None = None  # by slot: this worker's arcs that end there, in a directed graph
+        self._arrivals: NDArray[np.int32] | None = (
+            None  # by slot: this worker's arcs that end there, in a directed graph
+        )
         self._loops = 0
         self._finite_weights = True
         self._weight_fault: str | None = None
@@ -106,17 +112,18 @@ class Census:
         """Shares the counts between the workers, and returns the topology of all the rows that were seen."""
         own = out.count, self._loops, self._weight_fault, self._finite_weights
         findings = [_Findings(*found) for found in (yield from all_gather(worker, own))]
-        out_degrees: Degrees = out.degrees().astype(np.int32)
-        in_degrees = out_degrees
+        in_degrees = out_degrees = np.empty(layout.size, np.int32)
+        np.subtract(out.offsets[1:], out.offsets[:-1], out=out_degrees[: layout.own], casting="unsafe")
+        yield from layout.fill_mirrors(out_degrees)
         if self._arrivals is not None:
-            in_degrees, at_mirrors = np.split(self._arrivals, [layout.own])
-            if worker.peers:
-                in_degrees = in_degrees + (yield from sum_at_holders(worker, layout.starts, layout.mirrors, at_mirrors))
+            in_degrees, at_mirrors = self._arrivals, self._arrivals[layout.own :].copy()
+            yield from add_at_holders(worker, layout.starts, layout.mirrors, at_mirrors, in_degrees)
+            yield from layout.fill_mirrors(in_degrees)
         arcs = sum(found.arcs for found in findings)
         # An undirected edge is two arcs, unless it is a loop.
         num_edges = arcs if self._directed else (arcs + sum(found.loops for found in findings)) // 2
         fault = min((found.weight_fault for found in findings if found.weight_fault), default=None)
-        topology = Topology(
+        return Topology(
             directed=self._directed,
             num_edges=num_edges,
             out=out,
@@ -127,8 +134,6 @@ class Census:
             finite_weights=all(found.finite_weights for found in findings) and not fault and num_edges > 0,
             order_by=order_by,
         )
-        yield from topology.add_mirrors(layout)
-        return topology
 
 
 @Kernel

@@ -20,6 +20,7 @@ edge of an undirected graph."""
 
 Columns = dict[str, pa.Array]
 NO_ROWS = np.zeros(0, np.int64)
+_BATCH = 2**17  # edges that are dealt out at a time, whose indices stay in the cache
 
 
 @dataclass
@@ -41,6 +42,28 @@ class EdgeList:
         """Replaces the arrays of both ends by their translations."""
         self.tails = translate(self.tails)
         self.heads = translate(self.heads)
+
+    def between(self, first: int, stop: int) -> "EdgeList":
+        """Returns a range of the edges without copying them."""
+        columns = {name: column[first:stop] for name, column in self.columns.items()}
+        return EdgeList(self.tails[first:stop], self.heads[first:stop], columns)
+
+    def resize(self, count: int) -> None:
+        """Cuts the arrays of both ends to a length, or pads them. Where it can, it does so without a copy."""
+        for end in ("tails", "heads"):
+            try:
+                getattr(self, end).resize(count)
+            except ValueError:  # something else refers to the array
+                old = getattr(self, end)
+                setattr(self, end, np.concatenate([old[:count], np.zeros(max(0, count - len(old)), old.dtype)]))
+
+    def extend(self, others: Sequence["EdgeList"]) -> None:
+        """Appends one or more lists that have the same columns."""
+        count = len(self.tails)
+        self.resize(count + sum(len(other.tails) for other in others))
+        np.concatenate([other.tails for other in others], out=self.tails[count:])
+        np.concatenate([other.heads for other in others], out=self.heads[count:])
+        self.columns = concatenate([self.columns, *(other.columns for other in others)])
 
     def clear(self) -> None:
         """Frees the arrays, though callers up the stack still hold the list."""
@@ -92,14 +115,39 @@ def split_by_owner(starts: Offsets, edges: EdgeList, both_ends: bool) -> list[In
 def send_to_owners(worker: Worker, starts: Offsets, edges: EdgeList, both_ends: bool) -> Job[EdgeList]:
     """Sends each edge to the owner of its tail, and with `both_ends` of its head too. Returns those that came here.
 
-    This uses up `edges`, which join numbers. `starts` has each worker's first.
+    `edges` join numbers, and `starts` has each worker's first. The list is changed in place, since most of it stays
+    where a graph has locality.
     """
     if worker.count == 1:
         return edges
-    shares = split_by_owner(starts, edges, both_ends)
-    parts: list[EdgeList | None] = []
-    for peer in range(worker.count):
-        rows = shares.pop(0)  # which frees each share once it is used
-        parts.append(edges.take(rows) if len(rows) or peer == worker.index else None)
-    edges.clear()
-    return join(list(filter(None, (yield from exchange(parts)))))
+    no_edges, leaving = edges.take(NO_ROWS), _take_out_leaving(worker, starts, edges, both_ends)
+    payloads = [join(leaving.pop(peer)) if peer in leaving else None for peer in range(worker.count)]
+    received = yield from exchange(payloads)
+    del payloads
+    edges.extend([no_edges, *filter(None, received)])
+    return edges
+
+
+def _take_out_leaving(worker: Worker, starts: Offsets, edges: EdgeList, both_ends: bool) -> dict[int, list[EdgeList]]:
+    """Closes up the edges that stay on the worker, and returns those for each peer in batches."""
+    edges.recode(lambda ends: np.require(ends, requirements=["C", "W"]))
+    first, stop = starts[worker.index : worker.index + 2].tolist()
+    leaving: dict[int, list[EdgeList]] = {}
+    kept_columns, count = [take(edges.columns, NO_ROWS)], 0
+    for start in range(0, len(edges.tails), _BATCH):
+        batch = edges.between(start, start + _BATCH)
+        own_tail = (batch.tails >= first) & (batch.tails < stop)
+        own_head = (batch.heads >= first) & (batch.heads < stop) if both_ends else own_tail
+        if not (own_tail.all() and own_head.all()):
+            cut = batch.take(np.flatnonzero(~(own_tail & own_head)))
+            for peer, rows in enumerate(split_by_owner(starts, cut, both_ends)):
+                if len(rows) and peer != worker.index:
+                    leaving.setdefault(peer, []).append(cut.take(rows))
+            batch = batch.take(np.flatnonzero(own_tail | own_head))
+        kept = slice(count, count + len(batch.tails))
+        edges.tails[kept], edges.heads[kept], count = batch.tails, batch.heads, kept.stop
+        kept_columns.append(batch.columns)
+        del batch
+    edges.resize(count)
+    edges.columns = concatenate(kept_columns)
+    return leaving

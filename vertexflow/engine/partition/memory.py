@@ -133,5 +133,5 @@ class Memory:
         Those join numbers.
         """
         edges = yield from send_to_owners(worker, layout.starts, next(parts), both_ends=False)
-        edges.recode(layout.slots)
+        edges.recode(layout.turn_into_slots)
         return build_rows(worker, layout, edges, both_ends=False, order_by=self._topology.order_by)

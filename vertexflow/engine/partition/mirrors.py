@@ -10,11 +10,12 @@ from vertexflow.engine.arrays import VertexNumbers
 from vertexflow.engine.directory.layout import Layout, lay_out_slots
 from vertexflow.engine.directory.numbering import Numbering
 from vertexflow.engine.directory.searching import distinct
-from vertexflow.engine.directory.sharded import split
+from vertexflow.engine.directory.sharded import Admit, count_incoming, split
 from vertexflow.engine.worker import Job, exchange
 
 _NONE = np.zeros(0, np.int32)
-_BATCH = 2**20  # edges that are looked at together, which bounds the memory that this takes
+_BATCH = 2**17  # edges that are looked at together, which bounds the memory that this takes
+_LEAST_TO_COMPACT = 2**12  # new numbers, so that a small set is not sorted again for every few
 
 
 class _NumberSet:
@@ -27,11 +28,17 @@ class _NumberSet:
     def add(self, numbers: VertexNumbers) -> None:
         self._parts.append(numbers)
         self._added += len(numbers)
-        if self._added > max(len(self._parts[0]), _BATCH):
+        if self._added > max(len(self), _LEAST_TO_COMPACT):
             self.ascending()
 
+    def __len__(self) -> int:
+        """Returns how many numbers there were when the repeats were last dropped."""
+        return len(self._parts[0])
+
     def ascending(self) -> VertexNumbers:
-        self._parts, self._added = [distinct(np.concatenate(self._parts))], 0
+        if self._added:
+            self._parts, self._added = [np.concatenate(self._parts)], 0  # which frees them before the sort
+            self._parts = [distinct(self._parts[0], overwrite=True)]
         return self._parts[0]
 
 
@@ -44,6 +51,11 @@ class MirrorSurvey:
         self._mirrors = _NumberSet()
         self._tails = [_NumberSet() for _ in range(self._worker.count)]  # by peer: own vertices with an edge to its
 
+    @property
+    def count(self) -> int:
+        """A lower bound on the worker's mirrors, or on those that its peers have of its vertices if that is more."""
+        return max(len(self._mirrors), sum(map(len, self._tails)))
+
     def see(self, tails: VertexNumbers, heads: VertexNumbers) -> None:
         """Notes the ends of some edges. In a directed graph all their tails are the worker's own."""
         if not self._worker.peers:
@@ -53,19 +65,35 @@ class MirrorSurvey:
 
     def _see_batch(self, tails: VertexNumbers, heads: VertexNumbers) -> None:
         leaves = (heads < self._first) | (heads >= self._stop)
-        self._mirrors.add(foreign := heads[leaves])
+        foreign = heads[leaves]
+        self._mirrors.add(foreign)
         if not self._directed:
             self._mirrors.add(tails[(tails < self._first) | (tails >= self._stop)])
+            return
+        if not len(foreign):
             return
         tails = tails[leaves]
         for known, rows in zip(self._tails, split(self._numbering.starts, foreign), strict=True):
             if len(rows):
                 known.add(tails[rows])
 
-    def layout(self) -> Job[Layout]:
-        """Tells each peer which vertices have edges to its own, and returns the worker's layout."""
+    def layout(self, admit: Admit | None = None) -> Job[Layout]:
+        """Tells each peer which vertices have edges to its own, and returns the worker's layout.
+
+        Before any mirrors come, `admit` is asked about the `count` that they will make.
+        """
         if self._directed:
-            tails = [known.ascending() for known in self._tails]
-            for theirs in (yield from exchange([own if len(own) else None for own in tails])):
-                self._mirrors.add(_NONE if theirs is None else theirs)
-        return (yield from lay_out_slots(self._numbering, self._mirrors.ascending()))
+            yield from self._exchange_tails(admit)
+        mirrors = self._mirrors.ascending()
+        if admit:
+            by_owner = np.diff(np.searchsorted(mirrors, self._numbering.starts.astype(np.int32)))
+            yield from admit(max(len(mirrors), (yield from count_incoming(by_owner.tolist()))))
+        return (yield from lay_out_slots(self._numbering, mirrors))
+
+    def _exchange_tails(self, admit: Admit | None) -> Job[None]:
+        tails = [known.ascending() for known in self._tails]
+        if admit:
+            yield from admit(max(self.count, (yield from count_incoming(list(map(len, tails))))))
+        self._tails = []
+        received = yield from exchange([own if len(own) else None for own in tails])
+        self._mirrors.add(np.concatenate([_NONE, *(theirs for theirs in received if theirs is not None)]))

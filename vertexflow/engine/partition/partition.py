@@ -24,7 +24,7 @@ from vertexflow.model.partitioner import Partitioner
 
 # A run has about so many arrays with an item for each vertex, and the pool keeps that many.
 _ARRAYS_PER_RUN, _ARRAYS_PER_THREAD = 10, 2
-_LISTING_BYTES = 64  # for each arc, while the edges are a list and a new graph is made of them
+LISTING_BYTES = 64  # for each arc, while the edges are a list and a new graph is made of them
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Partition:
     ) -> "Partition":
         """Returns a new partition without vertex columns. By default it has no budget."""
         memory = memory or Memory(topology)
-        pooled = 0 if memory.on_disk else _ARRAYS_PER_RUN + _ARRAYS_PER_THREAD * worker.threads
+        pooled = 0 if placement.memory else _ARRAYS_PER_RUN + _ARRAYS_PER_THREAD * worker.threads
         directory = Directory(ids, numbering, layout, memory.keep)
         return Partition(worker, placement, directory, topology, memory, ArrayPool(layout.own, layout.size, pooled))
 
@@ -142,7 +142,7 @@ class Partition:
         Those are the edges whose tail it owns. In an undirected graph the tail is the end with the lower id.
         """
         out, ranks = self.topology.out, self.layout.ranks
-        self.memory.require(_LISTING_BYTES * out.count, "listing, reshaping or mutating the edges")
+        self.memory.require(LISTING_BYTES * out.count, "listing, reshaping or mutating the edges")
         columns = {name: whole(column) for name, column in self.topology.out_columns.items()}
         edges = EdgeList(out.tails(), out.neighbors, columns)
         if self.topology.directed:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from vertexflow.engine.arrays import Degrees, Floats, Integers, Offsets, Ranks
 from vertexflow.engine.directory.numbering import Numbering, hubs_first, number_vertices
-from vertexflow.engine.directory.sharded import resharded, split
+from vertexflow.engine.directory.sharded import Admit, count_incoming, resharded, selections
 from vertexflow.engine.directory.sorted_ids import Keep, in_memory
 from vertexflow.engine.partition.edges import Columns, concatenate, take
 from vertexflow.engine.partition.partition import Placement
@@ -19,6 +19,7 @@ from vertexflow.errors import InputError
 from vertexflow.model.partitioner import Outline, Partitioner, ShardedPartitioner, Span
 
 BYTES_PER_ARC = 32  # that a worker needs at the peak of a load, or with the plans of a run
+_SPAN = 2**16  # vertices that a partitioner places at a time, so that its arrays stay small
 
 
 class Sketch(NamedTuple):
@@ -31,7 +32,9 @@ class Sketch(NamedTuple):
     columns: Mapping[str, pa.Array] = {}  # of those vertices
 
 
-def assign_owners(worker: Worker, placement: Placement, sketch: Sketch, keep: Keep = in_memory) -> Job[Numbering]:
+def assign_owners(
+    worker: Worker, placement: Placement, sketch: Sketch, keep: Keep = in_memory, admit: Admit | None = None
+) -> Job[Numbering]:
     """Asks the partitioner for each vertex's owner, and returns the numbering that follows."""
     first, degrees = int(sketch.starts[worker.index]), sketch.degrees
     sums = yield from all_gather(worker, int(degrees.sum(dtype=np.int64)))
@@ -41,10 +44,12 @@ def assign_owners(worker: Worker, placement: Placement, sketch: Sketch, keep: Ke
     parts = yield from choose_parts(worker, placement.partitioner, sketch, shares, sums)
     ranks: Ranks = np.arange(first, first + len(degrees), dtype=np.int32)
     if worker.peers:
-        by_part = split(np.arange(worker.count + 1), parts)
-        payloads = [(ranks[rows], degrees[rows]) if len(rows) else None for rows in by_part]
-        received = [(ranks[:0], degrees[:0]), *filter(None, (yield from exchange(payloads)))]
-        ranks, degrees = map(np.concatenate, zip(*received, strict=True))
+        payloads = [(ranks[rows], degrees[rows]) for rows in selections(np.arange(worker.count + 1), parts)]
+        if admit:
+            yield from admit((yield from count_incoming([len(own) for own, _ in payloads])))
+        received = yield from exchange([payload if len(payload[0]) else None for payload in payloads])
+        ranks, degrees = map(np.concatenate, zip((ranks[:0], degrees[:0]), *filter(None, received), strict=True))
+        del payloads, received
     del parts
     ranks = yield from hubs_first(worker, ranks, degrees, mean_degree=sum(sums) / max(1, int(sketch.starts[-1])))
     return (yield from number_vertices(worker, ranks, keep))
@@ -58,23 +63,33 @@ def choose_parts(
     Unless the partitioner can place each shard alone, worker 0 decides for all, so it need not be deterministic.
     """
     first, count = int(sketch.starts[worker.index]), int(sketch.starts[-1])
-    if isinstance(partitioner, ShardedPartitioner) and partitioner.places_spans:
-        span = Span(
-            first=first,
-            degrees=sketch.degrees,
-            degrees_before=sum(degree_sums[: worker.index]),
-            total_degree=sum(degree_sums),
-            num_vertices=count,
-            shares=shares,
-        )
-        return _placed(partitioner, lambda: partitioner.place_span(span), len(span.degrees), len(shares))
+    if places_spans(partitioner):
+        parts, before = np.empty(len(sketch.degrees), np.int32), sum(degree_sums[: worker.index])
+        for start in range(0, len(parts), _SPAN):
+            span = Span(
+                first=first + start,
+                degrees=sketch.degrees[start : start + _SPAN],
+                degrees_before=before,
+                total_degree=sum(degree_sums),
+                num_vertices=count,
+                shares=shares,
+            )
+            place = functools.partial(partitioner.place_span, span)
+            parts[start : start + _SPAN] = _placed(partitioner, place, len(span.degrees), len(shares))
+            before += int(span.degrees.sum(dtype=np.int64))
+        return parts
     ends = (yield from gather_edges(worker, *sketch.ends)) if sketch.ends else None
     shown = {name: sketch.columns.get(name, pa.nulls(len(sketch.ranks), pa.int8())) for name in partitioner.columns}
     shown = yield from gather_columns(worker, count, sketch.ranks, shown)
-    parts: Integers = np.zeros(0, np.int32)
+    of_all: Integers = np.zeros(0, np.int32)
     if shards := (yield from gather(worker, sketch.degrees)):
-        parts = place_vertices(partitioner, Outline(np.concatenate(shards), shares, shown, ends))
-    return (yield from resharded(parts, 0, sketch.starts))
+        of_all = place_vertices(partitioner, Outline(np.concatenate(shards), shares, shown, ends))
+    return (yield from resharded(of_all, 0, sketch.starts))
+
+
+def places_spans(partitioner: Partitioner) -> TypeGuard[ShardedPartitioner]:
+    """Tells whether each worker can ask the partitioner about its own shard alone."""
+    return isinstance(partitioner, ShardedPartitioner) and partitioner.places_spans
 
 
 def starting_shares(worker: Worker, placement: Placement, arcs: int) -> Job[Floats]:

@@ -70,20 +70,31 @@ def build_rows(
         return _sort_batch(keys[starts[first] : starts[stop]], offsets, layout.ranks, parallel_edges)
 
     batches = worker.map(sort, _batch_bounds(starts))
-    keys = keys[:0].copy()  # which frees them before the batches are joined
+    keys, starts = keys[:0].copy(), starts[:0].copy()  # which frees them before the batches are joined
     offsets = np.zeros(rows.stop + 1, np.int64)
-    np.cumsum(np.concatenate([batch.degrees for batch in batches]), out=offsets[rows.start + 1 : rows.stop + 1])
+    stops = offsets[rows.start + 1 : rows.stop + 1]
+    np.cumsum(np.concatenate([batch.degrees for batch in batches], out=stops), out=stops)
     adjacency = Adjacency(offsets, np.concatenate([batch.neighbors for batch in batches]), rows)
     return adjacency, concatenate([batch.columns for batch in batches])
 
 
 def _batch_bounds(starts: Offsets) -> list[tuple[int, int]]:
-    """Cuts the rows into batches of at most 2**15 rows and 2**16 arcs, or of one row, so that sort keys fit 63 bits."""
-    rows = len(starts) - 1
-    hubs = np.flatnonzero(np.diff(starts) > _BATCH)
-    even = np.searchsorted(starts + np.arange(len(starts)), np.arange(0, starts[-1] + rows, _BATCH))
-    cuts = np.unique(np.concatenate([[0, rows], even, hubs, hubs + 1])).tolist()
-    return list(itertools.pairwise(cuts)) or [(0, 0)]
+    """Cuts the rows into batches of at most `_BATCH` rows and arcs, or of one row, so that sort keys fit 63 bits."""
+    cuts = np.zeros(2 * (len(starts) + int(starts[-1])) // _BATCH + 3, np.int64)
+    return list(itertools.pairwise(cuts[: _cut_batches(starts, cuts)].tolist()))
+
+
+@Kernel
+@engine_code
+def _cut_batches(starts: Offsets, cuts: Indices) -> int:
+    """Fills in the cuts that follow the first, which is 0, and returns how many there are in all."""
+    count, first = 1, 0
+    for row in range(len(starts) - 1):
+        if row > first and starts[row + 1] - starts[first] + row + 1 - first > _BATCH:
+            cuts[count] = first = row
+            count += 1
+    cuts[count] = len(starts) - 1
+    return count + 1
 
 
 def _sort_batch(keys: _Keys, offsets: Offsets, ranks: Ranks, parallel_edges: ParallelEdges) -> _SortedBatch:
@@ -92,11 +103,11 @@ def _sort_batch(keys: _Keys, offsets: Offsets, ranks: Ranks, parallel_edges: Par
     _make_sort_keys(keys, offsets, ranks, position_bits, order)
     order.sort()
     has_parallel_arcs = _read_in_order(order, keys, position_bits, neighbors, origins)
-    if not has_parallel_arcs:
-        return _SortedBatch(np.diff(offsets), neighbors, take(parallel_edges.columns, origins >> 1))
+    if not has_parallel_arcs or (parallel_edges.duplicates == "keep" and not parallel_edges.order_by):
+        return _SortedBatch(np.diff(offsets).astype(np.int32), neighbors, take(parallel_edges.columns, origins >> 1))
     kept, columns = parallel_edges.resolve(order >> position_bits, origins)
     degrees = np.bincount(order[kept] >> (_RANK_BITS + position_bits), minlength=len(offsets) - 1)
-    return _SortedBatch(degrees, neighbors[kept], columns)
+    return _SortedBatch(degrees.astype(np.int32), neighbors[kept], columns)
 
 
 def _keys_by_row(worker: Worker, rows: range, edges: EdgeList, both_ends: bool) -> tuple[Offsets, _Keys]:
@@ -106,8 +117,8 @@ def _keys_by_row(worker: Worker, rows: range, edges: EdgeList, both_ends: bool) 
     spans = [(count * lane // lanes, count * (lane + 1) // lanes) for lane in range(lanes)]
     cursors = np.zeros((lanes, len(rows)), np.int64)  # each lane fills its own part of every row
     worker.parallel(lambda lane: _count_arcs(tails, heads, spans[lane], both_ends, rows.start, cursors[lane]), lanes)
-    starts = np.append(0, np.cumsum(cursors.sum(axis=0)))
-    cursors = np.cumsum(cursors, axis=0) - cursors + starts[:-1]
+    starts = np.empty(len(rows) + 1, np.int64)
+    _counts_to_cursors(cursors, starts)
     keys = np.empty(starts[-1], np.int64)
 
     def write(lane: int) -> None:
@@ -126,6 +137,18 @@ def _count_arcs(tails: Slots, heads: Slots, span: tuple[int, int], both: bool, f
             counts[tail] += 1
         if both and head != tail and 0 <= head < len(counts):
             counts[head] += 1
+
+
+@Kernel
+@engine_code
+def _counts_to_cursors(cursors: Indices, starts: Offsets) -> None:
+    """Replaces each lane's count of a row's arcs by the position of the first, and notes where each row starts."""
+    position = 0
+    for row in range(len(starts) - 1):
+        starts[row] = position
+        for lane in range(len(cursors)):
+            cursors[lane, row], position = position, position + cursors[lane, row]
+    starts[-1] = position
 
 
 @Kernel

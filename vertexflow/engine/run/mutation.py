@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow.engine.arrays import Indices, Mask, Slots
+from vertexflow.engine.budget.limited import within_budget
 from vertexflow.engine.columns.by_kind import make_column
 from vertexflow.engine.columns.column import Codec
 from vertexflow.engine.columns.log import Log
@@ -25,7 +26,7 @@ from vertexflow.engine.hidden_columns import (
 )
 from vertexflow.engine.partition.census import build_partition
 from vertexflow.engine.partition.edges import EdgeList, join
-from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.partition.partition import LISTING_BYTES, Partition
 from vertexflow.engine.partition.weights import widened
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.run.edge_fields import EdgeFields
@@ -172,7 +173,8 @@ def _rebuilt(old: Partition, edges: EdgeList) -> Job[Partition]:
     """Builds a partition from edges between numbers, which keeps the vertices, numbers and vertex columns of `old`."""
     order_by = [*without_hidden(edges.columns), PARALLEL_ORDER]
     directed = old.topology.directed
+    old.memory.require(LISTING_BYTES * len(edges.tails) * (1 if directed else 2), "building the mutated graph")
     new = yield from build_partition(
         old.worker, old.ids, old.numbering, edges, directed, old.placement, order_by=order_by
     )
-    return replace(new, columns=old.columns)
+    return within_budget(replace(new, columns=old.columns))

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from vertexflow.engine.allocators import release_after
+from vertexflow.engine.arrays import Integers
 from vertexflow.engine.columns.objects import in_agreed_type
 from vertexflow.engine.hidden_columns import ORDER
 from vertexflow.engine.partition.edges import Columns, concatenate, take
@@ -13,6 +15,7 @@ from vertexflow.engine.pickled import holds_pickles
 from vertexflow.engine.results import partition_of
 from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 from vertexflow.io import Output
+from vertexflow.io.categories import is_ordered
 from vertexflow.io.metadata import Metadata
 from vertexflow.io.notation import json_text, scalar_text
 from vertexflow.io.values import simplified, stand_in
@@ -27,13 +30,16 @@ class Stretch(NamedTuple):
     table: pa.Table
 
 
-def put_in_order(worker: Worker, key: int, rows: Callable[..., Columns], *arguments: object) -> Job[int]:
-    """Sorts the table that `rows(worker, *arguments)` gives by its `ORDER`, and holds a `Stretch` of it under `key`.
+def put_in_order(worker: Worker, key: int, rows: Callable[..., Columns], source: int, *arguments: object) -> Job[int]:
+    """Sorts the table `rows(worker, source, *arguments)` by its `ORDER`, and holds a `Stretch` of it under `key`.
 
     Returns the number of rows on all workers.
     """
-    columns = _ordered(rows(worker, *arguments))
-    if worker.count > 1:
+    release_after(partition_of(worker.held[source]).rows)
+    columns = _ordered(rows(worker, source, *arguments))
+    # The exchange also brings a column's ordered categories to a worker that has only nulls.
+    has_categories = bool(worker.peers) and any(is_ordered(column.type) for column in columns.values())
+    if has_categories or not (yield from _follow_each_other(worker, columns[ORDER].to_numpy())):
         columns = yield from _exchange_ranges(worker, columns)
     counts = yield from all_gather(worker, len(columns.pop(ORDER)))
     for name, column in columns.items():
@@ -43,14 +49,25 @@ def put_in_order(worker: Worker, key: int, rows: Callable[..., Columns], *argume
     return sum(counts)
 
 
+def _follow_each_other(worker: Worker, order: Integers) -> Job[bool]:
+    """Tells whether each worker's sorted rows come after those of the one before, as where it owns a run of ids."""
+    ends = yield from all_gather(worker, [int(order[0]), int(order[-1])] if len(order) else [])
+    bounds = [end for of_worker in ends for end in of_worker]
+    return bounds == sorted(bounds)
+
+
 def _exchange_ranges(worker: Worker, columns: Columns) -> Job[Columns]:
-    """Gives each worker one range of all the sorted rows, between splitters drawn from a sample."""
+    """Gives each worker one range of all the sorted rows, between splitters drawn from a sample. It empties these."""
     order = columns[ORDER].to_numpy()
     step = max((yield from all_gather(worker, len(order)))) // _SAMPLES + 1
     sample = np.sort(np.concatenate((yield from all_gather(worker, order[::step].copy()))))
     splitters = sample[len(sample) * np.arange(1, worker.count) // worker.count] if len(sample) else None
     cuts = [0] * (worker.count - 1) if splitters is None else np.searchsorted(order, splitters)
-    received = yield from exchange([take(columns, part) for part in np.split(np.arange(len(order)), cuts)])
+    parts = [take(columns, part) for part in np.split(np.arange(len(order)), cuts)]
+    del order
+    columns.clear()
+    received = yield from exchange(parts)
+    del parts
     return _ordered(concatenate(received))
 
 

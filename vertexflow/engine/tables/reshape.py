@@ -16,7 +16,7 @@ from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.directory.sharded import even_starts, sum_at_holders
 from vertexflow.engine.directory.sorted_ids import IdShard, share_ids
 from vertexflow.engine.loading.load import Contribution, assemble
-from vertexflow.engine.loading.ranking import IdColumn, agree_on_ids
+from vertexflow.engine.loading.ranking import rank_values
 from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.pickled import Pickled, pickled, python_values
@@ -114,10 +114,8 @@ def _groups(partition: Partition, values: pa.Array, name: str) -> Job[tuple[Ids,
         values = values.cast(pa.int64())
     elif partition.ids.count and not (pa.types.is_integer(typ) or typ in BINARY_IDS):
         raise InputError(f"the column {name!r} holds {typ}, and ids are integers, text, bytes or UUIDs")
-    column = IdColumn()
-    column.append(pa.chunked_array([values]))
-    agreed = yield from agree_on_ids(worker, [column], f"the column {name!r}")
-    return Ids([agreed.ids]), agreed.positions[column.indices(agreed.seen)]
+    ids, positions = yield from rank_values(worker, values, f"the column {name!r}")
+    return Ids([ids]), positions
 
 
 def _groups_of_objects(partition: Partition, values: list[object], name: str) -> Job[tuple[Ids, Ranks]]:
