@@ -1,8 +1,9 @@
 """Connected components: each vertex gets the smallest id of its `component`.
 
-Union-find with pointer jumping, so three supersteps serve whatever the diameter. As in Sutton, Ben-Nun and Barak,
-"Optimizing Parallel Graph Connectivity Computation via Subgraph Sampling" (2018), a few edges of each vertex are
-linked first. That finds most of the largest component, whose other edges are then skipped.
+Each peer grows trees on its own slots by union-find, and the peers then join their trees (see `shared_forest.py`), in
+a number of supersteps that grows with the logarithm of the trees, whatever the diameter. That is done twice, as in
+Sutton, Ben-Nun and Barak, "Optimizing Parallel Graph Connectivity Computation via Subgraph Sampling" (2018). A few
+edges of each vertex are linked first. That finds most of the largest component, whose other edges are then skipped.
 """
 
 from typing import Unpack
@@ -11,114 +12,142 @@ import numpy as np
 
 import vertexflow as vf
 
+from . import shared_forest
 from .arrays import Integers
+from .component_names import NAMING_BYTES, Member, adopt_names, choose_names, propose_names
 from .run_options import RunOptions
+from .union_find import flatten, unite
 
-# These trade the work of the first superstep against how much of the largest component it finds.
+# These trade the work of the first stage against how much of the largest component it finds.
 SAMPLED = 3  # the arcs that each vertex looks at first
 SAMPLED_OF_ROOTS = 32  # the arcs that a vertex links if it is still a root after that
+SAMPLED_MIRRORS = 2  # the most of those that may lead to other peers, as each costs messages
+VOTERS = 1024  # about so many of a peer's vertices tell which component is the largest
+
+# These are the stages of a run.
+JOINING_SAMPLE, JOINING_REST, PROPOSED, CHOSEN = range(4)
 
 
-class Member(vf.Vertex):
-    component: vf.Id
-
-
-# Returns the root of a vertex's tree, and halves the path to it on the way.
 @vf.kernel
-def _root(parents: Integers, vertex: int) -> int:
-    while int(parents[vertex]) != vertex:
-        parents[vertex] = parents[parents[vertex]]
-        vertex = int(parents[vertex])
-    return vertex
+def _hook(parents: Integers, arcs: vf.Arcs, first: int, stop: int) -> Integers:
+    """Gives each slot from `first` up to `stop` a parent: the lowest of itself and its first `SAMPLED` neighbours.
 
-
-# Joins the trees of two vertices. The lower root stays one, so a parent's number is never above its child's.
-@vf.kernel
-def _unite(parents: Integers, a: int, b: int) -> None:
-    a, b = _root(parents, a), _root(parents, b)
-    parents[max(a, b)] = min(a, b)
-
-
-# Gives each vertex from `first` up to `stop` a parent: the lowest of itself and its first `SAMPLED` neighbours.
-@vf.kernel
-def _hook(parents: Integers, arcs: vf.Arcs, start: int, first: int, stop: int) -> None:
-    """Each vertex writes only its own parent, so threads need no locks."""
-    for vertex in range(first, stop):
-        position, least = arcs.offsets[vertex - start], vertex
-        last = arcs.offsets[vertex - start + 1] - 1
+    Returns those that stay roots. Each writes only its own parent, so threads need no locks.
+    """
+    roots, count = np.empty(stop - first, np.int64), 0
+    for slot in range(first, stop):
+        position, least = arcs.offsets[slot], slot
+        last = arcs.offsets[slot + 1] - 1
         for step in range(SAMPLED if position <= last else 0):
             least = min(least, int(arcs.neighbors[min(position + step, last)]))
-        parents[vertex] = least
+        parents[slot] = least
+        if least == slot:
+            roots[count] = slot
+            count += 1
+    return roots[:count].copy()
 
 
-# Unites each of `vertices` with its neighbours, up to `most` of them.
 @vf.kernel
-def _link(parents: Integers, arcs: vf.Arcs, start: int, vertices: Integers, most: int) -> None:
-    for vertex in vertices:
-        first = arcs.offsets[vertex - start]
-        for neighbor in arcs.neighbors[first : min(first + most, arcs.offsets[vertex - start + 1])]:
-            _unite(parents, vertex, int(neighbor))
+def _link_sample(parents: Integers, arcs: vf.Arcs, slots: Integers) -> None:
+    """Unites each of `slots` with its first neighbours."""
+    own = len(arcs.offsets) - 1
+    for slot in slots:
+        first, mirrors = arcs.offsets[slot], 0
+        for position in range(first, min(first + SAMPLED_OF_ROOTS, arcs.offsets[slot + 1])):
+            neighbor = int(arcs.neighbors[position])
+            unite(parents, int(slot), neighbor)
+            mirrors += neighbor >= own
+            if mirrors == SAMPLED_MIRRORS:
+                break
 
 
-# Unites each of `vertices` with the root that another peer has hooked it to.
 @vf.kernel
-def _merge(parents: Integers, vertices: Integers, roots: Integers) -> None:
-    for i in range(len(vertices)):
-        _unite(parents, vertices[i], int(roots[i]))
+def _link_all(parents: Integers, arcs: vf.Arcs, slots: Integers) -> None:
+    """Unites each of `slots` with all its neighbours."""
+    for slot in slots:
+        for position in range(arcs.offsets[slot], arcs.offsets[slot + 1]):
+            unite(parents, int(slot), int(arcs.neighbors[position]))
 
 
-# Makes every vertex's parent its root.
-@vf.kernel
-def _flatten(parents: Integers) -> None:
-    for vertex in range(len(parents)):
-        parents[vertex] = parents[parents[vertex]]  # a parent has a lower number, so it points at its root already
+def _between(ascending: Integers, first: int, stop: int) -> Integers:
+    """Returns the items from `first` up to `stop`."""
+    return ascending[ascending.searchsorted(first) : ascending.searchsorted(stop)]
 
 
-# Writes the smallest id in each tree to its root's item of `smallest`. The trees must be flat.
-@vf.kernel
-def _name(parents: Integers, ids: Integers, smallest: Integers) -> None:
-    for vertex in range(len(parents)):
-        if ids[vertex] < smallest[parents[vertex]] or int(parents[vertex]) == vertex:
-            smallest[parents[vertex]] = ids[vertex]
+def _grow_from_sample(peer: vf.Peer) -> None:
+    """Plants the forest, and links the first arcs of each vertex."""
+    shared_forest.plant(peer)
+    parents, arcs, start = peer.state["parents"], peer.local.arcs(), peer.start
+    roots = np.concatenate(peer.sweep(lambda _, first, stop: _hook(parents, arcs, first - start, stop - start)))
+    for block in peer.blocks(arcs.offsets):
+        _link_sample(parents, arcs, _between(roots, *block))
+
+
+def _grow_from_rest(peer: vf.Peer, outsiders: Integers) -> None:
+    """Links all arcs of the slots that lie outside the largest component so far."""
+    # The in-arcs of an undirected graph are its out-arcs, so only a directed graph needs both.
+    for arcs in (peer.local.arcs("out"), peer.local.arcs("in"))[: 1 + peer.directed]:
+        for block in peer.blocks(arcs.offsets):
+            _link_all(peer.state["parents"], arcs, _between(outsiders, *block))
+
+
+def _largest_tree(roots: Integers) -> tuple[int, int]:
+    """Returns the commonest of about `VOTERS` of these roots, and how many of those it is."""
+    candidates, votes = np.unique(roots[:: len(roots) // VOTERS + 1], return_counts=True)
+    return (int(candidates[votes.argmax()]), int(votes.max())) if len(roots) else (0, 0)
+
+
+def _find_alone(peer: vf.Peer) -> None:
+    """Names the components of a lone peer, which has no trees to join."""
+    _grow_from_sample(peer)
+    flatten(roots := peer.state["parents"])
+    _grow_from_rest(peer, np.flatnonzero(roots != _largest_tree(roots)[0]))
+    flatten(roots)
+    propose_names(peer, roots, leaders=roots)
+    adopt_names(peer, roots, [])
 
 
 class UnionFind(vf.BSP[Member]):
-    """Links a sample of the arcs in superstep 0 and the rest in superstep 1, and names the trees in superstep 2.
+    """Links and joins a sample of the arcs, then the rest, and names the trees.
 
-    Each peer has the whole forest, and tells the others which roots it has hooked.
+    While trees are joined, offers are sent in even supersteps and answered in odd ones.
     """
 
-    def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
-        size, own = len(peer.ids), slice(peer.start, peer.stop)
-        if peer.superstep == 0:
-            peer.state["parents"] = np.arange(size, dtype=np.int32)
-        parents = peer.state["parents"]
-        for message in messages:
-            _merge(parents, *message.arrays)
-        if peer.superstep:
-            _flatten(parents)
-        if peer.superstep == 2 or size == 0:
-            _name(parents, peer.ids, smallest := np.empty_like(peer.ids))
-            smallest.take(parents[own], out=peer.fields.component, mode="clip")
-            peer.vote_to_halt()
-            return
+    moving = vf.Aggregator[bool](vf.Max)  # whether the joining must go on
+    giant = vf.Aggregator[int](vf.Max)  # the most votes that a label has on one peer, above that label in 64 bits
 
-        before = parents.copy() if peer.count > 1 else parents
-        if peer.superstep == 0:
-            arcs = peer.arcs()
-            peer.sweep(lambda thread, first, stop: _hook(parents, arcs, peer.start, first, stop))
-            roots = peer.start + np.flatnonzero(parents[own] == np.arange(peer.start, peer.stop, dtype=np.int32))
-            _link(parents, arcs, peer.start, roots, SAMPLED_OF_ROOTS)
+    def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
+        state = peer.state
+        if peer.budget:
+            peer.reserve(shared_forest.forest_bytes(peer) + NAMING_BYTES * peer.local.own)
+        if peer.count == 1:
+            _find_alone(peer)
+            peer.vote_to_halt()
+        elif peer.superstep == 0:
+            _grow_from_sample(peer)
+            shared_forest.begin_joining(peer)
+            state["stage"] = JOINING_SAMPLE
+        elif state["stage"] == PROPOSED:
+            choose_names(peer, state["parents"], messages)
+            state["stage"] = CHOSEN
+        elif state["stage"] == CHOSEN:
+            adopt_names(peer, state["parents"], messages)
+            peer.vote_to_halt()
+        elif peer.superstep % 2:
+            self.moving.add(shared_forest.answer_offers(peer, messages))
+            if state["stage"] == JOINING_SAMPLE and peer.local.own:
+                root, votes = _largest_tree(shared_forest.own_roots(peer))
+                self.giant.add(votes << 32 | int(state["labels"][root]))
+        elif self.moving.value:
+            shared_forest.follow_answers(peer, messages)
+        elif state["stage"] == JOINING_SAMPLE:
+            _grow_from_rest(peer, shared_forest.slots_outside(peer, self.giant.value & 0xFFFFFFFF))
+            shared_forest.begin_joining(peer)
+            state["stage"] = JOINING_REST
         else:
-            # The commonest root among about 1024 vertices is taken for the largest component's, which is skipped.
-            sample, counts = np.unique(parents[:: size // 1024 + 1], return_counts=True)
-            outsiders = peer.start + np.flatnonzero(parents[own] != sample[counts.argmax()])
-            # The in-arcs of an undirected graph are its out-arcs, so only a directed graph needs both.
-            for arcs in (peer.arcs("out"), peer.arcs("in"))[: 1 + peer.directed]:
-                _link(parents, arcs, peer.start, outsiders, len(arcs.neighbors))
-        if peer.count > 1:
-            hooked = np.flatnonzero((before == np.arange(size, dtype=np.int32)) & (parents != before))
-            peer.send_to_others(hooked, parents[hooked])
+            state["parents"] = shared_forest.own_roots(peer)
+            propose_names(peer, state["parents"], state["labels"])
+            state["stage"] = PROPOSED
 
 
 def connected_components(graph: vf.Graph, **options: Unpack[RunOptions]) -> vf.Result:

@@ -13,7 +13,8 @@ import numpy as np
 import vertexflow as vf
 
 from .arrays import Integers
-from .connected_components import Member, connected_components
+from .component_names import Member
+from .connected_components import connected_components
 from .run_options import RunOptions
 
 # These stand in for a vertex's lowest ticket. No ticket can lower the first, and any can lower the second.

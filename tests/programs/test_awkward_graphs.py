@@ -26,7 +26,8 @@ def test_components_are_named_by_their_smallest_id(layout):
 def test_a_long_path_takes_few_supersteps(here_and_on_actors):
     ids = np.random.default_rng(0).permutation(4096)
     result = programs.connected_components(vf.from_edges({"a": ids[:-1], "b": ids[1:]}, **here_and_on_actors))
-    assert set(column(result).values()) == {0} and result.supersteps <= 3
+    assert set(column(result).values()) == {0}
+    assert result.supersteps <= (3 * np.log2(len(ids)) if here_and_on_actors["workers"] else 1)
 
 
 def test_a_chain_of_small_cycles_takes_few_rounds():
