@@ -1,141 +1,156 @@
 """Strongly connected components: each vertex gets the smallest id of its `component`.
 
-Forward and backward searches from many pivots at once, after Blelloch, Gu, Shun and Sun, "Parallelism in Randomized
-Incremental Algorithms" (2016). Vertices get random tickets. Each learns the lowest ticket that reaches it and the
-lowest that it reaches. Where the two agree it is in that pivot's component. The rest fall into groups by their pair
-of tickets, which no component can straddle, and go round again.
+They are found by searches from many pivots at once (`pivot_search.py`), after Blelloch, Gu, Shun and Sun, "Parallelism
+in Randomized Incremental Algorithms" (2016). A search takes a superstep each time that it crosses to another peer, so
+two steps come first that shorten the way through long graphs. Vertices that arcs join both ways are gathered as
+connected components are (`shared_forest.py`), and then act as one pivot. And chains are spliced out (`chains.py`).
 """
 
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
 import vertexflow as vf
 
-from .arrays import Integers
-from .component_names import Member
+from . import chains, pivot_search, shared_forest
+from .arrays import Integers, Mask
+from .component_names import Member, adopt_names, choose_names, propose_names
 from .connected_components import connected_components
 from .run_options import RunOptions
+from .union_find import unite
 
-# These stand in for a vertex's lowest ticket. No ticket can lower the first, and any can lower the second.
-SETTLED, UNSEEN = -1, 2**31 - 1
-WAYS: tuple[vf.Direction, ...] = ("out", "in")  # Way 0 is the forward search, and way 1 the backward.
+# These are the stages of a run, each named after what the superstep before it did.
+STARTED, OFFERED, ANSWERED, GREETED, SPLICED, SEARCHED, ASKED, TOLD, UNSPLICED, PROPOSED, CHOSEN = range(11)
+
+# These bound what a peer holds in any stage, beside what the forest of connected components would take.
+_VERTEX_BYTES = 96  # for each own vertex: its tickets, group, shortcuts and neighbours in a chain, and two sorted seeds
+_MIRROR_BYTES = 32  # its tickets and group, and a message about each way
+_CROSSING_BYTES = 128  # for each light vertex that may have a neighbour on another peer: draws and news of splices
 
 
-# Spreads each of `tickets`, which must ascend, from its vertex to all in that group that have no lower one. Lists in
-# `foreign` the other peers' vertices whose ticket this lowers, and returns how many they are.
 @vf.kernel
-def _flood(
-    arcs: vf.Arcs,
-    start: int,
-    groups: Integers,
-    lowest: Integers,
-    vertices: Integers,
-    tickets: Integers,
-    foreign: Integers,
-) -> int:
-    """Spreads rising tickets within groups, so that no vertex changes twice. Counts and lists other peers' that do."""
-    stop = start + len(arcs.offsets) - 1
-    queue, count = np.empty(stop - start, np.int32), 0
-    for i in range(len(vertices)):
-        ticket, group = int(tickets[i]), groups[vertices[i]]
-        if lowest[vertices[i]] <= ticket:
-            continue
-        lowest[vertices[i]], queue[0] = ticket, vertices[i]
-        head, tail = 0, 1
-        while head < tail:
-            row = int(queue[head]) - start
-            head += 1
-            for neighbor in arcs.neighbors[arcs.offsets[row] : arcs.offsets[row + 1]]:
-                if int(lowest[neighbor]) > ticket and groups[neighbor] == group:
-                    lowest[neighbor] = ticket
-                    if start <= int(neighbor) < stop:
-                        queue[tail] = neighbor
-                        tail += 1
-                    else:
-                        foreign[count] = neighbor
-                        count += 1
-    return count
+def _link_two_way_arcs(parents: Integers, out: vf.Arcs, into: vf.Arcs, is_light: Mask, first: int, stop: int) -> None:
+    """Unites each light slot from `first` up to `stop` with the neighbours that it has arcs both to and from."""
+    for slot in range(first, stop):
+        if is_light[slot]:
+            for ahead in range(out.offsets[slot], out.offsets[slot + 1]):
+                for behind in range(into.offsets[slot], into.offsets[slot + 1]):
+                    if out.neighbors[ahead] == into.neighbors[behind]:
+                        unite(parents, slot, int(out.neighbors[ahead]))
+
+
+def _first_with_leader(peer: vf.Peer, leaders: Integers) -> Integers:
+    """Returns, for each own slot, the lowest that has the same leader."""
+    own, keys = len(leaders), leaders - np.int32(peer.start)
+    abroad = np.flatnonzero((keys < 0) | (keys >= own))
+    keys[abroad] = own + np.unique(leaders[abroad]).searchsorted(leaders[abroad])
+    firsts = np.full(own + len(abroad), own, np.int32)
+    np.minimum.at(firsts, keys, np.arange(own, dtype=np.int32))
+    return firsts.take(keys)
+
+
+def _most_bytes(peer: vf.Peer) -> int:
+    """Returns a bound on the memory of a run."""
+    own, mirrors = peer.local.own, len(peer.local.mirrors)
+    crossings = min(int(np.count_nonzero(chains.light_slots(peer)[:own])), shared_forest.most_askers(peer))
+    return (
+        shared_forest.forest_bytes(peer) + _VERTEX_BYTES * own + _MIRROR_BYTES * mirrors + _CROSSING_BYTES * crossings
+    )
 
 
 class Pivots(vf.BSP[Member]):
-    """Spreads tickets until none falls, shares them between the peers, and regroups. That is one round.
+    """Joins two-way arcs, splices chains out, searches in rounds, puts the chains back, and names the components.
 
-    In a peer's state, `open` lists the vertices without a component, and a vertex's ticket is its position there.
-    `groups` is by vertex, and `lowest` has each vertex's lowest ticket for each way.
+    In a peer's state, `leaders` has a vertex of each own slot's component. After the search, a component has only one.
     """
 
-    spreading = vf.Aggregator[bool](vf.Max)  # whether tickets are on their way between peers
+    busy = vf.Aggregator[bool](vf.Max)  # whether the stage must go on
+    favorite = vf.Aggregator[int](vf.Max)  # the greatest weight of a pivot, above its number in 64 bits
 
     def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
-        state, size = peer.state, len(peer.ids)
-        if peer.superstep == 0:
-            order = np.random.default_rng(0).permutation(size).astype(np.int32)
-            if size:  # the likeliest member of a giant component goes first
-                hub = np.minimum(peer.in_degrees, peer.out_degrees).argmax()
-                order[order == hub], order[0] = order[0], hub
-            state.update(open=order, groups=np.zeros(size, np.int64), lowest=np.empty((2, size), np.int32))
-            self.begin_round(peer)
-        elif state["sharing"]:
-            self.regroup(peer, messages)
-        elif self.spreading.value:
-            offers = [message.arrays for message in messages]
-            for way in range(2):
-                mine = [(vertices, tickets) for vertices, ways, tickets in offers if ways[0] == way]
-                if mine:
-                    vertices, tickets = map(np.concatenate, zip(*mine, strict=True))
-                    rising = tickets.argsort()
-                    self.pass_on(peer, way, self.flood(peer, way, vertices[rising], tickets[rising]))
+        state, stage, busy = peer.state, peer.state.get("stage", STARTED), self.busy.value
+        if peer.budget:
+            state["bytes"] = state.get("bytes") or _most_bytes(peer)
+            peer.reserve(state["bytes"])
+        if stage <= ANSWERED:
+            state["stage"] = self.join(peer, messages, stage, busy)
+        elif stage <= SPLICED:
+            state["stage"] = self.splice(peer, messages, stage, busy)
+        elif stage <= TOLD:
+            state["stage"] = self.search(peer, messages, stage, busy)
+        elif stage == UNSPLICED:
+            chains.undo_round(peer, state["leaders"], messages)
+            state["stage"] = self.unsplice(peer)
+        elif stage == PROPOSED:
+            choose_names(peer, state["roots"], messages)
+            state["stage"] = CHOSEN
         else:
-            own = state["open"][(state["open"] >= peer.start) & (state["open"] < peer.stop)]
-            if peer.count > 1:
-                peer.send_to_others(own, state["lowest"][:, own])
-            state["sharing"] = True
-
-    # Spreads the tickets of the peer's own open vertices, both ways at once if it has two threads.
-    def begin_round(self, peer: vf.Peer) -> None:
-        pivots = peer.state["open"]  # in order of ticket
-        tickets = np.flatnonzero((pivots >= peer.start) & (pivots < peer.stop)).astype(np.int32)
-        peer.state["sharing"] = False
-
-        def search(thread: int) -> list[tuple[int, Any]]:
-            ways = range(thread, 2, peer.threads)
-            for way in ways:
-                peer.state["lowest"][way][pivots] = UNSEEN
-            return [(way, self.flood(peer, way, pivots[tickets], tickets)) for way in ways]
-
-        for found in peer.parallel(search):
-            for way, foreign in found:
-                self.pass_on(peer, way, foreign)
-
-    # Spreads tickets one way, and returns the other peers' vertices that got a lower one.
-    def flood(self, peer: vf.Peer, way: int, vertices: Integers, tickets: Integers) -> Integers:
-        arcs, lowest, foreign = peer.arcs(WAYS[way]), peer.state["lowest"][way], np.empty(len(peer.ids), np.int32)
-        return foreign[: _flood(arcs, peer.start, peer.state["groups"], lowest, vertices, tickets, foreign)]
-
-    # Sends the lowest tickets of the `foreign` vertices to their owners.
-    def pass_on(self, peer: vf.Peer, way: int, foreign: Integers) -> None:
-        peer.send_to_owners(foreign, np.full(len(foreign), way, np.int8), peer.state["lowest"][way][foreign])
-        self.spreading.add(len(foreign) > 0)
-
-    # Settles the vertices whose two tickets agree, and groups the rest. Then begins a round, or names the components.
-    def regroup(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
-        pivots, groups, lowest = (peer.state[name] for name in ("open", "groups", "lowest"))
-        for vertices, tickets in (message.arrays for message in messages):
-            lowest[:, vertices] = tickets
-        vertices = np.flatnonzero(groups >= 0)
-        forward, backward = lowest.take(vertices, axis=1)
-        # An open vertex's group is its two tickets in one integer. A settled one's is negative: its pivot's complement.
-        groups[vertices] = np.where(forward == backward, ~pivots[forward], forward.astype(np.int64) << 32 | backward)
-        lowest[:, vertices] = SETTLED
-        peer.state["open"] = pivots[groups[pivots] >= 0]
-        if len(peer.state["open"]):
-            self.begin_round(peer)
-        else:
-            smallest = peer.ids.copy()
-            np.minimum.at(smallest, ~groups, peer.ids)  # a settled vertex's group is the complement of its pivot
-            peer.fields.component = smallest[~groups[peer.start : peer.stop]]
+            adopt_names(peer, state["roots"], messages)
             peer.vote_to_halt()
+
+    def join(self, peer: vf.Peer, messages: list[vf.Message], stage: int, busy: bool) -> int:
+        """Takes a step in joining the vertices along two-way arcs, and returns the next stage."""
+        if stage == STARTED:
+            out, into, is_light = peer.local.arcs("out"), peer.local.arcs("in"), chains.light_slots(peer)
+            shared_forest.plant(peer)
+            for first, stop in peer.blocks(out.offsets + into.offsets):
+                _link_two_way_arcs(peer.state["parents"], out, into, is_light, first, stop)
+            shared_forest.begin_joining(peer)
+            return OFFERED
+        if stage == OFFERED:
+            self.busy.add(shared_forest.answer_offers(peer, messages))
+            return ANSWERED
+        if busy:
+            shared_forest.follow_answers(peer, messages)
+            return OFFERED
+        self.choose_pivots(peer)
+        chains.greet(peer)
+        return GREETED
+
+    def choose_pivots(self, peer: vf.Peer) -> None:
+        """Makes each tree's label its leader, and votes for the likeliest to lie in a giant component to go first."""
+        local, roots, labels = peer.local, shared_forest.own_roots(peer), peer.state["labels"]
+        if local.own:
+            weights = np.bincount(roots, np.minimum(local.in_degrees[: local.own], local.out_degrees[: local.own]))
+            self.favorite.add(min(int(weights.max()), 2**31 - 1) << 32 | int(labels[weights.argmax()]))
+        shared_forest.clear(peer)
+        peer.state["leaders"] = labels[roots]
+
+    def splice(self, peer: vf.Peer, messages: list[vf.Message], stage: int, busy: bool) -> int:
+        """Takes a step in splicing the chains out, and returns the next stage."""
+        if stage == GREETED:
+            peer.state["favorite"] = self.favorite.value & 0xFFFFFFFF
+            chains.find_inner(peer, messages)
+            self.busy.add(chains.splice(peer, []))
+        elif busy:
+            self.busy.add(chains.splice(peer, messages))
+        else:
+            pivot_search.prepare(peer, peer.state.pop("leaders"), *chains.remainder(peer))
+            return self.search(peer, [], TOLD, busy)
+        return SPLICED
+
+    def search(self, peer: vf.Peer, messages: list[vf.Message], stage: int, busy: bool) -> int:
+        """Takes a step in a round of the search, and returns the next stage."""
+        if stage == TOLD:
+            self.busy.add(pivot_search.begin_round(peer, messages))
+            return SEARCHED
+        if stage == SEARCHED:
+            self.busy.add(pivot_search.continue_round(peer, messages) if busy else pivot_search.end_round(peer))
+            return SEARCHED if busy else ASKED
+        if busy:
+            pivot_search.tell_groups(peer, messages)
+            return TOLD
+        peer.state["leaders"] = pivot_search.finish(peer)
+        return self.unsplice(peer)
+
+    def unsplice(self, peer: vf.Peer) -> int:
+        """Begins to undo a round of splicing, or to name the components if none is left. Returns the next stage."""
+        leaders = peer.state["leaders"]
+        if chains.tell_waiting(peer, leaders):
+            return UNSPLICED
+        peer.state["roots"] = _first_with_leader(peer, leaders)
+        propose_names(peer, peer.state["roots"], leaders)
+        return PROPOSED
 
 
 def strongly_connected_components(graph: vf.Graph, **options: Unpack[RunOptions]) -> vf.Result:
