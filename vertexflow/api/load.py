@@ -20,7 +20,7 @@ from vertexflow.engine.loading.load import InputSpec
 from vertexflow.engine.partition.partition import Placement
 from vertexflow.engine.pickled import classes_in, object_column
 from vertexflow.engine.tables.derive import load_graph
-from vertexflow.engine.tables.saved_graphs import open_anew, open_as_saved
+from vertexflow.engine.tables.saved_graphs import open_graph
 from vertexflow.errors import ClusterError, InputError, StorageError
 from vertexflow.io.metadata import GraphKind, recorded_kind
 from vertexflow.io.paths import FileRows
@@ -113,10 +113,7 @@ def load_archive(path: str | os.PathLike[str], options: WorkerOptions) -> Handle
 
     def build(cluster: Cluster, key: int, placement: Placement) -> Facts:
         _check_unchanged(archive, path)
-        saved_workers = len(archive.about["starts"]) - 1
-        if cluster.size == saved_workers and not asks_for_layout:
-            return cluster.run(open_as_saved, key, archive, placement)[0]
-        return cluster.run(open_anew, key, archive, placement)[0]
+        return cluster.run(open_graph, key, archive, placement, not asks_for_layout)[0]
 
     return _build_on_new_workers(build, options)
 

@@ -2,15 +2,20 @@
 
 An archive exists once its manifest does. On a local disk the manifest is renamed into place. On a store, which can't
 rename, an empty file commits it, as `io/filesystem/generations.py` describes.
+
+The manifest has a checksum of each file. It may also mark where each of a file's batches ends, with the checksum so
+far, so that a range of the rows can be read and checked alone.
 """
 
+import bisect
 import contextlib
+import itertools
 import json
 import re
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import pyarrow as pa
 
@@ -18,11 +23,20 @@ from vertexflow.errors import StorageError
 from vertexflow.io.filesystem.folders import Folder
 from vertexflow.io.filesystem.generations import TAG, Generation, latest
 
-VERSION = 1
+VERSIONS = {"graph": 2, "checkpoint": 1}  # of the format in which each kind of archive is written
 MANIFEST = "vertexflow.json"
 _OURS = re.compile(r"vf-[0-9a-f]{12}-[\w.-]+")  # wider than `TAG`, as the files of release 0.1 have no generation
 _COMMITTED = re.compile(rf"vf-{TAG}-committed")  # stands for the manifest of the same generation
 _PIECE_BYTES = 4 << 20  # bounds the memory that checking a file takes
+_MAGIC_BYTES = 8  # that an Arrow file begins with. What follows them is an Arrow stream.
+
+
+class Mark(NamedTuple):
+    """Says what a file holds from its start to the end of a batch."""
+
+    rows: int
+    bytes: int
+    crc32: int
 
 
 class Entry(TypedDict):
@@ -31,6 +45,7 @@ class Entry(TypedDict):
     file: str
     bytes: int
     crc32: int
+    marks: NotRequired[list[Mark]]  # The first batch is empty, and so ends the schema and the dictionaries.
 
 
 Entries = dict[str, Entry]  # by the table's name
@@ -94,22 +109,27 @@ class Draft:
                 "use a folder of its own on a network file system, or an s3:// or gs:// path"
             )
 
-    def write(self, name: str, batches: Iterable[Mapping[str, pa.Array]]) -> Entries:
+    def write(self, name: str, batches: Iterable[Mapping[str, pa.Array]], marked: bool = False) -> Entries:
         """Writes a table from at least one batch of columns, and returns its entry for `commit`."""
-        file, writer = f"{self.prefix}{name}.arrow", None
+        file, records = f"{self.prefix}{name}.arrow", (pa.RecordBatch.from_pydict(dict(batch)) for batch in batches)
         with self.folder.writing(file, like=MANIFEST) as stream:  # with the permissions of an archive that it replaces
-            sink = _Checksummed(stream)
-            for columns in batches:
-                batch = pa.RecordBatch.from_pydict(dict(columns))
-                writer = writer or pa.ipc.new_file(pa.PythonFile(sink, "w"), batch.schema)
+            sink, first = _Checksummed(stream), next(records)
+            writer = pa.ipc.new_file(pa.PythonFile(sink, "w"), first.schema)
+            empty = [first.take(pa.array([], pa.int32()))] if marked else []  # a slice would keep all offsets of text
+            rows, marks = 0, []
+            for batch in itertools.chain(empty, [first], records):
                 writer.write_batch(batch)
-            assert writer is not None
+                rows += len(batch)
+                marks.append(Mark(rows, sink.size, sink.crc))
             writer.close()
-        return {name: {"file": file, "bytes": sink.size, "crc32": sink.crc}}
+        entry: Entry = {"file": file, "bytes": sink.size, "crc32": sink.crc}
+        if marked:
+            entry["marks"] = marks
+        return {name: entry}
 
     def commit(self, kind: str, about: Mapping[str, object], tables: Entries) -> None:
         """Makes this the folder's archive, and deletes earlier ones. Raises if a later draft has overtaken it."""
-        content = {"format": "vertexflow", "version": VERSION, "kind": kind, "about": about, "tables": tables}
+        content = {"format": "vertexflow", "version": VERSIONS[kind], "kind": kind, "about": about, "tables": tables}
         text = json.dumps({**content, "crc32": _checksum(content)}, indent=1).encode() + b"\n"
         folder, manifest = self.folder, f"{self.prefix}manifest"
         with folder.writing(manifest, like=MANIFEST) as stream:
@@ -181,7 +201,7 @@ class Archive:
             content = json.loads(text)
             if content.pop("crc32") == _checksum(content):
                 version = content["version"]
-                if version > VERSION:
+                if version > VERSIONS.get(content["kind"], 0):
                     raise StorageError(f"{folder.path} has format version {version}, which needs a newer Vertexflow")
                 if all(_OURS.fullmatch(entry["file"]) for entry in content["tables"].values()):
                     return Archive(folder, version, content["kind"], content["about"], content["tables"])
@@ -207,7 +227,10 @@ class Archive:
         for piece in pieces:
             size, crc = size + len(piece), zlib.crc32(piece, crc)
         if (size, crc) != (entry["bytes"], entry["crc32"]):
-            raise Damaged(f"{self.folder.path}/{entry['file']} is damaged: it is not what the manifest lists")
+            raise self._not_as_listed(name)
+
+    def _not_as_listed(self, name: str) -> Damaged:
+        return Damaged(f"{self.folder.path}/{self.tables[name]['file']} is damaged: it is not what the manifest lists")
 
     def read(self, name: str) -> dict[str, pa.Array]:
         """Returns the columns of a whole table."""
@@ -221,15 +244,52 @@ class Archive:
             for key in table.column_names
         }
 
-    def batches(self, name: str) -> Iterator[pa.RecordBatch]:
-        """Yields a table's batches one at a time. The file is read twice, so that nothing damaged is ever parsed."""
+    def length(self, name: str) -> int:
+        """Returns the number of rows in a table that has marks."""
+        return Mark(*self.tables[name]["marks"][-1]).rows
+
+    def batches(self, name: str, rows: range) -> Iterator[pa.RecordBatch]:
+        """Yields some rows of a table in one or more batches. Nothing damaged is ever parsed."""
+        read = self._marked_batches if "marks" in self.tables[name] else self._unmarked_batches
         with self._opened(name) as file:
-            self._check(name, iter(lambda: file.read(_PIECE_BYTES), b""))
-            reader = pa.ipc.open_file(file)
-            for number in range(reader.num_record_batches):
-                batch = reader.get_batch(number)
+            for first, batch in read(name, file, rows):
                 batch.validate(full=True)
-                yield batch
+                yield batch[max(0, rows.start - first) : rows.stop - first]
+
+    def _marked_batches(self, name: str, file: pa.NativeFile, rows: range) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """Yields each batch that has any of the rows, with the index of its first row. It reads no others."""
+
+        def between(start: Mark, end: Mark) -> bytes:
+            fits = 0 <= start.bytes <= end.bytes <= file.size()
+            content: bytes = file.read_at(end.bytes - start.bytes, start.bytes) if fits else b""
+            if not fits or zlib.crc32(content, start.crc32) != end.crc32:
+                raise self._not_as_listed(name)
+            return content
+
+        marks = [Mark(*mark) for mark in self.tables[name]["marks"]]
+        head = between(Mark(0, 0, 0), marks[0])[_MAGIC_BYTES:]
+        if not rows:
+            yield 0, pa.ipc.open_stream(head).read_next_batch()
+        first = bisect.bisect_right(marks, rows.start, key=lambda mark: mark.rows) - 1
+        for start, end in itertools.pairwise(marks[first:]):
+            if start.rows >= rows.stop:
+                break
+            batches = list(pa.ipc.open_stream(head + between(start, end)))
+            if list(map(len, batches)) != [0, end.rows - start.rows]:
+                raise self._not_as_listed(name)
+            yield start.rows, batches[1]
+
+    def _unmarked_batches(self, name: str, file: pa.NativeFile, rows: range) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """Yields what `_marked_batches` would, after reading the whole file once to check it."""
+        self._check(name, iter(lambda: file.read(_PIECE_BYTES), b""))
+        reader, first = pa.ipc.open_file(file), 0
+        for number in range(reader.num_record_batches):
+            batch = reader.get_batch(number)
+            if first + len(batch) >= rows.start:
+                yield first, batch
+            first += len(batch)
+            if first >= rows.stop:
+                break
 
 
 def remove_archive(folder: Folder, before: Generation) -> None:

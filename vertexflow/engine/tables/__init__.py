@@ -2,7 +2,9 @@
 
 - `derive` loads and rebuilds graphs. `reshape`, `joins` and `triplets` make other graphs with it, and `rowwise` calls
   the user's functions for them.
-- `listings` lists vertices and edges, `export` orders rows for output, and `saved_graphs` writes and opens archives.
+- `listings` lists vertices and edges, and `export` orders rows for output.
+- `saved_graphs` writes and opens archives, which `saved_tables` reads and `saved_rows` checks.
+- `ranked_graphs` lays out a graph whose ids are sorted already.
 - `recovery_copies` keeps a copy for after a loss, and `replay_digest` checks that a replay gave the same values.
 - `checkpoint_digest` tells which graph a checkpoint belongs to.
 - `partitioner_quality` compares partitioners.

@@ -1,85 +1,93 @@
-"""Writes a graph to an archive, and reads it back on any number of workers.
-
-Each worker writes the tables "vertices-N" and "arcs-N". The first also writes what all of them hold: "slots",
-"ids-SIDE" and perhaps "labels".
-"""
+"""Writes a graph to an archive, and reads it back on any number of workers. Each handles only its share."""
 
 import ast
+import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from vertexflow.engine.arrays import Degrees, Offsets, Ranks, Slots
-from vertexflow.engine.directory.directory import Directory
+from vertexflow.engine.arrays import Degrees, Integers, Offsets, Ranks
 from vertexflow.engine.directory.ids import Ids
-from vertexflow.engine.directory.numbering import number_vertices
-from vertexflow.engine.directory.sharded import piece_of
-from vertexflow.engine.directory.sorted_ids import IdShard, share_ids
-from vertexflow.engine.loading.load import InputSpec
+from vertexflow.engine.directory.numbering import Numbering, number_vertices
+from vertexflow.engine.directory.sharded import Sharded, even_starts, resharded
+from vertexflow.engine.directory.sorted_ids import IdShard, comparable, share_ids
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.census import adopt_rows
-from vertexflow.engine.partition.edges import Columns
+from vertexflow.engine.partition.edges import Columns, EdgeList
 from vertexflow.engine.partition.partition import Partition, Placement
 from vertexflow.engine.partition.topology import Topology
-from vertexflow.engine.pickled import holds_pickles, whole
-from vertexflow.engine.tables.derive import hold, loader_for
-from vertexflow.engine.worker import Job, Worker, gather
+from vertexflow.engine.pickled import whole
+from vertexflow.engine.tables.derive import hold
+from vertexflow.engine.tables.ranked_graphs import (
+    EdgeTraits,
+    RankedShare,
+    as_edges,
+    load_ranked,
+    tails_of_arcs,
+    with_ids,
+)
+from vertexflow.engine.tables.saved_rows import rows_agree
+from vertexflow.engine.tables.saved_tables import NEIGHBOR, RANK, SavedTables, holds_objects, refusing_nonsense
+from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.errors import StorageError
+from vertexflow.io.source import BINARY_IDS, MOST_VERTICES
 from vertexflow.model.facts import Facts
-from vertexflow.storage.archive import Archive, Damaged, Draft, Entries
+from vertexflow.storage.archive import Archive, Draft, Entries
 
-_BATCH = 2**18  # arcs that are written at once, which bounds the memory that saving takes
+# A reader takes whole batches, so a table has about this many in all its parts, for as many readers to share.
+_BATCHES = 64
+_LEAST_BATCH_ROWS = 2**10  # as each batch adds to the manifest
+_MOST_BATCH_ROWS = 2**18  # which bounds the memory that writing and reading take
+_ID_TYPES = (pa.int64(), pa.uint64(), pa.large_string(), *BINARY_IDS)
 
-# These columns are not the user's. Their names are part of the format.
-_RANK = "vertexflow:rank"
-_NEIGHBOR = "vertexflow:neighbor"
 
-
-def save_part(worker: Worker, key: int, draft: Draft) -> Job[tuple[dict[str, object], Entries]]:
+def save_part(worker: Worker, key: int, draft: Draft) -> tuple[dict[str, object], Entries]:
     """Writes the worker's tables. Returns what the manifest says about the graph, and its entries for those tables."""
     draft.check_shared()
     partition: Partition = worker.held[key]
-    ids = partition.ids
-    for name, column in (*partition.columns.items(), *partition.topology.out_columns.items()):
-        if holds_pickles(column.type):
+    ids, topology, own = partition.ids, partition.topology, partition.own
+    for name, column in (*partition.columns.items(), *topology.out_columns.items()):
+        if holds_objects(column.type):
             raise StorageError(f"the column {name!r} holds Python objects, which a saved graph cannot")
-    own = partition.own
-    vertices = {_RANK: pa.array(partition.layout.ranks[own]), **partition.columns}
-    tables = draft.write(f"vertices-{worker.index}", [vertices]) | draft.write(f"arcs-{worker.index}", _arcs(partition))
-    degrees = yield from gather(worker, (partition.topology.out_degrees[own], partition.topology.in_degrees[own]))
-    if worker.index == 0:
-        out_degrees, in_degrees = map(np.concatenate, zip(*degrees, strict=True))
-        slots = {"rank": partition.numbering.ranks.whole(), "out_degree": out_degrees, "in_degree": in_degrees}
-        tables |= draft.write("slots", [slots])
-        for side, values in enumerate(ids.sides):
-            tables |= draft.write(f"ids-{side}", [{"id": values.array.whole()}])
-        if ids.labels is not None:
-            tables |= draft.write("labels", [{"label": pa.array(map(_literal, ids.labels), pa.large_string())}])
+    ranks = partition.layout.ranks[own]
+    tables = {
+        "slots": {"rank": ranks, "out_degree": topology.out_degrees[own], "in_degree": topology.in_degrees[own]},
+        "vertices": {RANK: ranks, **partition.columns},
+        "arcs": {NEIGHBOR: topology.out.neighbors, **topology.out_columns},
+        **{f"ids-{number}": {"id": side.array.own} for number, side in enumerate(ids.sides)},
+    }
+    entries: Entries = {}
+    for name, columns in tables.items():
+        batches = _in_batches(partition, columns)
+        if name == "arcs":
+            batches = (arcs | {NEIGHBOR: partition.layout.numbers(arcs[NEIGHBOR])} for arcs in batches)
+        entries |= draft.write(f"{name}-{worker.index}", batches, marked=True)
+    if worker.index == 0 and ids.labels is not None:
+        entries |= draft.write("labels", [{"label": pa.array(map(_literal, ids.labels), pa.large_string())}])
     about = {
         "vertices": ids.count,
-        "edges": partition.topology.num_edges,
-        "directed": partition.topology.directed,
+        "edges": topology.num_edges,
+        "directed": topology.directed,
         "bipartite": ids.bipartite,
         "starts": partition.layout.starts.tolist(),
         "vertex_columns": list(partition.columns),
-        "edge_columns": list(partition.topology.out_columns),
-        "weight_fault": partition.topology.weight_fault,
-        "finite_weights": partition.topology.finite_weights,
+        "edge_columns": list(topology.out_columns),
+        "weight_fault": topology.weight_fault,
+        "finite_weights": topology.finite_weights,
     }
-    return about, tables
+    return about, entries
 
 
-def _arcs(partition: Partition) -> Iterator[Columns]:
-    """Yields the worker's out-arcs in batches. There is always one, so that the columns' types are saved."""
-    neighbors = partition.topology.out.neighbors
-    for start in range(0, max(1, len(neighbors)), _BATCH):
-        columns = {
-            name: whole(column[start : start + _BATCH]) for name, column in partition.topology.out_columns.items()
-        }
+def _in_batches(partition: Partition, columns: Columns) -> Iterator[Columns]:
+    """Yields the worker's rows of a table in batches. There is always one, so that the columns' types are saved."""
+    length = len(next(iter(columns.values())))
+    rows = min(max(length * partition.worker.count // _BATCHES, _LEAST_BATCH_ROWS), _MOST_BATCH_ROWS)
+    for start in range(0, max(1, length), rows):
         partition.memory.release()
-        yield {_NEIGHBOR: pa.array(partition.layout.numbers(neighbors[start : start + _BATCH])), **columns}
+        yield {name: whole(column[start : start + rows]) for name, column in columns.items()}
 
 
 def _literal(label: object) -> str:
@@ -92,119 +100,149 @@ def _literal(label: object) -> str:
     raise StorageError(f"the id {label!r} cannot be saved: numbers, strings and tuples of them can")
 
 
-def _read_ids(worker: Worker, archive: Archive, starts: Offsets) -> Job[Ids]:
-    """Returns the ids, of which each worker keeps those of the ranks from its item of `starts` on."""
-    sides = [archive.read(f"ids-{side}")["id"] for side in range(2 if archive.about["bipartite"] else 1)]
-    labels = archive.read("labels")["label"].to_pylist() if "labels" in archive.tables else None
-    numbers = [side.to_numpy() for side in sides if side.type == pa.int64()]
-    _expect(archive, sum(map(len, sides)) == archive.about["vertices"] and all((n[1:] > n[:-1]).all() for n in numbers))
-    shared = []
-    for side, first in zip(sides, (0, len(sides[0])), strict=False):
-        bounds = np.clip(starts[worker.index : worker.index + 2] - first, 0, len(side)).tolist()
-        shared.append((yield from share_ids(worker, IdShard(piece_of(side, *bounds) if worker.peers else side))))
-    return Ids(shared, None if labels is None else list(map(ast.literal_eval, labels)))
+def open_graph(worker: Worker, key: int, archive: Archive, placement: Placement, may_keep_layout: bool) -> Job[Facts]:
+    """Opens a saved graph. It has the saved layout if that is allowed, and there are as many workers as saved it."""
+    with refusing_nonsense(archive):
+        saved = SavedTables(archive)
+        keeps_layout = may_keep_layout and len(saved.starts) - 1 == worker.count
+        partition = yield from (_open_as_saved if keeps_layout else _open_anew)(worker, saved, placement)
+    return hold(worker, key, partition)
 
 
-def _expect(archive: Archive, holds: bool | np.bool) -> None:
-    """Raises `Damaged` unless a condition holds.
-
-    Compiled code trusts the arrays that are read, so a file with right checksums and wrong contents must stop here.
-    """
-    if not holds:
-        raise Damaged(f"{archive.folder.path} is damaged: its files contradict each other")
-
-
-def _read_slots(archive: Archive) -> tuple[Offsets, Ranks, Degrees, Degrees]:
-    """Returns each saved part's first number, and by number the ranks, the out-degrees and the in-degrees."""
-    size, starts, table = archive.about["vertices"], np.array(archive.about["starts"]), archive.read("slots")
-    ranks, outs, ins = (table[name].cast(pa.int32()).to_numpy() for name in ("rank", "out_degree", "in_degree"))
-    _expect(archive, starts[0] == 0 and starts[-1] == size == len(ranks) and (np.diff(starts) >= 0).all())
-    _expect(archive, min(ranks.min(initial=0), outs.min(initial=0)) >= 0 and ranks.max(initial=-1) < size)
-    slots = np.full(size, -1, np.int32)
-    slots[ranks] = np.arange(size, dtype=np.int32)
-    _expect(archive, slots.min(initial=0) >= 0)
-    return starts, ranks, outs, ins if archive.about["directed"] else outs
-
-
-def _neighbors(archive: Archive, values: pa.Array) -> Slots:
-    """Returns a saved column of neighbours as numbers, which it checks to be in range."""
-    neighbors: Slots = values.cast(pa.int32()).to_numpy()
-    _expect(archive, neighbors.view(np.uint32).max(initial=0) < max(1, archive.about["vertices"]))
-    return neighbors
-
-
-def open_as_saved(worker: Worker, key: int, archive: Archive, placement: Placement) -> Job[Facts]:
-    """Opens a graph on as many workers as saved it. Each takes its own part as it is, in the saved layout."""
-    about = archive.about
-    starts, *by_number = _read_slots(archive)
-    ranks, out_degrees, in_degrees = (
-        array[starts[worker.index] : starts[worker.index + 1]].copy() for array in by_number
-    )
-    rows, offsets = range(len(ranks)), np.append(0, np.cumsum(out_degrees, dtype=np.int64))
-    arcs, columns = archive.read(f"arcs-{worker.index}"), archive.read(f"vertices-{worker.index}")
-    out = Adjacency(offsets, _neighbors(archive, arcs.pop(_NEIGHBOR)), rows)
-    _expect(archive, len(out.neighbors) == offsets[rows.stop] and len(columns.pop(_RANK)) == len(rows))
+def _open_as_saved(worker: Worker, saved: SavedTables, placement: Placement) -> Job[Partition]:
+    """Has each worker take its own part as it is."""
+    traits, (first, stop) = _edge_traits(saved), saved.starts[worker.index : worker.index + 2].tolist()
+    numbering, out_degrees, in_degrees = yield from _read_slots(worker, saved, first, stop)
+    offsets = _offsets(out_degrees)
+    neighbors, arc_columns = _split_arcs(saved, saved.read_file("arcs", f"arcs-{worker.index}", offsets[-1]))
     topology = Topology(
-        directed=about["directed"],
-        num_edges=about["edges"],
-        out=out,
-        out_columns=arcs,
+        directed=traits.directed,
+        num_edges=saved.about["edges"],
+        out=Adjacency(offsets, neighbors, range(stop - first)),
+        out_columns=arc_columns,
         out_degrees=out_degrees,
-        in_degrees=in_degrees,
-        weight_fault=about["weight_fault"],
-        finite_weights=about["finite_weights"],
-        order_by=list(arcs),
+        in_degrees=in_degrees if traits.directed else out_degrees,
+        weight_fault=traits.weight_fault,
+        finite_weights=traits.finite_weights,
+        order_by=list(arc_columns),
     )
-    ids, numbering = (yield from _read_ids(worker, archive, starts)), (yield from number_vertices(worker, ranks))
-    partition = yield from adopt_rows(ids, numbering, placement, topology)
-    return hold(worker, key, replace(partition, columns=columns))
+    ids = yield from _read_ids(worker, saved, saved.starts)
+    partition = yield from adopt_rows(ids, numbering, replace(placement, derived=True), topology)
+    if worker.peers:
+        saved.expect((yield from rows_agree(partition)))
+    return replace(partition, columns=_read_vertex_columns(saved, first, stop))
 
 
-@dataclass(frozen=True)
-class _SavedShare:
-    """Presents some of an archive's parts as a share of an input, whose ids are the saved ranks."""
-
-    archive: Archive
-    parts: range
-
-    def edges(self) -> Iterator[pa.Table]:
-        """Yields the edges of the parts, in batches. An undirected edge was saved at both ends, and comes once."""
-        archive = self.archive
-        starts, ranks, degrees, _ = _read_slots(archive)
-        for part in self.parts or [0]:
-            rows, position = range(starts[part], starts[part + 1]), 0
-            stops: Offsets = np.cumsum(degrees[rows.start : rows.stop], dtype=np.int64)
-            for batch in archive.batches(f"arcs-{part}"):
-                batch = batch if self.parts else batch[:0]  # a worker without a part still needs the types
-                end = position + len(batch)
-                first, last = np.searchsorted(stops, [position, end - 1], side="right")
-                row_ends: Offsets = np.clip(stops[first : last + 1], position, end)
-                counts = np.diff(row_ends, prepend=position)  # of each row's arcs in this batch
-                tails = np.repeat(ranks[rows.start + first :][: len(counts)], counts)
-                heads = ranks[_neighbors(archive, batch[0])]
-                position = end
-                _expect(archive, len(tails) == len(heads))
-                table = pa.table([tails, heads, *batch.columns[1:]], ["source", "target", *batch.schema.names[1:]])
-                yield table if archive.about["directed"] else table.filter(tails <= heads)
-                if not self.parts:
-                    break
-
-    def vertices(self) -> pa.Table:
-        """Returns the ranks and the columns of the parts' vertices."""
-        table = pa.concat_tables(pa.table(self.archive.read(f"vertices-{part}")) for part in self.parts or [0])
-        return table[: None if self.parts else 0].rename_columns(["id", *table.column_names[1:]])
+def _open_anew(worker: Worker, saved: SavedTables, placement: Placement) -> Job[Partition]:
+    """Has each worker read an even share of the vertices and of the arcs, which are loaded like any other input."""
+    first, stop = even_starts(saved.about["vertices"], worker.count)[worker.index : worker.index + 2].tolist()
+    numbering, degrees, in_degrees = yield from _read_slots(worker, saved, first, stop)
+    ranks = numbering.ranks  # by saved number. Peers ask about it until the loader's first round.
+    del numbering, in_degrees
+    batches = yield from _share_of_edges(worker, saved, ranks, degrees)
+    del degrees
+    share = RankedShare(batches, lambda: (ranks.own, _read_vertex_columns(saved, first, stop)))
+    partition = yield from load_ranked(worker, share, saved.archive.folder.path, _edge_traits(saved), placement)
+    saved.expect(partition.topology.num_edges == saved.about["edges"])
+    return (yield from with_ids(partition, (yield from _read_ids(worker, saved, partition.numbering.starts))))
 
 
-def open_anew(worker: Worker, key: int, archive: Archive, placement: Placement) -> Job[Facts]:
-    """Opens a graph in a new layout, by loading the saved parts like any other input."""
-    share = _SavedShare(archive, range(worker.index, len(archive.about["starts"]) - 1, worker.count))
-    spec = InputSpec(archive.folder.path, archive.about["directed"], bipartite=False, labels=None, duplicates="keep")
-    partition = yield from loader_for(placement)(worker, share, spec, placement)
-    _expect(archive, archive.about["vertices"] == partition.ids.count)
-    ids = yield from _read_ids(worker, archive, partition.numbering.starts)
-    partition.topology.weight_fault = archive.about["weight_fault"]
-    return hold(
-        worker,
-        key,
-        replace(partition, directory=Directory(ids, partition.numbering, partition.layout, partition.memory.keep)),
-    )
+def _share_of_edges(
+    worker: Worker, saved: SavedTables, ranks: Sharded[Ranks], degrees: Degrees
+) -> Job[Iterator[EdgeList]]:
+    """Deals the saved rows out by their lengths, since hubs lie together. Returns a reader of this worker's."""
+    work = np.cumsum(degrees + np.int64(1))
+    sums = yield from all_gather(worker, int(work[-1]) if len(work) else 0)
+    bounds = even_starts(sum(sums), worker.count) - sum(sums[: worker.index])
+    cuts = np.searchsorted(work, bounds, side="right")
+    tails, offsets = (yield from resharded(ranks.own, 0, cuts)), _offsets((yield from resharded(degrees, 0, cuts)))
+    counts = yield from all_gather(worker, int(offsets[-1]))
+    saved.expect(sum(counts) == saved.length("arcs"))
+    return _read_edges(saved, ranks, tails, offsets, first=sum(counts[: worker.index]))
+
+
+def _read_edges(
+    saved: SavedTables, ranks: Sharded[Ranks], tails: Ranks, offsets: Offsets, first: int
+) -> Iterator[EdgeList]:
+    """Yields the edges, between ranks, of some rows in turn. Their arcs begin at the row `first` of the table."""
+    position = 0
+    for batch in saved.batches("arcs", first, first + int(offsets[-1])):
+        neighbors, columns = _split_arcs(saved, batch)
+        start, position = position, position + len(neighbors)
+        arcs = EdgeList(tails_of_arcs(offsets, tails, start, position), ranks.take(neighbors), columns)
+        yield as_edges(arcs, saved.about["directed"])
+
+
+def _offsets(degrees: Degrees) -> Offsets:
+    offsets = np.zeros(len(degrees) + 1, np.int64)
+    offsets[1:] = degrees  # as a sum that also widens is several times slower
+    return np.cumsum(offsets, out=offsets)
+
+
+def _edge_traits(saved: SavedTables) -> EdgeTraits:
+    about = saved.about
+    saved.expect(type(about["directed"]) is bool)
+    has_weights = "weight" in about["edge_columns"] and not about["weight_fault"]
+    finite_weights = bool(about["finite_weights"]) and has_weights
+    return EdgeTraits(about["directed"], about["weight_fault"], finite_weights, about["edge_columns"])
+
+
+def _below(saved: SavedTables, column: pa.Array, limit: int = 2**31) -> Integers:
+    """Returns a column as 32-bit integers, which it checks to be from 0 up to the limit."""
+    values: Integers = column.cast(pa.int32()).to_numpy()
+    saved.expect(not len(values) or values.view(np.uint32).max() < limit)
+    return values
+
+
+def _read_slots(worker: Worker, saved: SavedTables, first: int, stop: int) -> Job[tuple[Numbering, Degrees, Degrees]]:
+    """Returns the saved numbering, of which the worker holds this range, and that range's out- and in-degrees."""
+    count = saved.about["vertices"]
+    saved.expect(saved.length("slots") == count <= MOST_VERTICES)
+    ranks, outs, ins = saved.read("slots", first, stop).values()
+    numbering = yield from number_vertices(worker, _below(saved, ranks, count))
+    saved.expect(numbering.numbers.own.min(initial=0) >= 0)
+    return numbering, _below(saved, outs), _below(saved, ins)
+
+
+def _read_vertex_columns(saved: SavedTables, first: int, stop: int) -> Columns:
+    if not saved.about["vertex_columns"]:
+        return {}  # and the ranks are among the slots too
+    columns = saved.read("vertices", first, stop)
+    del columns[RANK]
+    return columns
+
+
+def _split_arcs(saved: SavedTables, columns: Columns) -> tuple[Integers, Columns]:
+    """Returns the saved numbers of the neighbours in some rows of arcs, and the other columns."""
+    neighbors = _below(saved, columns.pop(NEIGHBOR), saved.about["vertices"])
+    if len(neighbors) and "weight" in columns and not saved.about["weight_fault"]:
+        typ = columns["weight"].type
+        saved.expect((pa.types.is_integer(typ) or pa.types.is_floating(typ)) and not columns["weight"].null_count)
+    return neighbors, columns
+
+
+def _read_ids(worker: Worker, saved: SavedTables, starts: Offsets) -> Job[Ids]:
+    """Returns the ids, of which each worker reads those of the ranks from its item of `starts` on."""
+    tables = ["ids-0", "ids-1"] if saved.about["bipartite"] else ["ids-0"]
+    lengths, literals = list(map(saved.length, tables)), saved.labels()
+    saved.expect(sum(lengths) == saved.about["vertices"])
+    sides = []
+    for table, length, before in zip(tables, lengths, (0, lengths[0]), strict=False):
+        shard = saved.read(table, *np.clip(starts[worker.index : worker.index + 2] - before, 0, length).tolist())["id"]
+        saved.expect((yield from _ids_ascend(worker, shard)))
+        if literals is not None:
+            _below(saved, shard, len(literals))
+        sides.append((yield from share_ids(worker, IdShard(shard))))
+    return Ids(sides, None if literals is None else list(map(ast.literal_eval, literals)))
+
+
+def _ids_ascend(worker: Worker, shard: pa.Array) -> Job[bool]:
+    """Tells whether the worker's ids are of the same usable type as the others', and in order within and between."""
+    if shard.type not in _ID_TYPES or shard.null_count:
+        return False
+    keys = comparable(shard)
+    ends = [keys[0].as_py(), keys[-1].as_py()][: len(keys)] if len(keys) else []
+    types, all_ends = zip(*(yield from all_gather(worker, (shard.type, ends))), strict=True)
+    if len(set(types)) > 1 or any(a >= b for a, b in itertools.pairwise(itertools.chain(*all_ends))):
+        return False
+    return not pc.greater_equal(keys[:-1], keys[1:]).true_count
