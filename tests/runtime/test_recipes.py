@@ -18,7 +18,7 @@ from pandas.testing import assert_frame_equal
 import vertexflow as vf
 from vertexflow import programs
 from vertexflow.engine.tables import derive
-from vertexflow.runtime import cluster, resident
+from vertexflow.runtime import resident
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::vertexflow.errors.CompileWarning"),
@@ -126,7 +126,6 @@ class Keep(vf.Pregel[Bag, float]):
 @pytest.fixture
 def too_large_to_copy(monkeypatch):
     monkeypatch.setattr(resident, "COPIED_BYTES", 1)
-    monkeypatch.setattr(cluster, "CARRIED_BYTES", 1)
 
 
 @pytest.fixture(params=["copied", "replayed"])
@@ -215,22 +214,17 @@ def test_a_result_does_not_follow_an_object_that_its_field_referred_to():
 def test_a_replay_that_differs_is_an_error_and_rounding_is_no_difference(too_large_to_copy):
     with vf.from_networkx(NETWORK, workers=2) as graph:
         ranks, peers = programs.pagerank(graph), graph.run(Peers())
-        before, pids = peers.to_pandas(), graph.layout.pid.tolist()
-        with pytest.raises(vf.ClusterError, match="did not give the same"):
-            graph.resize(3)
-        assert graph.layout.pid.tolist() == pids
-        assert_frame_equal(peers.to_pandas(), before)
-        del peers
-        gc.collect()
+        before = peers.to_pandas()
         graph.resize(3)
-        assert ranks.to_pandas().score.to_dict() == pytest.approx(nx.pagerank(NETWORK, tol=1e-12), rel=1e-3)
+        assert_frame_equal(peers.to_pandas(), before)
 
         results = [graph.run(Chance()), graph.run(Chance(clock=True))]
         pids = graph.layout.pid.tolist()
         results.append(graph.subgraph(edges=lambda rows: np.full(len(rows), os.getpid() in pids)).edge_rows)
         with after_a_kill(graph):
             assert len(graph.edges()) == 700
-        for result in results:
+        assert ranks.to_pandas().score.to_dict() == pytest.approx(nx.pagerank(NETWORK, tol=1e-12), rel=1e-3)
+        for result in [peers, *results]:
             with pytest.raises(vf.ClusterError, match="did not give the same"):
                 result.to_pandas()
 
@@ -265,7 +259,8 @@ def test_a_graph_whose_input_is_gone_moves_with_its_results(tmp_path):
         with graph:
             result = programs.connected_components(graph)
             assert len(graph.resize(2).layout) == 2
-            assert graph.edges().values.tolist() == [[1, 2], [2, 3], [4, 5]]
+            with after_a_kill(graph):
+                assert graph.edges().values.tolist() == [[1, 2], [2, 3], [4, 5]]
             assert result.to_pandas().component.tolist() == [1, 1, 1, 4, 4]
 
 
@@ -273,19 +268,16 @@ def test_a_graph_whose_input_is_gone_moves_with_its_results(tmp_path):
 def test_a_file_written_over_with_the_same_size_and_time_is_noticed(tmp_path, too_large_to_copy):
     (path := tmp_path / "edges.csv").write_text("1,2\n2,3\n")
     with vf.read(path, workers=1) as graph:
-        status, pids = path.stat(), graph.layout.pid.tolist()
+        status = path.stat()
         path.write_text("1,3\n2,3\n")
         os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-        with pytest.raises(vf.ClusterError, match="changed"):
-            graph.resize(2)
-        assert graph.layout.pid.tolist() == pids
-        assert graph.edges().values.tolist() == [[1, 2], [2, 3]]
+        assert graph.resize(2).edges().values.tolist() == [[1, 2], [2, 3]]
         with after_a_kill(graph), pytest.raises(vf.ClusterError, match="changed"):
             graph.edges()
 
 
 @pytest.mark.slow
-def test_actors_that_must_end_before_the_new_ones_start_lose_nothing(tmp_path):
+def test_actors_that_must_end_before_the_new_ones_start_lose_nothing(tmp_path, too_large_to_copy):
     (path := tmp_path / "edges.csv").write_text("1,2\n2,3\n")
     with vf.read(path, workers=1, resources={"CPU": 4}) as graph:
         result = graph.run(Chance())
@@ -295,6 +287,35 @@ def test_actors_that_must_end_before_the_new_ones_start_lose_nothing(tmp_path):
             graph.resize(3)
         assert_frame_equal(result.to_pandas(), before)
         assert len(graph.resize(2).layout) == 2
+        assert_frame_equal(result.to_pandas(), before)
+
+
+class Fatal(vf.Partitioner):
+    """Kills the process that a file names, or with 0 its own, and deletes that file."""
+
+    def __init__(self, orders):
+        self.orders = orders
+
+    def place_vertices(self, graph):
+        if self.orders.exists():
+            pid = int(self.orders.read_text())
+            self.orders.unlink()
+            os.kill(pid or os.getpid(), signal.SIGKILL)
+        return graph.degrees % graph.parts
+
+
+@pytest.mark.slow
+def test_a_worker_of_either_crew_may_be_lost_during_a_resize(tmp_path, too_large_to_copy):
+    with vf.from_networkx(NETWORK, workers=1, partitioner=Fatal(tmp_path / "victim")) as graph:
+        result = graph.run(Level(offsets=np.ones(1)))
+        before, pid = result.to_pandas(), graph.layout.pid.item()
+        (tmp_path / "victim").write_text("0")
+        with pytest.raises(vf.ClusterError, match="stays where it is"):
+            graph.resize(2)
+        assert graph.layout.pid.item() == pid and held_count(graph) == 2
+        (tmp_path / "victim").write_text(str(pid))
+        with pytest.warns(vf.RecoveryWarning):
+            assert len(graph.resize(2).layout) == 2
         assert_frame_equal(result.to_pandas(), before)
 
 

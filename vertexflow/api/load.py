@@ -188,7 +188,7 @@ def _build_on_new_workers(
         # On actors, shipping freezes a user's partitioner as it is now. In this process it does nothing, so each build
         # ships it again: after a resize, that build may be the first on actors.
         frozen = cluster.ship(placement)
-        return Handle(Resident(cluster, lambda key: build(cluster, key, cluster.ship(frozen)), placement=placement))
+        return Handle(Resident(cluster, lambda key: build(cluster, key, cluster.ship(frozen)), placement=frozen))
     except BaseException:
         cluster.close()
         raise

@@ -88,9 +88,14 @@ def is_original(cls: type) -> bool:
     return cls in _tokens and copyreg.dispatch_table.get(cls) is not _reduce_by_token
 
 
+def tokens_in(data: bytes) -> set[bytes]:
+    """Returns the tokens in these pickles, whether or not this process has their classes."""
+    return set(_TOKEN.findall(data))
+
+
 def named_in(data: bytes) -> set[type]:
     """Returns the classes whose tokens are in these pickles."""
-    tokens = {token.decode() for token in set(_TOKEN.findall(data))}
+    tokens = {token.decode() for token in tokens_in(data)}
     return {_by_token[token] for token in tokens & _by_token.keys()}
 
 

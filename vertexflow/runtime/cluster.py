@@ -1,6 +1,5 @@
 """Gives the driver the same calls for workers in this process and on Ray, and replaces workers that are lost."""
 
-import math
 import numbers
 import os
 import sys
@@ -8,7 +7,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import Protocol, TypeVar, cast, overload
 
@@ -22,15 +21,13 @@ from vertexflow.runtime.in_process import InProcess
 from vertexflow.runtime.nodes import Request
 from vertexflow.runtime.shipping import Shipped
 from vertexflow.runtime.sizes import sizes_on_ray, sizes_on_this_machine
+from vertexflow.runtime.transfer import Delivery, Transfer
 
 T = TypeVar("T")
 
 # So many losses without progress end a call, or a job that kills its own worker would be replayed for ever.
 MAX_FAILURES = 3
 MAX_THREADS = 1024  # on one worker; more is taken for a mistake
-# A resize from actors to actors carries a result or a derived graph through the driver up to this size, and replays
-# larger ones, for which the driver may have no room.
-CARRIED_BYTES = 1 << 30
 
 
 class Carried(Protocol):
@@ -39,11 +36,10 @@ class Carried(Protocol):
     key: int
     closed: bool
 
-    @property
-    def needs_input(self) -> bool: ...
     def is_on(self, crew: Crew) -> bool: ...
-    def prepare_for_resize(self, most_bytes: float, input_is_gone: bool = False) -> None: ...
-    def rehearse_resize(self, crew: Crew) -> None: ...
+    def prepare_for_actors(self) -> None: ...
+    def take_delivery(self, delivery: Delivery) -> None: ...
+    def note_arrival(self, crew: Crew) -> None: ...
     def bring_to(self, crew: Crew) -> None: ...
     def settle_in_process(self) -> None: ...
 
@@ -232,37 +228,41 @@ class Cluster:
     # Resizing
 
     def _resize(self, workers: int, old: Crew) -> None:
-        """Starts a crew of that many workers, brings the residents to it, and only then adopts it."""
-        residents = self._residents_on(old)
-        between_actors = workers > 0 and self.workers > 0
-        most_bytes = CARRIED_BYTES if between_actors else math.inf
-        for resident in residents:
-            resident.prepare_for_resize(most_bytes)
-        if self._resources and between_actors:
-            # The old actors may hold what the new ones need, and must end first. So the inputs are tried beforehand.
-            for resident in residents:
-                if resident.needs_input:
-                    _read_or_copy(partial(resident.rehearse_resize, old), resident, most_bytes)
-            old.close()
-        new = self._start(workers)
-        try:
-            for resident in residents:
-                bring = partial(self._bring, resident, new)
-                if resident.needs_input and old.usable():
-                    _read_or_copy(bring, resident, most_bytes)
-                bring()  # from the copy, unless reading the input has brought it already
-        except BaseException:
-            new.close()
-            raise
-        self._replace(new)
+        """Replaces the old crew by one of that many workers, to which it hands over all that it holds."""
+        residents, present = {resident.key: resident for resident in self._residents_on(old)}, self.workers
+        for resident in residents.values() if workers else ():
+            resident.prepare_for_actors()
+        with closing(Transfer(old, list(residents), receivers=max(1, workers))) as transfer:
+            must_end_first = bool(self._resources and workers and present)  # they may hold what the new actors need
+            if must_end_first:
+                transfer.put_aside()
+                old.close()
+            try:
+                self._move_to(self._start(workers), residents, transfer)
+            except BaseException:
+                if must_end_first:
+                    with suppress(Error):  # which leaves all to be recovered, as after a loss
+                        self._move_to(self._start(present, or_fewer=True), residents, transfer)
+                raise
         self._wanted_workers = workers
 
-    def _bring(self, resident: Carried, new: Crew) -> None:
+    def _move_to(self, new: Crew, residents: Mapping[int, Carried], transfer: Transfer) -> None:
+        """Brings the residents to a new crew, and only then adopts it. If that fails, it ends the crew."""
         try:
             with self._working_with(new):
-                resident.bring_to(new)
-        except WorkerLost as loss:  # this must not pass for a loss of the old workers
-            raise ClusterError(f"the graph stays where it is, as its new workers failed: {loss}") from loss
+                for key in transfer.keys:
+                    residents[key].take_delivery(transfer.delivery(key, self.size))
+                for key in transfer.keys:  # only now, as one that has been closed may have had another's edges
+                    residents[key].note_arrival(new)
+                for resident in residents.values():  # those that are neither graphs nor results are made from them
+                    if not resident.closed:
+                        resident.bring_to(new)
+        except BaseException as error:
+            new.close()
+            if isinstance(error, WorkerLost) and not transfer.is_cut_off:  # it must not pass for the old crew's loss
+                raise ClusterError(f"the graph stays where it is, as its new workers failed: {error}") from error
+            raise
+        self._replace(new)
 
     @contextmanager
     def _working_with(self, crew: Crew) -> Iterator[None]:
@@ -355,19 +355,6 @@ def _as_they_arrive(crew: Crew, arguments: Arguments) -> Arguments:
     if not isinstance(crew, InProcess):
         return arguments
     return tuple(argument.open() if isinstance(argument, Shipped) else argument for argument in arguments)
-
-
-def _read_or_copy(read: Callable[[], None], graph: Carried, most_bytes: float) -> None:
-    """Calls `read`, which reads a graph's input again. If that fails, copies the graph from its present workers."""
-    try:
-        read()
-    except WorkerLost:
-        raise
-    except Error:
-        with suppress(InputError):  # its memory budget has no room for a copy
-            graph.prepare_for_resize(most_bytes, input_is_gone=True)
-        if graph.needs_input:
-            raise
 
 
 def start_cluster(

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 from vertexflow.engine import classes
 from vertexflow.engine.partition.partition import Placement
-from vertexflow.engine.tables import recovery_copies
+from vertexflow.engine.tables.copies import CopiedPart
 from vertexflow.engine.tables.replay_digest import Digest, digest_contents, total
-from vertexflow.engine.worker import Worker
 from vertexflow.errors import ClusterError
 from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.crew import Crew
+from vertexflow.runtime.transfer import Delivery, delivery_of, receive, restore
 
 _INPUT_DIFFERS = "the input has changed since the graph was made from it"
 _REPLAY_DIFFERS = (
@@ -31,7 +31,7 @@ _keys = itertools.count()
 class Copy(NamedTuple):
     """The contents of a graph or a result, kept on the driver by rank, so that they suit any number of workers."""
 
-    parts: Sequence[recovery_copies.CopiedPart]
+    parts: Sequence[CopiedPart]
     base: Recipe | None  # the graph that has the edges, unless the parts do
 
 
@@ -56,7 +56,7 @@ class Recipe:
             self._digest = total(cluster.run(digest_contents, self.key, with_edges))
             self._digest_has_edges = with_edges
 
-    def note_copy(self, parts: Sequence[recovery_copies.CopiedPart | None], base: Recipe | None) -> None:
+    def note_copy(self, parts: Sequence[CopiedPart | None], base: Recipe | None) -> None:
         """Keeps a copy, if every worker's part of it was small enough to come."""
         if all(parts):
             self.copy = Copy([part for part in parts if part], base)
@@ -82,43 +82,32 @@ class Recipe:
         """Restores the copy, or without one builds from the parents, which the crew must hold."""
         try:
             if copy:
-                self._restore(cluster, copy)
+                self.take_delivery(cluster, delivery_of(copy.parts, cluster.size))
             else:
-                self._build_as(cluster, self.key)
+                self._build(cluster)
         except BaseException:
             crew.free(self.key)
             raise
         self.crews.add(crew)
 
-    def rehearse(self, cluster: Cluster, crew: Crew) -> None:
-        """Raises what a replay would, and leaves the original on the workers."""
-        key = next(_keys)
-        try:
-            self._build_as(cluster, key)
-        finally:
-            crew.free(key)
-
-    def _build_as(self, cluster: Cluster, key: int) -> None:
-        """Builds it under this key, and raises if that does not reproduce the digest."""
+    def _build(self, cluster: Cluster) -> None:
+        """Builds it, and raises if that does not reproduce the digest."""
         if self.build is None:
             raise ClusterError("this was made from a graph or result that has been closed, and cannot be made again")
-        value = self.build(key)
+        value = self.build(self.key)
         if self._digest:
-            digest = total(cluster.run(digest_contents, key, self._digest_has_edges))
+            digest = total(cluster.run(digest_contents, self.key, self._digest_has_edges))
             if not self._digest.matches(digest, up_to_rounding=bool(self.parents)):
                 raise ClusterError(_REPLAY_DIFFERS if self.parents else _INPUT_DIFFERS)
         self.value = value
 
-    def _restore(self, cluster: Cluster, copy: Copy) -> None:
-        """Deals a copy's parts out to the workers, after the user's classes that its values need."""
-        named = set().union(*(classes.named_in(data) for part in copy.parts for data in part))
-        if named:
-            cluster.run(_receive_classes, cluster.ship(named))
-        shares = [[part.rows for part in copy.parts[index :: cluster.size]] for index in range(cluster.size)]
-        base = copy.base.key if copy.base else None
-        cluster.run(
-            recovery_copies.restore, self.key, copy.parts[0].header, base, cluster.ship(self.placement), each=shares
-        )
+    def take_delivery(self, cluster: Cluster, delivery: Delivery) -> None:
+        """Has the workers collect the portions, and restore it with the user's classes that its values need."""
+        tokens = set[bytes]()
+        for portions in delivery.steps:
+            tokens.update(*cluster.run(receive, self.key, delivery.has_budget, each=portions))
+        named = classes.named_in(b"".join([delivery.header, *tokens]))
+        cluster.run(restore, self.key, delivery.header, cluster.ship(self.placement), cluster.ship(named))
 
 
 def replay(cluster: Cluster, crew: Crew, target: Recipe) -> None:
@@ -159,7 +148,3 @@ def _steps_to(target: Recipe, crew: Crew) -> list[_Step]:
         steps[recipe.key] = _Step(recipe, copy, sources)
         waiting += sources
     return [steps[key] for key in sorted(steps)]
-
-
-def _receive_classes(worker: Worker, shipped: object) -> None:
-    """Does nothing, since unpickling the argument has already given the worker its classes."""

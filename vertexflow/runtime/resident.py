@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import math
-import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar, cast
 
 from vertexflow.engine.partition.partition import Partition, Placement
-from vertexflow.engine.results import ResultPart
-from vertexflow.engine.tables.recovery_copies import CopiedPart, copy_part, sharing_edges
+from vertexflow.engine.results import ResultPart, partition_of
+from vertexflow.engine.tables.copies import CopiedPart, Held, Original, shares_edges
 from vertexflow.engine.worker import Worker
 from vertexflow.errors import InputError
 from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.crew import Crew, WorkerLost
 from vertexflow.runtime.recipes import Recipe, replay
+from vertexflow.runtime.transfer import Delivery
 
 T = TypeVar("T")
 V = TypeVar("V", covariant=True)
 
 # A result or a derived graph on actors is copied to the driver up to this size, which takes some tens of milliseconds.
-# It then survives a loss unchanged, even where a replay on other workers would round or choose differently.
+# It then survives a loss unchanged, even where a replay on other workers would round or choose differently. A loaded
+# graph is copied only in a resize.
 COPIED_BYTES = 32 << 20
 
 
@@ -43,12 +44,29 @@ def _survey(worker: Worker, key: int, relatives: Sequence[int], most_bytes: floa
     if not isinstance(held, Partition | ResultPart):
         return None
     is_result = isinstance(held, ResultPart)
-    sharing = sharing_edges(worker, key, relatives)
-    graphs = [other for other in sharing if isinstance(worker.held[other], Partition)]
+    present = {other: worker.held.get(other) for other in relatives}
+    sharing = {other: found for other, found in present.items() if found is not None and shares_edges(held, found)}
+    graphs = [other for other in relatives if isinstance(sharing.get(other), Partition)]
     # A result builds on the graph that it ran on, and a graph on the oldest, so that a loop leaves no chain of copies.
     base = graphs[0 if is_result else -1] if graphs else None
-    part = copy_part(worker, key, base, most_bytes) if most_bytes else None
+    part = _copy(worker, held, {} if base is None else {base: sharing[base]}, most_bytes)
     return _Survey(is_result=is_result, shares_edges=bool(sharing), base=base, part=part)
+
+
+def _copy(worker: Worker, held: Held, base: Mapping[int, Held], most_bytes: float) -> CopiedPart | None:
+    """Returns the worker's part of a copy, unless that is above its share of `most_bytes`.
+
+    Under a budget there is only the copy that must be taken whatever its size, which stays on the driver's disk.
+    """
+    if most_bytes == math.inf:
+        return Original(held, base).copy()
+    if not most_bytes or partition_of(held).placement.memory:
+        return None
+    original, allowed = Original(held, base), most_bytes / worker.count
+    if original.size > allowed:
+        return None  # which spares the work of copying what is far too large
+    part = original.copy()
+    return part if sum(len(part.portions[index]) for index in range(len(part.portions))) <= allowed else None
 
 
 class Resident(Generic[V]):
@@ -75,7 +93,6 @@ class Resident(Generic[V]):
         self.cluster = cluster
         self.key = self._recipe.key
         self.closed = False
-        self.seconds = 0.0  # how long it took to build, with its parents
         self._is_loaded = not parents  # from an input, and not derived
         self._is_copyable = False  # only graphs and results are, which the workers tell once it is built
         # The graphs whose edges it shares: the one that a result ran on, and last the oldest that has them.
@@ -120,29 +137,30 @@ class Resident(Generic[V]):
                 replay(self.cluster, crew, self._recipe)
                 del alive
 
-    def prepare_for_resize(self, most_bytes: float, input_is_gone: bool = False) -> None:
-        """Copies it to the driver, if it has no copy yet. A loaded graph is left to be read again from its input.
+    def prepare_for_actors(self) -> None:
+        """Keeps what is needed to have it again if the actors that a resize takes it to are lost.
 
-        Above `most_bytes` only what cannot be replayed is copied.
+        What was made in this process has no recipe, and so is copied. A loaded graph is copied if it is small, since
+        nothing checks that its input is still there.
         """
         recipe = self._recipe
-        if not self._is_copyable or recipe.copy:
+        if not self._is_copyable or recipe.copy or (recipe.build and not self._is_loaded):
             return
-        if self._is_loaded and recipe.build and not input_is_gone:
-            recipe.note_digest(self.cluster, with_edges=True)
-            return
-        self._take_survey(self._relatives, most_bytes if recipe.build else math.inf)
+        self._take_survey(self._relatives, COPIED_BYTES if recipe.build else math.inf)
         if recipe.copy:
             recipe.forget_lineage()
+        else:
+            recipe.note_digest(self.cluster, with_edges=True)
 
-    @property
-    def needs_input(self) -> bool:
-        """Whether it is a graph that would be read again from its input."""
-        return self._is_loaded and self._is_copyable and self._recipe.copy is None
+    def take_delivery(self, delivery: Delivery) -> None:
+        """Restores it on the crew that a resize is filling."""
+        self._recipe.take_delivery(self.cluster, delivery)
 
-    def rehearse_resize(self, crew: Crew) -> None:
-        """Reads the input again on this crew and drops what that made, to raise any error before a resize."""
-        self._recipe.rehearse(self.cluster, crew)
+    def note_arrival(self, crew: Crew) -> None:
+        """Records that the crew holds it, or frees it there if it has been closed since the resize began."""
+        self._recipe.crews.add(crew)
+        if not self._recipe.wanted:
+            self._recipe.drop()
 
     def settle_in_process(self) -> None:
         """Frees what only a loss would need, now that this process holds it."""
@@ -160,9 +178,7 @@ class Resident(Generic[V]):
         cluster, recipe = self.cluster, self._recipe
         for parent in parents:
             parent.bring_to(crew)
-        began = time.perf_counter()
         recipe.make(cluster, crew)
-        self.seconds = time.perf_counter() - began + sum(parent.seconds for parent in parents)
         is_result = self._guard_against_loss(parents)
         if not cluster.admit(self, crew):
             raise WorkerLost("the workers were replaced")
@@ -181,8 +197,7 @@ class Resident(Generic[V]):
         """
         cluster, recipe = self.cluster, self._recipe
         relatives = [relative for parent in parents for relative in (parent, *parent._relatives[-1:])]
-        has_budget = bool(recipe.placement and recipe.placement.memory)
-        most_bytes = 0 if cluster.in_process or self._is_loaded or has_budget else COPIED_BYTES
+        most_bytes = 0 if cluster.in_process or self._is_loaded else COPIED_BYTES
         survey = self._take_survey(relatives, most_bytes)
         if survey is None:
             return False

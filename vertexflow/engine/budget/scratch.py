@@ -71,3 +71,33 @@ class PickleFile(_TemporaryFile, Generic[T]):
         self._file.seek(offset)
         value: T = pickle.load(self._file)
         return value
+
+
+class Spool(Generic[T]):
+    """This is a list that is only appended to, and whose items may lie on disk."""
+
+    def __init__(self, on_disk: bool) -> None:
+        self._file = PickleFile[T]() if on_disk else None
+        self._offsets: list[int] = []
+        self._items: list[T] = []
+
+    def append(self, item: T) -> None:
+        if self._file:
+            self._offsets.append(self._file.put(item))
+        else:
+            self._items.append(item)
+
+    def __len__(self) -> int:
+        return len(self._offsets) + len(self._items)
+
+    def __getitem__(self, index: int) -> T:
+        return self._file.get(self._offsets[index]) if self._file else self._items[index]
+
+    def drain(self) -> Iterator[T]:
+        """Yields the items in order, and lets go of them."""
+        if self._file:
+            yield from map(self._file.get, self._offsets)
+        self._file, self._offsets = None, []
+        self._items.reverse()
+        while self._items:
+            yield self._items.pop()

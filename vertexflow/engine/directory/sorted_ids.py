@@ -13,17 +13,7 @@ from numpy.typing import NDArray
 
 from vertexflow.engine.arrays import Indices, Offsets
 from vertexflow.engine.directory.searching import IntegerIndex, count_below
-from vertexflow.engine.directory.sharded import (
-    Shard,
-    Sharded,
-    even_starts,
-    holders_of,
-    piece_of,
-    resharded,
-    send_to_holders,
-    share,
-    split,
-)
+from vertexflow.engine.directory.sharded import Shard, Sharded, holders_of, piece_of, resharded, share, split
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.worker import Job, Worker, all_gather
 
@@ -252,9 +242,3 @@ def share_ids(worker: Worker, shard: IdShard) -> Job[SortedIds]:
     held = {holder: own for holder, own in enumerate(ends) if own}
     firsts, lasts = zip(*held.values(), strict=True) if held else ((), (None,))
     return SortedIds(array, shard, holders=list(held), splitters=list(firsts), last=lasts[-1])
-
-
-def ids_from_rows(worker: Worker, count: int, positions: Indices, ids: pa.Array) -> Job[SortedIds]:
-    """Returns `count` sorted ids in even shards. The workers between them give each id once, with its position."""
-    positions, ids = yield from send_to_holders(even_starts(count, worker.count), positions, ids)
-    return (yield from share_ids(worker, IdShard(ids.take(np.argsort(positions, kind="stable")))))

@@ -5,7 +5,8 @@
 - `listings` lists vertices and edges, and `export` orders rows for output.
 - `saved_graphs` writes and opens archives, which `saved_tables` reads and `saved_rows` checks.
 - `ranked_graphs` lays out a graph whose ids are sorted already.
-- `recovery_copies` keeps a copy for after a loss, and `replay_digest` checks that a replay gave the same values.
+- `copies` cuts a graph or a result into portions, for a resize or a loss, and `arrivals` restores it from those.
+- `replay_digest` checks that a replay gave the same values.
 - `checkpoint_digest` tells which graph a checkpoint belongs to.
 - `partitioner_quality` compares partitioners.
 """
