@@ -19,6 +19,7 @@ import numpy as np
 
 import vertexflow as vf
 from benchmarks.measure import memory, report, reset_peak, scratch, slowdown, speedup
+from benchmarks.rounds import small_superstep
 from benchmarks.sparse_graphs import SparseGraph
 from benchmarks.textbook import PageRank
 from vertexflow import programs
@@ -256,6 +257,7 @@ def scaling():
     """Reports every measure of scaling out."""
     in_one_process()
     on_actors()
+    small_superstep()
     large_band()
 
 

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
+from vertexflow.engine.allocators import release_after
 from vertexflow.engine.arrays import Indices, Integers, Mask
 from vertexflow.engine.directory.searching import IntegerIndex, distinct
+from vertexflow.engine.directory.sharded import joined
 from vertexflow.engine.directory.sorted_ids import comparable
 from vertexflow.engine.loading.texts import TextTable, factorized_texts
 from vertexflow.engine.worker import Worker
@@ -136,12 +138,18 @@ class IdCollector:
         return self._indices[form].take(found) if form in self._indices else found
 
 
-def union(parts: Sequence[pa.Array]) -> tuple[pa.Array, list[Indices]]:
-    """Returns each id of one or more arrays once and in order, and the index there of each id of each array."""
+def union(parts: list[pa.Array]) -> tuple[pa.Array, list[Indices]]:
+    """Returns each id of one or more arrays once and in order, and the index there of each id of each array.
+
+    It may empty the list, to free the arrays sooner.
+    """
     typ = parts[0].type
     if not pa.types.is_integer(typ):
-        ids, indices = factorized_texts(pa.concat_arrays(parts) if len(parts) > 1 else parts[0])
-        return ids, list(np.split(indices, np.cumsum(list(map(len, parts)))[:-1]))
+        texts, stops = joined(parts), np.cumsum(list(map(len, parts)))
+        parts.clear()
+        release_after(len(texts))
+        ids, indices = factorized_texts(texts)
+        return ids, list(np.split(indices, stops[:-1]))
     # With its top bit flipped, an unsigned integer has its place in the order of the signed ones.
     flip = np.int64(-(2**63))
     signed = [part.to_numpy() if typ == pa.int64() else part.to_numpy().view(np.int64) ^ flip for part in parts]

@@ -241,6 +241,7 @@ def assemble(
     placement = replace(placement, derived=True)
     worker.map(functools.partial(_recode, numbering.numbers.take(given.end_ranks)), [edges.tails, edges.heads])
     given.end_ranks = given.end_ranks[:0].copy()
+    release_after(len(edges.tails))
     given.ids = ids = yield from given.ids.resharded(numbering.starts)
     if is_merge(duplicates):
         for name in [name for name, column in edges.columns.items() if holds_pickles(column.type)]:

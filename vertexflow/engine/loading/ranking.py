@@ -51,17 +51,17 @@ def agree_on_ids(
         size = yield from count_incoming(list(map(text_bytes, ranges)))
         del ranges
         yield from admit(max(count, len(own)), max(size, text_bytes(own)))
-    no_ids, payloads = pa.array([], own.type), payloads_between(own, cuts, worker.index)
+    # Each range goes in a list, which its receiver can empty. The reply itself lives until the next round.
+    payloads = [None if part is None else [part] for part in payloads_between(own, cuts, worker.index)]
+    no_ids = pa.array([], own.type)
     del own
-    received = yield from exchange(payloads)
-    del payloads
-    senders = [sender for sender, part in enumerate(received) if part is not None]
     release_after(cuts[-1])
-    merged, indices = union([received[sender] for sender in senders] or [no_ids])
-    del received
+    received = {sender: part for sender, part in enumerate((yield from exchange(payloads))) if part}
+    del payloads
+    merged, indices = union([part.pop() for part in received.values()] or [no_ids])
     ids = yield from share_ids(worker, IdShard(merged.cast(typ)))
     answers: list[Indices | None] = [None] * worker.count
-    for sender, found in zip(senders, indices, strict=False):
+    for sender, found in zip(received, indices, strict=False):
         found += ids.array.first
         answers[sender] = found
     positions = [part for part in (yield from exchange(answers)) if part is not None]

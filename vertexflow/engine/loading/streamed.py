@@ -40,6 +40,7 @@ from vertexflow.io.source import Share
 
 BYTES_PER_VERTEX = 56  # at the height of a load, for each that the worker reads, sorts or owns, whichever are most
 BYTES_PER_MIRROR = 56  # of which it takes half. The rest makes up for the room that batches were given before it came.
+_BYTES_PER_SEEN = 8  # for an id that was read, once only its number is left
 _TEXT_COPIES = 3  # of the ids that are not integers, while they are sorted or sent
 _COLUMN_COPIES = 2  # of the vertex columns that are not integers
 _BYTES_PER_ROW = 200  # that an edge takes while its batch is ranked and sent
@@ -54,21 +55,26 @@ class _Needs:
 
     def __init__(self, worker: Worker, budget: Budget, name: str) -> None:
         self._worker, self._budget, self._what = worker, budget, f"loading {name}"
-        self.vertices = self._text_bytes = self._mirror_bytes = self._column_bytes = 0
+        self.vertices = self._text_bytes = self._column_bytes = 0
+        self._laid_out_bytes = self._mirror_bytes = 0
 
     @property
     def _total(self) -> int:
         of_ids = BYTES_PER_VERTEX * self.vertices + _TEXT_COPIES * self._text_bytes
-        return max(of_ids, self._mirror_bytes) + _COLUMN_COPIES * self._column_bytes
+        return max(of_ids, self._laid_out_bytes + self._mirror_bytes) + _COLUMN_COPIES * self._column_bytes
 
     def note_ids(self, count: int, text_bytes: int = 0) -> int:
         """Checks on this worker alone that there is room for so many ids. Returns the bytes that are left."""
         self.vertices, self._text_bytes = max(self.vertices, count), max(self._text_bytes, text_bytes)
         return self._budget.require(self._total, self._what)
 
+    def note_layout(self, own: int, seen: int) -> None:
+        """Notes how many vertices the worker owns, and how many it has read. The mirrors come on top of those."""
+        self._laid_out_bytes = BYTES_PER_VERTEX * own + _BYTES_PER_SEEN * max(0, seen - own)
+
     def note_mirrors(self, count: int) -> None:
         """Checks on this worker alone that there is room for so many mirrors. The ids are on disk by then."""
-        self._mirror_bytes = BYTES_PER_VERTEX * self.vertices + BYTES_PER_MIRROR * count
+        self._mirror_bytes = BYTES_PER_MIRROR * count
         self._budget.require(self._total, self._what)
 
     def note_columns(self, columns: Columns) -> None:
@@ -81,7 +87,7 @@ class _Needs:
 
     def admit_mirrors(self, count: int) -> Job[None]:
         """Does what `note_mirrors` does on all workers together."""
-        self._mirror_bytes = BYTES_PER_VERTEX * self.vertices + BYTES_PER_MIRROR * count
+        self._mirror_bytes = BYTES_PER_MIRROR * count
         yield from self.admit_ids(0)
 
 
@@ -172,6 +178,7 @@ def load_within_budget(worker: Worker, share: Share, spec: InputSpec, placement:
         ids = yield from ids.resharded(numbering.starts, budget.keep)
     vertex_columns = yield from send_columns_to_owners(numbering, ranks, vertex_columns)
     needs.note_columns(vertex_columns)
+    needs.note_layout(len(degrees), len(end_ranks))
     yield from needs.admit_ids(0, sum(text_bytes(side.shard.items) for side in ids.sides))
     budget.room = needs.note_ids(0) // 2 + _SPARE_BYTES_AFTER_LAYOUT * needs.vertices
     budget.tidy()

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.intrinsics import prefetch
 from vertexflow.compiler.kernels import Kernel
+from vertexflow.engine.allocators import release_after
 from vertexflow.engine.arrays import Flags, Indices, Mask
 from vertexflow.engine.directory.searching import Strings, strings_of
 from vertexflow.errors import InputError
@@ -161,6 +162,7 @@ def factorized_texts(values: pa.Array) -> tuple[pa.Array, Indices]:
     indices = np.empty(count, np.int32)  # which the sort uses as its spare
     if count:
         _sort(strings_of(values), (np.empty(count, np.int64), order), (np.empty(count, np.int64), indices), repeats)
+    release_after(count)
     return values.take(order[: _number_in_order(order, repeats, indices)]), indices
 
 
