@@ -3,6 +3,7 @@ from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 
 import vertexflow as vf
@@ -375,3 +376,23 @@ def test_hubs_are_buffered(shared_data, ray_cluster):
             return stats["records_sent"].max()
 
     assert records() <= 52_000 < records(buffer_hubs=False)
+
+
+@pytest.mark.parametrize("directed", [True, False])
+@pytest.mark.parametrize("has_hub", [True, False])
+def test_only_workers_with_hubs_between_them_buffer(simulated, directed, has_hub):
+    """Four workers own 500 ids each. The hub is worker 0's, and all of worker 1's vertices point to it."""
+    sources, targets = np.repeat(np.arange(2000), 2), np.random.default_rng(0).integers(2000, size=4000)
+    if has_hub:
+        sources, targets = np.append(sources, np.arange(500, 1000)), np.append(targets, np.full(500, 7))
+    edges = pd.DataFrame({"source": sources, "target": targets})
+    graph = vf.from_edges(edges, directed=directed, duplicates="keep", workers=4, partitioner="range")
+    twin = nx.from_pandas_edgelist(edges, create_using=nx.MultiDiGraph if directed else nx.MultiGraph)
+    scores = nx.pagerank(twin, tol=1e-14, max_iter=500)
+    for fold in ("push", "pull"):
+        result = graph.run(PageRank(iterations=60), fold=fold)
+        assert column(result) == pytest.approx(scores, rel=1e-4)
+    values = len({(tail, head // 500) for tail in twin for head in twin[tail] if head // 500 != tail // 500})
+    records = result.stats.records_sent[1]
+    assert records < values - 100 if has_hub else records == values
+    assert records == vf.compare_partitioners(graph, partitioners="range").records.item()

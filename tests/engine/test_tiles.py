@@ -7,6 +7,10 @@ import scipy.sparse
 
 import vertexflow as vf
 from benchmarks.textbook import ShortestPaths
+from vertexflow.engine.messages.tiles import Tiles, tiles_pay
+from vertexflow.engine.partition.adjacency import Adjacency
+from vertexflow.engine.partition.memory import Memory
+from vertexflow.engine.worker import Worker
 
 SIZE, HUB = 140_000, 77
 
@@ -187,3 +191,35 @@ def test_a_gather_overflows_only_at_a_vertex_that_is_active(edges):
     np.testing.assert_array_equal(graph.run(Gathering(asleep=HUB)).to_pandas().mail[expected.index], expected)
     with pytest.raises(vf.ProgramError, match=f"at vertex {HUB} in superstep 1: OverflowError"):
         graph.run(Gathering(asleep=-1))
+
+
+def two_arcs_each(rows, reach):
+    """Returns rows whose neighbours are up to `reach` slots above them."""
+    neighbors = np.repeat(np.arange(rows), 2) + np.random.default_rng(0).integers(reach, size=2 * rows)
+    return Adjacency(2 * np.arange(rows + 1), neighbors.astype(np.int32), range(rows))
+
+
+@pytest.mark.parametrize("slots", [2**21, 2**30])
+def test_sparse_arcs_get_tiles_only_if_they_lack_locality(slots):
+    assert tiles_pay(two_arcs_each(SIZE, reach=slots - SIZE), slots)
+    assert not tiles_pay(two_arcs_each(SIZE, reach=4000), slots)
+
+
+def test_empty_tiles_take_no_room():
+    arcs, degrees = two_arcs_each(SIZE, reach=4000), np.broadcast_to(np.int32(2), 2**26)
+    tiles = Tiles(Worker(0, 1, 1), arcs, degrees, Memory(None))
+    assert len(tiles.segments) > 1000
+    assert tiles.starts.nbytes < 64 * len(tiles.bands)
+
+
+@pytest.mark.parametrize("options", [{"workers": 0, "threads": 3}, {"workers": 3}, {"workers": 0, "memory": "110MB"}])
+def test_a_sparse_scatter_with_empty_tiles(simulated, options):
+    size, random = 400_000, np.random.default_rng(0)
+    sources, targets = np.arange(size), random.integers(size, size=size)
+    targets[:70_000] //= 8  # so that the first segment reaches only the first bands
+    graph = vf.from_edges(pd.DataFrame({"source": sources, "target": targets}), **options)
+    links = scipy.sparse.csr_array((np.ones(size, int), (targets, sources)), (size, size))
+    values, sends, listens = sources % 5 - 2, sources % 3 > 0, sources % 7 > 0
+    found = graph.run(Cancelling(), compile=True).to_pandas()
+    np.testing.assert_array_equal(found.total, links @ values + listens * (links @ (values * sends)))
+    np.testing.assert_array_equal(found.mail, (links.sum(axis=1) > 0).astype(int) + (listens & (links @ sends > 0)))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from vertexflow.api.handle import Handle
+from vertexflow.engine.messages.lane_mailboxes import mailbox_bytes
 from vertexflow.engine.partition import workload
 from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.model.program import Program
@@ -33,12 +34,12 @@ CARRY_SECONDS_PER_ARC = 2e-8
 BUILD_SECONDS_PER_ARC = 6e-8
 RESIZED_ARCS_PER_VERTEX = 2  # a vertex takes as long as so many arcs
 
-# Each worker keeps these bytes for every vertex of the graph, whichever worker owns it. They are round allowances for a
+# Each worker keeps these bytes for each of its own vertices and of its mirrors. They are round allowances for a
 # run in memory. engine/run/footprint.py counts the fewer bytes that a run under a budget needs.
 GRAPH_BYTES_PER_SLOT = 48
 FIELD_BYTES_PER_SLOT = 8  # for each field of the program
-MAILBOX_BYTES_PER_SLOT = 13  # for each mailbox
-SHARED_MAILBOXES = 2  # that a worker is taken to have beside one for each of its cores
+MESSAGE_BYTES_PER_SLOT = 26  # for its broadcast, its place in the inbox and the lists of slots
+MESSAGE_BYTES = 8  # that one message is taken to have
 
 
 @dataclass(frozen=True)
@@ -145,16 +146,18 @@ def _predict_costs(
         rows[size.workers] = {
             "seconds": seconds,
             "node_seconds": seconds * size.nodes,
-            "bytes": (slots * _bytes_per_slot(schema, size) + divisible_bytes) // max(1, size.workers),
+            "bytes": _bytes_for_slots(schema, size, slots) + divisible_bytes // max(1, size.workers),
             "resize_seconds": _resize_seconds(graph, arcs, present, size),
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("workers")
 
 
-def _bytes_per_slot(schema: Schema, size: costs.Size) -> int:
-    """Returns what a worker keeps during a run for each of its own vertices and mirrors."""
-    mailboxes = SHARED_MAILBOXES + math.ceil(size.cores / max(1, size.workers))
-    return GRAPH_BYTES_PER_SLOT + FIELD_BYTES_PER_SLOT * len(schema.fields) + MAILBOX_BYTES_PER_SLOT * mailboxes
+def _bytes_for_slots(schema: Schema, size: costs.Size, all_slots: int) -> int:
+    """Returns what each worker keeps during a run for its own vertices and mirrors, if all together have so many."""
+    workers = max(1, size.workers)
+    slots, threads = all_slots // workers, math.ceil(size.cores / workers)
+    each = GRAPH_BYTES_PER_SLOT + FIELD_BYTES_PER_SLOT * len(schema.fields) + MESSAGE_BYTES_PER_SLOT
+    return slots * each + mailbox_bytes(slots, threads, MESSAGE_BYTES)
 
 
 def _resize_seconds(graph: Handle, arcs: int, present: costs.Size, size: costs.Size) -> float:

@@ -60,12 +60,14 @@ class ArcSet:
         return self.pull.with_weights(None)
 
     @cached_property
+    def suits_tiles(self) -> bool:
+        """Whether tiles would speed up a pull."""
+        return tiles_pay(self._pull or self.pull, len(self._degrees))
+
+    @cached_property
     def tiles(self) -> Tiles | None:
         """The arcs in tiles that fit the cache, where those pay."""
-        arcs = self._pull or self.pull
-        if not tiles_pay(len(self._degrees), arcs.count, int(np.count_nonzero(arcs.degrees()))):
-            return None
-        return Tiles(self._worker, arcs, self._degrees, self._memory)
+        return Tiles(self._worker, self._pull or self.pull, self._degrees, self._memory) if self.suits_tiles else None
 
     @cached_property
     def top_neighbors(self) -> NDArray[np.int32]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 import numpy as np
+import pyarrow as pa
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
@@ -11,6 +12,7 @@ from vertexflow.engine.columns.column import Column
 from vertexflow.engine.messages.channels import DIRECTIONS, SILENT
 from vertexflow.engine.messages.context import MessageContext
 from vertexflow.engine.messages.links import SlotValues
+from vertexflow.engine.messages.mirrored import within
 from vertexflow.engine.messages.plan import Plan
 from vertexflow.engine.partition.memory import NO_SLOTS
 from vertexflow.engine.partition.partition import Partition
@@ -18,8 +20,8 @@ from vertexflow.engine.partition.partition import Partition
 _SAMPLED_SENDERS = 4096  # whose degrees are enough to estimate the reach of more
 _FILL_SHARE = 32  # if more than one slot in so many has sent, clearing all is quicker than clearing those
 
-MirrorValues = dict[int, SlotValues]
-"""One worker sends another these broadcasts, by channel, for the mirrors there."""
+MirrorValues = dict[int, SlotValues | pa.Array]
+"""One worker sends another these broadcasts, by channel. Bare values are for all that the plan mirrors there."""
 
 
 class Senders(list[Slots]):
@@ -71,7 +73,12 @@ class Broadcasts:
             else:
                 by_peer = mirrored.among(senders.slots())
             for peer, slots in by_peer.items():
-                packed.setdefault(peer, {})[channel] = self._links.pack(peer, channel, slots, self.values.take(slots))
+                values = self.values.take(slots)
+                if slots is mirrored.by_peer[peer]:
+                    self._links.count(len(slots), values)
+                else:
+                    values = self._links.pack(peer, channel, slots, values)
+                packed.setdefault(peer, {})[channel] = values
         return packed
 
     def unpack(
@@ -85,9 +92,13 @@ class Broadcasts:
         arrived = 0
         for peer, by_channel in received:
             for channel, packed in by_channel.items():
-                slots = self._links.unpack(peer, channel, packed)
-                values.put(slots, packed.values[0])
-                set_flags(self.channels, slots, channel)
+                if isinstance(packed, SlotValues):
+                    slots = self._links.unpack(peer, channel, packed)
+                    values.put(slots, packed.values[0])
+                    set_flags(self.channels, slots, channel)
+                else:
+                    slots = within(plan_of(channel).mirrors, partition.layout.runs[peer])
+                    self._put_ascending(values, slots, packed, channel)
                 self.senders.setdefault(channel, Senders()).append(slots)
                 step, degrees = (
                     len(slots) // _SAMPLED_SENDERS + 1,
@@ -98,6 +109,15 @@ class Broadcasts:
         if self.complete:
             channel, *others = self.senders
             self.complete = not others and arrived == len(plan_of(channel).mirrors)
+
+    def _put_ascending(self, values: Column, slots: Slots, sent: pa.Array, channel: int) -> None:
+        span = slice(int(slots[0]), int(slots[-1]) + 1)
+        if span.stop - span.start == len(slots):  # as in an undirected graph without hubs
+            values.put(span, sent)
+            self.channels[span] = channel
+        else:
+            values.put(slots, sent)
+            set_flags(self.channels, slots, channel)
 
     def withdraw(self, channel: int) -> None:
         """Forgets the broadcasts along a channel, which have been carried all the way before the barrier."""

@@ -44,7 +44,14 @@ class CombiningRouter(Router):
     def bind(self, partition: Partition, program_lanes: Sequence[Frame]) -> None:
         super().bind(partition, program_lanes)
         self.folds = FoldRunner(
-            self.context, partition, self.broadcasts, self.inbox, self.frontier, self.outboxes, program_lanes
+            self.context,
+            partition,
+            self.broadcasts,
+            self.inbox,
+            self.frontier,
+            self.outboxes[0],
+            self.mailboxes,
+            program_lanes,
         )
         self._plans: dict[int, Plan] = {}
 
@@ -63,7 +70,7 @@ class CombiningRouter(Router):
     def begin_exchange(self) -> Job[Payloads | None]:
         yield from ()
         if self.has_addressed:
-            self.folds.drain_mailboxes()
+            self.mailboxes.drain()
             if logged := self.logged.drain():
                 self.folds.receive(logged.receivers, logged.messages)
         if not self.partition.worker.peers:
@@ -120,12 +127,14 @@ class CombiningRouter(Router):
     def _marked_mirrors(self) -> list[tuple[int, Slots]]:
         """Returns each peer's slots whose status says that they have mail, and puts them to sleep."""
         links, status, layout = self.context.links, self.inbox.status, self.partition.layout
+        self.inbox.woken_count = 0
+        if status[layout.own :].max(initial=ASLEEP) == ASLEEP:
+            return []
         by_owner = [
             (peer, links.slots_in(peer, _COMBINED, status[run.start : run.stop] != ASLEEP, run.start))
             for peer, run in layout.runs.items()
         ]
         status[layout.own :] = ASLEEP
-        self.inbox.woken_count = 0
         return by_owner
 
     def fold(self, payloads: Payloads) -> None:

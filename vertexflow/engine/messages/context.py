@@ -11,8 +11,8 @@ from vertexflow.engine.arrays import Ranks, Slots
 from vertexflow.engine.columns.by_kind import make_column
 from vertexflow.engine.columns.column import Codec, Column
 from vertexflow.engine.messages.links import Links
-from vertexflow.model.combiners import Combiner
-from vertexflow.model.kinds import Kind
+from vertexflow.model.combiners import AnyOne, Combiner, Max, Min, Sum
+from vertexflow.model.kinds import Ident, Kind, Record, Scalar, nested_kinds
 
 LABEL = "a message"  # what errors call one
 
@@ -46,12 +46,19 @@ class MessageContext:
     broadcasts: bool  # whether it may broadcast
     sends_may_become_broadcasts: bool = False  # the compiler makes one of a loop that sends along every out-edge
     reads_fixed_weights: bool = False  # whether it reads `edge.weight`, and can't change any weight
+    on_one_thread: bool = False  # whether it runs on one, even if it is compiled
     retires: bool  # whether a vertex may retire
     fold: str | None  # "push" or "pull", if the user has chosen
 
     codec: Codec
     links: Links
     loops: LoopMaker
+
+    @property
+    def needs_no_user_code(self) -> bool:
+        """Whether the folds only combine numbers in a built-in way. They are compiled even if the program is not."""
+        are_numbers = all(isinstance(part, Scalar | Ident | Record) for part in nested_kinds(self.kind))
+        return are_numbers and self.combiner in (Sum, Min, Max, AnyOne) and not self.relay
 
     def column(self, size: int) -> Column:
         """Returns a new column for so many messages."""

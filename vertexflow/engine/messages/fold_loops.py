@@ -14,6 +14,7 @@ from vertexflow.compiler.intrinsics import compare_and_swap, prefetch
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.arrays import Array, Flags, Indices, Offsets, Slots
 from vertexflow.engine.columns.column import Column
+from vertexflow.engine.messages.bins import BINS, Bins, LaneMailbox
 from vertexflow.engine.messages.channels import SILENT
 from vertexflow.engine.messages.context import LoopMaker
 from vertexflow.engine.messages.fold_lane import FoldLane
@@ -108,7 +109,9 @@ def _pull_row(lane: FoldLane, inbox: Mailbox, arcs: Adjacency, receiver: int, ch
 
 
 @engine_code
-def push(lane: FoldLane, mailbox: Mailbox, arcs: Adjacency, senders: Slots, part: int, parts: int) -> None:
+def push(
+    lane: FoldLane, mailbox: Mailbox | LaneMailbox, arcs: Adjacency, senders: Slots, part: int, parts: int
+) -> None:
     """Has each sender put its message in the mailbox, for each of its neighbours.
 
     It lists a batch of arcs and fetches their receivers' slots before it writes any, so that the cache misses overlap.
@@ -134,7 +137,7 @@ def push(lane: FoldLane, mailbox: Mailbox, arcs: Adjacency, senders: Slots, part
 
 
 @engine_code
-def _push_batch(lane: FoldLane, mailbox: Mailbox, arcs: Adjacency, count: int) -> None:
+def _push_batch(lane: FoldLane, mailbox: Mailbox | LaneMailbox, arcs: Adjacency, count: int) -> None:
     for index in range(count):
         position = lane.positions[index]
         lane.slot = receiver = arcs.neighbors[position]
@@ -143,7 +146,7 @@ def _push_batch(lane: FoldLane, mailbox: Mailbox, arcs: Adjacency, count: int) -
 
 @engine_code
 def drain(lane: FoldLane, inbox: Mailbox, mailbox: Mailbox, size: int, part: int, parts: int) -> None:
-    """Empties a thread's mailbox of `size` slots into the inbox.
+    """Empties a mailbox of `size` slots into the inbox.
 
     With `BY_LIST`, one lane goes through the mailbox's list, and keeps the inbox's. Else so many lanes share a scan.
     """
@@ -159,6 +162,23 @@ def drain(lane: FoldLane, inbox: Mailbox, mailbox: Mailbox, size: int, part: int
                 lane.slot = slot = lane.found[index]
                 inbox.merge(slot, mailbox.values[slot])
                 mailbox.clear(slot)
+
+
+@engine_code
+def fill_bins(lane: FoldLane, bins: Bins, mailbox: LaneMailbox, part: int) -> None:
+    """Sorts the buffer of the part-th lane's mailbox into its bins."""
+    bins.fill(mailbox, part)
+
+
+@engine_code
+def merge_bins(lane: FoldLane, mailbox: Mailbox, bins: Bins, senders: Slots, part: int, parts: int) -> None:
+    """Combines into a mailbox the messages that the lanes `senders` have in their bins."""
+    for number in range(part, BINS, parts):
+        for index in range(len(senders)):
+            for position in bins.positions(senders[index], number):
+                mailbox.expect(bins.coming(position))
+                lane.slot = slot = bins.receivers[position]
+                mailbox.merge(slot, bins.messages[position])
 
 
 @engine_code
@@ -200,6 +220,8 @@ _EXAMPLES: dict[Callable[..., None], tuple[object, ...]] = {  # of the arguments
     pull: (NO_ARCS, NO_ARCS, NO_SLOTS, 0, True, 0, 0),
     push: (NO_SLOTS, 0, 0),
     drain: (0, 0, 0),
+    fill_bins: (0,),
+    merge_bins: (NO_SLOTS, 0, 0),
     receive: (NO_SLOTS,),
     combine_groups: (NO_SLOTS,),
     relay_all: (NO_SLOTS, NO_ARCS),

@@ -1,7 +1,7 @@
 """Chooses how each fold of combined messages is done, and runs it on the worker's threads.
 
 A push goes through the senders' arcs, so it suits few senders. A pull goes through all the receivers' arcs, but writes
-each receiver once and needs no mailbox for each thread. A pull of plain numbers goes through tiles where those pay.
+each receiver once and needs no mailbox for each lane. A pull of plain numbers goes through tiles where those pay.
 """
 
 import functools
@@ -23,16 +23,15 @@ from vertexflow.engine.messages.context import LABEL, MessageContext
 from vertexflow.engine.messages.fold_lane import FoldLane
 from vertexflow.engine.messages.fold_loops import FoldLoops
 from vertexflow.engine.messages.frontier import Frontier
+from vertexflow.engine.messages.lane_mailboxes import LaneMailboxes
 from vertexflow.engine.messages.logged import MessageList
-from vertexflow.engine.messages.mailbox import RETIRED, Mailbox, is_plain
-from vertexflow.engine.messages.outbox import Outbox, thread_mailbox
+from vertexflow.engine.messages.mailbox import RETIRED, Mailbox
+from vertexflow.engine.messages.outbox import Outbox
 from vertexflow.engine.messages.tile_folds import MailBy, TileFold
-from vertexflow.engine.messages.tiles import tiles_pay
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.memory import NO_SLOTS, Reads
 from vertexflow.engine.partition.partition import Partition
-from vertexflow.model.combiners import AnyOne, Max, Min, Sum
-from vertexflow.model.kinds import Ident, Record, Scalar, nested_kinds
+from vertexflow.model.combiners import AnyOne, Sum
 
 # A pull is quicker once the senders' arcs are more than this share of all. The cheaper its arcs, the sooner that is.
 _PULL_ABOVE = 1 / 8
@@ -46,8 +45,6 @@ _SMALL_REACH_SHARE = 16  # with less than an arc for one slot in so many, that i
 # Below these, waking the threads and merging their mailboxes costs more than it saves.
 _PUSHED_ARCS_FOR_THREADS = 100_000
 _PULLED_ARCS_FOR_THREADS = 50_000
-_DRAINED_FOR_THREADS = 4096
-_DRAINED_SHARE_FOR_THREADS = 16  # one slot in so many, as the threads scan all slots
 
 
 class FoldRunner:
@@ -60,11 +57,12 @@ class FoldRunner:
         broadcasts: Broadcasts,
         inbox: Mailbox,
         frontier: Frontier,
-        outboxes: Sequence[Outbox],
+        outbox: Outbox,
+        mailboxes: LaneMailboxes,
         program_lanes: Sequence[Frame],
     ) -> None:
         self._context, self._partition, self._worker = context, partition, partition.worker
-        self._broadcasts, self._inbox, self._frontier, self._outboxes = broadcasts, inbox, frontier, outboxes
+        self._broadcasts, self._inbox, self._frontier, self._mailboxes = broadcasts, inbox, frontier, mailboxes
         new_lane = functools.partial(
             FoldLane,
             broadcasts.values,
@@ -74,22 +72,22 @@ class FoldRunner:
         )
         self._lanes = [new_lane(relay=context.relay, program_lane=lane) for lane in program_lanes]
         self._weighing_lanes: list[FoldLane] = []
-        if outboxes[0].adds_weights or outboxes[0].multiplies_weights:
+        if outbox.adds_weights or outbox.multiplies_weights:
             weights = partition.topology.out_columns["weight"].type
             self._weighing_lanes = [new_lane(weights=weights) for _ in program_lanes]
 
-        self._loops = FoldLoops(context.loops, always_compiled=_needs_no_user_code(context))
+        self._loops = FoldLoops(context.loops, always_compiled=context.needs_no_user_code)
         self._tile_folds: dict[int, TileFold] = {}  # by channel
         self._threads = self._worker.threads if self._loops.compiled else 1
-        self._pull_above = _pull_threshold(context, partition)
+        self._pull_above = _PULL_ABOVE_FOR_ANY_ONE if context.combiner is AnyOne else _PULL_ABOVE
         self._work = partition.topology.out.count + partition.rows
-        if not _needs_no_user_code(context):
+        if not context.needs_no_user_code:
             self._compile_user_code()
 
     def _compile_user_code(self) -> None:
         """Makes the loops that call the user's combiner now, so that a refusal comes before the run starts."""
         lane, inbox = self._lanes[0], self._inbox
-        self._loops.get(fold_loops.drain, lane, inbox, self._outboxes[0].mailbox)
+        self._mailboxes.compile_combiner()
         if self._context.broadcasts:
             for function in (fold_loops.pull, fold_loops.push):
                 self._loops.get(function, lane, inbox, self._partition.topology.out)
@@ -99,12 +97,18 @@ class FoldRunner:
         broadcasts = self._broadcasts
         is_small = broadcasts.reach <= len(broadcasts.channels) // _SMALL_REACH_SHARE
         listening = 1 if is_small else self._listening_share()
-        if arcs.must_pull or prefers_pull(self._context, broadcasts.reach, self._pull_above * listening * self._work):
+        if arcs.must_pull or self._prefers_pull(arcs, listening * self._work):
             self._pull(arcs, channel, listening)
         else:
             self.push(arcs.push, channel, broadcasts.senders[channel].slots())
             if not self._worker.peers:
                 broadcasts.senders[channel].clear()  # as the push has cleared their channels
+
+    def _prefers_pull(self, arcs: ArcSet, work: float) -> bool:
+        reach, threshold = self._broadcasts.reach, self._pull_above * work
+        if _PULL_ABOVE_WITH_TILES * work < reach <= threshold and self._lanes[0].plain and arcs.suits_tiles:
+            threshold = _PULL_ABOVE_WITH_TILES * work
+        return prefers_pull(self._context, reach, threshold)
 
     def _listening_share(self) -> float:
         """Estimates the share of the vertices that have not retired, which are all that a pull visits."""
@@ -117,7 +121,7 @@ class FoldRunner:
     def push(self, arcs: Adjacency, channel: int, senders: Slots) -> None:
         """Carries these senders' broadcasts across their rows of arcs, into the inbox."""
         lanes, memory = self._weighing_lanes if channel == WEIGHED else self._lanes, self._partition.memory
-        is_large = self._broadcasts.reach >= _PUSHED_ARCS_FOR_THREADS and self._threads > 1
+        is_large = self._broadcasts.reach >= _PUSHED_ARCS_FOR_THREADS and self._mailboxes.count > 1
         if is_large and self._context.combiner is not AnyOne and not memory.on_disk:
             self._push_on_threads(lanes, arcs, senders)
             return
@@ -126,13 +130,11 @@ class FoldRunner:
             push(lanes[0], self._inbox, arcs, block.slots, 0, 1)
 
     def _push_on_threads(self, lanes: Sequence[FoldLane], arcs: Adjacency, senders: Slots) -> None:
-        for outbox in self._outboxes:
-            if not len(outbox.mailbox.status):  # a program that only broadcasts has needed none so far
-                outbox.mailbox = thread_mailbox(self._context, self._partition.size)
-        mailboxes = [outbox.mailbox for outbox in self._outboxes]
-        push = self._loops.get(fold_loops.push, lanes[0], mailboxes[0], arcs)
-        self._worker.parallel(lambda i: push(lanes[i], mailboxes[i], arcs, senders, i, self._threads))
-        self.drain_mailboxes()
+        mailboxes, count = self._mailboxes, self._mailboxes.count
+        mailboxes.allocate()
+        push = self._loops.get(fold_loops.push, lanes[0], mailboxes.lanes[0], arcs)
+        mailboxes.run(lambda i: push(lanes[i], mailboxes.lanes[i], arcs, senders, i, count), count, is_push=True)
+        mailboxes.drain()
 
     def _pull(self, arcs: ArcSet, channel: int, listening: float) -> None:
         broadcasts, lanes = self._broadcasts, self._weighing_lanes if channel == WEIGHED else self._lanes
@@ -165,27 +167,6 @@ class FoldRunner:
         for cuts in arcs.pull_cuts():
             self._worker.parallel(functools.partial(pull_part, cuts, np.zeros(len(cuts), np.int64)), count)
 
-    def drain_mailboxes(self) -> None:
-        """Empties the threads' own mailboxes into the inbox."""
-        inbox, lanes, size = self._inbox, self._lanes, self._partition.size
-        mailboxes = [outbox.mailbox for outbox in self._outboxes if outbox.mailbox.woken_count]
-        if not mailboxes:
-            return
-        drain = self._loops.get(fold_loops.drain, lanes[0], inbox, mailboxes[0])
-
-        def drain_part(part: int, parts: int) -> None:
-            for mailbox in mailboxes:
-                drain(lanes[part], inbox, mailbox, size, part, parts)
-
-        messages = sum(mailbox.woken_count for mailbox in mailboxes)
-        if messages < max(size // _DRAINED_SHARE_FOR_THREADS, _DRAINED_FOR_THREADS):
-            drain_part(0, fold_loops.BY_LIST)
-        else:
-            self._frontier.next_is_listed = False
-            self._worker.parallel(functools.partial(drain_part, parts=self._threads), self._threads)
-        for mailbox in mailboxes:
-            mailbox.woken_count = 0
-
     def receive(self, receivers: Slots, messages: pa.Array) -> None:
         """Combines a list of messages into the inbox."""
         lane, column = self._lanes[0], column_of(self._context.kind, messages, self._context.codec, LABEL)
@@ -203,18 +184,3 @@ class FoldRunner:
 def prefers_pull(context: MessageContext, reach: int, threshold: float) -> bool:
     """Tells whether broadcasts over so many arcs are pulled: above a threshold, unless the user has chosen."""
     return context.fold == "pull" if context.fold else reach > threshold
-
-
-def _pull_threshold(context: MessageContext, partition: Partition) -> float:
-    if context.combiner is AnyOne:
-        return _PULL_ABOVE_FOR_ANY_ONE
-    may_tile = is_plain(context.kind, context.combiner) and not context.relay
-    if may_tile and tiles_pay(partition.size, partition.topology.out.count, partition.rows):
-        return _PULL_ABOVE_WITH_TILES
-    return _PULL_ABOVE
-
-
-def _needs_no_user_code(context: MessageContext) -> bool:
-    """Tells whether the folds only combine numbers in a built-in way. They are compiled even if the program is not."""
-    are_numbers = all(isinstance(part, Scalar | Ident | Record) for part in nested_kinds(context.kind))
-    return are_numbers and context.combiner in (Sum, Min, Max, AnyOne) and not context.relay

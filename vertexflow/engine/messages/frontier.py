@@ -92,6 +92,14 @@ class Frontier:
     def _arcs(self, size: int, listed: bool) -> int:
         return int(self._topology.degrees[self._inbox.woken[:size] if listed else self._own].sum())
 
+    def shares(self) -> list[int]:
+        """Returns for each lane a number of vertices that it can't exceed in a pass over the frame as it is now."""
+        frame = self.frame
+        if self.dense:
+            lengths: list[int] = np.diff(frame.cuts).reshape(-1, self.lanes).sum(axis=0).tolist()
+            return lengths
+        return [(frame.size + frame.pieces) // self.lanes] * self.lanes
+
     def has_active(self, block: Block) -> bool:
         """Tells whether any vertex of a block is to run."""
         return bool((self._inbox.status[block.first : block.stop] & ACTIVE).any())

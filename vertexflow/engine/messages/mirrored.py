@@ -10,6 +10,12 @@ from vertexflow.engine.directory.searching import distinct
 _SEARCHED_SHARE = 64  # above one own vertex in so many, a mask of them is quicker than bisecting each list
 
 
+def within(slots: Slots, run: range) -> Slots:
+    """Returns those of some ascending slots that lie in a run, such as that of one peer's mirrors."""
+    first, stop = slots.searchsorted(np.array([run.start, run.stop], slots.dtype))
+    return slots[first:stop]
+
+
 class Mirrored:
     """`by_peer` has ascending slots, and no entry for a peer that needs none. The worker owns `rows` vertices."""
 
@@ -23,10 +29,11 @@ class Mirrored:
     def union(rows: int, parts: Iterable["Mirrored"]) -> "Mirrored":
         """Returns the vertices that a peer needs in any of these."""
         lists: dict[int, list[Slots]] = {}
-        for part in parts:
+        for part in dict.fromkeys(parts):
             for peer, slots in part.by_peer.items():
                 lists.setdefault(peer, []).append(slots)
-        return Mirrored(rows, {peer: distinct(np.concatenate(each)) for peer, each in lists.items()})
+        joined = {peer: distinct(np.concatenate(each)) if each[1:] else each[0] for peer, each in lists.items()}
+        return Mirrored(rows, joined)
 
     def where(self, mask: Mask) -> dict[int, Slots]:
         """Returns for each peer those that are true in a mask by slot, unless there are none."""

@@ -6,12 +6,13 @@ from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Counter, Frame
 from vertexflow.compiler.intrinsics import prefetch_to_write
 from vertexflow.engine.arrays import Flags, Slots
-from vertexflow.engine.columns.by_kind import make_column
+from vertexflow.engine.columns.by_kind import Numbers, make_column
 from vertexflow.engine.columns.column import Column
 from vertexflow.engine.columns.log import Log
-from vertexflow.engine.directory.layout import Layout
+from vertexflow.engine.messages.bins import LaneMailbox
 from vertexflow.engine.messages.context import LABEL, MessageContext
-from vertexflow.engine.messages.mailbox import MAIL, Mailbox, PlainMailbox, is_plain
+from vertexflow.engine.messages.mailbox import MAIL
+from vertexflow.engine.partition.array_pool import ArrayPool
 from vertexflow.model.combiners import Sum
 from vertexflow.model.kinds import INT, Record
 
@@ -23,7 +24,7 @@ class Outbox(Frame):
     """A message goes one of four ways.
 
     - A vertex's first broadcast is stored once, in `values` at the sender's slot.
-    - A message to one vertex is combined in the thread's own `mailbox`, if there is a combiner.
+    - A message to one vertex goes to the lane's own `mailbox`, if there is a combiner.
     - One to a vertex that has no slot here is added to `distant` as (sender, id, message).
     - Anything else is added to `log` as (sender, receiver, message). For a broadcast the receiver is minus its channel.
     """
@@ -37,9 +38,10 @@ class Outbox(Frame):
 
     values: Column  # by slot. This and `channels` are shared by all threads, each of which writes its own slots.
     channels: Flags
-    senders: Slots
+    has_numbers: bool  # whether those values lie in one plain array
+    senders: Slots  # this and `stayers` have room for all the vertices that the lane visits
     stayers: Slots  # the vertices that did not vote to halt
-    mailbox: Mailbox
+    mailbox: LaneMailbox  # if the program may send, and has a combiner
     log: Log
     distant: Log  # if the program may send to an id
 
@@ -49,14 +51,23 @@ class Outbox(Frame):
     adds_weights: bool  # whether a broadcast may go on the channel WEIGHED, and what the weights do there
     multiplies_weights: bool
 
-    def __init__(self, context: MessageContext, layout: Layout, values: Column, channels: Flags, weighs: bool) -> None:
+    def __init__(
+        self,
+        context: MessageContext,
+        room: int,
+        values: Column,
+        channels: Flags,
+        mailbox: LaneMailbox | None,
+        weighs: bool,
+    ) -> None:
         combines, relays, pool = context.combiner is not None, context.relay is not None, context.codec.pool
         super().__init__(
             values=values,
             channels=channels,
-            senders=pool.empty(layout.own, np.int32),
-            stayers=pool.empty(layout.own, np.int32),
-            mailbox=thread_mailbox(context, layout.size if combines and context.sends else 0),
+            has_numbers=isinstance(values, Numbers),
+            senders=pool.empty(room, np.int32),
+            stayers=pool.empty(room, np.int32),
+            mailbox=mailbox,
             log=_message_log(context),
             distant=_message_log(context) if context.sends_by_id else None,
             combines=combines,
@@ -67,6 +78,14 @@ class Outbox(Frame):
         )
         self._counts = self.counter_view("broadcasts", "channels_used", "reach", "sent", "staying", "last_logged")
         self._initial_counts = memoryview(self._counts.tobytes()).cast("q")
+
+    def make_room(self, vertices: int, pool: ArrayPool) -> None:
+        """Lengthens the lists, if need be, so that the lane can visit so many more vertices."""
+        listed = max(self.broadcasts, self.staying)
+        if listed + vertices > len(self.senders):
+            senders, stayers = (pool.empty(2 * listed + vertices, np.int32) for _ in range(2))
+            senders[:listed], stayers[:listed] = self.senders[:listed], self.stayers[:listed]
+            self.senders, self.stayers = senders, stayers
 
     @engine_code
     def broadcast(self, slot: int, message: object, channel: int, degree: int) -> None:
@@ -79,7 +98,7 @@ class Outbox(Frame):
             self.log.append((slot, -channel, message))
             self.sent += degree
         else:
-            if self.mailbox.has_numbers:  # other cores have read these values in the last pull
+            if self.has_numbers:  # other cores have read these values in the last pull
                 prefetch_to_write(self.values.data, slot + _SLOTS_AHEAD)
             self.values[slot] = message
             self.channels[slot] = channel
@@ -114,10 +133,14 @@ class Outbox(Frame):
         self.staying += len(slots)
 
     def send_wake_ups(self, receivers: Slots) -> None:
-        """Sends each of these vertices a message whose value is never read. Nothing else may have been sent."""
-        self.mailbox.woken[: len(receivers)] = receivers
-        self.mailbox.woken_count = self.sent = len(receivers)
-        self.mailbox.status[receivers] = MAIL
+        """Sends each of these vertices a message whose value is never read.
+
+        It must be the run's only lane, and nothing else may have been sent.
+        """
+        mailbox = self.mailbox.direct
+        mailbox.woken[: len(receivers)] = receivers
+        mailbox.woken_count = self.sent = len(receivers)
+        mailbox.status[receivers] = MAIL
 
     def take_counts(self) -> list[int]:
         """Returns all six counters, in the order in which they are declared, and resets them."""
@@ -128,10 +151,3 @@ class Outbox(Frame):
 
 def _message_log(context: MessageContext) -> Log:
     return Log(make_column(Record((INT, INT, context.kind)), 0, context.codec, LABEL))
-
-
-def thread_mailbox(context: MessageContext, size: int) -> Mailbox:
-    """Returns a mailbox in which one thread can combine messages for so many slots."""
-    if context.combiner and is_plain(context.kind, context.combiner) and not context.relay:
-        return PlainMailbox(context.column(size), size, context.combiner)
-    return Mailbox(context.column(size), size, context.combiner)

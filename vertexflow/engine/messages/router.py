@@ -4,6 +4,7 @@
 with a combiner, and sorting.py the one for those without.
 """
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from vertexflow.engine.directory.sharded import split
 from vertexflow.engine.messages.broadcasts import Broadcasts, MirrorValues, Senders
 from vertexflow.engine.messages.context import MessageContext
 from vertexflow.engine.messages.frontier import Frontier
+from vertexflow.engine.messages.lane_mailboxes import LaneMailboxes
 from vertexflow.engine.messages.links import SlotValues
 from vertexflow.engine.messages.logged import LoggedMessages, MessageList
 from vertexflow.engine.messages.mailbox import AWAKE, RETIRED, Mailbox, is_plain
@@ -55,9 +57,12 @@ class Router(ABC):
         )
         self.frontier = Frontier(partition, self.inbox)
         weighs = _can_weigh_in_folds(context, partition)
+        self.mailboxes = LaneMailboxes(context, partition, self.inbox, self.frontier)
+        # The first lane may visit every vertex. The others get room for their shares before each pass.
+        rooms = [partition.rows, *[0] * (partition.worker.threads - 1)]
         self.outboxes = [
-            Outbox(context, partition.layout, self.broadcasts.values, self.broadcasts.channels, weighs)
-            for _ in range(partition.worker.threads)
+            Outbox(context, room, self.broadcasts.values, self.broadcasts.channels, mailbox, weighs)
+            for room, mailbox in itertools.zip_longest(rooms, self.mailboxes.lanes)
         ]
 
     def fit(self, partition: Partition) -> None:

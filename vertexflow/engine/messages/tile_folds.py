@@ -15,12 +15,13 @@ from vertexflow.engine.messages.arc_set import ArcSet
 from vertexflow.engine.messages.context import LoopMaker
 from vertexflow.engine.messages.fold_lane import FoldLane
 from vertexflow.engine.messages.mailbox import MAIL, RETIRED, Mailbox
-from vertexflow.engine.messages.tiles import ARCS, SINGLES, SLICES, STARTS_PER_TILE, Tiles
+from vertexflow.engine.messages.tiles import ARCS, SINGLES, SLICES, STARTS_PER_TILE, Schedule, Tiles
 from vertexflow.engine.partition.adjacency import NO_ADJACENCY, Adjacency
+from vertexflow.engine.partition.memory import NO_SLOTS
 from vertexflow.engine.partition.partition import Partition
 
 _ROWS_AHEAD, _ARCS_AHEAD = 256, 1024  # so that both streams are in the cache before the loop reaches them
-_BUSY = -1  # a band's stage while a lane is at it
+_BUSY = -1  # stands for a band's next tile while a lane is at it
 
 
 class MailBy(enum.IntEnum):
@@ -50,17 +51,17 @@ class TileFold:
         tiles, lanes, inbox = arcs.tiles, self._lanes, self._inbox
         assert tiles is not None
         rows = arcs.unweighted_pull if mail_by is MailBy.SENDERS else NO_ADJACENCY
-        live, stages = tiles.live_segments(channels), np.zeros(len(tiles.bands), np.int64)
+        live, next_tiles = tiles.live_segments(channels), tiles.first_tiles.copy()
         if self._loop is None:
-            examples = lanes[0], tiles, inbox, rows, live, stages, (0, 0), 0, 0, 0
+            examples = lanes[0], tiles, inbox, rows, live, next_tiles, NO_SLOTS, 0, 0, 0
             self._loop = self._maker.make(_fold_bands, *examples, compiled=True)
         loop = self._loop
 
-        def fold_part(bands: tuple[int, int], part: int) -> None:
-            loop(lanes[part], tiles, inbox, rows, live, stages, bands, int(mail_by), part, len(lanes))
+        def fold_part(schedule: Schedule, part: int) -> None:
+            loop(lanes[part], tiles, inbox, rows, live, next_tiles, schedule, int(mail_by), part, len(lanes))
 
-        for bands in tiles.band_ranges(len(lanes), self._memory, live):
-            self._worker.parallel(functools.partial(fold_part, bands))
+        for schedule in tiles.schedules(len(lanes), self._memory, live):
+            self._worker.parallel(functools.partial(fold_part, schedule))
 
 
 @engine_code
@@ -70,38 +71,40 @@ def _fold_bands(
     inbox: Mailbox,
     arcs: Adjacency,
     live: Mask,
-    stages: NDArray[np.int64],
-    bands: tuple[int, int],
+    next_tiles: NDArray[np.int64],
+    schedule: Schedule,
     mail_by: int,
     part: int,
     parts: int,
 ) -> None:
-    """Takes some bands through their stages. The first resets the totals, one folds each tile, the last marks mail.
+    """Folds some bands' tiles in order. It resets a band's totals before its first, and marks mail after its last.
 
-    A lane takes all its own bands through one stage before the next, so that a segment's values stay in its cache. It
-    then helps with the other lanes' bands, from the back. `stages` has each band's next stage.
+    A lane takes all its own bands through one segment before the next, so that the segment's values stay in its cache.
+    It then helps with the other lanes' bands, from the back.
     """
-    first, stop = bands
-    for helping in range(2):
-        for stage in range(tiles.stride + 1):
-            for band in range(stop - 1, first - 1, -1) if helping else range(first + part, stop, parts):
-                if not compare_and_swap(stages, band, stage, _BUSY):
-                    continue
-                if 0 < stage < tiles.stride:
-                    if live[stage - 1]:
-                        _fold_tile(lane, tiles, inbox.values, band, stage - 1)
-                elif lane.has_channels:
-                    if stage:
-                        _mark_mail(lane, tiles, inbox, arcs, _rows_of(tiles, band), mail_by)
-                    else:
-                        _reset_totals(inbox, _rows_of(tiles, band), lane.identity[0])
-                compare_and_swap(stages, band, _BUSY, stage + 1)
+    for turn in range(len(schedule)):
+        tile = int(schedule[turn])
+        band, is_helping = tiles.tile_bands[tile], 2 * turn >= len(schedule)
+        if not (is_helping or band % parts == part) or next_tiles[band] != tile:
+            continue
+        if not compare_and_swap(next_tiles, band, tile, _BUSY):
+            continue
+        rows = range(tiles.bands[band], tiles.bands[band + 1])
+        if lane.has_channels:  # noqa: SIM102 (a constant, which must stand alone for its branch not to be compiled)
+            if tile == tiles.first_tiles[band]:
+                _reset_totals(inbox, rows, lane.identity[0])
+        if live[tiles.tile_segments[tile]]:
+            _fold_tile(lane, tiles, inbox.values, tile)
+        if lane.has_channels:  # noqa: SIM102
+            if tile + 1 == tiles.first_tiles[band + 1]:
+                _mark_mail(lane, tiles, inbox, arcs, rows, mail_by)
+        compare_and_swap(next_tiles, band, _BUSY, tile + 1)
 
 
 @engine_code
-def _fold_tile(lane: FoldLane, tiles: Tiles, totals: Column, band: int, segment: int) -> None:
-    tile = STARTS_PER_TILE * (band * tiles.stride + segment)
-    first_sender, first_row = tiles.segments[segment], tiles.bands[band]
+def _fold_tile(lane: FoldLane, tiles: Tiles, totals: Column, number: int) -> None:
+    tile = STARTS_PER_TILE * number
+    first_sender, first_row = tiles.segments[tiles.tile_segments[number]], tiles.bands[tiles.tile_bands[number]]
     at, singles, position = tiles.starts[tile + SLICES], tiles.starts[tile + SINGLES], tiles.starts[tile + ARCS]
     while at < singles:
         prefetch(tiles.rows, at + _ROWS_AHEAD)
@@ -132,15 +135,6 @@ def _carry_vector(lane: FoldLane, tiles: Tiles, first_sender: int, position: int
             return sent * simd_load(tiles.weights, position)
         return sent + simd_load(tiles.weights, position)
     return sent
-
-
-@engine_code
-def _rows_of(tiles: Tiles, band: int) -> range:
-    """Returns the rows of a band, or none if it has no arcs."""
-    first = STARTS_PER_TILE * band * tiles.stride
-    last = first + STARTS_PER_TILE * (tiles.stride - 1)
-    has_arcs = tiles.starts[first + SLICES] < tiles.starts[last + SLICES]
-    return range(tiles.bands[band], tiles.bands[band + has_arcs])
 
 
 @engine_code

@@ -138,14 +138,18 @@ class Adjacency(Rows, Frame):
         return self.neighbors[positions], self.weights[positions] if self.weighted else None
 
     def transposed(self, slots: int, with_arcs: bool) -> "Adjacency":
-        """Returns the same arcs in the rows of their other ends, of so many slots. It keeps arc numbers `with_arcs`."""
+        """Returns the same arcs in the rows of their other ends, of so many slots. It keeps arc numbers `with_arcs`.
+
+        All those slots have offsets, but the empty rows at either end are not among its `rows`.
+        """
         offsets = np.zeros(slots + 2, np.int64)
         neighbors = np.empty_like(self.neighbors)
         positions = np.empty(len(neighbors) if with_arcs or self.weighted else 0, np.int64)
         _transpose(self.offsets, self.neighbors, self.rows.start, self.rows.stop, offsets, neighbors, positions)
         arcs = self.arcs_at(positions) if with_arcs else NO_ARCS
         weights = self.weights[positions] if self.weighted else None
-        return Adjacency(offsets[:-1], neighbors, range(slots), arcs, weights=weights)
+        rows = range(int(self.neighbors.min()), int(self.neighbors.max()) + 1) if self.count else range(0)
+        return Adjacency(offsets[:-1], neighbors, rows, arcs, weights=weights)
 
 
 NO_ADJACENCY = Adjacency(np.zeros(1, np.int64), np.zeros(0, np.int32), range(0))

@@ -13,6 +13,7 @@ Item = TypeVar("Item", bound=np.generic)
 
 _SHORTEST = 2**15  # items. The allocator reuses the memory of shorter arrays by itself.
 _LEAST_SHARE = 8  # an array is pooled if it has an item for one own vertex in so many, as their status words do
+_MOST_ITEMS_PER_VERTEX = 2  # a longer array is mostly for mirrors, and pages that a run never touches should stay free
 
 
 class ArrayPool:
@@ -20,7 +21,8 @@ class ArrayPool:
 
     def __init__(self, own: int, slots: int, most: int) -> None:
         self.column_lengths = own, slots  # those that recur from run to run
-        self._lengths = range(max(_SHORTEST, own // _LEAST_SHARE), slots + 2) if most else range(0)
+        longest = min(slots + 1, _MOST_ITEMS_PER_VERTEX * own)
+        self._lengths = range(max(_SHORTEST, own // _LEAST_SHARE), longest + 1) if most else range(0)
         self._free: deque[Flags] = deque(maxlen=most)
 
     def empty(self, length: int, dtype: type[Item] | np.dtype[Item] | str) -> NDArray[Item]:

@@ -23,7 +23,7 @@ from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.model.partitioner import Partitioner
 
 # A run has about so many arrays with an item for each vertex, and the pool keeps that many.
-_ARRAYS_PER_RUN, _ARRAYS_PER_THREAD = 10, 2
+_ARRAYS_PER_RUN = 14
 LISTING_BYTES = 64  # for each arc, while the edges are a list and a new graph is made of them
 
 
@@ -63,7 +63,7 @@ class Partition:
     ) -> "Partition":
         """Returns a new partition without vertex columns. By default it has no budget."""
         memory = memory or Memory(topology)
-        pooled = 0 if placement.memory else _ARRAYS_PER_RUN + _ARRAYS_PER_THREAD * worker.threads
+        pooled = 0 if placement.memory else _ARRAYS_PER_RUN
         directory = Directory(ids, numbering, layout, memory.keep)
         return Partition(worker, placement, directory, topology, memory, ArrayPool(layout.own, layout.size, pooled))
 

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine.arrays import Degrees, Integers, Offsets, Slots
+from vertexflow.engine.arrays import Degrees, Integers, Mask, Offsets, Slots
 from vertexflow.engine.directory.searching import factorized
 from vertexflow.engine.directory.sharded import fetch, joined, sum_at_holders
 from vertexflow.engine.partition.adjacency import VERTEX_WORK
@@ -18,6 +19,7 @@ from vertexflow.engine.worker import Job, Worker, all_gather
 
 _SAMPLED_ARCS = 20_000  # which tell the share that a partitioner cuts to within a percent
 _SAMPLED_NEIGHBORS = 8  # of each row. They tell enough, as only sums over many rows matter.
+_BUFFERED_RECORDS = 7 / 8  # buffering must send less than this share of the records, as it takes a second fold
 
 
 class Profile(NamedTuple):
@@ -29,6 +31,11 @@ class Profile(NamedTuple):
     # These have an item for each of the numbers of workers asked about.
     records: list[float]  # that a dense broadcast would send
     mirrors: list[float]  # that the own vertices would have on all other workers
+
+
+def buffering_pays(buffered: ArrayLike, unbuffered: ArrayLike) -> Mask:
+    """Tells whether to fold arcs at their ends of lower degree, from the records sent that way and by late folds."""
+    return np.asarray(np.less(buffered, np.multiply(_BUFFERED_RECORDS, unbuffered)))
 
 
 def work_by_row(partition: Partition) -> Integers:
@@ -50,8 +57,10 @@ def profile(worker: Worker, key: int, counts: Sequence[int]) -> Job[Profile]:
     records, mirrors = [], []
     for count in counts:
         cut = (yield from _cut_share(partition, count)) if count > 1 else 0.0
-        # A vertex has a mirror wherever a neighbour lives, but its value goes only to those of lower degree.
-        records.append(records_per_mirror * _peers_reached(lower_neighbors, cut, count - 1))
+        # A vertex has a mirror wherever a neighbour lives, but buffering sends its value only to those of lower degree.
+        buffered = records_per_mirror * _peers_reached(lower_neighbors, cut, count - 1)
+        unbuffered = _peers_reached(topology.out_degrees[partition.own], cut, count - 1)
+        records.append(buffered if buffering_pays(buffered, unbuffered) else unbuffered)
         mirrors.append(_peers_reached(degrees, cut, count - 1))
     return Profile(topology.out.count, partition.nbytes, partition.size, records, mirrors)
 

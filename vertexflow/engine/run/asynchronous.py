@@ -110,7 +110,7 @@ class AsyncGas:
     def __init__(self, context: RunContext, partition: Partition) -> None:
         self._context, self._state = context, GasState(context)
         self._has_priority = context.schema.method("priority") is not None
-        self.router = CombiningRouter(self._state.wake_ups(), partition)
+        self.router = CombiningRouter(self._state.wake_ups(is_async=True), partition)
 
     def bind(self, partition: Partition, members: LaneMembers) -> None:
         context, slots = self._context, np.zeros(0, np.int64)

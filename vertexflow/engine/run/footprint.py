@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from vertexflow.engine.messages.lane_mailboxes import mailbox_bytes
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run.usage import Usage
-from vertexflow.model.kinds import Kind, Nullable, Record, Scalar, Text, Vector
+from vertexflow.model.kinds import BOOL, Kind, Nullable, Record, Scalar, Text, Vector
 from vertexflow.model.schema import Schema
 
 # What is read at random stays in memory. These are its bytes for each slot.
@@ -12,7 +13,6 @@ _BOOKKEEPING_BYTES = 28  # a degree, a status, a channel, and the lists of slots
 _DIRECTED_BYTES = 8  # two more degrees
 _UNCOMBINED_BYTES = 16  # the bounds of its messages
 _ID_BYTES = 16  # its id, and the way back from that to its slot
-_MAILBOX_BYTES = 5  # a status and an item of a list, beside the message, in each thread's mailbox
 
 _EDGE_FIELD_BYTES = 24  # for each arc, beside the value, while writes are logged and passed on
 _TEXT_BYTES = 16  # its hash
@@ -54,10 +54,12 @@ def reserve_memory(partition: Partition, schema: Schema, usage: Usage, besides: 
         each += _UNCOMBINED_BYTES
     if usage.reads_neighbor_ids or usage.sends:
         each += _ID_BYTES
-    if usage.sends or schema.model == "gas":
-        each += partition.worker.threads * (message + _MAILBOX_BYTES)
     movable = fields if schema.model == "pregel" else 0
     held = each * partition.size + (fields - movable) * field_rows(partition, schema)
+    if schema.model == "gas":  # whose messages are wake-ups
+        held += mailbox_bytes(partition.size, partition.worker.threads, width(BOOL), under_budget=True)
+    elif usage.sends and schema.combiner:
+        held += mailbox_bytes(partition.size, partition.worker.threads, message, under_budget=True)
     held += sum(column.nbytes for column in partition.columns.values())
     arcs = 2 * partition.topology.out.count  # as each end has a copy
     held += arcs * sum(width(field.kind) + _EDGE_FIELD_BYTES for field in schema.edge_fields)

@@ -65,7 +65,7 @@ class Gas:
         lanes = [GasLane(**own, **self._state.lane_members(partition)) for own in members]
         self.router.bind(partition, lanes)
         self._partition = partition
-        self._runner = runner = PassRunner(self._context, partition, self.router.frontier, lanes)
+        self._runner = runner = PassRunner(self._context, partition, self.router.frontier, lanes, self.router.mailboxes)
         self._gather = self._make_gather(self._context, partition, runner)
         self._apply = runner.make(_apply)
         self._scatter = runner.make(_scatter) if lanes[0].scatters else None

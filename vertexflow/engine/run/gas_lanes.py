@@ -117,13 +117,14 @@ class GasState:
         self._totals = make_column(kind, partition.size, codec, GATHERED)
         self._offers = make_column(kind, partition.size, codec, GATHERED)
 
-    def wake_ups(self) -> MessageContext:
+    def wake_ups(self, is_async: bool = False) -> MessageContext:
         """Describes the messages by which `scatter` wakes neighbours, whose values are never read."""
         context = self._context
         return MessageContext(
             kind=BOOL,
             combiner=AnyOne,
-            sends=True,
+            sends=is_async or (context.schema.scatter_edges is not None and not self.scatters_once),
+            on_one_thread=is_async,
             broadcasts=self.scatters_once,
             retires=context.usage.retires,
             fold=context.spec.fold,

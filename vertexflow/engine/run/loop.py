@@ -28,6 +28,7 @@ class Run:
             report = yield from self._report(activity)
             received, command = yield Round(payloads, report)  # the barrier
             model.fold(received)
+            del payloads, received  # so that the next superstep's can have their memory
             if command.mutate:
                 yield from model.mutate()
             self._obey(command)

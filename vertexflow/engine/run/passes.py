@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.intrinsics import check_interrupts
 from vertexflow.engine.messages.frontier import Frontier
+from vertexflow.engine.messages.lane_mailboxes import LaneMailboxes
 from vertexflow.engine.messages.mailbox import SCAN_SLOTS
 from vertexflow.engine.messages.sorting import SORTING_BYTES
 from vertexflow.engine.partition.memory import Reads
@@ -49,11 +50,19 @@ def pass_over_frontier(visit: Callable[[L, int], None]) -> Pass[L]:
 
 
 class PassRunner(Generic[L]):
-    """This makes and runs the passes of one set of lanes."""
+    """This makes and runs the passes of one set of lanes. Those that may send need their `mailboxes`."""
 
-    def __init__(self, context: RunContext, partition: Partition, frontier: Frontier, lanes: Sequence[L]) -> None:
+    def __init__(
+        self,
+        context: RunContext,
+        partition: Partition,
+        frontier: Frontier,
+        lanes: Sequence[L],
+        mailboxes: LaneMailboxes | None = None,
+    ) -> None:
         self._context, self._partition = context, partition
         self.frontier, self.lanes = frontier, lanes
+        self._buffering = mailboxes if mailboxes and mailboxes.have_buffers else None
 
     def make(self, visit: Callable[[L, int], None]) -> Pass[L]:
         """Returns the pass that calls `visit`, compiled if the run is."""
@@ -75,9 +84,13 @@ class PassRunner(Generic[L]):
 
     def _run_on_threads(self, loop: Pass[L]) -> int:
         lanes, count = self.lanes, self.frontier.lanes if self._context.compiled else 1
-        if count == 1:
+        if count == 1 and not self._buffering:
             return loop(lanes[0], 0, 1)
-        return sum(self._partition.worker.parallel(lambda part: loop(lanes[part], part, count), count))
+        if count > 1:
+            for lane, share in zip(lanes[1:], self.frontier.shares()[1:], strict=True):
+                lane.outbox.make_room(share, self._partition.pool)
+        parallel = self._buffering.run if self._buffering else self._partition.worker.parallel
+        return sum(parallel(lambda part: loop(lanes[part], part, count), count))
 
     def _require_room_for_logs(self) -> None:
         messages = sum(lane.outbox.log.size for lane in self.lanes)

@@ -77,7 +77,7 @@ class Pregel:
         context, router = self._context, self.router
         store = router.store if isinstance(router, SortingRouter) else None
         lanes = [PregelLane(**own, Vertex=self._vertex, RelayEdge=self._relay_edge, store=store) for own in members]
-        self._runner = PassRunner(context, partition, router.frontier, lanes)
+        self._runner = PassRunner(context, partition, router.frontier, lanes, router.mailboxes)
         if context.compiled:
             self._compute = self._runner.make(_compute)
         else:

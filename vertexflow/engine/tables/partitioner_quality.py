@@ -8,10 +8,11 @@ import numpy as np
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel, working_clock
-from vertexflow.engine.arrays import Degrees, Flags, Integers, Ranks
+from vertexflow.engine.arrays import Degrees, Flags, Integers, Mask, Ranks
 from vertexflow.engine.partition import partitioning
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.partition.topology import degree_order_keys
+from vertexflow.engine.partition.workload import buffering_pays
 from vertexflow.engine.worker import Job, Worker, gather
 from vertexflow.model.partitioner import Outline, Partitioner
 
@@ -63,33 +64,71 @@ def _judge(
         edge_parts = partitioning.place_edges(partitioner, outline, owners, sources, targets)
         seconds = working_clock() - began
         loads = np.bincount(edge_parts, minlength=1)
+        roles = in_use = _roles(ends, owners, outline.parts, edge_parts, None if directed else edge_parts)
     else:
         seconds = working_clock() - began
         loads = np.bincount(owners, outline.degrees, minlength=1)
-        keys = degree_order_keys(arcs, np.arange(len(arcs), dtype=np.int32))
-        edge_parts = owners[np.where(keys[sources] < keys[targets], sources, targets)]
-    roles = np.zeros((outline.num_vertices, outline.parts), np.uint8)
-    cut = _mark_mirrors(sources, targets, owners, edge_parts, roles)
-    mirrors = int(np.count_nonzero(roles))
+        roles, in_use = _roles_on_edge_cut(ends, owners, outline.parts, arcs, directed)
     return Quality(
         cuts="vertices" if partitioner.cuts_vertices else "edges",
-        edge_cut=cut / max(1, len(sources)),
-        replication=1 + mirrors / max(1, outline.num_vertices),
+        edge_cut=int(np.count_nonzero(owners[sources] != owners[targets])) / max(1, len(sources)),
+        replication=1 + int(np.count_nonzero(roles)) / max(1, outline.num_vertices),
         balance=float(loads.max() * outline.parts / loads.sum()) if loads.any() else 1.0,
-        records=mirrors + int(np.count_nonzero(roles == (_SENDS | _RECEIVES))) if directed else 2 * mirrors,
+        records=int(np.count_nonzero(in_use & _SENDS) + np.count_nonzero(in_use & _RECEIVES)),
         seconds=seconds,
     )
 
 
+def _roles_on_edge_cut(
+    ends: tuple[Ranks, Ranks], owners: Integers, parts: int, arcs: Degrees, directed: bool
+) -> tuple[Flags, Flags]:
+    """Returns the roles with each edge at its end of lower degree, and then those that a run would use.
+
+    There each pair of parts chooses between that and folding at the receivers, as in messages/plan.py.
+    """
+    sources, targets = ends
+    keys, from_parts, to_parts = (
+        degree_order_keys(arcs, np.arange(len(arcs), dtype=np.int32)),
+        owners[sources],
+        owners[targets],
+    )
+    lower_parts = np.where(keys[sources] < keys[targets], from_parts, to_parts)
+
+    def roles_if(buffered: Mask | bool) -> Flags:
+        back = None if directed else np.where(buffered, lower_parts, from_parts)
+        return _roles(ends, owners, parts, np.where(buffered, lower_parts, to_parts), back)
+
+    by_degree = roles_if(True)
+    records = [_records_by_pair(roles, owners) for roles in (by_degree, roles_if(False))]
+    pays = buffering_pays(*(counts if directed else counts + counts.T for counts in records))
+    return by_degree, roles_if(pays[from_parts, to_parts])
+
+
+def _roles(ends: tuple[Ranks, Ranks], owners: Integers, parts: int, forth: Integers, back: Integers | None) -> Flags:
+    """Returns the roles by rank and part. `forth` says who folds each edge, and `back` who folds its reverse."""
+    roles = np.zeros((len(owners), parts), np.uint8)
+    _mark_mirrors(ends[0], ends[1], owners, forth, roles)
+    if back is not None:
+        _mark_mirrors(ends[1], ends[0], owners, back, roles)
+    return roles
+
+
+def _records_by_pair(roles: Flags, owners: Integers) -> Integers:
+    """Returns how many records each part sends to each other."""
+    parts = roles.shape[1]
+    records = np.zeros((parts, parts), np.int64)
+    for part, own in enumerate(roles.T):
+        records[:, part] += np.bincount(owners[own & _SENDS > 0], minlength=parts)
+        records[part] += np.bincount(owners[own & _RECEIVES > 0], minlength=parts)
+    return records
+
+
 @Kernel
 @engine_code
-def _mark_mirrors(sources: Ranks, targets: Ranks, owners: Integers, edge_parts: Integers, roles: Flags) -> int:
-    """Sets `roles[rank, part]` for each mirror that the edges' parts call for. Returns the number of edges cut."""
-    cut = 0
-    for edge in range(len(edge_parts)):
-        source, target, part = sources[edge], targets[edge], edge_parts[edge]
+def _mark_mirrors(senders: Ranks, receivers: Ranks, owners: Integers, arc_parts: Integers, roles: Flags) -> None:
+    """Sets `roles[rank, part]` for each mirror that the arcs' parts call for."""
+    for arc in range(len(arc_parts)):
+        sender, receiver, part = senders[arc], receivers[arc], arc_parts[arc]
         # These multiply, since a branch would be hard to predict.
-        roles[source, part] |= _SENDS * (owners[source] != part)
-        roles[target, part] |= _RECEIVES * (owners[target] != part)
-        cut += owners[source] != owners[target]
-    return cut
+        roles[sender, part] |= _SENDS * (owners[sender] != part)
+        roles[receiver, part] |= _RECEIVES * (owners[receiver] != part)

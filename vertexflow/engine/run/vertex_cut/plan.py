@@ -155,7 +155,7 @@ def _foreign(layout: Layout, *ends: Slots) -> Slots:
     is_end = np.zeros(layout.size, bool)
     for slots in (NO_SLOTS, *ends):
         is_end[slots] = True
-    return layout.own + np.flatnonzero(is_end[layout.own :])
+    return (layout.own + np.flatnonzero(is_end[layout.own :])).astype(np.int32)
 
 
 def _rows_by_head(arcs: EdgeList, size: int, weighed: bool) -> Adjacency:

@@ -26,7 +26,7 @@ class CutRouter(CombiningRouter):
                 self.partition,
             )
         if self.has_addressed:
-            self.folds.drain_mailboxes()  # first, as a push uses the same mailboxes
+            self.mailboxes.drain()  # first, as a push uses the same mailboxes
         for channel in broadcasts.senders:
             arcs = self.plan(channel).early
             assert arcs is not None
