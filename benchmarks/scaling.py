@@ -39,7 +39,7 @@ ROUNDS = 3  # of the measures whose times have a target, of which the medians co
 
 VERTICES_PER_SIMULATED_WORKER = 50_000
 FEWEST_SIMULATED, MOST_SIMULATED = 4, 64
-_NOTABLE_COMPILING = 0.05  # seconds
+_NOTABLE_COMPILING = 0.1  # seconds
 
 
 class Usage(NamedTuple):

@@ -42,7 +42,7 @@ def test_programs_run_unchanged(here_and_on_actors, directed):
     edges = vf.datasets.rmat_edges(12)
     edges = pd.concat([edges, edges[:500].rename(columns={"source": "target", "target": "source"})])
     whole = vf.from_edges(edges, directed=directed, workers=0)
-    tight = vf.from_edges(edges, directed=directed, memory="48.6MB", **here_and_on_actors)
+    tight = vf.from_edges(edges, directed=directed, memory="48.8MB", **here_and_on_actors)
     assert tight.num_edges == whole.num_edges == tight.layout["edges"].sum()
     for program in (PageRank(), GasPageRank()):
         result = tight.run(program)

@@ -43,7 +43,7 @@ class Budget:
         if spare < _LEAST_ROOM:
             needed = in_megabytes(RESERVE + size + _LEAST_ROOM)
             raise InputError(
-                f"memory={in_megabytes(self.limit)} is too small: {what} needs at least {needed} on each worker"
+                f"memory={self.limit / 10**6:g}MB is too small: {what} needs at least {needed} on each worker"
             )
         return spare
 
