@@ -88,3 +88,11 @@ def test_a_library_function_that_is_as_it_was_resumes(released):
 def test_a_library_function_that_has_been_rewritten_is_refused(released):
     run = functools.partial(programs.eigenvector_centrality, stored_graph(workers=0))
     check_refused(run, released("checkpoints-eigenvector"), "another version of Eigenvector")
+
+
+@pytest.mark.parametrize(
+    ("name", "program"), [("connected_components", "UnionFind"), ("strongly_connected_components", "Pivots")]
+)
+def test_components_that_held_all_vertices_on_each_peer_are_refused(released, name, program):
+    run = functools.partial(getattr(programs, name), stored_graph(workers=0))
+    check_refused(run, released(f"checkpoints-{name}"), f"another version of {program}")
