@@ -1,9 +1,11 @@
 import gc
 import os
+import re
 import signal
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -219,6 +221,20 @@ def test_resizing_rebuilds_quietly_and_a_refused_size_changes_nothing(ray_cluste
     with pytest.raises(ClusterError):
         cluster.resize(1000)
     assert held(cluster) == {resident.key}
+
+
+def test_a_stream_of_stored_bytes_does_not_pile_up_in_either_worker(ray_cluster):
+    def shared_bytes(worker):
+        return 1024 * int(re.search(r"RssShmem:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+    old, new = (start_cluster(1, 1) for _ in range(2))
+    store, size = old.recovering(lambda crew: crew.store), 2**20
+    for _ in range(40):
+        stored = store(lambda worker: b"x" * size, {0: ()})
+        assert new.run(lambda worker, content: content.fetch().count(b"x"), stored[0]) == [size]
+    assert max(*old.run(shared_bytes), *new.run(shared_bytes)) < 4 * size
+    old.close()
+    new.close()
 
 
 def test_what_a_crew_has_stored_outlives_it_and_reaches_another(ray_cluster):

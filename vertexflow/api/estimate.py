@@ -29,10 +29,9 @@ FEWEST_SAMPLED_SUPERSTEPS = 12
 MOST_SAMPLED_SUPERSTEPS = 64
 GUESSED_SUPERSTEPS = 30  # the least that a run is taken to last, where nothing tells
 
-# These come from resizes of R-MAT and of a band. The smaller crew sets the pace of carrying, and the new one builds.
-CARRY_SECONDS_PER_ARC = 2e-8
-BUILD_SECONDS_PER_ARC = 6e-8
-RESIZED_ARCS_PER_VERTEX = 2  # a vertex takes as long as so many arcs
+# These come from a resize of R-MAT 19, for one worker. The smaller crew sets the pace of carrying.
+CARRY_SECONDS_PER_ARC = 4e-8
+BUILD_SECONDS_PER_ARC = 1.8e-7
 
 # Each worker keeps these bytes for each of its own vertices and of its mirrors. They are round allowances for a
 # run in memory. engine/run/footprint.py counts the fewer bytes that a run under a budget needs.
@@ -164,9 +163,7 @@ def _resize_seconds(graph: Handle, arcs: int, present: costs.Size, size: costs.S
     """Returns the time to start the new workers, carry the graph to them, and build its plans."""
     if size.workers == present.workers:
         return 0.0
-    work = arcs + RESIZED_ARCS_PER_VERTEX * graph.facts.num_vertices
+    work = arcs + graph.facts.num_vertices
     carrying = CARRY_SECONDS_PER_ARC * work / max(1, min(present.workers, size.workers))
-    building = (BUILD_SECONDS_PER_ARC * work + costs.PLAN_SECONDS_PER_ARC * arcs) / max(
-        1, min(size.workers, size.cores)
-    )
-    return graph.cluster.start_seconds + carrying + building
+    building = BUILD_SECONDS_PER_ARC * work + costs.PLAN_SECONDS_PER_ARC * arcs
+    return graph.cluster.start_seconds + carrying + building / max(1, min(size.workers, size.cores))

@@ -15,6 +15,7 @@ from vertexflow.engine.worker import UNLIMITED_MEMORY, Question, Unanswered, Wor
 from vertexflow.runtime.crew import Arguments, usable_cores
 from vertexflow.runtime.job_runner import JobRunner
 from vertexflow.runtime.nodes import Node
+from vertexflow.runtime.ray.object_store import release_store_pages
 from vertexflow.runtime.ray.ports import Way
 from vertexflow.runtime.rounds import Answer, Failed, Finished, JobState, Paused, results_of
 from vertexflow.runtime.transport.sockets import Disconnected
@@ -50,6 +51,7 @@ class Host:
 
     def store(self, job: Callable[..., bytes], arguments: Arguments) -> tuple[Finished | Failed, bytes]:
         """Runs a job without rounds. Its result is a return value apart, which the driver need not fetch."""
+        release_store_pages()  # of the last result
         state = self._runner.call(job, arguments)
         return (Finished(None), state.result) if isinstance(state, Finished) else (state, b"")
 

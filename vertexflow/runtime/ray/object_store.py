@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import ctypes
+import mmap
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import ray
 
 from vertexflow.errors import ClusterError
+
+_STORE_FILE = "/dev/shm/plasma"  # begins the name of the store's main file, which a process maps once and for good
 
 
 @dataclass(frozen=True)
@@ -20,3 +26,18 @@ class InObjectStore:
             return ray.get(self.reference)
         except ray.exceptions.RayError as error:
             raise ClusterError(f"what a worker had stored for another is lost ({type(error).__name__})") from None
+        finally:
+            release_store_pages()
+
+
+def release_store_pages() -> None:
+    """Takes the pages of the object store out of this process's memory. They are shared, and keep their contents.
+
+    Ray frees objects only about once a second. So a process that streams them touches up to a hundred objects' worth
+    of pages, which would all count against its budget.
+    """
+    with suppress(OSError):  # only Linux has this file
+        for line in Path("/proc/self/maps").read_text(errors="replace").splitlines():
+            if _STORE_FILE in line and line.split()[1].endswith("s"):
+                start, stop = (int(address, 16) for address in line.split()[0].split("-"))
+                ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(stop - start), mmap.MADV_DONTNEED)
