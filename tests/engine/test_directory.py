@@ -2,6 +2,7 @@
 
 import bisect
 import inspect
+import math
 import uuid
 
 import networkx as nx
@@ -76,7 +77,9 @@ def what_is_held(worker, key):
 def test_a_worker_has_slots_for_its_vertices_and_their_neighbours_alone(directed, options):
     ids = texts()
     neighbors = {id: set(ids[max(0, index - 1) : index + 2]) for index, id in enumerate(ids)}
-    held = vf.from_edges(path_of(ids), directed=directed, workers=9, **options)._handle.gather(what_is_held)
+    graph = vf.from_edges(path_of(ids), directed=directed, workers=9, **options)
+    held = graph._handle.gather(what_is_held)
+    assert graph.layout.mirrors.tolist() == [len(mirrors) for _, mirrors, _ in held]
     for own, mirrors, shard in held:
         assert sorted(mirrors) == sorted(set().union(*map(neighbors.get, own)) - set(own))
         assert len(shard) == len(own) < 1.2 * VERTICES / 9
@@ -254,6 +257,34 @@ def test_a_new_edge_brings_a_new_mirror(partitioner):
     worth = {id: id + 1 + (1 if id == ids[0] else 2) for id in ids}
     expected = {id: worth[far] + worth.get(id + 3, 0) for id, far in zip(ids, ids[::-1], strict=True)}
     assert column(result, "total") == expected
+
+
+class Place(vf.Vertex):
+    distance: float = math.inf
+
+
+class OpenRoads(vf.Pregel[Place, float]):
+    """Removes the edges of infinite weight, and then finds the distances from vertex 0."""
+
+    combine = vf.Min
+
+    def compute(self, vertex, messages):
+        if self.superstep == 0:
+            for edge in vertex.out_edges:
+                if edge.weight == math.inf:
+                    edge.remove()
+            return
+        best = 0.0 if vertex.id == 0 else min(messages, default=math.inf)
+        if best < vertex.distance:
+            vertex.distance = best
+            for edge in vertex.out_edges:
+                edge.send(best + edge.weight)
+        vertex.vote_to_halt()
+
+
+def test_workers_go_on_alike_when_only_some_lose_a_mirror():
+    edges = [(0, 15, math.inf), *((id, id + 1, 2.0) for id in range(39))]
+    assert column(vf.from_edges(edges, workers=4).run(OpenRoads())) == {id: 2.0 * id for id in range(40)}
 
 
 class Census(vf.Pregel[Link, int]):

@@ -46,6 +46,7 @@ class Router(ABC):
     def __init__(self, context: MessageContext, partition: Partition) -> None:
         self.context = context
         self.has_addressed = False  # whether this superstep has other messages than stored broadcasts
+        self._weighs = _can_weigh_in_folds(context, partition)  # once, as not all workers allocate again
         self._allocate(partition)
 
     def _allocate(self, partition: Partition) -> None:
@@ -56,12 +57,11 @@ class Router(ABC):
             context.column(partition.size if context.combiner else 0), partition.size, context.combiner
         )
         self.frontier = Frontier(partition, self.inbox)
-        weighs = _can_weigh_in_folds(context, partition)
         self.mailboxes = LaneMailboxes(context, partition, self.inbox, self.frontier)
         # The first lane may visit every vertex. The others get room for their shares before each pass.
         rooms = [partition.rows, *[0] * (partition.worker.threads - 1)]
         self.outboxes = [
-            Outbox(context, room, self.broadcasts.values, self.broadcasts.channels, mailbox, weighs)
+            Outbox(context, room, self.broadcasts.values, self.broadcasts.channels, mailbox, self._weighs)
             for room, mailbox in itertools.zip_longest(rooms, self.mailboxes.lanes)
         ]
 

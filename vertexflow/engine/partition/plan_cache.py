@@ -3,16 +3,11 @@
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple, Protocol, TypeVar
 
-import numpy as np
-
 from vertexflow.engine.arrays import Array, Mask, Slots
 
 
 class CachedPlan(Protocol):
     """The cache needs only this much of a plan, to report what the partition holds."""
-
-    @property
-    def mirrors(self) -> Slots: ...
 
     def arrays(self) -> Iterable[Array]: ...
 
@@ -31,6 +26,7 @@ class PlanCache:
     def __init__(self) -> None:
         self._plans: dict[Hashable, CachedPlan] = {}
         self.slot_lists: dict[Hashable, SlotList] = {}  # the last dense list on each link to another worker
+        self.cut_mirrors = 0  # how many mirrors the worker has in the slots of a vertex cut, once that is built
         self.buffers_hubs = False  # whether any plan folds arcs at their ends of lower degree
 
     def find(self, key: Hashable, cls: type[P]) -> P | None:
@@ -42,10 +38,6 @@ class PlanCache:
         """Keeps a plan, and returns it."""
         self._plans[key] = plan
         return plan
-
-    def count_mirrors(self) -> int:
-        """Returns how many of other workers' vertices any plan mirrors here."""
-        return len(np.unique(np.concatenate([np.zeros(0), *(plan.mirrors for plan in self._plans.values())])))
 
     def arrays(self) -> list[Array]:
         """Returns the arrays that the plans have built so far."""

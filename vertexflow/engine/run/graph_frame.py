@@ -1,9 +1,11 @@
 """The graph as a program's `vertex` and `edge` read it."""
 
+import numpy as np
+
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Frame
 from vertexflow.compiler.intrinsics import rank_of
-from vertexflow.engine.arrays import Array, Degrees, Ranks, Slots
+from vertexflow.engine.arrays import Array, Degrees, Integers, Ranks, Slots
 from vertexflow.engine.columns.by_kind import Numbers, make_column
 from vertexflow.engine.columns.column import Codec, Column
 from vertexflow.engine.directory.directory import SlotIndex
@@ -17,8 +19,18 @@ from vertexflow.engine.run.usage import Usage
 from vertexflow.model.kinds import Ident
 
 
+def _id_column(codec: Codec, held: Integers) -> Column:
+    """Returns a column of ids that has this array, without a copy."""
+    column = make_column(Ident(), 0, codec, "an id")
+    assert isinstance(column, Numbers)
+    column.adopt(held)
+    return column
+
+
 class GraphFrame(Frame):
-    ids: Column  # by slot, and for the mirrors only if the program may read theirs
+    no_ids: Column  # which has no rows, and checks an id
+    ids: Column  # by slot, for each vertex that the program is given, if it may read their ids
+    neighbor_ids: Column  # by slot, if it may read those at the ends of edges
     opaque: bool  # whether a program holds ids as ranks
     index: IntegerIndex  # of the ids that have a slot, as a program holds them, if it may name a vertex
     slots: Slots  # in the order of `index`
@@ -45,13 +57,9 @@ class GraphFrame(Frame):
     def __init__(self, partition: Partition, codec: Codec, usage: Usage, reads_neighbors: bool) -> None:
         """`reads_neighbors` says whether the program is given its vertices' neighbours, as in GAS."""
         topology, opaque = partition.topology, partition.ids.opaque
-        ids = make_column(Ident(), 0, codec, "an id")
-        assert isinstance(ids, Numbers)
         directory, count = partition.directory, partition.ids.count
-        if usage.reads_neighbor_ids or (usage.reads_ids and reads_neighbors):
-            ids.adopt(directory.program_ids(partition.size))
-        elif usage.reads_ids:
-            ids.adopt(directory.program_ids(partition.rows))
+        neighbor_ids = _id_column(codec, directory.program_ids(partition.size)) if usage.reads_neighbor_ids else None
+        given = partition.size if reads_neighbors else partition.rows
         index: SlotIndex | None = directory.id_index if usage.names_vertices else None
         lowest, highest = 0, count - 1
         if count and not opaque:
@@ -60,7 +68,9 @@ class GraphFrame(Frame):
         weighted = "weight" in topology.out_columns and not topology.weight_fault and topology.num_edges > 0
         in_columns = topology.in_columns if topology.into else topology.out_columns
         super().__init__(
-            ids=ids,
+            no_ids=_id_column(codec, np.zeros(0, np.int64)),
+            ids=_id_column(codec, directory.program_ids(given)) if usage.reads_ids else None,
+            neighbor_ids=neighbor_ids,
             opaque=opaque,
             index=index.keys if index else None,
             slots=index.slots if index else None,
@@ -87,8 +97,8 @@ class GraphFrame(Frame):
     def as_number(self, id: object) -> int:
         """Returns the integer that stands for an id: its rank if it is opaque, and else itself."""
         if self.opaque:
-            return rank_of(self.ids.check(id))
-        number: int = self.ids.check(id)
+            return rank_of(self.no_ids.check(id))
+        number: int = self.no_ids.check(id)
         return number
 
     @engine_code
@@ -102,7 +112,7 @@ class GraphFrame(Frame):
         """Returns what `find` does, but raises `UnknownId` if it can tell that no other worker has the id either."""
         slot = self.find(id)
         if slot == NO_SLOT and (self.has_all or not self.lowest <= self.as_number(id) <= self.highest):
-            raise UnknownId(self.ids.check(id))
+            raise UnknownId(self.no_ids.check(id))
         return slot
 
     @engine_code

@@ -96,6 +96,9 @@ class PassRunner(Generic[L]):
         messages = sum(lane.outbox.log.size for lane in self.lanes)
         each = SORTING_BYTES + _MESSAGE_COPIES * width(self._context.schema.message)
         self._partition.memory.require(messages * each, "a superstep's messages, without a combiner,")
+        if self._context.schema.model == "pregel" and self._context.usage.sends:
+            distant = sum(lane.outbox.distant.size for lane in self.lanes)
+            self._partition.memory.require((messages + distant) * each, "a superstep's messages to distant vertices")
 
     @cached_property
     def reads(self) -> Reads:

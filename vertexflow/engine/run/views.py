@@ -245,7 +245,7 @@ class EdgeView(Explained):
 
     @property
     def neighbor(self) -> object:
-        return self._lane.graph.ids[self._far]
+        return self._lane.graph.neighbor_ids[self._far]
 
     @property
     def weight(self) -> object:

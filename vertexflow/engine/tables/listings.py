@@ -78,7 +78,7 @@ def layout_row(worker: Worker, key: int) -> dict[str, int]:
         "pid": os.getpid(),
         "vertices": partition.rows,
         "edges": partition.count_own_edges(),
-        "mirrors": partition.plans.count_mirrors(),
+        "mirrors": partition.plans.cut_mirrors or len(partition.layout.mirrors),
         "bytes": partition.nbytes,
     }
 

@@ -1,6 +1,7 @@
 """Sends each edge to the worker that the partitioner has chosen for it, and makes plans of the edges that came."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from vertexflow.engine.partition.adjacency import NO_ADJACENCY, Adjacency
 from vertexflow.engine.partition.edges import EdgeList, join
 from vertexflow.engine.partition.memory import NO_SLOTS
 from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.partition.plan_cache import PlanCache
 from vertexflow.engine.partition.topology import Topology
 from vertexflow.engine.worker import Job, all_gather, exchange
 from vertexflow.model.partitioner import Outline
@@ -27,29 +29,24 @@ _KEY = "cut"  # in the partition's cache
 class Cut:
     """These are the edges that this worker folds.
 
-    Their ends need not be neighbours of its own vertices, so a cut has more mirrors than its partition, and so a
-    directory and a topology of its own. `as_tail` and `as_head` say which own vertices each peer has at that end.
+    `as_tail` and `as_head` say which own vertices each peer has at that end of an edge.
     """
 
-    def __init__(
-        self, directory: Directory, topology: Topology, edges: EdgeList, as_tail: Mirrored, as_head: Mirrored
-    ) -> None:
-        self.directory, self.topology = directory, topology
+    def __init__(self, edges: EdgeList, as_tail: Mirrored, as_head: Mirrored) -> None:
         self._edges, self._as_tail, self._as_head = edges, as_tail, as_head
-        self.mirrors = _foreign(directory.layout, edges.tails, edges.heads)
         self._plans: dict[tuple[str, bool], Plan] = {}
 
     def plan(self, partition: Partition, direction: str, weighed: bool = False) -> Plan:
         """Returns the plan for broadcasts along a direction. All its arcs are early ones, between any two slots."""
         direction = direction if partition.topology.directed else "all"
         if (direction, weighed) not in self._plans:
-            arcs, mirrored = self._along(direction, partition.topology.directed)
+            arcs, mirrored = self._along(direction, partition)
             early = ArcSet(partition, pull=_rows_by_head(arcs, partition.size, weighed))
             late = ArcSet(partition, push=NO_ADJACENCY, pull=NO_ADJACENCY)
             self._plans[direction, weighed] = Plan(early, late, mirrored, _foreign(partition.layout, arcs.tails))
         return self._plans[direction, weighed]
 
-    def _along(self, direction: str, directed: bool) -> tuple[EdgeList, Mirrored]:
+    def _along(self, direction: str, partition: Partition) -> tuple[EdgeList, Mirrored]:
         """Returns the arcs from sender to receiver, and the own vertices that each peer has as senders."""
         edges = self._edges
         turned = EdgeList(edges.heads, edges.tails, edges.columns)
@@ -57,39 +54,50 @@ class Cut:
             return edges, self._as_tail
         if direction == "in":
             return turned, self._as_head
-        if not directed:  # where a loop is one arc
+        if not partition.topology.directed:  # where a loop is one arc
             turned = turned.take(np.flatnonzero(edges.tails != edges.heads))
-        return join([edges, turned]), Mirrored.union(self.directory.layout.own, [self._as_tail, self._as_head])
+        return join([edges, turned]), Mirrored.union(partition.rows, [self._as_tail, self._as_head])
 
     def arrays(self) -> list[Array]:
         """Returns the arrays of all that has been built."""
         edges = self._edges
         columns = [column.to_numpy() for column in edges.columns.values()]
         planned = [array for plan in self._plans.values() for array in plan.arrays()]
-        slots = [*self.directory.arrays(), *self.topology.arrays()]
-        return [edges.tails, edges.heads, *columns, self.mirrors, *planned, *slots]
+        return [edges.tails, edges.heads, *columns, *planned]
+
+
+class _Widened(NamedTuple):
+    """This is a partition with slots for the ends of its cut's edges too, which may be any vertices.
+
+    It has its own cache of plans, and the cut is in that.
+    """
+
+    partition: Partition
+
+    def arrays(self) -> list[Array]:
+        """Returns the arrays of all that has been built."""
+        partition = self.partition
+        return [*partition.directory.arrays(), *partition.topology.arrays(), *partition.plans.arrays()]
 
 
 def cut_of(partition: Partition) -> Cut:
-    """Returns the cut that `with_cut` has left in the partition's cache."""
+    """Returns the cut of a partition that `with_cut` has returned."""
     cut = partition.plans.find(_KEY, Cut)
     assert cut is not None
     return cut
 
 
 def with_cut(partition: Partition) -> Job[Partition]:
-    """Returns the same partition in the slots of its cut, which it builds first unless that is in the cache.
-
-    Both share that cache, so every plan of such a graph must be made in these slots.
-    """
+    """Returns the same partition in the slots of its cut, which it builds first unless that is in the cache."""
+    widened = partition.plans.find(_KEY, _Widened)
     # An interrupted run may have left only some of the workers with theirs.
-    if not all((yield from all_gather(partition.worker, partition.plans.find(_KEY, Cut) is not None))):
-        partition.plans.add(_KEY, (yield from _build_cut(partition)))
-    cut = cut_of(partition)
-    return replace(partition, directory=cut.directory, topology=cut.topology)
+    if not all((yield from all_gather(partition.worker, widened is not None))) or widened is None:
+        widened = partition.plans.add(_KEY, _Widened((yield from _widened_by_cut(partition))))
+        partition.plans.cut_mirrors = len(widened.partition.layout.mirrors)
+    return replace(widened.partition, columns=partition.columns)
 
 
-def _build_cut(partition: Partition) -> Job[Cut]:
+def _widened_by_cut(partition: Partition) -> Job[Partition]:
     worker, narrow, numbering = partition.worker, partition.layout, partition.numbering
     edges, _ = partition.own_edges()
     edges.columns = {"weight": edges.columns["weight"]} if partition.topology.finite_weights else {}
@@ -102,7 +110,9 @@ def _build_cut(partition: Partition) -> Job[Cut]:
     directory = Directory(partition.ids, numbering, layout, partition.memory.keep)
     topology = yield from _in_slots_of(layout, partition)
     as_tail, as_head = (yield from _mirrored(layout, edges.tails)), (yield from _mirrored(layout, edges.heads))
-    return Cut(directory, topology, edges, as_tail, as_head)
+    plans = PlanCache()
+    plans.add(_KEY, Cut(edges, as_tail, as_head))
+    return replace(partition, directory=directory, topology=topology, plans=plans, columns={})
 
 
 def _in_slots_of(layout: Layout, partition: Partition) -> Job[Topology]:
