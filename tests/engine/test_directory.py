@@ -93,6 +93,7 @@ ID_KINDS = {
     "text": lambda number: "é" * (number % 3) + str(number),
     "bytes": lambda number: number.to_bytes(2, "little"),
     "uuid": lambda number: uuid.UUID(int=number * 2**120 + 5),
+    "tuples": lambda number: (number % 7, number),
     "mixed": lambda number: number if number % 2 else f"n{number}",
 }
 

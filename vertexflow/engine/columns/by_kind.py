@@ -201,6 +201,8 @@ class Idents(Numbers):
 
     def put(self, rows: Selection, values: pa.Array, outside: bool = False) -> None:
         if outside:
+            if isinstance(values.type, pa.JsonType) or hasattr(values.type, "value_field"):  # of mixed or tuple ids
+                values = pickled(map(_as_id, user_values(values)))
             ranks = self.codec.ids.encode(values)
             unknown = np.flatnonzero(ranks < 0)
             if len(unknown):
@@ -217,6 +219,11 @@ class Idents(Numbers):
         if not isinstance(value, Id):
             return value
         return None if value.rank in (LOWEST, HIGHEST) else value.original  # the identities of Max and Min
+
+
+def _as_id(value: object) -> object:
+    """Returns a value with tuples for its lists, which is how a column holds an id that is a tuple."""
+    return tuple(map(_as_id, value)) if isinstance(value, list) else value
 
 
 class Texts(Column):
