@@ -1,104 +1,120 @@
-"""The graphs that Louvain works on: the given one, and then one of communities for each level.
+"""One peer's share of a level of Louvain: the given graph, or one whose vertices are the communities of the last.
 
-Weights are whole numbers, as a sum of those is the same in any order, and so on any layout.
+A community is named by the number of the vertex that it began as, and belongs to that vertex's owner. So a vertex of
+any level has a number of the given graph. A peer gives each number that it meets an *entry*: first its own vertices,
+then their mirrors, and then the communities that those have joined. Only numbers travel.
 """
-
-from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 import vertexflow as vf
 
-from .arrays import Integers, Weights
+from .arrays import Integers, Mask
+from .batches import GOLDEN_RATIO, reserve_at_least
+from .community_rows import Rows
 
-TOTAL_BITS = 60  # The total weight fits in 64 bits with loops counted twice and every weight rounded up.
-LOWEST_EXPONENT, HIGHEST_EXPONENT = -1073, 1024  # of a float, as `np.frexp` gives them
+# These are the bytes that a peer holds, with its temporary arrays. The most are held while one level makes the next.
+ENTRY_BYTES = 120
+LINK_BYTES = 64  # for each time that another peer has an entry for one of this peer's vertices
+BATCH_BYTES = 80  # for each arc of a batch, which is merged, sent, received and merged again
 
 
-class Rows(NamedTuple):
-    """The arcs of a run of vertices. Vertex `start + i` has those from `offsets[i]` up to `offsets[i + 1]`."""
+class Stored:
+    """The attributes of this object are the items of `peer.state`, so they last, and checkpoints have them."""
 
-    start: int
+    __slots__ = ("__dict__", "peer")
+
+    def __init__(self, peer: vf.Peer) -> None:
+        self.peer, self.__dict__ = peer, peer.state
+
+
+class Level(Stored):
+    """A peer's vertices on the current level, their arcs and their communities."""
+
+    depth: int  # 0 for the given graph
+    own: int  # how many of the entries are the peer's own vertices
+    known: int  # how many entries there are. The arrays by entry have room for more.
+    numbers: Integers  # by entry
+    ranks: Integers  # by entry: the rank of the smallest id in the vertex
+    volumes: Integers  # by entry: the sum of the strengths of the community's vertices
+    own_entries: Integers  # by `number - peer.start`
+    cells: Integers  # a hash table of the other entries, each plus 1
+
+    # These have an item for each own vertex and each mirror.
+    strengths: Integers
+    communities: Integers  # as entries
+    awake: Mask  # whether a neighbour has moved since its last turn
+
+    # The given graph's arcs are the peer's, and have `weights` only if it is weighted.
     offsets: Integers
-    neighbors: Integers
+    neighbors: Integers  # as entries
     weights: Integers
 
+    def begin(self, depth: int, numbers: Integers, ranks: Integers, strengths: Integers) -> None:
+        """Begins a level that has entries only for these own vertices."""
+        self.depth, self.own, self.known = depth, len(numbers), len(numbers)
+        self.numbers, self.ranks, self.volumes = numbers, ranks, strengths
+        self.own_entries, self.cells = np.zeros(self.peer.local.own, np.uint32), np.zeros(1, np.uint32)
+        self.own_entries[numbers - self.peer.start] = np.arange(self.own, dtype=np.uint32)
 
-def count_exponents(weights: Weights) -> Integers:
-    """Counts the weights above 0 by their binary exponent. Added up over the peers, the counts bound the total."""
-    _, exponents = np.frexp(weights[weights > 0].astype(np.float64, copy=False))
-    return np.bincount(exponents - LOWEST_EXPONENT, minlength=HIGHEST_EXPONENT - LOWEST_EXPONENT + 1)
+    def rows(self, prefix: str = "") -> Rows:
+        """Returns the arcs of the peer's own vertices, or those that are stored under names with a prefix."""
+        offsets, neighbors, weights = (self.peer.state.get(prefix + name) for name in Rows._fields)
+        if offsets is None or neighbors is None:
+            offsets, neighbors = self.peer.local.arcs("all")
+        return Rows(offsets, neighbors, np.broadcast_to(np.int64(1), len(neighbors)) if weights is None else weights)
 
+    def entries(self, numbers: Integers) -> Integers:
+        """Returns the entries of these numbers. Those that have none get the next, in order."""
+        entries, done = np.empty(len(numbers), np.uint32), 0
+        while True:
+            table = self.peer.start, self.own_entries, self.cells, self.numbers
+            done, self.known = _enter(*table, self.known, numbers, done, entries)
+            if done == len(numbers):
+                return entries
+            self.make_room(self.known + (self.known - self.own) // 2 + 1)
 
-def whole_weights(weights: Weights, exponent_counts: Integers) -> Integers:
-    """Scales weights by a power of two so that all the graph's add up to about 2**60, and rounds them up."""
-    bound = sum(count << position for position, count in enumerate(exponent_counts.tolist()))
-    scaled = np.ldexp(weights.astype(np.float64), TOTAL_BITS - bound.bit_length() - LOWEST_EXPONENT)
-    whole: Integers = np.maximum(np.ceil(scaled, out=scaled), weights > 0, out=scaled).astype(np.int64)
-    return whole
+    def make_room(self, entries: int) -> None:
+        """Lengthens the arrays by entry, and builds a hash table of which they fill at most half."""
+        self.reserve(entries)
+        more = (0, entries - len(self.numbers))
+        self.numbers, self.ranks, self.volumes = (np.pad(old, more) for old in (self.numbers, self.ranks, self.volumes))
+        self.cells = np.zeros(2 * (entries - self.own) + 1, np.uint32)
+        others = self.numbers[self.own : self.known]
+        table = self.peer.start, self.own_entries, self.cells, self.numbers
+        _enter(*table, self.own, others, 0, np.empty(len(others), np.uint32))
+
+    def reserve(self, entries: int = 0, links: int = 0, batch: int = 0, besides: int = 0) -> None:
+        """Declares the peer's memory, for the most of each that it has had."""
+        state = self.peer.state
+        most = state["most"] = np.maximum(state.get("most", 0), [entries, links, BATCH_BYTES * batch + besides])
+        reserve_at_least(self.peer, int(most @ [ENTRY_BYTES, LINK_BYTES, 1]))
 
 
 @vf.kernel
-def sum_rows(rows: Rows, loop_ends: int) -> Integers:
-    """Returns each vertex's strength, which is the sum of its weights. A loop's counts `loop_ends` times."""
-    strengths = np.zeros(len(rows.offsets) - 1, np.int64)
-    for row in range(len(strengths)):
-        total = 0
-        for arc in range(rows.offsets[row], rows.offsets[row + 1]):
-            total += int(rows.weights[arc]) * (loop_ends if int(rows.neighbors[arc]) == rows.start + row else 1)
-        strengths[row] = total
-    return strengths
-
-
-@vf.kernel
-def _merge(rows: Rows, order: Integers, tails: Integers, heads: Integers, merged: Rows) -> int:
-    """Fills `merged` from the rows, which `order` sorts by their `tails`. Returns how many arcs it has."""
-    sums, position, count = np.zeros(len(heads), np.int64), 0, 0
-    for index in range(len(merged.offsets) - 1):
-        tail, first = merged.start + index, count
-        while position < len(order) and int(tails[order[position]]) == tail:
-            row = order[position]
-            position += 1
-            for arc in range(rows.offsets[row], rows.offsets[row + 1]):
-                head, weight = heads[rows.neighbors[arc]], int(rows.weights[arc])
-                # Without a branch, this keeps `head` only if it is new to the row, has a weight and is no loop.
-                merged.neighbors[count] = head
-                count += (sums[head] == 0) & (weight > 0) & (int(head) != tail)
-                sums[head] += weight
-        sums[tail] = 0
-        for arc in range(first, count):
-            merged.weights[arc] = sums[merged.neighbors[arc]]
-            sums[merged.neighbors[arc]] = 0
-        merged.offsets[index + 1] = count
-    return count
-
-
-def merge_rows(rows: Rows, tails: Integers, heads: Integers, vertices: range) -> Rows:
-    """Returns rows for `vertices`, in which row i has become part of vertex `tails[i]`, and neighbour j is `heads[j]`.
-
-    Parallel arcs are added up. Loops and arcs of weight 0 are left out.
-    """
-    room = len(rows.neighbors) + 1
-    offsets = np.zeros(len(vertices) + 1, np.int64)
-    merged = Rows(vertices.start, offsets, np.empty(room, np.uint32), np.empty(room, np.int64))
-    count = _merge(rows, np.argsort(tails, kind="stable"), tails, heads, merged)
-    return Rows(vertices.start, offsets, merged.neighbors[:count], merged.weights[:count])
-
-
-def slice_rows(rows: Rows, vertices: range) -> tuple[Integers, Integers, Integers]:
-    """Returns the degrees, neighbours and weights of some of the rows, as they are sent to another peer."""
-    offsets = rows.offsets[vertices.start - rows.start : vertices.stop - rows.start + 1]
-    arcs = slice(offsets[0], offsets[-1])
-    return np.diff(offsets), rows.neighbors[arcs], rows.weights[arcs]
-
-
-def join_rows(slices: Sequence[tuple[Integers, ...]], vertices: range, size: int) -> Rows:
-    """Adds up the slices that the peers sent for the same `vertices`, on a level that has `size` in all."""
-    if len(slices) == 1:
-        degrees, neighbors, weights = slices[0]
-        return Rows(vertices.start, np.append(0, degrees.cumsum()), neighbors, weights)
-    degrees, neighbors, weights = map(np.concatenate, zip(*slices, strict=True))
-    stacked = Rows(0, np.append(0, degrees.cumsum()), neighbors, weights)
-    numbers = np.arange(size, dtype=np.uint32)
-    return merge_rows(stacked, np.tile(numbers[vertices.start : vertices.stop], len(slices)), numbers, vertices)
+def _enter(
+    start: int,
+    own_entries: Integers,
+    cells: Integers,
+    numbers: Integers,
+    known: int,
+    wanted: Integers,
+    first: int,
+    entries: Integers,
+) -> tuple[int, int]:
+    """Writes the entries of `wanted` from `first` on, until `numbers` is full. Returns how far it got, and `known`."""
+    for index in range(first, len(wanted)):
+        number = int(wanted[index])
+        if 0 <= number - start < len(own_entries):
+            entries[index] = own_entries[number - start]
+            continue
+        cell = (number * GOLDEN_RATIO & 0xFFFFFFFF) * (len(cells) >> 1) >> 31
+        while cells[cell] and int(numbers[int(cells[cell]) - 1]) != number:
+            cell = cell + 1 if cell + 1 < len(cells) else 0
+        if not cells[cell]:
+            if known == len(numbers):
+                return index, known
+            numbers[known], cells[cell] = number, known + 1
+            known += 1
+        entries[index] = int(cells[cell]) - 1
+    return len(wanted), known

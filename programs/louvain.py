@@ -6,218 +6,347 @@ merge. Only a vertex whose neighbour has moved looks again.
 
 The answer is the same on any layout. A large level stays spread over the peers, and each sweep deals its vertices
 into random batches. Those of a batch all choose at once, by the communities as they were before it. A small level goes
-to the first peer, where the vertices move one after another.
+to the first peer, where the vertices move one after another, and again on the way back down.
 """
 
-import itertools
 import math
+from collections.abc import Iterator
 from typing import Unpack
 
 import numpy as np
-from numpy.typing import NDArray
 
 import vertexflow as vf
 
 from .arrays import Integers
-from .community_levels import Rows, count_exponents, join_rows, merge_rows, slice_rows, sum_rows, whole_weights
-from .community_moves import Grouping, apply_moves, choose_at_once, move_in_turn, new_tally
+from .batches import end_to_end, offsets_of, rounds_for, usual_batch
+from .community_contraction import Contraction, Labels
+from .community_levels import Level, Stored
+from .community_links import LinkedLevel
+from .community_moves import Grouping, choose_at_once, draws, move_in_turn, take_turns
+from .community_rows import ESTIMATE_BITS, TOTAL_BITS, Rows, contracted, merge_rows, sum_rows, sum_up, whole_weights
 from .label_propagation import Voter
 from .run_options import RunOptions
 from .weights import LARGEST_FLOAT, check_weights
 
-SURVEY, WEIGH, START, BEGIN_LEVEL, MOVE, RECEIVE_LEVEL = range(6)  # what a superstep does
+# These are the methods that a superstep may run. The state has the index of the next.
+STEPS = (
+    *("survey", "estimate", "weigh"),  # the given graph
+    *("begin_level", "greet", "begin_sweeps", "choose", "tell"),  # the moves of a large level
+    *("plan", "contract"),  # the next level
+    *("solve_small_level", "take_labels"),
+    *("answer", "descend"),  # the labels
+)
 
-# A sweep has this many batches, each a superstep. With fewer, more vertices choose by communities that are out of date.
-BATCHES = 16
+BATCH_BITS = 4  # A sweep has 16 batches. With fewer, more vertices choose by communities that are out of date.
 MOST_SWEEPS = 32  # This ends a level whose gains never become negligible.
-# A level of this many arcs takes 3 MB, and one peer sweeps it faster than several pass `BATCHES` barriers.
+# A level of this many arcs takes 3 MB, and one peer sweeps it faster than several pass the barriers of its batches.
 SMALL_LEVEL = 2**18
+SQUARE_BITS = 62  # The squares in modularity are added up as whole numbers, in units of 2**-62.
+TURNS_FOR_THREADS = 64  # Fewer vertices choose sooner than a thread wakes.
+LOWEST_EXPONENT = -1074  # of a float
+
+WEIGHING_BYTES = 40  # for each arc of a block, while its weight is made whole
+ARC_BYTES = 20  # a neighbour, a weight, and a batch's share of up to 100 bytes of a tally
+HUB_ARC_BYTES = 100
+SMALL_ARC_BYTES, SMALL_VERTEX_BYTES = 56, 96  # at the first peer, while it has a small level
+
+Received = list[vf.Message]
+
+
+class Progress(Stored):
+    """How far a run has got. All peers have the same, except for `gained`, `cut` and `batches`."""
+
+    step: int  # in `STEPS`
+    salt: int  # a draw, from which all other random numbers follow, however many supersteps the layout needs
+    exponent: int  # of the factor that makes weights whole
+    total: int  # weight
+    finished: bool  # whether the last level has merged nothing
+    sweep: int
+    batch: int
+    gained: int  # by the peer's vertices in this sweep
+    cut: int  # the weight of the peer's arcs on this level
+    batches: Integers  # by own vertex and mirror
+
+    def go_to(self, step: str) -> None:
+        """Names the method that the next superstep runs."""
+        self.step = STEPS.index(step)
 
 
 class Louvain(vf.BSP[Voter]):
-    """Each peer owns a run of a level's vertices, up to its item of `stops`, and holds only their arcs.
-
-    A community goes to the owner of the vertex that it began as. Every peer has the level's `Grouping`, and hears of
-    all moves. `members` says which vertex of the level each of the peer's original vertices is part of.
-    """
+    """Each peer holds only its own vertices of a level, their arcs and mirrors, and the communities of those."""
 
     weighted: bool
     resolution: float
     tolerance: float
     small_level: int = SMALL_LEVEL
-    arcs = vf.Aggregator[int](vf.Sum)  # of the level that is about to begin
-    cut = vf.Aggregator[int](vf.Sum)  # their weight
-    gain = vf.Aggregator[int](vf.Sum)  # of a batch
-    modularity = vf.Aggregator[float](vf.Sum)
+    most = vf.Aggregator[int](vf.Max)  # the exponent of the largest weight, or the rounds of a contraction
+    weight = vf.Aggregator[int](vf.Sum)  # of the graph, of a sweep's gain, or of the arcs between the communities
+    count = vf.Aggregator[int](vf.Sum)  # the arcs of the level that is about to begin, or the vertices that merge
+    squares = vf.Aggregator[int](vf.Sum)  # of the communities' shares of the total weight
+    modularity = vf.Aggregator[float](vf.Sum, persistent=True)
 
     def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
-        steps = self.survey, self.weigh, self.start, self.begin_level, self.move, self.receive_level
-        steps[peer.state.get("step", SURVEY)](peer, [message.arrays for message in messages])
+        peer.reserve(peer.state.get("reserved", 0))  # which a resumed run must declare again
+        getattr(self, STEPS[peer.state.get("step", 0)])(peer, sorted(messages, key=lambda message: message.sender))
 
-    def survey(self, peer: vf.Peer, received: list[tuple[Integers, ...]]) -> None:
-        """Tells all peers how large the weights are, so that they agree on a unit."""
-        if self.weighted:
-            peer.send_to_all(count_exponents(peer.edge_column(along="all", narrow=True)))
-        peer.state["step"] = WEIGH
-
-    def weigh(self, peer: vf.Peer, received: list[tuple[Integers, ...]]) -> None:
-        """Turns the weights into whole numbers, and tells all peers the strengths of this one's vertices."""
-        if self.weighted:
-            exponent_counts = np.sum([counts for (counts,) in received], axis=0)
-            peer.state["weights"] = whole_weights(peer.edge_column(along="all", narrow=True), exponent_counts)
-        rows = _rows(peer)
-        peer.send_to_all(sum_rows(rows, 1 if peer.directed else 2))  # An undirected loop is listed only once.
-        self.arcs.add(len(rows.neighbors))
-        peer.state["step"] = START
-
-    def start(self, peer: vf.Peer, received: list[tuple[Integers, ...]]) -> None:
-        """Makes the given graph the first level."""
-        parts = [strengths for (strengths,) in received]
-        _set_vertices(peer, peer.ranks.astype(np.int32), np.concatenate(parts))
-        peer.state.update(stops=np.cumsum([len(part) for part in parts]), members=np.arange(peer.start, peer.stop))
-        peer.state.update(total=int(peer.state["strengths"].sum()), gathered=False, finished=False)
-        self.begin_level(peer, [])
-
-    def begin_level(self, peer: vf.Peer, received: list[tuple[Integers, ...]]) -> None:
-        """Ends the run if the last level merged nothing. Otherwise starts on this one, or gathers it first."""
-        state = peer.state
-        if state["finished"] or state["total"] == 0:
-            self.finish(peer)
-        elif state["gathered"]:
-            self.sweep_small_level(peer)
-        elif self.arcs.value <= self.small_level:
-            state.update(gathered=True, stops=np.full(peer.count, len(state["ranks"])))
-            _send_level(peer, state["communities"], len(state["ranks"]))
-        else:
-            state.update(step=MOVE, batch=0, sweeps=0, gained=0)
-            self.choose_for_batch(peer)
-
-    def sweep_small_level(self, peer: vf.Peer) -> None:
-        """Has the first peer make all of the level's moves, and tell the others."""
-        if peer.index == 0:
-            rows, grouping = _rows(peer), self.grouping(peer)
-            turns, tally = np.lexsort((grouping.ranks, _draws(peer))), new_tally(len(grouping.ranks))
-            for _ in range(MOST_SWEEPS):
-                if self.is_negligible(peer, move_in_turn(rows, grouping, tally, turns)):
-                    break
-            moved = np.flatnonzero(grouping.communities != np.arange(len(turns)))
-            # The last array, which is empty, lists the vertices to wake.
-            peer.send_to_others(moved, grouping.communities[moved], moved[:0])
-        peer.state["step"] = MOVE
-
-    def choose_for_batch(self, peer: vf.Peer) -> None:
-        """Tells all peers where this one's vertices of the batch move to, and which others' vertices that wakes."""
-        state, rows, grouping = peer.state, _rows(peer), self.grouping(peer)
-        if state["batch"] == 0:
-            state["batches"] = (_draws(peer) * BATCHES).astype(np.uint8)
-        batches, awake, own = state["batches"], grouping.awake, slice(rows.start, state["stops"][peer.index])
-        turns = rows.start + np.flatnonzero(awake[own] & (batches[own] == state["batch"]))
-        awake[turns] = awake[: own.start] = awake[own.stop :] = False
-
-        def choose(thread: int) -> tuple[Integers, Integers, int]:
-            mine = turns[thread :: peer.threads].copy()
-            choices = np.empty(len(mine), np.uint32)
-            gain = choose_at_once(rows, grouping, new_tally(len(batches)), batches, mine, choices)
-            moving = choices != grouping.communities[mine]
-            return mine[moving], choices[moving], gain
-
-        movers, choices, gains = zip(*peer.parallel(choose), strict=True)
-        woken = np.append(np.flatnonzero(awake[: own.start]), own.stop + np.flatnonzero(awake[own.stop :]))
-        peer.send_to_all(np.concatenate(movers), np.concatenate(choices), woken)
-        self.gain.add(sum(gains))
-
-    def move(self, peer: vf.Peer, received: list[tuple[Integers, ...]]) -> None:
-        """Makes the moves that were chosen, and goes on to the next batch or the next level."""
-        state, grouping = peer.state, self.grouping(peer)
-        for movers, choices, woken in received:
-            apply_moves(grouping, movers, choices)
-            grouping.awake[woken] = True
-        if state["gathered"]:
-            _contract(peer)
+    def survey(self, peer: vf.Peer, received: Received) -> None:
+        """Finds the largest weight. This step and the next let all peers agree on a unit."""
+        local, run = peer.local, Progress(peer)
+        Level(peer).reserve(local.size + len(local.mirrors) // 2, 2 * len(local.mirrors), usual_batch(peer))
+        run.salt, run.finished = int(local.random(np.arange(min(1, peer.num_vertices))).sum() * 2**53), False
+        if not self.weighted:
+            self.weigh(peer, [])
             return
-        state.update(batch=state["batch"] + 1, gained=state["gained"] + self.gain.value)
-        if state["batch"] == BATCHES:
-            if self.is_negligible(peer, state["gained"]) or state["sweeps"] + 1 == MOST_SWEEPS:
-                _contract(peer)
-                return
-            state.update(batch=0, sweeps=state["sweeps"] + 1, gained=0)
-        self.choose_for_batch(peer)
+        weights = peer.state["given"] = peer.edge_column(along="all", narrow=True)
+        largest = max(float(weights[arcs].max(initial=0)) for arcs in _arcs_by_block(peer))
+        self.most.add(math.frexp(largest)[1] if largest else LOWEST_EXPONENT)
+        run.go_to("estimate")
 
-    def receive_level(self, peer: vf.Peer, received: list[tuple[Integers, ...]]) -> None:
-        """Adds up the arcs that the peers sent for this one's vertices."""
-        rows = join_rows(received, _shares(peer)[peer.index], len(peer.state["ranks"]))
-        peer.state.update(rows._asdict(), step=BEGIN_LEVEL)
-        self.arcs.add(len(rows.neighbors))
-        self.cut.add(int(rows.weights.sum()))
+    def estimate(self, peer: vf.Peer, received: Received) -> None:
+        """Bounds the total weight from above."""
+        run, weights = Progress(peer), peer.state["given"]
+        run.exponent = ESTIMATE_BITS - self.most.value
+        self.weight.add(sum(int(whole_weights(weights[arcs], run.exponent).sum()) for arcs in _arcs_by_block(peer)))
+        run.go_to("weigh")
 
-    def finish(self, peer: vf.Peer) -> None:
-        """Makes each vertex of the last level a community."""
-        state, total = peer.state, peer.state["total"]
-        peer.fields.label = peer.ids[peer.numbers[state["ranks"][state["members"]]]]
-        if peer.index == 0 and total > 0:
-            expected = math.fsum(np.square(state["strengths"] / total))
-            self.modularity.add((total - self.cut.value) / total - self.resolution * expected)
-        peer.vote_to_halt()
+    def weigh(self, peer: vf.Peer, received: Received) -> None:
+        """Makes the given graph the first level, with whole weights that add up to about 2**60."""
+        local, run, level = peer.local, Progress(peer), Level(peer)
+        if self.weighted:
+            given, exponent = peer.state.pop("given"), run.exponent + TOTAL_BITS - int(self.weight.value).bit_length()
+            level.weights = peer.zeros(len(given), np.int64)
+            for arcs in _arcs_by_block(peer):
+                level.weights[arcs] = whole_weights(given[arcs], exponent)
+        rows, strengths = level.rows(), np.empty(local.own, np.int64)
+        for first, stop in peer.blocks(rows.offsets, ARC_BYTES):
+            sum_rows(rows, first, stop, 1 if peer.directed else 2, strengths)  # An undirected loop is listed only once.
+        level.begin(0, np.arange(peer.start, peer.stop, dtype=np.int32), local.ranks[: local.own].copy(), strengths)
+        level.make_room(local.size)
+        level.entries(local.mirrors)
+        self.weight.add(int(strengths.sum()))
+        self.count.add(len(rows.neighbors))
+        run.go_to("begin_level")
 
-    # Returns the level's `Grouping`, whose arrays are those of the peer's state.
-    def grouping(self, peer: vf.Peer) -> Grouping:
-        state = peer.state
-        price = self.resolution / state["total"]
-        return Grouping(
-            state["ranks"], state["strengths"], state["communities"], state["volumes"], state["awake"], price
+    def begin_level(self, peer: vf.Peer, received: Received) -> None:
+        """Ends the ascent if the last level merged nothing. Otherwise starts on this one, or gathers it."""
+        run, level = Progress(peer), LinkedLevel(peer)
+        if level.depth == 0:
+            run.total, run.cut = self.weight.value, 0
+        if run.finished or run.total == 0:
+            Labels(peer).label_top()
+            self.add_communities(run, level.volumes[: level.own], run.cut)
+            run.go_to("take_labels")
+        elif self.count.value <= self.small_level:
+            self.send_small_level(peer)
+            run.go_to("solve_small_level")
+        else:
+            level.link_mirrors()
+            run.go_to("greet")
+
+    def greet(self, peer: vf.Peer, received: Received) -> None:
+        """Sends each vertex's rank and strength to its mirrors."""
+        level = LinkedLevel(peer)
+        level.send_volumes(_arrays(received))
+        level.mirror_links = level.links
+        Progress(peer).go_to("begin_sweeps")
+
+    def begin_sweeps(self, peer: vf.Peer, received: Received) -> None:
+        """Puts each vertex in a community of its own, and goes on to the first batch."""
+        run, level = Progress(peer), LinkedLevel(peer)
+        level.take_volumes(_arrays(received))
+        level.strengths, level.communities = (
+            level.volumes[: level.known].copy(),
+            np.arange(level.known, dtype=np.uint32),
         )
+        level.awake = level.strengths > 0
+        level.awake[level.own :] = False
+        hub = int(np.diff(level.rows().offsets).max(initial=0))  # whose turn takes more than a batch's share
+        level.reserve(besides=HUB_ARC_BYTES * min(hub, level.known))
+        run.sweep, run.batch = 0, 0
+        self.choose(peer, [])
 
-    # Tells whether a sweep's gain, as modularity, is within the tolerance.
-    def is_negligible(self, peer: vf.Peer, gain: int) -> bool:
-        return bool(2 * gain / peer.state["total"] <= self.tolerance)
+    def choose(self, peer: vf.Peer, received: Received) -> None:
+        """Moves the awake vertices of a batch, unless the last sweep has ended the level."""
+        run, level = Progress(peer), LinkedLevel(peer)
+        level.take_volumes(_arrays(received))
+        if run.batch == 0:
+            if run.sweep == MOST_SWEEPS or (run.sweep > 0 and self.is_negligible(run, self.weight.value)):
+                Contraction(peer).send_members()
+                run.go_to("plan")
+                return
+            words = draws(run.salt, level.depth * MOST_SWEEPS + run.sweep, level.ranks[: len(level.awake)])
+            run.batches, run.gained = (words >> np.uint64(64 - BATCH_BITS)).astype(np.uint8), 0
+        rows, price = level.rows(), self.resolution / run.total
+        grouping = Grouping(level.ranks, level.strengths, level.communities, level.volumes, level.awake, price)
+        turns = take_turns(level.awake[: level.own], run.batches, run.batch)
+        choices = np.empty(len(turns), np.uint32)
+        for bounds in peer.blocks(rows.offsets, ARC_BYTES) if len(turns) else ():
+            block = slice(*np.searchsorted(turns, np.array(bounds, np.uint32)))
+            run.gained += _choose(peer, rows, grouping, turns[block], choices[block])
+        moving = choices != level.communities[turns]
+        level.send_moves(turns[moving], choices[moving])
+        run.go_to("tell")
+        if peer.count == 1:  # A lone peer has nobody to wait for.
+            self.end_batch(run)
+
+    def tell(self, peer: vf.Peer, received: Received) -> None:
+        """Passes on the volumes that a batch has changed."""
+        LinkedLevel(peer).send_volumes(_arrays(received))
+        self.end_batch(Progress(peer))
+
+    def end_batch(self, run: Progress) -> None:
+        """Goes on to the next batch. After the last of a sweep, it adds up the gains."""
+        run.batch += 1
+        if run.batch == 2**BATCH_BITS:
+            self.weight.add(run.gained)
+            run.sweep, run.batch = run.sweep + 1, 0
+        run.go_to("choose")
+
+    def plan(self, peer: vf.Peer, received: Received) -> None:
+        """Finds how many vertices merge, and how many rounds their arcs need."""
+        run, level = Progress(peer), Contraction(peer)
+        communities, arcs = level.take_members(_arrays(received))
+        self.count.add(level.own - communities)
+        self.most.add(rounds_for(peer, arcs))
+        level.rounds = 0
+        run.go_to("contract")
+
+    def contract(self, peer: vf.Peer, received: Received) -> None:
+        """Takes in one round of the next level's arcs, and sends another."""
+        run, level = Progress(peer), Contraction(peer)
+        if level.rounds == 0:
+            run.finished, run.cut = self.count.value == 0, 0
+            level.begin_next(self.most.value)
+        run.cut += level.take_arcs(_arrays(received))
+        if level.round < level.rounds:
+            level.send_arcs()
+        else:
+            level.end_rounds()
+            self.count.add(len(level.neighbors))
+            run.go_to("begin_level")
+
+    def send_small_level(self, peer: vf.Peer) -> None:
+        """Sends the first peer the vertices that have a neighbour. Each of the others is a community already."""
+        level = Labels(peer)
+        entries = np.arange(level.known, dtype=np.uint32)
+        level.reserve(besides=SMALL_ARC_BYTES * (self.count.value if peer.index == 0 else len(level.rows().neighbors)))
+        tails, degrees, heads, weights = merge_rows(
+            level.rows(), entries[: level.own], entries, entries, np.zeros(level.known, np.int64)
+        )
+        if len(tails):
+            peer.send(
+                0,
+                level.numbers[tails],
+                level.ranks[tails],
+                level.volumes[tails],
+                degrees,
+                level.numbers[heads],
+                weights,
+            )
+        level.label_top()
+        peer.state["alone"] = _squares(np.delete(level.volumes[: level.own], tails), Progress(peer).total)
+
+    def solve_small_level(self, peer: vf.Peer, received: Received) -> None:
+        """Has the first peer go through all the levels that are left, and send each peer its vertices' labels."""
+        run, level = Progress(peer), Level(peer)
+        self.squares.add(peer.state["alone"])
+        run.go_to("take_labels")
+        if not received:
+            return
+        vertices, arcs = (sum(len(arrays[column]) for arrays in _arrays(received)) for column in (0, -1))
+        level.reserve(besides=SMALL_ARC_BYTES * arcs + SMALL_VERTEX_BYTES * vertices)
+        numbers, ranks, strengths, degrees, heads, weights = end_to_end(_arrays(received))
+        order = np.argsort(numbers).astype(np.uint32)
+        rows = Rows(offsets_of(degrees), order[np.searchsorted(numbers[order], heads)], weights)
+        communities = self.group_in_turn(run, level.depth, rows, ranks, strengths)
+        between, labels, volumes = contracted(rows, ranks, strengths, communities)
+        self.add_communities(run, volumes, int(between.weights.sum()))
+        peer.send_to_owners(numbers, labels[communities])
+
+    def group_in_turn(self, run: Progress, depth: int, rows: Rows, ranks: Integers, strengths: Integers) -> Integers:
+        """Returns the final communities of a whole level's vertices, numbered from 0.
+
+        The vertices move one after another, and once more when the levels above have grouped them.
+        """
+        turns = np.argsort(draws(run.salt, depth * MOST_SWEEPS, ranks)).astype(np.uint32)
+
+        def sweep(grouping: Grouping) -> Integers:
+            for _ in range(MOST_SWEEPS):
+                if self.is_negligible(run, move_in_turn(rows, grouping, turns)):
+                    break
+            return np.unique(grouping.communities, return_inverse=True)[1].astype(np.uint32)
+
+        price, alone = self.resolution / run.total, np.arange(len(ranks), dtype=np.uint32)
+        parents = sweep(Grouping(ranks, strengths, alone, strengths.copy(), strengths > 0, price))
+        if parents.max() + 1 == len(parents):
+            return parents
+        communities = self.group_in_turn(run, depth + 1, *contracted(rows, ranks, strengths, parents))[parents]
+        least_ranks, volumes = sum_up(ranks, strengths, communities)
+        return sweep(Grouping(least_ranks, strengths, communities, volumes, strengths > 0, price))
+
+    def add_communities(self, run: Progress, volumes: Integers, cut: int) -> None:
+        """Counts some of the final communities towards modularity, given the weight of the arcs that leave them."""
+        self.squares.add(_squares(volumes, run.total))
+        self.weight.add(cut)
+
+    def take_labels(self, peer: vf.Peer, received: Received) -> None:
+        """Labels the vertices of the top level, and works out the modularity."""
+        total, level = Progress(peer).total, Labels(peer)
+        for numbers, labels in _arrays(received):
+            level.labels[numbers - peer.start] = labels
+        if peer.index == 0 and total > 0:
+            expected = math.ldexp(self.squares.value, -SQUARE_BITS)
+            self.modularity.add((total - self.weight.value) / total - self.resolution * expected)
+        self.ask_or_finish(peer)
+
+    def ask_or_finish(self, peer: vf.Peer) -> None:
+        """Goes down a level, or ends the run if the given graph has its labels."""
+        level = Labels(peer)
+        if level.depth:
+            level.ask()
+            Progress(peer).go_to("answer")
+        else:
+            peer.fields.label = peer.local.ids_of(level.labels)
+            peer.vote_to_halt()
+
+    def answer(self, peer: vf.Peer, received: Received) -> None:
+        """Tells other peers the labels of this one's communities."""
+        Labels(peer).answer(received)
+        Progress(peer).go_to("descend")
+
+    def descend(self, peer: vf.Peer, received: Received) -> None:
+        """Labels the vertices of a level."""
+        Labels(peer).take(_arrays(received))
+        self.ask_or_finish(peer)
+
+    def is_negligible(self, run: Progress, gain: int) -> bool:
+        """Tells whether a sweep's gain, as modularity, is within the tolerance."""
+        return bool(2 * gain / run.total <= self.tolerance)
 
 
-def _rows(peer: vf.Peer) -> Rows:
-    """Returns the arcs of the peer's vertices on the current level."""
-    state = peer.state
-    if "offsets" in state:
-        return Rows(state["start"], state["offsets"], state["neighbors"], state["weights"])
-    arcs = peer.arcs("all")
-    ones = np.broadcast_to(np.int64(1), len(arcs.neighbors))
-    return Rows(peer.start, arcs.offsets, arcs.neighbors, state.get("weights", ones))
+def _arrays(messages: Received) -> list[tuple[Integers, ...]]:
+    return [message.arrays for message in messages]
 
 
-def _shares(peer: vf.Peer) -> list[range]:
-    """Returns the vertices that each peer owns on the current level."""
-    return [range(start, stop) for start, stop in itertools.pairwise([0, *peer.state["stops"].tolist()])]
+def _arcs_by_block(peer: vf.Peer) -> Iterator[slice]:
+    """Yields the positions of the given graph's arcs, a block at a time."""
+    offsets = peer.local.arcs("all").offsets
+    return (slice(offsets[first], offsets[stop]) for first, stop in peer.blocks(offsets, WEIGHING_BYTES))
 
 
-def _draws(peer: vf.Peer) -> NDArray[np.float64]:
-    """Returns a random number for each vertex of the level, which is that of its smallest id."""
-    draws: NDArray[np.float64] = peer.random()[peer.numbers[peer.state["ranks"]]]
-    return draws
+def _choose(peer: vf.Peer, rows: Rows, grouping: Grouping, turns: Integers, choices: Integers) -> int:
+    """Shares `choose_at_once` between the threads, if there is enough to do."""
+    batches = Progress(peer).batches
+    if peer.threads == 1 or len(turns) < TURNS_FOR_THREADS:
+        return choose_at_once(rows, grouping, batches, turns, choices, 0, 1)
+    return sum(
+        peer.parallel(lambda thread: choose_at_once(rows, grouping, batches, turns, choices, thread, peer.threads))
+    )
 
 
-def _set_vertices(peer: vf.Peer, ranks: Integers, strengths: Integers) -> None:
-    """Begins a level with each vertex in a community of its own."""
-    peer.state.update(ranks=ranks, strengths=strengths, volumes=strengths.copy(), awake=strengths > 0)
-    peer.state["communities"] = np.arange(len(ranks), dtype=np.uint32)
-
-
-def _contract(peer: vf.Peer) -> None:
-    """Makes each community a vertex of the next level."""
-    state = peer.state
-    survivors, numbers = np.unique(state["communities"], return_inverse=True)
-    ranks = np.full(len(survivors), len(peer.ids), np.int32)
-    np.minimum.at(ranks, numbers, state["ranks"])
-    state.update(finished=len(survivors) == len(numbers), members=numbers[state["members"]])
-    state["stops"] = np.searchsorted(survivors, state["stops"])
-    _send_level(peer, numbers.astype(np.uint32), len(survivors))
-    _set_vertices(peer, ranks, state["volumes"][survivors])
-
-
-def _send_level(peer: vf.Peer, numbers: Integers, size: int) -> None:
-    """Sends the peer's arcs to their owners on a level of `size` vertices, where vertex i is part of `numbers[i]`."""
-    rows = _rows(peer)
-    merged = merge_rows(rows, numbers[rows.start : rows.start + len(rows.offsets) - 1], numbers, range(size))
-    for owner, vertices in enumerate(_shares(peer)):
-        peer.send(owner, *slice_rows(merged, vertices))
-    peer.state["step"] = RECEIVE_LEVEL
+def _squares(volumes: Integers, total: int) -> int:
+    """Adds up the squares of some communities' shares of the total weight."""
+    return int(np.rint(np.ldexp(np.square(volumes / max(total, 1)), SQUARE_BITS)).astype(np.int64).sum())
 
 
 def louvain(

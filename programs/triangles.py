@@ -1,19 +1,28 @@
 """The `triangles` at each vertex, and its `clustering` coefficient.
 
-A vertex's place is its position in order of falling degree, so the top place, 0, has the greatest degree. A triangle
-is found once, from its middle vertex, among the neighbours that are placed higher: Ortmann and Brandes, "Triangle
-Listing Algorithms: Back from the Diversion" (2014). Each peer's block of edges visits the others in turn, so a peer
-holds its own edges and one more block.
+A triangle is found once, from its middle vertex, among the neighbours of higher degree: Ortmann and Brandes, "Triangle
+Listing Algorithms: Back from the Diversion" (2014). Each vertex's list of those goes only to the peers that own one of
+them. The lists go in rounds, so that no peer sends or receives more than a batch at a time.
 """
 
-from typing import NamedTuple, Unpack
+from typing import Unpack
 
 import numpy as np
 
 import vertexflow as vf
 
 from .arrays import Integers
+from .batches import end_to_end, offsets_of, reserve_at_least, rounds_for, sweep_rows, usual_batch
 from .run_options import RunOptions
+from .triangle_lists import Lists, Packing, close, count_ties, list_higher, pack, slots_by_place, sort_lists
+
+FIRST_ROUND = 2  # The supersteps before it make the lists, and agree on the number of rounds.
+
+# These are the bytes that a peer holds, with its temporary arrays.
+SLOT_BYTES = 72  # a place, a number, an owner, a count and the sizes of its list
+THREAD_BYTES = 12  # for each slot and thread: a cell and a count
+BATCH_BYTES = 72  # for each arc of a batch, which is packed, sent, received, translated and sorted
+ARC_BYTES = 16  # for each arc of a block: a neighbour along each direction, a place and its ties
 
 
 class Corner(vf.Vertex):
@@ -24,174 +33,163 @@ class Circle(vf.Vertex):
     clustering: float = 0.0
 
 
-class Block(NamedTuple):
-    """One peer's edges in compressed rows. Each place's row lists its neighbours above it on that peer, top first."""
-
-    offsets: Integers
-    places: Integers
-    ties: Integers  # how many arcs join the two: 2 for both directions. Empty where all count as 1.
-
-
-@vf.kernel
-def _list_lower(
-    arcs: vf.Arcs, start: int, first: int, stop: int, places: Integers, lower: Integers, sizes: Integers
-) -> None:
-    """Puts the places of a vertex's distinct lower neighbours at the front of its row. `sizes` gets (lower, all)."""
-    for vertex in range(first, stop):
-        row, place = vertex - start, places[vertex]
-        mine = lower[arcs.offsets[row] : arcs.offsets[row + 1]]
-        below, distinct, last = 0, 0, -1
-        for neighbor in arcs.neighbors[arcs.offsets[row] : arcs.offsets[row + 1]]:
-            fresh = (int(neighbor) != last) & (int(neighbor) != vertex)
-            # Without a branch, this keeps the place only if the neighbour is new and lower.
-            last, mine[below] = int(neighbor), places[neighbor]
-            below += fresh & (places[neighbor] > place)
-            distinct += fresh
-        sizes[0, row], sizes[1, row] = below, distinct
-
-
-# Writes to `ties`, for each item of `lower`, in how many directions an arc joins that neighbour and the row's vertex.
-@vf.kernel
-def _count_ties(
-    out: vf.Arcs, into: vf.Arcs, places: Integers, offsets: Integers, lower: Integers, sizes: Integers, ties: Integers
-) -> None:
-    stamps = np.full((2, len(places)), -1, np.int32)
-    for row in range(len(sizes)):
-        for neighbor in out.neighbors[out.offsets[row] : out.offsets[row + 1]]:
-            stamps[0, places[neighbor]] = row
-        for neighbor in into.neighbors[into.offsets[row] : into.offsets[row + 1]]:
-            stamps[1, places[neighbor]] = row
-        for arc in range(offsets[row], offsets[row] + sizes[row]):
-            ties[arc] = int(stamps[0, lower[arc]] == row) + int(stamps[1, lower[arc]] == row)
-
-
-# Fills `block` from the lists of lower neighbours, by a counting sort. `rows` must go from the bottom place up.
-@vf.kernel
-def _transpose(
-    rows: Integers,
-    own_places: Integers,
-    offsets: Integers,
-    sizes: Integers,
-    lower: Integers,
-    ties: Integers,
-    block: Block,
-) -> None:
-    ends = block.offsets
-    for row in rows:
-        for place in lower[offsets[row] : offsets[row] + sizes[row]]:
-            ends[place] += 1
-    for place in range(1, len(ends)):
-        ends[place] += ends[place - 1]
-    for row in rows:  # from the bottom, so that each end moves back to its start
-        for arc in range(offsets[row], offsets[row] + sizes[row]):
-            at = ends[lower[arc]] - 1
-            ends[lower[arc]], block.places[at] = at, own_places[row]
-            if len(ties):
-                block.ties[at] = ties[arc]
-
-
-@vf.kernel
-def _close(
-    own_places: Integers,
-    offsets: Integers,
-    sizes: Integers,
-    lower: Integers,
-    ties: Integers,
-    block: Block,
-    cells: Integers,
-    counts: Integers,
-) -> None:
-    """Credits each corner of a triangle with the ties of the side opposite.
-
-    A cell's two low bits mark the middle vertex's higher neighbours, and the rest count visits. So the innermost
-    loop needs no branch to credit the top corner.
-    """
-    for row in range(len(own_places)):
-        middle = own_places[row]
-        first, stop = block.offsets[middle], block.offsets[int(middle) + 1]
-        if first == stop or sizes[row] == 0:
-            continue
-        for at in range(first, stop):
-            cells[block.places[at]] = int(block.ties[at]) if len(ties) else 1
-        for arc in range(offsets[row], offsets[row] + sizes[row]):
-            bottom, found = int(lower[arc]), 0
-            tops = block.places[block.offsets[bottom] : block.offsets[bottom + 1]]
-            visit = 4 * int(ties[arc]) if len(ties) else 4
-            for top in tops:
-                if top >= middle:
-                    break
-                cell = cells[top]
-                cells[top] = cell + visit
-                found += cell & 3
-            counts[bottom] += found
-            if len(ties):
-                found = 0
-                for at in range(block.offsets[bottom], block.offsets[bottom + 1]):
-                    if block.places[at] < middle and cells[block.places[at]] & 3:
-                        found += int(block.ties[at])
-            counts[middle] += found
-        for top in block.places[first:stop]:
-            counts[top] += cells[top] >> 2
-            cells[top] = 0
-
-
 class Counting:
-    """Counts triangles for both programs. In each superstep a peer closes those that it can with one peer's block.
+    """Counts triangles for both programs. In each round a peer closes those whose bottoms' lists have just come.
 
-    In the last superstep the counts come home, and `finish` writes the fields.
+    In the last superstep the mirrors' counts come home, and `finish` writes the fields.
     """
 
-    # Tells whether two vertices that are joined both ways count twice.
+    rounds = vf.Aggregator[int](vf.Max)
+
     def by_direction(self, peer: vf.Peer) -> bool:
+        """Tells whether two vertices that are joined both ways count twice."""
         return False
 
-    # Writes the fields of the peer's own vertices, from their counts and their numbers of distinct neighbours.
     def finish(self, peer: vf.Peer, counts: Integers, degrees: Integers) -> None:
+        """Writes the fields of the peer's own vertices, from their counts and their numbers of distinct neighbours."""
         peer.fields.triangles = counts
 
     def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
-        state = peer.state
-        if peer.superstep == peer.count:
-            counts = np.zeros(peer.stop - peer.start, np.int64)
-            for vertices, found in (message.arrays for message in messages):
-                counts[vertices - peer.start] += found
-            self.finish(peer, counts, state["sizes"][1])
-            peer.vote_to_halt()
+        state, received = peer.state, [message.arrays for message in messages]
+        _reserve(peer, 0 if peer.superstep else usual_batch(peer))
+        if peer.superstep == 0:
+            self.make_lists(peer)
+            if peer.count == 1 and rounds_for(peer, int(state["sizes"].sum())) == 1:  # Nothing needs to travel.
+                _close(peer, _own_lists(peer))
+                self.add_up(peer, [])
+            else:
+                _announce(peer)
             return
-        block = Block(*messages[0].arrays) if peer.superstep else self.orient(peer)
-        if peer.superstep + 1 < peer.count:
-            peer.send((peer.index + 1) % peer.count, *block)
-        offsets, below = peer.arcs("all").offsets, state["sizes"][0]
-        cells, counts = np.zeros((2, peer.threads, len(peer.ids)), np.int64)
+        if peer.superstep == 1:
+            self.rounds.add(rounds_for(peer, max(state["sending"], sum(int(arcs) for (arcs,) in received))))
+            return
+        round, rounds = peer.superstep - FIRST_ROUND, state.setdefault("rounds", self.rounds.value)
+        if round > rounds:
+            self.add_up(peer, received)
+            return
+        if received:
+            _close(peer, _unpacked(peer, received))
+        if round < rounds:
+            _send_lists(peer, round)
+        else:
+            counts = state["counts"][state["places"][peer.local.own :]]
+            peer.send_to_owners(peer.local.mirrors[counts > 0], counts[counts > 0])
 
-        def close(thread: int, first: int, stop: int) -> None:
-            rows = slice(first - peer.start, stop - peer.start)
-            lists = offsets[rows], below[rows], state["lower"], state["ties"]
-            _close(state["places"][first:stop], *lists, block, cells[thread], counts[thread])
-
-        peer.sweep(close)
-        state["counts"] += counts.sum(axis=0)
-        if peer.superstep + 1 == peer.count:
-            peer.send_to_owners(np.arange(len(peer.ids)), state["counts"][state["places"]])
-
-    # Gives the vertices their places, lists the lower neighbours of the peer's own, and returns the peer's block.
-    def orient(self, peer: vf.Peer) -> Block:
-        arcs, size = peer.arcs("all"), len(peer.ids)
-        places = np.empty(size, np.uint32)
-        places[np.argsort(-(peer.out_degrees + peer.in_degrees), kind="stable")] = np.arange(size)
-        lower, sizes = np.empty(len(arcs.neighbors), np.uint32), np.empty((2, peer.stop - peer.start), np.int64)
-        peer.sweep(lambda _, first, stop: _list_lower(arcs, peer.start, first, stop, places, lower, sizes))
-        # This is empty unless directions count.
-        ties = np.zeros(len(lower) * self.by_direction(peer), np.uint8)
-        if len(ties):
-            _count_ties(peer.arcs("out"), peer.arcs("in"), places, arcs.offsets, lower, sizes[0], ties)
-        own, total = places[peer.start : peer.stop], sizes[0].sum()
-        block = Block(
-            np.zeros(size + 1, np.int64), np.empty(total, np.uint32), np.empty(min(total, len(ties)), np.uint8)
+    def make_lists(self, peer: vf.Peer) -> None:
+        """Gives the slots their places, and lists the higher neighbours of the peer's own vertices."""
+        local, arcs = peer.local, peer.local.arcs("all")
+        places, degrees = np.empty(local.size, np.uint32), np.empty(local.own, np.uint32)
+        places[slots_by_place(peer)] = np.arange(local.size, dtype=np.uint32)
+        peer.state.update(
+            places=places,
+            degrees=degrees,
+            sizes=np.empty(local.own, np.uint32),
+            higher=peer.zeros(len(arcs.neighbors), np.uint32),
+            ties=peer.zeros(len(arcs.neighbors) if self.by_direction(peer) else 0, np.uint8),
+            counts=np.zeros(local.size + 1, np.int64),
         )
-        _transpose(own.argsort(kind="stable")[::-1].copy(), own, arcs.offsets, sizes[0], lower, ties, block)
-        peer.state.update(places=places, lower=lower, sizes=sizes, ties=ties, counts=np.zeros(size, np.int64))
-        return block
+        lists = _own_lists(peer)
+        directions = [local.arcs("out"), local.arcs("in")] if self.by_direction(peer) else []
+
+        def fill(thread: int, first: int, stop: int) -> None:
+            list_higher(arcs, first, stop, places, lists, degrees)
+            for direction in directions:
+                count_ties(direction, first, stop, places, lists)
+
+        sweep_rows(peer, arcs.offsets, ARC_BYTES, fill)
+
+    def add_up(self, peer: vf.Peer, received: list[tuple[Integers, ...]]) -> None:
+        """Adds what other peers have counted for this one's vertices, and ends the run."""
+        counts = peer.state["counts"][peer.state["places"][: peer.local.own]]
+        for numbers, found in received:
+            counts[numbers - peer.start] += found
+        self.finish(peer, counts, peer.state["degrees"])
+        peer.vote_to_halt()
+
+
+def _reserve(peer: vf.Peer, arcs: int) -> None:
+    """Declares the peer's memory, with room for a batch of so many arcs."""
+    reserve_at_least(peer, (SLOT_BYTES + THREAD_BYTES * peer.threads) * peer.local.size + BATCH_BYTES * arcs)
+
+
+def _own_lists(peer: vf.Peer) -> Lists:
+    """Returns the lists of the peer's own vertices. Each lies at the front of the room that its arcs would take."""
+    state, local = peer.state, peer.local
+    return Lists(
+        state["places"][: local.own], local.arcs("all").offsets, state["sizes"], state["higher"], state["ties"]
+    )
+
+
+def _announce(peer: vf.Peer) -> None:
+    """Tells each peer how many arcs it will get from this one, in all the rounds."""
+    state, local = peer.state, peer.local
+    state["numbers"] = np.empty(local.size, np.int32)
+    state["numbers"][state["places"]] = local.numbers(np.arange(local.size, dtype=np.int32))
+    state["owners"] = peer.owners(state["numbers"]).astype(np.uint16)
+    _, arcs = _measure(peer, 0, 1)
+    for receiver in np.flatnonzero(arcs).tolist():
+        peer.send(receiver, arcs[receiver])
+    state["sending"] = int(arcs.sum())
+
+
+def _pack(peer: vf.Peer, round: int, rounds: int, cursors: Integers, packed: Lists) -> None:
+    """Puts a round's lists into `packed`, at the `cursors` that it keeps for each peer's rows and arcs."""
+    lists, packing = _own_lists(peer), Packing(round, rounds, peer.state["owners"], peer.state["numbers"], *cursors)
+    for first, stop in peer.blocks(lists.starts, ARC_BYTES):
+        pack(lists, first, stop, packing, packed)
+
+
+def _room_for(rows: int, arcs: int, ties: int) -> Lists:
+    """Returns lists to be packed, which need no `starts`."""
+    vertices, sizes = np.empty(rows, np.int32), np.empty(rows, np.uint32)
+    return Lists(vertices, np.empty(0, np.int64), sizes, np.empty(arcs, np.int32), np.empty(ties, np.uint8))
+
+
+def _measure(peer: vf.Peer, round: int, rounds: int) -> Integers:
+    """Returns how many lists each peer gets from this one in a round, and how many arcs they have."""
+    counts = np.zeros((2, peer.count), np.int64)
+    _pack(peer, round, rounds, counts, _room_for(0, 0, 0))
+    return counts
+
+
+def _send_lists(peer: vf.Peer, round: int) -> None:
+    """Sends a round's lists to the peers that own their middles, this one included."""
+    rounds = peer.state["rounds"]
+    counts = _measure(peer, round, rounds)
+    rows, arcs = counts.sum(axis=1).tolist()
+    _reserve(peer, arcs)
+    starts = counts.cumsum(axis=1) - counts
+    stops, packed = starts.copy(), _room_for(rows, arcs, arcs if len(peer.state["ties"]) else 0)
+    _pack(peer, round, rounds, stops, packed)
+    for receiver in np.flatnonzero(counts[0]).tolist():
+        its_rows, its_arcs = map(slice, starts[:, receiver], stops[:, receiver])
+        peer.send(
+            receiver, packed.vertices[its_rows], packed.sizes[its_rows], packed.higher[its_arcs], packed.ties[its_arcs]
+        )
+
+
+def _unpacked(peer: vf.Peer, received: list[tuple[Integers, ...]]) -> Lists:
+    """Returns the lists that have come. A vertex without a slot here closes no triangle, and is placed below all."""
+    _reserve(peer, sum(len(higher) for _, _, higher, _ in received))
+    vertices, sizes, higher, ties = end_to_end(received)
+    local = peer.local
+    places = np.append(peer.state["places"], np.uint32(local.size))  # The slot -1 reads the last.
+    return Lists(places[local.slots(vertices)], offsets_of(sizes), sizes, places[local.slots(higher)], ties)
+
+
+def _close(peer: vf.Peer, lists: Lists) -> None:
+    """Counts the triangles whose bottoms have these lists, and whose middles are the peer's own."""
+    own, total = _own_lists(peer), peer.state["counts"]
+    bottoms, visits = sort_lists(lists, len(total))
+    cells = np.zeros((peer.threads, len(total)), np.uint32)
+    counts = [total, *np.zeros((peer.threads - 1, len(total)), np.int64)]
+
+    def close_rows(thread: int, first: int, stop: int) -> None:
+        close(own, first, stop, bottoms, visits, cells[thread], counts[thread])
+
+    sweep_rows(peer, own.starts, ARC_BYTES, close_rows)
+    for found in counts[1:]:
+        total += found
 
 
 class Triangles(Counting, vf.BSP[Corner]):
@@ -205,11 +203,10 @@ class Clustering(Counting, vf.BSP[Circle]):
         return peer.directed
 
     def finish(self, peer: vf.Peer, counts: Integers, degrees: Integers) -> None:
-        peer.fields.clustering = (1 if peer.directed else 2) * counts / np.maximum(degrees * (degrees - 1), 1)
+        pairs = degrees * (degrees.astype(np.int64) - 1)
+        peer.fields.clustering = (1 if peer.directed else 2) * counts / np.maximum(pairs, 1)
 
 
-# This function and the next have the names of fields, so the digests of Vertexflow 0.1 took them in, with their
-# docstrings. See `__init__.py` before changing them.
 def triangles(graph: vf.Graph, **options: Unpack[RunOptions]) -> vf.Result:
     """How many `triangles` each vertex is a corner of. The graph has a third of their sum.
 

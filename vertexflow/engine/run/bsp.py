@@ -126,6 +126,9 @@ class BspModel:
     def snapshot(self) -> Snapshot:
         ranks = [self.partition.layout.ranks[peer.rows] for peer in self._peers]
         states = [(peer.state, peer.halted, list(map(tuple, peer.incoming))) for peer in self._peers]
+        kept = [value for peer in self._peers for value in peer.state.values()]
+        kept += [array for peer in self._peers for message in peer.incoming for array in message.arrays]
+        self._memory.count_checkpoint(sum(np.asarray(value).nbytes for value in kept))
         peers = {
             "index": pa.array([peer.index for peer in self._peers], pa.int64()),
             "ranks": pa.array(ranks, pa.large_list(pa.int32())),
@@ -152,6 +155,7 @@ class BspModel:
         yield from self._make_peers(starts, firsts)
         if self.partition is not original:
             self._memory.reserve("the graph as it was laid out", self.partition.nbytes)
+        self._memory.count_checkpoint(sum(len(pickled) for _, pickled in saved.values()))
         for peer in self._peers:
             peer.state, peer.halted, incoming = classes.loads(saved[peer.index][1])
             peer.incoming = [Message(*message) for message in incoming]

@@ -10,6 +10,8 @@ from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.footprint import reserve_memory
 
 _BLOCK_ARC_BYTES = 12  # for each of `Memory.block_arcs`
+_LEAST_BLOCK_BYTES = 2**19  # A budget's slack covers so many, and smaller blocks would spend their time in Python.
+_CHECKPOINT_COPIES = 3  # of a peer's state and messages: the arrays, their pickle, and the table that has that
 _ROW_BYTES = 16  # an offset, and another that the program may work out from it
 
 
@@ -19,7 +21,7 @@ class PeerMemory:
     def __init__(self, context: RunContext, partition: Partition) -> None:
         self._schema, self._usage, self._partition = context.schema, context.usage, partition
         self.memory, self.budget = partition.memory, partition.placement.memory
-        self._reserved: dict[object, int] = {}  # bytes, by holder
+        self._reserved: dict[object, int] = {}  # bytes, by a peer's index or another holder
 
     def reserve(self, holder: object, size: int) -> None:
         """Sets so many bytes aside in place of what the holder had, or raises `InputError`."""
@@ -28,6 +30,17 @@ class PeerMemory:
             reserve_memory(self._partition, self._schema, self._usage, besides=sum(reserved.values()))
             self._reserved = reserved
 
+    def count_checkpoint(self, size: int) -> None:
+        """Counts a checkpoint of so many bytes, which is held whole, against the budget of peers that declare theirs.
+
+        A resumed peer has not done so yet, and finds the bytes taken when it does.
+        """
+        needed = max(_CHECKPOINT_COPIES * size, self._reserved.get("checkpoint", 0))
+        if any(isinstance(holder, int) for holder in self._reserved):
+            self.reserve("checkpoint", needed)
+        else:
+            self._reserved["checkpoint"] = needed
+
     def blocks(self, offsets: NDArray[np.integer], arc_bytes: int) -> Iterator[tuple[int, int]]:
         """Yields the bounds of runs of compressed rows, and makes room for each before it is read."""
         first, rows = 0, len(offsets) - 1
@@ -35,7 +48,7 @@ class PeerMemory:
             yield first, rows
             return
         while True:
-            room = self.memory.block_arcs * _BLOCK_ARC_BYTES
+            room = max(self.memory.block_arcs * _BLOCK_ARC_BYTES, _LEAST_BLOCK_BYTES)
             ends = offsets[first + 1 : first + 1 + room // _ROW_BYTES]
             fitting = int(np.searchsorted(ends, int(offsets[first]) + room // arc_bytes, side="right"))
             stop = min(first + max(fitting, 1), rows)
