@@ -154,7 +154,7 @@ def peak_under_the_least_budget(folder, name):
     )  # which loads the machine code
     gc.collect()
     release_free_memory()
-    budget, idle = 56, memory("VmRSS")
+    budget, idle = 75, memory("VmRSS")
     while True:
         try:
             graph = vf.load(folder, workers=0, threads=2, memory=f"{budget}MB")

@@ -54,6 +54,8 @@ def reserve_memory(partition: Partition, schema: Schema, usage: Usage, besides: 
         each += _UNCOMBINED_BYTES
     if usage.reads_neighbor_ids or usage.sends:
         each += _ID_BYTES
+    if schema.model == "bsp":  # It has no mailboxes, and declares its own messages.
+        each = _BOOKKEEPING_BYTES + _DIRECTED_BYTES + _ID_BYTES
     movable = fields if schema.model == "pregel" else 0
     held = each * partition.size + (fields - movable) * field_rows(partition, schema)
     if schema.model == "gas":  # whose messages are wake-ups
