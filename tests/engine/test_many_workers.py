@@ -239,7 +239,8 @@ def test_the_library(name, workers, layout):
 
 
 def answers_of(graph, layout):
-    a, b = id_in(layout, 5), id_in(layout, 1500)
+    a = id_in(layout, 5)
+    b = graph.neighborhood(a, hops=8).index[-1]
     reshaped = graph.reverse().subgraph(edges="weight > 2")
     return [
         graph.degrees(),

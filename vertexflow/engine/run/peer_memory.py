@@ -25,7 +25,7 @@ class PeerMemory:
 
     def reserve(self, holder: object, size: int) -> None:
         """Sets so many bytes aside in place of what the holder had, or raises `InputError`."""
-        if self.memory.on_disk and size != self._reserved.get(holder):
+        if self.budget is not None and size != self._reserved.get(holder):
             reserved = {**self._reserved, holder: size}
             reserve_memory(self._partition, self._schema, self._usage, besides=sum(reserved.values()))
             self._reserved = reserved
