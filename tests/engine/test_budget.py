@@ -225,3 +225,22 @@ def test_a_graph_that_will_not_fit_says_so_early(monkeypatch):
     batch, given = vf.datasets.grid_edges(700), 12
     with pytest.raises(vf.InputError, match=r'does not fit in memory.*memory="135MB"'):
         vf.from_edges(iter([batch] * given), directed=False, workers=0)
+
+
+class Hoarder(vf.BSP[vf.Vertex]):
+    size: int
+
+    def superstep(self, peer, messages):
+        peer.reserve(self.size)
+        offsets = np.arange(0, 10**8, 10**4)
+        self.blocks.add(len(list(peer.blocks(offsets))))
+        peer.vote_to_halt()
+
+    blocks = vf.Aggregator[int](vf.Sum)
+
+
+def test_a_derived_graph_holds_a_bsp_program_to_the_budget():
+    graph = vf.from_edges([(1, 2), (2, 3)], workers=0, memory="256MB").simple()
+    assert graph.run(Hoarder(size=10**6)).aggregates["blocks"] > 1
+    with pytest.raises(vf.InputError, match="memory=256MB is too small"):
+        graph.run(Hoarder(size=10**9))

@@ -100,6 +100,7 @@ EDITS = {
     "module": "m = types.ModuleType('m'); m.rate = «1|2»\ndef thing(): return m.rate",
     "module as a value": "m = types.ModuleType('m'); m.rate = «1|2»; thing = [m]",
     "computed attribute": "m = types.ModuleType('m'); m.rate_1 = «1|2»\ndef thing(): return getattr(m, f'rate_{1}')",
+    "environment beside a surrogate": "def thing(): return os.environ.get('HOME'), '\\ud800', «1|2»",
     "environment": "os.environ['READER_RATE'] = «'1'|'2'»\ndef thing(): return os.environ['READER_RATE']",
 }
 # These can't be copied by value, or not whole.

@@ -44,7 +44,7 @@ class Meaning(Walk):
     def _add_process_settings(self) -> None:
         """Adds the environment variables that the code names, and the command line if it reads that."""
         if not self.names.isdisjoint({"environ", "getenv"}):
-            self._add({name: os.environ[name] for name in sorted(self.texts & os.environ.keys())})
+            self._add({name: os.environ[name] for name in sorted(self.texts.intersection(os.environ))})
         if {"sys", "argv"} <= self.names:
             self._add(tuple(sys.argv[1:]))
 

@@ -1,40 +1,32 @@
 """The memory of a partition whose arcs lie on disk. partition/memory.py says what each method is for."""
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vertexflow.engine.arrays import Offsets, Slots
 from vertexflow.engine.budget.budget import RESIDENT_BYTES, Budget, block_bounds
+from vertexflow.engine.budget.limited import LimitedMemory
 from vertexflow.engine.budget.rows import UnsortedRows, write_rows
 from vertexflow.engine.budget.scratch import ArrayFile
 from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.edges import Columns, EdgeList
-from vertexflow.engine.partition.memory import NO_SLOTS, READS_NOTHING, Block, Item, Memory, Reads
+from vertexflow.engine.partition.memory import NO_SLOTS, READS_NOTHING, Block, Item, Reads
 from vertexflow.engine.partition.topology import Topology
 from vertexflow.engine.worker import Job, Worker
 
-_BLOCKS_AT_ONCE = 4  # that fit the budget's room, as a loop may read several adjacencies
-_BYTES_PER_ARC = 12  # a neighbour, a weight and a reference to a message
-_LEAST_BLOCK_ARCS = 256  # so that the Python between blocks stays bearable under the tightest budget
 
-
-class BudgetedMemory(Memory):
+class BudgetedMemory(LimitedMemory):
     """This memory hands out blocks of which the budget's room holds a few at a time."""
 
     on_disk = True
 
     def __init__(self, topology: Topology, budget: Budget) -> None:
-        super().__init__(topology)
-        self._budget = budget
+        super().__init__(topology, budget)
         self._bounds_by_size: dict[int, Offsets] = {}
-
-    @property
-    def block_arcs(self) -> int:
-        return max(_LEAST_BLOCK_ARCS, self._budget.room // (_BLOCKS_AT_ONCE * _BYTES_PER_ARC))
 
     def blocks(
         self,
@@ -73,9 +65,6 @@ class BudgetedMemory(Memory):
             size = arc_bytes * int(arcs.offsets[stop] - arcs.offsets[first]) + arcs.offsets.itemsize * (stop - first)
             self.admit((arcs.neighbors.ctypes.data, arc_bytes, first, stop), size)
 
-    def admit(self, key: Hashable, size: int) -> None:
-        self._budget.admit(key, size)
-
     def require(self, size: int, what: str) -> None:
         self._budget.require(size + RESIDENT_BYTES * len(self._topology.out_degrees), what)
 
@@ -89,12 +78,6 @@ class BudgetedMemory(Memory):
         self._bounds()  # now, before the run's arrays add to the memory that this takes
         self._budget.take_bytes_read()
         return must_move
-
-    def release(self) -> None:
-        self._budget.release()
-
-    def tidy(self) -> None:
-        self._budget.tidy()
 
     def take_bytes_read(self) -> int:
         return self._budget.take_bytes_read()

@@ -21,6 +21,10 @@ from vertexflow.io.categories import from_codes, is_ordered
 _SORTING_BYTES = 96  # for each arc of a block while it is sorted, without its columns
 _COLUMN_COPIES = 4  # that sorting makes of a block's columns
 _LEAST_ARCS = 1024  # that are sorted or that arrive at once, however small the room
+# Each batch is written in a piece for each block, so small ones would take time in the square of their number. If the
+# room makes more blocks than this, they take up to so many bytes of the budget's reserve instead.
+_FEW_BLOCKS = 64
+_RESERVE_BYTES = 2**22
 
 
 class UnsortedRows:
@@ -46,7 +50,9 @@ class UnsortedRows:
         self._no_edges = batch.take(NO_ROWS)
         column_bytes = sum(column.nbytes for column in batch.columns.values()) // max(1, len(batch.tails))
         arc_bytes = _SORTING_BYTES + _COLUMN_COPIES * column_bytes
-        arcs = max(_LEAST_ARCS, 2 * self._budget.room // arc_bytes)
+        in_reserve = min(int(self._degrees.sum(dtype=np.int64)) // _FEW_BLOCKS, _RESERVE_BYTES // arc_bytes)
+        arcs = max(_LEAST_ARCS, in_reserve, 2 * self._budget.room // arc_bytes)
+        batches = _joined_up_to(batches, in_reserve)
         self._bounds = block_bounds(self._degrees, arcs)
         del self._degrees
         # The first and the last of these ranges are other workers' numbers.
@@ -107,6 +113,19 @@ class UnsortedRows:
 
         self._budget.tidy()
         return write_rows(self._budget, blocks())
+
+
+def _joined_up_to(batches: Iterator[EdgeList], least: int) -> Iterator[EdgeList]:
+    """Joins consecutive batches until they have at least so many edges."""
+    group: list[EdgeList] = []
+    for batch in batches:
+        group.append(batch)
+        del batch  # so that it is freed as soon as it has been filed
+        if sum(len(edges.tails) for edges in group) >= least:
+            group = [join(group)] if len(group) > 1 else group
+            yield group.pop()
+    if group:
+        yield join(group)
 
 
 def write_rows(budget: Budget, blocks: Iterable[tuple[Adjacency, Columns]]) -> tuple[Adjacency, Columns]:

@@ -8,6 +8,7 @@ neither the lanes nor the messages, and every run combines in the same order.
 
 import ctypes
 import functools
+import threading
 import weakref
 from collections.abc import Callable
 from functools import cached_property
@@ -15,6 +16,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from vertexflow.compiler import interrupts
 from vertexflow.compiler.intrinsics import Callback
 from vertexflow.engine.messages import fold_loops
 from vertexflow.engine.messages.bins import Bins, LaneMailbox
@@ -71,7 +73,7 @@ class LaneMailboxes:
         self._context, self._worker, self._slots = context, partition.worker, partition.size
         self._inbox, self._frontier = inbox, frontier
         self.count = self._worker.threads if context.loops.compiled and not context.on_one_thread else 1
-        self._size = MailboxSize.of(self._slots, self.count, partition.memory.on_disk)
+        self._size = MailboxSize.of(self._slots, self.count, partition.memory.has_budget)
         self._loops = FoldLoops(context.loops, always_compiled=context.needs_no_user_code)
         self._callbacks: list[object] = []  # which keep their addresses valid
         self._errors: list[BaseException] = []  # that those have caught
@@ -134,10 +136,12 @@ class LaneMailboxes:
             try:
                 return task(lane)
             except Exception:
-                if not self._errors:
+                # Ctrl-C may have come before the callback could catch it, and the buffer then seems too small.
+                if not (self._errors or threading.get_ident() in interrupts.stopping):
                     raise
             finally:
                 rendezvous.leave(lane)
+            interrupts.poll()
             raise self._errors[0]
 
         try:

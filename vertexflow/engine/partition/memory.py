@@ -56,6 +56,7 @@ class Block:
 class Memory:
     """This is the memory of a partition without a budget."""
 
+    has_budget = False
     on_disk = False  # whether the arcs are
 
     def __init__(self, topology: Topology) -> None:
@@ -107,6 +108,10 @@ class Memory:
     def empty(self, length: int, dtype: type[Item] | np.dtype[Item]) -> NDArray[Item]:
         """Returns a new array that is to be read and written a block at a time."""
         return np.empty(length, dtype)
+
+    def zeros(self, length: int, dtype: type[Item] | np.dtype[Item]) -> NDArray[Item]:
+        """Returns zeros for a program that will `admit` each part before it reads or writes that."""
+        return np.zeros(length, dtype)
 
     def keep(self, array: NDArray[Item]) -> NDArray[Item]:
         """Returns the array, or a copy on disk, to keep for as long as the graph."""

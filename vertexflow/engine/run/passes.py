@@ -74,10 +74,11 @@ class PassRunner(Generic[L]):
             self._context.clock.phase = phase
             for lane in self.lanes:
                 lane.last_drawer = NO_VERTEX
-        if not self._partition.memory.on_disk:  # which spares a small superstep the cost of narrowing the frontier
+        memory = self._partition.memory
+        if not memory.has_budget:  # which spares a small superstep the cost of narrowing the frontier
             return self._run_on_threads(loop)
         visited = 0
-        for _ in self.frontier.in_blocks(self._partition.memory, self.reads):
+        for _ in self.frontier.in_blocks(memory, self.reads) if memory.on_disk else [None]:
             visited += self._run_on_threads(loop)
             self._require_room_for_logs()
         return visited

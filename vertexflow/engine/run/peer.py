@@ -233,8 +233,7 @@ class WorkerPeer(Peer):
     def zeros(self, length: int, dtype: type[Item] | np.dtype[Item]) -> NDArray[Item]:
         if length < 0 or np.dtype(dtype).kind not in "biuf":
             raise ValueError("zeros needs a length of 0 or more, and a type of numbers")
-        memory = self._memory.memory
-        return memory.empty(int(length), dtype) if memory.on_disk else np.zeros(length, dtype)
+        return self._memory.memory.zeros(int(length), dtype)
 
     def blocks(self, offsets: NDArray[np.integer], arc_bytes: int = 4) -> Iterator[tuple[int, int]]:
         if not len(offsets) or arc_bytes < 1:

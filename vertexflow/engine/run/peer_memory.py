@@ -25,7 +25,7 @@ class PeerMemory:
 
     def reserve(self, holder: object, size: int) -> None:
         """Sets so many bytes aside in place of what the holder had, or raises `InputError`."""
-        if self.budget is not None and size != self._reserved.get(holder):
+        if self.memory.has_budget and size != self._reserved.get(holder):
             reserved = {**self._reserved, holder: size}
             reserve_memory(self._partition, self._schema, self._usage, besides=sum(reserved.values()))
             self._reserved = reserved
@@ -44,7 +44,7 @@ class PeerMemory:
     def blocks(self, offsets: NDArray[np.integer], arc_bytes: int) -> Iterator[tuple[int, int]]:
         """Yields the bounds of runs of compressed rows, and makes room for each before it is read."""
         first, rows = 0, len(offsets) - 1
-        if not self.memory.on_disk:
+        if not self.memory.has_budget:
             yield first, rows
             return
         while True:
