@@ -10,6 +10,11 @@ _LEAST_TO_RELEASE = 2**18  # items. A step on fewer frees too little to be worth
 def release_free_memory() -> None:
     """Has Arrow's allocator and C's each give back what is free, as neither can reuse what the other keeps."""
     pa.default_memory_pool().release_unused()
+    trim_heap()
+
+
+def trim_heap() -> None:
+    """Has C's allocator give back what is free, if it can."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # which only glibc has
         trim(0)
 

@@ -186,14 +186,8 @@ def share(worker: Worker, shard: Shard[Items]) -> Job[Sharded[Items]]:
     return Sharded(worker, np.cumsum([0, *lengths], dtype=np.int64), shard, tokens)
 
 
-def send_to_holders(starts: Offsets, indices: Integers, values: Items) -> Job[tuple[Integers, Items]]:
-    """Sends each value to the worker whose shard has its index. Returns those that came, in the senders' order."""
-    received = (yield from parts_for_holders(starts, indices, values)) or [(indices[:0], piece_of(values, 0, 0))]
-    return joined([part[0] for part in received]), joined([part[1] for part in received])
-
-
 def parts_for_holders(starts: Offsets, indices: Integers, values: Items) -> Job[list[tuple[Integers, Items]]]:
-    """Does what `send_to_holders` does, but leaves what each worker has sent apart."""
+    """Sends each value to the worker whose shard has its index. Returns the parts that came, in the senders' order."""
     if len(starts) == 2:
         return [(indices, values)]
     payloads = []

@@ -3,14 +3,11 @@
 ZeroMQ's thread reads them into a heap of its own. glibc rarely shrinks that, and lends it to no other thread.
 """
 
-import ctypes
-
+from vertexflow.engine.allocators import trim_heap
 from vertexflow.runtime.transport.packing import Packed
 
 _KEPT_BETWEEN_ROUNDS = 2**24  # bytes that a later round may well need again, as fresh pages are slow to get
 _KEPT_BETWEEN_JOBS = 2**20  # bytes that are not worth a search of the heaps
-
-_malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc has it
 
 
 class Heap:
@@ -30,15 +27,10 @@ class Heap:
         self._most = max(self._most, needed)
         if self._most > 2 * needed + _KEPT_BETWEEN_ROUNDS:
             self._most = needed
-            _trim()
+            trim_heap()
 
     def end_job(self) -> None:
         """Trims, unless little was received."""
         if max(self._most, self._this_round) > _KEPT_BETWEEN_JOBS:
             self._this_round = self._last_round = self._most = 0
-            _trim()
-
-
-def _trim() -> None:
-    if _malloc_trim:
-        _malloc_trim(0)
+            trim_heap()
