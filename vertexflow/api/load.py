@@ -20,7 +20,7 @@ from vertexflow.engine.loading.load import InputSpec
 from vertexflow.engine.partition.partition import Placement
 from vertexflow.engine.pickled import classes_in, object_column
 from vertexflow.engine.tables.derive import load_graph
-from vertexflow.engine.tables.saved_graphs import open_graph
+from vertexflow.engine.tables.saved_graphs import count_parts, open_graph
 from vertexflow.errors import ClusterError, InputError, StorageError
 from vertexflow.io.metadata import GraphKind, recorded_kind
 from vertexflow.io.paths import FileRows
@@ -115,7 +115,10 @@ def load_archive(path: str | os.PathLike[str], options: WorkerOptions) -> Handle
         _check_unchanged(archive, path)
         return cluster.run(open_graph, key, archive, placement, not asks_for_layout)[0]
 
-    return _build_on_new_workers(build, options)
+    graph = _build_on_new_workers(build, options)
+    if not asks_for_layout and count_parts(archive) == graph.cluster.size:
+        graph.resident.use(lambda: graph.resident.note_saved(archive))
+    return graph
 
 
 def _check_unchanged(archive: Archive, path: str | os.PathLike[str]) -> None:
@@ -188,7 +191,13 @@ def _build_on_new_workers(
         # On actors, shipping freezes a user's partitioner as it is now. In this process it does nothing, so each build
         # ships it again: after a resize, that build may be the first on actors.
         frozen = cluster.ship(placement)
-        return Handle(Resident(cluster, lambda key: build(cluster, key, cluster.ship(frozen)), placement=frozen))
+        resident = Resident(
+            cluster,
+            lambda key: build(cluster, key, cluster.ship(frozen)),
+            placement=frozen,
+            has_budget=placement.memory is not None,
+        )
+        return Handle(resident)
     except BaseException:
         cluster.close()
         raise

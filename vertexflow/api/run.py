@@ -90,7 +90,7 @@ def _drive(graph: Handle, program: Program, spec: RunSpec, options: RunOptions) 
     cluster, graph_key = graph.cluster, graph.resident.key  # the recipe must not keep the graph's arrays alive
     with (
         Progress(spec.schema.cls.__name__, options.progress) as progress,
-        checkpoints_at(options.checkpoint, options.checkpoint_every, spec) as checkpoints,
+        checkpoints_at(options.checkpoint, options.checkpoint_every, spec, graph.resident) as checkpoints,
     ):
 
         def show_and_call_back(stats: SuperstepStats) -> None:

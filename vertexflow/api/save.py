@@ -3,28 +3,21 @@
 import os
 
 from vertexflow.api.handle import Handle
-from vertexflow.engine.tables.saved_graphs import save_part
 from vertexflow.errors import StorageError
 from vertexflow.io.filesystem.folders import Folder
-from vertexflow.storage.archive import Archive, Draft, manifest_among, our_files
+from vertexflow.runtime.saved_parts import write_graph
+from vertexflow.storage.archive import Archive, manifest_among, our_files
 from vertexflow.storage.lock import LOCK, locked
 
 
 def save_graph(graph: Handle, path: str | os.PathLike[str]) -> None:
-    """Has each worker write its partition to a draft, and commits that once all have."""
+    """Writes the graph to a folder, from which a lost worker's part can then be read again."""
     folder = Folder.at(path)
     if _holds_something_else(folder):
         raise StorageError(f"{folder.path} holds something other than a saved graph: choose a new or empty folder")
 
     def attempt() -> None:
-        draft = Draft.begin(folder)
-        try:
-            parts = graph.cluster.run(save_part, graph.resident.key, draft)
-            confirm_lock()
-            about, _ = parts[0]
-            draft.commit("graph", about, {name: entry for _, tables in parts for name, entry in tables.items()})
-        finally:
-            draft.abandon()
+        graph.resident.note_saved(write_graph(graph.cluster, graph.resident.key, folder, confirm_lock))
 
     with locked(folder) as confirm_lock:
         graph.resident.use(attempt)

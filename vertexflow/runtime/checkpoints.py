@@ -17,10 +17,13 @@ from vertexflow.engine.tables.checkpoint_digest import digest_part
 from vertexflow.engine.worker import Worker
 from vertexflow.errors import RecoveryWarning, StorageError, warn
 from vertexflow.io.filesystem.folders import Folder
+from vertexflow.io.filesystem.generations import Generation
 from vertexflow.model.stats import SuperstepStats
 from vertexflow.runtime.aggregates import Totals
 from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.identity import Identity
+from vertexflow.runtime.resident import Resident
+from vertexflow.runtime.saved_parts import write_graph
 from vertexflow.storage.archive import Archive, Damaged, Draft, Entries, manifest_among, our_files, remove_archive
 from vertexflow.storage.lock import locked
 
@@ -29,6 +32,7 @@ LEAST_SECONDS = 1.0  # between two checkpoints by default, so that a short run w
 # Until a checkpoint has been timed, its cost is guessed: it writes each vertex, and the first also digests each edge.
 _GUESSED_SECONDS_PER_VERTEX = 1e-7
 _GUESSED_SECONDS_PER_EDGE = 2e-8
+_PARTS_FOLDER = "graph-parts"  # has the graph itself while the run lasts
 _FOLDER_NAME = re.compile(r"superstep-(\d{9})")
 
 
@@ -45,11 +49,20 @@ class Checkpoints:
     """Writes and finds the checkpoints of one run. Each is an archive, named after the next superstep to run.
 
     `every` is the number of supersteps between two, or None to go by their cost. `confirm_lock` raises if this run no
-    longer holds the folder.
+    longer holds the folder. With the first checkpoint it saves the graph too, so that a loss costs only the lost part.
     """
 
-    def __init__(self, folder: Folder, every: int | None, spec: RunSpec, confirm_lock: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        folder: Folder,
+        every: int | None,
+        spec: RunSpec,
+        graph: Resident[object],
+        confirm_lock: Callable[[], None],
+    ) -> None:
         self._folder, self._every, self._confirm_lock = folder, every, confirm_lock
+        self._graph: Resident[object] | None = graph  # until it turns out that it cannot be saved
+        self._saved: Resident[object] | None = None  # the graph whose parts are in the folder
         self._identity = Identity(spec)
         self._graph_identity: dict[str, object] = {}  # it is filled when first needed, as that reads every edge
         self._draft: Draft | None = None  # the checkpoint that is being written
@@ -91,7 +104,8 @@ class Checkpoints:
     def begin(self, superstep: int, cluster: Cluster, graph_key: int) -> Draft:
         """Begins the checkpoint from which this superstep would run, and returns the draft that workers write to."""
         self._draft_superstep, self._since = superstep, time.monotonic()
-        self._identify_graph(cluster, graph_key)  # this counts in the first one's cost, so the next wait pays for it
+        self._identify_graph(cluster, graph_key)  # these count in the first one's cost, so the next wait pays for them
+        self._save_parts(cluster)
         self._draft = Draft.begin(self._folder_of(superstep), within=self._folder)
         return self._draft
 
@@ -117,6 +131,32 @@ class Checkpoints:
         if self._draft:
             self._draft.abandon()
             self._draft = None
+
+    def close(self) -> None:
+        """Gives up any unfinished checkpoint, and removes the graph's parts, even those that a lost driver has left."""
+        self.abandon()
+        if self._saved:
+            self._saved.note_saved(None)
+        with contextlib.suppress(StorageError):
+            if _PARTS_FOLDER in self._folder.names():
+                self._confirm_lock()
+                parts = self._folder / _PARTS_FOLDER
+                remove_archive(parts, before=Generation.after(parts.names()))
+
+    def _save_parts(self, cluster: Cluster) -> None:
+        """Saves the graph as the workers hold it, unless it is saved so already or a loss would cost little."""
+        graph = self._graph.costly_to_lose() if self._graph else None
+        if graph is None:
+            return
+        try:
+            archive = graph.use(
+                lambda: write_graph(cluster, graph.key, self._folder / _PARTS_FOLDER, self._confirm_lock)
+            )
+        except StorageError:  # it has Python objects, say, and so is replayed after a loss
+            self._graph = None
+        else:
+            self._saved = graph
+            graph.note_saved(archive)
 
     def _supersteps(self) -> list[int]:
         """Returns the supersteps that have a folder here, finished or not."""
@@ -167,7 +207,7 @@ class Checkpoints:
 
 @contextlib.contextmanager
 def checkpoints_at(
-    path: str | os.PathLike[str] | None, every: int | None, spec: RunSpec
+    path: str | os.PathLike[str] | None, every: int | None, spec: RunSpec, graph: Resident[object]
 ) -> Iterator[Checkpoints | None]:
     """Locks a folder for the checkpoints of one run, and gives them. Without a path it gives None."""
     if path is None:
@@ -177,11 +217,11 @@ def checkpoints_at(
     if manifest_among(folder.names()):
         raise StorageError(f"{folder.path} is a saved graph or a single checkpoint: give a run its own folder")
     with locked(folder) as confirm_lock:
-        checkpoints = Checkpoints(folder, every, spec, confirm_lock)
+        checkpoints = Checkpoints(folder, every, spec, graph, confirm_lock)
         try:
             yield checkpoints
         finally:
-            checkpoints.abandon()
+            checkpoints.close()
 
 
 def _write_driver_state(draft: Draft, state: DriverState) -> Entries:

@@ -4,7 +4,6 @@ import numbers
 import os
 import sys
 import threading
-import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -12,11 +11,12 @@ from functools import partial
 from typing import Protocol, TypeVar, cast, overload
 
 from vertexflow.compiler.interrupts import keeping_interrupts
+from vertexflow.engine.tables.saved_graphs import keep_only_parts
 from vertexflow.engine.worker import Job
-from vertexflow.errors import ClusterError, Error, InputError, RecoveryWarning
+from vertexflow.errors import ClusterError, Error, InputError, RecoveryWarning, warn
 from vertexflow.options import check_count
 from vertexflow.runtime.costs import Size
-from vertexflow.runtime.crew import Arguments, Barrier, Crew, WorkerLost
+from vertexflow.runtime.crew import Arguments, Barrier, Crew, KilledForMemory, Stored, WorkerLost
 from vertexflow.runtime.in_process import InProcess
 from vertexflow.runtime.nodes import Request
 from vertexflow.runtime.shipping import Shipped
@@ -29,14 +29,25 @@ T = TypeVar("T")
 MAX_FAILURES = 3
 MAX_THREADS = 1024  # on one worker; more is taken for a mistake
 
+_MEMORY_ADVICE = (
+    "Spread the graph over more or larger nodes, give it a budget with memory=, "
+    "or have the program hold less, for example by giving its messages a combiner"
+)
+
+
+class NodeLeaving(Exception):
+    """Ends an action whose crew `is_leaving`. `Cluster.recovering` moves the residents, and calls the action again."""
+
 
 class Carried(Protocol):
-    """What a resize needs of the data that workers hold. `Resident` is the one kind, and explains each member."""
+    """What a new crew needs of the data that workers hold. `Resident` is the one kind, and explains each member."""
 
     key: int
     closed: bool
 
     def is_on(self, crew: Crew) -> bool: ...
+    def key_for_parts(self) -> int | None: ...
+    def note_parts_kept(self, crew: Crew) -> None: ...
     def prepare_for_actors(self) -> None: ...
     def take_delivery(self, delivery: Delivery) -> None: ...
     def note_arrival(self, crew: Crew) -> None: ...
@@ -65,6 +76,7 @@ class Cluster:
         self.needed_bytes = needed_bytes  # by all workers together, as far as is known
         self._threads, self._resources, self._labels = threads, dict(resources), dict(labels)
         self._speeds: dict[str, float] = {}  # by node, as `Request.speeds`
+        self._unmovable: frozenset[str] = frozenset()  # the draining nodes that it has failed to move off
         self._attempt = _Attempt()
         self._replacing = threading.RLock()  # it is held while the crew changes
         self.replaying = threading.RLock()  # it is held while residents are made again
@@ -149,6 +161,11 @@ class Cluster:
         crew = self._crew_for_job()
         return crew.call(index, job, _as_they_arrive(crew, args))
 
+    def store(self, job: Callable[..., bytes], *args: object) -> list[Stored]:
+        """Returns what stands for each worker's result of a job without rounds, which outlives that worker."""
+        crew = self._crew_for_job()
+        return list(crew.store(job, dict.fromkeys(range(len(crew.nodes)), args)).values())
+
     def ship(self, value: T) -> T:
         """Returns an argument that arrives on the workers as `value`, with the user's code that it refers to.
 
@@ -161,7 +178,7 @@ class Cluster:
     def recovering(self, action: Callable[[Crew], T]) -> T:
         """Returns `action(crew)`, and calls it again with a new crew after each loss.
 
-        Where calls are nested, only the outermost recovers.
+        It first moves off any node that is draining. Where calls are nested, only the outermost does either.
         """
         self._notice_fork()
         attempt = self._attempt
@@ -172,13 +189,23 @@ class Cluster:
             crew = self._working_crew()
             try:
                 attempt.crew = crew
+                if self.is_leaving():
+                    self._move_off_draining_nodes(crew)
+                    continue
                 # This covers the time between the action's jobs, when Ray's finalisers may also run.
                 return keeping_interrupts(partial(action, crew))
+            except NodeLeaving:
+                continue
             except WorkerLost as loss:
                 attempt.crew = None
                 self._note_loss(crew, loss)
             finally:
                 attempt.crew = None
+
+    def is_leaving(self) -> bool:
+        """Tells whether a worker's node is draining, in which case a run puts its state aside and raises."""
+        crew = self._current_crew
+        return crew is self._crew and not crew.draining() <= self._unmovable
 
     def note_progress(self) -> None:
         """Forgives this thread's failures so far, as its run has got further than before."""
@@ -227,18 +254,34 @@ class Cluster:
 
     # Resizing
 
-    def _resize(self, workers: int, old: Crew) -> None:
+    def _move_off_draining_nodes(self, crew: Crew) -> None:
+        """Carries all residents to new workers on other nodes. If that fails, they stay until their node goes."""
+        with self._replacing:
+            if crew is not self._crew:
+                return  # another thread has done it
+            draining = crew.draining()
+            names = ", ".join(sorted(draining - self._unmovable))
+            self._unmovable |= draining  # also for other threads, and if the move is interrupted
+            warn(f"{names} is draining; moving to new workers on other nodes", RecoveryWarning)
+            try:
+                self._resize(self._wanted_workers, crew, or_fewer=True)
+            except WorkerLost:
+                raise
+            except Error as error:
+                warn(f"the graph stays on {names} for as long as that lasts: {error}", RecoveryWarning)
+
+    def _resize(self, workers: int, old: Crew, or_fewer: bool = False) -> None:
         """Replaces the old crew by one of that many workers, to which it hands over all that it holds."""
         residents, present = {resident.key: resident for resident in self._residents_on(old)}, self.workers
         for resident in residents.values() if workers else ():
             resident.prepare_for_actors()
-        with closing(Transfer(old, list(residents), receivers=max(1, workers))) as transfer:
+        with closing(Transfer(old, list(residents))) as transfer:
             must_end_first = bool(self._resources and workers and present)  # they may hold what the new actors need
             if must_end_first:
-                transfer.put_aside()
+                transfer.put_aside(receivers=workers)
                 old.close()
             try:
-                self._move_to(self._start(workers), residents, transfer)
+                self._move_to(self._start(workers, or_fewer), residents, transfer)
             except BaseException:
                 if must_end_first:
                     with suppress(Error):  # which leaves all to be recovered, as after a loss
@@ -300,23 +343,41 @@ class Cluster:
         self._crew.renew_after_fork()
 
     def _note_loss(self, crew: Crew, loss: WorkerLost) -> None:
-        """Closes a lost crew and warns of it. Raises instead if there is to be no further attempt."""
+        """Warns of a lost crew. If there is to be no further attempt, it closes the crew and raises instead."""
         self._check_open()
-        crew.close()
         self._attempt.failures += 1
-        if self._attempt.failures >= MAX_FAILURES:
-            raise ClusterError(f"gave up after {MAX_FAILURES} failures without progress: {loss}") from loss
+        if reason := _reason_to_give_up(loss, self._attempt.failures):
+            crew.close()
+            raise ClusterError(reason) from loss
         if loss.is_news:
-            warnings.warn(f"{loss}; replaying on new workers", RecoveryWarning, stacklevel=2)
+            warn(f"{loss}; replaying on new workers", RecoveryWarning)
 
     def _working_crew(self) -> Crew:
         """Returns the latest crew, after replacing it if it can take no more jobs."""
         with self._replacing:
             self._check_open()
             if not self._crew.usable():
-                self._crew.close()
-                self._replace(self._start(self._wanted_workers, or_fewer=True))
+                self._replace(self._mended_crew() or self._start(self._wanted_workers, or_fewer=True))
             return self._crew
+
+    def _mended_crew(self) -> Crew | None:
+        """Closes the lost crew. Returns one with its survivors, if those hold parts of a saved graph."""
+        lost, residents = self._crew, dict(self.residents)
+        keys = {key: part for key, resident in residents.items() if (part := resident.key_for_parts()) is not None}
+        crew = lost.mended(self._request(None, or_fewer=False)) if keys else None
+        lost.close()
+        if crew is None:
+            return None
+        try:
+            crew.run(keep_only_parts, [(keys,)] * len(crew.nodes), None)
+        except BaseException as error:
+            crew.close()
+            if isinstance(error, Error):
+                return None
+            raise
+        for key in keys:
+            residents[key].note_parts_kept(crew)
+        return crew
 
     def _start(self, workers: int | None, or_fewer: bool = False) -> Crew:
         if workers == 0:
@@ -348,6 +409,15 @@ class Cluster:
     def _check_open(self) -> None:
         if self._closed:
             raise InputError("the graph is closed, and its workers are gone") from None
+
+
+def _reason_to_give_up(loss: WorkerLost, failures: int) -> str | None:
+    """Returns why a call is not tried again after this many losses without progress, or None if it is."""
+    if isinstance(loss, KilledForMemory) and (loss.was_at_work or failures > 1):
+        return f"{loss}. {_MEMORY_ADVICE}"
+    if failures >= MAX_FAILURES:
+        return f"gave up after {MAX_FAILURES} failures without progress: {loss}"
+    return None
 
 
 def _as_they_arrive(crew: Crew, arguments: Arguments) -> Arguments:

@@ -1,5 +1,6 @@
-"""Defines a crew: one generation of a cluster's workers. A loss or a resize replaces all of them together."""
+"""Defines a crew: one generation of a cluster's workers. A loss or a resize ends it, and a new one takes over."""
 
+import itertools
 import os
 import sys
 import threading
@@ -8,6 +9,7 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from vertexflow.errors import ClusterError
+from vertexflow.runtime.nodes import Request
 
 T = TypeVar("T")
 
@@ -16,6 +18,9 @@ Arguments: TypeAlias = tuple[object, ...]
 
 Barrier: TypeAlias = Callable[[list[Any]], object]
 """Takes each worker's report of a round, and returns the command for all of them. The job decides their types."""
+
+new_key = itertools.count().__next__
+"""Returns a key for `worker.held` that is higher than all before."""
 
 
 class WorkerLost(ClusterError):
@@ -29,11 +34,23 @@ class WorkerLost(ClusterError):
         self.is_news = is_news
 
 
+class KilledForMemory(WorkerLost):
+    """Says that a worker was lost for lack of memory. Unless it `was_at_work`, that may have been before this job."""
+
+    def __init__(self, message: str, *, is_news: bool, was_at_work: bool) -> None:
+        super().__init__(message, is_news=is_news)
+        self.was_at_work = was_at_work
+
+
+class StoredLost(ClusterError):
+    """Says that some `Stored` bytes have gone with their node."""
+
+
 class Stored(Protocol):
     """Stands for some bytes that outlive the worker that made them. It may be an argument of any crew's job."""
 
     def fetch(self) -> bytes:
-        """Returns the bytes, or raises a `ClusterError` if they are lost."""
+        """Returns the bytes, or raises `StoredLost`."""
 
 
 class AtHand(NamedTuple):
@@ -63,6 +80,15 @@ class Crew(Protocol):
 
     def usable(self) -> bool:
         """Tells whether the crew can take a new job."""
+
+    def draining(self) -> frozenset[str]:
+        """Returns the names of those of its nodes that are about to go. It is cheap enough for every barrier."""
+
+    def mended(self, request: Request) -> "Crew | None":
+        """Returns a crew of this lost one's survivors, with all that they hold, and of new workers for the others.
+
+        It returns None if none has survived, or there is no room. The caller still closes this crew.
+        """
 
     def free(self, key: int) -> None:
         """Drops `worker.held[key]` on every worker before the next job. It is safe in a finaliser."""

@@ -20,16 +20,18 @@ from vertexflow.engine.run.protocol import (
     SuperstepReport,
 )
 from vertexflow.engine.run.snapshots import Resumption
-from vertexflow.errors import CompileWarning, InputError, ProgramError, warn
+from vertexflow.errors import CompileWarning, Error, InputError, ProgramError, warn
 from vertexflow.model.hashing import stable_hashing
 from vertexflow.model.program import Program
 from vertexflow.model.stats import SuperstepStats
 from vertexflow.runtime import forecast
 from vertexflow.runtime.aggregates import Aggregators
 from vertexflow.runtime.balancer import Balancer
-from vertexflow.runtime.checkpoints import Checkpoints, DriverState, read_driver_state
-from vertexflow.runtime.cluster import Cluster
+from vertexflow.runtime.checkpoints import Checkpoints, DriverState
+from vertexflow.runtime.cluster import Cluster, NodeLeaving
+from vertexflow.runtime.crew import StoredLost, WorkerLost
 from vertexflow.runtime.master import Decision, Master, copy_program
+from vertexflow.runtime.restart_points import RestartPoint, from_checkpoint, put_aside
 from vertexflow.runtime.shipping import Shipped, by_value
 from vertexflow.storage.archive import Archive, Damaged, Draft
 
@@ -63,10 +65,12 @@ class _Attempt:
     master: Master | None
     stats: list[SuperstepStats]  # of the supersteps that are done
     busy: list[list[float]]
+    resumed_from: int | None  # as in `RunRecord`
     balancer: Balancer | None = None  # there is one while work may move between the workers
     moves: dict[int, list[float]] = field(default_factory=dict)
     compiled: bool = False
     halted: bool = False  # by `master`
+    suspended: bool = False  # whether the workers were told to end with a snapshot, as a node is draining
     superstep_began: float = 0.0  # by `time.perf_counter`
 
     def record_superstep(self, total: SuperstepReport, reports: Sequence[SuperstepReport]) -> SuperstepStats:
@@ -125,6 +129,7 @@ class Driver:
         self._program, self._spec, self._on_superstep = program, spec, on_superstep
         self._shipped: RunSpec | Shipped[RunSpec] = spec  # once it has gone to actors, it stays as it was then
         self._attempt: _Attempt | None = None
+        self._suspension: RestartPoint | None = None  # until the next attempt
         self._announced = 0  # how many supersteps `on_superstep` has been told of, in any attempt
         self._node_seconds = 0.0
         self._forecast_made = 0.0  # by `time.perf_counter`
@@ -137,12 +142,16 @@ class Driver:
     def drive(self, cluster: Cluster, key: int, graph_key: int) -> RunRecord:
         """Runs the program on a graph, and leaves each worker's part of the result under `key`.
 
-        It goes on from the latest checkpoint that is whole, or else starts at the beginning.
+        It goes on from where it was suspended, or from the latest checkpoint that is whole, or else from the beginning.
         """
+        suspension, self._suspension = self._suspension, None
+        if suspension:
+            with suppress(StoredLost):  # the node has gone too soon
+                return self._drive_from(suspension, cluster, key, graph_key)
         if self._checkpoints:
             for archive in self._checkpoints.candidates(cluster, graph_key, self._limit):
                 try:
-                    return self._drive_from(archive, cluster, key, graph_key)
+                    return self._drive_from(self._read(archive), cluster, key, graph_key)
                 except Damaged as damage:
                     self._checkpoints.warn_of(damage)
         return self._drive_from(None, cluster, key, graph_key)
@@ -161,10 +170,10 @@ class Driver:
 
     # One attempt
 
-    def _drive_from(self, archive: Archive | None, cluster: Cluster, key: int, graph_key: int) -> RunRecord:
-        """Makes one attempt at the run, from a checkpoint or from the beginning."""
+    def _drive_from(self, point: RestartPoint | None, cluster: Cluster, key: int, graph_key: int) -> RunRecord:
+        """Makes one attempt at the run, from a barrier or the beginning. Raises `NodeLeaving` if it is suspended."""
         schema = self._spec.schema
-        state = self._read_state(archive) if archive else DriverState(stats=[], busy=[], totals={}, master=None)
+        state = point.state if point else DriverState(stats=[], busy=[], totals={}, master=None)
         program = self._program_for_master() if schema.method("master") else None
         attempt = self._attempt = _Attempt(
             cluster=cluster,
@@ -173,32 +182,41 @@ class Driver:
             master=None if program is None else Master(program, schema),
             stats=state.stats,
             busy=state.busy,
+            resumed_from=point.checkpoint if point else None,
         )
         began, resumption = time.perf_counter(), None
-        if archive:
+        if point:
             parameters = attempt.master.restore(state.master or {}) if attempt.master else {}
-            resumption = cluster.ship(Resumption(len(attempt.stats), attempt.aggregators.totals, parameters, archive))
+            totals = attempt.aggregators.totals
+            resumption = Resumption(len(attempt.stats), cluster.ship(totals), cluster.ship(parameters), point.readers)
         self._shipped = cluster.ship(self._shipped)
         barrier = functools.partial(self._barrier, attempt)
         try:
             with stable_hashing(program):
                 reports = cluster.run(run_program, key, graph_key, self._shipped, resumption, barrier=barrier)
-        except (ProgramError, InputError) as error:
-            error.args = (with_source(str(error)),)
-            raise
+            if attempt.suspended:
+                self._suspension = RestartPoint(attempt.state(), put_aside(cluster, key), attempt.resumed_from)
+        except Error as error:
+            if isinstance(error, ProgramError | InputError):
+                error.args = (with_source(str(error)),)
+            # A state that cannot be put aside, such as a field that cannot be pickled, is made again as after a loss.
+            if isinstance(error, WorkerLost) or not attempt.suspended:
+                raise
         finally:
             seconds = time.perf_counter() - began
             self._node_seconds += seconds * len(set(cluster.nodes))
+        if attempt.suspended:
+            raise NodeLeaving
         if attempt.balancer and attempt.balancer.speeds:
             cluster.note_speeds(attempt.balancer.speeds)
-        return self._record(attempt, reports, archive, seconds)
+        return self._record(attempt, [report for report in reports if report], seconds)
 
-    def _read_state(self, archive: Archive) -> DriverState:
-        """Returns what a checkpoint holds for the driver, with values of this process's classes."""
+    def _read(self, checkpoint: Archive) -> RestartPoint:
+        """Returns the point at which a checkpoint was written, with values of this process's classes."""
         # Pickling the spec makes the user's classes known by name. In this process it need not be fit to send.
         with suppress(ProgramError):
             by_value(self._spec)
-        return read_driver_state(archive)
+        return from_checkpoint(checkpoint)
 
     def _program_for_master(self) -> Program:
         """Returns a copy of the user's program. For a replay, it has the globals and parameters of the first call."""
@@ -209,9 +227,7 @@ class Driver:
         vars(program).update(vars(self._program) | spec.parameters)
         return program
 
-    def _record(
-        self, attempt: _Attempt, reports: Sequence[FinalReport], archive: Archive | None, seconds: float
-    ) -> RunRecord:
+    def _record(self, attempt: _Attempt, reports: Sequence[FinalReport], seconds: float) -> RunRecord:
         return RunRecord(
             stats=attempt.stats,
             busy=attempt.busy,
@@ -219,7 +235,7 @@ class Driver:
             converged=attempt.halted or not any(report.unfinished for report in reports),
             compiled=attempt.compiled,
             watched=[row for report in reports for row in report.watched],
-            resumed_from=archive.about["superstep"] if archive else None,
+            resumed_from=attempt.resumed_from,
             seconds=seconds,
             node_seconds=self._node_seconds,
             moves=attempt.moves,
@@ -245,7 +261,7 @@ class Driver:
         return None
 
     def _after_superstep(self, attempt: _Attempt, reports: Sequence[SuperstepReport]) -> Command:
-        """Records a superstep, and decides whether the workers stop, write a checkpoint or move work."""
+        """Records a superstep, and decides whether the workers stop, write a checkpoint, move work or leave."""
         total = functools.reduce(SuperstepReport.plus, reports)
         if attempt.stats and not total.active:  # the last messages were all to retired vertices
             return Command(stop=True, totals=None)
@@ -254,6 +270,7 @@ class Driver:
         self._announce(attempt, stats)
         has_work = decision.wake_all or total.messages or total.staying
         stop = decision.halt or not has_work or len(attempt.stats) == self._limit
+        attempt.suspended = not stop and attempt.cluster.is_leaving()
         return Command(
             stop=stop,
             totals=attempt.aggregators.totals,
@@ -262,6 +279,7 @@ class Driver:
             mutate=total.mutated,
             checkpoint=None if stop else self._begin_checkpoint_if_due(attempt, total),
             seconds_to_even_out=self._move_if_worthwhile(attempt, total),
+            suspend=attempt.suspended,
         )
 
     def _when_ready(self, attempt: _Attempt, reports: Sequence[ReadyReport]) -> None:

@@ -8,6 +8,7 @@ from typing import TypeVar
 from vertexflow.compiler import interrupts
 from vertexflow.engine.worker import Reply, Worker
 from vertexflow.runtime.crew import Arguments, AtHand, Barrier, FairLock, Stored, WorkerLost, usable_cores
+from vertexflow.runtime.nodes import Request
 
 T = TypeVar("T")
 
@@ -52,6 +53,12 @@ class InProcess:
 
     def usable(self) -> bool:
         return self._worker is not None
+
+    def draining(self) -> frozenset[str]:
+        return frozenset()
+
+    def mended(self, request: Request) -> None:
+        return None
 
     def free(self, key: int) -> None:
         if worker := self._worker:

@@ -63,6 +63,11 @@ class JobRunner:
             self._own_payloads[job_id] = payloads[index]
         return paused_with(report, payloads, sender=index)
 
+    def unfinished(self) -> list[int]:
+        """Returns the ids of the jobs that are between two rounds, once no round is running."""
+        with self._lock.turn():
+            return list(self._jobs)
+
     def abandon(self, job_id: int) -> None:
         """Closes a job that the driver will not resume."""
         with self._lock.turn():

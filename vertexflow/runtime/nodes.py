@@ -15,6 +15,7 @@ class Node(NamedTuple):
     cpus: int
     room: int  # how many workers it can take
     memory: float = math.inf  # in bytes
+    taken: int = 0  # how many of the graph's workers it has already
 
 
 class Request(NamedTuple):
@@ -26,6 +27,8 @@ class Request(NamedTuple):
     labels: Mapping[str, str]  # in the syntax of Ray's label selectors
     needed_bytes: int = 0  # by all workers together, where that is known
     speeds: Mapping[str, float] = {}  # by node: the speed of a core in earlier runs, as a fraction of the fastest
+    taken: Mapping[str, int] = {}  # by node id: how many of the graph's workers are there already
+    avoided: frozenset[str] = frozenset()  # the ids of the nodes that have refused an actor
 
     def room(self, limit: int, free: Mapping[str, float]) -> int:
         """Returns how many workers fit into these free resources, up to `limit`."""
@@ -50,7 +53,9 @@ def choose_nodes(nodes: list[Node], workers: int | None, needed_bytes: int) -> l
         lacks_memory = node.memory < (earlier_workers + 1) * needed_bytes / workers
         return lacks_memory, earlier_workers
 
-    places = [(node, earlier_workers) for node in nodes for earlier_workers in range(node.room)]
+    places = [
+        (node, earlier_workers) for node in nodes for earlier_workers in range(node.taken, node.taken + node.room)
+    ]
     return [node for node, _ in sorted(places, key=preference)[:workers]]
 
 

@@ -1,22 +1,23 @@
-"""Makes a graph or a result again on other workers: restores it from a copy on the driver, or else replays it.
+"""Makes a graph or a result again on other workers: from its saved parts, a copy on the driver, or a replay.
 
 A replay uses the code, the parameters and the globals of the first call, and must reproduce that call's digest.
 """
 
 from __future__ import annotations
 
-import itertools
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from vertexflow.engine import classes
 from vertexflow.engine.partition.partition import Placement
 from vertexflow.engine.tables.copies import CopiedPart
 from vertexflow.engine.tables.replay_digest import Digest, digest_contents, total
-from vertexflow.errors import ClusterError
+from vertexflow.errors import ClusterError, StorageError
 from vertexflow.runtime.cluster import Cluster
-from vertexflow.runtime.crew import Crew
+from vertexflow.runtime.crew import Crew, new_key
+from vertexflow.runtime.saved_parts import SavedParts
 from vertexflow.runtime.transfer import Delivery, delivery_of, receive, restore
 
 _INPUT_DIFFERS = "the input has changed since the graph was made from it"
@@ -24,8 +25,6 @@ _REPLAY_DIFFERS = (
     "a replay did not give the same graph or result as before. A program or function may use `random`, the clock or "
     "a file, or depend on the partitions, as BSP, async and vf.AnyOne may. Run it again for a new result"
 )
-
-_keys = itertools.count()
 
 
 class Copy(NamedTuple):
@@ -35,16 +34,21 @@ class Copy(NamedTuple):
     base: Recipe | None  # the graph that has the edges, unless the parts do
 
 
+class _PartsGone(Exception):
+    """Says that a replay must be planned again, without some saved parts that it counted on."""
+
+
 class Recipe:
     """Says how to make `worker.held[key]`. It keeps the recipes of its parents, and nothing on the workers."""
 
     def __init__(self, build: Callable[[int], object], parents: Sequence[Recipe], placement: Placement | None) -> None:
-        self.key = next(_keys)  # it is higher than those of its ancestors
+        self.key = new_key()  # it is higher than those of its ancestors
         self.build: Callable[[int], object] | None = build  # makes it under the key that it is given
         self.parents = parents
         self.placement = placement
         self.value: object = None  # what `build` last returned
         self.copy: Copy | None = None
+        self.saved: SavedParts | None = None
         self.wanted = True  # False once it is needed only to replay its descendants
         self.crews: weakref.WeakSet[Crew] = weakref.WeakSet()  # those that hold it, which are two during a resize
         self._digest: Digest | None = None
@@ -60,6 +64,12 @@ class Recipe:
         """Keeps a copy, if every worker's part of it was small enough to come."""
         if all(parts):
             self.copy = Copy([part for part in parts if part], base)
+
+    def note_saved(self, saved: SavedParts | None) -> None:
+        """Records the archive from which it is to be reopened after a loss, or that there is none."""
+        before, self.saved = self.saved, saved
+        if before:
+            before.drop()
 
     def forget_lineage(self) -> None:
         """Lets go of all that a replay would need, with the recipes of earlier generations."""
@@ -77,18 +87,31 @@ class Recipe:
         crews, self.crews = self.crews, weakref.WeakSet()
         for crew in crews:
             crew.free(self.key)
+        if self.saved:
+            self.saved.drop()
 
-    def make(self, cluster: Cluster, crew: Crew, copy: Copy | None = None) -> None:
-        """Restores the copy, or without one builds from the parents, which the crew must hold."""
+    def make(self, cluster: Cluster, crew: Crew, origin: SavedParts | Copy | None = None) -> None:
+        """Reopens the parts or restores the copy, or else builds from the parents, which the crew must hold."""
         try:
-            if copy:
-                self.take_delivery(cluster, delivery_of(copy.parts, cluster.size))
+            if isinstance(origin, SavedParts):
+                self._reopen(cluster, origin)
+            elif origin:
+                self.take_delivery(cluster, delivery_of(origin.parts, cluster.size))
             else:
                 self._build(cluster)
         except BaseException:
             crew.free(self.key)
             raise
         self.crews.add(crew)
+
+    def _reopen(self, cluster: Cluster, saved: SavedParts) -> None:
+        """Opens its saved parts. If they have gone or are damaged, it forgets them and raises `_PartsGone`."""
+        assert self.placement
+        try:
+            saved.reopen(cluster, self.key, self.placement)
+        except StorageError as error:
+            self.note_saved(None)
+            raise _PartsGone from error
 
     def _build(self, cluster: Cluster) -> None:
         """Builds it, and raises if that does not reproduce the digest."""
@@ -108,15 +131,22 @@ class Recipe:
             tokens.update(*cluster.run(receive, self.key, delivery.has_budget, each=portions))
         named = classes.named_in(b"".join([delivery.header, *tokens]))
         cluster.run(restore, self.key, delivery.header, cluster.ship(self.placement), cluster.ship(named))
+        if self.saved and not self.saved.still_match(cluster, self.key):
+            self.note_saved(None)
 
 
 def replay(cluster: Cluster, crew: Crew, target: Recipe) -> None:
     """Makes the target and the ancestors that the crew lacks, oldest first, and drops each that has served."""
-    steps = _steps_to(target, crew)
+    while crew not in target.crews:
+        with suppress(_PartsGone):
+            return _take_steps(cluster, crew, _steps_to(target, crew))
+
+
+def _take_steps(cluster: Cluster, crew: Crew, steps: Sequence[_Step]) -> None:
     last_user = {source: step for step in steps for source in step.sources}
     try:
         for step in steps:
-            step.recipe.make(cluster, crew, step.copy)
+            step.recipe.make(cluster, crew, step.origin)
             for source in step.sources:
                 if last_user[source] is step and not source.wanted:
                     source.drop()
@@ -130,7 +160,7 @@ class _Step(NamedTuple):
     """How a replay makes one recipe. It is fixed beforehand, as a finaliser may drop a recipe's copy at any time."""
 
     recipe: Recipe
-    copy: Copy | None  # what to restore, if it need not be built
+    origin: SavedParts | Copy | None  # what to reopen or restore, if it need not be built
     sources: Sequence[Recipe]  # what the crew must hold first
 
 
@@ -142,9 +172,9 @@ def _steps_to(target: Recipe, crew: Crew) -> list[_Step]:
         recipe = waiting.pop()
         if recipe.key in steps or crew in recipe.crews:
             continue
-        copy, sources = recipe.copy, recipe.parents
-        if copy:
-            sources = [copy.base] if copy.base else []
-        steps[recipe.key] = _Step(recipe, copy, sources)
+        origin, sources = recipe.saved or recipe.copy, recipe.parents
+        if origin:
+            sources = [origin.base] if isinstance(origin, Copy) and origin.base else []
+        steps[recipe.key] = _Step(recipe, origin, sources)
         waiting += sources
     return [steps[key] for key in sorted(steps)]

@@ -15,7 +15,9 @@ from vertexflow.errors import InputError
 from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.crew import Crew, WorkerLost
 from vertexflow.runtime.recipes import Recipe, replay
+from vertexflow.runtime.saved_parts import SavedParts
 from vertexflow.runtime.transfer import Delivery
+from vertexflow.storage.archive import Archive
 
 T = TypeVar("T")
 V = TypeVar("V", covariant=True)
@@ -73,7 +75,8 @@ class Resident(Generic[V]):
     """Stands for `worker.held[key]` on every worker, which `build(key)` makes from the parents' data.
 
     The data is freed when this is closed or collected. So `build` should refer to its parents by their keys: it would
-    keep their arrays alive otherwise. A loaded graph has no parents, and gives its `placement` to its descendants.
+    keep their arrays alive otherwise. A loaded graph has no parents, and gives its `placement` to its descendants,
+    and whether it `has_budget`.
 
     In this process nothing can be lost, and a resize carries the contents across. So what is made here needs no
     snapshot of the user's globals and no digest, and forgets its lineage at once.
@@ -85,6 +88,7 @@ class Resident(Generic[V]):
         build: Callable[[int], V],
         *parents: Resident[object],
         placement: Placement | None = None,
+        has_budget: bool = False,
     ) -> None:
         for parent in parents:
             parent._check_open()
@@ -94,6 +98,7 @@ class Resident(Generic[V]):
         self.key = self._recipe.key
         self.closed = False
         self._is_loaded = not parents  # from an input, and not derived
+        self._has_budget: bool = parents[0]._has_budget if parents else has_budget
         self._is_copyable = False  # only graphs and results are, which the workers tell once it is built
         # The graphs whose edges it shares: the one that a result ran on, and last the oldest that has them.
         self._relatives: list[Resident[object]] = []
@@ -136,6 +141,33 @@ class Resident(Generic[V]):
                 alive = list(self.cluster.residents.values())  # so that no ancestor is collected halfway
                 replay(self.cluster, crew, self._recipe)
                 del alive
+
+    def key_for_parts(self) -> int | None:
+        """Returns the key under which survivors of a loss may keep their parts, if the lost one can be read again."""
+        saved = self._recipe.saved
+        return saved.key if saved and not self.closed and len(saved.layout) == self.cluster.size else None
+
+    def note_parts_kept(self, crew: Crew) -> None:
+        """Records that survivors in that crew have kept their parts, which must be freed if they are never used."""
+        if saved := self._recipe.saved:
+            saved.kept_on.add(crew)
+
+    def note_saved(self, archive: Archive | None) -> None:
+        """Records that an archive has this graph's parts as the workers hold them now, or that none has any more."""
+        is_useful = self._can_keep_parts()
+        self._recipe.note_saved(SavedParts.of(self.cluster, self.key, archive) if archive and is_useful else None)
+
+    def costly_to_lose(self) -> Resident[object] | None:
+        """Returns the graph that a loss would have all workers make again for this one, unless its parts were saved."""
+        graph: Resident[object] = self
+        while graph._recipe.copy and graph._relatives:
+            graph = graph._relatives[-1]
+        is_safe = graph._recipe.copy or graph.key_for_parts() is not None or graph.closed
+        return graph if self._can_keep_parts() and not is_safe else None
+
+    def _can_keep_parts(self) -> bool:
+        """Tells whether a loss can leave survivors, and they have room to open the graph again as it was saved."""
+        return self.cluster.size > 1 and not self._has_budget
 
     def prepare_for_actors(self) -> None:
         """Keeps what is needed to have it again if the actors that a resize takes it to are lost.

@@ -14,6 +14,7 @@ from vertexflow.engine.worker import Question, Worker
 from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.crew import Arguments, AtHand, Barrier, Crew, Stored, WorkerLost
 from vertexflow.runtime.job_runner import JobRunner
+from vertexflow.runtime.nodes import Request
 from vertexflow.runtime.rounds import Answer, JobState, raise_first_failure, results_of, route, run_to_end
 from vertexflow.runtime.transport.packing import pack, unpack
 
@@ -99,6 +100,12 @@ class SimulatedCrew:
 
     def usable(self) -> bool:
         return bool(self._runners)
+
+    def draining(self) -> frozenset[str]:
+        return frozenset()
+
+    def mended(self, request: Request) -> None:
+        return None
 
     def free(self, key: int) -> None:
         for runner in self._runners:

@@ -37,10 +37,10 @@ class _Portion(NamedTuple):
 
 
 class Transfer:
-    """Hands over the graphs and results that a crew holds under some keys, to so many workers."""
+    """Hands over the graphs and results that a crew holds under some keys."""
 
-    def __init__(self, old: Crew, keys: Sequence[int], receivers: int) -> None:
-        self._old, self._receivers = old, receivers
+    def __init__(self, old: Crew, keys: Sequence[int]) -> None:
+        self._old = old
         self._put_aside: dict[int, list[Stored]] | None = None
         try:
             extents = old.run(hold_originals, [(_ORIGINALS, keys)] * len(old.nodes), None)
@@ -59,18 +59,18 @@ class Transfer:
         """Whether it still needs the old workers, and they are lost."""
         return self._put_aside is None and not self._old.usable()
 
-    def put_aside(self) -> None:
+    def put_aside(self, receivers: int) -> None:
         """Has all portions stored now, so that the old workers may end. They then suit any number of workers."""
         stored = {}
         for key in self.keys:
-            by_receiver = zip(*self._steps(key), strict=True)
+            by_receiver = zip(*self._steps(key, receivers), strict=True)
             stored[key] = [portion for own in by_receiver for portion in own if portion]
         self._put_aside = stored
 
     def delivery(self, key: int, receivers: int) -> Delivery:
         """Returns the delivery of one key. Unless that was put aside, its portions are cut as they are asked for."""
         if self._put_aside is None:
-            steps = self._steps(key)
+            steps = self._steps(key, receivers)
         else:
             steps = _dealt(len(self._put_aside[key]), self._put_aside[key].__getitem__, receivers)
         return Delivery(self._extents[0][key].header, self._extents[0][key].has_budget, steps)
@@ -80,8 +80,8 @@ class Transfer:
         self._put_aside = None
         self._old.free(_ORIGINALS)
 
-    def _steps(self, key: int) -> Iterator[list[Stored | None]]:
-        queues = _even_portions([extents[key] for extents in self._extents], self._receivers)
+    def _steps(self, key: int, receivers: int) -> Iterator[list[Stored | None]]:
+        queues = _even_portions([extents[key] for extents in self._extents], receivers)
         while any(queues):
             served = {queue[0].sender: queue for queue in queues if queue}  # one receiver for each sender
             portions = [queue.popleft() if queue and served[queue[0].sender] is queue else None for queue in queues]

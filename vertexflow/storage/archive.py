@@ -127,8 +127,8 @@ class Draft:
             entry["marks"] = marks
         return {name: entry}
 
-    def commit(self, kind: str, about: Mapping[str, object], tables: Entries) -> None:
-        """Makes this the folder's archive, and deletes earlier ones. Raises if a later draft has overtaken it."""
+    def commit(self, kind: str, about: Mapping[str, object], tables: Entries) -> "Archive":
+        """Returns this as the folder's archive, and deletes earlier ones. Raises if a later draft has overtaken it."""
         content = {"format": "vertexflow", "version": VERSIONS[kind], "kind": kind, "about": about, "tables": tables}
         text = json.dumps({**content, "crc32": _checksum(content)}, indent=1).encode() + b"\n"
         folder, manifest = self.folder, f"{self.prefix}manifest"
@@ -146,6 +146,7 @@ class Draft:
                 stream.write(text)
         with contextlib.suppress(StorageError):  # The next commit deletes what is left.
             folder.delete([*self.generation.earlier(our_files(names)), f"{self.prefix}probe"])
+        return Archive(folder, VERSIONS[kind], kind, dict(about), tables)
 
     def _check_not_overtaken(self, names: Collection[str], tables: Entries) -> None:
         """Abandons the draft and raises, if a later one has committed or has deleted any of its files."""

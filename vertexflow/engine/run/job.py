@@ -13,7 +13,7 @@ from vertexflow.engine.run.loop import Run
 from vertexflow.engine.run.model import Model
 from vertexflow.engine.run.pregel import Pregel
 from vertexflow.engine.run.protocol import FinalReport, MoveReport, ReadyReport, RunSpec
-from vertexflow.engine.run.snapshots import Handover, Resumption
+from vertexflow.engine.run.snapshots import Handover, Resumption, Suspended
 from vertexflow.engine.run.usage import users_code
 from vertexflow.engine.run.vertex_cut import computation_on_cut, with_cut
 from vertexflow.engine.run.vertex_model import Computation, VertexModel
@@ -22,8 +22,13 @@ from vertexflow.errors import InputError, ProgramError
 from vertexflow.model.hashing import stable_hashing
 
 
-def run_program(worker: Worker, key: int, graph: int, spec: RunSpec, resumption: Resumption | None) -> Job[FinalReport]:
-    """Runs a program on the graph that the worker holds as `graph`, and holds its part of the result as `key`."""
+def run_program(
+    worker: Worker, key: int, graph: int, spec: RunSpec, resumption: Resumption | None
+) -> Job[FinalReport | None]:
+    """Runs a program on the graph that the worker holds as `graph`, and holds its part of the result as `key`.
+
+    If the driver suspends the run, it holds its snapshot there instead, and returns None.
+    """
     partition: Partition = worker.held[graph]
     if spec.mode == "async" and partition.placement.partitioner.cuts_vertices:
         raise InputError('mode="async" needs an edge cut, and this graph\'s partitioner cuts vertices')
@@ -41,6 +46,9 @@ def run_program(worker: Worker, key: int, graph: int, spec: RunSpec, resumption:
         run = yield from _prepare(copy, spec, compiled)
         yield Round(None, MoveReport(share))
         end = yield from _supersteps(run, end)
+    if isinstance(end, Suspended):
+        worker.held[key] = end.snapshot
+        return None
 
     result = run.model.result_part()
     if has_moved:
@@ -87,7 +95,7 @@ def _computation(context: RunContext, partition: Partition) -> Computation:
     return Gas(context, partition) if context.schema.model == "gas" else Pregel(context, partition)
 
 
-def _supersteps(run: Run, start: Resumption | Handover | None) -> Job[FinalReport | Handover]:
+def _supersteps(run: Run, start: Resumption | Handover | None) -> Job[FinalReport | Handover | Suspended]:
     """Runs the loop with its time measured, and with a `hash` that is the same on every worker in interpreted code."""
     context = run.context
     interpreted = [] if context.compiled else [*users_code(context.schema), *context.spec.parameters.values()]

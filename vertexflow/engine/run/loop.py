@@ -3,7 +3,7 @@
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.model import Activity, Model
 from vertexflow.engine.run.protocol import CheckpointReport, Command, FinalReport, InitReport, SuperstepReport
-from vertexflow.engine.run.snapshots import Handover, Resumption, joined
+from vertexflow.engine.run.snapshots import Handover, Resumption, Suspended, joined
 from vertexflow.engine.run.stopwatch import Stopwatch
 from vertexflow.engine.worker import Job, Round
 from vertexflow.storage.archive import Draft, Entries
@@ -17,8 +17,8 @@ class Run:
         self.stopwatch = Stopwatch(has_peers=model.partition.worker.count > 1)
         self._has_master = context.schema.method("master") is not None
 
-    def supersteps(self, start: Resumption | Handover | None) -> Job[FinalReport | Handover]:
-        """Runs to the end, or to a barrier at which the driver calls for a move."""
+    def supersteps(self, start: Resumption | Handover | None) -> Job[FinalReport | Handover | Suspended]:
+        """Runs to the end, or to a barrier at which the driver calls for a move or suspends the run."""
         model, clock = self.model, self.context.clock
         yield from self._resume(start) if start else self._start()
         model.partition.memory.tidy()
@@ -37,6 +37,8 @@ class Run:
             clock.superstep += 1
             if command.checkpoint:
                 yield from self._write_checkpoint(command.checkpoint)
+            if command.suspend:
+                return Suspended(model.snapshot())
             if command.seconds_to_even_out:
                 return self._hand_over(command)
 

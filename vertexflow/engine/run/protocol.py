@@ -91,6 +91,7 @@ class Command:
     mutate: bool = False
     checkpoint: Draft | None = None  # to write a snapshot to
     seconds_to_even_out: list[float] | None = None  # each worker's for a superstep, if work is to move
+    suspend: bool = False  # whether to end with a snapshot, as a node is draining
 
     def __reduce__(self) -> tuple[object, ...]:
         # The totals may be of the user's classes, which the workers already have.
@@ -103,6 +104,7 @@ class Command:
             self.mutate,
             self.checkpoint,
             self.seconds_to_even_out,
+            self.suspend,
         )
 
 

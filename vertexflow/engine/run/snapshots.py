@@ -1,7 +1,9 @@
 """A snapshot is a run's state between two supersteps. It is keyed by rank, so that any workers can take it up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,25 +22,34 @@ Snapshot = dict[str, Columns]
 
 @dataclass(frozen=True)
 class Resumption:
-    """A run goes on from this: a checkpoint with a snapshot from each of the workers that it had."""
+    """A run goes on from this: a snapshot from each of the workers that it had, in a checkpoint or put aside."""
 
     superstep: int  # the next to run
     totals: Totals
     parameters: dict[str, object]  # those that `master` has set
-    archive: Archive
+    readers: Sequence[Callable[[], Snapshot]]
 
     def snapshots(self, worker: Worker) -> list[Snapshot]:
         """Reads this worker's share of them. One that gets none gets the first without its rows, for the types."""
-        parts = range(worker.index, self.archive.about["workers"], worker.count)
-        if not parts:
-            return [{name: take(table, NO_ROWS) for name, table in self._read(0).items()}]
-        return [self._read(part) for part in parts]
+        own = self.readers[worker.index :: worker.count]
+        if not own:
+            return [{name: take(table, NO_ROWS) for name, table in self.readers[0]().items()}]
+        return [read() for read in own]
 
-    def _read(self, part: int) -> Snapshot:
-        suffix = f"-{part}"
-        return {
-            name.removesuffix(suffix): self.archive.read(name) for name in self.archive.tables if name.endswith(suffix)
-        }
+
+def checkpoint_readers(archive: Archive) -> list[Callable[[], Snapshot]]:
+    """Returns a function that reads each of the snapshots in a checkpoint."""
+    return [partial(_read_tables, archive, f"-{part}") for part in range(archive.about["workers"])]
+
+
+def _read_tables(archive: Archive, suffix: str) -> Snapshot:
+    return {name.removesuffix(suffix): archive.read(name) for name in archive.tables if name.endswith(suffix)}
+
+
+class Suspended(NamedTuple):
+    """A run ends with this when other workers are to go on with it."""
+
+    snapshot: Snapshot
 
 
 @dataclass(frozen=True)

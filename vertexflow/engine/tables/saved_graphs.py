@@ -2,7 +2,8 @@
 
 import ast
 import itertools
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -30,7 +31,7 @@ from vertexflow.engine.tables.ranked_graphs import (
     with_ids,
 )
 from vertexflow.engine.tables.saved_rows import rows_agree
-from vertexflow.engine.tables.saved_tables import NEIGHBOR, RANK, SavedTables, holds_objects, refusing_nonsense
+from vertexflow.engine.tables.saved_tables import NEIGHBOR, RANK, Files, SavedTables, holds_objects, refusing_nonsense
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.errors import StorageError
 from vertexflow.io.source import BINARY_IDS, MOST_VERTICES
@@ -48,22 +49,13 @@ def save_part(worker: Worker, key: int, draft: Draft) -> tuple[dict[str, object]
     """Writes the worker's tables. Returns what the manifest says about the graph, and its entries for those tables."""
     draft.check_shared()
     partition: Partition = worker.held[key]
-    ids, topology, own = partition.ids, partition.topology, partition.own
+    ids, topology = partition.ids, partition.topology
     for name, column in (*partition.columns.items(), *topology.out_columns.items()):
         if holds_objects(column.type):
             raise StorageError(f"the column {name!r} holds Python objects, which a saved graph cannot")
-    ranks = partition.layout.ranks[own]
-    tables = {
-        "slots": {"rank": ranks, "out_degree": topology.out_degrees[own], "in_degree": topology.in_degrees[own]},
-        "vertices": {RANK: ranks, **partition.columns},
-        "arcs": {NEIGHBOR: topology.out.neighbors, **topology.out_columns},
-        **{f"ids-{number}": {"id": side.array.own} for number, side in enumerate(ids.sides)},
-    }
     entries: Entries = {}
-    for name, columns in tables.items():
-        batches = _in_batches(partition, columns)
-        if name == "arcs":
-            batches = (arcs | {NEIGHBOR: partition.layout.numbers(arcs[NEIGHBOR])} for arcs in batches)
+    for name, columns in _tables_of(partition).items():
+        batches = (_with_numbers(partition, batch) for batch in _in_batches(partition, columns))
         entries |= draft.write(f"{name}-{worker.index}", batches, marked=True)
     if worker.index == 0 and ids.labels is not None:
         entries |= draft.write("labels", [{"label": pa.array(map(_literal, ids.labels), pa.large_string())}])
@@ -79,6 +71,23 @@ def save_part(worker: Worker, key: int, draft: Draft) -> tuple[dict[str, object]
         "finite_weights": topology.finite_weights,
     }
     return about, entries
+
+
+def _tables_of(partition: Partition) -> dict[str, Columns]:
+    """Returns the worker's rows of each table. The neighbours are still slots."""
+    topology, own = partition.topology, partition.own
+    ranks = partition.layout.ranks[own]
+    return {
+        "slots": {"rank": ranks, "out_degree": topology.out_degrees[own], "in_degree": topology.in_degrees[own]},
+        "vertices": {RANK: ranks, **partition.columns},
+        "arcs": {NEIGHBOR: topology.out.neighbors, **topology.out_columns},
+        **{f"ids-{number}": {"id": side.array.own} for number, side in enumerate(partition.ids.sides)},
+    }
+
+
+def _with_numbers(partition: Partition, rows: Columns) -> Columns:
+    """Returns some rows as they are saved, which for arcs is with the numbers of their neighbours."""
+    return rows | {NEIGHBOR: partition.layout.numbers(rows[NEIGHBOR])} if NEIGHBOR in rows else rows
 
 
 def _in_batches(partition: Partition, columns: Columns) -> Iterator[Columns]:
@@ -100,13 +109,56 @@ def _literal(label: object) -> str:
     raise StorageError(f"the id {label!r} cannot be saved: numbers, strings and tuples of them can")
 
 
-def open_graph(worker: Worker, key: int, archive: Archive, placement: Placement, may_keep_layout: bool) -> Job[Facts]:
-    """Opens a saved graph. It has the saved layout if that is allowed, and there are as many workers as saved it."""
+def count_parts(archive: Archive) -> int:
+    """Returns how many workers saved a graph."""
+    return len(archive.about["starts"]) - 1
+
+
+def open_graph(
+    worker: Worker, key: int, archive: Archive, placement: Placement, may_keep_layout: bool, kept: Files | None = None
+) -> Job[Facts]:
+    """Opens a saved graph. It has the saved layout if that is allowed, and there are as many workers as saved it.
+
+    The worker need not read the files of which it has `kept` the contents.
+    """
     with refusing_nonsense(archive):
-        saved = SavedTables(archive)
-        keeps_layout = may_keep_layout and len(saved.starts) - 1 == worker.count
+        saved = SavedTables(archive, kept or {})
+        keeps_layout = may_keep_layout and count_parts(archive) == worker.count
         partition = yield from (_open_as_saved if keeps_layout else _open_anew)(worker, saved, placement)
     return hold(worker, key, partition)
+
+
+def layout_checksum(worker: Worker, key: int) -> int:
+    """Returns a checksum of which vertices the worker owns, and in what order."""
+    partition: Partition = worker.held[key]
+    return zlib.crc32(np.ascontiguousarray(partition.layout.ranks[partition.own], np.int32).data)
+
+
+def keep_only_parts(worker: Worker, keys: Mapping[int, int]) -> None:
+    """Drops all that a survivor holds but its parts of some saved graphs, and moves each to its graph's new key."""
+    held = {key: worker.held[key] for key in (*keys, *keys.values()) if key in worker.held}
+    worker.held.clear()
+    for graph_key, key in keys.items():
+        if graph_key in held:
+            worker.held[key] = _as_files(held.pop(graph_key))
+        elif key in held:  # from an earlier loss
+            worker.held[key] = held.pop(key)
+
+
+def _as_files(partition: Partition) -> Files:
+    """Returns the contents of the files that `save_part` writes for a partition."""
+    files = {}
+    for name, rows in _tables_of(partition).items():
+        columns = _with_numbers(partition, rows).items()
+        arrays = {key: pa.array(column) if isinstance(column, np.ndarray) else whole(column) for key, column in columns}
+        files[f"{name}-{partition.worker.index}"] = arrays
+    return files
+
+
+def reopen_graph(worker: Worker, key: int, part_key: int, archive: Archive, placement: Placement) -> Job[Facts]:
+    """Opens a saved graph after a loss. A survivor uses up the part that it holds under `part_key`, and reads none."""
+    kept = worker.held.pop(part_key, None)
+    return open_graph(worker, key, archive, replace(placement, derived=True), may_keep_layout=True, kept=kept)
 
 
 def _open_as_saved(worker: Worker, saved: SavedTables, placement: Placement) -> Job[Partition]:

@@ -21,7 +21,8 @@ NEIGHBOR = "vertexflow:neighbor"
 
 _RAYS_PICKLES = "ray.data.arrow_pickled_object"  # Ray Data registers this type, whose values unpickle themselves
 
-_Files = dict[str, int]  # the number of rows in each file of a table, by its name in the manifest
+Files = dict[str, Columns]  # the contents of some files, by their names in the manifest
+_Lengths = dict[str, int]  # the number of rows in each file of a table, by its name in the manifest
 
 
 def holds_objects(typ: pa.DataType) -> bool:
@@ -39,9 +40,10 @@ class SavedTables:
     Compiled code trusts the arrays that are read, so a file with right checksums and wrong contents must not pass.
     """
 
-    def __init__(self, archive: Archive) -> None:
+    def __init__(self, archive: Archive, kept: Files) -> None:
         self.archive, self.about = archive, archive.about
-        self._files: dict[str, _Files] = {}
+        self._kept = kept  # each serves once in place of its file
+        self._files: dict[str, _Lengths] = {}
         self.starts = np.array(self.about["starts"], np.int64)  # the first number of each part
         self.expect(self.starts[0] == 0 and self.starts[-1] == self.about["vertices"])
         self.expect((np.diff(self.starts) >= 0).all())
@@ -74,7 +76,7 @@ class SavedTables:
 
     def read_file(self, table: str, name: str, length: int) -> Columns:
         """Returns the whole of one of a table's files, which must have so many rows."""
-        columns = self._checked(table, self.archive.read(name))
+        columns = self._checked(table, self._kept.pop(name) if name in self._kept else self.archive.read(name))
         self.expect(all(len(column) == length for column in columns.values()))
         return columns
 
@@ -102,7 +104,7 @@ class SavedTables:
             return None
         return list(self._checked("labels", self.archive.read("labels"))["label"].to_pylist())
 
-    def _files_of(self, table: str) -> _Files:
+    def _files_of(self, table: str) -> _Lengths:
         if table not in self._files:
             parts = [f"{table}-{part}" for part in range(len(self.starts) - 1)]
             if self.archive.version == 1:
@@ -111,7 +113,7 @@ class SavedTables:
                 self._files[table] = {name: self.archive.length(name) for name in parts}
         return self._files[table]
 
-    def _files_of_version_1(self, table: str, parts: list[str]) -> _Files:
+    def _files_of_version_1(self, table: str, parts: list[str]) -> _Lengths:
         """Works out the lengths that the manifest lacks. That may take as much memory as all the vertices do."""
         if table == "vertices":
             return dict(zip(parts, np.diff(self.starts).tolist(), strict=True))

@@ -5,24 +5,28 @@ from __future__ import annotations
 import itertools
 import threading
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import ray
 from ray import ObjectRef, exceptions
-from ray.actor import ActorHandle, ActorMethod
+from ray.actor import ActorMethod
 
 from vertexflow.compiler import interrupts
 from vertexflow.engine.worker import Unanswered
 from vertexflow.errors import ClusterError
-from vertexflow.runtime.crew import Arguments, Barrier, Stored, WorkerLost
+from vertexflow.runtime.crew import Arguments, Barrier, KilledForMemory, Stored, WorkerLost
 from vertexflow.runtime.nodes import Node, Request
-from vertexflow.runtime.ray import connection, janitor, ports, scheduling
-from vertexflow.runtime.ray.host import SIDE_THREAD, Host, HostInfo
+from vertexflow.runtime.ray import connection, janitor, ports, starting
+from vertexflow.runtime.ray.draining import draining_nodes
+from vertexflow.runtime.ray.host import SIDE_THREAD
 from vertexflow.runtime.ray.object_store import InObjectStore
 from vertexflow.runtime.ray.ports import Way
+from vertexflow.runtime.ray.postmortem import find_memory_kill
+from vertexflow.runtime.ray.starting import START_SECONDS, Member
 from vertexflow.runtime.ray.watchdog import Watchdog
 from vertexflow.runtime.rounds import Answer, JobState, Paused, raise_first_failure, results_of, route, run_to_end
 from vertexflow.runtime.transport.driver_end import DriverEnd
@@ -31,11 +35,12 @@ from vertexflow.runtime.transport.worker_end import WorkerAddresses
 
 T = TypeVar("T")
 
-START_SECONDS = 300.0  # how long Ray may take to start the actors
 START_TRIES = 3  # a node that has just died is listed as alive for a while
 PATIENCE_SECONDS = 10.0  # the wait before a silent worker is checked, or the rest of a failed round is given up
 WIND_DOWN_SECONDS = 3.0  # how long an abandoned round may go on before its actors are replaced
 GREETING_SECONDS = 15.0  # how long an idle worker may take to let a caller in, once its port has been found open
+SURVIVOR_SECONDS = 120.0  # how long the others may take to finish their round after a loss, or else are replaced too
+DRAIN_CHECK_SECONDS = 1.0  # between two questions to Ray about draining nodes
 _CHECK_SECONDS = 1.0  # how long a check of the connections waits for the workers, which may be keeping the GIL
 
 # These errors of Ray's mean that a worker, or something that it stored, is gone.
@@ -49,6 +54,8 @@ _LOSSES = (
     exceptions.WorkerCrashedError,
 )
 
+_job_ids = itertools.count()  # for all crews, as a survivor may still get messages of its last crew's jobs
+
 
 def start_actors(request: Request, threads: int | None) -> Actors:
     """Connects to Ray if need be, and starts a crew on nodes that suit the request."""
@@ -56,60 +63,46 @@ def start_actors(request: Request, threads: int | None) -> Actors:
     tries_left = START_TRIES
     while True:
         try:
-            return Actors(scheduling.place(request), request, threads)
-        except exceptions.GetTimeoutError:
-            raise ClusterError(f"Ray did not start the workers within {START_SECONDS:.0f} s") from None
+            return Actors(partial(starting.start_members, request, threads), threads, new_secret())
         except exceptions.RayError as error:
             tries_left -= 1
-            if not tries_left:
-                raise ClusterError(
-                    f"the workers could not start. Is Vertexflow installed on every node? Ray says: {error}"
-                ) from error
+            if not tries_left or isinstance(error, exceptions.GetTimeoutError):
+                raise starting.failure_to_start(error) from error
 
 
 class Actors:
-    """A `Crew` with each worker in a Ray actor, a `Host`. `nodes` has the node that each is to run on.
+    """A `Crew` with each worker in a Ray actor, a `Host`. `start` returns those, with `threads` each if that is given.
 
     Jobs start through Ray, as their arguments may hold its references. `way` says how their rounds travel.
     """
 
-    def __init__(self, nodes: list[Node], request: Request, threads: int | None) -> None:
+    def __init__(self, start: Callable[[], list[Member]], threads: int | None, secret: bytes) -> None:
         began = time.perf_counter()
-        self.nodes = [node.name for node in nodes]
         self._session = connection.session()
-        self._job_ids = itertools.count()
+        self._threads, self._secret = threads, secret
         self._keys_to_free: deque[int] = deque()
         self._freeing = threading.Lock()
         self._abandoned: list[ObjectRef[Any]] = []  # calls that nobody waits for, and that may still be running
+        self._under_way: set[int] = set()  # the ids of the running jobs that every worker has begun
         self._callers: Callers | None = None  # to the workers, unless the rounds go through Ray
-        self._closed = self._lost = False
-        self._hosts: list[ActorHandle[Host]] = []
+        self._closed = self._lost = self._is_stuck = False
+        self._draining: frozenset[str] = frozenset()
+        self._members = start()
+        self._hosts = [member.host for member in self._members]
+        nodes = [member.node for member in self._members]
         try:
-            infos = self._start_hosts(nodes, request, threads)
             self.way = self._connect(nodes)
         except BaseException:
             self.close()
             raise
-        self.threads = [info.threads for info in infos]
-        self._watchdog = Watchdog(nodes, [info.pid for info in infos])
+        self.nodes = [node.name for node in nodes]
+        self.threads = [member.info.threads for member in self._members]
+        self._watchdog = Watchdog(nodes, [member.info.pid for member in self._members])
         self._begin = [host.begin.options(num_returns=len(nodes)) for host in self._hosts]
         self._resume = [host.resume.options(num_returns=len(nodes)) for host in self._hosts]
-        self.start_seconds = time.perf_counter() - began
+        self._drains_checked = time.perf_counter()
+        self.start_seconds = self._drains_checked - began
         janitor.start()
-
-    def _start_hosts(self, nodes: list[Node], request: Request, threads: int | None) -> list[HostInfo]:
-        """Starts an actor on each of the nodes, and waits until all have made their workers."""
-        actor_class: Any = ray.remote(concurrency_groups={SIDE_THREAD: 1})(Host)  # type: ignore[call-overload]
-        for node in nodes:
-            self._hosts.append(actor_class.options(**scheduling.actor_options(request, node)).remote())
-        sharing = Counter(node.id for node in nodes)
-        opening = [
-            host.open.remote(
-                index=index, count=len(nodes), threads=threads, node=node, workers_on_node=sharing[node.id]
-            )
-            for index, (host, node) in enumerate(zip(self._hosts, nodes, strict=True))
-        ]
-        return ray.get(opening, timeout=START_SECONDS)
 
     def _connect(self, nodes: list[Node]) -> Way:
         """Gives the workers a way to each other, and returns which it is."""
@@ -125,12 +118,11 @@ class Actors:
 
     def _open_transport(self, way: Way) -> Callers | None:
         """Connects all workers to each other, and returns the driver's callers. Returns None if any port is closed."""
-        secret = new_secret()
-        crew = self._listen(secret, way)
+        crew = self._listen(self._secret, way)
         if len(crew) < len(self._hosts):
             return None
         connecting = [host.connect.remote(crew, GREETING_SECONDS) for host in self._hosts]
-        callers = Callers(secret, [worker.rounds for worker in crew])
+        callers = Callers(self._secret, [worker.rounds for worker in crew])
         try:
             with callers.borrowed() as caller:
                 caller.dial(range(len(crew)))
@@ -147,7 +139,7 @@ class Actors:
     # Jobs
 
     def run(self, job: Callable[..., object], arguments: Sequence[Arguments], barrier: Barrier | None) -> list[object]:
-        job_id = next(self._job_ids)
+        job_id = next(_job_ids)
         self._free_now()
         run = self._run_through_ray if self.way is Way.RAY else self._run_over_transport
         try:
@@ -156,6 +148,8 @@ class Actors:
             if self._is_reachable():
                 self._abandoned += [host.abandon.remote(job_id) for host in self._hosts]
             raise
+        finally:
+            self._under_way.discard(job_id)
 
     def call(self, index: int, job: Callable[..., T], arguments: Arguments) -> T:
         self._free_now()
@@ -185,6 +179,7 @@ class Actors:
         prepared = self._wait_for([host.prepare.remote(job_id, job, own) for host, own in pairs])
         if not isinstance(prepared[0], Paused):
             return results_of(prepared)
+        self._under_way.add(job_id)
 
         def run_round(command: object) -> list[JobState]:
             self._raise_if_interrupted_or_shut_down()
@@ -205,6 +200,7 @@ class Actors:
     ) -> list[object]:
         """Makes each round a Ray call on every actor. The handles of payloads are references into the object store."""
         answers = self._call_all(self._begin, [(job_id, job, own) for own in arguments])
+        self._under_way.add(job_id)
 
         def run_round(command: object) -> list[JobState]:
             resumptions = [(job_id, command, list(incoming), *incoming.values()) for incoming in route(answers)]
@@ -242,8 +238,42 @@ class Actors:
         if abandoned and self._is_reachable():
             # An interrupted program may never return, and nothing but a kill stops compiled code.
             _, still_running = ray.wait(abandoned, num_returns=len(abandoned), timeout=WIND_DOWN_SECONDS)
-            self._lost = bool(still_running)
+            self._lost = self._is_stuck = bool(still_running)
         return not self._lost
+
+    def draining(self) -> frozenset[str]:
+        now = time.perf_counter()
+        if now - self._drains_checked > DRAIN_CHECK_SECONDS and self._is_reachable():
+            self._drains_checked, ids = now, draining_nodes()
+            self._draining = frozenset(member.node.name for member in self._members if member.node.id in ids)
+        return self._draining
+
+    def mended(self, request: Request) -> Actors | None:
+        survivors = self._release_survivors() if self._is_reachable() and not self._is_stuck else {}
+        if not survivors:
+            return None
+        start = partial(starting.fill_vacancies, survivors, len(self._members), request, self._threads)
+        try:
+            return Actors(start, self._threads, self._secret)
+        except BaseException as error:
+            self._kill(survivors.values())
+            if isinstance(error, ClusterError | exceptions.RayError):
+                return None
+            raise
+
+    def _release_survivors(self) -> dict[int, Member]:
+        """Closes the crew, but spares and returns the workers that still answer and whose nodes stay, by index."""
+        self._stop_calling()
+        survivors = {}
+        try:
+            errors = starting.errors_of([host.abandon_all.remote() for host in self._hosts], SURVIVOR_SECONDS)
+            leaving = draining_nodes()
+            for index, (member, error) in enumerate(zip(self._members, errors, strict=True)):
+                if error is None and member.node.id not in leaving:
+                    survivors[index] = member
+        finally:
+            self._kill(member for index, member in enumerate(self._members) if index not in survivors)
+        return survivors
 
     def _is_reachable(self) -> bool:
         """Tells whether the actors may be called. After `ray.shutdown()`, most calls would start a default Ray."""
@@ -259,8 +289,11 @@ class Actors:
         """Raises the error of a worker that has failed. If workers only lacked answers, a peer of theirs is lost."""
         try:
             raise_first_failure(states)
-        except Unanswered as error:
-            raise self._mark_lost(f"a worker was lost ({error})") from error
+        except Exception as error:
+            # A survivor that has joined another crew meanwhile lacks what this one's jobs need.
+            if isinstance(error, Unanswered) or self._closed:
+                raise self._mark_lost(f"a worker was lost ({error})") from error
+            raise
 
     def _check_silence(self, states: Sequence[JobState]) -> None:
         """Raises unless the workers that have been silent for a while are merely slow. `states` are from the others.
@@ -299,6 +332,8 @@ class Actors:
         """Marks the crew as lost, and returns the error to raise."""
         is_news = not (self._lost or self._closed)
         self._lost = True
+        if is_news and self._is_reachable() and (kill := find_memory_kill(self._members)):
+            return KilledForMemory(kill, is_news=is_news, was_at_work=bool(self._under_way))
         return WorkerLost(message, is_news=is_news)
 
     # Freeing and closing
@@ -316,14 +351,22 @@ class Actors:
                     host.free.remote(keys)
 
     def close(self) -> None:
+        if self._stop_calling():
+            self._kill(self._members)
+
+    def _stop_calling(self) -> bool:
+        """Keeps all threads from calling the actors from now on, and tells whether they could until now."""
         with self._freeing:
             was_reachable = self._is_reachable()
             self._closed = True
         if self._callers:
             self._callers.close()
-        if was_reachable:
-            for host in self._hosts:
-                ray.kill(host)
+        return was_reachable
+
+    def _kill(self, members: Iterable[Member]) -> None:
+        if connection.is_live(self._session):
+            for member in members:
+                ray.kill(member.host)
 
     def close_soon(self) -> None:
         janitor.later(self.close)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+import psutil
 import pyarrow as pa
 import ray
 from ray.actor import ActorHandle, ActorMethod
@@ -15,6 +16,7 @@ from vertexflow.engine.worker import UNLIMITED_MEMORY, Question, Unanswered, Wor
 from vertexflow.runtime.crew import Arguments, usable_cores
 from vertexflow.runtime.job_runner import JobRunner
 from vertexflow.runtime.nodes import Node
+from vertexflow.runtime.oom_kills import OomKills, count_oom_kills
 from vertexflow.runtime.ray.object_store import release_store_pages
 from vertexflow.runtime.ray.ports import Way
 from vertexflow.runtime.rounds import Answer, Failed, Finished, JobState, Paused, results_of
@@ -29,6 +31,8 @@ class HostInfo(NamedTuple):
 
     pid: int
     threads: int
+    memory_limit: int  # the bytes that its node, or its container, may use
+    oom_kills: OomKills | None
 
 
 class Host:
@@ -40,6 +44,7 @@ class Host:
 
     _runner: JobRunner  # it is made by `open`
     _transport: WorkerEnd | None = None
+    _way: Way | None = None  # in which `_transport` listens
 
     def open(self, *, index: int, count: int, threads: int | None, node: Node, workers_on_node: int) -> HostInfo:
         """Makes worker `index` of `count`, which gets an equal share of its node's cores and memory."""
@@ -47,7 +52,9 @@ class Host:
         threads = threads or max(1, min(node.cpus, usable_cores()) // workers_on_node)
         pa.set_cpu_count(threads)  # Ray leaves it at one, as the actor reserves no CPU
         self._runner = JobRunner(Worker(index, count, threads, min(node.memory, UNLIMITED_MEMORY) / workers_on_node))
-        return HostInfo(pid=os.getpid(), threads=threads)
+        return HostInfo(
+            pid=os.getpid(), threads=threads, memory_limit=psutil.virtual_memory().total, oom_kills=count_oom_kills()
+        )
 
     def store(self, job: Callable[..., bytes], arguments: Arguments) -> tuple[Finished | Failed, bytes]:
         """Runs a job without rounds. Its result is a return value apart, which the driver need not fetch."""
@@ -69,18 +76,27 @@ class Host:
         if self._transport:
             self._transport.forget(job_id)
 
+    def abandon_all(self) -> None:
+        """Closes the jobs of a crew that is lost, so that the worker can join the next."""
+        for job_id in self._runner.unfinished():
+            self.abandon(job_id)
+
     def free(self, keys: list[int]) -> None:
         self._runner.free(keys)
 
     # With the transport
 
     def listen(self, secret: bytes, way: Way) -> WorkerAddresses | None:
-        """Listens for the holders of the secret, over TCP only at Ray's own address. Returns None if it cannot."""
-        host = ray.util.get_node_ip_address() if way is Way.TCP else None
-        try:
-            self._transport = WorkerEnd(self._runner, secret, host)
-        except Disconnected:
-            return None
+        """Listens for the holders of the secret, over TCP only at Ray's own address. Returns None if it cannot.
+
+        A survivor goes on with the sockets that it has, as its new crew has the same secret.
+        """
+        if self._transport is None or way is not self._way:
+            host = ray.util.get_node_ip_address() if way is Way.TCP else None
+            try:
+                self._transport, self._way = WorkerEnd(self._runner, secret, host), way
+            except Disconnected:
+                return None
         return self._transport.addresses
 
     def connect(self, crew: Sequence[WorkerAddresses], seconds: float) -> bool:

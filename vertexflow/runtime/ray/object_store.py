@@ -10,7 +10,7 @@ from pathlib import Path
 
 import ray
 
-from vertexflow.errors import ClusterError
+from vertexflow.runtime.crew import StoredLost
 
 _STORE_FILE = "/dev/shm/plasma"  # begins the name of the store's main file, which a process maps once and for good
 
@@ -25,7 +25,7 @@ class InObjectStore:
         try:
             return ray.get(self.reference)
         except ray.exceptions.RayError as error:
-            raise ClusterError(f"what a worker had stored for another is lost ({type(error).__name__})") from None
+            raise StoredLost(f"what a worker had stored for another is lost ({type(error).__name__})") from None
         finally:
             release_store_pages()
 

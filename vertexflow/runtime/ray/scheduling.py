@@ -17,6 +17,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from vertexflow.errors import ClusterError
 from vertexflow.runtime.nodes import Node, Request, choose_nodes
 from vertexflow.runtime.ray import connection, head
+from vertexflow.runtime.ray.draining import draining_nodes
 
 MOST_WORKERS = 1000  # an autoscaler is asked for no more, as a round passes a reference between each pair
 REACTION_SECONDS = 20.0  # how long an autoscaler may take to begin launching nodes
@@ -37,16 +38,17 @@ def place(request: Request) -> list[Node]:
 def suitable_nodes(request: Request) -> list[Node]:
     """Returns the nodes that suit a request and have room now, those of the highest throughput first."""
     free = state.available_resources_per_node() if request.resources else {}
-    nodes = []
+    nodes, avoided = [], request.avoided | draining_nodes()
     for entry in ray.nodes():
-        if not (entry["Alive"] and request.admits(entry["Labels"])):
+        if not entry["Alive"] or entry["NodeID"] in avoided or not request.admits(entry["Labels"]):
             continue
         node_id, resources = entry["NodeID"], entry["Resources"]
         cpus = math.ceil(resources.get("CPU", 0))
         limit = max(_LEAST_PRIVATE_ROOM, _PRIVATE_WORKERS_PER_CPU * cpus) if connection.is_private() else cpus
-        if room := request.room(limit, free.get(node_id, {})):
-            name = f"{entry['NodeManagerHostname']}/{node_id[:8]}"
-            nodes.append(Node(id=node_id, name=name, cpus=cpus, room=room, memory=resources.get("memory", math.inf)))
+        taken = request.taken.get(node_id, 0)
+        if room := request.room(limit - taken, free.get(node_id, {})):
+            name, memory = f"{entry['NodeManagerHostname']}/{node_id[:8]}", resources.get("memory", math.inf)
+            nodes.append(Node(id=node_id, name=name, cpus=cpus, room=room, memory=memory, taken=taken))
     return sorted(nodes, key=lambda node: (-node.cpus * request.speeds.get(node.name, 1), -node.memory, node.id))
 
 

@@ -56,14 +56,16 @@ class WorkerEnd:
     def connect(self, crew: Sequence[WorkerAddresses], seconds: float) -> bool:
         """Connects to all peers, and tells whether that has worked. It gives up after a silence of that long."""
         try:
-            self._to_peers = Caller(self._secret, [worker.rounds for worker in crew])
-            self._askers = Callers(self._secret, [worker.questions for worker in crew])
-            with self._askers.borrowed() as asker:
-                for caller in (self._to_peers, asker):
+            to_peers = Caller(self._secret, [worker.rounds for worker in crew])
+            askers = Callers(self._secret, [worker.questions for worker in crew])
+            with askers.borrowed() as asker:
+                for caller in (to_peers, asker):
                     caller.dial(self._runner.worker.peers)
-                return self._to_peers.is_ready(seconds) and asker.is_ready(seconds)
+                is_ready = to_peers.is_ready(seconds) and asker.is_ready(seconds)
         except Disconnected:
             return False
+        self._to_peers, self._askers = to_peers, askers  # only now, as a lost crew's last round may still be sending
+        return is_ready
 
     def is_cut_off(self) -> bool:
         """Tells whether a connection to a peer has broken, and may have taken a payload with it."""

@@ -1,0 +1,60 @@
+"""Finds out whether a lost worker was killed for memory, by Ray's memory monitor or by its node's kernel."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import ray
+from ray import exceptions
+
+from vertexflow.engine.budget.sizes import in_megabytes
+from vertexflow.runtime.ray.host import SIDE_THREAD
+from vertexflow.runtime.ray.scheduling import pinned_to
+from vertexflow.runtime.ray.starting import Member, errors_of
+
+_DEATH_SECONDS = 5.0  # how long Ray may take to learn of a death, or a survivor to let go of the GIL
+_PROBE_SECONDS = 15.0  # how long Ray may take to run a probe on the dead worker's node
+
+# The message of Ray's memory monitor has these, in every form in which it reaches the caller.
+_KILLED_BY_RAY = re.compile(r"killed due to the node running low on memory")
+_NODE_USAGE = re.compile(r"was ([\d.]+)GB / ([\d.]+)GB")
+
+
+def find_memory_kill(members: Sequence[Member]) -> str | None:
+    """Returns which of these workers was killed for memory, and how much there was, or None if none was."""
+    checks = [member.host.is_cut_off.options(concurrency_group=SIDE_THREAD).remote() for member in members]
+    for index, (member, error) in enumerate(zip(members, errors_of(checks, _DEATH_SECONDS), strict=True)):
+        if error is None or isinstance(error, exceptions.GetTimeoutError):
+            continue
+        if amount := _amount_by_ray(member, error) or _amount_by_kernel(member):
+            sharing = sum(other.node.id == member.node.id for other in members)
+            shared = f", for {sharing} of this graph's workers" if sharing > 1 else ""
+            return f"worker {index} on {member.node.name} was killed for lack of memory ({amount}{shared})"
+    return None
+
+
+def _amount_by_ray(member: Member, error: exceptions.RayError) -> str | None:
+    """Says how full the node was, if this is the error of a worker that Ray's memory monitor has killed."""
+    if not (isinstance(error, exceptions.OutOfMemoryError) or _KILLED_BY_RAY.search(str(error))):
+        return None
+    if usage := _NODE_USAGE.search(str(error)):
+        return f"Ray found {usage[1]} GB of the node's {usage[2]} GB in use"
+    return f"Ray found the node's {in_megabytes(member.info.memory_limit)} nearly full"
+
+
+def _amount_by_kernel(member: Member) -> str | None:
+    """Says what the limit was, if the kernel has killed for memory in the dead worker's group since that started."""
+    kills = member.info.oom_kills
+    if kills is None:
+        return None
+
+    # It is nested so that it travels by value, and its process need not import Vertexflow.
+    def read(path: str) -> str:
+        return Path(path).read_text()
+
+    probe = ray.remote(num_cpus=0, max_retries=0)(read).options(scheduling_strategy=pinned_to(member.node))
+    with suppress(exceptions.RayError):  # the node has gone too
+        if kills.have_risen_in(ray.get(probe.remote(kills.path), timeout=_PROBE_SECONDS)):
+            return f"the system allows {in_megabytes(member.info.memory_limit)}"
+    return None
