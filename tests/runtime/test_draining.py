@@ -1,11 +1,11 @@
 """A draining node is listed as alive and keeps its actors for a while, but takes no new ones."""
 
 import itertools
-import signal
 import time
 import warnings
 
 import pytest
+from ray.core.generated.autoscaler_pb2 import DrainNodeReason
 
 import vertexflow as vf
 from tests.storage.programs import RUNS, everything, stored_graph
@@ -13,6 +13,7 @@ from vertexflow.runtime.ray import actors, scheduling
 from vertexflow.runtime.ray.draining import draining_nodes
 
 pytestmark = pytest.mark.slow
+NOTICE_SECONDS = 300
 pools = itertools.count()
 
 
@@ -25,9 +26,11 @@ class Pool:
         self.leaving, self.staying = (cluster.add_node(**options) for _ in range(2))
 
     def drain(self, node=None):
-        """Does what a pod's eviction does, and waits until a crew's next look must show it."""
+        """Makes the call that `ray start` makes when its pod is evicted, and waits until a crew must see it."""
         node = node or self.leaving
-        node.all_processes["raylet"][0].process.send_signal(signal.SIGTERM)
+        deadline = int(1000 * (time.time() + NOTICE_SECONDS))
+        reason = DrainNodeReason.DRAIN_NODE_REASON_PREEMPTION
+        assert node.get_gcs_client().drain_node(node.node_id, reason, "evicted", deadline)[0]
         while node.node_id not in draining_nodes():
             time.sleep(0.05)
         time.sleep(actors.DRAIN_CHECK_SECONDS)
