@@ -1,0 +1,95 @@
+"""A worker is really killed for memory, by the kernel in a control group and by Ray's monitor."""
+
+import os
+import signal
+import time
+
+import numpy as np
+import psutil
+import pytest
+
+import vertexflow as vf
+
+pytestmark = pytest.mark.slow
+
+GIGABYTE = 10**9
+
+
+class Count(vf.Vertex):
+    arcs: int = 0
+
+
+class Hoard(vf.Pregel[Count, int]):
+    """Takes so many bytes in superstep 1, slowly enough for Ray's monitor to see, and notes each try in a file."""
+
+    size: int
+    log: str
+
+    def compute(self, vertex, messages):
+        vertex.arcs += len(messages)
+        if self.superstep == 0:
+            vertex.broadcast(1)
+        elif vertex.id == 0:
+            with open(self.log, "a") as log:
+                log.write("try\n")
+            hoard = []
+            while len(hoard) * 50e6 < self.size:
+                hoard.append(np.ones(50 * 10**6, np.uint8))
+                time.sleep(0.05)
+        vertex.vote_to_halt()
+
+
+@pytest.fixture
+def graph_on_new_node(ray_cluster, request):
+    """Makes a ring of 3 on one worker of a node of its own. It first calls `prepare` with the node's processes."""
+    made = []
+
+    def make(prepare=lambda processes: None):
+        labels = {"zone": request.node.name.replace("_", "-")[-40:].strip("-")}
+        node = ray_cluster.add_node(num_cpus=1, labels=labels, object_store_memory=2**27)
+        raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
+        made.append((node, raylet))
+        prepare([raylet, *raylet.children(recursive=True)])
+        return vf.from_edges([(0, 1), (1, 2), (2, 0)], workers=1, threads=1, labels=labels)
+
+    yield make
+    for node, raylet in made:
+        processes = raylet.children(recursive=True)
+        ray_cluster.remove_node(node, allow_graceful=False)
+        psutil.wait_procs(processes, timeout=30)
+
+
+@pytest.fixture
+def limited_graph(nested_groups, graph_on_new_node):
+    groups = nested_groups("memory")
+    (groups["parent"] / "memory.limit_in_bytes").write_text(str(GIGABYTE))
+
+    def confine(processes):
+        for process in processes:
+            (groups["own"] / "cgroup.procs").write_text(str(process.pid))
+
+    with graph_on_new_node(confine) as graph:
+        yield graph
+
+
+def check_kill(graph, log, message):
+    with pytest.raises(vf.ClusterError, match=f"worker 0 on .* was killed for lack of memory {message}.*memory="):
+        graph.run(Hoard(size=6 * GIGABYTE, log=str(log)), compile=False)
+    assert log.read_text() == "try\n"
+    assert graph.run(Hoard(size=0, log=str(log)), compile=False).to_pandas().arcs.tolist() == [1, 1, 1]
+
+
+def test_a_kill_by_the_kernel_is_named_and_not_tried_again(limited_graph, tmp_path):
+    check_kill(limited_graph, tmp_path / "log", r"\(the system allows 1000MB\)")
+    os.kill(int(limited_graph.layout["pid"][0]), signal.SIGKILL)  # which the earlier kill must not be taken for
+    with pytest.warns(vf.RecoveryWarning, match="a worker was lost"):
+        assert len(limited_graph.edges()) == 3
+
+
+def test_a_kill_by_rays_monitor_is_named_and_not_tried_again(graph_on_new_node, monkeypatch, tmp_path):
+    memory = psutil.virtual_memory()
+    if memory.available < 8 * GIGABYTE:
+        pytest.skip("needs 8 GB of free memory")
+    monkeypatch.setenv("RAY_memory_usage_threshold", str(1 - (memory.available - 3 * GIGABYTE) / memory.total))
+    with graph_on_new_node() as graph:
+        check_kill(graph, tmp_path / "log", r"\(Ray found [\d.]+ GB of the node's [\d.]+ GB in use\)")
