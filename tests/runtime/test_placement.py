@@ -2,9 +2,9 @@ import pytest
 
 from vertexflow.errors import ClusterError
 from vertexflow.runtime.cluster import start_cluster
-from vertexflow.runtime.crew import usable_cores
 from vertexflow.runtime.nodes import Request
 from vertexflow.runtime.ray import scheduling
+from vertexflow.system import usable_cores
 
 
 @pytest.fixture

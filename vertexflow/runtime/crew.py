@@ -1,7 +1,5 @@
 """Defines a crew: one generation of a cluster's workers. A loss or a resize replaces all of them together."""
 
-import os
-import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -93,10 +91,3 @@ class FairLock:
             with self._next_in_line, self._lock:
                 pass
         return self._lock
-
-
-def usable_cores() -> int:
-    """Returns the number of cores that this process may run on."""
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

@@ -5,9 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from types import GeneratorType
 from typing import TypeVar
 
+import pyarrow as pa
+
 from vertexflow.compiler import interrupts
 from vertexflow.engine.worker import Reply, Worker
-from vertexflow.runtime.crew import Arguments, AtHand, Barrier, FairLock, Stored, WorkerLost, usable_cores
+from vertexflow.runtime.crew import Arguments, AtHand, Barrier, FairLock, Stored, WorkerLost
+from vertexflow.system import usable_cores
 
 T = TypeVar("T")
 
@@ -19,7 +22,10 @@ class InProcess:
 
     def __init__(self, threads: int | None) -> None:
         self.nodes = [socket.gethostname()]
-        self.threads = [threads or usable_cores()]
+        cores = usable_cores()
+        self.threads = [threads or cores]
+        # Arrow has a thread for each core, whatever the quota, and each of them holds a block of a file that it reads.
+        pa.set_cpu_count(min(pa.cpu_count(), max(cores, self.threads[0])))
         self._worker: Worker | None = Worker(0, 1, self.threads[0])
         self._lock = FairLock()
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from vertexflow.errors import ClusterError
 from vertexflow.runtime.costs import Size
-from vertexflow.runtime.crew import Crew, usable_cores
+from vertexflow.runtime.crew import Crew
 from vertexflow.runtime.nodes import Node, Request, choose_nodes
+from vertexflow.system import usable_cores
 
 # The numbers of workers to estimate for, unless the user names some: each up to 8, and then two for each doubling.
 _USUAL_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)

@@ -1,7 +1,6 @@
 """Lets one writer at a time into a folder. A lock never outlives its holder."""
 
 import contextlib
-import fcntl
 import threading
 import time
 import uuid
@@ -19,7 +18,7 @@ SILENT_BEATS = 8  # after which a lease is taken for a dead holder's
 def locked(folder: Folder) -> Iterator[Callable[[], None]]:
     """Holds a folder's lock, and gives a function to call before each commit, which raises if it has been lost."""
     folder.create()
-    with (_flocked if folder.local else _leased)(folder) as confirm:
+    with (_file_locked if folder.local else _leased)(folder) as confirm:
         yield confirm
 
 
@@ -28,15 +27,18 @@ def _in_use(folder: Folder) -> StorageError:
 
 
 @contextlib.contextmanager
-def _flocked(folder: Folder) -> Iterator[Callable[[], None]]:
-    """Holds a lock on a local file, which the system releases when the process dies."""
+def _file_locked(folder: Folder) -> Iterator[Callable[[], None]]:
+    """Holds a lock on a local file, which the system releases when the process dies.
+
+    On Unix it is `flock`, as in every release. A `FileLock` may fall back on a marker, which outlives its holder.
+    """
+    from filelock import lock_descriptor  # which is slow to import
+
     with contextlib.ExitStack() as stack:
         with folder.trying("write to"):
             file = stack.enter_context(open(f"{folder.path}/{LOCK}", "ab"))
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise _in_use(folder) from None
+            if not lock_descriptor(file.fileno(), blocking=False):
+                raise _in_use(folder)
         yield lambda: None
 
 

@@ -17,6 +17,7 @@ from vertexflow.engine.arrays import Degrees, Offsets
 from vertexflow.engine.budget.scratch import CHUNK_BYTES, ArrayFile
 from vertexflow.engine.budget.sizes import in_megabytes
 from vertexflow.errors import InputError
+from vertexflow.system import release_pages
 
 Item = TypeVar("Item", bound=np.generic)
 
@@ -64,7 +65,7 @@ class Budget:
     def release(self) -> None:
         """Lets go of the pages of all mapped arrays. Those that were written go to their files."""
         for mapped in list(self._maps):
-            mapped.madvise(mmap.MADV_DONTNEED)
+            release_pages(mapped)
         self._admitted, self._filled = set(), 0
 
     def tidy(self) -> None:

@@ -1,12 +1,9 @@
-"""Sizes of memory as users write them, and how much the machine has free."""
+"""Reads and writes sizes of memory as users do, and refuses a graph that is larger than what is free."""
 
-import contextlib
 import re
-from pathlib import Path
-
-import psutil
 
 from vertexflow.errors import InputError
+from vertexflow.system import available_memory
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 _ALWAYS_FITS = 2**28  # bytes. A smaller need is not worth asking the system about.
@@ -23,16 +20,6 @@ def parse_size(size: object) -> int:
 def in_megabytes(size: int) -> str:
     """Writes a number of bytes as a user would, rounded up."""
     return f"{-(-size // 10**6)}MB"
-
-
-def available_memory() -> int:
-    """Returns the bytes that the machine can still give, or the container where that is less."""
-    free = int(psutil.virtual_memory().available)
-    with contextlib.suppress(OSError, ValueError):  # no container, or one without a limit
-        group = Path("/sys/fs/cgroup")
-        counts = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
-        free = min(free, int((group / "memory.max").read_text()) - int(counts["anon"]))
-    return free
 
 
 def check_fit(name: str, needed: int) -> None:

@@ -1,38 +1,18 @@
 """Measures how long a worker is at work, as against waiting for the others."""
 
-import os
 import threading
 import time
-import weakref
 from typing import TypeVar
 
 from vertexflow.engine.worker import Job
+from vertexflow.system import RunQueue
 
 T = TypeVar("T")
-
-_LONGEST_LINE = 100  # bytes, for three counts of nanoseconds and turns
-
-
-class _RunQueue:
-    """Linux tells how long the thread that made this has been ready to run and without a core."""
-
-    def __init__(self) -> None:
-        try:
-            self._file: int | None = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
-            weakref.finalize(self, os.close, self._file)
-        except OSError:
-            self._file = None
-
-    def seconds(self) -> float:
-        if self._file is None:
-            return 0.0
-        _running, waiting, _turns = os.pread(self._file, _LONGEST_LINE, 0).split()
-        return int(waiting) / 1e9
 
 
 class _ThreadState(threading.local):
     def __init__(self) -> None:
-        self.run_queue = _RunQueue()
+        self.run_queue = RunQueue()
 
 
 class Stopwatch:

@@ -11,6 +11,7 @@ from pyarrow import fs
 
 from vertexflow.errors import StorageError
 from vertexflow.io.filesystem.uris import hide_secrets, locate, reported_as, shown
+from vertexflow.system import copy_ownership, sync_file
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,7 @@ class Folder:
                     _copy_permissions(f"{self.path}/{like}", path)
                 yield stream
             if self.local:  # so that no commit can outlive, in a power cut, the files that it stands for
-                with open(path, "rb") as file:
-                    os.fsync(file.fileno())
+                sync_file(path)
 
     def touch(self, name: str) -> None:
         """Creates an empty file."""
@@ -110,11 +110,9 @@ class Folder:
 
 
 def _copy_permissions(source: str, target: str) -> None:
-    # Only root may give a file away, and some mounts have no permissions at all.
+    """Gives a file the owner and the mode of another, if that exists. Some mounts have no permissions at all."""
     with contextlib.suppress(FileNotFoundError):
         old = os.stat(source)
-        for owner, group in (-1, old.st_gid), (old.st_uid, -1):
-            with contextlib.suppress(OSError):
-                os.chown(target, owner, group)
+        copy_ownership(old, target)
         with contextlib.suppress(PermissionError):
             os.chmod(target, stat.S_IMODE(old.st_mode))

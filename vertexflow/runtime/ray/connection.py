@@ -19,8 +19,8 @@ from ray._private import state, worker
 from ray.job_config import JobConfig
 
 from vertexflow.errors import ClusterError
-from vertexflow.runtime.crew import usable_cores
 from vertexflow.runtime.ray import head
+from vertexflow.system import usable_cores
 
 # These hold while the driver connects to the private Ray. The listener would print losses to standard output.
 DRIVER_PATCHES = head.SWITCH_PATCHES | {"ray._private.worker.listen_error_messages": head.do_nothing}

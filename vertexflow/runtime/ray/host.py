@@ -12,7 +12,7 @@ from ray.exceptions import RayError
 
 from vertexflow.engine import classes
 from vertexflow.engine.worker import UNLIMITED_MEMORY, Question, Unanswered, Worker
-from vertexflow.runtime.crew import Arguments, usable_cores
+from vertexflow.runtime.crew import Arguments
 from vertexflow.runtime.job_runner import JobRunner
 from vertexflow.runtime.nodes import Node
 from vertexflow.runtime.ray.object_store import release_store_pages
@@ -20,6 +20,7 @@ from vertexflow.runtime.ray.ports import Way
 from vertexflow.runtime.rounds import Answer, Failed, Finished, JobState, Paused, results_of
 from vertexflow.runtime.transport.sockets import Disconnected
 from vertexflow.runtime.transport.worker_end import WorkerAddresses, WorkerEnd
+from vertexflow.system import usable_cores
 
 SIDE_THREAD = "side"  # Ray's concurrency group for the calls that must not wait for a job
 

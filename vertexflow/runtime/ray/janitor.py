@@ -2,11 +2,12 @@
 
 import atexit
 import functools
-import os
 import queue
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+
+from vertexflow.system import at_fork
 
 _EXIT_SECONDS = 5  # how long an exit waits for the chore that is under way
 
@@ -24,7 +25,7 @@ def start() -> None:
     """Starts the janitor's thread, unless it is running."""
     threading.Thread(target=_work, name="vertexflow-janitor", daemon=True).start()
     atexit.register(_working.acquire, timeout=_EXIT_SECONDS)  # stops it before Ray's own exit hook disconnects
-    os.register_at_fork(after_in_child=lambda: atexit.unregister(_working.acquire))
+    at_fork(after_in_child=lambda: atexit.unregister(_working.acquire))
 
 
 def _work() -> None:

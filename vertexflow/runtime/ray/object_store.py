@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
-import mmap
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import ray
 
 from vertexflow.errors import ClusterError
+from vertexflow.system import release_shared_pages
 
 _STORE_FILE = "/dev/shm/plasma"  # begins the name of the store's main file, which a process maps once and for good
 
@@ -36,8 +33,4 @@ def release_store_pages() -> None:
     Ray frees objects only about once a second. So a process that streams them touches up to a hundred objects' worth
     of pages, which would all count against its budget.
     """
-    with suppress(OSError):  # only Linux has this file
-        for line in Path("/proc/self/maps").read_text(errors="replace").splitlines():
-            if _STORE_FILE in line and line.split()[1].endswith("s"):
-                start, stop = (int(address, 16) for address in line.split()[0].split("-"))
-                ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(stop - start), mmap.MADV_DONTNEED)
+    release_shared_pages(_STORE_FILE)

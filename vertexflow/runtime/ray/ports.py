@@ -2,7 +2,6 @@
 
 import enum
 import os
-import sys
 import time
 from collections.abc import Sequence
 
@@ -10,6 +9,7 @@ import ray
 
 from vertexflow.runtime.nodes import Node
 from vertexflow.runtime.ray import connection
+from vertexflow.system import HAS_ABSTRACT_SOCKETS
 
 RETRY_SECONDS = 600.0  # how long closed ports are taken to stay closed, so that later crews do not wait to find out
 
@@ -31,7 +31,7 @@ def way_to_try(nodes: Sequence[Node]) -> Way:
         return Way.RAY
     if any(closed <= ids and time.monotonic() - when < RETRY_SECONDS for closed, when in list(_closed.items())):
         return Way.RAY
-    if sys.platform == "linux" and ids == {ray.get_runtime_context().get_node_id()}:
+    if HAS_ABSTRACT_SOCKETS and ids == {ray.get_runtime_context().get_node_id()}:
         return Way.UNIX_SOCKETS
     return Way.RAY if _ray_uses_tls() else Way.TCP
 

@@ -3,8 +3,8 @@
 ZeroMQ's thread reads them into a heap of its own. glibc rarely shrinks that, and lends it to no other thread.
 """
 
-from vertexflow.engine.allocators import trim_heap
 from vertexflow.runtime.transport.packing import Packed
+from vertexflow.system import trim_heap
 
 _KEPT_BETWEEN_ROUNDS = 2**24  # bytes that a later round may well need again, as fresh pages are slow to get
 _KEPT_BETWEEN_JOBS = 2**20  # bytes that are not worth a search of the heaps

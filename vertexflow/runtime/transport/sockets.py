@@ -25,6 +25,7 @@ from typing import NamedTuple, TypeAlias
 import zmq
 
 from vertexflow.runtime.transport.packing import Packed
+from vertexflow.system import yield_core
 
 CONNECT_SECONDS = 1.5  # a port that is silent for this long is closed; TCP repeats its first packet after 1 s
 _CHECK_SECONDS = 0.05  # how often a caller that waits looks for broken connections
@@ -241,7 +242,7 @@ def _spin(end: zmq.Socket[bytes], deadline: float) -> None:
     """Waits for a message until the deadline without sleeping, but lets any other thread have the core meanwhile."""
     watched = [(end, int(zmq.POLLIN))]
     while not zmq.zmq_poll(watched, 0) and time.monotonic() < deadline:
-        os.sched_yield()
+        yield_core()
 
 
 def _read(end: zmq.Socket[bytes], first_frame: bytes) -> tuple[Header, Packed]:

@@ -1,0 +1,179 @@
+"""Holds every call that only Linux, or only Unix, has. Each function says what it does where its call is missing.
+
+The functions look for the call and not for the system's name, as C libraries and sandboxes differ too.
+"""
+
+import ctypes
+import errno
+import functools
+import math
+import mmap
+import os
+import sys
+import time
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import proclimits
+import psutil
+
+HAS_ABSTRACT_SOCKETS = sys.platform == "linux"  # Unix sockets that have a name and no file
+
+_SCHEDSTAT_BYTES = 100  # are enough for its three counts
+
+
+# Cores
+
+
+def usable_cores() -> int:
+    """Returns how many cores this process can keep busy, under its affinity and any quota, which is rounded up."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quota = proclimits.get_cpu_limit()
+    return cores if quota is None else max(1, min(cores, math.ceil(quota)))
+
+
+def yield_core() -> None:
+    """Lets any other thread that is ready have this core."""
+    if hasattr(os, "sched_yield"):
+        os.sched_yield()
+    else:
+        time.sleep(0)
+
+
+class RunQueue:
+    """Tells how long the thread that made this has been ready to run and without a core."""
+
+    def __init__(self) -> None:
+        self._file: int | None = None
+        with suppress(OSError):
+            self._file = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
+            weakref.finalize(self, os.close, self._file)
+
+    def seconds(self) -> float:
+        """Returns the whole wait so far, or 0 where the system does not count it."""
+        if self._file is None:
+            return 0.0
+        _running, waiting, _turns = os.pread(self._file, _SCHEDSTAT_BYTES, 0).split()
+        return int(waiting) / 1e9
+
+
+# Memory
+
+
+def available_memory() -> int:
+    """Returns the bytes that the machine can still give, or that a limit on a group of this process leaves if fewer."""
+    free = int(psutil.virtual_memory().available)
+    budget = proclimits.get_memory_budget()
+    return free if budget is None else min(free, budget.limit, budget.available + _active_file_cache())
+
+
+def _active_file_cache() -> int:
+    """Returns the bytes of recently read files that count against the tightest memory limit.
+
+    `proclimits` takes them to be in use, but the kernel drops them on demand. A container that has read a large file
+    twice would seem full.
+    """
+    with suppress(OSError):
+        if group := proclimits.describe().memory_limit_level:
+            counts = dict(line.split() for line in Path(group, "memory.stat").read_text().splitlines())
+            return int(counts.get("total_active_file") or counts.get("active_file", 0))  # in cgroup v1, and in v2
+    return 0
+
+
+def held_memory() -> int:
+    """Returns the bytes that this process has in memory."""
+    return int(psutil.Process().memory_info().rss)
+
+
+def address_space_limit() -> int | None:
+    """Returns the bytes that `ulimit -v` lets this process map, or None if it has no such limit."""
+    try:
+        import resource
+    except ImportError:
+        return None
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    return None if limit == resource.RLIM_INFINITY else limit
+
+
+def trim_heap() -> None:
+    """Has C's allocator give back what is free. Only glibc's can."""
+    if trim := getattr(_c_library(), "malloc_trim", None):
+        trim(ctypes.c_size_t(0))
+
+
+def release_pages(mapped: mmap.mmap) -> None:
+    """Takes the pages of a mapped file out of this process's memory. Windows is left to do so when it runs short."""
+    if hasattr(mmap, "MADV_DONTNEED"):
+        mapped.madvise(mmap.MADV_DONTNEED)
+
+
+def release_shared_pages(path_prefix: str) -> None:
+    """Does the same for the shared files that any library has mapped from such a path. Only Linux lists those."""
+    madvise = getattr(_c_library(), "madvise", None)
+    with suppress(OSError):
+        for line in Path("/proc/self/maps").read_text(errors="replace").splitlines():
+            if madvise and path_prefix in line and line.split()[1].endswith("s"):
+                start, stop = (int(address, 16) for address in line.split()[0].split("-"))
+                madvise(ctypes.c_void_p(start), ctypes.c_size_t(stop - start), mmap.MADV_DONTNEED)
+
+
+# Forks
+
+
+def _do_nothing() -> None:
+    """Stands in for a hook that the caller has left out."""
+
+
+def at_fork(
+    *,
+    before: Callable[[], object] = _do_nothing,
+    after_in_parent: Callable[[], object] = _do_nothing,
+    after_in_child: Callable[[], object] = _do_nothing,
+) -> None:
+    """Has these called around each fork of this process, on a system that forks."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=before, after_in_parent=after_in_parent, after_in_child=after_in_child)
+
+
+def skip_native_exit_handlers() -> None:
+    """Makes the process end once Python has finished, before the handlers that C code has registered so far.
+
+    It keeps its exit status. Only glibc allows this, and elsewhere the handlers run.
+    """
+    library = _c_library()
+    if library and hasattr(library, "on_exit"):
+        library.on_exit(library._exit, None)
+
+
+@functools.cache
+def _c_library() -> ctypes.CDLL | None:
+    """Returns the C functions that the process has loaded, or None on Windows, which opens libraries only by name."""
+    try:
+        return ctypes.CDLL(None)
+    except (OSError, TypeError):
+        return None
+
+
+# Files
+
+
+def sync_file(path: str) -> None:
+    """Returns once a file's content is on its disk."""
+    try:
+        with open(path, "rb") as file:
+            os.fsync(file.fileno())
+    except OSError as error:
+        if error.errno != errno.EBADF:  # with which Windows refuses a file that is not open for writing
+            raise
+        with open(path, "r+b") as writable:
+            os.fsync(writable.fileno())
+
+
+def copy_ownership(source: os.stat_result, target: str) -> None:
+    """Gives a file the group and the owner of another, as far as that is allowed. Only root may give a file away."""
+    if hasattr(os, "chown"):
+        for owner, group in (-1, source.st_gid), (source.st_uid, -1):
+            with suppress(OSError):
+                os.chown(target, owner, group)
