@@ -33,6 +33,10 @@ class StorageError(Error):
     """A saved graph, a checkpoint or an output could not be written or read back."""
 
 
+class OutOfMemoryError(Error, MemoryError):
+    """A load, a run or a query needed more memory than its process could get."""
+
+
 class CompileWarning(UserWarning):
     """A program could not be compiled, and runs interpreted."""
 

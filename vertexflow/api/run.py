@@ -9,6 +9,7 @@ from typing import Literal
 from vertexflow.api.handle import Handle, ResultHandle
 from vertexflow.api.place import resize_for_deadline
 from vertexflow.display.progress import Progress
+from vertexflow.engine.budget.shortage import explaining_shortage
 from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.errors import ConvergenceWarning, InputError, ProgramError, warn
 from vertexflow.model.program import Program
@@ -89,6 +90,7 @@ def _drive(graph: Handle, program: Program, spec: RunSpec, options: RunOptions) 
     """Runs the supersteps with the progress line and the checkpoints. The resident can replay them after a loss."""
     cluster, graph_key = graph.cluster, graph.resident.key  # the recipe must not keep the graph's arrays alive
     with (
+        explaining_shortage(f"on the driver, as {spec.schema.cls.__name__} ran"),
         Progress(spec.schema.cls.__name__, options.progress) as progress,
         checkpoints_at(options.checkpoint, options.checkpoint_every, spec) as checkpoints,
     ):

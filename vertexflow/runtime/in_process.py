@@ -1,18 +1,21 @@
 """The crew of `workers=0`: one worker, in the driver's process."""
 
 import socket
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from types import GeneratorType
 from typing import TypeVar
 
 import pyarrow as pa
 
 from vertexflow.compiler import interrupts
-from vertexflow.engine.worker import Reply, Worker
+from vertexflow.engine.budget.shortage import explaining_shortage
+from vertexflow.engine.worker import Reply, Round, Worker
 from vertexflow.runtime.crew import Arguments, AtHand, Barrier, FairLock, Stored, WorkerLost
 from vertexflow.system import usable_cores
 
 T = TypeVar("T")
+
+_HERE = "in this process"
 
 
 class InProcess:
@@ -33,6 +36,11 @@ class InProcess:
         rounds = self.call(0, job, arguments[0])
         if not isinstance(rounds, GeneratorType):
             return [rounds]  # the job has no rounds, and this is its result
+        with explaining_shortage(_HERE):
+            return [self._run_rounds(rounds, barrier)]
+
+    def _run_rounds(self, rounds: Generator[Round, Reply | None, object], barrier: Barrier | None) -> object:
+        """Takes a job through all its rounds, and returns its result."""
         reply = None
         try:
             while True:
@@ -42,7 +50,7 @@ class InProcess:
                     try:
                         payloads, report = rounds.send(reply)
                     except StopIteration as end:
-                        return [end.value]
+                        return end.value
                 command = barrier([report]) if barrier and report is not None else None
                 reply = Reply(() if payloads is None else payloads, command)
         finally:
@@ -50,7 +58,7 @@ class InProcess:
                 rounds.close()
 
     def call(self, index: int, job: Callable[..., T], arguments: Arguments) -> T:
-        with self._lock.turn():
+        with self._lock.turn(), explaining_shortage(_HERE):
             return job(self._live_worker(), *arguments)
 
     def store(self, job: Callable[..., bytes], arguments: Mapping[int, Arguments]) -> dict[int, Stored]:

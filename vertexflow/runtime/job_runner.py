@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from inspect import GEN_CREATED, getgeneratorstate
 from types import GeneratorType
 
+from vertexflow.engine.budget.shortage import as_shortage
 from vertexflow.engine.worker import Job, Question, Reply, Worker
 from vertexflow.runtime.crew import Arguments, FairLock
 from vertexflow.runtime.rounds import Answer, Failed, Finished, JobState, Paused, paused_with
@@ -24,14 +25,14 @@ class JobRunner:
             with self._lock.turn():
                 return Finished(job(self.worker, *arguments))
         except (Exception, SystemExit) as error:
-            return Failed.from_error(error)
+            return self._failure(error)
 
     def answer(self, question: Question) -> Finished | Failed:
         """Answers a peer at once, whichever thread has its turn at the worker."""
         try:
             return Finished(self.worker.answer(question))
         except (Exception, SystemExit) as error:
-            return Failed.from_error(error)
+            return self._failure(error)
 
     def prepare(self, job_id: int, job: Callable[..., object], arguments: Arguments) -> JobState:
         """Makes a job ready for its first round. One that has no rounds runs to its end."""
@@ -57,7 +58,7 @@ class JobRunner:
                 del self._jobs[job_id]
                 return Answer(Finished(end.value))
             except (Exception, SystemExit) as error:
-                return Answer(Failed.from_error(error))
+                return Answer(self._failure(error))
             if payloads is None:
                 return Answer(Paused(report))
             self._own_payloads[job_id] = payloads[index]
@@ -75,3 +76,7 @@ class JobRunner:
         with self._lock.turn():
             for key in keys:
                 self.worker.held.pop(key, None)
+
+    def _failure(self, error: BaseException) -> Failed:
+        """Returns the state that reports a job's error. Only this process can say how much memory it held."""
+        return Failed.from_error(as_shortage(error, f"on worker {self.worker.index}") or error)

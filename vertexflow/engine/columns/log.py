@@ -2,6 +2,7 @@
 
 import ctypes
 import weakref
+from contextlib import suppress
 
 import pyarrow as pa
 
@@ -27,8 +28,9 @@ class Log(Frame):
 
         def grow() -> int:
             capacity = 2 * log.capacity + _FIRST_CAPACITY
-            log.rows.grow(capacity)
-            log.capacity = capacity
+            with suppress(MemoryError):  # which compiled code can't pass on. `append` finds that there is no room.
+                log.rows.grow(capacity)
+                log.capacity = capacity
             return 0
 
         callback = Callback(grow)

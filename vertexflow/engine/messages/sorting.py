@@ -9,6 +9,7 @@ from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Frame, SequenceView
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.arrays import Flags, Indices, Integers, Offsets, Ranks, Slots
+from vertexflow.engine.budget.shortage import USE_A_COMBINER, explaining_shortage
 from vertexflow.engine.columns.column import Column
 from vertexflow.engine.messages.arc_set import MIXED_MESSAGES, ArcSet
 from vertexflow.engine.messages.channels import DIRECTIONS, SILENT
@@ -88,6 +89,11 @@ class SortingRouter(Router):
         return payloads
 
     def fold(self, payloads: Payloads) -> None:
+        with explaining_shortage(f"on worker {self.partition.worker.index}, as it delivered messages", USE_A_COMBINER):
+            self._deliver(payloads)
+
+    def _deliver(self, payloads: Payloads) -> None:
+        """Stores the values that were sent, and lists for each receiver those that are its own."""
         broadcasts = self.broadcasts
         received = [(peer, payload) for peer, payload in enumerate(payloads) if payload]
         lists = list(filter(None, [self._own_messages, *(payload.listed for _, payload in received)]))

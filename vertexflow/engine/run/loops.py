@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from vertexflow.compiler.failures import Located
 from vertexflow.compiler.kernels import Loop
 from vertexflow.engine.arrays import Ranks, Slots
+from vertexflow.engine.budget.shortage import USE_A_COMBINER, as_shortage
 from vertexflow.engine.columns.column import Codec
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run import faults
 from vertexflow.engine.run.bytecode import sites_naming
 from vertexflow.engine.run.clock import INIT_PHASE, Clock
-from vertexflow.errors import Error, InputError, ProgramError
+from vertexflow.errors import Error, InputError, OutOfMemoryError, ProgramError
 from vertexflow.model.schema import Schema
 
 NO_VERTEX = -1
@@ -58,6 +59,10 @@ class Loops:
         """Returns the error to raise for one that the program raised at a vertex."""
         if isinstance(error, Error | bdb.BdbQuit):
             return error
+        if isinstance(error, MemoryError):
+            hint = USE_A_COMBINER if self._schema.model == "pregel" and self._schema.combiner is None else ""
+            shortage = as_shortage(error, f"as {self._schema.cls.__name__} ran{self._place(slot)}", hint)
+            return OutOfMemoryError(faults.with_site(str(shortage), faults.site_of(error)))
         if isinstance(error, faults.NoWeight):
             return InputError(faults.with_site(str(self._weight_fault), faults.site_of(error)))
         if isinstance(error, Located):
@@ -78,6 +83,10 @@ class Loops:
         return ranks
 
     def _failure_at(self, slot: int) -> str:
+        return f"{self._schema.cls.__name__} failed{self._place(slot)}"
+
+    def _place(self, slot: int) -> str:
+        """Returns the words that say at which vertex, if any, and when the program is at work."""
         vertex = f" at vertex {self._directory.id_at(slot)!r}" if slot >= 0 else ""
         when = "init" if self._clock.phase == INIT_PHASE else f"superstep {self._clock.superstep}"
-        return f"{self._schema.cls.__name__} failed{vertex} in {when}"
+        return f"{vertex} in {when}"

@@ -136,6 +136,8 @@ def reported_as(kind: type[Error], start: str, *also: type[Exception]) -> Iterat
     """
     try:
         yield
+    except MemoryError:  # Arrow's is an `ArrowException` too, but no fault of the file system
+        raise
     except (OSError, NotImplementedError, pa.ArrowException, *also) as error:
         ours = kind(f"{start}: {hide_secrets(str(error))}")
         try:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from zmq import MessageTracker
 
+from vertexflow.engine.budget.shortage import as_shortage
 from vertexflow.engine.worker import Question, Unanswered
 from vertexflow.errors import ClusterError
 from vertexflow.runtime.job_runner import JobRunner
@@ -113,7 +114,7 @@ class WorkerEnd:
                 trackers += self._to_peers.send(receiver, (job_id, number + 1, index, 0), packed_payloads[which])
             packed_state = pack(state)
         except BaseException as error:
-            state, routes = _failure(error), {}
+            state, routes = _failure(error, index), {}
             packed_state = pack(state)
         self._heap.end_round()
         if not isinstance(state, Paused):
@@ -144,12 +145,13 @@ class WorkerEnd:
         try:
             answer = pack(self._runner.answer(unpack(question)))
         except BaseException as error:
-            answer = pack(_failure(error))
+            answer = pack(_failure(error, self._runner.worker.index))
         self._questions.reply(caller, (), answer)
 
 
-def _failure(error: BaseException) -> Failed:
+def _failure(error: BaseException, worker: int) -> Failed:
     """Returns the state that reports an error in the transport, which a job cannot catch."""
     if isinstance(error, Disconnected):
         return Failed.from_error(Unanswered(str(error)))
-    return Failed.from_error(ClusterError(f"the workers could not exchange their data: {error!r}"))
+    shortage = as_shortage(error, f"on worker {worker}, as it exchanged data")
+    return Failed.from_error(shortage or ClusterError(f"the workers could not exchange their data: {error!r}"))
