@@ -42,7 +42,8 @@ def unportable(source):
 
 
 def test_only_one_module_makes_calls_that_some_systems_lack():
-    files = [file for folder in ("vertexflow", "programs", "partitioners") for file in (ROOT / folder).rglob("*.py")]
+    folders = "vertexflow", "vertexflow_networkx", "programs", "partitioners"
+    files = [file for folder in folders for file in (ROOT / folder).rglob("*.py")]
     found = {file.relative_to(ROOT).as_posix(): unportable(file.read_text(encoding="utf-8")) for file in files}
     assert found.pop("vertexflow/system.py")
     assert {file: names for file, names in found.items() if names} == {}

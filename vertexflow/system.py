@@ -78,7 +78,7 @@ def _active_file_cache() -> int:
     with suppress(OSError):
         if group := proclimits.describe().memory_limit_level:
             counts = dict(line.split() for line in Path(group, "memory.stat").read_text().splitlines())
-            return int(counts.get("total_active_file") or counts.get("active_file", 0))  # in cgroup v1, and in v2
+            return int(counts.get("total_active_file") or counts.get("active_file", "0"))  # in cgroup v1, and in v2
     return 0
 
 

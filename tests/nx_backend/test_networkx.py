@@ -49,11 +49,12 @@ EXCLUDED = re.findall(r"^\| `(test_\w+\.py::\S+)` \|", (ROOT / "docs/networkx.md
 @pytest.fixture
 def python(tmp_path):
     """Runs with the entry points that pyproject.toml has now, whenever the project was last installed."""
-    group = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"]["networkx.backends"]
+    groups = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"]
     record = tmp_path / "vertexflow-0.dist-info"
     record.mkdir()
     (record / "METADATA").write_text("Name: vertexflow\nVersion: 0\n")
-    (record / "entry_points.txt").write_text(f"[networkx.backends]\nvertexflow = {group['vertexflow']}\n")
+    sections = [f"[{name}]\nvertexflow = {group['vertexflow']}\n" for name, group in groups.items()]
+    (record / "entry_points.txt").write_text("".join(sections))
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("NETWORKX_", "RAY_ADD"))}
     environment["PYTHONPATH"] = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
 
@@ -102,7 +103,7 @@ def test_a_graph_that_has_changed_gets_its_new_answer(python):
     python(Path(__file__).with_name("change.py"))
 
 
-def test_importing_networkx_loads_nothing_of_ours(python):
+def test_importing_networkx_loads_nothing_heavy(python):
     code = "import sys, networkx; print(*networkx.utils.backends.backends, *{m.split('.')[0] for m in sys.modules})"
     names = python("-c", code).split()
     assert names.count("vertexflow") == 1 == len({"vertexflow", "ray", "numba", "numpy"} & set(names))

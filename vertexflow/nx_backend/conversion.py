@@ -230,8 +230,3 @@ def convert_from_nx(graph: nx.Graph, **attributes_wanted: object) -> Handle:
 def convert_to_nx(value: object, name: str | None = None) -> object:
     """Returns the graph that a `Handle` stands for. Every other value is in NetworkX's form already."""
     return value.original if isinstance(value, Handle) else value
-
-
-def can_run(name: str, arguments: object, keywords: object) -> bool:
-    """Accepts every call. Conversion is lazy, so each function declines for itself at no cost."""
-    return True
