@@ -5,23 +5,22 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-import psutil
 import pyarrow as pa
 import ray
 from ray.actor import ActorHandle, ActorMethod
 from ray.exceptions import RayError
 
 from vertexflow.engine import classes
-from vertexflow.engine.worker import UNLIMITED_MEMORY, Question, Unanswered, Worker
-from vertexflow.runtime.crew import Arguments, usable_cores
+from vertexflow.engine.worker import Question, Unanswered, Worker
+from vertexflow.runtime.crew import Arguments
 from vertexflow.runtime.job_runner import JobRunner
 from vertexflow.runtime.nodes import Node
-from vertexflow.runtime.oom_kills import OomKills, count_oom_kills
 from vertexflow.runtime.ray.object_store import release_store_pages
 from vertexflow.runtime.ray.ports import Way
 from vertexflow.runtime.rounds import Answer, Failed, Finished, JobState, Paused, results_of
 from vertexflow.runtime.transport.sockets import Disconnected
 from vertexflow.runtime.transport.worker_end import WorkerAddresses, WorkerEnd
+from vertexflow.system import OomKills, count_oom_kills, memory_limit, usable_cores
 
 SIDE_THREAD = "side"  # Ray's concurrency group for the calls that must not wait for a job
 
@@ -51,10 +50,9 @@ class Host:
         classes.become_worker()
         threads = threads or max(1, min(node.cpus, usable_cores()) // workers_on_node)
         pa.set_cpu_count(threads)  # Ray leaves it at one, as the actor reserves no CPU
-        self._runner = JobRunner(Worker(index, count, threads, min(node.memory, UNLIMITED_MEMORY) / workers_on_node))
-        return HostInfo(
-            pid=os.getpid(), threads=threads, memory_limit=psutil.virtual_memory().total, oom_kills=count_oom_kills()
-        )
+        limit = memory_limit()  # which Ray's figure for the node misses if it is on an outer group
+        self._runner = JobRunner(Worker(index, count, threads, min(node.memory, limit) / workers_on_node))
+        return HostInfo(pid=os.getpid(), threads=threads, memory_limit=limit, oom_kills=count_oom_kills())
 
     def store(self, job: Callable[..., bytes], arguments: Arguments) -> tuple[Finished | Failed, bytes]:
         """Runs a job without rounds. Its result is a return value apart, which the driver need not fetch."""
