@@ -92,4 +92,4 @@ def test_a_kill_by_rays_monitor_is_named_and_not_tried_again(graph_on_new_node, 
         pytest.skip("needs 8 GB of free memory")
     monkeypatch.setenv("RAY_memory_usage_threshold", str(1 - (memory.available - 3 * GIGABYTE) / memory.total))
     with graph_on_new_node() as graph:
-        check_kill(graph, tmp_path / "log", r"\(Ray found [\d.]+ GB of the node's [\d.]+ GB in use\)")
+        check_kill(graph, tmp_path / "log", r"\(Ray's memory monitor found too little of the node's \d+MB free\)")

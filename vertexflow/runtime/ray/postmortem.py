@@ -1,6 +1,5 @@
 """Finds out whether a lost worker was killed for memory, by Ray's memory monitor or by its node's kernel."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,10 +14,7 @@ from vertexflow.runtime.ray.starting import Member, errors_of
 
 _DEATH_SECONDS = 5.0  # how long Ray may take to learn of a death, or a survivor to let go of the GIL
 _PROBE_SECONDS = 15.0  # how long Ray may take to run a probe on the dead worker's node
-
-# The message of Ray's memory monitor has these, in every form in which it reaches the caller.
-_KILLED_BY_RAY = re.compile(r"killed due to the node running low on memory")
-_NODE_USAGE = re.compile(r"was ([\d.]+)GB / ([\d.]+)GB")
+_KILLED_BY_RAY = "running low on memory"  # is in the text of an actor's death, where that is no `OutOfMemoryError`
 
 
 def find_memory_kill(members: Sequence[Member]) -> str | None:
@@ -35,12 +31,10 @@ def find_memory_kill(members: Sequence[Member]) -> str | None:
 
 
 def _amount_by_ray(member: Member, error: exceptions.RayError) -> str | None:
-    """Says how full the node was, if this is the error of a worker that Ray's memory monitor has killed."""
-    if not (isinstance(error, exceptions.OutOfMemoryError) or _KILLED_BY_RAY.search(str(error))):
-        return None
-    if usage := _NODE_USAGE.search(str(error)):
-        return f"Ray found {usage[1]} GB of the node's {usage[2]} GB in use"
-    return f"Ray found the node's {in_megabytes(member.info.memory_limit)} nearly full"
+    """Says how much the node has, if this is the error of a worker that Ray's memory monitor has killed."""
+    if isinstance(error, exceptions.OutOfMemoryError) or _KILLED_BY_RAY in str(error):
+        return f"Ray's memory monitor found too little of the node's {in_megabytes(member.info.memory_limit)} free"
+    return None
 
 
 def _amount_by_kernel(member: Member) -> str | None:
