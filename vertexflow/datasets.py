@@ -2,12 +2,13 @@
 
 from typing import Any, Unpack
 
-import numba
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from vertexflow.api.load import InputOptions, WorkerOptions
+from vertexflow.compiler.dialects import engine_code
+from vertexflow.compiler.kernels import Kernel
 from vertexflow.errors import InputError
 from vertexflow.graph import Graph
 from vertexflow.loading import from_edges, from_networkx
@@ -20,6 +21,11 @@ _MAX_WEIGHT = 255
 _A = round(0.57 * 2**16)
 _AB = round(0.76 * 2**16)
 _ABC = round(0.95 * 2**16)
+
+# These are the constants of SplitMix64.
+_INCREMENT = np.uint64(0x9E3779B97F4A7C15)
+_FIRST_MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
+_SECOND_MULTIPLIER = np.uint64(0x94D049BB133111EB)
 
 
 def rmat_edges(scale: int, edge_factor: int = 16, seed: int = 0) -> pd.DataFrame:
@@ -106,7 +112,8 @@ def _with_random_weights(
     return pd.DataFrame({"source": sources, "target": targets, "weight": weights}, copy=False)
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@Kernel
+@engine_code
 def _draw(scale: int, count: int, state: np.uint64) -> NDArray[np.int64]:
     """Returns `count` random edges, each packed as `lower_end << 32 | higher_end`.
 
@@ -118,9 +125,9 @@ def _draw(scale: int, count: int, state: np.uint64) -> NDArray[np.int64]:
         bits = np.uint64(0)
         for level in range(scale):
             if level % 4 == 0:
-                state += np.uint64(0x9E3779B97F4A7C15)
-                bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-                bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+                state += _INCREMENT
+                bits = (state ^ (state >> np.uint64(30))) * _FIRST_MULTIPLIER
+                bits = (bits ^ (bits >> np.uint64(27))) * _SECOND_MULTIPLIER
                 bits ^= bits >> np.uint64(31)
             draw = np.int64(bits & np.uint64(0xFFFF))
             bits >>= np.uint64(16)
@@ -131,7 +138,8 @@ def _draw(scale: int, count: int, state: np.uint64) -> NDArray[np.int64]:
     return pairs
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@Kernel
+@engine_code
 def _compact(pairs: NDArray[np.int64], used: NDArray[np.bool]) -> int:
     """Moves the sorted pairs that are neither loops nor repeats to the front, and returns their number.
 
@@ -147,7 +155,8 @@ def _compact(pairs: NDArray[np.int64], used: NDArray[np.bool]) -> int:
     return count
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@Kernel
+@engine_code
 def _unpack(pairs: NDArray[np.int64], ids: NDArray[np.int64]) -> NDArray[np.int64]:
     """Returns the ids of the sources, and overwrites `pairs` with those of the targets."""
     sources = np.empty_like(pairs)

@@ -34,9 +34,14 @@ def engine_code(code: T) -> T:
     return code
 
 
+def is_engine_code(function: object) -> bool:
+    """Tells whether a function bears the mark `@engine_code`."""
+    return getattr(function, _MARK, False)
+
+
 def dialect_of(function: object, caller: Dialect) -> Dialect:
     """Returns the dialect of a function when code of the dialect `caller` calls it."""
-    if getattr(function, _MARK, False):
+    if is_engine_code(function):
         return Dialect.ENGINE
     module = getattr(function, "__module__", None) or ""
     assert not module.startswith("vertexflow.engine"), f"{function} is compiled, so it needs the mark @engine_code"

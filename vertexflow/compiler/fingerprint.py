@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vertexflow.compiler import origins
+from vertexflow.compiler.dialects import is_engine_code
 from vertexflow.compiler.frames import Frame
 from vertexflow.compiler.kernel_function import KernelFunction
 from vertexflow.compiler.numba.jitted import Jitted, Overload, foreign_overloads, is_embedded
@@ -194,6 +195,9 @@ class Fingerprint(Walk):
 
     def _add_engine_function(self, function: types.FunctionType) -> None:
         """Adds a function by its name. Among the names of its attributes is the mark `@engine_code`, if it has that."""
+        if is_engine_code(function) and not is_core(function.__globals__["__name__"]):  # so `_core_source` lacks it
+            self._add_users_function(function)
+            return
         line = function.__code__.co_firstlineno
         self._parts.append(["engine", function.__module__, function.__qualname__, line, *vars(function)])
         self._add_closure(function)

@@ -53,7 +53,8 @@ _loaded: dict[str, MachineCode] = {}  # by the key of its fingerprint
 _seconds_compiling = 0.0
 _lock = threading.RLock()
 # A child that was forked in the middle of another thread's compiling would wait for that thread for ever.
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def working_clock() -> float:

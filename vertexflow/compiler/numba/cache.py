@@ -1,19 +1,18 @@
 """Keeps machine code on disk, keyed by content. Writes are atomic, so any number of workers may share it."""
 
 import contextlib
-import fcntl
 import gc
 import hashlib
 import os
 import sys
 import tempfile
-import time
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import cloudpickle
+import filelock
 import llvmlite
 import numba
 import numpy as np
@@ -25,12 +24,12 @@ from numba.core.runtime import rtsys
 from numba.cpython import hashing  # noqa: F401 (defines symbols that stored code may link to)
 
 from vertexflow.compiler.failures import Site
+from vertexflow.compiler.numba.cache_folders import cache_folders, is_trusted
 
 MOST_ENTRIES = 4000  # bounds the folder's size: beyond it, the quarter that was read longest ago is deleted
 _NAME_BYTES = 16  # of the digest that names an entry
 _CHECKSUM_BYTES = hashlib.sha256().digest_size  # with which an entry starts, so that a damaged one is never loaded
-# A worker waits up to 20 s for another to compile the same code. Then it compiles it too, as that one may be stuck.
-_LOCK_TRIES = 1000
+_SECONDS_TO_WAIT = 20  # for another worker to compile the same code. Then this one does too, as that may be stuck.
 _SECONDS_BETWEEN_TRIES = 0.02
 _NUMBA_SETTINGS = ("BOUNDSCHECK", "DISABLE_JIT")  # those of its environment variables that change what code does
 
@@ -42,11 +41,6 @@ class Compiled(NamedTuple):
     sites: tuple[Site, ...]
 
 
-def _folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("VERTEXFLOW_CACHE") or Path(home, "vertexflow"))
-
-
 @global_compiler_lock  # type: ignore[untyped-decorator]
 def load_or_compile(key: str, function: Callable[..., object], examples: tuple[object, ...]) -> Compiled:
     """Returns the machine code that is stored under this key, which is compiled and stored if there is none."""
@@ -55,9 +49,14 @@ def load_or_compile(key: str, function: Callable[..., object], examples: tuple[o
     settings = [getattr(numba.config, name) for name in _NUMBA_SETTINGS]
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
     platform = versions, settings, context.codegen().magic_tuple()
-    path = _folder() / hashlib.blake2b(repr((key, platform)).encode(), digest_size=_NAME_BYTES).hexdigest()
-    if found := _load(path, context):
-        return found
+    name = hashlib.blake2b(repr((key, platform)).encode(), digest_size=_NAME_BYTES).hexdigest()
+    folders = cache_folders()
+    for folder in folders.readable:
+        if found := _load(folder / name, context):
+            return found
+    if folders.writable is None:
+        return cast(Compiled, compile_afresh(function, examples))  # mypy loses its type to the decorator
+    path = folders.writable / name
     with _turn_to_compile(path):
         return _load(path, context) or _compile_and_store(path, key, function, examples)
 
@@ -71,14 +70,21 @@ def compile_afresh(function: Callable[..., object], examples: tuple[object, ...]
 
 
 def _load(path: Path, context: BaseContext) -> Compiled | None:
-    """Returns the code in an entry, or None if that is missing or damaged."""
-    with contextlib.suppress(OSError):
-        stored = path.read_bytes()
+    """Returns the code in an entry, or None if that is missing, damaged or open to other users."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        if not is_trusted(os.fstat(file.fileno())):  # as its folder may have been replaced since that was checked
+            return None
+        stored = file.read()
         checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-        if hashlib.sha256(content).digest() == checksum:
+        if _checksum(path, content) == checksum:
             reduced, sites = cloudpickle.loads(content)
             return Compiled(CompileResult._rebuild(context, *reduced).entry_point, sites)
     return None
+
+
+def _checksum(path: Path, content: bytes) -> bytes:
+    """Returns a digest of an entry's name and content, so that one entry can't pass for another."""
+    return hashlib.sha256(path.name.encode() + content).digest()
 
 
 @contextlib.contextmanager
@@ -88,14 +94,9 @@ def _turn_to_compile(path: Path) -> Iterator[None]:
     Entries whose names start alike share a lock file, so that those files stay few.
     """
     with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = stack.enter_context(path.with_name(f"lock-{path.name[:2]}").open("ab"))
-            for _ in range(_LOCK_TRIES):
-                with contextlib.suppress(BlockingIOError):
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                time.sleep(_SECONDS_BETWEEN_TRIES)
+        lock = filelock.FileLock(path.with_name(f"lock-{path.name[:2]}"))
+        with contextlib.suppress(OSError, NotImplementedError):  # a timeout, or a file system without locks
+            stack.enter_context(lock.acquire(timeout=_SECONDS_TO_WAIT, poll_interval=_SECONDS_BETWEEN_TRIES))
         if gc.isenabled():  # the compiler makes many objects and little garbage
             gc.disable()
             stack.callback(gc.enable)
@@ -114,7 +115,7 @@ def _compile(
 def _compile_and_store(path: Path, key: str, function: Callable[..., object], examples: tuple[object, ...]) -> Compiled:
     result, sites = _compile(key, function, examples)
     if not result.library.has_dynamic_globals:  # which are addresses in this process
-        with contextlib.suppress(OSError):  # a read-only or full disk costs only the time to compile again
+        with contextlib.suppress(OSError):  # a full disk costs only the time to compile again
             _store(path, cloudpickle.dumps((result._reduce(), sites)))
     return Compiled(result.entry_point, sites)
 
@@ -122,7 +123,7 @@ def _compile_and_store(path: Path, key: str, function: Callable[..., object], ex
 def _store(path: Path, content: bytes) -> None:
     """Writes an entry, and deletes old ones if there are too many."""
     with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-        file.write(hashlib.sha256(content).digest() + content)
+        file.write(_checksum(path, content) + content)
     os.replace(file.name, path)
     entries = list(path.parent.glob("[0-9a-f]" * (2 * _NAME_BYTES)))
     if len(entries) > MOST_ENTRIES:
