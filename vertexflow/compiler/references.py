@@ -14,7 +14,9 @@ _REFLECTIVE_NAMES = frozenset(
 _EVALUATORS = frozenset({"eval", "exec", "globals"})
 _IMPORTERS = frozenset({"__import__", "import_module"})
 _CALLS = ("PRECALL", "CALL")
-_SIMPLE_DEFAULTS = ("LOAD_CONST", "LOAD_FAST", "BUILD_LIST", "BUILD_MAP")
+_LOCAL_LOADS = ("LOAD_FAST", "LOAD_FAST_BORROW")
+_GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
+_SIMPLE_DEFAULTS = ("LOAD_CONST", "LOAD_SMALL_INT", *_LOCAL_LOADS, "BUILD_LIST", "BUILD_MAP")
 _REMEMBERED_FUNCTIONS = 4096  # disassembling a function takes longer than all else that a fingerprint does with it
 
 
@@ -60,7 +62,7 @@ def references_of(code: types.CodeType) -> References:
         if step.opname == "IMPORT_NAME":
             level, members = steps[position - 2], steps[position - 1]  # the two constants that are loaded for it
             imports.append(Import(module=step.argval, members=members.argval or (), level=level.argval))
-        elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+        elif step.opname in _GLOBAL_LOADS:
             global_names.append(step.argval)
             if step.argval in _REFLECTIVE_FUNCTIONS:
                 literal = _literal_attribute(steps[position + 1 :])
@@ -84,4 +86,4 @@ def _literal_attribute(arguments: Sequence[dis.Instruction]) -> str | None:
     if not (name and following and last and name.opname == "LOAD_CONST" and isinstance(name.argval, str)):
         return None
     called = following.opname in _CALLS or (following.opname in _SIMPLE_DEFAULTS and last.opname in _CALLS)
-    return name.argval if called and arguments[0].opname in ("LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF") else None
+    return name.argval if called and arguments[0].opname in (*_LOCAL_LOADS, "LOAD_GLOBAL", "LOAD_DEREF") else None

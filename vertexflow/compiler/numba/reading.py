@@ -1,15 +1,38 @@
 """Reads a function's bytecode into Numba's untyped IR."""
 
 import dis
+import sys
 import types
 from collections import Counter
+from typing import Any
 
 from numba.core import bytecode, interpreter, ir
 
 from vertexflow.compiler.failures import Site, Uncompilable
+from vertexflow.compiler.references import instructions
+
+_NO_OPERATION = bytes([dis.opmap["NOP"], 0])
+# These take the truth of their operand themselves.
+_TESTS = ("POP_JUMP_IF_TRUE", "POP_JUMP_IF_FALSE", "UNARY_NOT")
+_GIVES_BOOL = 16  # from Python 3.13, the bit of a comparison's argument that has its result made a bool
+# From Python 3.14, `any(x for ...)` starts so, as do `all` and `tuple`. It asks whether the name is the built-in's.
+_BUILT_IN_CHECK = ["COPY", "LOAD_COMMON_CONSTANT", "IS_OP", "POP_JUMP_IF_FALSE"]
 
 
 class _Interpreter(interpreter.Interpreter):  # type: ignore[misc]
+    """Mends the places where Numba's reading of bytecode is not Python's."""
+
+    def _dispatch(self, inst: bytecode.ByteCodeInst, kws: dict[str, Any]) -> None:
+        """Adds the conversions to bool that Numba leaves out. From Python 3.14, `not not x` is only that."""
+        is_bool_comparison = sys.version_info >= (3, 13) and inst.opname == "COMPARE_OP" and inst.arg & _GIVES_BOOL
+        if not (inst.opname == "TO_BOOL" or is_bool_comparison) or self.bytecode[inst.next].opname in _TESTS:
+            super()._dispatch(inst, kws)
+            return
+        operand = f"$operand{inst.offset}"
+        super()._dispatch(inst, kws | {"res": operand})
+        function = self.store(ir.Global("bool", bool, self.loc), f"$truth{inst.offset}")
+        self.store(ir.Expr.call(function, (self.get(operand),), (), self.loc), kws["res"])
+
     def _remove_unused_temporaries(self) -> None:
         """Keeps Numba from joining `$1 = f(); a = $1` where, as with `a := f()`, the `$1` is read again.
 
@@ -39,14 +62,31 @@ def read_ir(function: types.FunctionType, reduced: bool) -> ir.FunctionIR:
             raise Uncompilable("a format in an f-string, such as `:.2f` or `!r`, does not compile", site=site)
         if step.opname == "SET_ADD":  # which Numba applies to the loop's iterator
             raise Uncompilable("a set comprehension does not compile: write set([...])", site=site)
-    if code.co_exceptiontable and not any(step.opname == "PUSH_EXC_INFO" for step in steps):
+    code = _without_inlined_built_ins(code)
+    if not any(step.opname == "PUSH_EXC_INFO" for step in steps):
         # From Python 3.12 comprehensions and generators have handlers that only tidy up, and look like `try`.
-        bare = code.replace(co_exceptiontable=b"")
-        function = types.FunctionType(bare, function.__globals__, None, function.__defaults__, function.__closure__)
-    identity = bytecode.FunctionIdentity.from_function(function)
+        code = code.replace(co_exceptiontable=b"")
+    # This copy has no annotations, which Numba would evaluate although they may name something undefined.
+    bare = types.FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
+    identity = bytecode.FunctionIdentity.from_function(bare)
     if identity.is_generator and not reduced:
         raise Uncompilable("a generator does not compile here: build a list instead")
     identity.is_generator = False
     read = _Interpreter(identity).interpret(bytecode.ByteCode(func_id=identity))
     read.is_generator = False
     return read
+
+
+def _without_inlined_built_ins(code: types.CodeType) -> types.CodeType:
+    """Returns code in which `any(x for ...)` is only a call, as `closures` expects.
+
+    Python 3.14 puts a loop with the same meaning before that call. It is blanked out, so that no offset changes.
+    """
+    steps, units = instructions(code), bytearray(code.co_code)
+    names = [step.opname for step in steps]
+    for position, step in enumerate(steps):
+        end = position + len(_BUILT_IN_CHECK)
+        if names[position:end] == _BUILT_IN_CHECK:
+            call = steps[end - 1].argval  # the offset that it jumps to for any other function
+            units[step.offset : call] = _NO_OPERATION * ((call - step.offset) // len(_NO_OPERATION))
+    return code.replace(co_code=bytes(units))

@@ -52,7 +52,9 @@ def ignores(method: object, *positions: int) -> bool:
         if "FAST" not in step.opname:
             continue
         names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
-        if unwanted.intersection(names) or (code.co_varnames[SELF] in names and following.opname != "LOAD_ATTR"):
+        # From Python 3.13 one instruction may load two variables, and an attribute is then read of the second.
+        used_whole = names[:-1] if following.opname == "LOAD_ATTR" else names
+        if unwanted.intersection(names) or code.co_varnames[SELF] in used_whole:
             return False
     return True
 
