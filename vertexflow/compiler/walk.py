@@ -31,10 +31,11 @@ ATOMS = frozenset({bool, int, float, complex, str, bytes, type(None), type(...)}
 
 # What Python keeps about a class. It says nothing that the other members don't, and a copy may differ in it.
 BOOKKEEPING = frozenset({
-    "__abstractmethods__", "__annotations__", "__classcell__", "__dataclass_fields__", "__dataclass_params__",
-    "__dict__", "__doc__", "__firstlineno__", "__match_args__", "__module__", "__non_callable_proto_members__",
-    "__orig_bases__", "__parameters__", "__protocol_attrs__", "__qualname__", "__slotnames__", "__slots__",
-    "__static_attributes__", "__type_params__", "__weakref__", "_abc_impl",
+    "__abstractmethods__", "__annotate_func__", "__annotations__", "__annotations_cache__", "__classcell__",
+    "__classdictcell__", "__dataclass_fields__", "__dataclass_params__", "__dict__", "__doc__", "__firstlineno__",
+    "__match_args__", "__module__", "__non_callable_proto_members__", "__orig_bases__", "__parameters__",
+    "__protocol_attrs__", "__qualname__", "__slotnames__", "__slots__", "__static_attributes__", "__type_params__",
+    "__weakref__", "_abc_impl",
 })  # fmt: skip
 # These have done their work when a run starts, and what they did is in the program's parameters.
 CONSTRUCTORS = frozenset({"__init__", "__post_init__", "__replace__"})

@@ -3,13 +3,13 @@
 import copy
 import dataclasses
 import functools
-import inspect
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, dataclass_transform
 
 import numpy as np
 
 from vertexflow.errors import ProgramError
+from vertexflow.model.annotations import annotations_of, signature_of
 from vertexflow.model.combiners import Combiner
 from vertexflow.model.state import Direction, Vertex
 
@@ -29,7 +29,7 @@ class _Parameters(type):
         # A dataclass would ignore a new default for an inherited parameter, unless it is annotated again.
         inherited = getattr(cls, "__dataclass_fields__", {})
         annotations = {name: inherited[name].type for name in members if name in inherited}
-        cls.__annotations__ = annotations = annotations | inspect.get_annotations(cls)
+        cls.__annotations__ = annotations = annotations | annotations_of(cls)
         # It would also refuse a mutable default, so each instance gets a copy of that.
         for name, annotation in annotations.items():
             if isinstance(members.get(name), list | dict | set | np.ndarray) and "ClassVar" not in str(annotation):
@@ -39,7 +39,7 @@ class _Parameters(type):
     if not TYPE_CHECKING:  # A type checker would take this for the signature of every program.
 
         def __call__(cls, *arguments, **parameters):
-            signature = inspect.signature(cls.__init__)
+            signature = signature_of(cls.__init__)
             try:
                 signature.bind(None, *arguments, **parameters)
             except TypeError as error:

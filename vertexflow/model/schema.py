@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from vertexflow.errors import ProgramError
+from vertexflow.model.annotations import signature_of
 from vertexflow.model.combiners import Combiner
 from vertexflow.model.kinds import BOOL, Anything, Kind, Record, is_native, kind_of, kind_of_value
 from vertexflow.model.outputs import Aggregator, KeyedAggregator, Table
@@ -238,9 +239,9 @@ def _can_take(method: object, arguments: list[str]) -> bool:
     if not callable(method):
         return False
     # A decorator's wrapper that names its parameters may give others to the function inside.
-    names_its_own = inspect.isfunction(method) and not inspect.getfullargspec(method).varargs
+    names_its_own = inspect.isfunction(method) and not method.__code__.co_flags & inspect.CO_VARARGS
     try:
-        inspect.signature(method, follow_wrapped=not names_its_own).bind(*arguments)
+        signature_of(method, follow_wrapped=not names_its_own).bind(*arguments)
     except TypeError:
         return False
     return True

@@ -1,6 +1,5 @@
 """Compiles one kernel and every function that it calls into a single LLVM module."""
 
-import inspect
 import warnings
 from collections.abc import Callable
 from types import CodeType, FunctionType
@@ -36,6 +35,7 @@ from vertexflow.compiler.numba.rules import Builder, Context, Rule, Type, Value,
 from vertexflow.compiler.numba.scalars import machine
 from vertexflow.compiler.numba.unification import ExactContext, Unifier
 from vertexflow.compiler.origins import is_core
+from vertexflow.model.annotations import signature_of
 
 
 def compile_entry(
@@ -192,7 +192,7 @@ class Unit(Compilation):
             if keywords:
                 raise Uncompilable("an inner function compiles with positional arguments only")
             return positional
-        signature = inspect.signature(function, follow_wrapped=False)
+        signature = signature_of(function, follow_wrapped=False)
         if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in signature.parameters.values()):
             raise Uncompilable(f"`{function.__module__}.{function.__name__}` does not compile")
         try:
