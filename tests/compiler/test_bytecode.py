@@ -28,6 +28,7 @@ BODIES = {
     "any of any": "return all(x for x in [any(y == z for y in row) for z in (a, b)])",
     "any stops early": "return any(6 // (4 - int(x)) > a for x in row)",
     "a long any": f"return any(x == b for x in [{', '.join(f'a + {i}' for i in range(60))}])",
+    "sums of tuples": "x = (row[1:], a > 1) + () + (b, [a])\nx += (0.5,)\nreturn x[0].sum(), x[1:3], x[3][0], x[4]",
     "captured variables": "c = a + 1\ndef f(x):\n    return x * a + b - c\nc += 1\nreturn f(2) + f(b)",
     "an annotated inner function": "def f(x: int) -> np.int64:\n    return x + a\ny: int = f(b)\nreturn y",
     "a comprehension's variable": "x = a\ny = [x if x % 2 else -x for x in range(b % 5) if x != 2]\nreturn x, sum(y)",

@@ -25,6 +25,7 @@ from vertexflow.compiler.numba.rules import (
     converting,
     discarding,
     identity,
+    keep,
     preparing,
     taking,
 )
@@ -211,8 +212,15 @@ def _in_tuple(call: Call) -> Rule:
 
 
 def _joined_tuples(call: Call) -> Rule:
-    members = [f"{name}[{i}], " for name, typ in zip("ab", call.given, strict=True) for i in range(len(typ))]
-    return call.written(f"({''.join(members)})")
+    """Compiles `tuple + tuple`. It can't be written as a display, since Numba reads a long one as such sums."""
+    joined = types.BaseTuple.from_types([member for typ in call.given for member in typ])
+
+    def code(context: Context, builder: Builder, values: list[Value]) -> Value:
+        pairs = zip(values, call.given, strict=True)
+        members = [builder.extract_value(value, position) for value, typ in pairs for position in range(len(typ))]
+        return keep(context, builder, joined, context.make_tuple(builder, joined, members))
+
+    return Rule(joined, code)
 
 
 def _repeated(call: Call) -> Rule:
