@@ -190,6 +190,11 @@ def _c_library() -> ctypes.CDLL | None:
 # Files
 
 
+def user_id() -> int | None:
+    """Returns the number of the user whose rights this process has, or None where users have no numbers."""
+    return os.geteuid() if hasattr(os, "geteuid") else None
+
+
 def sync_file(path: str) -> None:
     """Returns once a file's content is on its disk."""
     try:

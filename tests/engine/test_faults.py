@@ -70,7 +70,7 @@ TEXTS = [
     "no vertex 99",
     "ValueError: no good at 0.5 and 2",
     "a message takes float, not Pair",
-    "math domain error",
+    "math domain error" if sys.version_info < (3, 14) else "expected a nonnegative input",
     "UnboundLocalError",
     "empty",
 ]

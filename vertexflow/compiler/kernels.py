@@ -2,7 +2,6 @@
 
 import functools
 import operator
-import os
 import threading
 import time
 import weakref
@@ -18,6 +17,7 @@ from vertexflow.compiler.frames import Frame
 from vertexflow.compiler.kernel_function import KernelFunction
 from vertexflow.compiler.origins import is_core
 from vertexflow.compiler.walk import digest_items
+from vertexflow.system import at_fork
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -53,8 +53,7 @@ _loaded: dict[str, MachineCode] = {}  # by the key of its fingerprint
 _seconds_compiling = 0.0
 _lock = threading.RLock()
 # A child that was forked in the middle of another thread's compiling would wait for that thread for ever.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def working_clock() -> float:

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vertexflow.errors import warn
+from vertexflow.system import user_id
 
 _ROOT = 0  # who can change any file anyway, and so is trusted
 _OWNER_ONLY = 0o700
-# Windows has no such numbers. It keeps a user's home and temporary folders private by itself.
-_USER = os.geteuid() if hasattr(os, "geteuid") else None
+_USER = user_id()  # Windows has none, and keeps a user's home and temporary folders private by itself
 
 _reported: set[Path] = set()  # the folders that have been warned of
 
