@@ -1,9 +1,10 @@
 import pytest
 
+import vertexflow as vf
 from vertexflow.errors import ClusterError
 from vertexflow.runtime.cluster import start_cluster
 from vertexflow.runtime.crew import usable_cores
-from vertexflow.runtime.nodes import Request
+from vertexflow.runtime.nodes import Request, check_labels
 from vertexflow.runtime.ray import scheduling
 
 
@@ -47,3 +48,27 @@ def test_too_many_workers_are_refused(zones, monkeypatch):
         start_cluster(1, None, labels={"zone": "moon"})
     with pytest.raises(ClusterError, match=r"room for 0 with resources .*GPU"):
         start_cluster(1, None, resources={"GPU": 1})
+
+
+VALID_SELECTORS = ["a", "!a", "", "us-east_1.b", "in", "in(a)", "in(a,b)", "!in(a, b)", "x" * 63]
+INVALID_SELECTORS = ["!=a", "=a", "!", "!!a", "! a", "a,b", "a b", "in()", "in(a", "in (a)", "notin(a)", "*", "a\n"]
+
+
+def test_selectors_are_judged_as_ray_judges_them():
+    from ray._private.label_utils import validate_label_selector
+
+    for selector in VALID_SELECTORS:
+        labels = {"ray.io/market-type": selector}
+        assert validate_label_selector(labels) is None and check_labels(labels) is None
+    assert all(validate_label_selector({"zone": selector}) for selector in INVALID_SELECTORS)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [*({"zone": each} for each in [*INVALID_SELECTORS, "x" * 64, 1, None, ["a"]]), {"a b": "c"}, {1: "a"}, "zone=a"],
+    ids=repr,
+)
+def test_invalid_labels_are_refused_before_the_input_is_looked_at(labels):
+    for load in vf.read, vf.load, vf.from_edges, vf.from_networkx, vf.from_hyperedges:
+        with pytest.raises(vf.InputError, match=r"^labels"):
+            load("no such input", workers=1, labels=labels)

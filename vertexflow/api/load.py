@@ -29,6 +29,7 @@ from vertexflow.model.facts import Facts
 from vertexflow.model.partitioner import Partitioner
 from vertexflow.options import check_choice, check_input_types, check_names
 from vertexflow.runtime.cluster import Cluster, start_cluster
+from vertexflow.runtime.nodes import check_labels
 from vertexflow.runtime.resident import Resident
 from vertexflow.storage.archive import Archive
 
@@ -86,7 +87,7 @@ def load_table(edges: object, options: InputOptions) -> Handle:
 
 def load_networkx(network: object, options: WorkerOptions) -> Handle:
     """Loads a NetworkX graph. Attributes that Arrow cannot hold are pickled, and their classes go to the workers."""
-    check_names(options, WorkerOptions.__annotations__)
+    _check_options(options, WorkerOptions.__annotations__)
     classes: set[type] = set()
 
     def pickle_column(values: Sequence[object]) -> pa.Array:
@@ -99,13 +100,13 @@ def load_networkx(network: object, options: WorkerOptions) -> Handle:
 
 def load_hyperedges(hyperedges: object, options: WorkerOptions) -> Handle:
     """Loads the bipartite graph of hyperedges and their members."""
-    check_names(options, WorkerOptions.__annotations__)
+    _check_options(options, WorkerOptions.__annotations__)
     return _load_source(io.hyperedge_source(make_readable(hyperedges)), options)
 
 
 def load_archive(path: str | os.PathLike[str], options: WorkerOptions) -> Handle:
     """Loads a saved graph. Where the options allow, each worker takes one saved partition as it is."""
-    check_names(options, WorkerOptions.__annotations__)
+    _check_options(options, WorkerOptions.__annotations__)
     archive = open_saved(path)
     asks_for_layout = (
         "partitioner" in options or options.get("memory") is not None or options.get("capacities") is not None
@@ -130,9 +131,15 @@ def _check_unchanged(archive: Archive, path: str | os.PathLike[str]) -> None:
         raise ClusterError(f"{archive.folder.path} has changed or gone since the graph was made from it")
 
 
+def _check_options(options: WorkerOptions, known: Collection[str]) -> None:
+    """Refuses unknown options and invalid labels, before any input is read."""
+    check_names(options, known)
+    check_labels(options.get("labels"))
+
+
 def _edge_options(options: InputOptions) -> io.EdgeOptions:
     """Checks the options of `read` or `from_edges`, and returns those that the readers take."""
-    check_names(options, InputOptions.__annotations__)
+    _check_options(options, InputOptions.__annotations__)
     check_choice("duplicates", options.get("duplicates"), (None, "keep", "sum", "min", "max"))
     check_input_types(options)
     wanted = {field.name for field in dataclasses.fields(io.EdgeOptions)}

@@ -1,10 +1,18 @@
 """Chooses a node for each worker, among those that have room. `ray/scheduling.py` asks Ray which those are."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from vertexflow.errors import InputError
+
 _ROUNDING = 1e-9  # lets 0.3 of a resource hold three workers of 0.1, though the quotient falls just short
+
+# Ray takes the syntax of labels from Kubernetes. A key may have a domain in front, as `ray.io/market-type` has.
+_WORD = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
+_KEY = re.compile(rf"(?:[A-Za-z0-9][A-Za-z0-9_.-]{{0,252}}/)?{_WORD}")
+_SELECTOR = re.compile(rf"|!?(?:{_WORD}|in\({_WORD}(?:, ?{_WORD})*\))")  # a label's value may be empty
 
 
 class Node(NamedTuple):
@@ -35,6 +43,19 @@ class Request(NamedTuple):
     def admits(self, labels: Mapping[str, str]) -> bool:
         """Tells whether a node with these labels may take workers."""
         return all(_selects(selector, labels.get(key)) for key, selector in self.labels.items())
+
+
+def check_labels(labels: object) -> None:
+    """Refuses all but None and label selectors. A mistyped exclusion would otherwise admit every node."""
+    if labels is None:
+        return
+    if not isinstance(labels, Mapping):
+        raise InputError(f'labels is a dict of label selectors, such as {{"zone": "!a"}}, not {labels!r}')
+    for key, selector in labels.items():
+        if not (isinstance(key, str) and _KEY.fullmatch(key)):
+            raise InputError(f'labels has the key {key!r}, which is no name of a label, as "zone" or "ray.io/zone" is')
+        if not (isinstance(selector, str) and _SELECTOR.fullmatch(selector)):
+            raise InputError(f'labels[{key!r}] is a selector like "a", "!a", "in(a,b)" or "!in(a,b)", not {selector!r}')
 
 
 def choose_nodes(nodes: list[Node], workers: int | None, needed_bytes: int) -> list[Node]:
