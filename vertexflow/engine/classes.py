@@ -17,7 +17,7 @@ from typing import Any
 
 from cloudpickle import cloudpickle
 
-from vertexflow.compiler.failures import is_installed
+from vertexflow.engine.libraries import is_library
 from vertexflow.errors import StorageError
 from vertexflow.model.partitioner import Partitioner
 from vertexflow.model.program import Program
@@ -42,12 +42,12 @@ def become_worker() -> None:
 
 def is_users(module: ModuleType | None) -> bool:
     """Returns whether a module is the user's own, which workers may not be able to import."""
-    if module is None or module.__name__.partition(".")[0] == "vertexflow":
+    if module is None:
         return False
     if file := getattr(module, "__file__", None):
-        return file.endswith(".py") and not is_installed(file)
+        return file.endswith(".py") and not is_library(module.__name__, file)
     folders = list(getattr(module, "__path__", ()))  # a package without an __init__.py
-    return bool(folders) and not any(map(is_installed, folders))
+    return bool(folders) and not any(is_library(module.__name__, folder) for folder in folders)
 
 
 def travels_by_value(cls: type) -> bool:

@@ -2,18 +2,24 @@
 
 import enum
 import functools
+import importlib
 import io
 import marshal
+import os
 import pickle
 import sys
-from collections.abc import Callable, Mapping
+import uuid
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from cloudpickle import cloudpickle
 
 from vertexflow.engine import classes
+from vertexflow.engine.libraries import import_root
 from vertexflow.errors import ProgramError
+from vertexflow.runtime.inner_imports import Needed, install, needed_by
 
 T = TypeVar("T")
 
@@ -26,21 +32,28 @@ _CachedFunction = type(functools.cache(len))
 _ENUM_TABLES = {"_generate_next_value_", "_member_names_", "_member_map_", "_member_type_", "_value2member_map_"}
 # These say how this process imported a module, and a copy of it does without them.
 _IMPORT_DETAILS = ("__builtins__", "__loader__", "__spec__")
+_THIS_PROCESS = uuid.uuid4().hex  # tells a pickle that it is loaded where it was made
 
 
 def by_value(obj: object) -> bytes:
     """Returns a pickle of `obj`, with the user's code and its globals as they are now.
 
     Each load makes new functions and new classes of programs. Other classes, which values may be instances of, exist
-    once in each process: a load brings a worker's copy up to date, and leaves the driver's original alone.
+    once in each process: a load brings a worker's copy up to date, and leaves the driver's original alone. So do
+    the modules that functions import as they run.
     """
-    file = io.BytesIO()
-    pickler = _Pickler(file)
-    try:
-        pickler.dump(obj)
-    except Exception as error:
-        raise ProgramError(f"{pickler.culprit()} cannot be sent to the workers: {error}") from error
-    return file.getvalue()
+    borrows, left_out = False, set[Needed]()
+    while True:
+        pickler = _Pickler(borrows, left_out)
+        try:
+            return pickler.dumps(obj)
+        except Exception as error:
+            if not borrows:
+                borrows = True  # which is slower, as it tries each global of a library apart
+            elif pickler.current_import:
+                left_out.add(pickler.current_import)  # the workers may have that module, or never come to import it
+            else:
+                raise ProgramError(f"{pickler.culprit()} cannot be sent to the workers: {error}") from error
 
 
 class Shipped(Generic[T]):
@@ -59,22 +72,49 @@ class Shipped(Generic[T]):
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Pickles by value all that the user wrote, even where cloudpickle would only name it."""
+    """Pickles by value all that the user wrote, even where cloudpickle would only name it.
 
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file)
+    One that `borrows` only names those globals of a library that cannot be pickled. Such a library, an editable install
+    for one, looks like the user's own code, but lies in another folder than the first code that the pickler meets.
+    """
+
+    def __init__(self, borrows: bool, imports_left_out: Collection[Needed]) -> None:
+        self._file = io.BytesIO()
+        super().__init__(self._file)
+        self.current_import: Needed | None = None  # the one that is being pickled
+        self._borrows, self._imports_left_out = borrows, imports_left_out
         self._seen: list[object] = []  # every object so far, for `culprit`
+        self._imports: list[Needed] = []  # by the functions so far
+        self._home: Path | None = None  # the folder of the first of the user's modules
+
+    def dumps(self, obj: object) -> bytes:
+        """Returns a pickle of the object, and of the user's modules that its functions import."""
+        self.dump(obj)
+        apart = []
+        for needed in self._imports:  # a list that grows meanwhile
+            self.current_import, module = needed, (needed.module, needed.content())
+            self.dump(module)
+            alone = _Pickler(self._borrows, self._imports_left_out)
+            alone._home = self._home
+            alone.dump(module)
+            apart.append(alone._file.getvalue())
+        together = self._file.getvalue()
+        return pickle.dumps(_Call(_load_with_imports, together, apart, _THIS_PROCESS)) if apart else together
 
     def reducer_override(self, obj: object) -> object:
         self._seen.append(obj)
+        if obj is os.environ:
+            return getattr, (os, "environ")  # a copy would carry the driver's secrets to the cluster
         if isinstance(obj, CodeType):
             return marshal.loads, (marshal.dumps(obj),)  # cloudpickle drops the file's name, which errors need
         if isinstance(obj, ModuleType) and classes.is_users(obj):
             # The contents are state and not arguments, as modules may refer to each other.
             contents = {name: value for name, value in vars(obj).items() if name not in _IMPORT_DETAILS}
-            return ModuleType, (obj.__name__,), contents
+            return ModuleType, (obj.__name__,), self._sendable(contents, obj.__name__)
         if isinstance(obj, type) and classes.travels_by_value(obj):
-            return _reduce_class(obj)
+            return _reduce_class(
+                obj, self._sendable(cloudpickle._class_getstate(obj)[0], obj.__module__, obj.__qualname__)
+            )
         if isinstance(obj, enum.Enum):
             return classes.reduce_member(obj)
         if isinstance(obj, FunctionType) and _is_users(obj):
@@ -84,6 +124,30 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(obj, _CachedFunction) and _is_users(obj):
             return _cached, (obj.cache_parameters(), obj.__wrapped__)
         return super().reducer_override(obj)
+
+    def _dynamic_function_reduce(self, function: FunctionType) -> _Reduction:
+        """Reduces a function by value, as cloudpickle does, and notes what it imports."""
+        reduction: tuple[Any, ...] = super()._dynamic_function_reduce(function)
+        _, slots = reduction[2]
+        slots["__globals__"] = self._sendable(slots["__globals__"], function.__globals__.get("__name__", ""))
+        for needed in needed_by(function):
+            if needed not in self._imports and needed not in self._imports_left_out:
+                self._imports.append(needed)
+        return reduction
+
+    def _sendable(self, members: _Members, module: str, *owner: str) -> _Members:
+        """Returns the members of a module, or of the class `owner` in it, with stand-ins for those to be borrowed."""
+        if not self._borrows or (folder := _folder_of(module)) is None:
+            return members
+        self._home = self._home or folder
+        if folder == self._home or module == "__main__":
+            return members
+        return {
+            name: value
+            if _can_be_pickled(value)
+            else _Call(_borrow, module, ".".join([*owner, name]), type(value).__name__)
+            for name, value in members.items()
+        }
 
     def culprit(self) -> str:
         """Describes the object that pickling stopped at, by the nearest name that refers to it."""
@@ -96,9 +160,65 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return f"a {type(last).__name__}"
 
 
-def _reduce_class(cls: type) -> _Reduction:
+class _Call:
+    """Is unpickled as the result of `function(*arguments)`."""
+
+    def __init__(self, function: Callable[..., object], *arguments: object) -> None:
+        self._reduction = function, arguments
+
+    def __reduce__(self) -> _Reduction:
+        return self._reduction
+
+
+def _load_with_imports(together: bytes, apart: Sequence[bytes], maker: str) -> object:
+    """Returns a value, and installs the modules that its functions import, unless this process has pickled them.
+
+    `together` holds the value and then the modules, which so share their objects. If a module needs a package that this
+    node lacks, the rest of that cannot be read, and the later modules come from their own pickles in `apart`.
+    """
+    unpickler = pickle.Unpickler(io.BytesIO(together))
+    value = unpickler.load()
+    is_readable = True
+    for own_pickle in () if maker == _THIS_PROCESS else apart:
+        try:
+            install(*(unpickler.load() if is_readable else pickle.loads(own_pickle)))
+        except ImportError:  # it is an error only if a function comes to import that module here
+            is_readable = False
+    return value
+
+
+def _folder_of(module: str) -> Path | None:
+    """Returns the folder from which one of the user's modules was imported, and None for any other module."""
+    found = sys.modules.get(module)
+    file = getattr(found, "__file__", None)
+    if module == "__main__":
+        spec = getattr(found, "__spec__", None)  # which has its real name under `python -m`
+        return import_root(spec.name if spec else module, file) if file else Path.cwd()
+    return import_root(module, file) if file and classes.is_users(found) else None
+
+
+def _can_be_pickled(value: object) -> bool:
+    try:
+        cloudpickle.dumps(value)
+    except Exception:  # a class may refuse with any error
+        return False
+    return True
+
+
+def _borrow(module: str, path: str, kind: str) -> object:
+    """Returns this process's own value of a library's global, which must be of the same class as the driver's."""
+    problem = f"`{module}.{path}` (a {kind}) cannot be sent to the workers"
+    try:
+        value = functools.reduce(getattr, path.split("."), importlib.import_module(module))
+    except (ImportError, AttributeError) as error:
+        raise ImportError(f"{problem}, and they cannot import it: {error}") from None
+    if type(value).__name__ != kind:
+        raise ImportError(f"{problem}, and what they import in its place is a {type(value).__name__}")
+    return value
+
+
+def _reduce_class(cls: type, members: _Members) -> _Reduction:
     """Reduces a class to an empty one that is filled afterwards, as its members may refer back to it."""
-    members = cloudpickle._class_getstate(cls)[0]
     enum_attributes = {}
     if issubclass(cls, enum.Enum):
         values = {name: member._value_ for name, member in cls.__members__.items()}
