@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from vertexflow.runtime.ray import connection, head
+from vertexflow.runtime.ray import head, internals, private
 
 SOURCES = sorted(Path(head.__file__).parent.glob("*.py"))
 
@@ -56,7 +56,7 @@ SWITCH_READERS = {
 }
 
 
-@pytest.mark.parametrize("target", head.NODE_PATCHES | connection.DRIVER_PATCHES)
+@pytest.mark.parametrize("target", head.NODE_PATCHES | private.DRIVER_PATCHES)
 def test_ray_has_and_reads_what_is_patched(target):
     pkgutil.resolve_name(target)
     reader, expression = PATCH_READERS[target]
@@ -169,11 +169,32 @@ def test_the_cluster_status_has_the_fields_that_we_read(path):
         ("ray._private.worker.init", "_global_node"),
         ("ray._private.worker.shutdown", "_global_node"),
         ("ray._private.worker.Worker.set_mode", "self.mode"),
-        ("ray._private.state.GlobalState", "self._global_state_accessor"),
     ],
 )
 def test_ray_still_sets_the_state_that_we_read(writer, expression):
     assert expression in expressions_in(writer, ast.Store)
+
+
+def test_ray_has_each_internal_that_we_can_do_without():
+    def has(module, path):
+        try:
+            pkgutil.resolve_name(f"{module}:{path}")
+        except AttributeError:
+            return False
+        return True
+
+    missing = [name for name, place in internals.INTERNALS.items() if not has(*place)]
+    assert missing in (["state accessor"], ["state accessor before 2.52"])
+
+
+@pytest.mark.parametrize("name", ["init", "shutdown"])
+def test_ray_calls_the_body_that_we_intercept(name, monkeypatch):
+    monkeypatch.setattr(private.cell_of_body(name), "cell_contents", lambda: "intercepted")
+    assert pkgutil.resolve_name(f"ray:{name}")() == "intercepted"
+
+
+def test_we_know_whether_ray_has_tokens():
+    assert hasattr(pkgutil.resolve_name("ray._raylet"), "AuthenticationTokenLoader") == private.HAS_TOKENS
 
 
 def test_ray_has_the_exit_hook_that_a_forked_process_removes():

@@ -1,34 +1,28 @@
-"""Finds the user's Ray, or starts a private one."""
+"""Finds the user's Ray, or starts a private one, which gives way when the user names a cluster after all."""
 
 import atexit
 import ctypes
-import logging
 import os
 import socket
-import subprocess
 import sys
-import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import state, worker
-from ray.job_config import JobConfig
 
 from vertexflow.errors import ClusterError
-from vertexflow.runtime.crew import usable_cores
-from vertexflow.runtime.ray import head
+from vertexflow.runtime.ray import internals
+from vertexflow.runtime.ray.environment import Environment
+from vertexflow.runtime.ray.private import PrivateRay, init_quietly
 
-# These hold while the driver connects to the private Ray. The listener would print losses to standard output.
-DRIVER_PATCHES = head.SWITCH_PATCHES | {"ray._private.worker.listen_error_messages": head.do_nothing}
 _CONNECT_SECONDS = 10  # how long the address of the user's cluster may take to answer
-_SHOWN_LOG_CHARACTERS = 1500  # from the end of the log of a head node that failed to start
+_CLIENT_RETRIES = 3  # Ray Client's server forks for each client while its threads run, and the fork sometimes dies
 
-_connecting = threading.Lock()
-_private: "_PrivateRay | None" = None
+_connecting = threading.RLock()
+_private: PrivateRay | None = None
+_jobs_under_way: set[object] = set()
 _inherited = False  # whether this process was forked from one that was connected, and so has a Ray without its threads
 
 
@@ -42,7 +36,7 @@ def _disown_after_fork() -> None:
     if _private:
         atexit.unregister(_private.stop)
     # The destructors of these join threads that a fork leaves behind, so they must never be collected.
-    for native in (state.state._global_state_accessor, worker.global_worker, session()):
+    for native in internals.owners_of_threads():
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(native))
     if sys.platform == "linux":
         # Ray's own handler in C would wait for those threads too. This one runs before it, after Python has finished.
@@ -54,8 +48,11 @@ os.register_at_fork(after_in_child=_disown_after_fork)
 
 
 def session() -> object:
-    """Returns an object that is new after each `ray.init()`. It is None before that, and over Ray Client."""
-    return worker._global_node
+    """Returns an object that is new after each `ray.init()`. It is None before that, and over Ray Client.
+
+    A Ray that does not tell is treated as one behind Ray Client.
+    """
+    return internals.own_node()
 
 
 def is_live(earlier: object) -> bool:
@@ -68,17 +65,22 @@ def is_private() -> bool:
     return _private is not None and is_live(_private.session)
 
 
+def private_environment() -> Environment | None:
+    """Returns what a new process of the private Ray inherits, or None if this process is on another Ray."""
+    return _private.environment if _private and is_private() else None
+
+
 def user_has_ray() -> bool:
     """Tells whether the user has connected to a Ray or named one. Within a Ray task or actor, it says no."""
     if _inherited:
         return False
-    if ray.is_initialized():
-        return not is_private() and worker.global_worker.mode != worker.WORKER_MODE
+    if _is_on_users_ray():
+        return not internals.is_in_task()
     return _named_address() is not None
 
 
 def connect() -> None:
-    """Joins the Ray at RAY_ADDRESS, or else starts a private one. It does nothing if Ray is connected already."""
+    """Joins the Ray at RAY_ADDRESS, or else starts a private one. It does nothing if the user has connected to one."""
     global _private
     if _inherited:
         raise ClusterError(
@@ -86,14 +88,28 @@ def connect() -> None:
             "pass workers=0, or start processes with multiprocessing's spawn method"
         )
     with _connecting:
-        if ray.is_initialized():
+        if _is_on_users_ray():
             return
-        if _private:  # the user has called `ray.shutdown()`
-            _private.stop()
         if address := _named_address():
             _join(address)
-        else:
-            _private = _PrivateRay()
+        elif not is_private():
+            _private = PrivateRay(_init_in_its_place)
+
+
+@contextmanager
+def job_under_way() -> Iterator[None]:
+    """Keeps the private Ray from giving way meanwhile, as Ray may crash if it is shut down under a waiting thread."""
+    job = object()
+    try:
+        with _connecting:
+            _jobs_under_way.add(job)
+        yield
+    finally:
+        _jobs_under_way.discard(job)
+
+
+def _is_on_users_ray() -> bool:
+    return bool(ray.is_initialized()) and not is_private()
 
 
 def _named_address() -> str | None:
@@ -107,65 +123,43 @@ def _join(address: str) -> None:
         url = urlsplit(address if "://" in address else f"//{address}")
         if url.port:  # Ray itself would keep trying for many minutes
             socket.create_connection((url.hostname, url.port), timeout=_CONNECT_SECONDS).close()
-        _init(address)
+        _end_private_ray()
+        _init_with_retries(address)
     except Exception as error:
         raise ClusterError(f"cannot join the Ray cluster at RAY_ADDRESS={address}: {error}") from error
 
 
-def _init(address: str, **options: Any) -> None:
-    """Connects to Ray quietly, and keeps it from taking over `breakpoint()`."""
-    debugger = os.environ.get("PYTHONBREAKPOINT")
-    try:
-        ray.init(address, logging_level=logging.ERROR, **options)
-    finally:
-        os.environ.pop("PYTHONBREAKPOINT", None)
-        if debugger is not None:
-            os.environ["PYTHONBREAKPOINT"] = debugger
-
-
-class _PrivateRay:
-    """Starts `head.py` and connects to it. It stays up until the driver exits, so only the first graph waits."""
-
-    def __init__(self) -> None:
-        self.session = object()  # it is no session of Ray's, until there is one
-        with tempfile.TemporaryFile("w+") as log:
-            self._head = subprocess.Popen(
-                [sys.executable, "-P", head.__file__, str(usable_cores())],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                text=True,
-                start_new_session=True,  # out of reach of the terminal's Ctrl-C
-            )
-            atexit.register(self.stop)
-            try:
-                assert self._head.stdout
-                address = self._head.stdout.readline().strip()
-                if not address:
-                    log.seek(0)
-                    raise ClusterError(f"could not start a local Ray:\n{log.read()[-_SHOWN_LOG_CHARACTERS:]}")
-                with _patched_for_private_ray():
-                    _init(address, job_config=JobConfig(_py_driver_sys_path=[path for path in sys.path if path]))
-            except BaseException:
-                ray.shutdown()
-                self.stop()
-                raise
-        self.session = session()
-
-    def stop(self) -> None:
-        """Disconnects, and waits until the head node has ended."""
-        atexit.unregister(self.stop)
-        if is_live(self.session):
+def _init_with_retries(address: str) -> None:
+    """Connects to the user's cluster, and tries again if Ray Client's server has failed to start a session."""
+    for _ in range(_CLIENT_RETRIES):
+        try:
+            return init_quietly(address)
+        except ConnectionAbortedError:
             ray.shutdown()
-        if self._head.returncode is None:
-            self._head.communicate("stop\n")
+    init_quietly(address)
 
 
-@contextmanager
-def _patched_for_private_ray() -> Iterator[None]:
-    """Patches Ray for one `ray.init()`, and then restores it for any cluster that the user may start later."""
-    with ExitStack() as undo:
-        for target, value in DRIVER_PATCHES.items():
-            old = head.patch_ray(target, value)
-            undo.callback(head.patch_ray, target, old)
-        yield
+def _init_in_its_place(init: Callable[..., object], address: str | None = None, **options: object) -> object:
+    """Stands in for `ray.init` while there is a private Ray, and ends that first unless the call is content with it."""
+    if _inherited:
+        return init(address, **options)
+    with _connecting:
+        named = address or _named_address()
+        takes_any_ray = not named and options.get("ignore_reinit_error")
+        is_beside_others = options.get("allow_multiple")  # such a Ray Client leaves the process's own Ray alone
+        if not (takes_any_ray or is_beside_others):
+            _end_private_ray()
+        return init(address, **options)
+
+
+def _end_private_ray() -> None:
+    """Ends the private Ray, if there is one. Its graphs are made again on the next Ray, when they are used."""
+    global _private
+    if _jobs_under_way and is_private():
+        raise ClusterError(
+            "cannot leave Vertexflow's private Ray while a graph is at work on it: "
+            "wait for that call to return, or connect to your cluster before you make the first graph"
+        )
+    if _private:
+        _private.stop()
+        _private = None

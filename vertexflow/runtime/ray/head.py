@@ -68,11 +68,9 @@ def serve(cores: int) -> None:
         os.environ.pop(name, None)
     keep_ray_private()
     os.environ.update(WORKER_VARIABLES)
-    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 
-    ensure_token_if_auth_enabled()
     params = RayParams(num_cpus=cores, num_gpus=0, no_monitor=True, include_dashboard=False)
     node = Node(params, head=True, shutdown_at_exit=False, spawn_reaper=True, ray_init_cluster=True)
     try:

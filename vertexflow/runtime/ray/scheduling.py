@@ -6,17 +6,13 @@ put any number on one node, and the limit is kept here: a worker of a graph for 
 
 import math
 import time
-from typing import Any
 
 import ray
-from ray._private import state
-from ray.core.generated import autoscaler_pb2
-from ray.experimental.internal_kv import internal_kv_get_gcs_client
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from vertexflow.errors import ClusterError
 from vertexflow.runtime.nodes import Node, Request, choose_nodes
-from vertexflow.runtime.ray import connection, head
+from vertexflow.runtime.ray import autoscaler, connection, head, internals
 
 MOST_WORKERS = 1000  # an autoscaler is asked for no more, as a round passes a reference between each pair
 REACTION_SECONDS = 20.0  # how long an autoscaler may take to begin launching nodes
@@ -36,7 +32,7 @@ def place(request: Request) -> list[Node]:
 
 def suitable_nodes(request: Request) -> list[Node]:
     """Returns the nodes that suit a request and have room now, those of the highest throughput first."""
-    free = state.available_resources_per_node() if request.resources else {}
+    free = _free_resources() if request.resources else {}
     nodes = []
     for entry in ray.nodes():
         if not (entry["Alive"] and request.admits(entry["Labels"])):
@@ -48,6 +44,17 @@ def suitable_nodes(request: Request) -> list[Node]:
             name = f"{entry['NodeManagerHostname']}/{node_id[:8]}"
             nodes.append(Node(id=node_id, name=name, cpus=cpus, room=room, memory=resources.get("memory", math.inf)))
     return sorted(nodes, key=lambda node: (-node.cpus * request.speeds.get(node.name, 1), -node.memory, node.id))
+
+
+def _free_resources() -> dict[str, dict[str, float]]:
+    """Returns what is free on each node, by its id, or the most that may be if Ray tells only the sum."""
+    if (free := internals.free_resources()) is not None:
+        return free
+    in_all = ray.available_resources()
+    return {
+        entry["NodeID"]: {name: min(amount, in_all.get(name, 0)) for name, amount in entry["Resources"].items()}
+        for entry in ray.nodes()
+    }
 
 
 def pinned_to(node: Node) -> NodeAffinitySchedulingStrategy:
@@ -76,7 +83,7 @@ def _wait_for_room(request: Request) -> list[Node]:
     wanted = request.workers or 1
     least = 1 if request.or_fewer else wanted
     nodes = _nodes_after_release(request, wanted)
-    if _room(nodes) < least <= MOST_WORKERS and _has_autoscaler():
+    if _room(nodes) < least <= MOST_WORKERS and not connection.is_private() and autoscaler.is_running():
         _scale_up(request, least)
         nodes = _nodes_after_release(request, wanted)
     if _room(nodes) < least:
@@ -102,13 +109,6 @@ def _room(nodes: list[Node]) -> int:
     return sum(node.room for node in nodes)
 
 
-def _has_autoscaler() -> bool:
-    """Tells whether an autoscaler runs, by the instance ids that it gives its nodes. Ray Client cannot ask."""
-    if connection.is_private() or connection.session() is None:
-        return False
-    return any(node.instance_id for node in _cluster_status().cluster_resource_state.node_states)
-
-
 def _scale_up(request: Request, workers: int) -> None:
     """Asks the autoscaler for room for that many workers, and waits until there is or nothing more is coming.
 
@@ -121,16 +121,10 @@ def _scale_up(request: Request, workers: int) -> None:
     asked = last_launch = time.monotonic()
     try:
         while not demand.wait(timeout_seconds=1) and _room(suitable_nodes(request)) < workers:
-            now, scaling = time.monotonic(), _cluster_status().autoscaling_state
-            if scaling.pending_instance_requests or scaling.pending_instances:
+            now = time.monotonic()
+            if internals.scaling().is_launching:
                 last_launch = now
             if now - last_launch > REACTION_SECONDS or now - asked > AUTOSCALE_SECONDS:
                 break
     finally:
         ray.util.remove_placement_group(demand)
-
-
-def _cluster_status() -> Any:
-    """Returns Ray's account of its nodes and of those being launched, as a protocol buffer."""
-    reply = internal_kv_get_gcs_client().get_cluster_status()
-    return autoscaler_pb2.GetClusterStatusReply.FromString(reply)  # type: ignore[attr-defined]
