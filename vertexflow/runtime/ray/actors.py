@@ -20,6 +20,7 @@ from vertexflow.errors import ClusterError
 from vertexflow.runtime.crew import Arguments, Barrier, Stored, WorkerLost
 from vertexflow.runtime.nodes import Node, Request
 from vertexflow.runtime.ray import connection, janitor, ports, scheduling
+from vertexflow.runtime.ray.environment import EnvironmentFeed
 from vertexflow.runtime.ray.host import SIDE_THREAD, Host, HostInfo
 from vertexflow.runtime.ray.object_store import InObjectStore
 from vertexflow.runtime.ray.ports import Way
@@ -56,7 +57,8 @@ def start_actors(request: Request, threads: int | None) -> Actors:
     tries_left = START_TRIES
     while True:
         try:
-            return Actors(scheduling.place(request), request, threads)
+            with connection.job_under_way():
+                return Actors(scheduling.place(request), request, threads)
         except exceptions.GetTimeoutError:
             raise ClusterError(f"Ray did not start the workers within {START_SECONDS:.0f} s") from None
         except exceptions.RayError as error:
@@ -77,6 +79,7 @@ class Actors:
         began = time.perf_counter()
         self.nodes = [node.name for node in nodes]
         self._session = connection.session()
+        self._environment = EnvironmentFeed(connection.private_environment())
         self._job_ids = itertools.count()
         self._keys_to_free: deque[int] = deque()
         self._freeing = threading.Lock()
@@ -146,9 +149,10 @@ class Actors:
 
     # Jobs
 
+    @connection.job_under_way()
     def run(self, job: Callable[..., object], arguments: Sequence[Arguments], barrier: Barrier | None) -> list[object]:
         job_id = next(self._job_ids)
-        self._free_now()
+        self._catch_up()
         run = self._run_through_ray if self.way is Way.RAY else self._run_over_transport
         try:
             return run(job_id, job, arguments, barrier)
@@ -157,11 +161,18 @@ class Actors:
                 self._abandoned += [host.abandon.remote(job_id) for host in self._hosts]
             raise
 
+    @connection.job_under_way()
     def call(self, index: int, job: Callable[..., T], arguments: Arguments) -> T:
-        self._free_now()
+        self._catch_up()
         self._raise_if_interrupted_or_shut_down()
         result: T = results_of(self._wait_for([self._hosts[index].call.remote(job, arguments)]))[0]
         return result
+
+    def _catch_up(self) -> None:
+        """Tells the actors what has changed on the driver since the last job."""
+        self._free_now()
+        if self._is_reachable():
+            self._environment.send_changes(self._hosts)
 
     def _wait_for(self, calls: list[ObjectRef[Any]]) -> list[Any]:
         """Returns the state, or the `Answer`, from each of these calls. Raises if a worker has failed or is lost."""
@@ -224,8 +235,9 @@ class Actors:
 
     # Storing
 
+    @connection.job_under_way()
     def store(self, job: Callable[..., bytes], arguments: Mapping[int, Arguments]) -> dict[int, Stored]:
-        self._free_now()
+        self._catch_up()
         self._raise_if_interrupted_or_shut_down()
         returns: dict[int, Any] = {
             index: self._hosts[index].store.options(num_returns=2).remote(job, own) for index, own in arguments.items()
