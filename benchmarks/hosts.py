@@ -1,31 +1,21 @@
-"""Measures a run across hosts with their own addresses: network namespaces on a bridge that leads nowhere else.
+"""Measures a run across hosts with their own addresses, whose cables delay every frame."""
 
-Each host's cable to the bridge delays every frame. It is made of two TAP devices and threads that copy between them,
-since not every kernel has `netem`.
-"""
-
-import fcntl
 import json
 import os
-import queue
 import re
-import struct
 import subprocess
 import sys
-import threading
-import time
 
 import numpy as np
 
 import vertexflow as vf
 from benchmarks.measure import in_new_process, memory, race, report, rmat, scratch, slowdown
+from benchmarks.network import Namespace, add_bridge, ip, plug_in, within
 from benchmarks.textbook import PageRank
 from vertexflow.runtime.ray.head import SWITCHES, keep_ray_private, patch_ray
 
 HEAD, HOSTS = "10.77.0.1", ("10.77.0.2", "10.77.0.3")
 DELAY_SECONDS = 0.001  # on each cable, in each direction
-MTU = 65000  # large frames spare the threads that copy them
-_TUNSETIFF, _IFF_TAP, _IFF_NO_PI = 0x400454CA, 0x0002, 0x1000  # from Linux's if_tun.h
 
 
 def hosts(scale=20):
@@ -99,7 +89,7 @@ def _bytes_between(pids):
     """Returns the bytes that the kernel has delivered to these processes, on TCP connections between two of them."""
     received = {}  # by the two ends of a connection
     for pid in pids:
-        listing = subprocess.check_output([*_within(pid), "ss", "-HOntip", "state", "established"], text=True)
+        listing = subprocess.check_output([*within(pid), "ss", "-HOntip", "state", "established"], text=True)
         for line in listing.splitlines():
             if f"pid={pid}," in line:
                 here, there = line.replace("[::ffff:", "").replace("]", "").split()[2:4]
@@ -107,62 +97,21 @@ def _bytes_between(pids):
     return sum(count for (here, there), count in received.items() if (there, here) in received)
 
 
-def _within(pid):
-    """Returns the start of a command that runs in a process's network namespace."""
-    return ["nsenter", f"--net=/proc/{pid}/ns/net"]
-
-
-def _tap(name):
-    """Makes a network device, and returns the file from which its frames are read and to which they are written."""
-    file = os.open("/dev/net/tun", os.O_RDWR)
-    fcntl.ioctl(file, _TUNSETIFF, struct.pack("16sH22x", name.encode(), _IFF_TAP | _IFF_NO_PI))
-    return file
-
-
-def _carry(source, target):
-    """Starts the threads that pass each frame from one device to another, after the delay."""
-    under_way = queue.SimpleQueue()
-
-    def take():
-        while frame := os.read(source, 2 * MTU):
-            under_way.put((time.monotonic() + DELAY_SECONDS, frame))
-
-    def deliver():
-        while True:
-            due, frame = under_way.get()
-            time.sleep(max(0, due - time.monotonic()))
-            os.write(target, frame)
-
-    for work in (take, deliver):
-        threading.Thread(target=work, daemon=True).start()
-
-
-def _ip(commands, within=()):
-    """Runs commands of `ip`, which semicolons separate. `within` is the command that enters another namespace."""
-    subprocess.run([*within, "ip", "-batch", "-"], input=commands.replace("; ", "\n"), text=True, check=True)
-
-
-def _add_host(number, address, head):
+def _add_host(address, head):
     """Makes a network namespace with this address on the bridge, and starts a Ray node in it."""
-    holder = subprocess.Popen(["unshare", "--net", "sh", "-c", "echo; exec sleep infinity"], stdout=subprocess.PIPE)
-    holder.stdout.readline()
-    within, port, wire = _within(holder.pid), _tap(f"port{number}"), _tap("wire")
-    _ip(f"link set wire netns {holder.pid}; link set port{number} mtu {MTU} master hub up")
-    _ip(f"link set lo up; addr add {address}/24 dev wire; link set wire mtu {MTU} up", within)
-    _carry(port, wire)
-    _carry(wire, port)
+    host = Namespace()
+    plug_in(host, address, os.getpid(), DELAY_SECONDS)
     options = [f"--address={head}", f"--node-ip-address={address}", "--num-cpus=1", f"--object-store-memory={2**30}"]
-    subprocess.run(
-        [*within, sys.executable, "-m", "ray.scripts.scripts", "start", *options], check=True, stdout=sys.stderr
-    )
+    command = [*host.within, sys.executable, "-m", "ray.scripts.scripts", "start", *options]
+    subprocess.run(command, check=True, stdout=sys.stderr)
 
 
 def _inside(folders):
     """Builds the network and the cluster, and prints what `drive` returns for each folder."""
     if os.getpid() != 1:
         sys.exit("run this as `python -m benchmarks hosts`, which gives it a network of its own")
-    _ip("link set lo up; link add hub address 02:00:00:00:00:01 type bridge")  # or each new port might change it
-    _ip(f"addr add {HEAD}/24 dev hub; link set hub up")
+    add_bridge(os.getpid())
+    ip(f"link set lo up; addr add {HEAD}/24 dev hub")
     keep_ray_private()
     from ray.cluster_utils import Cluster
 
@@ -171,8 +120,8 @@ def _inside(folders):
     patch_ray("ray._private.ray_constants.ENABLE_RAY_CLUSTER", True)
     cluster = Cluster()
     cluster.add_node(num_cpus=0, node_ip_address=HEAD, object_store_memory=2**28, no_monitor=True)
-    for number, address in enumerate(HOSTS):
-        _add_host(number, address, cluster.address)
+    for address in HOSTS:
+        _add_host(address, cluster.address)
     from benchmarks.hosts import drive  # under its own name, for the new processes
 
     print(json.dumps([in_new_process(drive, cluster.address, folder) for folder in folders]), flush=True)

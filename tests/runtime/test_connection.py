@@ -10,6 +10,7 @@ import sys
 import tempfile
 import textwrap
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -25,7 +26,7 @@ def driver(tmp_path):
     started = []
 
     def start(script, **variables):
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_") or k == "RAY_TMPDIR"}
         imports = "import os, sys\nfrom vertexflow.runtime.cluster import start_cluster\n"
         imports += "from vertexflow.runtime.resident import Resident\n"
         process = subprocess.Popen(
@@ -135,6 +136,79 @@ def test_ray_address_names_the_users_cluster(driver, ray_cluster):
     variables = {k: v for k, v in os.environ.items() if k.startswith("RAY_") or k == "HOME"}
     process = driver("print(start_cluster(None, 1).size)", **variables, RAY_ADDRESS=ray_cluster.address)
     assert process.communicate()[0] == "2\n"
+
+
+def test_the_private_ray_gives_way_to_a_cluster_that_the_user_names(driver, ray_cluster):
+    script = f"""
+        import warnings
+        import ray
+        from ray import init
+        import vertexflow as vf
+        from vertexflow.engine.worker import Round
+
+        def is_on_the_cluster():
+            return ray.get_runtime_context().gcs_address == "{ray_cluster.address}"
+
+        warnings.simplefilter("ignore", vf.RecoveryWarning)
+        graph = vf.from_edges([(1, 2), (2, 3)], workers=1)
+        cluster, [pid] = graph._handle.cluster, graph.layout.pid
+        init(ignore_reinit_error=True)
+        assert cluster.run(lambda worker: os.getpid()) == [pid]
+
+        def one_round(worker):
+            yield Round(None, "report")
+
+        def name_the_cluster(reports):
+            try:
+                init("{ray_cluster.address}", ignore_reinit_error=True)
+            except vf.ClusterError as error:
+                print(error)
+
+        cluster.run(one_round, barrier=name_the_cluster)
+        assert not is_on_the_cluster()
+
+        os.environ["HOME"] = "{Path.home()}"  # which has the cluster's token
+        init("{ray_cluster.address}", ignore_reinit_error=True, log_to_driver=False)
+        assert is_on_the_cluster() and len(graph.edges()) == 2
+        assert start_cluster(None, 1).size == 2
+
+        ray.shutdown()
+        assert len(graph.edges()) == 2 and not is_on_the_cluster()
+        os.environ["RAY_ADDRESS"] = "{ray_cluster.address}"
+        graph.resize(2)
+        assert is_on_the_cluster() and len(graph.edges()) == 2
+        print("moved")
+    """
+    output, errors = driver(script, **SWITCHES).communicate()
+    assert "while a graph is at work on it" in output and "moved" in output.splitlines(), errors
+
+
+def test_workers_of_the_private_ray_follow_the_drivers_environment_without_a_home(driver, tmp_path):
+    (tmp_path / "file").touch()
+    (tmp_path / "later").mkdir()
+    (tmp_path / "later/added.py").write_text("VALUE = 7")
+    script = """
+        import pathlib, ray
+        names = "AWS_ACCESS_KEY_ID", "AZURE_CLIENT_SECRET", "GOOGLE_APPLICATION_CREDENTIALS"
+
+        def check(cluster):
+            assert cluster.call(0, lambda worker: list(map(os.getenv, names))) == list(map(os.getenv, names))
+
+        earlier = start_cluster(1, 1)
+        os.environ |= {"AWS_ACCESS_KEY_ID": "changed", "AZURE_CLIENT_SECRET": "a-later-secret"}
+        del os.environ["GOOGLE_APPLICATION_CREDENTIALS"]
+        check(earlier)
+        check(start_cluster(1, 1))
+        os.environ["AWS_ACCESS_KEY_ID"] = "first"
+        check(earlier)
+
+        sys.path.append(os.path.abspath("later"))
+        print(earlier.call(0, lambda worker: __import__("added").VALUE))
+        logs = pathlib.Path(ray._private.worker._global_node.get_logs_dir_path()).rglob("*.*")
+        print([log for log in logs if log.is_file() and b"a-later-secret" in log.read_bytes()])
+    """
+    first = {"AWS_ACCESS_KEY_ID": "first", "GOOGLE_APPLICATION_CREDENTIALS": "key.json"}
+    assert driver(script, HOME=str(tmp_path / "file/absent"), **first).communicate() == ("7\n[]\n", "")
 
 
 @pytest.mark.chaos

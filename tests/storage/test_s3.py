@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import time
 
 import pytest
@@ -118,3 +119,17 @@ def test_the_secret_is_in_no_error_and_no_manifest(s3):
             call(s3("private/other").replace("secret", "wrong/secret"))
         texts.append(everything_shown(caught.value))
     assert not any("secret" in text for text in [*texts, repr(loaded), repr(result), repr(folder)])
+
+
+def test_keys_that_are_set_after_the_private_ray_has_started_reach_an_open_graph(s3):
+    script = f"""if True:
+        import os
+        import vertexflow as vf
+
+        graph = vf.from_edges([(1, 2), (2, 3)], workers=1)
+        os.environ |= {{"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "secret"}}
+        graph.save({s3("later").replace("tester:secret@", "")!r})
+    """
+    variables = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
+    subprocess.run([sys.executable, "-c", script], env=variables | {"AWS_EC2_METADATA_DISABLED": "true"}, check=True)
+    assert vf.load(s3("later"), workers=0).num_edges == 2
