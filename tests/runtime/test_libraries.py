@@ -93,6 +93,46 @@ def test_a_library_with_locks_works_wherever_it_lies(ship, folder, marks, whose)
     assert ship(USES_TOOLBOX, files, on_driver=folder, on_node=folder) == whose
 
 
+def test_a_library_of_which_no_copy_can_be_loaded_goes_by_name_and_its_user_still_travels(ship):
+    strict = """
+        class Once:
+            def __init_subclass__(cls, *, key):
+                cls.key = key
+
+        class Only(Once, key="by name"):
+            pass
+    """
+    mine = "import strict\nSETTING = 'old'\ndef both():\n    return SETTING, strict.Only.key"
+    script = """
+        import sys
+        sys.path.append("editable")
+        import mine, strict
+        from vertexflow.engine import classes
+        mine.SETTING = "new"
+        def work():
+            return mine.both()
+        def work_with_a_value():
+            return classes.loads(VALUE).key
+        from vertexflow.runtime.shipping import by_value
+        by_value(work)
+        VALUE = classes.dumps(strict.Only())
+    """
+    files = {"checkout/strict.py": strict, "editable/mine.py": mine}
+    assert ship(script, files, on_driver="checkout", on_node="checkout") == "('new', 'by name')\nby name"
+
+
+@pytest.mark.parametrize(("on_node", "whose"), [("checkout", "the node's"), ("nowhere", "the driver's")])
+def test_an_inner_import_from_another_folder_travels_only_to_nodes_that_lack_it(ship, on_node, whose):
+    script = """
+        __import__("toolbox").SETTING = "the driver's"
+        def work():
+            import toolbox
+            return toolbox.SETTING
+    """
+    files = {"checkout/toolbox.py": 'SETTING = "the node\'s"'}
+    assert ship(script, files, on_driver="checkout", on_node=on_node) == whose
+
+
 def test_vertexflows_dependencies_go_by_name_from_anywhere():
     assert is_library("networkx.classes", "/checkout/networkx/classes/__init__.py")
     assert not is_library("mine.classes", "/checkout/mine/classes/__init__.py")

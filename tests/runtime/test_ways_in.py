@@ -27,14 +27,18 @@ BOTH_NODES = [ADDRESSES["head"], ADDRESSES["node"]]
 NETWORK = nx.gnm_random_graph(60, 50, seed=3)
 PROJECT = {
     "job.py": f"""
-        import json
+        import enum, json
         from os import environ
         import ray
         import vertexflow as vf
         import choices
         {{prelude}}
 
+        class Role(enum.Enum):
+            FOLLOWS, LEADS = 1, 2
+
         class Member(vf.Vertex):
+            role: Role = Role.FOLLOWS
             label: int = 0
             saw_secret: bool = False
 
@@ -45,6 +49,7 @@ PROJECT = {
                 if self.superstep == 0 or best != vertex.label:
                     vertex.label = {{label}}
                     vertex.broadcast(best)
+                vertex.role = Role.LEADS if best == vertex.id else Role.FOLLOWS
                 vertex.saw_secret = "the driver's" in environ.values()
                 vertex.vote_to_halt()
 
@@ -55,6 +60,7 @@ PROJECT = {
             known = dict((node["NodeID"][:8], node["NodeManagerAddress"]) for node in ray.nodes())
             print("REPORT", json.dumps(dict(
                 labels=list(rows.label.items()),
+                leaders=[id for id, role in rows.role.items() if role is Role.LEADS],
                 saw_secret=bool(rows.saw_secret.any()),
                 addresses=sorted(known[name.rpartition("/")[2]] for name in graph.layout.node),
                 vertexflow=vf.__file__,
@@ -159,6 +165,7 @@ def checked_report(printed):
     report = json.loads(re.search(r"^REPORT (.*)", printed, re.M)[1])
     components = [part for part in nx.connected_components(NETWORK) if len(part) > 1]
     assert dict(report["labels"]) == {vertex: max(part) for part in components for vertex in part}
+    assert sorted(report["leaders"]) == sorted(map(max, components))
     assert not report["saw_secret"]
     return report
 

@@ -17,7 +17,7 @@ from typing import Any
 
 from cloudpickle import cloudpickle
 
-from vertexflow.engine.libraries import is_library
+from vertexflow.engine.libraries import is_declared, is_library
 from vertexflow.errors import StorageError
 from vertexflow.model.partitioner import Partitioner
 from vertexflow.model.program import Program
@@ -40,6 +40,11 @@ def become_worker() -> None:
     _on_worker = True
 
 
+def is_worker() -> bool:
+    """Returns whether this process is an actor."""
+    return _on_worker
+
+
 def is_users(module: ModuleType | None) -> bool:
     """Returns whether a module is the user's own, which workers may not be able to import."""
     if module is None:
@@ -59,6 +64,8 @@ def travels_by_value(cls: type) -> bool:
 
 def token_of(cls: type) -> str | None:
     """Returns the token of a user's class. A program's own classes have none, as each run gets new copies of them."""
+    if is_declared(str(cls.__module__)) and not travels_by_value(cls):
+        return None  # it may have got one while its package still passed for the user's
     if cls not in _tokens:
         if _on_worker or issubclass(cls, Program | Vertex | Edge | Partitioner) or not travels_by_value(cls):
             return None

@@ -17,10 +17,28 @@ _ON_EVERY_NODE = DEPENDENCIES | {"cloudpickle", "psutil", "ray", "typing_extensi
 # Debian installs packages in the first of these folders, and Ray unpacks a job's `py_modules` in the second.
 _LIBRARY_FOLDERS = frozenset({"dist-packages", "py_modules_files"})
 
+_declared: set[str] = set()  # packages that look like the user's own, but have turned out not to survive pickling
 
-@functools.cache
+
 def is_library(module: str, location: str) -> bool:
     """Tells whether the module of this name is a library's. `location` is its file, or its folder if it has none."""
+    return is_declared(module) or _looks_installed(module, location)
+
+
+def declare(module: str) -> bool:
+    """Makes the package of this module count as a library from now on. Returns False if it did so already."""
+    is_new = not is_declared(module)
+    _declared.add(module.partition(".")[0])
+    return is_new
+
+
+def is_declared(module: str) -> bool:
+    """Tells whether `declare` has been called for this module's package."""
+    return module.partition(".")[0] in _declared
+
+
+@functools.cache
+def _looks_installed(module: str, location: str) -> bool:
     if module.partition(".")[0] in _ON_EVERY_NODE or is_installed(location):
         return True
     if not _LIBRARY_FOLDERS.isdisjoint(Path(location).parts):
@@ -30,6 +48,7 @@ def is_library(module: str, location: str) -> bool:
     return inside.as_posix() in _recorded_in(root) or _has_compiled_modules(root.joinpath(*inside.parts[:1]))
 
 
+@functools.cache
 def import_root(module: str, location: str) -> Path:
     """Returns the folder in which the top package of a module lies."""
     path = Path(location).absolute()

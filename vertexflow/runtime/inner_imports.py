@@ -48,11 +48,22 @@ def needed_by(function: FunctionType) -> Iterator[Needed]:
         yield from (Needed(each, statement.members) for each in reached if classes.is_users(sys.modules.get(each)))
 
 
-def install(name: str, copy: ModuleType) -> None:
-    """Makes imports of this name give the copy. It keeps the other members of an earlier one, which a job may need."""
+def install(name: str, copy: ModuleType, is_beside_program: bool) -> None:
+    """Makes imports of this name give the copy. It keeps the other members of an earlier one, which a job may need.
+
+    A module from another folder than the program's may be a library, so the node's own is left in place if it has one.
+    """
+    if not is_beside_program and _is_on_this_node(name.partition(".")[0]):
+        return
     for member, value in getattr(sys.modules.get(name), "__dict__", {}).items():
         vars(copy).setdefault(member, value)
     sys.modules[name] = copy
+
+
+def _is_on_this_node(package: str) -> bool:
+    if package in sys.modules:
+        return sys.modules[package].__spec__ is not None  # which a copy lacks
+    return importlib.util.find_spec(package) is not None
 
 
 def _imports_in(function: FunctionType) -> Iterator[Import]:

@@ -2,7 +2,6 @@
 
 import enum
 import functools
-import importlib
 import io
 import marshal
 import os
@@ -16,9 +15,9 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from cloudpickle import cloudpickle
 
-from vertexflow.engine import classes
-from vertexflow.engine.libraries import import_root
+from vertexflow.engine import classes, libraries
 from vertexflow.errors import ProgramError
+from vertexflow.runtime.borrowing import Call, folder_of, sent_or_borrowed
 from vertexflow.runtime.inner_imports import Needed, install, needed_by
 
 T = TypeVar("T")
@@ -34,6 +33,8 @@ _ENUM_TABLES = {"_generate_next_value_", "_member_names_", "_member_map_", "_mem
 _IMPORT_DETAILS = ("__builtins__", "__loader__", "__spec__")
 _THIS_PROCESS = uuid.uuid4().hex  # tells a pickle that it is loaded where it was made
 
+_copied_before: set[str] = set()  # the modules that may be a library's, and of which a copy has been loaded
+
 
 def by_value(obj: object) -> bytes:
     """Returns a pickle of `obj`, with the user's code and its globals as they are now.
@@ -46,14 +47,17 @@ def by_value(obj: object) -> bytes:
     while True:
         pickler = _Pickler(borrows, left_out)
         try:
-            return pickler.dumps(obj)
+            pickled = pickler.dumps(obj)
         except Exception as error:
             if not borrows:
                 borrows = True  # which is slower, as it tries each global of a library apart
             elif pickler.current_import:
                 left_out.add(pickler.current_import)  # the workers may have that module, or never come to import it
-            else:
+            elif not pickler.give_up_a_library():
                 raise ProgramError(f"{pickler.culprit()} cannot be sent to the workers: {error}") from error
+        else:
+            if pickler.is_sound(pickled) or not pickler.give_up_a_library():
+                return pickled
 
 
 class Shipped(Generic[T]):
@@ -63,7 +67,7 @@ class Shipped(Generic[T]):
         self._pickled = by_value(value)
 
     def __reduce__(self) -> _Reduction:
-        return pickle.loads, (self._pickled,)
+        return _arrive, (self._pickled, _THIS_PROCESS)
 
     def open(self) -> T:
         """Returns a new copy of the value, as a worker would get it."""
@@ -71,35 +75,69 @@ class Shipped(Generic[T]):
         return value
 
 
+def _arrive(pickled: bytes, maker: str) -> object:
+    """Unpickles a `Shipped`. Ray Client's server unpickles all that it passes on, so there it stays a shipment.
+
+    That server loads the value all the same, as it needs the user's classes for the answers that come back through it.
+    """
+    value = pickle.loads(pickled)
+    if classes.is_worker() or maker == _THIS_PROCESS:
+        return value
+    return Call(_arrive, pickled, maker)
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Pickles by value all that the user wrote, even where cloudpickle would only name it.
 
-    One that `borrows` only names those globals of a library that cannot be pickled. Such a library, an editable install
-    for one, looks like the user's own code, but lies in another folder than the first code that the pickler meets.
+    The folder of the first of the user's modules that it meets is its `home`, and any from elsewhere may be a library.
+    One that `borrows` only names those globals of such modules that cannot be pickled.
     """
 
-    def __init__(self, borrows: bool, imports_left_out: Collection[Needed]) -> None:
+    def __init__(self, borrows: bool, imports_left_out: Collection[Needed] = (), home: Path | None = None) -> None:
         self._file = io.BytesIO()
         super().__init__(self._file)
         self.current_import: Needed | None = None  # the one that is being pickled
-        self._borrows, self._imports_left_out = borrows, imports_left_out
+        self._borrows, self._imports_left_out, self._home = borrows, imports_left_out, home
         self._seen: list[object] = []  # every object so far, for `culprit`
         self._imports: list[Needed] = []  # by the functions so far
-        self._home: Path | None = None  # the folder of the first of the user's modules
+        self._from_elsewhere: dict[str, None] = {}  # the value's modules that are not from home, in order
 
     def dumps(self, obj: object) -> bytes:
         """Returns a pickle of the object, and of the user's modules that its functions import."""
         self.dump(obj)
         apart = []
         for needed in self._imports:  # a list that grows meanwhile
-            self.current_import, module = needed, (needed.module, needed.content())
+            self.current_import = needed
+            module = needed.module, needed.content(), folder_of(needed.module) in (self._home, None)
             self.dump(module)
-            alone = _Pickler(self._borrows, self._imports_left_out)
-            alone._home = self._home
-            alone.dump(module)
-            apart.append(alone._file.getvalue())
+            apart.append(self._alone(module))
         together = self._file.getvalue()
-        return pickle.dumps(_Call(_load_with_imports, together, apart, _THIS_PROCESS)) if apart else together
+        return pickle.dumps(Call(_load_with_imports, together, apart, _THIS_PROCESS)) if apart else together
+
+    def _alone(self, obj: object) -> bytes:
+        """Returns a pickle of the object that refers to no other, without what its functions import."""
+        pickler = _Pickler(self._borrows, home=self._home)
+        pickler.dump(obj)
+        return pickler._file.getvalue()
+
+    def is_sound(self, pickled: bytes) -> bool:
+        """Tells whether this pickler's result can be loaded. It is tried only if it has a new module from elsewhere."""
+        if self._from_elsewhere.keys() <= _copied_before:
+            return True
+        if is_sound := _copy_can_be_loaded(lambda: pickled):
+            _copied_before.update(self._from_elsewhere)
+        return is_sound
+
+    def give_up_a_library(self) -> bool:
+        """Finds a package from elsewhere of which no copy can be made, and has it go by name from now on.
+
+        Returns whether there was one. It begins with those that were met last, as the earlier ones may only use them.
+        """
+        self._borrows = True
+        for module in reversed(self._from_elsewhere):
+            if not _copy_can_be_loaded(functools.partial(self._alone, sys.modules[module])):
+                return libraries.declare(module)
+        return False
 
     def reducer_override(self, obj: object) -> object:
         self._seen.append(obj)
@@ -137,17 +175,15 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _sendable(self, members: _Members, module: str, *owner: str) -> _Members:
         """Returns the members of a module, or of the class `owner` in it, with stand-ins for those to be borrowed."""
-        if not self._borrows or (folder := _folder_of(module)) is None:
-            return members
+        folder = folder_of(module)
         self._home = self._home or folder
-        if folder == self._home or module == "__main__":
+        if folder in (self._home, None) or module == "__main__":
             return members
-        return {
-            name: value
-            if _can_be_pickled(value)
-            else _Call(_borrow, module, ".".join([*owner, name]), type(value).__name__)
-            for name, value in members.items()
-        }
+        if not self.current_import:
+            self._from_elsewhere[module] = None
+        if not self._borrows:
+            return members
+        return {name: sent_or_borrowed(value, module, ".".join([*owner, name])) for name, value in members.items()}
 
     def culprit(self) -> str:
         """Describes the object that pickling stopped at, by the nearest name that refers to it."""
@@ -160,21 +196,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return f"a {type(last).__name__}"
 
 
-class _Call:
-    """Is unpickled as the result of `function(*arguments)`."""
-
-    def __init__(self, function: Callable[..., object], *arguments: object) -> None:
-        self._reduction = function, arguments
-
-    def __reduce__(self) -> _Reduction:
-        return self._reduction
-
-
 def _load_with_imports(together: bytes, apart: Sequence[bytes], maker: str) -> object:
     """Returns a value, and installs the modules that its functions import, unless this process has pickled them.
 
-    `together` holds the value and then the modules, which so share their objects. If a module needs a package that this
-    node lacks, the rest of that cannot be read, and the later modules come from their own pickles in `apart`.
+    `together` holds the value and then the modules, which so share their objects. If one cannot be loaded, as for lack
+    of a package on this node, the rest cannot be read, and the later modules come from their own pickles in `apart`.
     """
     unpickler = pickle.Unpickler(io.BytesIO(together))
     value = unpickler.load()
@@ -182,39 +208,18 @@ def _load_with_imports(together: bytes, apart: Sequence[bytes], maker: str) -> o
     for own_pickle in () if maker == _THIS_PROCESS else apart:
         try:
             install(*(unpickler.load() if is_readable else pickle.loads(own_pickle)))
-        except ImportError:  # it is an error only if a function comes to import that module here
+        except Exception:  # a function that comes to import that module will look for it on this node
             is_readable = False
     return value
 
 
-def _folder_of(module: str) -> Path | None:
-    """Returns the folder from which one of the user's modules was imported, and None for any other module."""
-    found = sys.modules.get(module)
-    file = getattr(found, "__file__", None)
-    if module == "__main__":
-        spec = getattr(found, "__spec__", None)  # which has its real name under `python -m`
-        return import_root(spec.name if spec else module, file) if file else Path.cwd()
-    return import_root(module, file) if file and classes.is_users(found) else None
-
-
-def _can_be_pickled(value: object) -> bool:
+def _copy_can_be_loaded(pickled: Callable[[], bytes]) -> bool:
+    """Tells whether the function makes a pickle, and whether this process can load that."""
     try:
-        cloudpickle.dumps(value)
-    except Exception:  # a class may refuse with any error
+        pickle.loads(pickled())
+    except Exception:  # the code that is loaded may raise anything
         return False
     return True
-
-
-def _borrow(module: str, path: str, kind: str) -> object:
-    """Returns this process's own value of a library's global, which must be of the same class as the driver's."""
-    problem = f"`{module}.{path}` (a {kind}) cannot be sent to the workers"
-    try:
-        value = functools.reduce(getattr, path.split("."), importlib.import_module(module))
-    except (ImportError, AttributeError) as error:
-        raise ImportError(f"{problem}, and they cannot import it: {error}") from None
-    if type(value).__name__ != kind:
-        raise ImportError(f"{problem}, and what they import in its place is a {type(value).__name__}")
-    return value
 
 
 def _reduce_class(cls: type, members: _Members) -> _Reduction:
