@@ -281,14 +281,15 @@ def autoscaling_ray(driver, tmp_path):
     }
     stages = ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray")
     config |= {f"{stage}_commands": [] for stage in stages}
+    (tmp_path / ".ray").mkdir()
+    (tmp_path / ".ray/auth_token").write_text("0123456789abcdef")  # in the home of the head and the driver
     (tmp_path / "cluster.json").write_text(json.dumps(config))
     with tempfile.TemporaryDirectory() as folder:  # short, as Ray puts sockets in it
         head = driver(
             f"""
             from vertexflow.runtime.ray.head import keep_ray_private
             keep_ray_private()
-            from ray.scripts.scripts import get_auth_token, start
-            get_auth_token.main(["--generate"], standalone_mode=False)  # into the test's own home
+            from ray.scripts.scripts import start
             options = "--head --num-cpus=0 --autoscaling-config=cluster.json --temp-dir={folder}"
             start.main(options.split(), standalone_mode=False)
             print("started", flush=True)
@@ -310,8 +311,9 @@ def autoscaling_ray(driver, tmp_path):
 
 
 @pytest.mark.chaos
-def test_an_autoscaler_adds_nodes_up_to_its_limit(driver, autoscaling_ray):
+@pytest.mark.parametrize("client", [None, "ray://127.0.0.1:10001"])
+def test_an_autoscaler_adds_nodes_up_to_its_limit(driver, autoscaling_ray, client):
     script = "print(start_cluster(2, 1).size, flush=True); start_cluster(3, 1)"
-    output, errors = driver(script, RAY_ADDRESS=autoscaling_ray, **SWITCHES).communicate()
+    output, errors = driver(script, RAY_ADDRESS=client or autoscaling_ray, **SWITCHES).communicate()
     assert "2" in output.splitlines(), errors
     assert "cannot place 3 workers: the Ray cluster has room for 2" in errors
