@@ -183,6 +183,31 @@ def test_the_private_ray_gives_way_to_a_cluster_that_the_user_names(driver, ray_
     assert "while a graph is at work on it" in output and "moved" in output.splitlines(), errors
 
 
+def test_a_shutdown_waits_for_the_closing_of_a_dropped_graph(driver, ray_cluster):
+    script = """
+        import threading
+        import ray
+
+        cluster = start_cluster(1, 1)
+        killing, shut_down, killed = (threading.Event() for _ in range(3))
+
+        def late_kill(actor):
+            killing.set()
+            shut_down.wait(2)
+            print("connected" if ray.is_initialized() else "disconnected")
+            killed.set()
+
+        ray.kill = late_kill
+        del cluster
+        killing.wait()
+        ray.shutdown()
+        shut_down.set()
+        killed.wait()
+    """
+    output, errors = driver(script, HOME=str(Path.home()), RAY_ADDRESS=ray_cluster.address, **SWITCHES).communicate()
+    assert "connected" in output.splitlines(), errors
+
+
 def test_workers_of_the_private_ray_follow_the_drivers_environment_without_a_home(driver, tmp_path):
     (tmp_path / "file").touch()
     (tmp_path / "later").mkdir()

@@ -188,9 +188,16 @@ def test_ray_has_each_internal_that_we_can_do_without():
 
 
 @pytest.mark.parametrize("name", ["init", "shutdown"])
-def test_ray_calls_the_body_that_we_intercept(name, monkeypatch):
-    monkeypatch.setattr(private.cell_of_body(name), "cell_contents", lambda: "intercepted")
-    assert pkgutil.resolve_name(f"ray:{name}")() == "intercepted"
+def test_ray_calls_the_body_that_we_intercept(name):
+    function = pkgutil.resolve_name(f"ray:{name}")
+    before = [cell.cell_contents for cell in function.__closure__]
+    undo = internals.intercept(name, lambda body: "intercepted")
+    try:
+        assert [cell.cell_contents for cell in function.__closure__] != before  # or the call would start a Ray
+        assert function() == "intercepted"
+    finally:
+        undo()
+    assert [cell.cell_contents for cell in function.__closure__] == before
 
 
 def test_we_know_whether_ray_has_tokens():

@@ -52,6 +52,8 @@ def cluster(ray_cluster, monkeypatch):
 def test_workers_are_placed_without(name, stand_in, cluster, monkeypatch):
     monkeypatch.setitem(internals.INTERNALS, name, stand_in)
     check_placing()
+    for function in "init", "shutdown":
+        internals.intercept(function, print)()
     assert None not in internals.owners_of_threads()
 
 

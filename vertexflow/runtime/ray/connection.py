@@ -2,12 +2,13 @@
 
 import atexit
 import ctypes
+import functools
 import os
 import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from urllib.parse import urlsplit
 
 import ray
@@ -28,7 +29,8 @@ _inherited = False  # whether this process was forked from one that was connecte
 
 def _disown_after_fork() -> None:
     """Keeps a forked process from calling the parent's Ray, which would hang, and from ending it at exit."""
-    global _inherited
+    global _connecting, _inherited
+    _connecting = threading.RLock()  # the thread that may hold the old one is gone
     if session() is None:
         return
     _inherited = True
@@ -88,11 +90,13 @@ def connect() -> None:
             "pass workers=0, or start processes with multiprocessing's spawn method"
         )
     with _connecting:
+        _watch_shutdown()
         if _is_on_users_ray():
             return
         if address := _named_address():
             _join(address)
         elif not is_private():
+            _end_private_ray()  # which is left only if `ray.shutdown` could not be intercepted
             _private = PrivateRay(_init_in_its_place)
 
 
@@ -106,6 +110,27 @@ def job_under_way() -> Iterator[None]:
         yield
     finally:
         _jobs_under_way.discard(job)
+
+
+def unchanged() -> AbstractContextManager[object]:
+    """Returns a lock that holds off `ray.shutdown()`, for a thread that checks `is_live` and then makes a short call.
+
+    A call that came just after the shutdown would make Ray connect by itself, to any cluster or to a default one.
+    """
+    return _connecting
+
+
+@functools.cache
+def _watch_shutdown() -> None:
+    internals.intercept("shutdown", _shut_down)
+
+
+def _shut_down(shutdown: Callable[..., object], *args: object, **options: object) -> None:
+    """Stands in for `ray.shutdown`. It also ends the private Ray, which nothing could reach again."""
+    with _connecting:
+        shutdown(*args, **options)
+        if _private and not _inherited:
+            _private.stop()
 
 
 def _is_on_users_ray() -> bool:

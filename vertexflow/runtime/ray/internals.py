@@ -7,7 +7,7 @@ in that case, and none raises.
 import importlib
 import sys
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce, wraps
 from typing import Any, NamedTuple, TypeVar
 
 import ray
@@ -25,6 +25,8 @@ INTERNALS = {
     "free resources": ("ray._private.state", "available_resources_per_node"),
     "control client": ("ray.experimental.internal_kv", "internal_kv_get_gcs_client"),
     "status message": ("ray.core.generated.autoscaler_pb2", "GetClusterStatusReply"),
+    "init": ("ray._private.worker", "init"),
+    "shutdown": ("ray._private.worker", "shutdown"),
 }
 TASK_SECONDS = 30.0  # how long a task that only looks something up may take, with the start of its process
 
@@ -63,6 +65,22 @@ def owners_of_threads() -> list[object]:
     """Returns those of Ray's objects whose destructors join threads, as far as they can be found."""
     found = map(_find, ("state accessor", "state accessor before 2.52", "worker", "node"))
     return [owner for owner in found if owner is not None]
+
+
+def intercept(name: str, around: Callable[..., object]) -> Callable[[], None]:
+    """Turns each call of `ray.init` or `ray.shutdown` into `around(body, ...)`, if it can. Returns what undoes that.
+
+    Each is a wrapper, and this replaces the body in its closure. To replace the attribute of `ray` would miss every
+    module that has run `from ray import init`.
+    """
+    wrapper = _find(name)
+    try:
+        cell = wrapper.__closure__[wrapper.__code__.co_freevars.index("func")]
+    except (AttributeError, TypeError, ValueError):
+        return lambda: None
+    body = cell.cell_contents
+    cell.cell_contents = wraps(body)(partial(around, body))
+    return partial(setattr, cell, "cell_contents", body)
 
 
 def free_resources() -> dict[str, dict[str, float]] | None:

@@ -1,7 +1,6 @@
 """Starts the private Ray, connects this process to it, and leaves no trace of it in Ray once it has ended."""
 
 import atexit
-import functools
 import logging
 import os
 import pkgutil
@@ -12,7 +11,6 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from types import CellType
 from typing import Any
 
 import ray
@@ -59,8 +57,7 @@ class PrivateRay:
                     log.seek(0)
                     raise ClusterError(f"could not start a local Ray:\n{log.read()[-_SHOWN_LOG_CHARACTERS:]}")
                 self._connect(address, authentication)
-                self._intercept("init", around_init)
-                self._intercept("shutdown", self._end_with_shutdown)
+                self._undo.callback(internals.intercept("init", around_init))
             except BaseException:
                 ray.shutdown()
                 self.stop()
@@ -74,18 +71,6 @@ class PrivateRay:
             _reload_authentication()
             job = JobConfig(_py_driver_sys_path=list(self.environment.import_path))
             init_quietly(address, job_config=job)
-
-    def _intercept(self, name: str, around: Callable[..., object]) -> None:
-        """Makes each call of this function of Ray's a call of `around(function, ...)`, until the node is stopped."""
-        cell = cell_of_body(name)
-        function = cell.cell_contents
-        cell.cell_contents = functools.wraps(function)(functools.partial(around, function))
-        self._undo.callback(setattr, cell, "cell_contents", function)
-
-    def _end_with_shutdown(self, shutdown: Callable[..., object], *args: object, **options: object) -> None:
-        """Stands in for `ray.shutdown`, after which nothing could reach the node again."""
-        shutdown(*args, **options)
-        self.stop()
 
     def stop(self) -> None:
         """Disconnects, and waits until the head node has ended."""
@@ -101,17 +86,6 @@ def init_quietly(address: str, **options: Any) -> None:
     """Connects to Ray without its messages, and keeps it from taking over `breakpoint()`."""
     with _with_variables({"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT"), **_NO_TIP_ON_GPUS}):
         ray.init(address, logging_level=logging.ERROR, **options)
-
-
-def cell_of_body(name: str) -> CellType:
-    """Returns the variable through which `ray.init` or `ray.shutdown` calls its own body.
-
-    To replace the attribute `ray.init` would miss every module that has run `from ray import init`.
-    """
-    wrapper = pkgutil.resolve_name(f"ray._private.worker:{name}")
-    [cell] = [cell for cell in wrapper.__closure__ if cell.cell_contents is wrapper.__wrapped__]
-    found: CellType = cell
-    return found
 
 
 def _authentication() -> dict[str, str]:
