@@ -323,9 +323,10 @@ class Actors:
         """Tells the actors to drop what `free` has listed so far."""
         with self._freeing:
             keys = [self._keys_to_free.popleft() for _ in range(len(self._keys_to_free))]
-            if keys and self._is_reachable():
-                for host in self._hosts:
-                    host.free.remote(keys)
+            with connection.unchanged():
+                if keys and self._is_reachable():
+                    for host in self._hosts:
+                        host.free.remote(keys)
 
     def close(self) -> None:
         with self._freeing:
@@ -333,9 +334,10 @@ class Actors:
             self._closed = True
         if self._callers:
             self._callers.close()
-        if was_reachable:
-            for host in self._hosts:
-                ray.kill(host)
+        with connection.unchanged():
+            if was_reachable and connection.is_live(self._session):
+                for host in self._hosts:
+                    ray.kill(host)
 
     def close_soon(self) -> None:
         janitor.later(self.close)
