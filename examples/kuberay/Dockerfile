@@ -6,6 +6,7 @@
 FROM python:3.12-slim AS build
 COPY pyproject.toml README.md LICENSE /source/
 COPY vertexflow /source/vertexflow
+COPY vertexflow_networkx /source/vertexflow_networkx
 COPY programs /source/programs
 COPY partitioners /source/partitioners
 RUN pip wheel --no-deps --wheel-dir /wheels /source

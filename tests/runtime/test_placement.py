@@ -3,9 +3,9 @@ import pytest
 import vertexflow as vf
 from vertexflow.errors import ClusterError
 from vertexflow.runtime.cluster import start_cluster
-from vertexflow.runtime.crew import usable_cores
 from vertexflow.runtime.nodes import Request, check_labels
 from vertexflow.runtime.ray import scheduling
+from vertexflow.system import usable_cores
 
 
 @pytest.fixture

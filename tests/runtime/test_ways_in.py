@@ -80,7 +80,7 @@ def wheel(tmp_path_factory):
     """Vertexflow's wheel, built from a copy of the checkout."""
     skip_unless_cut_off()
     source = tmp_path_factory.mktemp("source")
-    for folder in "vertexflow", "programs", "partitioners":
+    for folder in "vertexflow", "vertexflow_networkx", "programs", "partitioners":
         shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for file in "pyproject.toml", "README.md", "LICENSE":
         shutil.copy(ROOT / file, source)

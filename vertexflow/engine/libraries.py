@@ -13,7 +13,16 @@ from vertexflow.compiler.failures import is_installed
 from vertexflow.compiler.origins import DEPENDENCIES
 
 # A node that runs Vertexflow has these, wherever they lie.
-_ON_EVERY_NODE = DEPENDENCIES | {"cloudpickle", "psutil", "ray", "typing_extensions", "vertexflow", "zmq"}
+_ON_EVERY_NODE = DEPENDENCIES | {
+    "cloudpickle",
+    "filelock",
+    "proclimits",
+    "psutil",
+    "ray",
+    "typing_extensions",
+    "vertexflow",
+    "zmq",
+}
 # Debian installs packages in the first of these folders, and Ray unpacks a job's `py_modules` in the second.
 _LIBRARY_FOLDERS = frozenset({"dist-packages", "py_modules_files"})
 

@@ -1,15 +1,22 @@
 """The crew of `workers=0`: one worker, in the driver's process."""
 
 import socket
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from types import GeneratorType
 from typing import TypeVar
 
+import pyarrow as pa
+
 from vertexflow.compiler import interrupts
-from vertexflow.engine.worker import Reply, Worker
-from vertexflow.runtime.crew import Arguments, AtHand, Barrier, FairLock, Stored, WorkerLost, usable_cores
+from vertexflow.engine.budget.shortage import explaining_shortage
+from vertexflow.engine.worker import Reply, Round, Worker
+from vertexflow.runtime.crew import Arguments, AtHand, Barrier, FairLock, Stored, WorkerLost
+from vertexflow.runtime.nodes import Request
+from vertexflow.system import usable_cores
 
 T = TypeVar("T")
+
+_HERE = "in this process"
 
 
 class InProcess:
@@ -19,7 +26,10 @@ class InProcess:
 
     def __init__(self, threads: int | None) -> None:
         self.nodes = [socket.gethostname()]
-        self.threads = [threads or usable_cores()]
+        cores = usable_cores()
+        self.threads = [threads or cores]
+        # Arrow has a thread for each core, whatever the quota, and each of them holds a block of a file that it reads.
+        pa.set_cpu_count(min(pa.cpu_count(), max(cores, self.threads[0])))
         self._worker: Worker | None = Worker(0, 1, self.threads[0])
         self._lock = FairLock()
 
@@ -27,6 +37,11 @@ class InProcess:
         rounds = self.call(0, job, arguments[0])
         if not isinstance(rounds, GeneratorType):
             return [rounds]  # the job has no rounds, and this is its result
+        with explaining_shortage(_HERE):
+            return [self._run_rounds(rounds, barrier)]
+
+    def _run_rounds(self, rounds: Generator[Round, Reply | None, object], barrier: Barrier | None) -> object:
+        """Takes a job through all its rounds, and returns its result."""
         reply = None
         try:
             while True:
@@ -36,7 +51,7 @@ class InProcess:
                     try:
                         payloads, report = rounds.send(reply)
                     except StopIteration as end:
-                        return [end.value]
+                        return end.value
                 command = barrier([report]) if barrier and report is not None else None
                 reply = Reply(() if payloads is None else payloads, command)
         finally:
@@ -44,7 +59,7 @@ class InProcess:
                 rounds.close()
 
     def call(self, index: int, job: Callable[..., T], arguments: Arguments) -> T:
-        with self._lock.turn():
+        with self._lock.turn(), explaining_shortage(_HERE):
             return job(self._live_worker(), *arguments)
 
     def store(self, job: Callable[..., bytes], arguments: Mapping[int, Arguments]) -> dict[int, Stored]:
@@ -52,6 +67,12 @@ class InProcess:
 
     def usable(self) -> bool:
         return self._worker is not None
+
+    def draining(self) -> frozenset[str]:
+        return frozenset()
+
+    def mended(self, request: Request) -> None:
+        return None
 
     def free(self, key: int) -> None:
         if worker := self._worker:

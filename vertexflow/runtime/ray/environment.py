@@ -15,6 +15,8 @@ from vertexflow.engine.worker import Worker
 
 _RAYS_PREFIX = "RAY_"  # of the variables that tie a process to its own Ray, and so are never sent
 
+_ever_changed: set[str] = set()  # a worker that has survived an earlier crew may have any value of these variables
+
 
 class Environment(NamedTuple):
     """What a process has been told about its surroundings."""
@@ -33,6 +35,7 @@ class EnvironmentFeed:
 
     def __init__(self, inherited: Environment | None) -> None:
         self._known = inherited
+        self._in_doubt = set(_ever_changed)
         self._sending = threading.Lock()  # so that no thread's job overtakes the changes that another is sending
 
     def send_changes(self, hosts: Sequence[Any]) -> None:
@@ -41,13 +44,14 @@ class EnvironmentFeed:
             return
         with self._sending:
             known, present = self._known, Environment.now()
-            if present == known:
+            if present == known and not self._in_doubt:
                 return
-            changed = {name for name, _ in present.variables.items() ^ known.variables.items()}
+            changed = {name for name, _ in present.variables.items() ^ known.variables.items()} | self._in_doubt
+            _ever_changed.update(changed)
             variables = {name: present.variables.get(name) for name in changed if not name.startswith(_RAYS_PREFIX)}
             for host in hosts:
                 host.call.remote(_take_over, (variables, present.import_path))
-            self._known = present
+            self._known, self._in_doubt = present, set()
 
 
 def _take_over(worker: Worker, variables: Mapping[str, str | None], import_path: Sequence[str]) -> None:

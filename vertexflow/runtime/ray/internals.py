@@ -23,6 +23,7 @@ INTERNALS = {
     "state accessor": ("ray._private.state", "state._global_state_accessor"),
     "state accessor before 2.52": ("ray._private.state", "state.global_state_accessor"),
     "free resources": ("ray._private.state", "available_resources_per_node"),
+    "draining nodes": ("ray._private.state", "state.get_draining_nodes"),
     "control client": ("ray.experimental.internal_kv", "internal_kv_get_gcs_client"),
     "status message": ("ray.core.generated.autoscaler_pb2", "GetClusterStatusReply"),
     "init": ("ray._private.worker", "init"),
@@ -88,6 +89,11 @@ def free_resources() -> dict[str, dict[str, float]] | None:
     return _ask_cluster(_read_free_resources)
 
 
+def draining_nodes() -> set[str]:
+    """Returns the ids of the draining nodes, or none if Ray does not tell."""
+    return _ask_cluster(_read_draining_nodes) or set()
+
+
 def scaling() -> Scaling:
     """Returns the state of autoscaling. If Ray does not tell, it is that of a cluster without an autoscaler."""
     return _ask_cluster(_read_scaling) or Scaling(has_instance_ids=False, is_launching=False)
@@ -106,6 +112,10 @@ def _ask_cluster(read: Callable[[], T]) -> T | None:
 
 def _read_free_resources() -> dict[str, dict[str, float]]:
     return {node_id: dict(free) for node_id, free in _find("free resources")().items()}
+
+
+def _read_draining_nodes() -> set[str]:
+    return set(_find("draining nodes")())
 
 
 def _read_scaling() -> Scaling:
