@@ -22,6 +22,7 @@ from vertexflow.runtime.crew import Arguments, Barrier, KilledForMemory, Stored,
 from vertexflow.runtime.nodes import Node, Request
 from vertexflow.runtime.ray import connection, janitor, ports, starting
 from vertexflow.runtime.ray.draining import draining_nodes
+from vertexflow.runtime.ray.environment import EnvironmentFeed
 from vertexflow.runtime.ray.host import SIDE_THREAD
 from vertexflow.runtime.ray.object_store import InObjectStore
 from vertexflow.runtime.ray.ports import Way
@@ -63,7 +64,8 @@ def start_actors(request: Request, threads: int | None) -> Actors:
     tries_left = START_TRIES
     while True:
         try:
-            return Actors(partial(starting.start_members, request, threads), threads, new_secret())
+            with connection.job_under_way():
+                return Actors(partial(starting.start_members, request, threads), threads, new_secret())
         except exceptions.RayError as error:
             tries_left -= 1
             if not tries_left or isinstance(error, exceptions.GetTimeoutError):
@@ -79,6 +81,7 @@ class Actors:
     def __init__(self, start: Callable[[], list[Member]], threads: int | None, secret: bytes) -> None:
         began = time.perf_counter()
         self._session = connection.session()
+        self._environment = EnvironmentFeed(connection.private_environment())
         self._threads, self._secret = threads, secret
         self._keys_to_free: deque[int] = deque()
         self._freeing = threading.Lock()
@@ -138,9 +141,10 @@ class Actors:
 
     # Jobs
 
+    @connection.job_under_way()
     def run(self, job: Callable[..., object], arguments: Sequence[Arguments], barrier: Barrier | None) -> list[object]:
         job_id = next(_job_ids)
-        self._free_now()
+        self._catch_up()
         run = self._run_through_ray if self.way is Way.RAY else self._run_over_transport
         try:
             return run(job_id, job, arguments, barrier)
@@ -151,11 +155,18 @@ class Actors:
         finally:
             self._under_way.discard(job_id)
 
+    @connection.job_under_way()
     def call(self, index: int, job: Callable[..., T], arguments: Arguments) -> T:
-        self._free_now()
+        self._catch_up()
         self._raise_if_interrupted_or_shut_down()
         result: T = results_of(self._wait_for([self._hosts[index].call.remote(job, arguments)]))[0]
         return result
+
+    def _catch_up(self) -> None:
+        """Tells the actors what has changed on the driver since the last job."""
+        self._free_now()
+        if self._is_reachable():
+            self._environment.send_changes(self._hosts)
 
     def _wait_for(self, calls: list[ObjectRef[Any]]) -> list[Any]:
         """Returns the state, or the `Answer`, from each of these calls. Raises if a worker has failed or is lost."""
@@ -220,8 +231,9 @@ class Actors:
 
     # Storing
 
+    @connection.job_under_way()
     def store(self, job: Callable[..., bytes], arguments: Mapping[int, Arguments]) -> dict[int, Stored]:
-        self._free_now()
+        self._catch_up()
         self._raise_if_interrupted_or_shut_down()
         returns: dict[int, Any] = {
             index: self._hosts[index].store.options(num_returns=2).remote(job, own) for index, own in arguments.items()
@@ -248,6 +260,7 @@ class Actors:
             self._draining = frozenset(member.node.name for member in self._members if member.node.id in ids)
         return self._draining
 
+    @connection.job_under_way()
     def mended(self, request: Request) -> Actors | None:
         survivors = self._release_survivors() if self._is_reachable() and not self._is_stuck else {}
         if not survivors:
@@ -346,9 +359,10 @@ class Actors:
         """Tells the actors to drop what `free` has listed so far."""
         with self._freeing:
             keys = [self._keys_to_free.popleft() for _ in range(len(self._keys_to_free))]
-            if keys and self._is_reachable():
-                for host in self._hosts:
-                    host.free.remote(keys)
+            with connection.unchanged():
+                if keys and self._is_reachable():
+                    for host in self._hosts:
+                        host.free.remote(keys)
 
     def close(self) -> None:
         if self._stop_calling():
@@ -364,9 +378,10 @@ class Actors:
         return was_reachable
 
     def _kill(self, members: Iterable[Member]) -> None:
-        if connection.is_live(self._session):
-            for member in members:
-                ray.kill(member.host)
+        with connection.unchanged():
+            if connection.is_live(self._session):
+                for member in members:
+                    ray.kill(member.host)
 
     def close_soon(self) -> None:
         janitor.later(self.close)
