@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import inspect
 import io
 import marshal
 import os
@@ -11,12 +12,13 @@ import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, ForwardRef, Generic, TypeAlias, TypeVar
 
 from cloudpickle import cloudpickle
 
 from vertexflow.engine import classes, libraries
 from vertexflow.errors import ProgramError
+from vertexflow.model.annotations import annotations_of
 from vertexflow.runtime.borrowing import Call, folder_of, sent_or_borrowed
 from vertexflow.runtime.inner_imports import Needed, install, needed_by
 
@@ -159,12 +161,18 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return self._dynamic_function_reduce(obj)
         if isinstance(obj, TypeVar) and _is_users(obj):
             return cloudpickle._make_typevar, cloudpickle._decompose_typevar(obj)
+        if isinstance(obj, ForwardRef):  # which from Python 3.14 holds all the globals of its module
+            return functools.partial(ForwardRef, module=obj.__forward_module__), (obj.__forward_arg__,)
         if isinstance(obj, _CachedFunction) and _is_users(obj):
             return _cached, (obj.cache_parameters(), obj.__wrapped__)
         return super().reducer_override(obj)
 
     def _dynamic_function_reduce(self, function: FunctionType) -> _Reduction:
         """Reduces a function by value, as cloudpickle does, and notes what it imports."""
+        try:
+            inspect.get_annotations(function)
+        except NameError:  # from Python 3.14 an annotation may name something undefined, and then travels as text
+            function.__annotations__ = annotations_of(function)
         reduction: tuple[Any, ...] = super()._dynamic_function_reduce(function)
         _, slots = reduction[2]
         slots["__globals__"] = self._sendable(slots["__globals__"], function.__globals__.get("__name__", ""))
@@ -224,6 +232,8 @@ def _copy_can_be_loaded(pickled: Callable[[], bytes]) -> bool:
 
 def _reduce_class(cls: type, members: _Members) -> _Reduction:
     """Reduces a class to an empty one that is filled afterwards, as its members may refer back to it."""
+    # From Python 3.14, cloudpickle leaves out the annotations that have not been read yet.
+    members = members | {"__annotations__": annotations_of(cls)}
     enum_attributes = {}
     if issubclass(cls, enum.Enum):
         values = {name: member._value_ for name, member in cls.__members__.items()}
