@@ -24,6 +24,11 @@ class ShortestPaths(vf.Pregel[Place, float]):
         vertex.vote_to_halt()
 
 
+class OrderedPaths(ShortestPaths):
+    def order(self, vertex, message):
+        return message
+
+
 class Page(vf.Vertex):
     score: float = 0.0
 

@@ -93,13 +93,17 @@ def _drive(graph: Handle, program: Program, spec: RunSpec, options: RunOptions) 
         checkpoints_at(options.checkpoint, options.checkpoint_every, spec, graph.resident) as checkpoints,
     ):
 
-        def show_and_call_back(stats: SuperstepStats) -> None:
+        def show(stats: SuperstepStats) -> None:
             progress.update(stats, driver.seconds_left())
-            if options.on_superstep:
-                options.on_superstep(stats)
 
-        on_superstep = show_and_call_back if progress.enabled else options.on_superstep
-        driver = Driver(program, spec, options.max_supersteps, on_superstep, checkpoints=checkpoints)
+        driver = Driver(
+            program,
+            spec,
+            options.max_supersteps,
+            options.on_superstep,
+            checkpoints=checkpoints,
+            on_progress=show if progress.enabled else None,
+        )
         # Making the resident does the whole run, by calling `drive`. It calls it again after a lost worker.
         resident = Resident(cluster, lambda key: driver.drive(cluster, key, graph_key), graph.resident)
         driver.detach()

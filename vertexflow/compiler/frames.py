@@ -115,6 +115,15 @@ class Frame:
         """The status code of the last compiled loop that failed with this as its first frame."""
         return self._words[FAILURE_WORD]
 
+    def address_of(self, name: str) -> int:
+        """Returns the address of an int member, for compiled code that knows nothing else of this frame."""
+        return self.address + self._words.itemsize * self._index[name]
+
+    def refresh(self, *names: str) -> None:
+        """Has Python see what compiled code has stored at the addresses of these int members."""
+        for name in names:
+            setattr(self, name, self._words[self._index[name]])
+
     def counter_view(self, *names: str) -> memoryview:
         """Returns a live view of counters that are declared side by side, for Python that sets them very often."""
         words = [self._index[name] for name in names if name in self._counters]

@@ -37,6 +37,21 @@ def call_back(address: int) -> int:
     return function()
 
 
+def call_compiled(code: int, frame: int, part: int, parts: int) -> int:
+    """Calls the loop whose `address` is `code` with the frame at an address, and passes on any failure."""
+    raise NotImplementedError
+
+
+def load_word(address: int) -> int:
+    """Returns the member of a frame that has this `address_of`."""
+    raise NotImplementedError
+
+
+def store_word(address: int, value: int) -> None:
+    """Sets such a member, which the next loop that is called sees. Python does once the frame is refreshed."""
+    raise NotImplementedError
+
+
 def no_array(column: NativeColumn) -> object:
     """Returns an empty row for a column of arrays, which owns no memory."""
     raise NotImplementedError

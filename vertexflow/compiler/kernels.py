@@ -41,6 +41,7 @@ class MachineCode(NamedTuple):
 
     entry: Callable[..., Any]  # releases the GIL
     sites: tuple[Site, ...]  # the lines at which it can fail, in the order of their status codes
+    address: int  # for other compiled code
     borrowed: tuple[BorrowedArray, ...]
 
     def site_for(self, status: int) -> Site | None:
@@ -81,10 +82,11 @@ def _machine_code(
         from vertexflow.compiler.numba.cache import compile_afresh, load_or_compile  # Numba is slow to import
 
         if key and fingerprint.outlasts_process and not arrays:
-            entry, sites = load_or_compile(key, function, examples)
+            compiled = load_or_compile(key, function, examples)
         else:
-            entry, sites = compile_afresh(function, examples)
-        code = MachineCode(entry, sites, tuple(BorrowedArray(array, digest_items(array)) for array in arrays))
+            compiled = compile_afresh(function, examples)
+        borrowed = tuple(BorrowedArray(array, digest_items(array)) for array in arrays)
+        code = MachineCode(compiled.entry, compiled.sites, compiled.address, borrowed)
         if key:
             _loaded[key] = code
         _seconds_compiling += time.perf_counter() - began
@@ -181,8 +183,18 @@ class Loop:
                 return self._function(*[frame.twin() for frame in frames], *others)
             return self._native.entry(*map(_address_of, frames), *others)
         except Exception as error:
-            if self._native:
-                cast(Located, error).site = self._native.site_for(frames[0].failure_code)
-            if self._fail:
-                self._fail(error, frames[0])
+            self.report(error, frames[0])
             raise
+
+    @property
+    def address(self) -> int:
+        """The address at which compiled code can call it, if it is compiled."""
+        assert self._native
+        return self._native.address
+
+    def report(self, error: Exception, first_frame: Frame) -> None:
+        """Locates an error from a call with this first frame, and passes it to any `fail`."""
+        if self._native:
+            cast(Located, error).site = self._native.site_for(first_frame.failure_code)
+        if self._fail:
+            self._fail(error, first_frame)

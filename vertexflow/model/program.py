@@ -93,6 +93,9 @@ class Pregel(VertexProgram[V, M]):
     Every vertex computes in superstep 0. A message is read in the next superstep and wakes a halted
     vertex. The run ends when all have halted and no message is on its way. An optional
     `relay(self, message, edge)` changes a broadcast as it crosses each edge.
+
+    With a combiner, an optional `order(self, vertex, message)` returns a number, and the woken vertices with the lowest
+    run first. The others keep their mail. `order_width` fixes the range of keys that runs in one superstep.
     """
 
 

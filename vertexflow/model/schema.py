@@ -2,6 +2,8 @@
 
 import dataclasses
 import inspect
+import math
+import numbers
 import typing
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
@@ -33,6 +35,7 @@ PROGRAM_METHODS = {
     "init": "self, vertex",
     "compute": "self, vertex, messages",
     "relay": "self, message, edge",
+    "order": "self, vertex, message",
     "gather": "self, vertex, edge, neighbor",
     "apply": "self, vertex, total",
     "scatter": "self, vertex, edge, neighbor",
@@ -90,6 +93,8 @@ class Schema:
     tables: dict[str, Record]  # the kind of each table's rows
     gather_edges: str | None = None
     scatter_edges: str | None = None
+    is_ordered: bool = False  # whether it is a Pregel program with the method `order`
+    order_width: float | None = None
 
     def method(self, name: str) -> Any:
         """Returns the program's method of this name as a plain function, or None if it has none."""
@@ -112,6 +117,11 @@ def read_schema(program: object) -> Schema:
     combiner = getattr(program, "combine", None)
     if combiner is not None or gather:
         _check_combiner(combiner, message, f"{cls.__name__}.combine")
+    is_ordered = model == "pregel" and callable(getattr(cls, "order", None))
+    if is_ordered and combiner is None:
+        raise ProgramError(
+            f"{cls.__name__}.order needs a combiner, as the mail of a vertex that waits goes on combining"
+        )
 
     members = {name: value for owner in reversed(cls.__mro__) for name, value in vars(owner).items()}
     members.update(vars(program))
@@ -138,6 +148,8 @@ def read_schema(program: object) -> Schema:
         tables={name: _row_kind(name, value) for name, value in members.items() if isinstance(value, Table)},
         gather_edges=gather,
         scatter_edges=scatter if hasattr(cls, "scatter") else None,
+        is_ordered=is_ordered,
+        order_width=_order_width(program) if is_ordered else None,
     )
 
 
@@ -218,11 +230,21 @@ def _direction(program: object, step: str) -> str | None:
     return direction
 
 
+def _order_width(program: object) -> float | None:
+    """Returns the range of keys that an ordered program runs at once, or None if it leaves that to the engine."""
+    width = getattr(program, "order_width", None)
+    if width is None:
+        return None
+    if not (isinstance(width, numbers.Real) and 0 < float(width) < math.inf):
+        raise ProgramError(f"order_width is a positive number or None, not {width!r}")
+    return float(width)
+
+
 def _check_methods(cls: type, model: Model, gathers: bool) -> None:
     """Raises if the program lacks a method that it needs, or has one that the engine could not call."""
     match model:
         case "pregel":
-            needed, optional = ["compute"], ["init", "relay", "master"]
+            needed, optional = ["compute"], ["init", "relay", "order", "master"]
         case "gas":
             needed = ["apply", "gather"] if gathers else ["apply"]
             optional = ["init", "scatter", "priority", "master"]
@@ -230,6 +252,8 @@ def _check_methods(cls: type, model: Model, gathers: bool) -> None:
             needed, optional = ["superstep"], ["master"]
     for name in needed + optional:
         method, parameters = getattr(cls, name, None), PROGRAM_METHODS[name]
+        if name == "order" and not callable(method):  # it is a parameter
+            continue
         if (method is not None or name in needed) and not _can_take(method, parameters.split(", ")):
             raise ProgramError(f"{cls.__name__} must define {name}({parameters})")
 

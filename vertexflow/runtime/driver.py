@@ -1,6 +1,7 @@
 """The driver's side of a run: it starts the workers' job, and decides at each barrier what they do next."""
 
 import functools
+import itertools
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 from vertexflow.compiler.failures import with_source
 from vertexflow.engine.run.job import run_program
 from vertexflow.engine.run.protocol import (
+    MOST_SPANNED,
     CheckpointReport,
     Command,
     FinalReport,
@@ -17,6 +19,7 @@ from vertexflow.engine.run.protocol import (
     MoveReport,
     ReadyReport,
     RunSpec,
+    SpanReport,
     SuperstepReport,
 )
 from vertexflow.engine.run.snapshots import Resumption
@@ -73,6 +76,15 @@ class _Attempt:
     suspended: bool = False  # whether the workers were told to end with a snapshot, as a node is draining
     superstep_began: float = 0.0  # by `time.perf_counter`
 
+    def record_span(self, span: SpanReport) -> None:
+        """Adds the supersteps that a lone worker has run by itself. They share their time by their vertices."""
+        first, per_vertex, none = len(self.stats), span.seconds / sum(span.active), itertools.repeat(0)
+        seconds = [active * per_vertex for active in span.active]
+        self.stats += map(SuperstepStats, itertools.count(first), span.active, span.messages, seconds, none, none)
+        self.busy += ([each] for each in seconds)
+        self.superstep_began += span.seconds
+        self.aggregators.totals = span.totals
+
     def record_superstep(self, total: SuperstepReport, reports: Sequence[SuperstepReport]) -> SuperstepStats:
         """Adds a superstep's counts, times and aggregates, and returns its statistics."""
         now = time.perf_counter()
@@ -86,7 +98,7 @@ class _Attempt:
             bytes_read=total.bytes_read,
         )
         self.stats.append(stats)
-        self.busy.append([report.seconds for report in reports])
+        self.busy.append([report.seconds - (report.span.seconds if report.span else 0) for report in reports])
         self.superstep_began = now
         if self.aggregators.totals:
             self.aggregators.combine([report.parts for report in reports], stats.superstep)
@@ -121,10 +133,12 @@ class Driver:
         on_superstep: Callable[[SuperstepStats], object] | None,
         *,
         checkpoints: Checkpoints | None = None,
+        on_progress: Callable[[SuperstepStats], object] | None = None,
         warns: bool = True,
     ) -> None:
         self._limit = max_supersteps
         self._checkpoints = checkpoints
+        self._on_progress = on_progress  # which, unlike `on_superstep`, need not hear of every superstep
         self._warns = warns  # whether the user is yet to be told if the program runs interpreted
         self._program, self._spec, self._on_superstep = program, spec, on_superstep
         self._shipped: RunSpec | Shipped[RunSpec] = spec  # once it has gone to actors, it stays as it was then
@@ -166,7 +180,7 @@ class Driver:
 
     def detach(self) -> None:
         """Lets go of the caller's callback and checkpoint folder, which a later replay must not touch."""
-        self._checkpoints = self._on_superstep = self._attempt = None
+        self._checkpoints = self._on_superstep = self._on_progress = self._attempt = None
 
     # One attempt
 
@@ -263,6 +277,8 @@ class Driver:
     def _after_superstep(self, attempt: _Attempt, reports: Sequence[SuperstepReport]) -> Command:
         """Records a superstep, and decides whether the workers stop, write a checkpoint, move work or leave."""
         total = functools.reduce(SuperstepReport.plus, reports)
+        if total.span:
+            attempt.record_span(total.span)
         if attempt.stats and not total.active:  # the last messages were all to retired vertices
             return Command(stop=True, totals=None)
         stats = attempt.record_superstep(total, reports)
@@ -279,6 +295,7 @@ class Driver:
             mutate=total.mutated,
             checkpoint=None if stop else self._begin_checkpoint_if_due(attempt, total),
             seconds_to_even_out=self._move_if_worthwhile(attempt, total),
+            span=self._span_to_grant(attempt),
             suspend=attempt.suspended,
         )
 
@@ -302,8 +319,16 @@ class Driver:
         if stats.superstep >= self._announced:
             self._announced = stats.superstep + 1
             attempt.cluster.note_progress()
+            if self._on_progress:
+                self._on_progress(stats)
             if self._on_superstep:
                 self._on_superstep(stats)
+
+    def _span_to_grant(self, attempt: _Attempt) -> int:
+        """Returns how many supersteps need nothing of the driver, before the next that it must hear of."""
+        if attempt.master or self._on_superstep or self._checkpoints:
+            return 0
+        return MOST_SPANNED if self._limit is None else min(MOST_SPANNED, self._limit - len(attempt.stats) - 1)
 
     def _begin_checkpoint_if_due(self, attempt: _Attempt, total: SuperstepReport) -> Draft | None:
         """Returns the draft that the workers are to write their tables to, if it is time for a checkpoint."""

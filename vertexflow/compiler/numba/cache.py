@@ -39,6 +39,11 @@ class Compiled(NamedTuple):
 
     entry: Callable[..., object]
     sites: tuple[Site, ...]
+    address: int  # at which other compiled code can call it
+
+    @staticmethod
+    def of(result: CompileResult, sites: tuple[Site, ...]) -> "Compiled":
+        return Compiled(result.entry_point, sites, result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
 
 
 @global_compiler_lock  # type: ignore[untyped-decorator]
@@ -66,7 +71,7 @@ def compile_afresh(function: Callable[..., object], examples: tuple[object, ...]
     """Returns machine code that neither comes from the disk nor goes there."""
     rtsys.initialize(cpu_target.target_context)
     result, sites = _compile(uuid.uuid4().hex, function, examples)  # the key names its symbols, which must not clash
-    return Compiled(result.entry_point, sites)
+    return Compiled.of(result, sites)
 
 
 def _load(path: Path, context: BaseContext) -> Compiled | None:
@@ -78,7 +83,7 @@ def _load(path: Path, context: BaseContext) -> Compiled | None:
         checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         if _checksum(path, content) == checksum:
             reduced, sites = cloudpickle.loads(content)
-            return Compiled(CompileResult._rebuild(context, *reduced).entry_point, sites)
+            return Compiled.of(CompileResult._rebuild(context, *reduced), sites)
     return None
 
 
@@ -117,7 +122,7 @@ def _compile_and_store(path: Path, key: str, function: Callable[..., object], ex
     if not result.library.has_dynamic_globals:  # which are addresses in this process
         with contextlib.suppress(OSError):  # a full disk costs only the time to compile again
             _store(path, cloudpickle.dumps((result._reduce(), sites)))
-    return Compiled(result.entry_point, sites)
+    return Compiled.of(result, sites)
 
 
 def _store(path: Path, content: bytes) -> None:

@@ -8,7 +8,7 @@ from llvmlite import ir as ll
 from numba.core import cgutils, types
 
 from vertexflow.compiler import intrinsics, library
-from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.failures import EXCEPTION_STATUS, Uncompilable
 from vertexflow.compiler.numba import broadcasts, closures, polling, rewrites
 from vertexflow.compiler.numba.attributes import bound_rule
 from vertexflow.compiler.numba.compilation import Compilation
@@ -108,7 +108,34 @@ def _intrinsic_rule(function: object, given: tuple[Type, ...]) -> Rule | None:
     if function is intrinsics.call_back:
         pointer = ll.FunctionType(I64, []).as_pointer()
         return Rule(INT, lambda context, builder, values: builder.call(builder.inttoptr(values[0], pointer), []))
+    if function is intrinsics.call_compiled:
+        return converting(given, (INT,) * len(given), Rule(INT, _call_compiled))
+    if function is intrinsics.load_word:
+        return Rule(INT, lambda context, builder, values: builder.load(_word_at(builder, values[0])))
+    if function is intrinsics.store_word:
+        return converting(given, (INT, INT), Rule(types.none, _store_word))
     return None
+
+
+def _word_at(builder: Builder, address: Value) -> Value:
+    return builder.inttoptr(address, I64.as_pointer())
+
+
+def _store_word(context: Context, builder: Builder, values: list[Value]) -> None:
+    builder.store(values[1], _word_at(builder, values[0]))
+
+
+def _call_compiled(context: Context, builder: Builder, values: list[Value]) -> Value:
+    """Emits a call by Numba's convention. The callee has noted the line of a failure, which means nothing here."""
+    code, *arguments = values
+    convention, given = context.call_conv, (INT,) * len(arguments)
+    callee = builder.inttoptr(code, convention.get_function_type(INT, given).as_pointer())
+    status, result = convention.call_function(builder, callee, INT, given, arguments)
+    with cgutils.if_unlikely(builder, status.is_error):
+        plain = status.code.type(EXCEPTION_STATUS)
+        code = builder.select(builder.icmp_signed(">", status.code, plain), plain, status.code)
+        convention.return_status_propagate(builder, status._replace(code=code))
+    return result
 
 
 def _prefetch(array: Pointer | types.Array, to_write: bool) -> Rule:

@@ -92,8 +92,9 @@ class Unit(Compilation):
         with self.context.push_code_library(code_library):
             lower.create_cpython_wrapper(release_gil=True)
         descriptor = lower.fndesc
+        entries = descriptor.llvm_cpython_wrapper_name, descriptor.llvm_func_name  # for Python, and for other loops
         for defined in code_library._final_module.functions:
-            if not defined.is_declaration and defined.name != descriptor.llvm_cpython_wrapper_name:
+            if not defined.is_declaration and defined.name not in entries:
                 defined.linkage = binding.Linkage.internal  # so that LLVM can drop it once it is inlined
         entry = self.context.get_executable(code_library, descriptor, lower.env)
         del code_library.compilation

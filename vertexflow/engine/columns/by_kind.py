@@ -66,6 +66,16 @@ def single_value(kind: Kind, codec: Codec, label: str, writable: bool = False) -
     return column
 
 
+def changeable(column: Column) -> Column:
+    """Returns a column that shares the row of a `single_value`, and through which compiled code may change that."""
+    if not isinstance(column, Numbers):
+        return column
+    alias = make_column(column.kind, 1, column.codec, column.label, column.writable)
+    assert isinstance(alias, Numbers)
+    alias.adopt(column.data)
+    return alias
+
+
 def column_of(kind: Kind, values: pa.Array, codec: Codec, label: str) -> Column:
     """Returns a column that holds these values, which are as `Column.take` gives them."""
     column = make_column(kind, len(values), codec, label)

@@ -165,6 +165,16 @@ def drain(lane: FoldLane, inbox: Mailbox, mailbox: Mailbox, size: int, part: int
 
 
 @engine_code
+def empty_lane_mailbox(lane: FoldLane, inbox: Mailbox, mailbox: LaneMailbox) -> None:
+    """Empties one lane's mailbox and its buffer into the inbox, and keeps the inbox's list."""
+    drain(lane, inbox, mailbox.direct, 0, 0, BY_LIST)
+    for index in range(mailbox.buffered):
+        lane.slot = mailbox.receivers[index]
+        inbox.put(lane.slot, mailbox.messages[index])
+    mailbox.direct.woken_count = mailbox.buffered = 0
+
+
+@engine_code
 def fill_bins(lane: FoldLane, bins: Bins, mailbox: LaneMailbox, part: int) -> None:
     """Sorts the buffer of the part-th lane's mailbox into its bins."""
     bins.fill(mailbox, part)

@@ -63,18 +63,13 @@ class FoldRunner:
     ) -> None:
         self._context, self._partition, self._worker = context, partition, partition.worker
         self._broadcasts, self._inbox, self._frontier, self._mailboxes = broadcasts, inbox, frontier, mailboxes
-        new_lane = functools.partial(
-            FoldLane,
-            broadcasts.values,
-            context.combiner,
-            channels=broadcasts.channels,
-            clears_channels=not self._worker.peers,
-        )
-        self._lanes = [new_lane(relay=context.relay, program_lane=lane) for lane in program_lanes]
+        self._program_lanes, is_alone = program_lanes, not self._worker.peers
+        self._lanes = [self._new_lane(lane, weighs=False, clears_channels=is_alone) for lane in program_lanes]
         self._weighing_lanes: list[FoldLane] = []
         if outbox.adds_weights or outbox.multiplies_weights:
-            weights = partition.topology.out_columns["weight"].type
-            self._weighing_lanes = [new_lane(weights=weights) for _ in program_lanes]
+            self._weighing_lanes = [
+                self._new_lane(lane, weighs=True, clears_channels=is_alone) for lane in program_lanes
+            ]
 
         self._loops = FoldLoops(context.loops, always_compiled=context.needs_no_user_code)
         self._tile_folds: dict[int, TileFold] = {}  # by channel
@@ -83,6 +78,21 @@ class FoldRunner:
         self._work = partition.topology.out.count + partition.rows
         if not context.needs_no_user_code:
             self._compile_user_code()
+
+    def _new_lane(self, program_lane: Frame, weighs: bool, clears_channels: bool) -> FoldLane:
+        return FoldLane(
+            self._broadcasts.values,
+            self._context.combiner,
+            channels=self._broadcasts.channels,
+            clears_channels=clears_channels,
+            relay=self._context.relay,
+            program_lane=program_lane,
+            weights=self._partition.topology.out_columns["weight"].type if weighs else None,
+        )
+
+    def lone_lane(self, channel: int) -> FoldLane:
+        """Returns a lane that pushes the broadcasts on a channel across all their arcs, and then forgets them."""
+        return self._new_lane(self._program_lanes[0], weighs=channel == WEIGHED, clears_channels=True)
 
     def _compile_user_code(self) -> None:
         """Makes the loops that call the user's combiner now, so that a refusal comes before the run starts."""

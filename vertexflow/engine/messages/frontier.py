@@ -19,9 +19,9 @@ from vertexflow.engine.messages.mailbox import ACTIVE, ASLEEP, AWAKE, MAIL, RETI
 from vertexflow.engine.partition.memory import Block, Memory, Reads
 from vertexflow.engine.partition.partition import Partition
 
-_SHORT_LIST = 4096  # vertices. So few are always listed, and run on one thread unless they have many arcs.
+SHORT_LIST = 4096  # vertices. So few are always listed, and run on one thread unless they have many arcs.
 _LISTED_SHARE = 64  # above one vertex in so many, a scan in order of slot beats jumping about by a list
-_ARCS_FOR_THREADS = 50_000  # fewer are visited sooner than a thread wakes
+ARCS_FOR_THREADS = 50_000  # fewer are visited sooner than a thread wakes
 _PIECES_PER_LANE = 32  # of a list, interleaved so that the lanes get about equal work
 
 
@@ -38,6 +38,11 @@ class FrontierFrame(Frame):
     def bound(self, piece: int) -> int:
         """Returns where a piece starts."""
         return self.cuts[piece] if self.dense else piece * self.size // self.pieces
+
+    @engine_code
+    def become_list(self, size: int) -> None:
+        """Makes it the first so many of `slots`, in one piece."""
+        self.size, self.dense, self.pieces = size, 0, 1
 
     @engine_code
     def list_active(self, inbox: Mailbox, first: int, stop: int, found: Slots) -> int:
@@ -59,16 +64,20 @@ class Frontier:
         self._inbox, self._rows, self._cuts = inbox, partition.rows, partition.cuts
         self.frame = FrontierFrame(cuts=self._cuts, slots=inbox.woken)
         self._size, self._dense, self._pieces = map(self.frame.counter_view, ("size", "dense", "pieces"))
-        self.longest_list = max(_SHORT_LIST, self._rows // _LISTED_SHARE)
+        self.longest_list = max(SHORT_LIST, self._rows // _LISTED_SHARE)
         self.dense, self.lanes = False, 1
         self.next_is_listed = True  # whether the inbox's `woken` has every vertex that will run next
 
     def advance(self) -> None:
         """Makes the vertices that the inbox has woken the frontier."""
         if self.next_is_listed:
-            self._set(self._inbox.woken_count, listed=True)
+            self.take_list()
         else:
             self.rescan()
+
+    def take_list(self) -> None:
+        """Makes the inbox's list the frontier, where that has every vertex that is to run."""
+        self._set(self._inbox.woken_count, listed=True)
 
     def rescan(self) -> None:
         """Makes the frontier whatever the statuses say."""
@@ -81,8 +90,8 @@ class Frontier:
 
     def _set(self, size: int, listed: bool) -> None:
         self.dense = dense = not listed or size > self.longest_list
-        is_small = size < _SHORT_LIST and (
-            size * self._topology.highest_degree < _ARCS_FOR_THREADS or self._arcs(size, listed) < _ARCS_FOR_THREADS
+        is_small = size < SHORT_LIST and (
+            size * self._topology.highest_degree < ARCS_FOR_THREADS or self._arcs(size, listed) < ARCS_FOR_THREADS
         )
         self.lanes = 1 if is_small else self._threads
         pieces_of_list = 1 if is_small else _PIECES_PER_LANE * self.lanes

@@ -127,6 +127,12 @@ class Outbox(Frame):
         self.stayers[self.staying] = slot
         self.staying += 1
 
+    @engine_code
+    def reset(self) -> None:
+        """Does what `take_counts` does to the counters."""
+        self.broadcasts = self.channels_used = self.reach = self.sent = self.staying = 0
+        self.last_logged = _NO_SENDER
+
     def stay_all(self, slots: Slots) -> None:
         """Does what `stay` does, for many slots."""
         np.asarray(self.stayers)[self.staying : self.staying + len(slots)] = slots

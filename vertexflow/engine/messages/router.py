@@ -108,6 +108,13 @@ class Router(ABC):
             np.concatenate(stayers, out=self.inbox.woken[:staying])
         return staying, reach + sent
 
+    def list_mirrors(self, slots: Slots) -> None:
+        """Is told, after `collect`, of mirrors that have had mail in the inbox since before the vertex pass."""
+        inbox = self.inbox
+        if self.frontier.next_is_listed:
+            inbox.woken[inbox.woken_count : inbox.woken_count + len(slots)] = slots
+            inbox.woken_count += len(slots)
+
     def _by_owner(self, listed: MessageList | None) -> dict[int, MessageList]:
         """Splits messages with numbers for receivers between the workers that get any, and counts those that leave."""
         if listed is None:

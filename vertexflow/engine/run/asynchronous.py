@@ -179,5 +179,8 @@ class AsyncGas:
         lane.outbox.stay_all(staying)
         lane.outbox.send_wake_ups(woken)
 
+    def steps(self) -> None:
+        return None  # as one superstep already does the work of many
+
     def given_to(self, slot: int, had_mail: bool) -> Row:
         return self._state.given_to(slot)

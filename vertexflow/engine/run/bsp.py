@@ -66,7 +66,7 @@ class BspModel:
             WorkerPeer(self._context, partition, self._memory, self._degrees, starts, index) for index in own
         ]
 
-    def vertex_pass(self) -> Job[Activity]:
+    def vertex_pass(self, span: int) -> Job[Activity]:
         yield from ()
         active = 0
         for peer in self._peers:

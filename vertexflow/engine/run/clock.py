@@ -6,6 +6,7 @@ from vertexflow.compiler.frames import Frame
 INIT_PHASE = -1
 COMPUTE_PHASE = 0
 GATHER_PHASE, APPLY_PHASE, SCATTER_PHASE = 1, 2, 3
+ORDER_PHASE = 4
 
 
 class Clock(Frame):

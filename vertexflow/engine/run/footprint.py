@@ -12,6 +12,7 @@ from vertexflow.model.schema import Schema
 _BOOKKEEPING_BYTES = 28  # a degree, a status, a channel, and the lists of slots
 _DIRECTED_BYTES = 8  # two more degrees
 _UNCOMBINED_BYTES = 16  # the bounds of its messages
+_WAITING_BYTES = 48  # its key and its entries in the buckets, beside its mail
 _ID_BYTES = 16  # its id, and the way back from that to its slot
 
 _EDGE_FIELD_BYTES = 24  # for each arc, beside the value, while writes are logged and passed on
@@ -52,6 +53,8 @@ def reserve_memory(partition: Partition, schema: Schema, usage: Usage, besides: 
         each += _DIRECTED_BYTES
     if schema.combiner is None:
         each += _UNCOMBINED_BYTES
+    if schema.is_ordered:
+        each += _WAITING_BYTES + message
     if usage.reads_neighbor_ids or usage.sends:
         each += _ID_BYTES
     if schema.model == "bsp":  # It has no mailboxes, and declares its own messages.

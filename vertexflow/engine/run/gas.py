@@ -9,11 +9,12 @@ from vertexflow.engine.messages.broadcasts import set_flags
 from vertexflow.engine.messages.combining import CombiningRouter
 from vertexflow.engine.messages.mailbox import AWAKE
 from vertexflow.engine.partition.partition import Partition
-from vertexflow.engine.run.clock import APPLY_PHASE, SCATTER_PHASE
+from vertexflow.engine.run.clock import APPLY_PHASE, GATHER_PHASE, SCATTER_PHASE
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.gas_lanes import GasLane, GasState, apply, scatter_edge
 from vertexflow.engine.run.gather import Gather
 from vertexflow.engine.run.passes import PassRunner
+from vertexflow.engine.run.spans import Steps
 from vertexflow.engine.run.vertex_model import LaneMembers
 from vertexflow.engine.run.watch import Row
 from vertexflow.engine.worker import Job
@@ -84,6 +85,13 @@ class Gas:
         for outbox in self.router.outboxes:
             set_flags(self.router.inbox.status, outbox.stayers[: outbox.staying], AWAKE)
         return active
+
+    def steps(self) -> Steps | None:
+        if not isinstance(self._gather, Gather):
+            return None
+        passes = {GATHER_PHASE: self._gather.by_edges, APPLY_PHASE: self._apply, SCATTER_PHASE: self._scatter}
+        present = {phase: loop for phase, loop in passes.items() if loop}
+        return Steps(self._runner.lanes[0], present, sleeps_afterwards=True)
 
     def given_to(self, slot: int, had_mail: bool) -> Row:
         return self._state.given_to(slot)

@@ -88,7 +88,7 @@ class Gather:
     def __init__(self, context: RunContext, partition: Partition, runner: PassRunner[GasLane]) -> None:
         self._runner, self._partition, lanes = runner, partition, list(runner.lanes)
         self.mirrors = FieldMirrors(context, partition)
-        self._by_edges = runner.make(gas_lanes.gather) if context.schema.gather_edges else None
+        self.by_edges = runner.make(gas_lanes.gather) if context.schema.gather_edges else None
         self.offers = Offers.of(context, partition, lanes)
         if self.offers:
             self._by_offers = runner.make(_gather_offers)
@@ -115,8 +115,8 @@ class Gather:
 
     def run_by_edges(self) -> None:
         """Sets the totals of the frontier by calling `gather` for every edge."""
-        if self._by_edges:
-            self._runner.run(self._by_edges, GATHER_PHASE)
+        if self.by_edges:
+            self._runner.run(self.by_edges, GATHER_PHASE)
 
     def _fold_tiles(self) -> bool:
         """Folds the offers over tiles, and returns whether that could be done."""

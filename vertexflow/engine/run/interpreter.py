@@ -20,6 +20,7 @@ from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.graph_frame import GraphFrame
 from vertexflow.engine.run.lanes import VertexLane
+from vertexflow.engine.run.loops import NO_VERTEX
 from vertexflow.engine.run.views import NeighborView, PregelVertexView
 
 L = TypeVar("L", bound=VertexLane)
@@ -108,6 +109,7 @@ def pregel_pass(
 
     def loop(lane: L, part: int, parts: int) -> int:
         compute, new, visited = lane.Program(lane).compute, object.__new__, 0
+        lane.last_drawer = NO_VERTEX
         status, outbox, at_work = np.asarray(lane.inbox.status), lane.outbox, lane.counter_view("slot")
         has_plain_messages = outbox.combines and _exact_type(lane.inbox.values)
         for slots in _batches(lane.frontier, status):

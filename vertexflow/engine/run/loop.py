@@ -22,8 +22,9 @@ class Run:
         model, clock = self.model, self.context.clock
         yield from self._resume(start) if start else self._start()
         model.partition.memory.tidy()
+        span = 0
         while True:
-            activity = yield from model.vertex_pass()
+            activity = yield from model.vertex_pass(span)
             payloads = yield from model.begin_exchange()
             report = yield from self._report(activity)
             received, command = yield Round(payloads, report)  # the barrier
@@ -34,7 +35,7 @@ class Run:
             self._obey(command)
             if command.stop:
                 return self._final_report()
-            clock.superstep += 1
+            clock.superstep, span = clock.superstep + 1, command.span
             if command.checkpoint:
                 yield from self._write_checkpoint(command.checkpoint)
             if command.suspend:
@@ -76,6 +77,7 @@ class Run:
             sizes=(clock.num_vertices, clock.num_edges),
             bytes_read=partition.memory.take_bytes_read(),
             seconds=self.stopwatch.lap(),
+            span=activity.span,
         )
 
     def _obey(self, command: Command) -> None:

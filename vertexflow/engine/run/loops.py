@@ -2,11 +2,13 @@
 
 import bdb
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NoReturn, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vertexflow.compiler.calls import Calls
 from vertexflow.compiler.failures import Located
 from vertexflow.compiler.kernels import Loop
 from vertexflow.engine.arrays import Ranks, Slots
@@ -46,11 +48,19 @@ class Loops:
         """Words its errors for this partition from now on."""
         self._directory, self._weight_fault = partition.directory, partition.topology.weight_fault
 
-    def make(self, function: Callable[..., object], *examples: object, compiled: bool = False) -> Callable[..., int]:
-        """Returns the function as a loop for arguments like these. It is compiled if the run is, or if `compiled`."""
-        return Loop(function, *examples, compiled=compiled or self.compiled, fail=self._fail)
+    def make(
+        self, function: Callable[..., object], *examples: object, compiled: bool = False, calls: Calls | None = None
+    ) -> Loop:
+        """Returns the function as a loop for arguments like these. It is compiled if the run is, or if `compiled`.
 
-    def _fail(self, error: Exception, first_frame: _AtWork) -> NoReturn:
+        A failure in one of the `calls` that it makes is reported as that of the loop that was called.
+        """
+        return Loop(function, *examples, compiled=compiled or self.compiled, fail=partial(self._fail, calls))
+
+    def _fail(self, calls: Calls | None, error: Exception, first_frame: _AtWork) -> NoReturn:
+        self._clock.refresh("superstep", "phase")  # which a span sets in compiled code
+        if calls:
+            calls.blame(error)
         # The traceback of compiled code has none of the user's lines, so it is left out.
         raise self.blame(error, first_frame.slot) from (None if isinstance(error, Located) else error)
 

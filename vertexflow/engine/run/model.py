@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.results import ResultPart
+from vertexflow.engine.run.protocol import SpanReport
 from vertexflow.engine.run.snapshots import Snapshot
 from vertexflow.engine.worker import Job
 
@@ -18,13 +19,14 @@ class Activity:
     staying: int  # of those, the ones that run again even without mail
     messages: int
     mutated: bool = False  # whether it asked to add or remove anything
+    span: SpanReport | None = None  # the supersteps that it has run first
 
 
 class Operations(Protocol):
     """Every superstep is these three operations, with the barrier's round between the last two."""
 
-    def vertex_pass(self) -> Job[Activity]:
-        """Runs the program on the frontier."""
+    def vertex_pass(self, span: int) -> Job[Activity]:
+        """Runs the program on the frontier. It may first take up to `span` whole supersteps by itself."""
 
     def begin_exchange(self) -> Job[Sequence[object] | None]:
         """Folds what is folded on the senders' side, and returns a payload for each worker, if any are needed."""

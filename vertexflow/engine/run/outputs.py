@@ -5,20 +5,21 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
+from vertexflow.compiler.calls import Call
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Counter, Frame, Namespace
-from vertexflow.engine.columns.by_kind import column_of, make_column, single_value
+from vertexflow.engine.columns.by_kind import changeable, column_of, make_column, single_value
 from vertexflow.engine.columns.column import Codec, Column
 from vertexflow.engine.columns.hash_table import HashTable, insert
 from vertexflow.engine.columns.log import Log
 from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.hidden_columns import ORDER
-from vertexflow.engine.messages.context import LoopMaker
 from vertexflow.engine.messages.links import Links
 from vertexflow.engine.messages.mailbox import Combine
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.run.fields import member
+from vertexflow.engine.run.loops import NO_VERTEX, Loops
 from vertexflow.engine.run.protocol import Totals
 from vertexflow.engine.run.snapshots import Snapshot
 from vertexflow.engine.run.usage import Usage
@@ -51,6 +52,30 @@ class Aggregator(Frame):
         self.used = 1
 
 
+class Settling(Frame):
+    """In a span, the first thread's part of an aggregator becomes its total without the driver."""
+
+    slot = Counter(NO_VERTEX)
+    has_total = Counter()  # 0 or 1: whether anything has been added
+    part: Aggregator
+    total: Column
+    identity: Column
+    persistent: bool
+
+
+@engine_code
+def _settle(settling: Settling, part: int, parts: int) -> int:
+    added, total = settling.part, settling.total
+    if added.used and settling.persistent and settling.has_total:
+        total[0] = total.check(added.combine(total[0], added.partial[0]))
+    elif added.used:
+        total[0], settling.has_total = added.partial[0], 1
+    elif not settling.persistent:
+        total[0], settling.has_total = settling.identity[0], 0
+    added.used = 0
+    return 0
+
+
 class Total:
     """This is an aggregator on one worker. The driver combines all threads' parts, and sends back the total."""
 
@@ -66,6 +91,11 @@ class Total:
             )
             for _ in range(threads)
         ]
+        identity = make_column(declared.kind, 1, codec, label)
+        identity[0] = self._identity
+        self.settling = Settling(
+            part=self.lanes[0], total=changeable(self._current), identity=identity, persistent=declared.persistent
+        )
 
     def take_parts(self) -> list[object]:
         """Returns the values of the threads that have added anything, and resets them."""
@@ -77,6 +107,11 @@ class Total:
     def adopt(self, total: Sequence[object]) -> None:
         """Shows the program a total: a list of one value, or of none if nothing was added."""
         self._current[0] = self._current.check(total[0]) if total else self._identity
+        self.settling.has_total = len(total)
+
+    def settled(self) -> list[object]:
+        """Returns the total that the program sees, as `adopt` takes it."""
+        return [self._current.outside(0)] if self.settling.has_total else []
 
 
 @engine_code
@@ -99,7 +134,7 @@ class KeyedTotals:
     Unless vertices may read it, only the first worker gets all the pairs, for the driver.
     """
 
-    def __init__(self, declared: Aggregate, worker: Worker, codec: Codec, loops: LoopMaker, is_read: bool) -> None:
+    def __init__(self, declared: Aggregate, worker: Worker, codec: Codec, loops: Loops, is_read: bool) -> None:
         assert declared.key is not None
         self._declared, self._worker, self._codec = declared, worker, codec
         self._readers = range(worker.count if is_read else 1)
@@ -185,9 +220,9 @@ class Outputs:
     """These are all the outputs of a program on one worker, by name."""
 
     def __init__(
-        self, schema: Schema, usage: Usage, partition: Partition, codec: Codec, loops: LoopMaker, links: Links
+        self, schema: Schema, usage: Usage, partition: Partition, codec: Codec, loops: Loops, links: Links
     ) -> None:
-        self._worker, self._links = partition.worker, links
+        self._worker, self._links, self._loops = partition.worker, links, loops
         threads = partition.worker.threads
         self.totals = {each.name: Total(each, threads, codec) for each in schema.aggregates if each.key is None}
         self.keyed = {
@@ -205,6 +240,15 @@ class Outputs:
     def take_parts(self) -> Totals:
         """Returns the threads' values of each plain aggregator, for the driver to combine."""
         return {name: total.take_parts() for name, total in self.totals.items()}
+
+    def settlings(self) -> list[Call]:
+        """Returns, for each plain aggregator, the loop that settles it in a span."""
+        frames = [total.settling for total in self.totals.values()]
+        return [Call(self._loops.make(_settle, frame, 0, 0), frame) for frame in frames]
+
+    def settled(self) -> Totals:
+        """Returns the totals that those have made."""
+        return {name: total.settled() for name, total in self.totals.items()}
 
     def reduce_keyed(self) -> Job[None]:
         for keyed in self.keyed.values():

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.intrinsics import check_interrupts
+from vertexflow.compiler.kernels import Loop
 from vertexflow.engine.messages.frontier import Frontier
 from vertexflow.engine.messages.lane_mailboxes import LaneMailboxes
 from vertexflow.engine.messages.mailbox import SCAN_SLOTS
@@ -35,6 +36,7 @@ def pass_over_frontier(visit: Callable[[L, int], None]) -> Pass[L]:
     @engine_code
     def loop(lane: L, part: int, parts: int) -> int:
         frontier, found, visited = lane.frontier, lane.found, 0
+        lane.last_drawer = NO_VERTEX
         for piece in range(part, frontier.pieces, parts):
             first, stop = frontier.bound(piece), frontier.bound(piece + 1)
             while first < stop:
@@ -64,7 +66,7 @@ class PassRunner(Generic[L]):
         self.frontier, self.lanes = frontier, lanes
         self._buffering = mailboxes if mailboxes and mailboxes.have_buffers else None
 
-    def make(self, visit: Callable[[L, int], None]) -> Pass[L]:
+    def make(self, visit: Callable[[L, int], None]) -> Loop:
         """Returns the pass that calls `visit`, compiled if the run is."""
         return self._context.loops.make(pass_over_frontier(visit), self.lanes[0], 0, 0)
 
@@ -72,8 +74,6 @@ class PassRunner(Generic[L]):
         """Runs a pass over the frontier, and returns how many vertices it visited."""
         if self._context.usage.draws_random:
             self._context.clock.phase = phase
-            for lane in self.lanes:
-                lane.last_drawer = NO_VERTEX
         memory = self._partition.memory
         if not memory.has_budget:  # which spares a small superstep the cost of narrowing the frontier
             return self._run_on_threads(loop)

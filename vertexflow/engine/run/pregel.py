@@ -12,6 +12,7 @@ from vertexflow.engine.run.clock import COMPUTE_PHASE
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.lanes import EdgeClass, VertexClass, VertexLane
 from vertexflow.engine.run.passes import PassRunner
+from vertexflow.engine.run.spans import Steps
 from vertexflow.engine.run.vertex_model import LaneMembers
 from vertexflow.engine.run.views import EdgeView, PregelEdgeView, PregelVertexView
 from vertexflow.engine.run.watch import Row
@@ -91,6 +92,9 @@ class Pregel:
     def compute(self) -> Job[int]:
         yield from ()
         return self._runner.run(self._compute, COMPUTE_PHASE)
+
+    def steps(self) -> Steps | None:
+        return Steps(self._runner.lanes[0], {COMPUTE_PHASE: self._compute}, sleeps_afterwards=False)
 
     def given_to(self, slot: int, had_mail: bool) -> Row:
         return {"messages": self.router.messages_for(slot) if had_mail else []}

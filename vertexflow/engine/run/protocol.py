@@ -14,6 +14,9 @@ Totals = dict[str, list[Any]]
 """These are values of each plain aggregator: the threads' parts in a report, and one total or none in a command."""
 
 
+MOST_SPANNED = 4096  # supersteps in one span
+
+
 @dataclass(frozen=True)
 class RunSpec:
     """A run is asked to do this. `Graph.run` documents the options."""
@@ -47,6 +50,15 @@ class InitReport(NamedTuple):
     parts: Totals
 
 
+class SpanReport(NamedTuple):
+    """A lone worker has run these supersteps without the driver, before the one that it reports."""
+
+    active: list[int]  # by superstep, as is `messages`
+    messages: list[int]
+    seconds: float  # of all together
+    totals: Totals  # as the last of them has left them
+
+
 @dataclass(slots=True)  # as this and `Command` are made in every superstep, where a named tuple takes twice as long
 class SuperstepReport:
     """A worker reports this after each superstep."""
@@ -62,6 +74,7 @@ class SuperstepReport:
     mutated: bool
     sizes: tuple[int, int]  # vertices and edges
     bytes_read: int
+    span: SpanReport | None = None
 
     def plus(self, other: "SuperstepReport") -> "SuperstepReport":
         """Returns this report with the counts of both."""
@@ -91,6 +104,7 @@ class Command:
     mutate: bool = False
     checkpoint: Draft | None = None  # to write a snapshot to
     seconds_to_even_out: list[float] | None = None  # each worker's for a superstep, if work is to move
+    span: int = 0  # how many supersteps a lone worker may run before the next that it reports
     suspend: bool = False  # whether to end with a snapshot, as a node is draining
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -104,6 +118,7 @@ class Command:
             self.mutate,
             self.checkpoint,
             self.seconds_to_even_out,
+            self.span,
             self.suspend,
         )
 

@@ -20,8 +20,10 @@ from vertexflow.engine.run.graph_frame import GraphFrame
 from vertexflow.engine.run.lanes import VertexClass, VertexLane
 from vertexflow.engine.run.model import Activity
 from vertexflow.engine.run.mutation import Mutations
+from vertexflow.engine.run.ordering import Ordering
 from vertexflow.engine.run.passes import PassRunner
 from vertexflow.engine.run.snapshots import Snapshot, ranked, to_owners
+from vertexflow.engine.run.spans import Spans, Steps
 from vertexflow.engine.run.views import ChangingVertexView, EdgeView
 from vertexflow.engine.run.watch import Row
 from vertexflow.engine.worker import Job
@@ -46,6 +48,9 @@ class Computation(Protocol):
 
     def compute(self) -> Job[int]:
         """Runs the frontier, and returns how many vertices ran."""
+
+    def steps(self) -> Steps | None:
+        """Returns the passes that `compute` makes for a lone worker's small frontier, if a span can make them."""
 
     def given_to(self, slot: int, had_mail: bool) -> Row:
         """Returns, for `watch`, the messages or the total that a vertex was given in the last `compute`."""
@@ -77,6 +82,7 @@ class VertexModel:
         self._working, self._widen = partition, widen  # the first has the slots that the lanes use
         self._context, self._computation, self._router = context, computation, computation.router
         logging_threads = partition.worker.threads if context.usage.mutates else 0
+        self._ordering = Ordering(context, partition) if context.schema.is_ordered else None
         self._mutations = Mutations(context.schema.edge_fields, logging_threads, context.codec)
 
     def prepare(self) -> Job[None]:
@@ -91,7 +97,13 @@ class VertexModel:
             lanes = [InitLane(**own, Vertex=init_vertex) for own in members]
             runner = PassRunner(self._context, self._working, self._router.frontier, lanes)
             self._init = functools.partial(runner.run, runner.make(_init), INIT_PHASE)
+        self._bind(members)
+
+    def _bind(self, members: LaneMembers) -> None:
         self._computation.bind(self._working, members)
+        if self._ordering:
+            self._ordering.bind(self._working, self._router.frontier, members[0])
+        self._spans = Spans.of(self._context, self._working, self._router, self._computation.steps, self._ordering)
 
     def _lane_members(self, carried: bool) -> Job[LaneMembers]:
         """Gets the partition ready for the program, and starts the edge fields. `EdgeFields` explains `carried`."""
@@ -110,7 +122,7 @@ class VertexModel:
         shared = {
             "graph": GraphFrame(partition, context.codec, context.usage, reads_neighbors=is_gas),
             "fields": context.fields.frame(),
-            "read_only_fields": context.fields.read_only_frame() if is_gas else None,
+            "read_only_fields": context.fields.read_only_frame() if is_gas or self._ordering else None,
             "frontier": router.frontier.frame,
             "inbox": router.inbox,
         }
@@ -137,19 +149,29 @@ class VertexModel:
             self._init = None
         yield from self._computation.refresh_mirrors()
 
-    def vertex_pass(self) -> Job[Activity]:
+    def vertex_pass(self, span: int) -> Job[Activity]:
         context, status = self._context, self._router.inbox.status
         if not context.compiled:
             interpreter.pin_numbers(context)
+        if self._ordering:
+            yield from self._ordering.choose()
         watched = {slot: int(status[slot]) for slot in context.watch.slots} if context.watch.slots else None
-        active = yield from self._computation.compute()
+        active, spanned = (yield from self._computation.compute()), None
+        if self._spans and self._spans.are_due(span):
+            active, spanned = yield from self._spans.run(active, span, self._computation.compute)
         mutated = context.usage.mutates and (self._mutations.are_pending() or self._edge_fields.has_new_removals())
         if self._edge_fields.can_be_written:
             yield from self._edge_fields.share_writes(context.links)
         if watched:
             self._record_watched(watched)
         staying, messages = self._router.collect()
-        return Activity(active, staying, messages, mutated)
+        activity = Activity(active, staying + self._waiting, messages, mutated)
+        return self._spans.complete(activity, spanned) if self._spans and spanned else activity
+
+    @property
+    def _waiting(self) -> int:
+        """The number of vertices that have mail, and wait for their turn."""
+        return self._ordering.buckets.waiting if self._ordering else 0
 
     def _record_watched(self, statuses_before: Mapping[int, int]) -> None:
         context = self._context
@@ -168,11 +190,13 @@ class VertexModel:
         self._router.frontier.wake_all()
 
     def unfinished(self) -> bool:
-        return self._router.frontier.count() > 0
+        return self._router.frontier.count() + self._waiting > 0
 
     def mutate(self) -> Job[None]:
         partition, removed = yield from self._mutations.apply(self.partition, self._edge_fields, self._context.loops)
         self._router.inbox.status[removed] = RETIRED
+        if self._ordering:
+            self._ordering.drop(removed)
         yield from self._switch_to(partition)
         yield from self._computation.refresh_mirrors()
 
@@ -184,7 +208,7 @@ class VertexModel:
         context.clock.num_vertices = partition.ids.count - self._mutations.removed_count
         context.clock.num_edges = partition.topology.num_edges
         members = yield from self._lane_members(carried=True)
-        self._computation.bind(self._working, members)
+        self._bind(members)
 
     def snapshot(self) -> Snapshot:
         partition = self.partition
@@ -194,6 +218,7 @@ class VertexModel:
             **self._context.snapshot(partition),
             "status": ranked(partition.layout, partition.own, status=status),
             "messages": ranked(partition.layout, receivers, message=messages),
+            **(self._ordering.snapshot() if self._ordering else {}),
             **self._mutations.snapshot(partition, self._edge_fields),
         }
 
@@ -206,6 +231,8 @@ class VertexModel:
         slots, rows = yield from to_owners(numbering, snapshot["messages"])
         router.put_back(slots, rows["message"])
         router.frontier.rescan()
+        if self._ordering:
+            yield from self._ordering.restore(snapshot)
         if partition := (yield from self._mutations.restore(snapshot, self.partition)):
             yield from self._switch_to(partition)
         yield from self._computation.refresh_mirrors()

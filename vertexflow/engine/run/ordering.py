@@ -1,0 +1,255 @@
+"""In an ordered run, a superstep runs only those woken vertices whose keys are among the lowest.
+
+Before each vertex pass, the frontier's mail is parked in buckets by the program's `order`, and the lowest buckets are
+released as the new frontier. So the folds know nothing of the order. The scheme follows Zhang et al., "Optimizing
+Ordered Graph Algorithms with GraphIt" (2020).
+
+With an `order_width`, exactly one bucket of the whole graph is released. Without one, a share of those who wait is, as
+in Dong, Gu, Sun and Zhang, "Efficient Stepping Algorithms and Implementations for Parallel Shortest Paths" (2021).
+"""
+
+import math
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from vertexflow.compiler.calls import Call
+from vertexflow.compiler.dialects import engine_code
+from vertexflow.compiler.frames import Counter, Frame
+from vertexflow.compiler.kernels import Loop
+from vertexflow.engine.arrays import Floats, Slots
+from vertexflow.engine.columns.by_kind import make_column
+from vertexflow.engine.columns.column import Column
+from vertexflow.engine.messages import buckets as bucket_loops
+from vertexflow.engine.messages.buckets import END, Buckets
+from vertexflow.engine.messages.context import LABEL
+from vertexflow.engine.messages.frontier import Frontier
+from vertexflow.engine.messages.mailbox import ASLEEP, AWAKE, MAIL, Mailbox
+from vertexflow.engine.partition.memory import NO_SLOTS
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.run.clock import ORDER_PHASE
+from vertexflow.engine.run.context import RunContext
+from vertexflow.engine.run.lanes import VertexClass, VertexLane
+from vertexflow.engine.run.loops import NO_VERTEX
+from vertexflow.engine.run.passes import pass_over_frontier
+from vertexflow.engine.run.snapshots import Snapshot, ranked, to_owners
+from vertexflow.engine.run.views import EdgeView, VertexView
+from vertexflow.engine.worker import Job, all_gather
+from vertexflow.model.kinds import FLOAT
+
+NO_ROOM = -1  # what the parking pass returns if it must first be given more entries
+
+# Unless the width is fixed, so many supersteps run all who are woken. A graph of short paths is done by then, and
+# sooner by a few dense folds than by any order.
+UNORDERED_SUPERSTEPS = 32
+_RELEASED_SHARE = (
+    4  # one waiting vertex in so many runs. More would run more vertices twice, and fewer take more steps.
+)
+_BUCKETS_IN_SPREAD = 16  # enough to tell that share from the rest
+_SPREAD_QUANTILE = 0.75  # the spread of the keys is from the least to this one, so that a few far ones don't count
+# Among peers, a worker goes on alone up to so many spreads beyond the least key of all. Whatever it does there may be
+# undone by a peer's message, so the more of its slots are mirrors, the shorter that stride is.
+_LONGEST_STRIDE, _SHORTEST_STRIDE = 16.0, 0.5
+_OWN_SLOTS_PER_MIRROR_AND_SPREAD = 8
+# When the entries run out, they are made anew and the width is chosen again. That is often at first, and later rare.
+_FIRST_CAPACITY, _USUAL_CAPACITY = 2**10, 2**18
+_ENTRIES_PER_VERTEX = 3
+
+
+class Waiting(Frame):
+    """This has the vertices that wait, with their mail."""
+
+    slot = Counter(NO_VERTEX)
+    buckets: Buckets
+    mail: Column  # by slot
+    inbox: Mailbox
+    horizon: Floats  # of one item: the last bucket that may be released
+    keys_like: Column  # of no rows, which checks a key
+    share: int  # buckets are released until one waiting vertex in so many has been
+
+
+class OrderLane(VertexLane):
+    Vertex: VertexClass
+    waiting: Waiting
+
+
+@engine_code
+def _park(lane: OrderLane, slot: int) -> None:
+    """Has a woken vertex wait. One that has not halted runs anyway, so it is listed and gets any mail that waited."""
+    inbox, buckets, mail = lane.inbox, lane.waiting.buckets, lane.waiting.mail
+    if inbox.status[slot] & AWAKE:
+        if buckets.holds(slot):
+            buckets.withdraw(slot)
+            inbox.merge(slot, mail[slot])
+        inbox.woken[inbox.woken_count] = slot
+        inbox.woken_count += 1
+        return
+    if buckets.holds(slot):
+        mail[slot] = mail.check(inbox.combine(mail[slot], inbox.values[slot]))
+    else:
+        mail[slot] = inbox.values[slot]
+    inbox.status[slot] = ASLEEP
+    key = lane.waiting.keys_like.check(lane.Program(lane).order(lane.Vertex(lane, slot), mail[slot]))
+    if math.isnan(key):
+        raise ValueError("order returned NaN")
+    buckets.file(slot, key)
+
+
+_visit_frontier = pass_over_frontier(_park)
+
+
+@engine_code
+def _park_frontier(lane: OrderLane, part: int, parts: int) -> int:
+    """Parks the frontier, and leaves in the inbox's list those who run anyway. A dense one must have room."""
+    buckets, frontier = lane.waiting.buckets, lane.frontier
+    if not frontier.dense and buckets.used + frontier.size > buckets.capacity:
+        return NO_ROOM
+    lane.inbox.woken_count = 0  # the new list never overtakes the old one, which it shares its array with
+    return _visit_frontier(lane, part, parts)
+
+
+@engine_code
+def _release(waiting: Waiting, part: int, parts: int) -> int:
+    """Adds the vertices of the lowest buckets to the inbox's list, with their mail. Returns how many still wait."""
+    buckets, inbox = waiting.buckets, waiting.inbox
+    enough, bucket = buckets.waiting - 1 - buckets.waiting // waiting.share, math.nan
+    while buckets.chains and buckets.heap_buckets[0] <= waiting.horizon[0]:
+        if buckets.waiting <= enough and buckets.heap_buckets[0] != bucket:
+            break
+        bucket = buckets.heap_buckets[0]
+        entry = buckets.pop()
+        while entry != END:
+            if buckets.is_current(entry, bucket):
+                slot = buckets.slots[entry]
+                buckets.withdraw(slot)
+                inbox.values[slot], inbox.status[slot] = waiting.mail[slot], MAIL
+                inbox.woken[inbox.woken_count] = slot
+                inbox.woken_count += 1
+            entry = buckets.following[entry]
+    return buckets.waiting
+
+
+class Ordering:
+    """This narrows each frontier of one worker to the vertices whose turn it is."""
+
+    def __init__(self, context: RunContext, partition: Partition) -> None:
+        self._context, self._partition = context, partition
+        width = context.schema.order_width
+        self.is_fixed = width is not None
+        self._vertex = context.views.vertex(VertexView, "order", context.views.edge(EdgeView, "order"))
+        self.buckets = Buckets(partition.rows, width or 1.0, partition.pool)
+        self._mail = make_column(context.schema.message, partition.rows, context.codec, LABEL)
+        self._spread = 0.0  # of the keys, when the width was last chosen
+        self._filed = 0  # how many vertices were waiting then
+        self._loops: dict[object, Loop] = {}
+
+    def bind(self, partition: Partition, frontier: Frontier, members: Mapping[str, object]) -> None:
+        """Makes its loops for the first lane's members: before a run, and again after each mutation."""
+        context = self._context
+        self._partition, self._frontier = partition, frontier
+        self._waiting = Waiting(
+            buckets=self.buckets,
+            mail=self._mail,
+            inbox=members["inbox"],
+            horizon=np.array([math.inf]),
+            share=partition.ids.count + 1 if self.is_fixed else _RELEASED_SHARE,
+            keys_like=make_column(FLOAT, 0, context.codec, "the key that order returns"),
+        )
+        lane = OrderLane(**members, Vertex=self._vertex, waiting=self._waiting)
+        self.park = Call(context.loops.make(_park_frontier, lane, 0, 0), lane)
+
+    @property
+    def release(self) -> Call:
+        """The loop that releases the lowest buckets, after `park`."""
+        return Call(self._loop(_release, self._waiting, 0, 0), self._waiting)
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether this superstep is an ordered one."""
+        return self.is_fixed or self._context.clock.superstep >= UNORDERED_SUPERSTEPS
+
+    def choose(self) -> Job[None]:
+        """Narrows the frontier of a superstep, to a horizon that all workers agree on."""
+        if self.has_begun:
+            self._park()
+            if self._partition.worker.peers:
+                self._waiting.horizon[0] = yield from self._agree_on_horizon()
+            self._release()
+
+    def choose_again(self) -> None:
+        """Narrows a later frontier of the same superstep, or of a lone worker, to the same horizon."""
+        self._park()
+        self._release()
+
+    def _park(self) -> None:
+        buckets, coming = self.buckets, self._frontier.count()
+        if buckets.used + coming > buckets.capacity:
+            self._refile(self._slots(), coming)
+        self._context.clock.phase = ORDER_PHASE
+        self.park.loop(self.park.frame, 0, 1)
+        if not (self.is_fixed or self._spread) and buckets.waiting and buckets.used >= 2 * self._filed:
+            self._refile(self._slots(), coming=0)  # as the keys have not yet told what width suits them
+
+    def _release(self) -> None:
+        self.release.loop(self._waiting, 0, 1)
+        self._frontier.take_list()
+
+    def _agree_on_horizon(self) -> Job[float]:
+        """Returns the last of this worker's buckets that may be released in this superstep."""
+        partition, buckets = self._partition, self.buckets
+        lowest: float = self._loop(bucket_loops.lowest_bucket, buckets)(buckets)
+        if self.is_fixed:
+            return min((yield from all_gather(partition.worker, lowest)))
+        width, mirrors = float(buckets.width[0]), partition.size - partition.rows
+        spreads = partition.rows / (_OWN_SLOTS_PER_MIRROR_AND_SPREAD * mirrors + 1)
+        stride = self._spread * min(max(spreads, _SHORTEST_STRIDE), _LONGEST_STRIDE)
+        least, its_stride = min((yield from all_gather(partition.worker, (lowest * width, stride))))
+        return max(buckets.bucket_of(least + its_stride), lowest if lowest * width == least else -math.inf)
+
+    def _slots(self) -> Slots:
+        """Returns the vertices that wait, in order of slot."""
+        slots = np.empty(self.buckets.used + 1, np.int32)
+        return np.unique(slots[: self._loop(bucket_loops.list_waiting, self.buckets, NO_SLOTS)(self.buckets, slots)])
+
+    def _refile(self, slots: Slots, coming: int) -> None:
+        """Gives the waiting vertices new entries, in buckets that suit their keys, with room for so many more."""
+        buckets = self.buckets
+        if not self.is_fixed:
+            self._choose_width(buckets.keys[slots])
+        usual = min(max(2 * buckets.capacity, _FIRST_CAPACITY), _USUAL_CAPACITY)
+        buckets.clear_entries(max(usual, _ENTRIES_PER_VERTEX * len(slots) + coming))
+        self._loop(bucket_loops.link_all, buckets, NO_SLOTS)(buckets, slots)
+        self._filed = len(slots)
+
+    def _choose_width(self, keys: Floats) -> None:
+        keys = keys[np.isfinite(keys)]
+        if len(keys) > 1:
+            position = math.ceil(_SPREAD_QUANTILE * (len(keys) - 1))
+            spread = float(np.partition(keys, position)[position]) - float(keys.min())
+            if 0 < spread / _BUCKETS_IN_SPREAD < math.inf:
+                width, horizon = spread / _BUCKETS_IN_SPREAD, self._waiting.horizon
+                horizon[0] = float(horizon[0]) * float(self.buckets.width[0]) / width
+                self._spread, self.buckets.width[0] = spread, width
+
+    def _loop(self, function: Callable[..., object], *examples: object) -> Loop:
+        """Returns one of the loops that call none of the program's code, and so are made only once they are needed."""
+        if function not in self._loops:
+            self._loops[function] = Loop(function, *examples, compiled=self._context.compiled)
+        return self._loops[function]
+
+    def drop(self, removed: Slots) -> None:
+        """Forgets the mail of vertices that have been removed."""
+        keys = self.buckets.keys
+        self.buckets.waiting -= int(np.count_nonzero(~np.isnan(keys[np.unique(removed)])))
+        keys[removed] = math.nan
+
+    def snapshot(self) -> Snapshot:
+        slots = self._slots()
+        columns = {"key": self.buckets.keys[slots], "message": self._mail.take(slots)}
+        return {"waiting": ranked(self._partition.layout, slots, **columns)}
+
+    def restore(self, snapshot: Snapshot) -> Job[None]:
+        slots, rows = yield from to_owners(self._partition.numbering, snapshot["waiting"])
+        self._mail.put(slots, rows["message"])
+        self.buckets.keys[slots], self.buckets.waiting = rows["key"].to_numpy(), len(slots)
+        self._refile(np.ascontiguousarray(slots, np.int32), coming=0)
