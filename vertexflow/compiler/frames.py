@@ -53,6 +53,10 @@ class Frame:
     """
 
     grows = False  # whether compiled code must expect the arrays to be replaced while it runs
+    # A loop whose first frame has private counters may keep them in registers, and store them as it ends. So too for
+    # such frames within that one, and for the first row of those of their columns that `private_cells` names.
+    has_private_counters: ClassVar[bool] = False
+    private_cells: ClassVar[tuple[str, ...]] = ()
     takes_other_members: ClassVar[bool] = False  # whether members may be given that are not declared
 
     _declared: ClassVar[dict[str, int | None]] = {}  # with the counters' initial values

@@ -36,7 +36,7 @@ class Item(NamedTuple):
 def member_address(builder: Builder, typ: FrameType, frame: Value, name: str) -> Value:
     """Returns the address of a member's word.
 
-    `frame` may be a `local_copy`. What can change during a call is always taken from the frame's own table.
+    `frame` may be one of the `LocalCopies`. What can change during a call is in the table that its last word names.
     """
     if typ.is_counter(name) or typ.grows:
         frame = _load_pointer(builder, builder.gep(frame, [I64(typ.address_word)], inbounds=True))
@@ -49,30 +49,60 @@ def load_member(builder: Builder, typ: FrameType, frame: Value, name: str) -> Va
     return builder.load(address) if typ.members[name] == INT else _load_pointer(builder, address)
 
 
-def local_copy(context: Context, builder: Builder, typ: FrameType, frame: Value) -> Value:
-    """Copies a frame, and the frames in it, to the stack, and returns the copy.
+class LocalCopies:
+    """Copies an entry's frames to the stack, and stores back what the copies have kept private.
 
     LLVM keeps only the words of a copy that are used, and knows that no store to an array changes them.
     """
-    table = builder.bitcast(builder.alloca(ll.ArrayType(I64, typ.address_word + 1)), I64.as_pointer())
-    _store_pointer(builder, frame, builder.gep(table, [I64(typ.address_word)]))
-    has_one_fixed_row = typ.members.get("single") == Constant(True)  # as `NativeColumn` describes
-    for name, member in typ.members.items():
-        if typ.grows or typ.is_counter(name) or isinstance(member, Constant):
-            continue
-        word = load_member(builder, typ, frame, name)
-        address = builder.gep(table, [I64(typ.words[name])])
-        if isinstance(member, FrameType):
-            word = local_copy(context, builder, member, word)
-        elif isinstance(member, Pointer) and has_one_fixed_row:
-            item = builder.load(Item(context, builder, member, word, I64(0)).address())
-            word = builder.alloca(item.type)
-            builder.store(item, word)
-        if member == INT:
-            builder.store(word, address)
-        else:
-            _store_pointer(builder, word, address)
-    return table
+
+    def __init__(self, context: Context, builder: Builder) -> None:
+        self._context, self._builder = context, builder
+        self._private: list[tuple[Value, Value]] = []  # the address of each on the stack, and its own
+
+    def copy(self, typ: FrameType, frame: Value, may_keep: bool, is_cell: bool = False) -> Value:
+        """Returns a copy of a frame and of the frames in it. If it `may_keep` any, it keeps their private members."""
+        builder = self._builder
+        table = self._new_table(typ)
+        counters = self._keep_counters(typ, frame) if may_keep and typ.cls.has_private_counters else frame
+        _store_pointer(builder, counters, builder.gep(table, [I64(typ.address_word)]))
+        for name, member in typ.members.items():
+            if typ.grows or typ.is_counter(name) or isinstance(member, Constant):
+                continue
+            word = load_member(builder, typ, frame, name)
+            address = builder.gep(table, [I64(typ.words[name])])
+            if isinstance(member, FrameType):
+                word = self.copy(member, word, may_keep, is_cell or (may_keep and name in typ.cls.private_cells))
+            elif isinstance(member, Pointer) and "single" in typ.members:  # as `NativeColumn` describes
+                row = Item(self._context, builder, member, word, I64(0)).address()
+                if is_cell or typ.members["single"] == Constant(True):
+                    word = self._copy_item(row, builder.alloca(row.type.pointee), is_private=is_cell)
+            if member == INT:
+                builder.store(word, address)
+            else:
+                _store_pointer(builder, word, address)
+        return table
+
+    def store_back(self, builder: Builder) -> None:
+        """Emits the stores of all that is private, before the entry returns or fails."""
+        for kept, own in self._private:
+            builder.store(builder.load(kept), own)
+
+    def _new_table(self, typ: FrameType) -> Value:
+        return self._builder.bitcast(self._builder.alloca(ll.ArrayType(I64, typ.address_word + 1)), I64.as_pointer())
+
+    def _keep_counters(self, typ: FrameType, frame: Value) -> Value:
+        """Returns a table on the stack that has the frame's counters."""
+        builder, table = self._builder, self._new_table(typ)
+        for name in filter(typ.is_counter, typ.members):
+            own, kept = (builder.gep(words, [I64(typ.words[name])]) for words in (frame, table))
+            self._copy_item(own, kept, is_private=True)
+        return table
+
+    def _copy_item(self, own: Value, kept: Value, is_private: bool) -> Value:
+        self._builder.store(self._builder.load(own), kept)
+        if is_private:
+            self._private.append((kept, own))
+        return kept
 
 
 def _load_pointer(builder: Builder, address: Value) -> Value:

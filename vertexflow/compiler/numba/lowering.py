@@ -12,7 +12,7 @@ from vertexflow.compiler.failures import EXCEPTION_STATUS, Uncompilable
 from vertexflow.compiler.numba import polling, unwinding
 from vertexflow.compiler.numba.body import Body
 from vertexflow.compiler.numba.compilation import Compilation
-from vertexflow.compiler.numba.frame_access import local_copy
+from vertexflow.compiler.numba.frame_access import LocalCopies
 from vertexflow.compiler.numba.inference import RuleSignature
 from vertexflow.compiler.numba.native_types import I64, FrameType, MethodType, Routine
 from vertexflow.compiler.numba.numba_rules import without_count
@@ -56,6 +56,7 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         self._unit, self._body = unit, body
         self._is_users, self._is_entry = is_users, is_entry
         self._held: frozenset[str] = frozenset()  # the variables that may hold a reference before this statement
+        self._copies: LocalCopies | None = None  # of the entry's frames
         self._failure_word: Value | None = None  # its address in the first argument, if that is a frame from Python
 
     def extract_function_arguments(self) -> Sequence[Value]:
@@ -70,9 +71,12 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         given = self.fndesc.argtypes
         if given and isinstance(given[0], FrameType):
             self._failure_word = values[0]  # `FAILURE_WORD` is the first of the table
+        copies = self._copies = LocalCopies(self.context, self.builder)
         values = tuple(
-            local_copy(self.context, self.builder, typ, value) if isinstance(typ, FrameType) else value
-            for typ, value in zip(given, values, strict=True)
+            copies.copy(typ, value, may_keep=position == 0 and typ.cls.has_private_counters)
+            if isinstance(typ, FrameType)
+            else value
+            for position, (typ, value) in enumerate(zip(given, values, strict=True))
         )
         if all(map(_is_plain, given)) and _is_plain(self.fndesc.restype, arrays=False):
             values = tuple(without_count(self.context, self.builder, *each) for each in zip(given, values, strict=True))
@@ -125,6 +129,8 @@ class Lower(lowering.Lower):  # type: ignore[misc]
 
     def _lower_statement(self, statement: ir.Stmt) -> None:
         if isinstance(statement, ir.Return):
+            if self._copies:
+                self._copies.store_back(self.builder)
             super().lower_inst(statement)
             return
         signature = self.fndesc.calltypes.get(statement) if isinstance(statement, ir.Stmt) else None
@@ -215,6 +221,8 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         if self._is_users:
             site = status.type(self._unit.status_for(self._body.site(loc)))
             status = builder.select(builder.icmp_signed("==", status, status.type(EXCEPTION_STATUS)), site, status)
+        if self._copies:
+            self._copies.store_back(builder)
         if self._failure_word is not None:
             builder.store(builder.sext(status, I64), self._failure_word)
         builder.ret(status)

@@ -176,6 +176,12 @@ class Numbers(Column):
         self.data = data
         self._view = _view_of(data)
 
+    def swap_rows(self, other: "Numbers") -> None:
+        """Exchanges all rows with a column of the same kind and length, without a copy."""
+        own = self.data
+        self.adopt(other.data)
+        other.adopt(own)
+
 
 def _view_of(data: Array) -> memoryview | Array:
     """Returns a view whose items are Python's numbers. Those of uint64 stay NumPy's, since they must wrap around."""

@@ -60,6 +60,11 @@ class ArcSet:
         return self.pull.with_weights(None)
 
     @cached_property
+    def narrow_offsets(self) -> NDArray[np.uint32]:
+        """The offsets of `pull` in half the memory, for a set of fewer than 2**32 arcs."""
+        return self.pull.offsets.astype(np.uint32)
+
+    @cached_property
     def suits_tiles(self) -> bool:
         """Whether tiles would speed up a pull."""
         return tiles_pay(self._pull or self.pull, len(self._degrees))
@@ -90,7 +95,7 @@ class ArcSet:
 
     def arrays(self) -> list[Array]:
         """Returns the arrays of all that has been built."""
-        arrays = [vars(self)["top_neighbors"]] if "top_neighbors" in vars(self) else []
+        arrays = [vars(self)[name] for name in ("top_neighbors", "narrow_offsets") if name in vars(self)]
         for form in filter(None, (self._push, self._pull, vars(self).get("tiles"))):
             arrays += [form.marks, form.offsets] if isinstance(form, MarkedArcs) else form.arrays()
         return arrays

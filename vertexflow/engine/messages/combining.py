@@ -7,6 +7,7 @@ import pyarrow as pa
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Frame, SequenceView
 from vertexflow.engine.arrays import Slots
+from vertexflow.engine.columns.by_kind import Numbers
 from vertexflow.engine.columns.column import Column
 from vertexflow.engine.messages.channels import DIRECTIONS, WEIGHED
 from vertexflow.engine.messages.distant import drain_distant
@@ -40,6 +41,9 @@ class CombinedMessages(SequenceView):
 
 class CombiningRouter(Router):
     """Before the barrier, the inbox also collects the messages for other workers' slots, which are then sent on."""
+
+    may_postpone = False  # whether the next vertex pass can do a dense pull itself
+    postponed: int | None = None  # the channel whose fold has been left to it
 
     def bind(self, partition: Partition, program_lanes: Sequence[Frame]) -> None:
         super().bind(partition, program_lanes)
@@ -138,21 +142,45 @@ class CombiningRouter(Router):
         return by_owner
 
     def fold(self, payloads: Payloads) -> None:
-        broadcasts = self.broadcasts
+        broadcasts, has_other_mail = self.broadcasts, self.has_addressed
         if payloads:
             received = [(peer, payload) for peer, payload in enumerate(payloads) if payload]
             mirrors = [(peer, payload.mirrors) for peer, payload in received]
             broadcasts.unpack(mirrors, broadcasts.values, self.plan, self.partition)
             for peer, payload in received:
+                has_other_mail |= bool(payload.combined or payload.listed)
                 if payload.combined:
                     receivers = self.context.links.unpack(peer, _COMBINED, payload.combined)
                     self.folds.receive(receivers, payload.combined.values[0])
                 if payload.listed:
                     self.folds.receive(self.partition.layout.slots(payload.listed.receivers), payload.listed.messages)
-        for channel in broadcasts.senders:
+        if self.may_postpone and broadcasts.complete and not has_other_mail:
+            [channel] = broadcasts.senders
+            if self.folds.suits_fusing(self.plan(channel).late):
+                self.postponed = channel
+                return
+        self._fold_late()
+
+    def _fold_late(self) -> None:
+        for channel in self.broadcasts.senders:
             self.folds.fold(self.plan(channel).late, channel)
-        broadcasts.clear()
+        self.broadcasts.clear()
         self.frontier.advance()
+
+    def finish_fold(self) -> None:
+        if self.postponed is not None:
+            self.postponed = None
+            self._fold_late()
+
+    def take_postponed(self) -> int:
+        """Returns the postponed channel. Its values move to the inbox, by sender, to make way for new ones."""
+        channel, self.postponed = self.postponed, None
+        sent, spare = self.broadcasts.values, self.inbox.values
+        assert channel is not None and isinstance(sent, Numbers) and isinstance(spare, Numbers)
+        sent.swap_rows(spare)
+        self.broadcasts.clear()
+        self.frontier.rescan()
+        return channel
 
     def messages_for(self, slot: int) -> list[object]:
         return [self.inbox.values.outside(slot)]

@@ -132,14 +132,14 @@ class FoldLane(Frame):
         data = self.values.data
         return not (self.picks_extreme and data.dtype.kind == "f" and np.isnan(data.max(initial=0)))
 
-    def can_tile(self, totals: Column, highest_degree: int) -> bool:
-        """Tells whether no sum of the plain values into `totals` can overflow.
+    def cannot_overflow(self, totals: Column | None, highest_degree: int) -> bool:
+        """Tells whether no sum of the plain values can overflow, even with what any `totals` hold already.
 
         Tiles don't check their sums. They also add up for retired vertices, where an overflow must not be an error.
         """
-        if self.picks_extreme or totals.kind != INT:
+        if self.picks_extreme or self.values.kind != INT:
             return True
-        return _largest_size(self.values) * highest_degree + _largest_size(totals) < 2**63
+        return _largest_size(self.values) * highest_degree + (_largest_size(totals) if totals else 0) < 2**63
 
 
 def _fast_function(combiner: Combiner) -> object:

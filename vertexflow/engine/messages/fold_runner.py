@@ -45,6 +45,9 @@ _SMALL_REACH_SHARE = 16  # with less than an arc for one slot in so many, that i
 # Below these, waking the threads and merging their mailboxes costs more than it saves.
 _PUSHED_ARCS_FOR_THREADS = 100_000
 _PULLED_ARCS_FOR_THREADS = 50_000
+# Below these, the program is not worth compiling a second time, for a pass that also pulls.
+_ROWS_FOR_FUSING = 2**15
+_FOLDS_FOR_FUSING = 2
 
 
 class FoldRunner:
@@ -73,6 +76,7 @@ class FoldRunner:
 
         self._loops = FoldLoops(context.loops, always_compiled=context.needs_no_user_code)
         self._tile_folds: dict[int, TileFold] = {}  # by channel
+        self._complete_folds = 0
         self._threads = self._worker.threads if self._loops.compiled else 1
         self._pull_above = _PULL_ABOVE_FOR_ANY_ONE if context.combiner is AnyOne else _PULL_ABOVE
         self._work = partition.topology.out.count + partition.rows
@@ -87,12 +91,31 @@ class FoldRunner:
             clears_channels=clears_channels,
             relay=self._context.relay,
             program_lane=program_lane,
-            weights=self._partition.topology.out_columns["weight"].type if weighs else None,
+            weights=self._weight_type(weighs),
         )
 
     def lone_lane(self, channel: int) -> FoldLane:
         """Returns a lane that pushes the broadcasts on a channel across all their arcs, and then forgets them."""
         return self._new_lane(self._program_lanes[0], weighs=channel == WEIGHED, clears_channels=True)
+
+    def postponed_lane(self, channel: int) -> FoldLane:
+        """Returns a lane that folds the plain values which `CombiningRouter.take_postponed` puts in the inbox."""
+        return FoldLane(self._inbox.values, self._context.combiner, weights=self._weight_type(channel == WEIGHED))
+
+    def _weight_type(self, weighs: bool) -> pa.DataType | None:
+        return self._partition.topology.out_columns["weight"].type if weighs else None
+
+    def suits_fusing(self, arcs: ArcSet) -> bool:
+        """Tells whether a complete broadcast is best pulled by the next vertex pass, and can't fail there."""
+        partition, lane = self._partition, self._lanes[0]
+        self._complete_folds += 1
+        if not lane.plain or self._context.fold == "push" or partition.memory.has_budget:
+            return False
+        if partition.rows < _ROWS_FOR_FUSING or self._complete_folds < _FOLDS_FOR_FUSING or arcs.suits_tiles:
+            return False
+        if not _PULL_ABOVE * self._work < arcs.pull.count < 2**32:
+            return False
+        return lane.can_fold() and lane.cannot_overflow(None, partition.topology.highest_degree)
 
     def _compile_user_code(self) -> None:
         """Makes the loops that call the user's combiner now, so that a refusal comes before the run starts."""
@@ -158,7 +181,7 @@ class FoldRunner:
             mail_by = MailBy.SENDERS if identity_was_sent or self._context.combiner is Sum else MailBy.TOTALS
         filled = filled and lanes[0].can_fold()
         tiles = arcs.tiles if filled and listening > _TILES_ABOVE_LISTENING else None
-        if tiles and lanes[0].can_tile(self._inbox.values, self._partition.topology.highest_degree):
+        if tiles and lanes[0].cannot_overflow(self._inbox.values, self._partition.topology.highest_degree):
             if channel not in self._tile_folds:
                 self._tile_folds[channel] = TileFold(self._context.loops, self._partition, lanes, self._inbox)
             self._tile_folds[channel].run(arcs, None if broadcasts.complete else broadcasts.channels, mail_by)

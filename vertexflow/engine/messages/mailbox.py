@@ -37,7 +37,7 @@ def is_plain(kind: Kind, combiner: Combiner | None) -> bool:
     """Tells whether messages are bare numbers, for which the combiner's identity can stand in where there is none.
 
     The quick paths for plain messages take any combiner but `Sum` to return one of its operands. They rely on that to
-    tell mail from the totals (`MailBy`), to add weights (`FoldLane`), and to rule out an overflow (`can_tile`).
+    tell mail from the totals (`MailBy`), to add weights (`FoldLane`), and to rule out an overflow (`cannot_overflow`).
     """
     if combiner is Sum:
         return kind in (INT, FLOAT)

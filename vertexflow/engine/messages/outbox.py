@@ -29,6 +29,8 @@ class Outbox(Frame):
     - Anything else is added to `log` as (sender, receiver, message). For a broadcast the receiver is minus its channel.
     """
 
+    has_private_counters = True
+
     broadcasts = Counter()  # the length of `senders`
     channels_used = Counter()  # a bit for the channel of each of those
     reach = Counter()  # the edges that those broadcasts cross
@@ -38,13 +40,14 @@ class Outbox(Frame):
 
     values: Column  # by slot. This and `channels` are shared by all threads, each of which writes its own slots.
     channels: Flags
-    has_numbers: bool  # whether those values lie in one plain array
+    fetches_values: bool  # whether it takes those from the other cores early, which have read them in the last pull
     senders: Slots  # this and `stayers` have room for all the vertices that the lane visits
     stayers: Slots  # the vertices that did not vote to halt
     mailbox: LaneMailbox  # if the program may send, and has a combiner
     log: Log
     distant: Log  # if the program may send to an id
 
+    lists: bool  # whether it fills `senders`. If not, the pass must also count those who stay itself.
     combines: bool
     relays: bool
     logs_broadcasts: bool  # as a relay makes a message of its own for each edge, which no fold would combine
@@ -64,18 +67,39 @@ class Outbox(Frame):
         super().__init__(
             values=values,
             channels=channels,
-            has_numbers=isinstance(values, Numbers),
+            fetches_values=isinstance(values, Numbers),
             senders=pool.empty(room, np.int32),
             stayers=pool.empty(room, np.int32),
             mailbox=mailbox,
             log=_message_log(context),
             distant=_message_log(context) if context.sends_by_id else None,
+            lists=True,
             combines=combines,
             relays=relays,
             logs_broadcasts=relays and not combines,
             adds_weights=weighs and context.combiner is not Sum,
             multiplies_weights=weighs and context.combiner is Sum,
         )
+        self._watch_counts()
+
+    def without_lists(self) -> "Outbox":
+        """Returns an outbox with its own counters that shares all else with this, and lists no senders."""
+        alias = object.__new__(Outbox)
+        members = {name: member for name, member in self.members() if name not in self._counters}
+        Frame.__init__(alias, **{**members, "lists": False, "fetches_values": False})
+        alias._watch_counts()
+        return alias
+
+    def add_counts(self, other: "Outbox") -> None:
+        """Takes over the counts of an outbox `without_lists`."""
+        broadcasts, channels_used, reach, sent, staying, _ = other.take_counts()
+        self.broadcasts += broadcasts
+        self.channels_used |= channels_used
+        self.reach += reach
+        self.sent += sent
+        self.staying += staying
+
+    def _watch_counts(self) -> None:
         self._counts = self.counter_view("broadcasts", "channels_used", "reach", "sent", "staying", "last_logged")
         self._initial_counts = memoryview(self._counts.tobytes()).cast("q")
 
@@ -98,11 +122,12 @@ class Outbox(Frame):
             self.log.append((slot, -channel, message))
             self.sent += degree
         else:
-            if self.has_numbers:  # other cores have read these values in the last pull
+            if self.fetches_values:
                 prefetch_to_write(self.values.data, slot + _SLOTS_AHEAD)
             self.values[slot] = message
             self.channels[slot] = channel
-            self.senders[self.broadcasts] = slot
+            if self.lists:
+                self.senders[self.broadcasts] = slot
             self.broadcasts += 1
             self.channels_used |= 1 << channel
             self.reach += degree

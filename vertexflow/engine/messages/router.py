@@ -134,6 +134,9 @@ class Router(ABC):
     def fold(self, payloads: Payloads) -> None:
         """Fills the inbox from the peers' payloads and the worker's own messages, and advances the frontier."""
 
+    def finish_fold(self) -> None:  # noqa: B027 (only some routers postpone any)
+        """Does whatever `fold` has left to the next vertex pass, for code that reads the inbox before that."""
+
     @abstractmethod
     def messages_for(self, slot: int) -> list[object]:
         """Returns the messages in the inbox for a vertex that has mail, as the user's values."""

@@ -14,9 +14,9 @@ from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.field_mirrors import FieldMirrors
 from vertexflow.engine.run.gas_lanes import GasLane, GasState, apply, gather, scatter_edge
+from vertexflow.engine.run.lanes import LaneMembers
 from vertexflow.engine.run.loops import NO_VERTEX
 from vertexflow.engine.run.passes import PassRunner
-from vertexflow.engine.run.vertex_model import LaneMembers
 from vertexflow.engine.run.watch import Row
 from vertexflow.engine.worker import Job
 

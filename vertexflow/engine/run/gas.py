@@ -13,9 +13,9 @@ from vertexflow.engine.run.clock import APPLY_PHASE, GATHER_PHASE, SCATTER_PHASE
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.gas_lanes import GasLane, GasState, apply, scatter_edge
 from vertexflow.engine.run.gather import Gather
+from vertexflow.engine.run.lanes import LaneMembers
 from vertexflow.engine.run.passes import PassRunner
 from vertexflow.engine.run.spans import Steps
-from vertexflow.engine.run.vertex_model import LaneMembers
 from vertexflow.engine.run.watch import Row
 from vertexflow.engine.worker import Job
 

@@ -124,7 +124,7 @@ class Gather:
             return False
         lane = self._runner.lanes[0]
         lane.totals.fill(self._partition.own, lane.identity[0])
-        if not lane.offers.can_tile(lane.totals, self._partition.topology.highest_degree):
+        if not lane.offers.cannot_overflow(lane.totals, self._partition.topology.highest_degree):
             return False
         self._tile_fold.run(self._arcs)
         return True

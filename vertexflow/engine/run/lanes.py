@@ -1,6 +1,6 @@
 """A lane is all that one thread's calls into a program can reach. Each model's lane adds members to these."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, TypeAlias
 
 from vertexflow.compiler.frames import Counter, Frame, Namespace
@@ -43,6 +43,8 @@ class Lane(Frame):
 class VertexLane(Lane):
     """The lanes of Pregel and GAS have these members."""
 
+    has_private_counters = True
+
     last_drawer = Counter(NO_VERTEX)  # the vertex that last drew a random number in this pass
     draws = Counter()  # how many it has drawn
     stays_active = Counter()  # 0 or 1: whether the GAS vertex at work has asked to
@@ -59,6 +61,9 @@ class VertexLane(Lane):
     inbox: Mailbox
     outbox: Outbox
 
+
+LaneMembers: TypeAlias = Sequence[Mapping[str, object]]
+"""These are the members of a `VertexLane` for each thread."""
 
 VertexClass: TypeAlias = Callable[[VertexLane, int], object]
 """It is called with a lane and a slot."""

@@ -35,6 +35,9 @@ _PADDED_ROWS = 64  # of a thread's partial value, so that it has a cache line to
 class Aggregator(Frame):
     """A program sees one thread's part of an aggregator as this."""
 
+    has_private_counters = True
+    private_cells = ("partial",)
+
     used = Counter()  # 0 or 1: whether `partial` has a value
     partial: Column
     current: Column

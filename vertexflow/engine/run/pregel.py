@@ -10,10 +10,10 @@ from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run import interpreter
 from vertexflow.engine.run.clock import COMPUTE_PHASE
 from vertexflow.engine.run.context import RunContext
-from vertexflow.engine.run.lanes import EdgeClass, VertexClass, VertexLane
+from vertexflow.engine.run.fused import FusedPass
+from vertexflow.engine.run.lanes import EdgeClass, LaneMembers, VertexClass, VertexLane
 from vertexflow.engine.run.passes import PassRunner
 from vertexflow.engine.run.spans import Steps
-from vertexflow.engine.run.vertex_model import LaneMembers
 from vertexflow.engine.run.views import EdgeView, PregelEdgeView, PregelVertexView
 from vertexflow.engine.run.watch import Row
 from vertexflow.engine.worker import Job
@@ -85,12 +85,19 @@ class Pregel:
             interpreter.bind_broadcast(self._vertex, router.outboxes[0])
             self._compute = context.loops.make(interpreter.pregel_pass(self._vertex, _messages), lanes[0], 0, 0)
         router.bind(partition, lanes)
+        self._fused: FusedPass | None = None
+        sees_inbox = context.spec.watch or context.schema.is_ordered or context.usage.mutates  # between fold and pass
+        if context.compiled and isinstance(router, CombiningRouter) and not sees_inbox:
+            self._fused = FusedPass(context, partition, router, members, self._vertex)
+            router.may_postpone = True
 
     def refresh_mirrors(self) -> Job[None]:
         yield from ()  # as no vertex reads another's fields
 
     def compute(self) -> Job[int]:
         yield from ()
+        if self._fused and self._fused.is_due:
+            return self._fused.run()
         return self._runner.run(self._compute, COMPUTE_PHASE)
 
     def steps(self) -> Steps | None:

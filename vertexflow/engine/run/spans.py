@@ -240,7 +240,7 @@ class Spans:
         if (self._is_alone and not granted) or self._router.frontier.lanes > 1:
             return False
         outbox = self._router.outboxes[0]
-        if outbox.reach + outbox.sent > self._most_messages:
+        if outbox.reach + outbox.sent > self._most_messages or outbox.staying > self._router.frontier.longest_list:
             return False
         self._small_supersteps += 1
         return self._small_supersteps > SMALL_SUPERSTEPS_FIRST and (not self._ordering or self._ordering.has_begun)

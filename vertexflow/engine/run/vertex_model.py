@@ -1,7 +1,7 @@
 """The model of programs that think like a vertex. It has all that Pregel and GAS share."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Protocol
 
@@ -17,7 +17,7 @@ from vertexflow.engine.run.clock import INIT_PHASE
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.edge_fields import EdgeFields
 from vertexflow.engine.run.graph_frame import GraphFrame
-from vertexflow.engine.run.lanes import VertexClass, VertexLane
+from vertexflow.engine.run.lanes import LaneMembers, VertexClass, VertexLane
 from vertexflow.engine.run.model import Activity
 from vertexflow.engine.run.mutation import Mutations
 from vertexflow.engine.run.ordering import Ordering
@@ -27,9 +27,6 @@ from vertexflow.engine.run.spans import Spans, Steps
 from vertexflow.engine.run.views import ChangingVertexView, EdgeView
 from vertexflow.engine.run.watch import Row
 from vertexflow.engine.worker import Job
-
-LaneMembers = Sequence[Mapping[str, object]]
-"""These are the members of a `VertexLane` for each thread."""
 
 _INIT_SUPERSTEP = -1  # by which the rows that `init` adds to a table come first
 
@@ -190,6 +187,7 @@ class VertexModel:
         self._router.frontier.wake_all()
 
     def unfinished(self) -> bool:
+        self._router.finish_fold()
         return self._router.frontier.count() + self._waiting > 0
 
     def mutate(self) -> Job[None]:
@@ -212,6 +210,7 @@ class VertexModel:
 
     def snapshot(self) -> Snapshot:
         partition = self.partition
+        self._router.finish_fold()
         status = self._router.inbox.status[partition.own] & (AWAKE | RETIRED)
         receivers, messages = self._router.waiting()
         return {
