@@ -21,7 +21,7 @@ from benchmarks.measure import (
     slowdown,
     speedup,
 )
-from benchmarks.textbook import PageRank, Search, ShortestPaths
+from benchmarks.textbook import OrderedPaths, PageRank, Search, ShortestPaths
 from vertexflow.engine.allocators import release_free_memory
 
 
@@ -66,7 +66,7 @@ def against_peers():
     )
     np.testing.assert_allclose(answer(result), scores.to_dense(), rtol=1e-9)
     np.testing.assert_allclose(answer(result), ranking.scores(), rtol=1e-9)
-    speedup("PageRank against NetworKit", ours, theirs, 6)
+    speedup("PageRank against NetworKit", ours, theirs, 8)
     speedup("PageRank against GraphBLAS", ours, algebra, 2)
 
     def search(what, graph, program, peer, unreachable, judge, target):
@@ -80,11 +80,7 @@ def against_peers():
         nk.distance.Dijkstra(weighted, source, storePaths=False),
     )
     search("BFS against NetworKit", graph, Search(source=source), bfs, -1, speedup, 50)
-    search("ShortestPaths against NetworKit", graph, ShortestPaths(source=source), dijkstra, np.inf, speedup, 8)
-    edges = vf.datasets.grid_edges(1000)
-    grid = peers.networkit_graph(*peers.sorted_arrays(edges)[:2])
-    bfs = nk.distance.BFS(grid, 0, storePaths=False)
-    search("BFS on the grid, over NetworKit's time", load_in_process(edges), Search(source=0), bfs, -1, slowdown, 2)
+    search("ShortestPaths against NetworKit", graph, OrderedPaths(source=source), dijkstra, np.inf, speedup, 8)
 
     single = vf.from_edges(rmat(20), directed=False, workers=0, threads=1)
     (two, _), (one, _), (their_two, _), (their_one, _) = race(

@@ -37,6 +37,24 @@ class WeightRange(vf.Pregel[vf.Vertex, bool]):
         vertex.vote_to_halt()
 
 
+class NegativeWeight(vf.Pregel[vf.Vertex, bool]):
+    """Finds out whether any weight is negative. For a column without a sign, the compiler leaves out the loop."""
+
+    found = vf.Aggregator[bool](vf.Max)
+
+    def compute(self, vertex: vf.Vertex, messages: vf.Messages[bool]) -> None:
+        is_negative = False
+        for edge in vertex.out_edges:
+            is_negative |= edge.weight < 0
+        self.found.add(is_negative)
+        vertex.vote_to_halt()
+
+
+def has_negative_weight(graph: vf.Graph) -> bool:
+    """Tells whether any edge has a weight below 0."""
+    return bool(graph.run(NegativeWeight(), progress=False).aggregates["found"])
+
+
 def check_weights(graph: vf.Graph, requirement: str, least: float, most: float) -> tuple[float, float]:
     """Returns the lowest weight and the highest, which are 0 on a graph without edges.
 

@@ -61,6 +61,10 @@ def prefetch(array: object, index: int) -> None:
     """Starts to load an item of an array into the cache. The index may be out of bounds."""
 
 
+def prefetch_row(columns: object, row: int) -> None:
+    """Does that for a row of a column, or of each column in a frame, as far as they hold plain numbers."""
+
+
 def prefetch_to_write(array: object, index: int) -> None:
     """Starts to load an item, and takes it from the caches of other cores, as a write would have to."""
 

@@ -13,7 +13,8 @@ from vertexflow.compiler.numba import broadcasts, closures, polling, rewrites
 from vertexflow.compiler.numba.attributes import bound_rule
 from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.either import members_of
-from vertexflow.compiler.numba.native_types import BOOL, FLOAT, I64, INT, OPAQUE, TEXT, Pointer, describe
+from vertexflow.compiler.numba.frame_access import load_member
+from vertexflow.compiler.numba.native_types import BOOL, FLOAT, I64, INT, OPAQUE, TEXT, FrameType, Pointer, describe
 from vertexflow.compiler.numba.operations import may_hold_nan
 from vertexflow.compiler.numba.rules import (
     Builder,
@@ -97,6 +98,8 @@ def _present(typ: Type) -> Rule:
 def _intrinsic_rule(function: object, given: tuple[Type, ...]) -> Rule | None:
     if function is intrinsics.prefetch or function is intrinsics.prefetch_to_write:
         return converting(given, (given[0], INT), _prefetch(given[0], to_write=function is not intrinsics.prefetch))
+    if function is intrinsics.prefetch_row:
+        return converting(given, (given[0], INT), _prefetch_row(given[0]))
     if function is intrinsics.compare_and_swap:
         return converting(given, (given[0], INT, INT, INT), _compare_and_swap(given[0]))
     if function is intrinsics.check_interrupts:
@@ -155,6 +158,16 @@ def _prefetch(array: Pointer | types.Array, to_write: bool) -> Rule:
     return Rule(types.none, code)
 
 
+def _prefetch_row(frame: FrameType) -> Rule:
+    def code(context: Context, builder: Builder, values: list[Value]) -> None:
+        for name, member in frame.members.items():
+            if isinstance(member, FrameType) or (name == "data" and "single" in frame.members):
+                rule = _prefetch_row(member) if isinstance(member, FrameType) else _prefetch(member, to_write=False)
+                rule.code(context, builder, [load_member(builder, frame, values[0], name), values[1]])
+
+    return Rule(types.none, code)
+
+
 def _compare_and_swap(typ: types.Array) -> Rule:
     def code(context: Context, builder: Builder, values: list[Value]) -> Value:
         array, index, old, new = values
@@ -186,6 +199,7 @@ def _mix(builder: Builder, typ: Type, value: Value, state: Value) -> Value:
         value = builder.extract_value(value, 0)
     elif typ == BOOL:
         value = builder.zext(value, I64)
+    value = builder.xor(value, builder.lshr(value, I64(32)))  # as a whole float has only high bits
     state = builder.mul(builder.xor(state, value), I64(_GOLDEN_MULTIPLIER))
     return builder.xor(state, builder.lshr(state, I64(32)))
 

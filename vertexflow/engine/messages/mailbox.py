@@ -115,8 +115,12 @@ class Mailbox(Frame):
     def put(self, slot: int, message: object) -> None:
         """Combines a message into a slot, and lists the slot if that wakes it."""
         if self.merge(slot, message):
-            self.woken[self.woken_count] = slot
-            self.woken_count += 1
+            self.list_woken(slot)
+
+    @engine_code
+    def list_woken(self, slot: int) -> None:
+        self.woken[self.woken_count] = slot
+        self.woken_count += 1
 
     @engine_code
     def clear(self, slot: int) -> None:
@@ -145,8 +149,7 @@ class PlainMailbox(Mailbox):
         self.values[slot] = self.combine(before, message)
         if before == self.identity[0] and not self.status[slot]:
             self.status[slot] = MAIL
-            self.woken[self.woken_count] = slot
-            self.woken_count += 1
+            self.list_woken(slot)
 
     @engine_code
     def clear(self, slot: int) -> None:

@@ -12,7 +12,7 @@ from vertexflow.model.schema import Schema
 _BOOKKEEPING_BYTES = 28  # a degree, a status, a channel, and the lists of slots
 _DIRECTED_BYTES = 8  # two more degrees
 _UNCOMBINED_BYTES = 16  # the bounds of its messages
-_WAITING_BYTES = 48  # its key and its entries in the buckets, beside its mail
+_WAITING_BYTES = 64  # its keys and its entries in the buckets, beside its mail
 _ID_BYTES = 16  # its id, and the way back from that to its slot
 
 _EDGE_FIELD_BYTES = 24  # for each arc, beside the value, while writes are logged and passed on

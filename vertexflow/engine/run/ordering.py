@@ -16,12 +16,13 @@ import numpy as np
 from vertexflow.compiler.calls import Call
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Counter, Frame
+from vertexflow.compiler.intrinsics import prefetch_row
 from vertexflow.compiler.kernels import Loop
 from vertexflow.engine.arrays import Floats, Slots
 from vertexflow.engine.columns.by_kind import make_column
 from vertexflow.engine.columns.column import Column
 from vertexflow.engine.messages import buckets as bucket_loops
-from vertexflow.engine.messages.buckets import END, Buckets
+from vertexflow.engine.messages.buckets import WORDS_PER_ENTRY, Buckets
 from vertexflow.engine.messages.context import LABEL
 from vertexflow.engine.messages.frontier import Frontier
 from vertexflow.engine.messages.mailbox import ASLEEP, AWAKE, MAIL, Mailbox
@@ -47,13 +48,15 @@ _RELEASED_SHARE = (
 )
 _BUCKETS_IN_SPREAD = 16  # enough to tell that share from the rest
 _SPREAD_QUANTILE = 0.75  # the spread of the keys is from the least to this one, so that a few far ones don't count
+# Soon after a vertex has run, its neighbours answer with keys up to so many spreads higher. Such an echo mostly changes
+# nothing, so it costs less to deliver it at once than to have it wait.
+_ECHO_SPREADS = 4
 # Among peers, a worker goes on alone up to so many spreads beyond the least key of all. Whatever it does there may be
 # undone by a peer's message, so the more of its slots are mirrors, the shorter that stride is.
 _LONGEST_STRIDE, _SHORTEST_STRIDE = 16.0, 0.5
 _OWN_SLOTS_PER_MIRROR_AND_SPREAD = 8
 # When the entries run out, they are made anew and the width is chosen again. That is often at first, and later rare.
 _FIRST_CAPACITY, _USUAL_CAPACITY = 2**10, 2**18
-_ENTRIES_PER_VERTEX = 3
 
 
 class Waiting(Frame):
@@ -64,6 +67,7 @@ class Waiting(Frame):
     mail: Column  # by slot
     inbox: Mailbox
     horizon: Floats  # of one item: the last bucket that may be released
+    echo: Floats  # of one item: a vertex whose key is less than this above its last one runs at once
     keys_like: Column  # of no rows, which checks a key
     share: int  # buckets are released until one waiting vertex in so many has been
 
@@ -75,34 +79,40 @@ class OrderLane(VertexLane):
 
 @engine_code
 def _park(lane: OrderLane, slot: int) -> None:
-    """Has a woken vertex wait. One that has not halted runs anyway, so it is listed and gets any mail that waited."""
-    inbox, buckets, mail = lane.inbox, lane.waiting.buckets, lane.waiting.mail
+    """Has a woken vertex wait. One that runs at once is listed instead, and gets any mail that has waited."""
+    inbox, waiting, buckets = lane.inbox, lane.waiting, lane.waiting.buckets
     if inbox.status[slot] & AWAKE:
         if buckets.holds(slot):
             buckets.withdraw(slot)
-            inbox.merge(slot, mail[slot])
-        inbox.woken[inbox.woken_count] = slot
-        inbox.woken_count += 1
+            inbox.merge(slot, waiting.mail[slot])
+        inbox.list_woken(slot)
         return
+    message = inbox.values[slot]
     if buckets.holds(slot):
-        mail[slot] = mail.check(inbox.combine(mail[slot], inbox.values[slot]))
-    else:
-        mail[slot] = inbox.values[slot]
-    inbox.status[slot] = ASLEEP
-    key = lane.waiting.keys_like.check(lane.Program(lane).order(lane.Vertex(lane, slot), mail[slot]))
+        message = waiting.mail.check(inbox.combine(waiting.mail[slot], message))
+    key = waiting.keys_like.check(lane.Program(lane).order(lane.Vertex(lane, slot), message))
     if math.isnan(key):
         raise ValueError("order returned NaN")
-    buckets.file(slot, key)
+    if key < buckets.last_key(slot) + waiting.echo[0] and not buckets.holds(slot):
+        inbox.list_woken(slot)
+    else:
+        waiting.mail[slot], inbox.status[slot] = message, ASLEEP
+        buckets.file(slot, key)
 
 
-_visit_frontier = pass_over_frontier(_park)
+@engine_code
+def _expect(lane: OrderLane, slot: int) -> None:
+    lane.waiting.buckets.expect(slot)
+    prefetch_row(lane.waiting.mail, slot)
+
+
+_visit_frontier = pass_over_frontier(_park, _expect)
 
 
 @engine_code
 def _park_frontier(lane: OrderLane, part: int, parts: int) -> int:
-    """Parks the frontier, and leaves in the inbox's list those who run anyway. A dense one must have room."""
-    buckets, frontier = lane.waiting.buckets, lane.frontier
-    if not frontier.dense and buckets.used + frontier.size > buckets.capacity:
+    """Parks the frontier, and leaves in the inbox's list those who run at once. A dense one must have room."""
+    if not (lane.frontier.dense or lane.waiting.buckets.has_room(lane.frontier.size)):
         return NO_ROOM
     lane.inbox.woken_count = 0  # the new list never overtakes the old one, which it shares its array with
     return _visit_frontier(lane, part, parts)
@@ -113,19 +123,21 @@ def _release(waiting: Waiting, part: int, parts: int) -> int:
     """Adds the vertices of the lowest buckets to the inbox's list, with their mail. Returns how many still wait."""
     buckets, inbox = waiting.buckets, waiting.inbox
     enough, bucket = buckets.waiting - 1 - buckets.waiting // waiting.share, math.nan
-    while buckets.chains and buckets.heap_buckets[0] <= waiting.horizon[0]:
+    while buckets.heap_size and buckets.heap_buckets[0] <= waiting.horizon[0]:
         if buckets.waiting <= enough and buckets.heap_buckets[0] != bucket:
             break
         bucket = buckets.heap_buckets[0]
-        entry = buckets.pop()
-        while entry != END:
-            if buckets.is_current(entry, bucket):
-                slot = buckets.slots[entry]
+        block = buckets.pop()
+        for position in buckets.entries(block):
+            buckets.expect(buckets.blocks[position])
+            prefetch_row(waiting.mail, buckets.blocks[position])
+            inbox.expect(buckets.blocks[position])
+        for position in buckets.entries(block):
+            slot = buckets.blocks[position]
+            if buckets.holds_in(slot, bucket):
                 buckets.withdraw(slot)
                 inbox.values[slot], inbox.status[slot] = waiting.mail[slot], MAIL
-                inbox.woken[inbox.woken_count] = slot
-                inbox.woken_count += 1
-            entry = buckets.following[entry]
+                inbox.list_woken(slot)
     return buckets.waiting
 
 
@@ -140,7 +152,7 @@ class Ordering:
         self.buckets = Buckets(partition.rows, width or 1.0, partition.pool)
         self._mail = make_column(context.schema.message, partition.rows, context.codec, LABEL)
         self._spread = 0.0  # of the keys, when the width was last chosen
-        self._filed = 0  # how many vertices were waiting then
+        self._filed_words = 0  # that the entries took then
         self._loops: dict[object, Loop] = {}
 
     def bind(self, partition: Partition, frontier: Frontier, members: Mapping[str, object]) -> None:
@@ -152,6 +164,7 @@ class Ordering:
             mail=self._mail,
             inbox=members["inbox"],
             horizon=np.array([math.inf]),
+            echo=np.array([self._echo]),
             share=partition.ids.count + 1 if self.is_fixed else _RELEASED_SHARE,
             keys_like=make_column(FLOAT, 0, context.codec, "the key that order returns"),
         )
@@ -168,6 +181,10 @@ class Ordering:
         """Whether this superstep is an ordered one."""
         return self.is_fixed or self._context.clock.superstep >= UNORDERED_SUPERSTEPS
 
+    @property
+    def _echo(self) -> float:
+        return -math.inf if self.is_fixed else _ECHO_SPREADS * self._spread
+
     def choose(self) -> Job[None]:
         """Narrows the frontier of a superstep, to a horizon that all workers agree on."""
         if self.has_begun:
@@ -183,11 +200,11 @@ class Ordering:
 
     def _park(self) -> None:
         buckets, coming = self.buckets, self._frontier.count()
-        if buckets.used + coming > buckets.capacity:
+        if not buckets.has_room(coming):
             self._refile(self._slots(), coming)
         self._context.clock.phase = ORDER_PHASE
         self.park.loop(self.park.frame, 0, 1)
-        if not (self.is_fixed or self._spread) and buckets.waiting and buckets.used >= 2 * self._filed:
+        if not (self.is_fixed or self._spread) and buckets.waiting and buckets.used >= 2 * self._filed_words:
             self._refile(self._slots(), coming=0)  # as the keys have not yet told what width suits them
 
     def _release(self) -> None:
@@ -215,11 +232,11 @@ class Ordering:
         """Gives the waiting vertices new entries, in buckets that suit their keys, with room for so many more."""
         buckets = self.buckets
         if not self.is_fixed:
-            self._choose_width(buckets.keys[slots])
+            self._choose_width(buckets.waiting_keys[slots])
         usual = min(max(2 * buckets.capacity, _FIRST_CAPACITY), _USUAL_CAPACITY)
-        buckets.clear_entries(max(usual, _ENTRIES_PER_VERTEX * len(slots) + coming))
-        self._loop(bucket_loops.link_all, buckets, NO_SLOTS)(buckets, slots)
-        self._filed = len(slots)
+        buckets.clear_entries(max(usual, WORDS_PER_ENTRY * (2 * len(slots) + coming)))
+        self._loop(bucket_loops.add_entries, buckets, NO_SLOTS)(buckets, slots)
+        self._filed_words = buckets.used
 
     def _choose_width(self, keys: Floats) -> None:
         keys = keys[np.isfinite(keys)]
@@ -230,6 +247,7 @@ class Ordering:
                 width, horizon = spread / _BUCKETS_IN_SPREAD, self._waiting.horizon
                 horizon[0] = float(horizon[0]) * float(self.buckets.width[0]) / width
                 self._spread, self.buckets.width[0] = spread, width
+                self._waiting.echo[0] = self._echo
 
     def _loop(self, function: Callable[..., object], *examples: object) -> Loop:
         """Returns one of the loops that call none of the program's code, and so are made only once they are needed."""
@@ -239,17 +257,17 @@ class Ordering:
 
     def drop(self, removed: Slots) -> None:
         """Forgets the mail of vertices that have been removed."""
-        keys = self.buckets.keys
+        keys = self.buckets.waiting_keys
         self.buckets.waiting -= int(np.count_nonzero(~np.isnan(keys[np.unique(removed)])))
         keys[removed] = math.nan
 
     def snapshot(self) -> Snapshot:
         slots = self._slots()
-        columns = {"key": self.buckets.keys[slots], "message": self._mail.take(slots)}
+        columns = {"key": self.buckets.waiting_keys[slots], "message": self._mail.take(slots)}
         return {"waiting": ranked(self._partition.layout, slots, **columns)}
 
     def restore(self, snapshot: Snapshot) -> Job[None]:
         slots, rows = yield from to_owners(self._partition.numbering, snapshot["waiting"])
         self._mail.put(slots, rows["message"])
-        self.buckets.keys[slots], self.buckets.waiting = rows["key"].to_numpy(), len(slots)
+        self.buckets.waiting_keys[slots], self.buckets.waiting = rows["key"].to_numpy(), len(slots)
         self._refile(np.ascontiguousarray(slots, np.int32), coming=0)

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Generic, TypeVar
 
 from vertexflow.compiler.dialects import engine_code
-from vertexflow.compiler.intrinsics import check_interrupts
+from vertexflow.compiler.intrinsics import check_interrupts, prefetch_row
 from vertexflow.compiler.kernels import Loop
 from vertexflow.engine.messages.frontier import Frontier
 from vertexflow.engine.messages.lane_mailboxes import LaneMailboxes
@@ -26,8 +26,15 @@ Pass = Callable[[L, int, int], int]
 _MESSAGE_COPIES = 4  # that a logged message has at once on its way to the inbox
 
 
-def pass_over_frontier(visit: Callable[[L, int], None]) -> Pass[L]:
-    """Returns the loop that calls `visit(lane, slot)` for each vertex.
+@engine_code
+def _expect_vertex(lane: VertexLane, slot: int) -> None:
+    prefetch_row(lane.fields, slot)
+    if lane.graph.has_ids:
+        prefetch_row(lane.graph.ids, slot)
+
+
+def pass_over_frontier(visit: Callable[[L, int], None], expect: Callable[[L, int], None] = _expect_vertex) -> Pass[L]:
+    """Returns the loop that calls `visit(lane, slot)` for each vertex. Those of a list it first `expect`s in batches.
 
     The lanes take the pieces in turn, and none takes over another's. So each adds the same values to its aggregators in
     every run, and their sums round the same way.
@@ -41,6 +48,8 @@ def pass_over_frontier(visit: Callable[[L, int], None]) -> Pass[L]:
             first, stop = frontier.bound(piece), frontier.bound(piece + 1)
             while first < stop:
                 count = frontier.list_active(lane.inbox, first, min(first + SCAN_SLOTS, stop), found)
+                for index in range(0 if frontier.dense else count):
+                    expect(lane, found[index])
                 for index in range(count):
                     lane.slot = slot = found[index]
                     visit(lane, slot)

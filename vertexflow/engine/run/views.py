@@ -296,5 +296,6 @@ class PregelEdgeView(ChangingEdgeView):
         lane, outbox = self._lane, self._lane.outbox
         if outbox.channels[lane.slot] or outbox.last_logged == lane.slot:  # so it could only be logged
             return False
-        outbox.broadcast(lane.slot, outbox.values.check(message), channel, lane.graph.out_degrees[lane.slot])
+        offsets = lane.graph.out.offsets  # which the loop has just read
+        outbox.broadcast(lane.slot, outbox.values.check(message), channel, offsets[lane.slot + 1] - offsets[lane.slot])
         return True
