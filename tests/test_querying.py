@@ -11,6 +11,7 @@ import vertexflow as vf
 from tests.graphs import column, load, messy, text_name
 from vertexflow import programs
 from vertexflow.api import query
+from vertexflow.engine.queries import pattern_matches
 
 NAMES = ["David", "Ada", None, "Kim"]
 SHAPES = pytest.mark.parametrize(
@@ -225,3 +226,33 @@ def test_bad_questions(ask, message):
     graph = vf.from_edges([(1, 2)], vertices=pd.DataFrame({"id": [1, 2], "name": ["x", "y"]}), workers=0)
     with pytest.raises(vf.InputError, match=message):
         ask(graph)
+
+
+@pytest.mark.parametrize("workers", [0, 3])
+@pytest.mark.parametrize(
+    ("pattern", "where", "matches"),
+    [
+        ("(a)-(b)-(c)-(a)", None, 6),
+        ("(a)-(b)-(c)-(d)-(a)", None, 0),
+        ("(a)-(b)-(c)", {"a": {"kind": 0}, "c": {"kind": 1}}, 20_000),
+    ],
+)
+def test_a_hubs_row_is_not_read_for_each_partial_match(simulated, monkeypatch, workers, pattern, where, matches):
+    """The graph is a star of 20,000 leaves, and one edge between the last two. Only the last is of kind 1."""
+    leaves, admit, tested = 20_000, pattern_matches._Explorer._admit, []
+    monkeypatch.setattr(pattern_matches._Explorer, "_admit", lambda *call: tested.append(len(call[2])) or admit(*call))
+    edges = [*((0, leaf) for leaf in range(1, leaves + 1)), (leaves - 1, leaves)]
+    kinds = {"id": range(leaves + 1), "kind": [0] * leaves + [1]}
+    graph = vf.from_edges(edges, directed=False, workers=workers).with_vertices(kinds)
+    assert len(graph.match(pattern, where=where, limit=50_000)) == matches
+    assert sum(tested) < 10 * leaves
+
+
+@pytest.mark.parametrize("workers", [0, 3])
+@pytest.mark.parametrize("pattern", ["(a)->(b)->(c)->(a)", "(a)-(b)<-(c)", "(a)->(b)->(a); (b)-(c)-(d)-(a)"])
+def test_matches_are_the_same_where_most_vertices_count_as_hubs(simulated, monkeypatch, workers, pattern):
+    network = messy(edges=200)
+    graph = load(network, workers=workers).with_vertices({"id": list(network), "kind": [id % 4 for id in network]})
+    expected = graph.match(pattern, where={"a": {"kind": [0, 1]}, "c": {"kind": 2}})
+    monkeypatch.setattr(pattern_matches, "FIRST_BATCH", 2)
+    assert len(expected) and graph.match(pattern, where={"a": {"kind": [0, 1]}, "c": {"kind": 2}}).equals(expected)
