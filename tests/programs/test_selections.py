@@ -8,6 +8,7 @@ import pytest
 import vertexflow as vf
 from tests.graphs import column, load, messy, text_name
 from vertexflow import programs
+from vertexflow.runtime import aggregates
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -46,3 +47,10 @@ def test_the_matching_is_maximal(here_and_on_actors, directed):
 def test_a_matching_needs_two_sides():
     with pytest.raises(vf.InputError, match="bipartite=True"):
         programs.bipartite_matching(vf.from_edges([(1, 2)], workers=0))
+
+
+def test_master_pays_nothing_for_the_keyed_aggregators_that_it_does_not_read(monkeypatch):
+    converted, python_values = [], aggregates.python_values
+    monkeypatch.setattr(aggregates, "python_values", lambda pairs: converted.extend(pairs) or python_values(pairs))
+    forest = programs.spanning_forest(vf.from_networkx(nx.path_graph(500), workers=0))
+    assert forest.graph.num_edges == 499 and forest.supersteps > 10 and not converted

@@ -40,9 +40,10 @@ class Aggregators:
 
     def values(self, keyed: Mapping[str, pa.Array]) -> dict[str, Any]:
         """Returns each aggregator's value as users see it. `keyed` has the key-value pairs of those with keys."""
-        return {aggregate.name: self._value(aggregate, keyed) for aggregate in self._declared}
+        return {aggregate.name: self.value_of(aggregate, keyed) for aggregate in self._declared}
 
-    def _value(self, aggregate: Aggregate, keyed: Mapping[str, pa.Array]) -> object:
+    def value_of(self, aggregate: Aggregate, keyed: Mapping[str, pa.Array]) -> object:
+        """Returns one of those."""
         if aggregate.key is not None:
             pair_kind = Record((aggregate.key, aggregate.kind))
             return dict(with_declared_types(pair_kind, pair) for pair in python_values(keyed[aggregate.name]))

@@ -40,7 +40,7 @@ class DriverState(NamedTuple):
     """The driver's part of a checkpoint."""
 
     stats: list[SuperstepStats]
-    busy: list[list[float]]  # the seconds at work, by superstep and worker
+    busy: list[Sequence[float]]  # the seconds at work, by superstep and worker
     totals: Totals
     master: dict[str, object] | None  # the attributes that `master` has set, if the program has one
 

@@ -47,7 +47,7 @@ class RunRecord(NamedTuple):
     """The driver's account of a run."""
 
     stats: list[SuperstepStats]
-    busy: list[list[float]]  # the seconds at work, by superstep and worker
+    busy: list[Sequence[float]]  # the seconds at work, by superstep and worker
     aggregates: dict[str, Any]  # each aggregator's last value
     converged: bool
     compiled: bool
@@ -67,7 +67,7 @@ class _Attempt:
     aggregators: Aggregators
     master: Master | None
     stats: list[SuperstepStats]  # of the supersteps that are done
-    busy: list[list[float]]
+    busy: list[Sequence[float]]
     resumed_from: int | None  # as in `RunRecord`
     balancer: Balancer | None = None  # there is one while work may move between the workers
     moves: dict[int, list[float]] = field(default_factory=dict)
@@ -81,7 +81,7 @@ class _Attempt:
         first, per_vertex, none = len(self.stats), span.seconds / sum(span.active), itertools.repeat(0)
         seconds = [active * per_vertex for active in span.active]
         self.stats += map(SuperstepStats, itertools.count(first), span.active, span.messages, seconds, none, none)
-        self.busy += ([each] for each in seconds)
+        self.busy += zip(seconds)
         self.superstep_began += span.seconds
         self.aggregators.totals = span.totals
 
@@ -109,8 +109,8 @@ class _Attempt:
         if not self.master:
             return _NO_DECISION
         vertices, edges = total.sizes
-        aggregates = self.aggregators.values(total.keyed)
-        decision = self.master.run(superstep=superstep, vertices=vertices, edges=edges, aggregates=aggregates)
+        value_of = functools.partial(self.aggregators.value_of, keyed=total.keyed)
+        decision = self.master.run(superstep=superstep, vertices=vertices, edges=edges, value_of=value_of)
         self.halted = decision.halt
         if decision.parameters:
             return decision._replace(parameters=self.cluster.ship(decision.parameters))

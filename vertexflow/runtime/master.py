@@ -13,7 +13,7 @@ from vertexflow.engine.run.bytecode import names_in
 from vertexflow.errors import Error, ProgramError
 from vertexflow.model.kinds import with_declared_types
 from vertexflow.model.program import Program
-from vertexflow.model.schema import Schema
+from vertexflow.model.schema import Aggregate, Schema
 
 _MISSING = object()
 
@@ -24,6 +24,25 @@ class Decision(NamedTuple):
     parameters: dict[str, object] | None = None  # those that it may have changed
     wake_all: bool = False
     halt: bool = False
+
+
+class _KeyedTotals:
+    """`master` sees a keyed aggregator as this. Its dict is made only if that is read, as it may be huge."""
+
+    def __init__(self, aggregate: Aggregate, value_of: Callable[[Aggregate], Any]) -> None:
+        self._aggregate, self._value_of = aggregate, value_of
+
+    @functools.cached_property
+    def value(self) -> dict[object, object]:
+        totals: dict[object, object] = self._value_of(self._aggregate)
+        return totals
+
+    def get(self, key: object) -> object:
+        """Returns the total of a key, or the combiner's identity if it has none."""
+        if key in self.value:
+            return self.value[key]
+        kind = self._aggregate.kind
+        return with_declared_types(kind, self._aggregate.combiner.identity_for(kind))
 
 
 class Master:
@@ -45,19 +64,17 @@ class Master:
         self._calls: set[str] = set()  # which of `wake_all` and `halt` the present call has used
         for method in ("wake_all", "halt"):
             vars(program)[method] = functools.partial(self._calls.add, method)
-        self._keyed_identities = {
-            aggregate.name: with_declared_types(aggregate.kind, aggregate.combiner.identity_for(aggregate.kind))
-            for aggregate in schema.aggregates
-            if aggregate.key is not None
-        }
+        self._aggregates = schema.aggregates
 
-    def run(self, *, superstep: int, vertices: int, edges: int, aggregates: Mapping[str, Any]) -> Decision:
-        """Calls `master` after a superstep, with the graph's present size and each aggregator's value."""
+    def run(self, *, superstep: int, vertices: int, edges: int, value_of: Callable[[Aggregate], Any]) -> Decision:
+        """Calls `master` after a superstep, with the graph's present size and a way to each aggregator's value."""
         members = vars(self._program)
-        members.update({name: types.SimpleNamespace(value=value) for name, value in aggregates.items()})
+        for aggregate in self._aggregates:
+            if aggregate.key is None:
+                members[aggregate.name] = types.SimpleNamespace(value=value_of(aggregate))
+            else:
+                members[aggregate.name] = _KeyedTotals(aggregate, value_of)
         members.update(superstep=superstep, num_vertices=vertices, num_edges=edges)
-        for name, identity in self._keyed_identities.items():
-            members[name].get = _getter(aggregates[name], identity)
         before = {name: members[name] for name in self._parameters}
         self._calls.clear()
         try:
@@ -95,8 +112,3 @@ def copy_program(program: Program) -> Program:
 
 def _is_mutable(value: object) -> bool:
     return isinstance(value, list | dict | set | np.ndarray)
-
-
-def _getter(totals: Mapping[object, object], identity: object) -> Callable[[object], object]:
-    """Returns the `get` of a keyed aggregator, which gives the combiner's identity for a key that has no total."""
-    return lambda key: totals.get(key, identity)
