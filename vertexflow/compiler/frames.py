@@ -53,6 +53,10 @@ class Frame:
     """
 
     grows = False  # whether compiled code must expect the arrays to be replaced while it runs
+    # A loop whose first frame has private counters may keep them in registers, and store them as it ends. So too for
+    # such frames within that one, and for the first row of those of their columns that `private_cells` names.
+    has_private_counters: ClassVar[bool] = False
+    private_cells: ClassVar[tuple[str, ...]] = ()
     takes_other_members: ClassVar[bool] = False  # whether members may be given that are not declared
 
     _declared: ClassVar[dict[str, int | None]] = {}  # with the counters' initial values
@@ -114,6 +118,15 @@ class Frame:
     def failure_code(self) -> int:
         """The status code of the last compiled loop that failed with this as its first frame."""
         return self._words[FAILURE_WORD]
+
+    def address_of(self, name: str) -> int:
+        """Returns the address of an int member, for compiled code that knows nothing else of this frame."""
+        return self.address + self._words.itemsize * self._index[name]
+
+    def refresh(self, *names: str) -> None:
+        """Has Python see what compiled code has stored at the addresses of these int members."""
+        for name in names:
+            setattr(self, name, self._words[self._index[name]])
 
     def counter_view(self, *names: str) -> memoryview:
         """Returns a live view of counters that are declared side by side, for Python that sets them very often."""

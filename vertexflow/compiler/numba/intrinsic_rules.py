@@ -8,12 +8,13 @@ from llvmlite import ir as ll
 from numba.core import cgutils, types
 
 from vertexflow.compiler import intrinsics, library
-from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.failures import EXCEPTION_STATUS, Uncompilable
 from vertexflow.compiler.numba import broadcasts, closures, polling, rewrites
 from vertexflow.compiler.numba.attributes import bound_rule
 from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.either import members_of
-from vertexflow.compiler.numba.native_types import BOOL, FLOAT, I64, INT, OPAQUE, TEXT, Pointer, describe
+from vertexflow.compiler.numba.frame_access import load_member
+from vertexflow.compiler.numba.native_types import BOOL, FLOAT, I64, INT, OPAQUE, TEXT, FrameType, Pointer, describe
 from vertexflow.compiler.numba.operations import may_hold_nan
 from vertexflow.compiler.numba.rules import (
     Builder,
@@ -97,6 +98,8 @@ def _present(typ: Type) -> Rule:
 def _intrinsic_rule(function: object, given: tuple[Type, ...]) -> Rule | None:
     if function is intrinsics.prefetch or function is intrinsics.prefetch_to_write:
         return converting(given, (given[0], INT), _prefetch(given[0], to_write=function is not intrinsics.prefetch))
+    if function is intrinsics.prefetch_row:
+        return converting(given, (given[0], INT), _prefetch_row(given[0]))
     if function is intrinsics.compare_and_swap:
         return converting(given, (given[0], INT, INT, INT), _compare_and_swap(given[0]))
     if function is intrinsics.check_interrupts:
@@ -108,7 +111,34 @@ def _intrinsic_rule(function: object, given: tuple[Type, ...]) -> Rule | None:
     if function is intrinsics.call_back:
         pointer = ll.FunctionType(I64, []).as_pointer()
         return Rule(INT, lambda context, builder, values: builder.call(builder.inttoptr(values[0], pointer), []))
+    if function is intrinsics.call_compiled:
+        return converting(given, (INT,) * len(given), Rule(INT, _call_compiled))
+    if function is intrinsics.load_word:
+        return Rule(INT, lambda context, builder, values: builder.load(_word_at(builder, values[0])))
+    if function is intrinsics.store_word:
+        return converting(given, (INT, INT), Rule(types.none, _store_word))
     return None
+
+
+def _word_at(builder: Builder, address: Value) -> Value:
+    return builder.inttoptr(address, I64.as_pointer())
+
+
+def _store_word(context: Context, builder: Builder, values: list[Value]) -> None:
+    builder.store(values[1], _word_at(builder, values[0]))
+
+
+def _call_compiled(context: Context, builder: Builder, values: list[Value]) -> Value:
+    """Emits a call by Numba's convention. The callee has noted the line of a failure, which means nothing here."""
+    code, *arguments = values
+    convention, given = context.call_conv, (INT,) * len(arguments)
+    callee = builder.inttoptr(code, convention.get_function_type(INT, given).as_pointer())
+    status, result = convention.call_function(builder, callee, INT, given, arguments)
+    with cgutils.if_unlikely(builder, status.is_error):
+        plain = status.code.type(EXCEPTION_STATUS)
+        code = builder.select(builder.icmp_signed(">", status.code, plain), plain, status.code)
+        convention.return_status_propagate(builder, status._replace(code=code))
+    return result
 
 
 def _prefetch(array: Pointer | types.Array, to_write: bool) -> Rule:
@@ -124,6 +154,16 @@ def _prefetch(array: Pointer | types.Array, to_write: bool) -> Rule:
         items = builder.bitcast(data, context.get_data_type(item).as_pointer())
         address = builder.bitcast(builder.gep(items, [index]), bytes_pointer)
         builder.call(hint, [address, i32(int(to_write)), i32(_IN_ALL_CACHES), i32(_DATA_CACHE)])
+
+    return Rule(types.none, code)
+
+
+def _prefetch_row(frame: FrameType) -> Rule:
+    def code(context: Context, builder: Builder, values: list[Value]) -> None:
+        for name, member in frame.members.items():
+            if isinstance(member, FrameType) or (name == "data" and "single" in frame.members):
+                rule = _prefetch_row(member) if isinstance(member, FrameType) else _prefetch(member, to_write=False)
+                rule.code(context, builder, [load_member(builder, frame, values[0], name), values[1]])
 
     return Rule(types.none, code)
 
@@ -159,6 +199,7 @@ def _mix(builder: Builder, typ: Type, value: Value, state: Value) -> Value:
         value = builder.extract_value(value, 0)
     elif typ == BOOL:
         value = builder.zext(value, I64)
+    value = builder.xor(value, builder.lshr(value, I64(32)))  # as a whole float has only high bits
     state = builder.mul(builder.xor(state, value), I64(_GOLDEN_MULTIPLIER))
     return builder.xor(state, builder.lshr(state, I64(32)))
 

@@ -37,7 +37,7 @@ def is_plain(kind: Kind, combiner: Combiner | None) -> bool:
     """Tells whether messages are bare numbers, for which the combiner's identity can stand in where there is none.
 
     The quick paths for plain messages take any combiner but `Sum` to return one of its operands. They rely on that to
-    tell mail from the totals (`MailBy`), to add weights (`FoldLane`), and to rule out an overflow (`can_tile`).
+    tell mail from the totals (`MailBy`), to add weights (`FoldLane`), and to rule out an overflow (`cannot_overflow`).
     """
     if combiner is Sum:
         return kind in (INT, FLOAT)
@@ -115,8 +115,12 @@ class Mailbox(Frame):
     def put(self, slot: int, message: object) -> None:
         """Combines a message into a slot, and lists the slot if that wakes it."""
         if self.merge(slot, message):
-            self.woken[self.woken_count] = slot
-            self.woken_count += 1
+            self.list_woken(slot)
+
+    @engine_code
+    def list_woken(self, slot: int) -> None:
+        self.woken[self.woken_count] = slot
+        self.woken_count += 1
 
     @engine_code
     def clear(self, slot: int) -> None:
@@ -145,8 +149,7 @@ class PlainMailbox(Mailbox):
         self.values[slot] = self.combine(before, message)
         if before == self.identity[0] and not self.status[slot]:
             self.status[slot] = MAIL
-            self.woken[self.woken_count] = slot
-            self.woken_count += 1
+            self.list_woken(slot)
 
     @engine_code
     def clear(self, slot: int) -> None:

@@ -108,6 +108,13 @@ class Router(ABC):
             np.concatenate(stayers, out=self.inbox.woken[:staying])
         return staying, reach + sent
 
+    def list_mirrors(self, slots: Slots) -> None:
+        """Is told, after `collect`, of mirrors that have had mail in the inbox since before the vertex pass."""
+        inbox = self.inbox
+        if self.frontier.next_is_listed:
+            inbox.woken[inbox.woken_count : inbox.woken_count + len(slots)] = slots
+            inbox.woken_count += len(slots)
+
     def _by_owner(self, listed: MessageList | None) -> dict[int, MessageList]:
         """Splits messages with numbers for receivers between the workers that get any, and counts those that leave."""
         if listed is None:
@@ -126,6 +133,9 @@ class Router(ABC):
     @abstractmethod
     def fold(self, payloads: Payloads) -> None:
         """Fills the inbox from the peers' payloads and the worker's own messages, and advances the frontier."""
+
+    def finish_fold(self) -> None:  # noqa: B027 (only some routers postpone any)
+        """Does whatever `fold` has left to the next vertex pass, for code that reads the inbox before that."""
 
     @abstractmethod
     def messages_for(self, slot: int) -> list[object]:

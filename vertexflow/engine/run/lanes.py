@@ -1,6 +1,6 @@
 """A lane is all that one thread's calls into a program can reach. Each model's lane adds members to these."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, TypeAlias
 
 from vertexflow.compiler.frames import Counter, Frame, Namespace
@@ -22,6 +22,7 @@ class UsersMethods(Protocol):
     def init(self, vertex: object) -> None: ...
     def compute(self, vertex: object, messages: object) -> None: ...
     def relay(self, message: object, edge: object) -> object: ...
+    def order(self, vertex: object, message: object) -> float: ...
     def gather(self, vertex: object, edge: object, neighbor: object) -> object: ...
     def apply(self, vertex: object, total: object) -> None: ...
     def scatter(self, vertex: object, edge: object, neighbor: object) -> object: ...
@@ -42,13 +43,15 @@ class Lane(Frame):
 class VertexLane(Lane):
     """The lanes of Pregel and GAS have these members."""
 
+    has_private_counters = True
+
     last_drawer = Counter(NO_VERTEX)  # the vertex that last drew a random number in this pass
     draws = Counter()  # how many it has drawn
     stays_active = Counter()  # 0 or 1: whether the GAS vertex at work has asked to
 
     graph: GraphFrame
     fields: Namespace[Column]
-    read_only_fields: Namespace[Column]  # in GAS, for all methods but `init` and `apply`
+    read_only_fields: Namespace[Column]  # for `order`, and in GAS for all methods but `init` and `apply`
     edge_fields: Namespace[EdgeField]
     removed: Log  # slots, if the program may mutate
     added: Log  # edges, likewise
@@ -58,6 +61,9 @@ class VertexLane(Lane):
     inbox: Mailbox
     outbox: Outbox
 
+
+LaneMembers: TypeAlias = Sequence[Mapping[str, object]]
+"""These are the members of a `VertexLane` for each thread."""
 
 VertexClass: TypeAlias = Callable[[VertexLane, int], object]
 """It is called with a lane and a slot."""

@@ -5,7 +5,8 @@ from functools import cached_property
 from typing import Generic, TypeVar
 
 from vertexflow.compiler.dialects import engine_code
-from vertexflow.compiler.intrinsics import check_interrupts
+from vertexflow.compiler.intrinsics import check_interrupts, prefetch_row
+from vertexflow.compiler.kernels import Loop
 from vertexflow.engine.messages.frontier import Frontier
 from vertexflow.engine.messages.lane_mailboxes import LaneMailboxes
 from vertexflow.engine.messages.mailbox import SCAN_SLOTS
@@ -25,8 +26,15 @@ Pass = Callable[[L, int, int], int]
 _MESSAGE_COPIES = 4  # that a logged message has at once on its way to the inbox
 
 
-def pass_over_frontier(visit: Callable[[L, int], None]) -> Pass[L]:
-    """Returns the loop that calls `visit(lane, slot)` for each vertex.
+@engine_code
+def _expect_vertex(lane: VertexLane, slot: int) -> None:
+    prefetch_row(lane.fields, slot)
+    if lane.graph.has_ids:
+        prefetch_row(lane.graph.ids, slot)
+
+
+def pass_over_frontier(visit: Callable[[L, int], None], expect: Callable[[L, int], None] = _expect_vertex) -> Pass[L]:
+    """Returns the loop that calls `visit(lane, slot)` for each vertex. Those of a list it first `expect`s in batches.
 
     The lanes take the pieces in turn, and none takes over another's. So each adds the same values to its aggregators in
     every run, and their sums round the same way.
@@ -35,10 +43,13 @@ def pass_over_frontier(visit: Callable[[L, int], None]) -> Pass[L]:
     @engine_code
     def loop(lane: L, part: int, parts: int) -> int:
         frontier, found, visited = lane.frontier, lane.found, 0
+        lane.last_drawer = NO_VERTEX
         for piece in range(part, frontier.pieces, parts):
             first, stop = frontier.bound(piece), frontier.bound(piece + 1)
             while first < stop:
                 count = frontier.list_active(lane.inbox, first, min(first + SCAN_SLOTS, stop), found)
+                for index in range(0 if frontier.dense else count):
+                    expect(lane, found[index])
                 for index in range(count):
                     lane.slot = slot = found[index]
                     visit(lane, slot)
@@ -64,7 +75,7 @@ class PassRunner(Generic[L]):
         self.frontier, self.lanes = frontier, lanes
         self._buffering = mailboxes if mailboxes and mailboxes.have_buffers else None
 
-    def make(self, visit: Callable[[L, int], None]) -> Pass[L]:
+    def make(self, visit: Callable[[L, int], None]) -> Loop:
         """Returns the pass that calls `visit`, compiled if the run is."""
         return self._context.loops.make(pass_over_frontier(visit), self.lanes[0], 0, 0)
 
@@ -72,8 +83,6 @@ class PassRunner(Generic[L]):
         """Runs a pass over the frontier, and returns how many vertices it visited."""
         if self._context.usage.draws_random:
             self._context.clock.phase = phase
-            for lane in self.lanes:
-                lane.last_drawer = NO_VERTEX
         memory = self._partition.memory
         if not memory.has_budget:  # which spares a small superstep the cost of narrowing the frontier
             return self._run_on_threads(loop)
