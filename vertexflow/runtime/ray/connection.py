@@ -5,7 +5,6 @@ import ctypes
 import functools
 import os
 import socket
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
