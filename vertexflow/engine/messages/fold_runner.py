@@ -45,9 +45,7 @@ _SMALL_REACH_SHARE = 16  # with less than an arc for one slot in so many, that i
 # Below these, waking the threads and merging their mailboxes costs more than it saves.
 _PUSHED_ARCS_FOR_THREADS = 100_000
 _PULLED_ARCS_FOR_THREADS = 50_000
-# Below these, the program is not worth compiling a second time, for a pass that also pulls.
-_ROWS_FOR_FUSING = 2**15
-_FOLDS_FOR_FUSING = 2
+_ROWS_FOR_FUSING = 2**15  # for fewer, the program is not worth compiling a second time, as a pass that also pulls
 
 
 class FoldRunner:
@@ -76,7 +74,6 @@ class FoldRunner:
 
         self._loops = FoldLoops(context.loops, always_compiled=context.needs_no_user_code)
         self._tile_folds: dict[int, TileFold] = {}  # by channel
-        self._complete_folds = 0
         self._threads = self._worker.threads if self._loops.compiled else 1
         self._pull_above = _PULL_ABOVE_FOR_ANY_ONE if context.combiner is AnyOne else _PULL_ABOVE
         self._work = partition.topology.out.count + partition.rows
@@ -108,10 +105,9 @@ class FoldRunner:
     def suits_fusing(self, arcs: ArcSet) -> bool:
         """Tells whether a complete broadcast is best pulled by the next vertex pass, and can't fail there."""
         partition, lane = self._partition, self._lanes[0]
-        self._complete_folds += 1
         if not lane.plain or self._context.fold == "push" or partition.memory.has_budget:
             return False
-        if partition.rows < _ROWS_FOR_FUSING or self._complete_folds < _FOLDS_FOR_FUSING or arcs.suits_tiles:
+        if partition.rows < _ROWS_FOR_FUSING or arcs.suits_tiles:
             return False
         if not _PULL_ABOVE * self._work < arcs.pull.count < 2**32:
             return False

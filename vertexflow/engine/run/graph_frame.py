@@ -30,7 +30,6 @@ def _id_column(codec: Codec, held: Integers) -> Column:
 class GraphFrame(Frame):
     no_ids: Column  # which has no rows, and checks an id
     ids: Column  # by slot, for each vertex that the program is given, if it may read their ids
-    has_ids: bool
     neighbor_ids: Column  # by slot, if it may read those at the ends of edges
     opaque: bool  # whether a program holds ids as ranks
     index: IntegerIndex  # of the ids that have a slot, as a program holds them, if it may name a vertex
@@ -71,7 +70,6 @@ class GraphFrame(Frame):
         super().__init__(
             no_ids=_id_column(codec, np.zeros(0, np.int64)),
             ids=_id_column(codec, directory.program_ids(given)) if usage.reads_ids else None,
-            has_ids=usage.reads_ids,
             neighbor_ids=neighbor_ids,
             opaque=opaque,
             index=index.keys if index else None,

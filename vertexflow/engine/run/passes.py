@@ -29,8 +29,6 @@ _MESSAGE_COPIES = 4  # that a logged message has at once on its way to the inbox
 @engine_code
 def _expect_vertex(lane: VertexLane, slot: int) -> None:
     prefetch_row(lane.fields, slot)
-    if lane.graph.has_ids:
-        prefetch_row(lane.graph.ids, slot)
 
 
 def pass_over_frontier(visit: Callable[[L, int], None], expect: Callable[[L, int], None] = _expect_vertex) -> Pass[L]:
