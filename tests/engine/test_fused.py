@@ -117,3 +117,21 @@ def test_a_nan_still_wins_and_an_overflow_is_still_blamed_on_its_superstep(fused
     with pytest.raises(vf.ProgramError, match="in superstep 22: OverflowError"):
         ring.run(Doubling())
     assert len(fused) > 20
+
+
+def test_wake_all_outlasts_a_postponed_fold_that_a_checkpoint_finishes_by_a_push(fused, tmp_path):
+    class Woken(vf.Pregel[Cell, int]):
+        combine = vf.Sum
+
+        def compute(self, vertex, messages):
+            vertex.broadcast(1)
+            vertex.vote_to_halt()
+
+        def master(self):
+            self.wake_all() if self.superstep < 3 else self.halt()
+
+    # The second worker has mostly receivers, and takes the mirrors to have half as many arcs to it as they do.
+    edges = [*((number // 3, 400 + number % 30) for number in range(60)), (450, 451)]
+    graph = vf.from_edges(edges, vertices=range(800), workers=2, partitioner="range")
+    assert graph.run(Woken(), checkpoint=tmp_path, checkpoint_every=1).stats.active.tolist() == [800] * 4
+    assert graph.run(Woken()).stats.active.tolist() == [800] * 4 and fused

@@ -130,6 +130,26 @@ def test_spans_change_nothing_but_the_barriers(program, barriers):
         assert column(spanned) == nx.single_source_dijkstra_path_length(ladder(), 0)
 
 
+class Stamped(vf.Pregel[Walker, int]):
+    combine = vf.Max
+    hops = vf.Aggregator[int](vf.Sum, persistent=True)
+
+    def relay(self, message, edge):
+        self.hops.add(1)
+        return 1000 * self.superstep + self.hops.value
+
+    def compute(self, vertex, messages):
+        if messages or vertex.id == 0:
+            vertex.seen = sum(messages)
+            vertex.broadcast(0)
+        vertex.vote_to_halt()
+
+
+def test_a_relay_sees_each_superstep():
+    graph = vf.from_networkx(nx.path_graph(101, nx.DiGraph), workers=0)
+    assert everything(graph.run(Stamped())) == everything(graph.run(Stamped(), compile=False))
+
+
 def test_a_span_empties_the_buffer_of_a_lane_mailbox(monkeypatch, barriers):
     monkeypatch.setattr(lane_mailboxes, "_DIRECT_SLOTS_OF_ALL_LANES", 0)
     monkeypatch.setattr(lane_mailboxes, "_LEAST_DIRECT_SLOTS", 60)
@@ -171,7 +191,7 @@ def test_a_failure_in_a_span_names_its_vertex_superstep_and_line():
     graph = load(ladder(), workers=0)
     with pytest.raises(vf.ProgramError, match=r"(?s)at vertex 120 in superstep 120: ZeroDivision.*1 // \(vertex"):
         graph.run(Stumble(size=1))
-    with pytest.raises(vf.ProgramError, match="in superstep 63: OverflowError"):
+    with pytest.raises(vf.ProgramError, match="the aggregator total failed in superstep 63: OverflowError"):
         graph.run(Stumble(size=2**57))
 
 

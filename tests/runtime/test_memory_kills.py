@@ -41,16 +41,16 @@ class Hoard(vf.Pregel[Count, int]):
 
 @pytest.fixture
 def graph_on_new_node(ray_cluster, request):
-    """Makes a ring of 3 on one worker of a node of its own. It first calls `prepare` with the node's processes."""
+    """Makes a ring of 3 on a node of its own. It first calls `prepare` with the node's processes."""
     made = []
 
-    def make(prepare=lambda processes: None):
+    def make(prepare=lambda processes: None, workers=1):
         labels = {"zone": request.node.name.replace("_", "-")[-40:].strip("-")}
-        node = ray_cluster.add_node(num_cpus=1, labels=labels, object_store_memory=2**27)
+        node = ray_cluster.add_node(num_cpus=workers, labels=labels, object_store_memory=2**27)
         raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
         made.append((node, raylet))
         prepare([raylet, *raylet.children(recursive=True)])
-        return vf.from_edges([(0, 1), (1, 2), (2, 0)], workers=1, threads=1, labels=labels)
+        return vf.from_edges([(0, 1), (1, 2), (2, 0)], workers=workers, threads=1, labels=labels)
 
     yield make
     for node, raylet in made:
@@ -68,22 +68,37 @@ def limited_graph(nested_groups, graph_on_new_node):
         for process in processes:
             (groups["own"] / "cgroup.procs").write_text(str(process.pid))
 
-    with graph_on_new_node(confine) as graph:
+    with graph_on_new_node(confine, workers=2) as graph:
         yield graph
 
 
 def check_kill(graph, log, message):
-    with pytest.raises(vf.ClusterError, match=f"worker 0 on .* was killed for lack of memory {message}.*memory="):
+    with pytest.raises(vf.ClusterError, match=f"worker [01] on .* was killed for lack of memory {message}.*memory="):
         graph.run(Hoard(size=6 * GIGABYTE, log=str(log)), compile=False)
     assert log.read_text() == "try\n"
     assert graph.run(Hoard(size=0, log=str(log)), compile=False).to_pandas().arcs.tolist() == [1, 1, 1]
 
 
 def test_a_kill_by_the_kernel_is_named_and_not_tried_again(limited_graph, tmp_path):
-    check_kill(limited_graph, tmp_path / "log", r"\(the system allows 1000MB\)")
-    os.kill(int(limited_graph.layout["pid"][0]), signal.SIGKILL)  # which the earlier kill must not be taken for
+    check_kill(limited_graph, tmp_path / "log", r"\(the system allows 1000MB, for 2 of this graph's workers\)")
+
+
+def test_a_survivors_later_loss_is_not_taken_for_a_kill_for_memory(limited_graph, tmp_path):
+    limited_graph.save(tmp_path / "saved")
+    pids = limited_graph.layout["pid"].tolist()
+    # A group's limit is the kernel's reason to kill its largest process, which this makes of an idle worker.
+    hoard = "import threading; threading.Timer(1, lambda: b'x' * 2 * 10**9).start()"
+    limited_graph._handle.cluster.call(0, lambda worker: exec(hoard))
+    psutil.wait_procs([psutil.Process(pids[0])], timeout=60)
+    with pytest.warns(vf.RecoveryWarning, match="worker 0 on .* was killed for lack of memory"):
+        assert limited_graph.layout["pid"][1] == pids[1]
     with pytest.warns(vf.RecoveryWarning, match="a worker was lost"):
-        assert len(limited_graph.edges()) == 3
+        result = limited_graph.run(
+            Hoard(size=0, log=str(tmp_path / "log")),
+            compile=False,
+            on_superstep=lambda stats: stats.superstep == 0 and os.kill(pids[1], signal.SIGKILL),
+        )
+    assert result.to_pandas().arcs.tolist() == [1, 1, 1]
 
 
 def test_a_kill_by_rays_monitor_is_named_and_not_tried_again(graph_on_new_node, monkeypatch, tmp_path):

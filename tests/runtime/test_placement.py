@@ -4,7 +4,7 @@ import vertexflow as vf
 from vertexflow.errors import ClusterError
 from vertexflow.runtime.cluster import start_cluster
 from vertexflow.runtime.nodes import Request, check_labels
-from vertexflow.runtime.ray import scheduling
+from vertexflow.runtime.ray import actors, scheduling, starting
 from vertexflow.system import usable_cores
 
 
@@ -72,3 +72,16 @@ def test_invalid_labels_are_refused_before_the_input_is_looked_at(labels):
     for load in vf.read, vf.load, vf.from_edges, vf.from_networkx, vf.from_hyperedges:
         with pytest.raises(vf.InputError, match=r"^labels"):
             load("no such input", workers=1, labels=labels)
+
+
+@pytest.mark.parametrize(("statement", "asks"), [("import no_such_package", True), ("raise OSError('disk')", False)])
+def test_only_an_import_error_raises_the_question_of_installing(ray_cluster, monkeypatch, statement, asks):
+    class Broken(starting.Host):
+        def __init__(self):
+            exec(statement)
+
+    monkeypatch.setattr(starting, "Host", Broken)
+    monkeypatch.setattr(actors, "START_TRIES", 1)
+    with pytest.raises(ClusterError, match="the workers could not start") as caught:
+        start_cluster(1, 1)
+    assert ("Is Vertexflow installed on every node?" in str(caught.value)) == asks

@@ -157,7 +157,7 @@ class CombiningRouter(Router):
         if self.may_postpone and broadcasts.complete and not has_other_mail:
             [channel] = broadcasts.senders
             if self.folds.suits_fusing(self.plan(channel).late):
-                self.postponed = channel
+                self.postponed, self.frontier.next_is_listed = channel, False  # as `wake_all` may come before the fold
                 return
         self._fold_late()
 

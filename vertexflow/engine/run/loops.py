@@ -58,6 +58,14 @@ class Loops:
         """
         return Loop(function, *examples, compiled=compiled or self.compiled, fail=partial(self._fail, calls))
 
+    def make_for(self, what: str, function: Callable[..., object], *examples: object) -> Loop:
+        """Returns a compiled loop whose failure is blamed on `what`, such as an aggregator, and on no vertex."""
+
+        def fail(error: Exception, first_frame: object) -> NoReturn:
+            raise ProgramError(faults.describe(error, f"{what} failed in superstep {self._clock.superstep}")) from None
+
+        return Loop(function, *examples, compiled=True, fail=fail)
+
     def _fail(self, calls: Calls | None, error: Exception, first_frame: _AtWork) -> NoReturn:
         self._clock.refresh("superstep", "phase")  # which a span sets in compiled code
         if calls:

@@ -19,7 +19,7 @@ from vertexflow.engine.messages.mailbox import Combine
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.run.fields import member
-from vertexflow.engine.run.loops import NO_VERTEX, Loops
+from vertexflow.engine.run.loops import Loops
 from vertexflow.engine.run.protocol import Totals
 from vertexflow.engine.run.snapshots import Snapshot
 from vertexflow.engine.run.usage import Usage
@@ -58,7 +58,6 @@ class Aggregator(Frame):
 class Settling(Frame):
     """In a span, the first thread's part of an aggregator becomes its total without the driver."""
 
-    slot = Counter(NO_VERTEX)
     has_total = Counter()  # 0 or 1: whether anything has been added
     part: Aggregator
     total: Column
@@ -247,7 +246,7 @@ class Outputs:
     def settlings(self) -> list[Call]:
         """Returns, for each plain aggregator, the loop that settles it in a span."""
         frames = [total.settling for total in self.totals.values()]
-        return [Call(self._loops.make(_settle, frame, 0, 0), frame) for frame in frames]
+        return [Call(self._loops.make_for(frame.total.label, _settle, frame, 0, 0), frame) for frame in frames]
 
     def settled(self) -> Totals:
         """Returns the totals that those have made."""

@@ -32,6 +32,7 @@ from vertexflow.engine.messages.plan import arcs_along
 from vertexflow.engine.messages.router import Router
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.run.bytecode import names_in
 from vertexflow.engine.run.clock import ORDER_PHASE
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.lanes import VertexLane
@@ -39,6 +40,7 @@ from vertexflow.engine.run.model import Activity
 from vertexflow.engine.run.ordering import NO_ROOM, Ordering
 from vertexflow.engine.run.protocol import MOST_SPANNED, SpanReport
 from vertexflow.engine.worker import Job
+from vertexflow.model.schema import Schema
 
 # In place of the vertices that its last pass visited, the loop returns one of these if it has stopped short of a pass.
 BEFORE_PASS, BEFORE_ORDERING = -1, -2
@@ -197,6 +199,12 @@ def _run_passes(span: Span) -> int:
     return visited
 
 
+def _relay_sees_supersteps(schema: Schema) -> bool:
+    """Tells whether `relay` may use anything that a barrier changes, which the loop's own push would miss."""
+    relay, changing = schema.method("relay"), {"superstep", *schema.tables, *(each.name for each in schema.aggregates)}
+    return relay is not None and not changing.isdisjoint(names_in(schema, relay))
+
+
 class Spans:
     """This runs the spans of one run on one partition."""
 
@@ -231,6 +239,8 @@ class Spans:
         if spec.watch or spec.fold == "pull" or schema.edge_fields or context.usage.mutates or context.outputs.keyed:
             return None
         if partition.worker.peers and (not ordering or ordering.is_fixed or placement.partitioner.cuts_vertices):
+            return None
+        if _relay_sees_supersteps(schema):
             return None
         found = steps()
         return Spans(context, partition, router, found, ordering) if found else None

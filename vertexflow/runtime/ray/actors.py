@@ -26,7 +26,7 @@ from vertexflow.runtime.ray.environment import EnvironmentFeed
 from vertexflow.runtime.ray.host import SIDE_THREAD
 from vertexflow.runtime.ray.object_store import InObjectStore
 from vertexflow.runtime.ray.ports import Way
-from vertexflow.runtime.ray.postmortem import find_memory_kill
+from vertexflow.runtime.ray.postmortem import Postmortem
 from vertexflow.runtime.ray.starting import START_SECONDS, Member
 from vertexflow.runtime.ray.watchdog import Watchdog
 from vertexflow.runtime.rounds import Answer, JobState, Paused, raise_first_failure, results_of, route, run_to_end
@@ -101,6 +101,8 @@ class Actors:
         self.nodes = [node.name for node in nodes]
         self.threads = [member.info.threads for member in self._members]
         self._watchdog = Watchdog(nodes, [member.info.pid for member in self._members])
+        self._postmortem = Postmortem(self._members)
+        self._postmortem.renew_counts()
         self._begin = [host.begin.options(num_returns=len(nodes)) for host in self._hosts]
         self._resume = [host.resume.options(num_returns=len(nodes)) for host in self._hosts]
         self._drains_checked = time.perf_counter()
@@ -297,6 +299,7 @@ class Actors:
         interrupts.poll()
         if not self._is_reachable():
             raise self._mark_lost("the workers were shut down")
+        self._postmortem.renew_counts()
 
     def _raise_first_failure(self, states: Sequence[JobState]) -> None:
         """Raises the error of a worker that has failed. If workers only lacked answers, a peer of theirs is lost."""
@@ -345,7 +348,7 @@ class Actors:
         """Marks the crew as lost, and returns the error to raise."""
         is_news = not (self._lost or self._closed)
         self._lost = True
-        if is_news and self._is_reachable() and (kill := find_memory_kill(self._members)):
+        if is_news and self._is_reachable() and (kill := self._postmortem.find_memory_kill()):
             return KilledForMemory(kill, is_news=is_news, was_at_work=bool(self._under_way))
         return WorkerLost(message, is_news=is_news)
 

@@ -31,7 +31,6 @@ class HostInfo(NamedTuple):
     pid: int
     threads: int
     memory_limit: int  # the bytes that its node, or its container, may use
-    oom_kills: OomKills | None
 
 
 class Host:
@@ -52,7 +51,11 @@ class Host:
         pa.set_cpu_count(threads)  # Ray leaves it at one, as the actor reserves no CPU
         limit = memory_limit()  # which Ray's figure for the node misses if it is on an outer group
         self._runner = JobRunner(Worker(index, count, threads, min(node.memory, limit) / workers_on_node))
-        return HostInfo(pid=os.getpid(), threads=threads, memory_limit=limit, oom_kills=count_oom_kills())
+        return HostInfo(pid=os.getpid(), threads=threads, memory_limit=limit)
+
+    def count_oom_kills(self) -> OomKills | None:
+        """Returns the kernel's count of its kills for memory in this process's group. It is for the side thread."""
+        return count_oom_kills()
 
     def store(self, job: Callable[..., bytes], arguments: Arguments) -> tuple[Finished | Failed, bytes]:
         """Runs a job without rounds. Its result is a return value apart, which the driver need not fetch."""

@@ -1,33 +1,69 @@
 """Finds out whether a lost worker was killed for memory, by Ray's memory monitor or by its node's kernel."""
 
+from __future__ import annotations
+
+import math
+import time
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import ray
-from ray import exceptions
+from ray import ObjectRef, exceptions
 
 from vertexflow.engine.budget.sizes import in_megabytes
 from vertexflow.runtime.ray.host import SIDE_THREAD
 from vertexflow.runtime.ray.scheduling import pinned_to
 from vertexflow.runtime.ray.starting import Member, errors_of
+from vertexflow.system import OomKills
 
 _DEATH_SECONDS = 5.0  # how long Ray may take to learn of a death, or a survivor to let go of the GIL
+_RECOUNT_SECONDS = 5.0  # a kill of another process within so long before a worker's death is mistaken for it
 _PROBE_SECONDS = 15.0  # how long Ray may take to run a probe on the dead worker's node
 _KILLED_BY_RAY = "running low on memory"  # is in the text of an actor's death, where that is no `OutOfMemoryError`
 
 
-def find_memory_kill(members: Sequence[Member]) -> str | None:
-    """Returns which of these workers was killed for memory, and how much there was, or None if none was."""
-    checks = [member.host.is_cut_off.options(concurrency_group=SIDE_THREAD).remote() for member in members]
-    for index, (member, error) in enumerate(zip(members, errors_of(checks, _DEATH_SECONDS), strict=True)):
-        if error is None or isinstance(error, exceptions.GetTimeoutError):
-            continue
-        if amount := _amount_by_ray(member, error) or _amount_by_kernel(member):
-            sharing = sum(other.node.id == member.node.id for other in members)
-            shared = f", for {sharing} of this graph's workers" if sharing > 1 else ""
-            return f"worker {index} on {member.node.name} was killed for lack of memory ({amount}{shared})"
-    return None
+class Postmortem:
+    """Examines the workers of one crew.
+
+    The kernel only counts its kills in a group of processes. So a worker's death is taken for one if that count has
+    risen since the worker last read it, which it is asked to do now and then.
+    """
+
+    def __init__(self, members: Sequence[Member]) -> None:
+        self._members = members
+        self._counts: deque[list[ObjectRef[OomKills | None]]] = deque(maxlen=2)  # the last may have come too late
+        self._counted = -math.inf  # by `time.monotonic`
+
+    def renew_counts(self) -> None:
+        """Has the workers read the kernel's counts, unless they have lately. It does not wait for them."""
+        if (now := time.monotonic()) - self._counted > _RECOUNT_SECONDS:
+            self._counted = now
+            counters: list[Any] = [
+                member.host.count_oom_kills.options(concurrency_group=SIDE_THREAD) for member in self._members
+            ]
+            self._counts.append([counter.remote() for counter in counters])
+
+    def find_memory_kill(self) -> str | None:
+        """Returns which worker was killed for memory, and how much there was, or None if none was."""
+        members = self._members
+        checks = [member.host.is_cut_off.options(concurrency_group=SIDE_THREAD).remote() for member in members]
+        for index, (member, error) in enumerate(zip(members, errors_of(checks, _DEATH_SECONDS), strict=True)):
+            if error is None or isinstance(error, exceptions.GetTimeoutError):
+                continue
+            if amount := _amount_by_ray(member, error) or _amount_by_kernel(member, self._last_count(index)):
+                sharing = sum(other.node.id == member.node.id for other in members)
+                shared = f", for {sharing} of this graph's workers" if sharing > 1 else ""
+                return f"worker {index} on {member.node.name} was killed for lack of memory ({amount}{shared})"
+        return None
+
+    def _last_count(self, index: int) -> OomKills | None:
+        for counts in reversed(list(self._counts)):
+            with suppress(exceptions.RayError):
+                return ray.get(counts[index], timeout=0)
+        return None
 
 
 def _amount_by_ray(member: Member, error: exceptions.RayError) -> str | None:
@@ -37,9 +73,8 @@ def _amount_by_ray(member: Member, error: exceptions.RayError) -> str | None:
     return None
 
 
-def _amount_by_kernel(member: Member) -> str | None:
-    """Says what the limit was, if the kernel has killed for memory in the dead worker's group since that started."""
-    kills = member.info.oom_kills
+def _amount_by_kernel(member: Member, kills: OomKills | None) -> str | None:
+    """Says what the limit was, if the kernel has killed for memory in the dead worker's group since this count."""
     if kills is None:
         return None
 
