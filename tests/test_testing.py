@@ -3,7 +3,7 @@ import os
 import pytest
 
 import vertexflow as vf
-from benchmarks.textbook import Page, PageRank
+from benchmarks.textbook import OrderedPaths, Page, PageRank
 from tests.graphs import column, load, messy
 
 LAYOUTS = [{"workers": 0, "threads": 2}, {"workers": 3, "threads": 1}]
@@ -14,6 +14,11 @@ def test_a_sound_program_passes(warm):
     assert column(vf.testing.check(PageRank(iterations=3), graph, LAYOUTS)) == pytest.approx(
         column(graph.run(PageRank(iterations=3)))
     )
+
+
+def test_a_program_that_leaves_its_order_to_the_engine_is_judged_by_its_result(simulated):
+    result = vf.testing.check(OrderedPaths(source=0), vf.datasets.grid(3, 60, workers=0), LAYOUTS)
+    assert result.supersteps > 60
 
 
 class Unsound(vf.Pregel[Page, float]):

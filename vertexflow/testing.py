@@ -11,7 +11,8 @@ from vertexflow.api.load import WorkerOptions
 from vertexflow.errors import CompileWarning, ConvergenceWarning, ProgramError
 from vertexflow.graph import Graph
 from vertexflow.loading import from_edges
-from vertexflow.model.program import BSP, Program
+from vertexflow.model.program import Program
+from vertexflow.model.schema import read_schema
 from vertexflow.result import Result, result_handle
 
 LAYOUTS: tuple[WorkerOptions, ...] = (
@@ -37,7 +38,9 @@ def check(
     `options` go to `Graph.run`.
     """
     edges, vertices = graph.edges(), graph.vertices()
-    watch = [] if isinstance(program, BSP) or options.get("mode") == "async" else list(vertices.index)
+    schema = read_schema(program)
+    supersteps_may_differ = options.get("mode") == "async" or (schema.is_ordered and schema.order_width is None)
+    watch = [] if schema.model == "bsp" or supersteps_may_differ else list(vertices.index)
 
     def copy(**layout: Unpack[WorkerOptions]) -> Graph:
         return from_edges(

@@ -13,6 +13,9 @@ from tests.storage.programs import RUNS, contents, everything, stored_graph
 from vertexflow import programs
 
 ON_THEIR_PYTHON = sys.version_info[:2] == (3, 11)
+with_their_enum = pytest.mark.skipif(
+    ON_THEIR_PYTHON and sys.version_info.micro != 7, reason="the digest of 0.1 took in the enum module of Python 3.11.7"
+)
 
 
 @pytest.fixture
@@ -48,7 +51,7 @@ def test_each_model_resumes(released, model):
     check_resumes(runner(program, **options), released("checkpoints" if model == "pregel" else f"checkpoints-{model}"))
 
 
-@pytest.mark.parametrize("name", ["Covered", "Gathers"])
+@pytest.mark.parametrize("name", [pytest.param("Covered", marks=with_their_enum), "Gathers"])
 def test_a_program_whose_digest_covered_all_that_it_reads_resumes(released, name):
     check_resumes(runner(getattr(readers, name)(), compile=False), released(f"checkpoints-{name}"))
 
