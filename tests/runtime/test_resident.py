@@ -51,7 +51,7 @@ def total(resident, signals=(), before=lambda: None):
     def job(worker, key, fate):
         parts = yield from all_gather(worker, np.resize(worker.held[key].sum(), 100_000))
         if fate and worker.index == worker.count - 1:
-            os.kill(os.getpid(), fate)
+            signal.raise_signal(fate)  # in this thread, which could finish the job before another had got it
         return sum((yield from all_gather(worker, int(parts[worker.index][0]))))
 
     def action():

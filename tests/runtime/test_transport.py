@@ -16,7 +16,7 @@ from tests.storage.programs import RUNS, everything, stored_graph
 from vertexflow.engine.worker import Question, Round, all_gather, exchange
 from vertexflow.runtime.cluster import start_cluster
 from vertexflow.runtime.crew import WorkerLost
-from vertexflow.runtime.ray import actors, ports
+from vertexflow.runtime.ray import actors, ports, scheduling
 from vertexflow.runtime.transport import sockets
 
 MIB = 2**20
@@ -160,7 +160,7 @@ def test_ray_is_the_way_round_a_closed_port_which_later_crews_do_not_try(
             assert cluster._crew.way is ports.Way.RAY and talks(cluster)
     assert len(tries) == 1
 
-    nodes = actors.scheduling.place(cluster._request(2, or_fewer=False))
+    nodes = scheduling.place(cluster._request(2, or_fewer=False))
     assert ports.way_to_try(nodes[:1]) is not ports.Way.RAY
     monkeypatch.setattr(ports, "RETRY_SECONDS", 0)
     assert ports.way_to_try(nodes) is ports.Way.TCP

@@ -202,18 +202,26 @@ def test_a_job_that_brings_vertexflow_and_a_library_as_folders(laptop, installat
     assert report["addresses"] == BOTH_NODES and "/py_modules_files/" in report["vertexflow"]
 
 
-def test_ray_client_with_resources(laptop):
+def test_ray_client_with_resources_and_a_lost_worker(laptop):
     refusal = """
 with vf.from_edges([(1, 2)], workers=1, resources={"ssd": 1}):
     try:
         vf.from_edges([(1, 2)], workers=2, resources={"ssd": 1})
     except vf.ClusterError as error:
         print(error)
+import os, signal, tempfile, warnings
+with vf.from_edges([(1, 2), (2, 3)], workers=2) as small, tempfile.TemporaryDirectory() as folder:
+    small.save(folder)
+    survivor, victim = small.layout["pid"].tolist()
+    os.kill(victim, signal.SIGKILL)
+    with warnings.catch_warnings(action="ignore"):
+        print("recovered", len(small.edges()), "edges; kept", small.layout["pid"][0] == survivor)
 """
     write_project(laptop, prelude=refusal, options='workers=1, resources={"ssd": 1}')
     printed = follow(laptop, "Through Ray Client", "project")
     assert checked_report(printed)["addresses"] == [ADDRESSES["node"]]
     assert "cannot place 2 workers: the Ray cluster has room for 1 with resources" in printed
+    assert "recovered 2 edges; kept True" in printed
 
 
 def test_under_kuberay_without_autoscaling_no_autoscaler_is_asked():

@@ -23,7 +23,6 @@ from vertexflow.runtime.nodes import Node, Request
 from vertexflow.runtime.ray import connection, janitor, ports, starting
 from vertexflow.runtime.ray.draining import draining_nodes
 from vertexflow.runtime.ray.environment import EnvironmentFeed
-from vertexflow.runtime.ray.host import SIDE_THREAD
 from vertexflow.runtime.ray.object_store import InObjectStore
 from vertexflow.runtime.ray.ports import Way
 from vertexflow.runtime.ray.postmortem import Postmortem
@@ -319,9 +318,7 @@ class Actors:
         self._raise_first_failure(states)
         self._raise_if_interrupted_or_shut_down()
         with self._noticing_losses(calls=()):  # a node that vanishes closes no connection, but Ray fails these calls
-            checks: list[ObjectRef[bool]] = [
-                host.is_cut_off.options(concurrency_group=SIDE_THREAD).remote() for host in self._hosts
-            ]
+            checks: list[ObjectRef[bool]] = [host.is_cut_off.remote() for host in self._hosts]
             ready, _ = ray.wait(checks, num_returns=len(checks), timeout=_CHECK_SECONDS)
             if any(ray.get(ready)):
                 raise self._mark_lost("a worker was lost (its peers' connections to it have ended)")

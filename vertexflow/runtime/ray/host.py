@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import pyarrow as pa
 import ray
@@ -22,7 +22,14 @@ from vertexflow.runtime.transport.sockets import Disconnected
 from vertexflow.runtime.transport.worker_end import WorkerAddresses, WorkerEnd
 from vertexflow.system import OomKills, count_oom_kills, memory_limit, usable_cores
 
+F = TypeVar("F", bound=Callable[..., object])
+
 SIDE_THREAD = "side"  # Ray's concurrency group for the calls that must not wait for a job
+
+
+def _on_side_thread(method: F) -> F:
+    """Puts a method in that group. Ray Client cannot do so call by call."""
+    return cast("F", ray.method(concurrency_group=SIDE_THREAD)(method))
 
 
 class HostInfo(NamedTuple):
@@ -53,8 +60,9 @@ class Host:
         self._runner = JobRunner(Worker(index, count, threads, min(node.memory, limit) / workers_on_node))
         return HostInfo(pid=os.getpid(), threads=threads, memory_limit=limit)
 
+    @_on_side_thread
     def count_oom_kills(self) -> OomKills | None:
-        """Returns the kernel's count of its kills for memory in this process's group. It is for the side thread."""
+        """Returns the kernel's count of its kills for memory in this process's group."""
         return count_oom_kills()
 
     def store(self, job: Callable[..., bytes], arguments: Arguments) -> tuple[Finished | Failed, bytes]:
@@ -106,8 +114,9 @@ class Host:
         self._runner.worker.ask = self._transport.ask
         return self._transport.connect(crew, seconds)
 
+    @_on_side_thread
     def is_cut_off(self) -> bool:
-        """Tells whether the worker has lost its connection to a peer. It is for the side thread."""
+        """Tells whether the worker has lost its connection to a peer."""
         return self._transport is not None and self._transport.is_cut_off()
 
     # Without it
@@ -115,11 +124,12 @@ class Host:
     def use_ray(self, crew: Sequence["ActorHandle[Host]"]) -> None:
         """Makes the worker ask its peers by Ray's calls."""
         self._transport = None
-        answerers = [host.answer.options(concurrency_group=SIDE_THREAD) for host in crew]
+        answerers = [host.answer for host in crew]
         self._runner.worker.ask = functools.partial(_ask_through_ray, answerers)
 
+    @_on_side_thread
     def answer(self, question: Question) -> Finished | Failed:
-        """Answers a peer. It is for the side thread."""
+        """Answers a peer."""
         return self._runner.answer(question)
 
     def begin(self, job_id: int, job: Callable[..., object], arguments: Arguments) -> object:

@@ -8,13 +8,11 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import ray
 from ray import ObjectRef, exceptions
 
 from vertexflow.engine.budget.sizes import in_megabytes
-from vertexflow.runtime.ray.host import SIDE_THREAD
 from vertexflow.runtime.ray.scheduling import pinned_to
 from vertexflow.runtime.ray.starting import Member, errors_of
 from vertexflow.system import OomKills
@@ -41,15 +39,12 @@ class Postmortem:
         """Has the workers read the kernel's counts, unless they have lately. It does not wait for them."""
         if (now := time.monotonic()) - self._counted > _RECOUNT_SECONDS:
             self._counted = now
-            counters: list[Any] = [
-                member.host.count_oom_kills.options(concurrency_group=SIDE_THREAD) for member in self._members
-            ]
-            self._counts.append([counter.remote() for counter in counters])
+            self._counts.append([member.host.count_oom_kills.remote() for member in self._members])
 
     def find_memory_kill(self) -> str | None:
         """Returns which worker was killed for memory, and how much there was, or None if none was."""
         members = self._members
-        checks = [member.host.is_cut_off.options(concurrency_group=SIDE_THREAD).remote() for member in members]
+        checks = [member.host.is_cut_off.remote() for member in members]
         for index, (member, error) in enumerate(zip(members, errors_of(checks, _DEATH_SECONDS), strict=True)):
             if error is None or isinstance(error, exceptions.GetTimeoutError):
                 continue
@@ -61,8 +56,8 @@ class Postmortem:
 
     def _last_count(self, index: int) -> OomKills | None:
         for counts in reversed(list(self._counts)):
-            with suppress(exceptions.RayError):
-                return ray.get(counts[index], timeout=0)
+            if errors_of([counts[index]], seconds=0) == [None]:
+                return ray.get(counts[index])
         return None
 
 

@@ -65,13 +65,13 @@ def failure_to_start(error: exceptions.RayError) -> ClusterError:
 
 def errors_of(calls: Sequence[ObjectRef[Any]], seconds: float) -> list[exceptions.RayError | None]:
     """Waits so long for all these calls, and returns the error of each. An unfinished one has a `GetTimeoutError`."""
-    ray.wait(list(calls), num_returns=len(calls), timeout=seconds)
-    return list(map(_error_of, calls))
+    ready, _ = ray.wait(list(calls), num_returns=len(calls), timeout=seconds)
+    return [_error_of(call) if call in ready else exceptions.GetTimeoutError() for call in calls]
 
 
 def _error_of(call: ObjectRef[Any]) -> exceptions.RayError | None:
     try:
-        ray.get(call, timeout=0)
+        ray.get(call)
     except exceptions.RayError as error:
         return error
     return None
