@@ -209,13 +209,13 @@ with vf.from_edges([(1, 2)], workers=1, resources={"ssd": 1}):
         vf.from_edges([(1, 2)], workers=2, resources={"ssd": 1})
     except vf.ClusterError as error:
         print(error)
-import os, signal, tempfile, warnings
+import contextlib, signal, tempfile
 with vf.from_edges([(1, 2), (2, 3)], workers=2) as small, tempfile.TemporaryDirectory() as folder:
     small.save(folder)
-    survivor, victim = small.layout["pid"].tolist()
-    os.kill(victim, signal.SIGKILL)
-    with warnings.catch_warnings(action="ignore"):
-        print("recovered", len(small.edges()), "edges; kept", small.layout["pid"][0] == survivor)
+    survivor = small.layout["pid"][0]
+    with contextlib.suppress(vf.ClusterError):  # the node's processes can't be seen from here
+        small._handle.cluster.call(1, lambda worker: signal.raise_signal(signal.SIGKILL))
+    print("recovered", len(small.edges()), "edges; kept", small.layout["pid"][0] == survivor)
 """
     write_project(laptop, prelude=refusal, options='workers=1, resources={"ssd": 1}')
     printed = follow(laptop, "Through Ray Client", "project")
