@@ -7,67 +7,44 @@ and others, "The More the Merrier: Efficient Multi-Source Graph Traversal" (2014
 from collections.abc import Sequence
 from typing import Unpack
 
-import numpy as np
-
 import vertexflow as vf
 
-from .arrays import Integers
 from .run_options import RunOptions
-from .sources import drawn, extrapolation, sampling
+from .sources import sampling
 
 BITS = 63  # the searches in a batch, each of which has a bit of a positive 64-bit integer
 
 
 class Reached(vf.Vertex):
     score: float = 0.0
+    _scale: float = 0.0
+    _batch: int = -1  # the last that has reached it
+    _seen: int = 0  # a bit for each search of that batch which has
 
 
-# Passes the bits that have `arrived` at the frontier's vertices from `first` up to `stop` on to their neighbours.
-@vf.kernel
-def _advance(
-    arcs: vf.Arcs, start: int, first: int, stop: int, frontier: Integers, arrived: Integers, arriving: Integers
-) -> None:
-    for vertex in frontier[np.searchsorted(frontier, first) : np.searchsorted(frontier, stop)]:
-        searches = arrived[vertex]
-        for neighbor in arcs.neighbors[arcs.offsets[vertex - start] : arcs.offsets[vertex - start + 1]]:
-            arriving[neighbor] |= searches
+class Harmonic(vf.Pregel[Reached, int]):
+    """Searches from one batch of sources after another. Each batch has a period of virtual time to itself."""
 
+    turns: dict[vf.Id, int]
+    scale: float
+    source_scale: float
+    combine = vf.Or
 
-class Harmonic(vf.BSP[Reached]):
-    """Searches from one batch of sources after another. Each superstep takes all of a batch one level further."""
-
-    sources: list[vf.Id]  # empty for a sample
-    samples: int
-    searching = vf.Aggregator[bool](vf.Max)  # whether the batch may have another level
-
-    def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
-        state, own = peer.state, slice(peer.start, peer.stop)
-        if peer.superstep == 0:
-            state["sources"] = drawn(peer, self.sources, self.samples)
-            state["scales"] = 1.0 if self.sources else extrapolation(peer, state["sources"])
-        # By vertex, `arrived` has a bit for each search that gets there now, and `state["seen"]` for each so far.
-        arrived = np.zeros(len(peer.ids), np.int64)
-        if self.searching.value:
-            for vertices, searches in (message.arrays for message in messages):
-                arrived[vertices] |= searches
-            arrived &= ~state["seen"]
-            state["depth"] += 1
-            peer.fields.score += np.bitwise_count(arrived[own]) * (state["scales"] / state["depth"])
-        elif len(state["sources"]):
-            batch = state["sources"][:BITS]
-            arrived[batch] = 1 << np.arange(len(batch))
-            state.update(sources=state["sources"][BITS:], seen=np.zeros_like(arrived), depth=0)
+    def compute(self, vertex: Reached, messages: vf.Messages[int]) -> None:
+        period = self.num_vertices + 1  # which is longer than any search takes
+        batch, depth = divmod(self.virtual_time - 1, period)
+        if self.superstep == 0:
+            vertex._scale = self.source_scale if vertex.id in self.turns else self.scale
+            if vertex.id in self.turns:
+                vertex.wake_at(1 + self.turns[vertex.id] // BITS * period)
         else:
-            peer.vote_to_halt()
-            return
-        state["seen"] |= arrived
-        arcs, frontier = peer.arcs(), np.flatnonzero(arrived)
-        arriving = np.zeros((peer.threads, len(arrived)), np.int64)
-        peer.sweep(lambda t, first, stop: _advance(arcs, peer.start, first, stop, frontier, arrived, arriving[t]))
-        onward = np.bitwise_or.reduce(arriving) & ~state["seen"]
-        reached = np.flatnonzero(onward)
-        peer.send_to_owners(reached, onward[reached])
-        self.searching.add(len(reached) > 0)
+            seen = vertex._seen if vertex._batch == batch else 0
+            arrived = messages[0] & ~seen if messages else 1 << self.turns[vertex.id] % BITS
+            if arrived:
+                vertex._batch, vertex._seen = batch, seen | arrived
+                vertex.score += vertex._scale * arrived.bit_count() / depth if depth else 0.0
+                vertex.broadcast(arrived)
+        vertex.vote_to_halt()
 
 
 def harmonic_centrality(
@@ -84,4 +61,4 @@ def harmonic_centrality(
     >>> harmonic_centrality(vf.from_edges([(1, 2), (2, 3)], workers=0)).to_pandas()["score"].tolist()
     [0.0, 1.0, 1.5]
     """
-    return graph.run(Harmonic(**sampling(graph, sources, samples)), **options)
+    return graph.run(Harmonic(**sampling(graph, sources, samples, options.get("seed", 0))), **options)

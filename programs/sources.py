@@ -2,20 +2,29 @@
 
 from typing import Any, TypedDict
 
-import numpy as np
-
 import vertexflow as vf
-
-from .arrays import Floats, Integers
 
 FEWEST_SAMPLES = 2  # A search says nothing about its own source, whose estimate needs another.
 
 
 class Sampling(TypedDict):
-    """The parameters of a program that searches from some `sources`, or if there are none from a random sample."""
+    """These are the parameters of a program that searches from one source after another."""
 
-    sources: list[vf.Id]
-    samples: int  # the number of searches, either way
+    turns: dict[vf.Id, int]  # which numbers the sources from 0
+    scale: float  # from a sum over the sources to the score
+    source_scale: float  # the same at a source, which in a sample has one fewer to go by
+
+
+class Ticket(vf.Vertex):
+    draw: float = 0.0
+
+
+class Lottery(vf.Pregel[Ticket, bool]):
+    """Draws a number for each vertex."""
+
+    def compute(self, vertex: Ticket, messages: vf.Messages[bool]) -> None:
+        vertex.draw = vertex.random()
+        vertex.vote_to_halt()
 
 
 def listed(source: Any) -> list[vf.Id]:
@@ -30,28 +39,17 @@ def listed(source: Any) -> list[vf.Id]:
     return sources
 
 
-def sampling(graph: vf.Graph, sources: object, samples: int | None) -> Sampling:
+def sampling(graph: vf.Graph, sources: object, samples: int | None, seed: int, scale: float = 1.0) -> Sampling:
     """Checks a caller's `sources` and `samples`, and returns them as parameters. With neither, all vertices count."""
     if samples is not None and (sources is not None or samples < 1):
         raise vf.InputError("give either sources or samples, which must be 1 or more")
     if sources is not None:
-        given = listed(sources)
-        return {"sources": given, "samples": len(given)}
+        return Sampling(turns=_numbered(listed(sources)), scale=scale, source_scale=scale)
     wanted = graph.num_vertices if samples is None else max(samples, FEWEST_SAMPLES)
-    return {"sources": [], "samples": min(wanted, graph.num_vertices)}
+    drawn = graph.run(Lottery(), seed=seed, progress=False).top(wanted).index.tolist()
+    whole = scale * (graph.num_vertices - 1)
+    return Sampling(turns=_numbered(drawn), scale=whole / max(len(drawn), 1), source_scale=whole / max(len(drawn) - 1, 1))
 
 
-def drawn(peer: vf.Peer, sources: list[vf.Id], samples: int) -> Integers:
-    """The numbers of the sources, or if there are none of a sample, which is the same on every peer."""
-    if sources:
-        return np.array([peer.number(source) for source in sources], np.int64)
-    return np.arange(samples) if samples == len(peer.ids) else np.argsort(peer.random())[:samples]
-
-
-def extrapolation(peer: vf.Peer, sample: Integers) -> Floats:
-    """Returns the factor, for each of the peer's own vertices, from a sum over the sample to one over all the others.
-
-    A vertex that is in the sample has one source fewer to go by.
-    """
-    sampled = np.isin(np.arange(peer.start, peer.stop), sample)
-    return (len(peer.ids) - 1) / np.maximum(len(sample) - sampled, 1)  # type: ignore[no-any-return]
+def _numbered(sources: list[vf.Id]) -> dict[vf.Id, int]:
+    return {source: turn for turn, source in enumerate(sources)}

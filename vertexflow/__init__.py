@@ -25,7 +25,7 @@ from vertexflow.errors import (
 )
 from vertexflow.graph import Graph
 from vertexflow.loading import from_edges, from_hyperedges, from_networkx, load, read
-from vertexflow.model.combiners import AnyOne, Combiner, Max, Min, Sum
+from vertexflow.model.combiners import AnyOne, Combiner, Commonest, Max, Min, Or, Sum
 from vertexflow.model.identity import Id
 from vertexflow.model.kinds import Array
 from vertexflow.model.outputs import Aggregator, KeyedAggregator, Table
@@ -46,6 +46,7 @@ __all__ = [
     "Array",
     "ClusterError",
     "Combiner",
+    "Commonest",
     "CompileWarning",
     "ConvergenceWarning",
     "CycleError",
@@ -64,6 +65,7 @@ __all__ = [
     "Message",
     "Messages",
     "Min",
+    "Or",
     "OutOfMemoryError",
     "Outline",
     "Partitioner",

@@ -8,12 +8,13 @@ import ctypes
 import inspect
 import itertools
 import typing
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vertexflow.compiler.dialects import engine_code
 from vertexflow.model.kinds import Kind
 
 T = TypeVar("T")
@@ -185,7 +186,8 @@ class NativeColumn(Frame):
     - `Scalar` and `Ident` have `data`, with a number a row, and `single`. That says that there is one row, which
       compiled code never writes.
     - `Text` has `data`, with two words of hash a row.
-    - `Vector` has `data`, with three words a row: the array's owner, address and length.
+    - `Vector` has `data`, with three words a row: the array's owner, address and length. If it `lends` its arrays,
+      a store copies the items, and what a load gives lasts only until that row is next written.
     - `Nullable` has the mask `valid` and the column `inner`.
     - `Record` has a column for each of its members.
     """
@@ -206,6 +208,11 @@ class NativeColumn(Frame):
 
     def __setitem__(self, row: int, value: Any) -> None:
         raise NotImplementedError
+
+    @engine_code
+    def combine_into(self, row: int, value: object, combine: Callable[[Any, Any], object]) -> None:
+        """Replaces a row by what a combiner's function makes of it and a value, which has been through `check`."""
+        self[row] = self.check(combine(self[row], value))
 
     def twin(self) -> Self:
         """Returns the column itself, as its methods already give Python's own values."""

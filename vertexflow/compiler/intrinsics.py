@@ -5,7 +5,7 @@ The bodies here serve interpreted loops. Those that only compiled code may call 
 
 import ctypes
 from collections.abc import Callable
-from typing import Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,12 +57,17 @@ def no_array(column: NativeColumn) -> object:
     raise NotImplementedError
 
 
+def array_in(column: NativeColumn, row: int) -> NDArray[Any]:
+    """Returns a row of a column that lends its arrays, so that its items can be changed in place."""
+    raise NotImplementedError
+
+
 def prefetch(array: object, index: int) -> None:
     """Starts to load an item of an array into the cache. The index may be out of bounds."""
 
 
 def prefetch_row(columns: object, row: int) -> None:
-    """Does that for a row of a column, or of each column in a frame, as far as they hold plain numbers."""
+    """Does that for a row of a column, or of each column in a frame. Of an array, it fetches only where that is."""
 
 
 def prefetch_to_write(array: object, index: int) -> None:

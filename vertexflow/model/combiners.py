@@ -3,16 +3,13 @@
 A user's own is `Combiner(function, identity)`, and needs nothing here. A built-in one finds its identity from the kind
 of the values, so that it serves any program. To add one:
 
-1. Write its function here. It is interpreted too, and compiled as a kernel is (compiler/dialects.py). `least` is an
-   example. `add` is not, as the compiler has a rule of its own for it.
+1. Write its function here. It is interpreted too, and compiled as a kernel is (compiler/dialects.py). If it takes
+   arrays as well as numbers, list it in `ELEMENTWISE`, from which the compiler picks the code for each type.
 2. Subclass `_BuiltIn`, to say which kinds it accepts and what its identity is, and make its one instance at the end of
    this file. The instance's variable must have the name that it is given, because it is pickled by that name.
-3. Export it from `vertexflow/__init__.py`, name it in `schema._check_combiner`, and add it to docs/api.md and
-   docs/programs.md.
-4. List it beside the others in `runtime/meaning.py`, so that a checkpoint knows it by its name. That leaves the
-   digests of all existing programs as they are, so `DIGEST_VERSION` need not change.
-5. List it in `_needs_no_user_code` (engine/messages/fold_runner.py), so that its folds are compiled for interpreted
-   programs too.
+3. List it in `BUILT_IN`. A checkpoint then knows it by its name, which leaves the digests of all existing programs as
+   they are.
+4. Export it from `vertexflow/__init__.py`, and add it to docs/api.md and docs/programs.md.
 
 It then works wherever a user's combiner does, through the general folds. The quicker ones are only for combiners that
 meet the conditions of `is_plain`, in engine/messages/mailbox.py.
@@ -21,14 +18,14 @@ meet the conditions of `is_plain`, in engine/messages/mailbox.py.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vertexflow.errors import ProgramError
 from vertexflow.model.identity import HIGHEST, LOWEST, Id
-from vertexflow.model.kinds import BOOL, Anything, Ident, Kind, Nullable, Record, Scalar, Text, nested_kinds, zero
+from vertexflow.model.kinds import BOOL, Anything, Ident, Kind, Nullable, Record, Scalar, Text, Vector, nested_kinds, zero
 
 
 class _Ordered(Protocol):
@@ -38,6 +35,7 @@ class _Ordered(Protocol):
 
 T = TypeVar("T")
 Ordered = TypeVar("Ordered", bound=_Ordered)
+Item = TypeVar("Item", bound=np.generic)
 
 
 class Combiner:
@@ -57,39 +55,86 @@ class Combiner:
 
 
 def add(a: Any, b: Any) -> object:
-    """Returns the sum of two numbers, or the elementwise sum of two tuples or arrays.
-
-    The compiler knows this function, and makes the code for each type of value itself.
-    """
+    """Returns the sum of two numbers, or the elementwise sum of two tuples or arrays."""
     if isinstance(a, tuple):
         return tuple.__new__(type(a), map(add, a, b))
-    return add_arrays(a, b) if isinstance(a, np.ndarray) else a + b
+    return combined_arrays(_sum_of_items, a, b) if isinstance(a, np.ndarray) else a + b
 
 
-def add_arrays(a: NDArray[np.number], b: NDArray[np.number]) -> NDArray[np.number]:
-    """Returns the elementwise sum in a new array. An empty array is the identity of arrays of any length."""
-    if len(a) != len(b) and len(a) > 0 and len(b) > 0:
-        raise ValueError("vf.Sum got arrays of different lengths")
-    total = a.copy() if len(a) > 0 else b.copy()
-    if len(a) > 0:
-        for i in range(len(b)):
-            total[i] = plain(a[i]) + plain(b[i])
+def bitwise_or(a: Any, b: Any) -> object:
+    """Returns `a | b` of two integers or bools, and does so elementwise for two tuples or arrays."""
+    if isinstance(a, tuple):
+        return tuple.__new__(type(a), map(bitwise_or, a, b))
+    return combined_arrays(_either, a, b) if isinstance(a, np.ndarray) else a | b
+
+
+def least(a: Any, b: Any) -> object:
+    """Returns the lesser value, or the elementwise minimum of two arrays."""
+    return combined_arrays(_lesser, a, b) if isinstance(a, np.ndarray) else _lesser(a, b)
+
+
+def greatest(a: Any, b: Any) -> object:
+    """Returns the greater value, or the elementwise maximum of two arrays."""
+    return combined_arrays(_greater, a, b) if isinstance(a, np.ndarray) else _greater(a, b)
+
+
+def combined_arrays(function: Callable[[Any, Any], object], a: NDArray[Item], b: NDArray[Item]) -> NDArray[Item]:
+    """Returns a new array of what a function makes of each pair of items."""
+    if len(a) == 0:
+        return b.copy()
+    total = a.copy()
+    combine_items(function, total, b)
     return total
 
 
+def combine_items(function: Callable[[Any, Any], object], total: NDArray[Item], items: NDArray[Item]) -> None:
+    """Combines items into those of `total`. An empty array is the identity of arrays of any length."""
+    if len(items) == len(total):
+        for i in range(len(total)):
+            total[i] = function(total[i], items[i])
+    elif len(items) > 0:
+        raise ValueError("arrays of different lengths cannot be combined")
+
+
 def plain(number: np.integer | np.floating) -> float:
-    """Returns a NumPy scalar as Python's own number, whose sums do not wrap. The compiler knows this function too."""
+    """Returns a NumPy scalar as Python's own number, whose sums do not wrap. The compiler knows this function."""
     return number.item()
 
 
-def least(a: Ordered, b: Ordered) -> Ordered:
-    """Returns the lesser value. A NaN always wins, so that the answer does not depend on the order of arrival."""
-    return b if b < a or b != b else a
+def _sum(a: float, b: float) -> float:
+    return a + b
 
 
-def greatest(a: Ordered, b: Ordered) -> Ordered:
-    """Returns the greater value. A NaN always wins, as in `least`."""
+def _sum_of_items(a: np.integer | np.floating, b: np.integer | np.floating) -> float:
+    return plain(a) + plain(b)
+
+
+def _either(a: int, b: int) -> int:
+    return a | b
+
+
+def _lesser(a: Ordered, b: Ordered) -> Ordered:
+    return b if b < a or b != b else a  # A NaN always wins, so that the order of arrival does not matter.
+
+
+def _greater(a: Ordered, b: Ordered) -> Ordered:
     return b if b > a or b != b else a
+
+
+class Elementwise(NamedTuple):
+    """This takes a combiner's function apart, so that the compiler can pick the code for each type of value."""
+
+    of_values: Callable[[Any, Any], object]  # that are not taken apart
+    of_items: Callable[[Any, Any], object]  # of arrays
+    splits_tuples: bool
+
+
+ELEMENTWISE: dict[object, Elementwise] = {
+    add: Elementwise(_sum, _sum_of_items, splits_tuples=True),
+    bitwise_or: Elementwise(_either, _either, splits_tuples=True),
+    least: Elementwise(_lesser, _lesser, splits_tuples=False),
+    greatest: Elementwise(_greater, _greater, splits_tuples=False),
+}
 
 
 def first(a: T, b: T) -> T:
@@ -154,24 +199,29 @@ class _Sum(_BuiltIn):
         return zero(kind)
 
 
-class _Min(_BuiltIn):
-    """Keeps the least value. Tuples compare as in Python, and a NaN wins."""
+class _Or(_BuiltIn):
+    """Keeps each bit that any value has, elementwise for tuples and arrays."""
+
+    def _accepts(self, part: Kind) -> bool:
+        if isinstance(part, Scalar):
+            return not part.dtype.startswith("float")
+        return not isinstance(part, Ident | Text | Nullable)
+
+    def _identity(self, kind: Kind) -> object:
+        return zero(kind)
+
+
+class _Extreme(_BuiltIn):
+    """Keeps the least or the greatest value, elementwise for arrays. Tuples compare as in Python, and a NaN wins."""
+
+    def identity_for(self, kind: Kind) -> object:
+        return zero(kind) if isinstance(kind, Vector) and isinstance(kind.item, Scalar) else super().identity_for(kind)
 
     def _accepts(self, part: Kind) -> bool:
         return _is_ordered(part)
 
     def _identity(self, kind: Kind) -> object:
-        return _extreme(kind, highest=True)
-
-
-class _Max(_BuiltIn):
-    """Keeps the greatest value. Tuples compare as in Python, and a NaN wins."""
-
-    def _accepts(self, part: Kind) -> bool:
-        return _is_ordered(part)
-
-    def _identity(self, kind: Kind) -> object:
-        return _extreme(kind, highest=False)
+        return _extreme(kind, highest=self.function is least)
 
 
 class _AnyOne(_BuiltIn):
@@ -184,7 +234,24 @@ class _AnyOne(_BuiltIn):
         return _extreme(kind, highest=True)
 
 
+class _Commonest(_BuiltIn):
+    """Keeps the value that comes most often, and of several such the least.
+
+    It can't be found pair by pair, so the engine tallies all of a vertex's values, and never calls its function.
+    """
+
+    def _accepts(self, part: Kind) -> bool:
+        return _is_ordered(part)
+
+    def _identity(self, kind: Kind) -> object:
+        return _extreme(kind, highest=True)
+
+
 Sum: Combiner = _Sum("Sum", add)
-Min: Combiner = _Min("Min", least)
-Max: Combiner = _Max("Max", greatest)
+Or: Combiner = _Or("Or", bitwise_or)
+Min: Combiner = _Extreme("Min", least)
+Max: Combiner = _Extreme("Max", greatest)
 AnyOne: Combiner = _AnyOne("AnyOne", first)
+Commonest: Combiner = _Commonest("Commonest", first)
+
+BUILT_IN = (Sum, Or, Min, Max, AnyOne, Commonest)

@@ -83,6 +83,9 @@ class VertexProgram(Program, Generic[V, M]):
 
         @property
         def superstep(self) -> int: ...
+        @property
+        def virtual_time(self) -> int:
+            """The superstep, plus all the time that was skipped while vertices only waited for `wake_at`."""
 
 
 class Pregel(VertexProgram[V, M]):

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from vertexflow.errors import ProgramError
 from vertexflow.model.annotations import signature_of
-from vertexflow.model.combiners import Combiner
+from vertexflow.model.combiners import BUILT_IN, Combiner, Commonest
 from vertexflow.model.kinds import BOOL, Anything, Kind, Record, is_native, kind_of, kind_of_value
 from vertexflow.model.outputs import Aggregator, KeyedAggregator, Table
 from vertexflow.model.program import BSP, GAS, Pregel, Program
@@ -28,7 +28,7 @@ _VERTEX_NAMES = {
     *("_lane", "_slot"),
 }
 _EDGE_NAMES = {"neighbor", "send", "remove", "_lane", "_other", "_arc"}
-_PROGRAM_NAMES = {"superstep", "num_vertices", "num_edges", "wake_all", "halt", "_lane"}
+_PROGRAM_NAMES = {"superstep", "virtual_time", "num_vertices", "num_edges", "wake_all", "halt", "_lane"}
 
 # Each method that the engine calls, with its parameters. The key of compiled code covers only those named here.
 PROGRAM_METHODS = {
@@ -96,6 +96,16 @@ class Schema:
     is_ordered: bool = False  # whether it is a Pregel program with the method `order`
     order_width: float | None = None
 
+    @property
+    def tallies(self) -> bool:
+        """Whether a vertex is given the commonest of its messages or gathered values."""
+        return self.combiner is Commonest
+
+    @property
+    def pairwise_combiner(self) -> Combiner | None:
+        """The combiner, unless it needs all of a vertex's messages at once."""
+        return None if self.tallies else self.combiner
+
     def method(self, name: str) -> Any:
         """Returns the program's method of this name as a plain function, or None if it has none."""
         return getattr(self.cls, name, None)
@@ -118,9 +128,10 @@ def read_schema(program: object) -> Schema:
     if combiner is not None or gather:
         _check_combiner(combiner, message, f"{cls.__name__}.combine")
     is_ordered = model == "pregel" and callable(getattr(cls, "order", None))
-    if is_ordered and combiner is None:
+    if is_ordered and combiner in (None, Commonest):
+        other = " other than vf.Commonest" if combiner else ""
         raise ProgramError(
-            f"{cls.__name__}.order needs a combiner, as the mail of a vertex that waits goes on combining"
+            f"{cls.__name__}.order needs a combiner{other}, as the mail of a vertex that waits goes on combining"
         )
 
     members = {name: value for owner in reversed(cls.__mro__) for name, value in vars(owner).items()}
@@ -273,9 +284,8 @@ def _can_take(method: object, arguments: list[str]) -> bool:
 
 def _check_combiner(combiner: object, kind: Kind, owner: str) -> None:
     if not isinstance(combiner, Combiner):
-        raise ProgramError(
-            f"{owner} must be vf.Sum, vf.Min, vf.Max, vf.AnyOne or vf.Combiner(function, identity), not {combiner!r}"
-        )
+        built_in = ", ".join(map(repr, BUILT_IN))
+        raise ProgramError(f"{owner} must be {built_in} or vf.Combiner(function, identity), not {combiner!r}")
     combiner.identity_for(kind)  # This raises if it can't combine that kind.
 
 
@@ -307,6 +317,8 @@ def _aggregate(name: str, declared: Aggregator[object] | KeyedAggregator[object,
         form = "KeyedAggregator[int, float]" if keyed else "Aggregator[float]"
         raise ProgramError(f"the aggregator {name} must name its type, as in vf.{form}(vf.Sum)")
     _check_combiner(declared.combiner, kinds[-1], f"the combiner of {name}")
+    if declared.combiner is Commonest:
+        raise ProgramError(f"the aggregator {name} cannot use vf.Commonest: count in a vf.KeyedAggregator instead")
     return Aggregate(name, kinds[-1], declared.combiner, declared.persistent, kinds[0] if keyed else None)
 
 

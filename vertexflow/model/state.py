@@ -85,14 +85,20 @@ class Vertex(Generic[E], metaclass=_NoStrayAttributes):
         def has_edge(self, id: Id) -> bool:
             """Tells whether an out-edge leads to that id."""
 
-        def broadcast(self, message: object, along: Direction = "out") -> None:
-            """Sends a message along each of these edges, at a cost to the sender that does not grow with its degree."""
+        def broadcast(self, message: object, along: Direction = "out", *, distinct: bool = False) -> None:
+            """Sends a message along each of these edges, at a cost to the sender that does not grow with its degree.
+
+            With `distinct` it goes once to each other vertex, whatever loops and parallel edges there are.
+            """
 
         def send(self, id: Id, message: object) -> None:
             """Sends a message to any vertex, which need not be a neighbour."""
 
         def vote_to_halt(self) -> None:
             """Lets the vertex sleep until a message comes."""
+
+        def wake_at(self, time: int) -> None:
+            """Runs the vertex when the program's `virtual_time` gets there, even if it has halted and has no mail."""
 
         def retire(self) -> None:
             """Halts the vertex for good. Later messages to it are dropped."""

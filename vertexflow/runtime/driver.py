@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from vertexflow.compiler.failures import with_source
+from vertexflow.engine.run.clock import NEVER
 from vertexflow.engine.run.job import run_program
 from vertexflow.engine.run.protocol import (
     MOST_SPANNED,
@@ -78,7 +79,7 @@ class _Attempt:
 
     def record_span(self, span: SpanReport) -> None:
         """Adds the supersteps that a lone worker has run by itself. They share their time by their vertices."""
-        first, per_vertex, none = len(self.stats), span.seconds / sum(span.active), itertools.repeat(0)
+        first, per_vertex, none = len(self.stats), span.seconds / (sum(span.active) or 1), itertools.repeat(0)
         seconds = [active * per_vertex for active in span.active]
         self.stats += map(SuperstepStats, itertools.count(first), span.active, span.messages, seconds, none, none)
         self.busy += zip(seconds)
@@ -110,7 +111,9 @@ class _Attempt:
             return _NO_DECISION
         vertices, edges = total.sizes
         value_of = functools.partial(self.aggregators.value_of, keyed=total.keyed)
-        decision = self.master.run(superstep=superstep, vertices=vertices, edges=edges, value_of=value_of)
+        decision = self.master.run(
+            value_of, superstep=superstep, virtual_time=total.virtual_time, num_vertices=vertices, num_edges=edges
+        )
         self.halted = decision.halt
         if decision.parameters:
             return decision._replace(parameters=self.cluster.ship(decision.parameters))
@@ -279,13 +282,14 @@ class Driver:
         total = functools.reduce(SuperstepReport.plus, reports)
         if total.span:
             attempt.record_span(total.span)
-        if attempt.stats and not total.active:  # the last messages were all to retired vertices
+        has_alarm = total.next_alarm != NEVER
+        if attempt.stats and not (total.active or has_alarm):  # the last messages were all to retired vertices
             return Command(stop=True, totals=None)
         stats = attempt.record_superstep(total, reports)
         decision = attempt.run_master(stats.superstep, total)
         self._announce(attempt, stats)
         has_work = decision.wake_all or total.messages or total.staying
-        stop = decision.halt or not has_work or len(attempt.stats) == self._limit
+        stop = decision.halt or not (has_work or has_alarm) or len(attempt.stats) == self._limit
         attempt.suspended = not stop and attempt.cluster.is_leaving()
         return Command(
             stop=stop,
@@ -297,6 +301,7 @@ class Driver:
             seconds_to_even_out=self._move_if_worthwhile(attempt, total),
             span=self._span_to_grant(attempt),
             suspend=attempt.suspended,
+            skip=0 if has_work or stop else max(total.next_alarm - total.virtual_time - 1, 0),
         )
 
     def _when_ready(self, attempt: _Attempt, reports: Sequence[ReadyReport]) -> None:

@@ -59,22 +59,22 @@ class Master:
         named = names_in(schema, schema.method("master"))
         self._editable = {name for name in self._parameters if name in named and _is_mutable(vars(program)[name])}
         # These members are set here, and not by `master`.
-        self._supplied = {"superstep", "num_vertices", "num_edges", "wake_all", "halt"}
+        self._supplied = {"superstep", "virtual_time", "num_vertices", "num_edges", "wake_all", "halt"}
         self._supplied |= {aggregate.name for aggregate in schema.aggregates}
         self._calls: set[str] = set()  # which of `wake_all` and `halt` the present call has used
         for method in ("wake_all", "halt"):
             vars(program)[method] = functools.partial(self._calls.add, method)
         self._aggregates = schema.aggregates
 
-    def run(self, *, superstep: int, vertices: int, edges: int, value_of: Callable[[Aggregate], Any]) -> Decision:
-        """Calls `master` after a superstep, with the graph's present size and a way to each aggregator's value."""
+    def run(self, value_of: Callable[[Aggregate], Any], superstep: int, **numbers: int) -> Decision:
+        """Calls `master` after a superstep, with a way to each aggregator's value, and the other numbers it may read."""
         members = vars(self._program)
         for aggregate in self._aggregates:
             if aggregate.key is None:
                 members[aggregate.name] = types.SimpleNamespace(value=value_of(aggregate))
             else:
                 members[aggregate.name] = _KeyedTotals(aggregate, value_of)
-        members.update(superstep=superstep, num_vertices=vertices, num_edges=edges)
+        members.update(numbers, superstep=superstep)
         before = {name: members[name] for name in self._parameters}
         self._calls.clear()
         try:

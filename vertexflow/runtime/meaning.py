@@ -20,7 +20,7 @@ from vertexflow.compiler.kernels import Kernel
 from vertexflow.compiler.origins import Namespace
 from vertexflow.compiler.references import Import
 from vertexflow.compiler.walk import ATOMS, Walk, digest_items, digest_of, is_dunder
-from vertexflow.model.combiners import AnyOne, Combiner, Max, Min, Sum
+from vertexflow.model.combiners import BUILT_IN, Combiner
 from vertexflow.model.outputs import Aggregator, KeyedAggregator, Table
 from vertexflow.model.state import ColumnDefault
 
@@ -124,7 +124,7 @@ class Meaning(Walk):
         self._parts.append(["vertexflow", "" if cls.__name__.startswith("_") else cls.__name__])
 
     def _add_engine_object(self, value: object) -> None:
-        if any(value is combiner for combiner in (Sum, Min, Max, AnyOne)):
+        if any(value is combiner for combiner in BUILT_IN):
             self._parts.append(["vertexflow", repr(value)])
         elif isinstance(value, Combiner):
             self._add(("combiner", value.function, value.identity))

@@ -1,19 +1,21 @@
 """Emits the loads and stores of the values in a `NativeColumn`, which describes how each kind is laid out."""
 
-from typing import NamedTuple, TypeGuard
+from typing import NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
-from numba.core import types
-from numba.np.arrayobj import populate_array
+from numba.core import cgutils, types
+from numba.np.arrayobj import _empty_nd_impl, populate_array
 from numba.np.numpy_support import from_dtype
 
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.frames import NativeColumn
 from vertexflow.compiler.numba.frame_access import Item, load_member
-from vertexflow.compiler.numba.native_types import BOOL, I64, INT, OPAQUE, TEXT, FrameType, pack
+from vertexflow.compiler.numba.native_types import BOOL, I64, INT, OPAQUE, TEXT, Constant, FrameType, pack
 from vertexflow.compiler.numba.rules import Builder, Context, Type, Value
 from vertexflow.compiler.numba.scalars import widened
 from vertexflow.model.kinds import Ident, Kind, Nullable, Record, Scalar, Text, Vector
+
+ArrayParts: TypeAlias = cgutils.Structure  # an array in compiled code, with its members as attributes
 
 _TEXT_WORDS = 2  # a row's hash
 _VECTOR_WORDS = 3  # the owner, the address and the length of a row's array
@@ -34,6 +36,16 @@ def is_column(typ: Type) -> TypeGuard[FrameType]:
 
 def settings_of(column: FrameType) -> Settings:
     return Settings(**{name: column.members[name].value for name in Settings._fields})
+
+
+def lends_arrays(column: FrameType) -> bool:
+    """Tells whether it is a column of arrays that it alone refers to, as `NativeColumn` describes."""
+    return column.members.get("lends") == Constant(True)
+
+
+def words_in_row(column: FrameType) -> int:
+    """Returns how many items of a column's `data` make a row."""
+    return {Text: _TEXT_WORDS, Vector: _VECTOR_WORDS}.get(type(settings_of(column).kind), 1)
 
 
 def children_of(column: FrameType) -> list[str]:
@@ -88,12 +100,7 @@ class Cell:
                 members = [self._child(name).load() for name in children_of(self._column)]
                 return context.make_tuple(builder, self._type, members)
             case Vector():
-                owner, address, length = (builder.load(word) for word in self._words(_VECTOR_WORDS))
-                array = context.make_array(self._type)(context, builder)
-                size = I64(context.get_abi_sizeof(context.get_data_type(self._type.dtype)))
-                data = builder.inttoptr(address, array.data.type)
-                populate_array(array, data, [length], [size], size, builder.inttoptr(owner, array.meminfo.type))
-                return array._getvalue()
+                return self._array(with_owner=not lends_arrays(self._column))._getvalue()
         return self._item("data").load()
 
     def store(self, value: Value) -> None:
@@ -111,15 +118,42 @@ class Cell:
             case Record():
                 for position, name in enumerate(children_of(self._column)):
                     self._child(name).store(builder.extract_value(value, position))
+            case Vector() if lends_arrays(self._column):
+                self._copy_items(context.make_array(self._type)(context, builder, value))
             case Vector():
                 context.nrt.incref(builder, self._type, value)
-                context.nrt.decref(builder, self._type, self.load())
-                array = context.make_array(self._type)(context, builder, value)
-                words = builder.ptrtoint(array.meminfo, I64), builder.ptrtoint(array.data, I64), array.nitems
-                for word, address in zip(words, self._words(_VECTOR_WORDS), strict=True):
-                    builder.store(word, address)
+                self._adopt(context.make_array(self._type)(context, builder, value))
             case _:
                 self._item("data").store(value, INT if self._type == OPAQUE else self._type)
+
+    def _array(self, with_owner: bool) -> ArrayParts:
+        """Returns this row's array. Without its owner, no reference to it is counted."""
+        context, builder = self._context, self._builder
+        owner, address, length = (builder.load(word) for word in self._words(_VECTOR_WORDS))
+        array = context.make_array(self._type)(context, builder)
+        size = I64(context.get_abi_sizeof(context.get_data_type(self._type.dtype)))
+        meminfo = builder.inttoptr(owner, array.meminfo.type) if with_owner else None
+        populate_array(array, builder.inttoptr(address, array.data.type), [length], [size], size, meminfo)
+        return array
+
+    def _adopt(self, array: ArrayParts) -> None:
+        """Takes over a reference to an array, and drops that to the old one."""
+        builder = self._builder
+        self._context.nrt.decref(builder, self._type, self._array(with_owner=True)._getvalue())
+        words = builder.ptrtoint(array.meminfo, I64), builder.ptrtoint(array.data, I64), array.nitems
+        for word, address in zip(words, self._words(_VECTOR_WORDS), strict=True):
+            builder.store(word, address)
+
+    def _copy_items(self, source: ArrayParts) -> None:
+        """Copies an array into the row's own, which is replaced if its length differs. The two may overlap."""
+        builder, own = self._builder, self._array(with_owner=False)
+        with builder.if_else(builder.icmp_signed("==", own.nitems, source.nitems), likely=True) as (fits, differs):
+            with fits:
+                cgutils.raw_memmove(builder, own.data, source.data, source.nitems, own.itemsize)
+            with differs:
+                new = _empty_nd_impl(self._context, builder, self._type, [source.nitems])
+                cgutils.raw_memcpy(builder, new.data, source.data, source.nitems, own.itemsize)
+                self._adopt(new)
 
     def _member(self, name: str) -> Value:
         return load_member(self._builder, self._column, self._frame, name)

@@ -8,7 +8,7 @@ from numba.np.arrayobj import _empty_nd_impl
 from vertexflow.compiler import intrinsics, library
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.frames import NativeColumn
-from vertexflow.compiler.numba.column_access import children_of, settings_of, value_type
+from vertexflow.compiler.numba.column_access import Cell, children_of, lends_arrays, settings_of, value_type
 from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.either import EitherType, is_undecided
 from vertexflow.compiler.numba.native_types import BOOL, FLOAT, INT, OPAQUE, TEXT, FrameType, SequenceType, describe
@@ -22,6 +22,7 @@ from vertexflow.compiler.numba.rules import (
     constant_rule,
     converting,
     failing,
+    identity,
     null_rule,
     returning,
     taking,
@@ -38,6 +39,11 @@ def rule_for(unit: Compilation, function: object, given: tuple[Type, ...]) -> Ru
         return _can_hold(unit, *given)
     if function is intrinsics.no_array:
         return null_rule(value_type(given[0]))
+    if function is intrinsics.array_in:
+        column = given[0]
+        assert lends_arrays(column)
+        load = Rule(value_type(column).copy(readonly=False), lambda c, b, values: Cell(c, b, column, *values).load())
+        return converting(given, (column, INT), load)
     if function is new_array:
         typ = value_type(given[0])
         return Rule(typ, lambda c, builder, values: _empty_nd_impl(c, builder, typ, [values[1]])._getvalue())
@@ -94,6 +100,8 @@ def _check(unit: Compilation, column: FrameType, given: Type) -> Rule:
         members = ", ".join(f"column.{child}.check(x[{i}])" for i, child in enumerate(children_of(column)))
         return unit.call(unit.written("column, x", f"({members},)"), operands)._replace(result=wanted)
     if isinstance(kind, Vector):
+        if lends_arrays(column) and given in (wanted, wanted.copy(readonly=False)):  # as storing it makes the copy
+            return identity(given, position=1)._replace(result=wanted)
         if isinstance(given, types.BaseTuple) and (uniform := unit.uniform(given)) is not None:
             return converting(operands, (column, uniform), unit.call(copy_to_array, (column, uniform)))
         is_vector = isinstance(given, types.Array) and given.ndim == 1

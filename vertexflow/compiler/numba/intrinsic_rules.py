@@ -1,7 +1,7 @@
 """Supplies the rules for the functions that have no body to compile.
 
-They are those of `intrinsics.py`, the first few of `library.py`, the combiners' arithmetic, and the stand-ins that
-rewrites put in the IR. Those for columns and for vectors are in `column_rules.py` and `simd_rules.py`.
+They are those of `intrinsics.py`, the first few of `library.py`, and the stand-ins that rewrites put in the IR. Those
+for columns, combiners and vectors are in `column_rules.py`, `combiner_rules.py` and `simd_rules.py`.
 """
 
 from llvmlite import ir as ll
@@ -11,6 +11,7 @@ from vertexflow.compiler import intrinsics, library
 from vertexflow.compiler.failures import EXCEPTION_STATUS, Uncompilable
 from vertexflow.compiler.numba import broadcasts, closures, polling, rewrites
 from vertexflow.compiler.numba.attributes import bound_rule
+from vertexflow.compiler.numba.column_access import words_in_row
 from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.either import members_of
 from vertexflow.compiler.numba.frame_access import load_member
@@ -30,7 +31,6 @@ from vertexflow.compiler.numba.rules import (
     taking,
 )
 from vertexflow.compiler.numba.scalars import is_float, is_number, is_whole, machine
-from vertexflow.model import combiners
 
 _DOUBLE = ll.DoubleType()
 _GOLDEN_MULTIPLIER = -0x61C8864680B583EB  # 2**64 over the golden ratio, as a signed word, which spreads near keys apart
@@ -41,12 +41,7 @@ _DATA_CACHE = 1
 
 def rule_for(unit: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
     """Returns the rule for one of these functions, or None for any other."""
-    return (
-        _library_rule(unit, function, given)
-        or _intrinsic_rule(function, given)
-        or _combiner_rule(unit, function, given)
-        or _stand_in_rule(unit, function, given)
-    )
+    return _library_rule(unit, function, given) or _intrinsic_rule(function, given) or _stand_in_rule(unit, function, given)
 
 
 def _library_rule(unit: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
@@ -161,9 +156,12 @@ def _prefetch(array: Pointer | types.Array, to_write: bool) -> Rule:
 def _prefetch_row(frame: FrameType) -> Rule:
     def code(context: Context, builder: Builder, values: list[Value]) -> None:
         for name, member in frame.members.items():
-            if isinstance(member, FrameType) or (name == "data" and "single" in frame.members):
-                rule = _prefetch_row(member) if isinstance(member, FrameType) else _prefetch(member, to_write=False)
-                rule.code(context, builder, [load_member(builder, frame, values[0], name), values[1]])
+            if isinstance(member, FrameType):
+                _prefetch_row(member).code(context, builder, [load_member(builder, frame, values[0], name), values[1]])
+            elif name == "data":
+                data = load_member(builder, frame, values[0], name)
+                first = builder.mul(values[1], I64(words_in_row(frame)))
+                _prefetch(member, to_write=False).code(context, builder, [data, first])
 
     return Rule(types.none, code)
 
@@ -204,28 +202,11 @@ def _mix(builder: Builder, typ: Type, value: Value, state: Value) -> Value:
     return builder.xor(state, builder.lshr(state, I64(32)))
 
 
-def _combiner_rule(unit: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
-    if function is combiners.add:
-        return _add(unit, given)._replace(result=given[0])
-    if function is combiners.plain:
-        wide = FLOAT if isinstance(given[0], types.Float) else INT
-        return converting(given, (wide,), Rule(wide, lambda context, builder, values: values[0]))
-    return None
-
-
-def _add(unit: Compilation, given: tuple[Type, ...]) -> Rule:
-    """Adds two numbers, two arrays, or two tuples member by member."""
-    if isinstance(given[0], types.BaseTuple):
-        sums = ", ".join(f"add(a[{i}], b[{i}])" for i in range(len(given[0])))
-        return unit.call(unit.written("add, a, b", f"({sums},)"), given, first=combiners.add)
-    return unit.call(combiners.add_arrays if isinstance(given[0], types.Array) else library.plus, given)
-
-
 def _stand_in_rule(unit: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
     if function is broadcasts.try_broadcast:
         edge, value, weighing = given
         method = getattr(getattr(edge, "cls", None), f"_broadcast_{weighing.literal_value}", None)
-        is_double = all(machine(member) == FLOAT for member in members_of(value))
+        is_double = all(machine(getattr(member, 'dtype', member)) == FLOAT for member in members_of(value))
         if method is None or (weighing.literal_value != "same" and not is_double):
             return constant_rule(False)
         return unit.call(method, (edge, value))

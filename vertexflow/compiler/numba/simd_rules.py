@@ -15,7 +15,12 @@ from vertexflow.model import combiners
 
 _I32 = ll.IntType(32)
 _ELEMENTS = {FLOAT: ll.DoubleType(), BOOL: ll.IntType(1)}  # any other item is a 64-bit integer
-_INSTRUCTIONS: dict[object, str] = {combiners.add: "add", operator.add: "add", operator.mul: "mul"}
+_INSTRUCTIONS: dict[object, str] = {
+    combiners.add: "add",
+    combiners.bitwise_or: "or_",
+    operator.add: "add",
+    operator.mul: "mul",
+}
 
 
 class SimdType(types.Type):  # type: ignore[misc]

@@ -17,7 +17,7 @@ from vertexflow.compiler import library
 from vertexflow.compiler.dialects import Dialect, dialect_of
 from vertexflow.compiler.failures import FIRST_SITE_STATUS, Site, Uncompilable, is_installed
 from vertexflow.compiler.kernel_function import KernelFunction
-from vertexflow.compiler.numba import attributes, column_rules, frame_rules, intrinsic_rules, operations, simd_rules
+from vertexflow.compiler.numba import attributes, column_rules, combiner_rules, frame_rules, intrinsic_rules, operations, simd_rules
 from vertexflow.compiler.numba.arguments import type_of_argument
 from vertexflow.compiler.numba.body import Body, Nested, outermost
 from vertexflow.compiler.numba.broadcasts import try_broadcasts
@@ -125,6 +125,7 @@ class Unit(Compilation):
             simd_rules.rule_for(function, given)
             or intrinsic_rules.rule_for(self, function, given)
             or column_rules.rule_for(self, function, given)
+            or combiner_rules.rule_for(self, function, given)
             or frame_rules.rule_for(self, function, given, keywords)
         )
 

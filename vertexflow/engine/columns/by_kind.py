@@ -23,8 +23,9 @@ from vertexflow.engine.columns.objects import as_declared, user_values
 from vertexflow.engine.columns.vectors import Vectors
 from vertexflow.engine.pickled import Pickled, holds_pickles, pickled, python_values, whole, wrap
 from vertexflow.io.categories import decoded
+from vertexflow.model.combiners import Combiner, Or, Sum
 from vertexflow.model.identity import HIGHEST, LOWEST, Id
-from vertexflow.model.kinds import Anything, Ident, Kind, Nullable, Record, Scalar, Text, Vector
+from vertexflow.model.kinds import Anything, Ident, Kind, Nullable, Record, Scalar, Text, Vector, nested_kinds
 
 # NumPy widens 32-bit indices before it uses them. Above this many, a kernel that does not is worth calling.
 _MANY_SLOTS = 50_000
@@ -56,6 +57,21 @@ def make_column(kind: Kind, size: int, codec: Codec, label: str, writable: bool 
 def _make_items(kind: Vector, codec: Codec, label: str, size: int) -> "Numbers":
     cls = Idents if isinstance(kind.item, Ident) else Numbers
     return cls(kind.item, size, codec, label, writable=False)
+
+
+def message_column(kind: Kind, size: int, codec: Codec, label: str, combiner: Combiner | None) -> Column:
+    """Returns a column for messages or gathered values, whose rows keep their arrays from one value to the next."""
+    column = make_column(kind, size, codec, label)
+    if lends_arrays(kind, combiner):
+        column.lend_arrays()
+    return column
+
+
+def lends_arrays(kind: Kind, combiner: Combiner | None) -> bool:
+    """Tells whether such a column has arrays, and lends them. Not in a tuple, whose members a combiner might swap."""
+    if combiner is Sum or combiner is Or:
+        return any(isinstance(part, Vector) for part in nested_kinds(kind))
+    return isinstance(kind, Vector)
 
 
 def single_value(kind: Kind, codec: Codec, label: str, writable: bool = False) -> Column:

@@ -78,7 +78,13 @@ class Column(NativeColumn):
 
     def grow(self, size: int) -> None:
         """Lengthens the column to `size` rows. The new ones are zero."""
-        self.replace_arrays(lambda old: np.concatenate([old, np.zeros((size - len(old), *old.shape[1:]), old.dtype)]))
+
+        def longer(old: Array) -> Array:
+            new = np.zeros((size, *old.shape[1:]), old.dtype)  # whose pages cost nothing until they are written
+            new[: len(old)] = old
+            return new
+
+        self.replace_arrays(longer)
 
     def replace_arrays(self, change: Callable[[Array], Array]) -> None:
         """Replaces each array that holds the rows by `change(array)`, in nested columns too."""
@@ -94,6 +100,16 @@ class Column(NativeColumn):
         for _, member in self.members():
             if isinstance(member, Column):
                 member.let_grow()
+
+    def lend_arrays(self) -> None:
+        """Has compiled code overwrite and combine the rows' arrays in place, and read them without counting references.
+
+        That is for columns whose readers keep nothing while a row is written. Only another such column may be given
+        what this one has checked.
+        """
+        for _, member in self.members():
+            if isinstance(member, Column):
+                member.lend_arrays()
 
     def read_only(self) -> "Column":
         """Returns a column of the same rows, which hands out arrays that cannot be changed."""

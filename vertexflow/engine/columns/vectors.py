@@ -38,6 +38,7 @@ class Vectors(Column):
     """Each row holds a reference to an array of Numba's, so an array lives for as long as anything uses it."""
 
     data: NDArray[np.int64]
+    lends: bool
 
     def __init__(
         self, kind: Vector, size: int, codec: Codec, label: str, writable: bool, make_items: Callable[[int], _Items]
@@ -45,7 +46,7 @@ class Vectors(Column):
         """Takes as `make_items` a function that returns a column for that many of the arrays' items."""
         dtype = getattr(kind.item, "dtype", "int64")
         writable = writable and kind.item != Ident()  # an array of ids can be replaced, but not changed
-        super().__init__(kind, codec, label, writable, data=np.zeros((size, _WORDS_PER_ROW), np.int64))
+        super().__init__(kind, codec, label, writable, data=np.zeros((size, _WORDS_PER_ROW), np.int64), lends=False)
         self._item = make_items(1)
         self._make_items = make_items
         self._raw = _RawVectors(dtype, self.data)
@@ -86,6 +87,9 @@ class Vectors(Column):
         items = self._make_items(len(flat))
         items.put(slice(0, len(flat)), flat, outside)
         self._raw.scatter(indices(rows), np.append(0, np.cumsum(pc.list_value_length(values))), items.data)
+
+    def lend_arrays(self) -> None:
+        self.lends = True
 
     def replace_arrays(self, change: Callable[[Array], Array]) -> None:
         super().replace_arrays(change)

@@ -39,6 +39,22 @@ class CombinedMessages(SequenceView):
         return self._values[self._slot]
 
 
+@engine_code
+class HeldMessage(SequenceView):
+    """`compute` gets this instead where the pass itself has just combined the messages."""
+
+    __slots__ = __match_args__ = ("_message", "_count")
+
+    def __init__(self, message: object, count: int) -> None:
+        self._message, self._count = message, count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def _at(self, position: int) -> object:
+        return self._message
+
+
 class CombiningRouter(Router):
     """Before the barrier, the inbox also collects the messages for other workers' slots, which are then sent on."""
 

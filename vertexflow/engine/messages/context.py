@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vertexflow.engine.arrays import Ranks, Slots
-from vertexflow.engine.columns.by_kind import make_column
+from vertexflow.engine.columns.by_kind import message_column
 from vertexflow.engine.columns.column import Codec, Column
 from vertexflow.engine.messages.links import Links
-from vertexflow.model.combiners import AnyOne, Combiner, Max, Min, Sum
+from vertexflow.model.combiners import BUILT_IN, Combiner
 from vertexflow.model.kinds import Ident, Kind, Record, Scalar, nested_kinds
 
 LABEL = "a message"  # what errors call one
@@ -58,8 +58,8 @@ class MessageContext:
     def needs_no_user_code(self) -> bool:
         """Whether the folds only combine numbers in a built-in way. They are compiled even if the program is not."""
         are_numbers = all(isinstance(part, Scalar | Ident | Record) for part in nested_kinds(self.kind))
-        return are_numbers and self.combiner in (Sum, Min, Max, AnyOne) and not self.relay
+        return are_numbers and self.combiner in BUILT_IN and not self.relay
 
     def column(self, size: int) -> Column:
         """Returns a new column for so many messages."""
-        return make_column(self.kind, size, self.codec, LABEL)
+        return message_column(self.kind, size, self.codec, LABEL, self.combiner)

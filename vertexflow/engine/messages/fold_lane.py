@@ -5,17 +5,19 @@ import pyarrow as pa
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Counter, Frame
-from vertexflow.compiler.intrinsics import greater, lesser, prefetch
+from vertexflow.compiler.intrinsics import array_in, greater, lesser, prefetch
 from vertexflow.engine.arrays import Array, Flags, Floats, Indices, Slots
+from vertexflow.engine.columns.by_kind import lends_arrays, message_column
 from vertexflow.engine.columns.column import Column
 from vertexflow.engine.messages.context import Relay
 from vertexflow.engine.messages.mailbox import SCAN_SLOTS, Combine, identity_column, is_plain
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.model.combiners import AnyOne, Combiner, Max, Min, Sum
-from vertexflow.model.kinds import INT
+from vertexflow.model.kinds import INT, Vector
 
 _BYTES_AS_FLOATS = np.arange(256.0)
 _NEIGHBORS_AHEAD = 512  # so that the stream of neighbours is in the cache before the loop reaches it
+_FETCHED_BYTES, _LINE_BYTES = 1024, 64  # of an array. The processor fetches the rest of a longer one by itself.
 
 
 class FoldLane(Frame):
@@ -37,6 +39,8 @@ class FoldLane(Frame):
     identity: Column
     any_one: bool  # whether the first message is as good as all
     guesses: bool  # whether a receiver may therefore begin with its likeliest sender
+    in_place: bool  # whether the values have arrays, which are combined in the receiver's own
+    are_arrays: bool  # whether each is one array
 
     relays: bool
     relay: Relay
@@ -46,6 +50,7 @@ class FoldLane(Frame):
     multiplies: bool
     has_byte_weights: bool
     bytes_as_floats: Floats
+    weighed_array: Column  # of one row, if it weighs arrays
 
     found: Slots  # room for the loops' short lists
     positions: Indices
@@ -61,7 +66,8 @@ class FoldLane(Frame):
         program_lane: Frame | None = None,
         weights: pa.DataType | None = None,
     ) -> None:
-        has_identity = is_plain(values.kind, combiner)
+        kind, has_identity = values.kind, is_plain(values.kind, combiner)
+        weighs_arrays = weights is not None and isinstance(kind, Vector)
         super().__init__(
             values=values,
             channels=channels,
@@ -73,6 +79,8 @@ class FoldLane(Frame):
             identity=identity_column(values, combiner) if combiner and has_identity else None,
             any_one=combiner is AnyOne,
             guesses=combiner is AnyOne and not relay,
+            in_place=lends_arrays(kind, combiner) and combiner is not AnyOne,
+            are_arrays=isinstance(kind, Vector),
             relays=relay is not None,
             relay=relay,
             program_lane=program_lane if relay else None,
@@ -80,9 +88,11 @@ class FoldLane(Frame):
             multiplies=weights is not None and combiner is Sum,
             has_byte_weights=weights == pa.uint8(),
             bytes_as_floats=_BYTES_AS_FLOATS,
+            weighed_array=message_column(kind, 1, values.codec, values.label, combiner) if weighs_arrays else None,
             found=np.empty(SCAN_SLOTS, np.int32),
             positions=np.empty(SCAN_SLOTS, np.int64),
         )
+        self._can_overflow = combiner is Sum and kind == INT
 
     @engine_code
     def carry(self, arcs: Adjacency, position: int, sender: int, receiver: int) -> object:
@@ -103,9 +113,30 @@ class FoldLane(Frame):
         """Returns the sender's value with the weight at a position."""
         # Looking a byte up is quicker than converting it.
         weight = self.bytes_as_floats[weights[position]] if self.has_byte_weights else weights[position]
-        if self.multiplies:
-            return self.values[sender] * weight
-        return self.values[sender] + weight
+        if self.are_arrays:
+            return self._weighed_items(self.values[sender], weight)
+        return self._weigh(self.values[sender], weight)
+
+    @engine_code
+    def _weigh(self, number: float, weight: float) -> float:
+        return number * weight if self.multiplies else number + weight
+
+    @engine_code
+    def _weighed_items(self, items: Floats, weight: float) -> object:
+        """Returns an array with the weight applied to each item. It lasts until the next call."""
+        if len(self.weighed_array[0]) != len(items):
+            self.weighed_array[0] = items
+        weighed = array_in(self.weighed_array, 0)
+        for index in range(len(items)):
+            weighed[index] = self._weigh(items[index], weight)
+        return self.weighed_array[0]
+
+    @engine_code
+    def expect_items(self, sender: int) -> None:
+        """Fetches a sender's array into the cache."""
+        items = self.values[sender]
+        for index in range(0, min(len(items), _FETCHED_BYTES // items.itemsize), _LINE_BYTES // items.itemsize):
+            prefetch(items, index)
 
     @engine_code
     def fold(self, arcs: Adjacency, position: int, stop: int) -> object:
@@ -137,7 +168,7 @@ class FoldLane(Frame):
 
         Tiles don't check their sums. They also add up for retired vertices, where an overflow must not be an error.
         """
-        if self.picks_extreme or self.values.kind != INT:
+        if not self._can_overflow:
             return True
         return _largest_size(self.values) * highest_degree + (_largest_size(totals) if totals else 0) < 2**63
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Frame
-from vertexflow.compiler.intrinsics import compare_and_swap, prefetch
+from vertexflow.compiler.intrinsics import compare_and_swap, prefetch, prefetch_row
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.engine.arrays import Array, Flags, Indices, Offsets, Slots
 from vertexflow.engine.columns.column import Column
@@ -25,6 +25,7 @@ from vertexflow.engine.partition.memory import NO_SLOTS
 BY_LIST = 0  # as the `parts` of `drain`
 
 _ROWS_AHEAD = 16  # whose first neighbours are fetched early, about as many misses as a core can have under way
+_ARRAYS_AHEAD = 6  # fewer, as each may take many lines
 _PUSH_BATCH = 128  # arcs whose receivers are fetched together before any is written
 _DRAIN_SLOTS = 16 * SCAN_SLOTS  # that a lane takes at a time, so that lanes rarely share a cache line
 _SLOT_BITS = 0x7FFFFFFF  # of an item of `ArcSet.top_neighbors`
@@ -99,6 +100,9 @@ def _pull_row(lane: FoldLane, inbox: Mailbox, arcs: Adjacency, receiver: int, ch
         if filled:
             inbox.merge(receiver, lane.fold(arcs, position, stop))
             return
+    if lane.in_place:
+        _pull_in_place(lane, inbox, arcs, receiver, range(position, stop), channel)
+        return
     total = lane.carry(arcs, position, neighbors[position], receiver)
     if not lane.any_one:
         for later in range(position + 1, stop):
@@ -106,6 +110,20 @@ def _pull_row(lane: FoldLane, inbox: Mailbox, arcs: Adjacency, receiver: int, ch
                 message = lane.carry(arcs, later, neighbors[later], receiver)
                 total = lane.values.check(inbox.combine(total, message))
     inbox.merge(receiver, total)
+
+
+@engine_code
+def _pull_in_place(lane: FoldLane, inbox: Mailbox, arcs: Adjacency, receiver: int, row: range, channel: int) -> None:
+    """Merges one message after another. For later arcs it fetches where their arrays are, and then their items."""
+    neighbors, last = arcs.neighbors, arcs.count - 1
+    for position in row:
+        if lane.are_arrays:
+            prefetch_row(lane.values, neighbors[min(position + 2 * _ARRAYS_AHEAD, last)])
+            coming = neighbors[min(position + _ARRAYS_AHEAD, last)]
+            if lane.channels[coming]:
+                lane.expect_items(coming)
+        if lane.channels[neighbors[position]] == channel:
+            inbox.merge(receiver, lane.carry(arcs, position, neighbors[position], receiver))
 
 
 @engine_code

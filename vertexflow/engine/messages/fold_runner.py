@@ -39,8 +39,7 @@ _PULL_ABOVE_WITH_TILES = 1 / 30
 _PULL_ABOVE_FOR_ANY_ONE = 1 / 50  # where a receiver stops at its first sender
 
 _TILES_ABOVE_LISTENING = 0.5  # tiles can't skip retired receivers, so most must be listening
-_STATUS_SAMPLES = 256  # which tell well enough how many are
-_SMALL_REACH_SHARE = 16  # with less than an arc for one slot in so many, that is not worth finding out
+_SMALL_REACH_SHARE = 16  # with less than an arc for one slot in so many, how many are is not worth finding out
 
 # Below these, waking the threads and merging their mailboxes costs more than it saves.
 _PUSHED_ARCS_FOR_THREADS = 100_000
@@ -140,12 +139,11 @@ class FoldRunner:
         return prefers_pull(self._context, reach, threshold)
 
     def _listening_share(self) -> float:
-        """Estimates the share of the vertices that have not retired, which are all that a pull visits."""
-        if not self._context.retires:
+        """Estimates the share of a pull's work that is for vertices which have not retired, as it visits no others."""
+        if not (self._context.retires and self._partition.rows):
             return 1
-        step = self._partition.rows // _STATUS_SAMPLES | 1  # odd, so as not to fall in with a pattern
-        status = self._inbox.status[self._partition.own][::step]
-        return 1 - np.count_nonzero(status == RETIRED) / max(1, len(status))
+        statuses = self._inbox.status.take(self._partition.topology.out.sample)
+        return 1 - np.count_nonzero(statuses == RETIRED) / len(statuses)
 
     def push(self, arcs: Adjacency, channel: int, senders: Slots) -> None:
         """Carries these senders' broadcasts across their rows of arcs, into the inbox."""

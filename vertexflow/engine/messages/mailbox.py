@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Counter, Frame
-from vertexflow.compiler.intrinsics import prefetch
+from vertexflow.compiler.intrinsics import prefetch, prefetch_row
 from vertexflow.engine.arrays import Flags, Slots
 from vertexflow.engine.columns.by_kind import Numbers, single_value
 from vertexflow.engine.columns.column import Column
-from vertexflow.model.combiners import Combiner, Max, Min, Sum
+from vertexflow.model.combiners import Combiner, Max, Min, Or, Sum
 from vertexflow.model.kinds import FLOAT, INT, Ident, Kind, Scalar
 
 T = TypeVar("T")
@@ -36,12 +36,12 @@ class Combine(Protocol):
 def is_plain(kind: Kind, combiner: Combiner | None) -> bool:
     """Tells whether messages are bare numbers, for which the combiner's identity can stand in where there is none.
 
-    The quick paths for plain messages take any combiner but `Sum` to return one of its operands. They rely on that to
-    tell mail from the totals (`MailBy`), to add weights (`FoldLane`), and to rule out an overflow (`cannot_overflow`).
+    The quick paths for plain messages take it that only `Sum` can overflow (`cannot_overflow`), or can make its identity
+    of other values (`MailBy`).
     """
     if combiner is Sum:
         return kind in (INT, FLOAT)
-    return isinstance(kind, Scalar | Ident) and combiner in (Min, Max)
+    return isinstance(kind, Scalar | Ident) and combiner in (Min, Max, Or)
 
 
 def identity_column(like: Column, combiner: Combiner) -> Column:
@@ -105,7 +105,7 @@ class Mailbox(Frame):
         """
         status: int = self.status[slot]
         if status & MAIL:
-            self.values[slot] = self.values.check(self.combine(self.values[slot], message))
+            self.values.combine_into(slot, message, self.combine)
         elif status != RETIRED:
             self.values[slot] = message
             self.status[slot] = status | MAIL
@@ -130,8 +130,7 @@ class Mailbox(Frame):
     def expect(self, slot: int) -> None:
         """Fetches into the cache what a message for this slot will touch."""
         prefetch(self.status, slot)
-        if self.has_numbers:
-            prefetch(self.values.data, slot)
+        prefetch_row(self.values, slot)
 
 
 class PlainMailbox(Mailbox):

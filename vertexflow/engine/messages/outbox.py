@@ -6,7 +6,7 @@ from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Counter, Frame
 from vertexflow.compiler.intrinsics import prefetch_to_write
 from vertexflow.engine.arrays import Flags, Slots
-from vertexflow.engine.columns.by_kind import Numbers, make_column
+from vertexflow.engine.columns.by_kind import Numbers, lends_arrays, make_column
 from vertexflow.engine.columns.column import Column
 from vertexflow.engine.columns.log import Log
 from vertexflow.engine.messages.bins import LaneMailbox
@@ -181,4 +181,7 @@ class Outbox(Frame):
 
 
 def _message_log(context: MessageContext) -> Log:
-    return Log(make_column(Record((INT, INT, context.kind)), 0, context.codec, LABEL))
+    rows = make_column(Record((INT, INT, context.kind)), 0, context.codec, LABEL)
+    if lends_arrays(context.kind, context.combiner):
+        rows.lend_arrays()
+    return Log(rows)

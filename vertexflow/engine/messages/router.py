@@ -21,11 +21,12 @@ from vertexflow.engine.messages.frontier import Frontier
 from vertexflow.engine.messages.lane_mailboxes import LaneMailboxes
 from vertexflow.engine.messages.links import SlotValues
 from vertexflow.engine.messages.logged import LoggedMessages, MessageList
-from vertexflow.engine.messages.mailbox import AWAKE, RETIRED, Mailbox, is_plain
+from vertexflow.engine.messages.mailbox import AWAKE, RETIRED, Mailbox
 from vertexflow.engine.messages.outbox import Outbox
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.worker import Job
-from vertexflow.model.kinds import FLOAT
+from vertexflow.model.combiners import Max, Min, Sum
+from vertexflow.model.kinds import FLOAT, Vector
 
 
 class Payload(NamedTuple):
@@ -152,5 +153,5 @@ class Router(ABC):
 
 def _can_weigh_in_folds(context: MessageContext, partition: Partition) -> bool:
     """Tells whether a loop that sends `x + edge.weight` or `x * edge.weight` along each edge may be a broadcast."""
-    is_plain_float = context.kind == FLOAT and is_plain(context.kind, context.combiner) and not context.relay
-    return is_plain_float and context.reads_fixed_weights and partition.topology.finite_weights
+    are_floats = context.kind in (FLOAT, Vector(FLOAT)) and context.combiner in (Sum, Min, Max) and not context.relay
+    return are_floats and context.reads_fixed_weights and partition.topology.finite_weights

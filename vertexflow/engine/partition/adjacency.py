@@ -17,6 +17,8 @@ NO_WEIGHTS = np.zeros(0, np.uint8)
 # In arcs. A piece of this much work has fewer than 2**16 rows, so tiles can number its rows in 16 bits.
 _MOST_PIECE_WORK = 500_000
 _LEAST_PIECES_PER_THREAD = 32  # so that interleaving them evens out what the estimate of work misses
+_SAMPLED_ROWS = 256
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # whose multiples spread evenly, and fall in with no pattern
 
 
 class Rows:
@@ -39,6 +41,16 @@ class Rows:
         if self._cuts is None:
             self._cuts = self._even_cuts(threads)
         return self._cuts
+
+    @functools.cached_property
+    def sample(self) -> Slots:
+        """A few of the rows, each drawn with a chance in proportion to its work. There must be a row."""
+        first, stop = self.rows.start, self.rows.stop
+        arcs, marks = self.offsets[stop] - self.offsets[first], np.arange(1, _SAMPLED_ROWS + 1) * _GOLDEN_RATIO % 1
+        for_arcs = int(_SAMPLED_ROWS * arcs / (arcs + len(self.rows)))
+        positions = (self.offsets[first] + marks[:for_arcs] * arcs).astype(np.int64)
+        by_arcs = np.searchsorted(self.offsets[first : stop + 1], positions, side="right") - 1
+        return first + np.concatenate([by_arcs, (marks[for_arcs:] * len(self.rows)).astype(np.int64)])
 
     def _even_cuts(self, threads: int) -> Offsets:
         work = np.arange(0, VERTEX_WORK * (len(self.rows) + 1), VERTEX_WORK)
@@ -102,6 +114,15 @@ class Adjacency(Rows, Frame):
             else:
                 stop = middle
         return first
+
+    @engine_code
+    def has_repeats(self, slot: int) -> bool:
+        """Tells whether a row has a loop or parallel arcs, which lie side by side."""
+        first, stop, neighbors = self.offsets[slot], self.offsets[slot + 1], self.neighbors
+        found = first < stop and neighbors[first] == slot
+        for position in range(first + 1, stop):
+            found |= (neighbors[position] == neighbors[position - 1]) | (neighbors[position] == slot)
+        return bool(found)
 
     def find_all(self, ranks: Ranks, slots: Slots, neighbors: Slots) -> Indices:
         """Returns the position of the first arc from each of these slots to its neighbour, which must exist."""

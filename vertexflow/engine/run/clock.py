@@ -8,9 +8,12 @@ COMPUTE_PHASE = 0
 GATHER_PHASE, APPLY_PHASE, SCATTER_PHASE = 1, 2, 3
 ORDER_PHASE = 4
 
+NEVER = 2**63 - 1  # as the virtual time of the next alarm, if there is none
+
 
 class Clock(Frame):
     superstep: int
+    skipped: int  # by how much the virtual time is ahead of the superstep
     phase: int
     num_vertices: int  # without those that have been removed
     num_edges: int

@@ -38,6 +38,7 @@ class RunContext:
             self.codec.intern(text)
         self.clock = Clock(
             superstep=0,
+            skipped=0,
             phase=0,
             num_vertices=partition.ids.count,
             num_edges=partition.topology.num_edges,

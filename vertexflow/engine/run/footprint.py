@@ -13,6 +13,7 @@ _BOOKKEEPING_BYTES = 28  # a degree, a status, a channel, and the lists of slots
 _DIRECTED_BYTES = 8  # two more degrees
 _UNCOMBINED_BYTES = 16  # the bounds of its messages
 _WAITING_BYTES = 64  # its keys and its entries in the buckets, beside its mail
+_ALARM_BYTES = 24  # one alarm, in a log and in the calendar
 _ID_BYTES = 16  # its id, and the way back from that to its slot
 
 _EDGE_FIELD_BYTES = 24  # for each arc, beside the value, while writes are logged and passed on
@@ -51,10 +52,12 @@ def reserve_memory(partition: Partition, schema: Schema, usage: Usage, besides: 
     each = _BOOKKEEPING_BYTES + 2 * message  # one that it sends and one that it gets
     if partition.topology.directed:
         each += _DIRECTED_BYTES
-    if schema.combiner is None:
+    if schema.pairwise_combiner is None:
         each += _UNCOMBINED_BYTES
     if schema.is_ordered:
         each += _WAITING_BYTES + message
+    if usage.sets_alarms:
+        each += _ALARM_BYTES
     if usage.reads_neighbor_ids or usage.sends:
         each += _ID_BYTES
     if schema.model == "bsp":  # It has no mailboxes, and declares its own messages.
@@ -63,7 +66,7 @@ def reserve_memory(partition: Partition, schema: Schema, usage: Usage, besides: 
     held = each * partition.size + (fields - movable) * field_rows(partition, schema)
     if schema.model == "gas":  # whose messages are wake-ups
         held += mailbox_bytes(partition.size, partition.worker.threads, width(BOOL), under_budget=True)
-    elif usage.sends and schema.combiner:
+    elif (usage.sends or usage.skips_repeats) and schema.pairwise_combiner:
         held += mailbox_bytes(partition.size, partition.worker.threads, message, under_budget=True)
     held += sum(column.nbytes for column in partition.columns.values())
     arcs = 2 * partition.topology.out.count  # as each end has a copy

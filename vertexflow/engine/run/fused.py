@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vertexflow.compiler.dialects import engine_code
-from vertexflow.compiler.frames import SequenceView
 from vertexflow.compiler.intrinsics import check_interrupts
 from vertexflow.compiler.kernels import Loop
 from vertexflow.engine.messages.channels import DIRECTIONS
-from vertexflow.engine.messages.combining import CombiningRouter
+from vertexflow.engine.messages.combining import CombiningRouter, HeldMessage
 from vertexflow.engine.messages.fold_lane import FoldLane
 from vertexflow.engine.messages.mailbox import ASLEEP, AWAKE
 from vertexflow.engine.partition.adjacency import Adjacency
@@ -20,22 +19,6 @@ from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.lanes import LaneMembers, VertexClass, VertexLane
 from vertexflow.engine.run.loops import NO_VERTEX
-
-
-@engine_code
-class PulledMessages(SequenceView):
-    """`compute` gets this as its messages: the combined one, or none."""
-
-    __slots__ = __match_args__ = ("_total", "_count")
-
-    def __init__(self, total: object, count: int) -> None:
-        self._total, self._count = total, count
-
-    def __len__(self) -> int:
-        return self._count
-
-    def _at(self, position: int) -> object:
-        return self._total
 
 
 class FusedLane(VertexLane):
@@ -56,7 +39,7 @@ def _pull_and_compute(lane: FusedLane, part: int, parts: int) -> int:
             if status[slot] == AWAKE or (status[slot] == ASLEEP and first < stop):
                 total = lane.sent.fold(lane.arcs, first, stop) if first < stop else lane.sent.identity[0]
                 lane.slot, status[slot] = slot, AWAKE
-                lane.Program(lane).compute(lane.Vertex(lane, slot), PulledMessages(total, 1 if first < stop else 0))
+                lane.Program(lane).compute(lane.Vertex(lane, slot), HeldMessage(total, 1 if first < stop else 0))
                 lane.outbox.staying += status[slot] == AWAKE
                 visited += 1
         check_interrupts()

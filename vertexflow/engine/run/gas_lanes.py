@@ -1,12 +1,13 @@
 """What synchronous and asynchronous Gather-Apply-Scatter share: their lanes, and the calls into the program."""
 
 from vertexflow.compiler.dialects import engine_code
-from vertexflow.engine.columns.by_kind import make_column, single_value
+from vertexflow.engine.columns.by_kind import lends_arrays, message_column, single_value
 from vertexflow.engine.columns.column import Column
 from vertexflow.engine.messages.channels import channel_along
 from vertexflow.engine.messages.context import MessageContext
 from vertexflow.engine.messages.fold_lane import FoldLane
 from vertexflow.engine.messages.mailbox import Combine
+from vertexflow.engine.messages.tally import FirstRows, commonest
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run.bytecode import EDGE, NEIGHBOR, is_pure
@@ -33,6 +34,9 @@ class GasLane(VertexLane):
     gathers: bool
     gather_arcs: Adjacency
     gathers_one: bool  # whether the first edge's value is as good as all
+    gathers_in_place: bool  # whether the values have arrays, which are combined in the total's own
+    tallies: bool
+    tallied: Column  # room for one vertex's values, if it does
     totals: Column  # by slot, of the gather
     has_combiner: bool
     combine: Combine
@@ -49,13 +53,22 @@ class GasLane(VertexLane):
 def gather(lane: GasLane, slot: int) -> None:
     """Sets a vertex's total, by calling `gather` for each of its edges."""
     totals, first, stop = lane.totals, lane.gather_arcs.offsets[slot], lane.gather_arcs.offsets[slot + 1]
-    total = lane.identity[0]
-    for position in range(first, stop):
-        value = _gather_edge(lane, slot, position)
-        total = value if position == first else totals.check(lane.combine(total, value))
-        if lane.gathers_one:
-            break
-    totals[slot] = total
+    if first == stop:
+        totals[slot] = lane.identity[0]
+    elif lane.tallies:
+        for position in range(first, stop):
+            lane.tallied[position - first] = _gather_edge(lane, slot, position)
+        totals[slot] = commonest(FirstRows(lane.tallied, stop - first))
+    elif lane.gathers_in_place:
+        totals[slot] = _gather_edge(lane, slot, first)
+        for position in range(first + 1, stop):
+            totals.combine_into(slot, _gather_edge(lane, slot, position), lane.combine)
+    else:
+        total = lane.identity[0]
+        for position in range(first, first + 1 if lane.gathers_one else stop):
+            value = _gather_edge(lane, slot, position)
+            total = value if position == first else totals.check(lane.combine(total, value))
+        totals[slot] = total
 
 
 @engine_code
@@ -113,9 +126,11 @@ class GasState:
 
     def fit(self, partition: Partition) -> None:
         """Makes the columns of a superstep's totals and offers for a partition, before its lanes are made."""
-        kind, codec = self._context.schema.message, self._context.codec
-        self._totals = make_column(kind, partition.size, codec, GATHERED)
-        self._offers = make_column(kind, partition.size, codec, GATHERED)
+        self._totals, self._offers = self._column(partition.size), self._column(partition.size)
+
+    def _column(self, size: int) -> Column:
+        schema = self._context.schema
+        return message_column(schema.message, size, self._context.codec, GATHERED, schema.combiner)
 
     def wake_ups(self, is_async: bool = False) -> MessageContext:
         """Describes the messages by which `scatter` wakes neighbours, whose values are never read."""
@@ -142,6 +157,9 @@ class GasState:
             "gathers": gather_edges is not None,
             "gather_arcs": partition.adjacency(gather_edges) if gather_edges else None,
             "gathers_one": self._gathers_one,
+            "gathers_in_place": lends_arrays(schema.message, schema.combiner) and not self._gathers_one,
+            "tallies": schema.tallies,
+            "tallied": self._column(partition.topology.highest_degree) if schema.tallies else None,
             "totals": self._totals,
             "has_combiner": schema.combiner is not None,
             "combine": schema.combiner.function if schema.combiner else None,

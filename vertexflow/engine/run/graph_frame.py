@@ -48,6 +48,7 @@ class GraphFrame(Frame):
     both: Adjacency  # likewise
     in_channel: int
     all_channel: int
+    skips_repeats: bool  # whether the program may broadcast to distinct neighbours
 
     weighted: bool
     weight_is_faulty: int  # 0 or 1: whether reading a missing weight is an error, rather than giving 1
@@ -87,6 +88,7 @@ class GraphFrame(Frame):
             both=partition.adjacency("all") if has_in_arcs and usage.walks_all_edges else None,
             in_channel=channel_along("in", topology.directed),
             all_channel=channel_along("all", topology.directed),
+            skips_repeats=usage.skips_repeats,
             weighted=weighted,
             weight_is_faulty=int(bool(topology.weight_fault)),
             out_weights=topology.out_columns["weight"].to_numpy() if weighted else None,

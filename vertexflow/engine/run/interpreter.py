@@ -89,15 +89,15 @@ def bind_broadcast(view: type, outbox: Outbox) -> None:
     values: memoryview[Any] = outbox.values.data.data
     channels, general = outbox.channels.data, PregelVertexView.broadcast
 
-    def broadcast(self: PregelVertexView, message: object, along: str = "out") -> None:
+    def broadcast(self: PregelVertexView, message: object, along: str = "out", *, distinct: bool = False) -> None:
         slot = self._slot
-        if type(message) is exact and along == "out" and not channels[slot]:
+        if type(message) is exact and along == "out" and not (distinct or channels[slot]):
             try:
                 values[slot], channels[slot] = message, OUT
                 return
             except ValueError:  # an int that is too large, for which the general way has the message
                 pass
-        general(self, message, along)
+        general(self, message, along, distinct=distinct)
 
     view.broadcast = broadcast  # type: ignore[attr-defined]
 

@@ -55,6 +55,7 @@ class VertexLane(Lane):
     edge_fields: Namespace[EdgeField]
     removed: Log  # slots, if the program may mutate
     added: Log  # edges, likewise
+    alarms: Log  # slots and times in turn, if the program may set any
 
     frontier: FrontierFrame
     found: Slots  # room for a short list of the frontier's slots

@@ -36,6 +36,8 @@ class Run:
             if command.stop:
                 return self._final_report()
             clock.superstep, span = clock.superstep + 1, command.span
+            if command.skip:
+                clock.skipped += command.skip
             if command.checkpoint:
                 yield from self._write_checkpoint(command.checkpoint)
             if command.suspend:
@@ -69,6 +71,8 @@ class Run:
             active=activity.active,
             staying=activity.staying,
             messages=activity.messages,
+            virtual_time=clock.superstep + clock.skipped,
+            next_alarm=activity.next_alarm,
             records_sent=records_sent,
             bytes_sent=bytes_sent,
             parts=outputs.take_parts() if outputs.totals else {},

@@ -78,7 +78,7 @@ class Loops:
         if isinstance(error, Error | bdb.BdbQuit):
             return error
         if isinstance(error, MemoryError):
-            hint = USE_A_COMBINER if self._schema.model == "pregel" and self._schema.combiner is None else ""
+            hint = USE_A_COMBINER if self._schema.model == "pregel" and not self._schema.pairwise_combiner else ""
             shortage = as_shortage(error, f"as {self._schema.cls.__name__} ran{self._place(slot)}", hint)
             return OutOfMemoryError(faults.with_site(str(shortage), faults.site_of(error)))
         if isinstance(error, faults.NoWeight):

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.results import ResultPart
+from vertexflow.engine.run.clock import NEVER
 from vertexflow.engine.run.protocol import SpanReport
 from vertexflow.engine.run.snapshots import Snapshot
 from vertexflow.engine.worker import Job
@@ -19,6 +20,7 @@ class Activity:
     staying: int  # of those, the ones that run again even without mail
     messages: int
     mutated: bool = False  # whether it asked to add or remove anything
+    next_alarm: int = NEVER  # its virtual time
     span: SpanReport | None = None  # the supersteps that it has run first
 
 

@@ -19,10 +19,10 @@ from vertexflow.compiler.frames import Counter, Frame
 from vertexflow.compiler.intrinsics import prefetch_row
 from vertexflow.compiler.kernels import Loop
 from vertexflow.engine.arrays import Floats, Slots
-from vertexflow.engine.columns.by_kind import make_column
+from vertexflow.engine.columns.by_kind import make_column, message_column
 from vertexflow.engine.columns.column import Column
 from vertexflow.engine.messages import buckets as bucket_loops
-from vertexflow.engine.messages.buckets import WORDS_PER_ENTRY, Buckets
+from vertexflow.engine.messages.buckets import Buckets
 from vertexflow.engine.messages.context import LABEL
 from vertexflow.engine.messages.frontier import Frontier
 from vertexflow.engine.messages.mailbox import ASLEEP, AWAKE, MAIL, Mailbox
@@ -55,8 +55,6 @@ _ECHO_SPREADS = 4
 # undone by a peer's message, so the more of its slots are mirrors, the shorter that stride is.
 _LONGEST_STRIDE, _SHORTEST_STRIDE = 16.0, 0.5
 _OWN_SLOTS_PER_MIRROR_AND_SPREAD = 8
-# When the entries run out, they are made anew and the width is chosen again. That is often at first, and later rare.
-_FIRST_CAPACITY, _USUAL_CAPACITY = 2**10, 2**18
 
 
 class Waiting(Frame):
@@ -150,7 +148,8 @@ class Ordering:
         self.is_fixed = width is not None
         self._vertex = context.views.vertex(VertexView, "order", context.views.edge(EdgeView, "order"))
         self.buckets = Buckets(partition.rows, width or 1.0, partition.pool)
-        self._mail = make_column(context.schema.message, partition.rows, context.codec, LABEL)
+        schema = context.schema
+        self._mail = message_column(schema.message, partition.rows, context.codec, LABEL, schema.combiner)
         self._spread = 0.0  # of the keys, when the width was last chosen
         self._filed_words = 0  # that the entries took then
         self._loops: dict[object, Loop] = {}
@@ -233,8 +232,7 @@ class Ordering:
         buckets = self.buckets
         if not self.is_fixed:
             self._choose_width(buckets.waiting_keys[slots])
-        usual = min(max(2 * buckets.capacity, _FIRST_CAPACITY), _USUAL_CAPACITY)
-        buckets.clear_entries(max(usual, WORDS_PER_ENTRY * (2 * len(slots) + coming)))
+        buckets.clear_entries(len(slots), coming)
         self._loop(bucket_loops.add_entries, buckets, NO_SLOTS)(buckets, slots)
         self._filed_words = buckets.used
 

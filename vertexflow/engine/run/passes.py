@@ -119,7 +119,7 @@ class PassRunner(Generic[L]):
             directions.add("in")
         if usage.walks_all_edges:
             directions.add("all")
-        if schema.model == "pregel" and not schema.combiner and usage.broadcasts:
+        if schema.model == "pregel" and not schema.pairwise_combiner and usage.broadcasts:
             # The references to a vertex's messages take as much room as these arcs.
             directions.add("all" if usage.walks_all_edges else "in")
         return Reads(

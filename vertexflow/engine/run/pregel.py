@@ -1,11 +1,13 @@
 """A Pregel superstep is one pass, in which each vertex of the frontier computes on its messages."""
 
 from vertexflow.compiler.dialects import engine_code
-from vertexflow.engine.messages.combining import CombinedMessages, CombiningRouter
+from vertexflow.compiler.frames import SequenceView
+from vertexflow.engine.messages.combining import CombinedMessages, CombiningRouter, HeldMessage
 from vertexflow.engine.messages.context import MessageContext
 from vertexflow.engine.messages.mailbox import AWAKE, MAIL
 from vertexflow.engine.messages.router import Router
 from vertexflow.engine.messages.sorting import MessageStore, SortingRouter, StoredMessages
+from vertexflow.engine.messages.tally import commonest
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run import interpreter
 from vertexflow.engine.run.clock import COMPUTE_PHASE
@@ -22,7 +24,8 @@ from vertexflow.engine.worker import Job
 class PregelLane(VertexLane):
     Vertex: VertexClass
     RelayEdge: EdgeClass
-    store: MessageStore  # if there is no combiner
+    store: MessageStore  # if messages are not combined on their way
+    tallies: bool
 
 
 @engine_code
@@ -35,11 +38,14 @@ def _compute(lane: PregelLane, slot: int) -> None:
 
 
 @engine_code
-def _messages(lane: PregelLane, slot: int, has_mail: int) -> CombinedMessages | StoredMessages:
+def _messages(lane: PregelLane, slot: int, has_mail: int) -> SequenceView:
     if lane.outbox.combines:
         return CombinedMessages(lane.inbox.values, slot, 1 if has_mail else 0)
     start = lane.store.bounds[2 * slot]
-    return StoredMessages(lane.store, start, lane.store.bounds[2 * slot + 1] - start if has_mail else 0)
+    stored = StoredMessages(lane.store, start, lane.store.bounds[2 * slot + 1] - start if has_mail else 0)
+    if lane.tallies:
+        return HeldMessage(commonest(stored) if has_mail else lane.store.values[slot], 1 if has_mail else 0)
+    return stored
 
 
 @engine_code
@@ -59,9 +65,9 @@ class Pregel:
         self._relay_edge = views.edge(EdgeView, "relay") if schema.method("relay") else None
         messages = MessageContext(
             kind=schema.message,
-            combiner=schema.combiner,
+            combiner=schema.pairwise_combiner,
             relay=_relay if schema.method("relay") else None,
-            sends=usage.sends,
+            sends=usage.sends or usage.skips_repeats,
             sends_by_id=usage.sends,
             broadcasts=usage.broadcasts,
             sends_may_become_broadcasts=usage.sends,
@@ -72,12 +78,13 @@ class Pregel:
             links=context.links,
             loops=context.loops,
         )
-        self.router: Router = (combining if schema.combiner else SortingRouter)(messages, partition)
+        self.router: Router = (combining if messages.combiner else SortingRouter)(messages, partition)
 
     def bind(self, partition: Partition, members: LaneMembers) -> None:
         context, router = self._context, self.router
         store = router.store if isinstance(router, SortingRouter) else None
-        lanes = [PregelLane(**own, Vertex=self._vertex, RelayEdge=self._relay_edge, store=store) for own in members]
+        shared = {"Vertex": self._vertex, "RelayEdge": self._relay_edge, "store": store}
+        lanes = [PregelLane(**own, **shared, tallies=context.schema.tallies) for own in members]
         self._runner = PassRunner(context, partition, router.frontier, lanes, router.mailboxes)
         if context.compiled:
             self._compute = self._runner.make(_compute)

@@ -66,6 +66,8 @@ class SuperstepReport:
     active: int  # vertices that ran
     staying: int  # of those, the ones that run again even without mail
     messages: int
+    virtual_time: int
+    next_alarm: int  # its virtual time, or `NEVER`
     records_sent: int
     bytes_sent: int
     seconds: float  # at work since the last report, without the waits for other workers
@@ -82,6 +84,8 @@ class SuperstepReport:
             active=self.active + other.active,
             staying=self.staying + other.staying,
             messages=self.messages + other.messages,
+            virtual_time=self.virtual_time,
+            next_alarm=min(self.next_alarm, other.next_alarm),
             records_sent=self.records_sent + other.records_sent,
             bytes_sent=self.bytes_sent + other.bytes_sent,
             bytes_read=self.bytes_read + other.bytes_read,
@@ -106,6 +110,7 @@ class Command:
     seconds_to_even_out: list[float] | None = None  # each worker's for a superstep, if work is to move
     span: int = 0  # how many supersteps a lone worker may run before the next that it reports
     suspend: bool = False  # whether to end with a snapshot, as a node is draining
+    skip: int = 0  # how much virtual time passes before the next superstep, as all sleep until an alarm
 
     def __reduce__(self) -> tuple[object, ...]:
         # The totals may be of the user's classes, which the workers already have.
@@ -120,6 +125,7 @@ class Command:
             self.seconds_to_even_out,
             self.span,
             self.suspend,
+            self.skip,
         )
 
 

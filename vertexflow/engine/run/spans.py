@@ -21,7 +21,9 @@ from vertexflow.compiler.frames import Counter, Frame
 from vertexflow.compiler.intrinsics import load_word, store_word
 from vertexflow.compiler.kernels import Loop
 from vertexflow.engine.arrays import Degrees, Indices, Slots
+from vertexflow.engine.columns.log import Log
 from vertexflow.engine.messages import fold_loops
+from vertexflow.engine.messages.bucket_queue import BucketQueue
 from vertexflow.engine.messages.channels import DIRECTIONS, OUT, WEIGHED
 from vertexflow.engine.messages.combining import CombiningRouter
 from vertexflow.engine.messages.fold_lane import FoldLane
@@ -32,8 +34,9 @@ from vertexflow.engine.messages.plan import arcs_along
 from vertexflow.engine.messages.router import Router
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.run.alarms import Alarms, earliest, file_log, ring
 from vertexflow.engine.run.bytecode import names_in
-from vertexflow.engine.run.clock import ORDER_PHASE
+from vertexflow.engine.run.clock import NEVER, ORDER_PHASE
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.lanes import VertexLane
 from vertexflow.engine.run.model import Activity
@@ -77,9 +80,14 @@ class Span(Frame):
     sleeps_afterwards: int
     phase_address: int
     superstep_address: int
+    skipped_address: int
     waiting_address: int  # of the number of vertices that wait, or 0 if the run is not ordered
     logs: Indices  # the addresses of the lengths of the logs that only Python can empty
     log_count: int
+
+    has_alarms: bool
+    calendar: BucketQueue
+    alarms: Log
 
     frontier: FrontierFrame
     inbox: Mailbox
@@ -102,12 +110,16 @@ def _run_steps(lane: FoldLane, span: Span, senders: Slots, visited: int, most: i
     """Goes on after a pass that has visited so many, for at most so many steps. Returns what the last has visited."""
     outbox, visits = span.outbox, 0
     while span.count < most and visits < _MOST_VISITS and _is_simple(span):
+        is_idle = _is_idle(span)
+        if is_idle and _next_alarm(span) == NEVER:
+            break
         span.active[span.count], span.messages[span.count] = visited, outbox.reach + outbox.sent
         _deliver(lane, span, senders)
         if span.is_alone:
             for call in range(span.first_aggregator, span.call_count):
                 span.calls.make(call)
             store_word(span.superstep_address, load_word(span.superstep_address) + 1)
+            _ring_alarms(span, is_idle)
         else:
             _set_mirrors_aside(span)
         span.count += 1
@@ -117,22 +129,48 @@ def _run_steps(lane: FoldLane, span: Span, senders: Slots, visited: int, most: i
             return BEFORE_PASS
         visited = _run_passes(span)
         visits += visited
-        if not visited:
+        if not visited and _next_alarm(span) == NEVER:
             break
     return visited
 
 
 @engine_code
 def _is_simple(span: Span) -> bool:
-    """Tells whether the run goes on after this pass, with nothing to do in between but to push a few messages."""
+    """Tells whether there is nothing to do after this pass but to push a few messages."""
     outbox = span.outbox
     for index in range(span.log_count):
         if load_word(span.logs[index]):
             return False
     if outbox.channels_used & ~span.channel_bit or (outbox.staying and not span.is_alone):
         return False
-    messages, waiting = outbox.reach + outbox.sent, load_word(span.waiting_address) if span.waiting_address else 0
-    return messages <= span.most_messages and messages + outbox.staying + waiting > 0
+    if span.has_alarms:
+        if not span.calendar.has_room(span.alarms.size // 2):
+            return False
+        file_log(span.calendar, span.alarms)
+    return outbox.reach + outbox.sent <= span.most_messages
+
+
+@engine_code
+def _is_idle(span: Span) -> bool:
+    """Tells whether no vertex will run again, unless an alarm wakes it."""
+    outbox, waiting = span.outbox, load_word(span.waiting_address) if span.waiting_address else 0
+    return outbox.reach + outbox.sent + outbox.staying + waiting == 0
+
+
+@engine_code
+def _next_alarm(span: Span) -> int:
+    return earliest(span.calendar, span.inbox) if span.has_alarms else NEVER
+
+
+@engine_code
+def _ring_alarms(span: Span, is_idle: bool) -> None:
+    """Adds the vertices whose time has come to the inbox's list. If the run is idle, it first skips to that time."""
+    if span.has_alarms:
+        superstep, skipped = load_word(span.superstep_address), load_word(span.skipped_address)
+        if is_idle:
+            skipped = max(skipped, _next_alarm(span) - superstep)
+            store_word(span.skipped_address, skipped)
+        ring(span.calendar, span.inbox, superstep + skipped, True)
 
 
 @engine_code
@@ -201,7 +239,8 @@ def _run_passes(span: Span) -> int:
 
 def _relay_sees_supersteps(schema: Schema) -> bool:
     """Tells whether `relay` may use anything that a barrier changes, which the loop's own push would miss."""
-    relay, changing = schema.method("relay"), {"superstep", *schema.tables, *(each.name for each in schema.aggregates)}
+    relay, changing = schema.method("relay"), {"superstep", "virtual_time", *schema.tables}
+    changing.update(aggregate.name for aggregate in schema.aggregates)
     return relay is not None and not changing.isdisjoint(names_in(schema, relay))
 
 
@@ -215,9 +254,11 @@ class Spans:
         router: CombiningRouter,
         steps: Steps,
         ordering: Ordering | None,
+        alarms: Alarms | None,
     ) -> None:
         self._context, self._partition, self._router = context, partition, router
         self._steps, self._ordering, self._is_alone = steps, ordering, not partition.worker.peers
+        self._alarms = alarms if self._is_alone else None  # as among peers no time passes in a span
         share = int(_SMALL_SHARE_OF_ARCS * partition.topology.out.count)
         self._most_messages = min(max(share, _ALWAYS_SMALL), _NEVER_SMALL)
         self._small_supersteps = 0
@@ -231,6 +272,7 @@ class Spans:
         router: Router,
         steps: Callable[[], Steps | None],
         ordering: Ordering | None,
+        alarms: Alarms | None,
     ) -> "Spans | None":
         """Returns the spans of a run, or None if each of its supersteps needs Python."""
         schema, spec, placement = context.schema, context.spec, partition.placement
@@ -243,7 +285,7 @@ class Spans:
         if _relay_sees_supersteps(schema):
             return None
         found = steps()
-        return Spans(context, partition, router, found, ordering) if found else None
+        return Spans(context, partition, router, found, ordering, alarms) if found else None
 
     def are_due(self, granted: int) -> bool:
         """Tells, after a pass, whether it was a small one in a run that has had many, and may go on by itself."""
@@ -269,7 +311,7 @@ class Spans:
         span.count = span.mirror_count = 0
         began, most = time.perf_counter(), granted if self._is_alone else MOST_SPANNED
         [visited] = router.mailboxes.run(lambda _: loop(lane, span, outbox.senders, visited, most), 1)
-        self._context.clock.refresh("superstep", "phase")
+        self._context.clock.refresh("superstep", "skipped", "phase")
         active, messages = span.active[: span.count].tolist(), span.messages[: span.count].tolist()
         report = SpanReport(active, messages, time.perf_counter() - began, self._context.outputs.settled())
         if visited in (BEFORE_PASS, BEFORE_ORDERING):
@@ -314,9 +356,13 @@ class Spans:
             sleeps_afterwards=int(steps.sleeps_afterwards),
             phase_address=context.clock.address_of("phase"),
             superstep_address=context.clock.address_of("superstep"),
+            skipped_address=context.clock.address_of("skipped"),
             waiting_address=ordering.buckets.address_of("waiting") if ordering else 0,
             logs=np.array([log.address_of("size") for log in logs], np.int64),
             log_count=len(logs),
+            has_alarms=self._alarms is not None,
+            calendar=self._alarms.calendar if self._alarms else None,
+            alarms=self._alarms.logs[0] if self._alarms else None,
             frontier=frontier.frame,
             inbox=router.inbox,
             outbox=outbox,

@@ -12,7 +12,9 @@ class Usage:
 
     broadcasts: bool
     sends: bool
+    skips_repeats: bool  # in a broadcast to distinct neighbours, which it then sends to one by one
     retires: bool
+    sets_alarms: bool
     adds_edges: bool
     mutates: bool  # adds or removes
     draws_random: bool
@@ -44,10 +46,13 @@ def usage_of(schema: Schema, compiled: bool) -> Usage:
     def may_use(*names: str) -> bool:
         return not compiled or not code.names.isdisjoint(names)
 
+    skips_repeats = may_use("broadcast") and (not compiled or "distinct" in code.texts)  # as a keyword is a constant
     return Usage(
         broadcasts=may_use("broadcast"),
         sends=may_use("send"),
+        skips_repeats=skips_repeats,
         retires=may_use("retire"),
+        sets_alarms=may_use("wake_at"),
         adds_edges=may_use("add_edge"),
         mutates=may_use("remove", "add_edge"),
         draws_random=may_use("random"),
@@ -56,9 +61,9 @@ def usage_of(schema: Schema, compiled: bool) -> Usage:
         reads_weights=may_use("weight"),
         reads_keyed=may_use("get"),
         looks_edges_up=may_use("has_edge"),
-        walks_out_edges=may_use("out_edges"),
-        walks_in_edges=may_use("in_edges"),
-        walks_all_edges=may_use("edges"),
+        walks_out_edges=may_use("out_edges") or skips_repeats,
+        walks_in_edges=may_use("in_edges") or skips_repeats,
+        walks_all_edges=may_use("edges") or skips_repeats,
         texts=frozenset(code.texts),
     )
 

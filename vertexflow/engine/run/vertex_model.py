@@ -13,7 +13,8 @@ from vertexflow.engine.messages.router import Payloads, Router
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.results import ResultPart
 from vertexflow.engine.run import interpreter
-from vertexflow.engine.run.clock import INIT_PHASE
+from vertexflow.engine.run.alarms import Alarms
+from vertexflow.engine.run.clock import INIT_PHASE, NEVER
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.edge_fields import EdgeFields
 from vertexflow.engine.run.graph_frame import GraphFrame
@@ -80,6 +81,7 @@ class VertexModel:
         self._context, self._computation, self._router = context, computation, computation.router
         logging_threads = partition.worker.threads if context.usage.mutates else 0
         self._ordering = Ordering(context, partition) if context.schema.is_ordered else None
+        self._alarms = Alarms(context, partition.worker.threads) if context.usage.sets_alarms else None
         self._mutations = Mutations(context.schema.edge_fields, logging_threads, context.codec)
 
     def prepare(self) -> Job[None]:
@@ -100,7 +102,11 @@ class VertexModel:
         self._computation.bind(self._working, members)
         if self._ordering:
             self._ordering.bind(self._working, self._router.frontier, members[0])
-        self._spans = Spans.of(self._context, self._working, self._router, self._computation.steps, self._ordering)
+        if self._alarms:
+            self._alarms.bind(self._working, self._router.inbox, self._router.frontier)
+        self._spans = Spans.of(
+            self._context, self._working, self._router, self._computation.steps, self._ordering, self._alarms
+        )
 
     def _lane_members(self, carried: bool) -> Job[LaneMembers]:
         """Gets the partition ready for the program, and starts the edge fields. `EdgeFields` explains `carried`."""
@@ -129,6 +135,7 @@ class VertexModel:
                 **context.lane_members(lane),
                 **self._mutations.lane_members(lane),
                 "edge_fields": self._edge_fields.frame(lane),
+                "alarms": self._alarms.logs[lane] if self._alarms else None,
                 "found": np.empty(SCAN_SLOTS, np.int32),
                 "outbox": outbox,
             }
@@ -144,12 +151,15 @@ class VertexModel:
             context.clock.phase = 0
             context.outputs.collect_rows(_INIT_SUPERSTEP, self.partition.layout)
             self._init = None
+            self._next_alarm()
         yield from self._computation.refresh_mirrors()
 
     def vertex_pass(self, span: int) -> Job[Activity]:
         context, status = self._context, self._router.inbox.status
         if not context.compiled:
             interpreter.pin_numbers(context)
+        if self._alarms:
+            self._alarms.ring()
         if self._ordering:
             yield from self._ordering.choose()
         watched = {slot: int(status[slot]) for slot in context.watch.slots} if context.watch.slots else None
@@ -162,8 +172,12 @@ class VertexModel:
         if watched:
             self._record_watched(watched)
         staying, messages = self._router.collect()
-        activity = Activity(active, staying + self._waiting, messages, mutated)
+        activity = Activity(active, staying + self._waiting, messages, mutated, self._next_alarm())
         return self._spans.complete(activity, spanned) if self._spans and spanned else activity
+
+    def _next_alarm(self) -> int:
+        """Files the alarms that have been set, and returns the time of the first."""
+        return self._alarms.file() if self._alarms else NEVER
 
     @property
     def _waiting(self) -> int:
@@ -188,7 +202,7 @@ class VertexModel:
 
     def unfinished(self) -> bool:
         self._router.finish_fold()
-        return self._router.frontier.count() + self._waiting > 0
+        return self._router.frontier.count() + self._waiting > 0 or self._next_alarm() != NEVER
 
     def mutate(self) -> Job[None]:
         partition, removed = yield from self._mutations.apply(self.partition, self._edge_fields, self._context.loops)
@@ -218,6 +232,7 @@ class VertexModel:
             "status": ranked(partition.layout, partition.own, status=status),
             "messages": ranked(partition.layout, receivers, message=messages),
             **(self._ordering.snapshot() if self._ordering else {}),
+            **(self._alarms.snapshot() if self._alarms else {}),
             **self._mutations.snapshot(partition, self._edge_fields),
         }
 
@@ -232,6 +247,8 @@ class VertexModel:
         router.frontier.rescan()
         if self._ordering:
             yield from self._ordering.restore(snapshot)
+        if self._alarms:
+            yield from self._alarms.restore(snapshot)
         if partition := (yield from self._mutations.restore(snapshot, self.partition)):
             yield from self._switch_to(partition)
         yield from self._computation.refresh_mirrors()

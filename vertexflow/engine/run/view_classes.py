@@ -59,7 +59,7 @@ class ViewClasses:
         else:
             writer = "apply" if schema.model == "gas" else "compute"
             reason = f"{behaviour._role} is read-only in {method}: a vertex is written by its own {writer}"
-            rules = dict.fromkeys([*members, "remove", "add_edge"], reason)
+            rules = dict.fromkeys([*members, "remove", "add_edge", "wake_at"], reason)
         rules |= {name: f"{name}() works only in a Pregel program's compute" for name in _PREGEL_ONLY}
         rules["stay_active"] = "stay_active() works only in a GAS program's apply"
         if edge is None:

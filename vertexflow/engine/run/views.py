@@ -12,7 +12,7 @@ from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import SequenceView, View
 from vertexflow.engine.columns.log import Log
 from vertexflow.engine.directory.layout import NO_SLOT
-from vertexflow.engine.messages.channels import OUT, WEIGHED
+from vertexflow.engine.messages.channels import IN, OUT, WEIGHED
 from vertexflow.engine.messages.mailbox import AWAKE, RETIRED
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.run.draws import draw
@@ -21,6 +21,7 @@ from vertexflow.engine.run.lanes import EdgeClass, Lane, VertexLane
 
 _ARCS_AHEAD = 24  # a message sent along one edge foretells those along the next, whose receivers are fetched early
 _NOT_LOOKED_UP = -1  # the other end of an out-edge
+_LATEST_ALARM = 2**62  # so that virtual time can go on from there
 _WITHOUT_SIGN = 0x7FFFFFFFFFFFFFFF
 
 
@@ -57,13 +58,17 @@ class ProgramView(Explained):
 
 @engine_code
 class VertexProgramView(ProgramView):
-    """A Pregel or GAS program also has `superstep`, which in BSP is the name of its method."""
+    """A Pregel or GAS program also has a time, and `superstep`, which in BSP is the name of its method."""
 
     __slots__ = ()
 
     @property
     def superstep(self) -> int:
         return self._lane.clock.superstep
+
+    @property
+    def virtual_time(self) -> int:
+        return self._lane.clock.superstep + self._lane.clock.skipped
 
 
 @engine_code
@@ -150,6 +155,14 @@ class ChangingVertexView(VertexView):
     def remove(self) -> None:
         self._lane.removed.append(self._slot)
 
+    def wake_at(self, time: int) -> None:
+        alarms = self._lane.alarms
+        checked = alarms.rows.check(time)
+        if checked >= _LATEST_ALARM:
+            raise OverflowError("the time to wake at must be less than 2**62")
+        alarms.append(self._slot)
+        alarms.append(checked)
+
     def _add_edge(self, id: object, weight: float | None, fields: tuple[object, ...]) -> None:
         lane = self._lane
         lane.graph.require(id)
@@ -160,7 +173,7 @@ class ChangingVertexView(VertexView):
 class PregelVertexView(ChangingVertexView):
     __slots__ = ()
 
-    def broadcast(self, message: object, along: str = "out") -> None:
+    def broadcast(self, message: object, along: str = "out", *, distinct: bool = False) -> None:
         outbox, graph = self._lane.outbox, self._lane.graph
         if along == "out":
             channel, degree = OUT, graph.out_degrees[self._slot]
@@ -170,7 +183,26 @@ class PregelVertexView(ChangingVertexView):
             channel, degree = graph.all_channel, graph.degrees[self._slot]
         else:
             raise ValueError('along is "out", "in" or "all"')
-        outbox.broadcast(self._slot, outbox.values.check(message), channel, degree)
+        checked = outbox.values.check(message)
+        if graph.skips_repeats:  # noqa: SIM102 (a constant, which must stand alone for its branch not to be compiled)
+            if distinct and self._send_to_distinct(checked, channel):
+                return
+        outbox.broadcast(self._slot, checked, channel, degree)
+
+    def _send_to_distinct(self, message: object, channel: int) -> bool:
+        """Sends once to each other vertex along a channel, and returns True, unless a broadcast would do just that."""
+        outbox, graph, slot = self._lane.outbox, self._lane.graph, self._slot
+        if outbox.relays:
+            raise ValueError("a program with a relay cannot broadcast to distinct neighbours")
+        arcs = graph.out if channel == OUT else graph.into if channel == IN else graph.both
+        if not arcs.has_repeats(slot):
+            return False
+        last = slot
+        for position in range(arcs.offsets[slot], arcs.offsets[slot + 1]):
+            if arcs.neighbors[position] != last and arcs.neighbors[position] != slot:
+                last = arcs.neighbors[position]
+                outbox.send(slot, last, message)
+        return True
 
     def send(self, id: object, message: object) -> None:
         outbox, receiver = self._lane.outbox, self._lane.graph.require(id)

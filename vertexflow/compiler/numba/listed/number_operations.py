@@ -13,8 +13,8 @@ from vertexflow.compiler.numba.listed import array_library, elementwise
 from vertexflow.compiler.numba.listed.operands import DTYPES
 from vertexflow.compiler.numba.listed.table import Call, again, by, by_numba, each, listed, written
 from vertexflow.compiler.numba.listed.ufuncs import UFUNCS, NoLoop, conversion, item_type, loop_for
-from vertexflow.compiler.numba.native_types import BOOL, FLOAT, INT, TEXT
-from vertexflow.compiler.numba.rules import Rule, Type, cast_rule, constant_rule, converting, failing
+from vertexflow.compiler.numba.native_types import BOOL, FLOAT, I64, INT, TEXT
+from vertexflow.compiler.numba.rules import Builder, Context, Rule, Type, Value, cast_rule, constant_rule, converting, failing
 from vertexflow.compiler.numba.scalars import as_python, convert_int, dtype_of, is_number, machine, scalar_of
 from vertexflow.model.identity import NOT_A_NUMBER
 
@@ -64,6 +64,16 @@ def _on_item(call: Call) -> Rule:
 def _constructed(call: Call) -> Rule:
     """Compiles a call of one of NumPy's scalar types, such as `np.int8(x)`."""
     return conversion(call.given[0], scalar_of(np.dtype(call.function)))
+
+
+def _bit_count(call: Call) -> Rule:
+    """Compiles `bit_count`, which counts the ones of a number's absolute value."""
+
+    def code(context: Context, builder: Builder, values: list[Value]) -> Value:
+        is_negative = builder.icmp_signed("<", values[0], I64(0))
+        return builder.ctpop(builder.select(is_negative, builder.neg(values[0]), values[0]))
+
+    return converting(call.given, (INT,), Rule(INT, code))
 
 
 def _is_none(call: Call) -> Rule:
@@ -121,6 +131,7 @@ OPERATIONS = [
         "math.gcd(integer, integer)",
     ),
     *listed(by(library.hypotenuse), "math.hypot(real, real)"),
+    *listed(_bit_count, "integer.bit_count()"),
     *listed(by(library.number_hash), "hash(integer)", python_accepts_none=True),
     # NumPy's scalars, alone or with Python's numbers
     *listed(

@@ -1,0 +1,57 @@
+"""Supplies the rules that combine two values with a built-in combiner, or one into a row of a column."""
+
+from types import FunctionType
+
+from numba.core import types
+
+from vertexflow.compiler.frames import NativeColumn
+from vertexflow.compiler.intrinsics import array_in
+from vertexflow.compiler.numba.column_access import children_of, lends_arrays
+from vertexflow.compiler.numba.compilation import Compilation
+from vertexflow.compiler.numba.native_types import FLOAT, INT
+from vertexflow.compiler.numba.rules import Rule, Type, converting, taking
+from vertexflow.model import combiners
+from vertexflow.model.combiners import ELEMENTWISE, combine_items
+
+
+def rule_for(unit: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
+    """Returns the rule for one of these functions, or None for any other."""
+    if function is NativeColumn.combine_into:
+        return _combine_into(unit, given)
+    if function is combiners.plain:
+        wide = FLOAT if isinstance(given[0], types.Float) else INT
+        return converting(given, (wide,), Rule(wide, lambda context, builder, values: values[0]))
+    if isinstance(function, FunctionType) and function in ELEMENTWISE:
+        return _combine(unit, function, given)._replace(result=given[0])
+    return None
+
+
+def _combine(unit: Compilation, function: FunctionType, given: tuple[Type, ...]) -> Rule:
+    """Combines two numbers, two arrays, or two tuples, into a new value."""
+    parts = ELEMENTWISE[function]
+    if isinstance(given[0], types.BaseTuple) and parts.splits_tuples:
+        members = ", ".join(f"combine(a[{i}], b[{i}])" for i in range(len(given[0])))
+        return unit.call(unit.written("combine, a, b", f"({members},)"), given, first=function)
+    if isinstance(given[0], types.Array):
+        return unit.call(combiners.combined_arrays, given, first=parts.of_items)
+    return unit.call(parts.of_values, given)
+
+
+def _combine_into(unit: Compilation, given: tuple[Type, ...]) -> Rule:
+    """Compiles `column.combine_into(row, value, combine)`. Arrays that the column only lends are changed in place."""
+    column, _, value, combine = given
+    parts = ELEMENTWISE.get(combine.function)
+    if parts and lends_arrays(column):
+        return taking(range(3), unit.call(_combine_in_place, given[:3], first=parts.of_items))
+    if parts and parts.splits_tuples and isinstance(value, types.BaseTuple):
+        calls = [f"column.{child}.combine_into(row, x[{i}], combine)" for i, child in enumerate(children_of(column))]
+        return unit.call(unit.written("column, row, x, combine", f"({', '.join(calls)}, None)[-1]"), given)
+    return unit.call(NativeColumn.combine_into, given)
+
+
+def _combine_in_place(function: FunctionType, column: NativeColumn, row: int, items: object) -> None:
+    total = array_in(column, row)
+    if len(total) == 0:
+        column[row] = items
+    else:
+        combine_items(function, total, items)
