@@ -142,8 +142,8 @@ def communities(copies):
     assert result.aggregates["modularity"] > quality(found, theirs) - 0.01
 
 
-def against_peers(scale=20, side=1000):
-    """Times each algorithm on R-MAT, and shortest paths on the grid too."""
+def against_peers(scale=20):
+    """Times each algorithm on R-MAT."""
     from benchmarks.peers import nk
 
     edges = rmat(scale)
@@ -162,7 +162,35 @@ def against_peers(scale=20, side=1000):
     copies = GraphCopies(edges, directed=True)
     strong = programs.strongly_connected_components
     components("strongly connected components", strong, copies, nk.components.StronglyConnectedComponents, 1)
-    paths("shortest paths on the grid", GraphCopies(vf.datasets.grid_edges(side)), 0, 3, 1)
+
+
+def betweenness(copies, sources=4):
+    """Times betweenness from a few sources. NetworKit draws its own, and igraph checks the answer for given ones."""
+    from benchmarks.peers import nk
+
+    graph = copies.ours
+    rivals = {"NetworKit": lambda: nk.centrality.EstimateBetweenness(copies.networkit, sources, False, True).run()}
+    what = f"betweenness from {sources} sources"
+    contest(what, lambda: programs.betweenness_centrality(graph, samples=sources), rivals, 3, 2)
+    middle = graph.num_vertices // 2 + round(graph.num_vertices**0.5) // 2  # as igraph's counts overflow further out
+    result = programs.betweenness_centrality(graph, [middle], normalized=False)
+    np.testing.assert_allclose(answer(result), copies.igraph.betweenness(sources=[middle]), rtol=1e-6)
+
+
+def on_the_grid(side=1000):
+    """Times the algorithms for which a graph of long paths and few edges is the hard case."""
+    from benchmarks.peers import nk
+
+    copies = GraphCopies(vf.datasets.grid_edges(side))
+    graph, theirs = copies.ours, copies.networkit
+    paths("shortest paths", copies, 0, 5, 1)
+    betweenness(copies)
+    rivals = {"NetworKit": lambda: nk.centrality.CoreDecomposition(theirs).run()}
+    result, (found,) = contest("core numbers", lambda: programs.core_number(graph), rivals, 9, 1)
+    np.testing.assert_array_equal(answer(result), found.scores())
+    rivals = {"NetworKit": lambda: nk.centrality.LocalClusteringCoefficient(theirs, turbo=True).run()}
+    result, (found,) = contest("triangles", lambda: programs.triangles(graph), rivals, 9, 1)
+    np.testing.assert_array_equal(answer(result) > 0, np.array(found.scores()) > 0)
 
 
 def start_up():
@@ -183,4 +211,4 @@ def start_up():
     slowdown("a second `vertexflow run pagerank`, over its imports", ours, imports, 2)
 
 
-SUITES = {"algorithms": against_peers, "start-up": start_up}
+SUITES = {"algorithms": against_peers, "algorithms-grid": on_the_grid, "start-up": start_up}

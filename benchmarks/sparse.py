@@ -83,6 +83,51 @@ def order_on_hubs():
     slowdown("shortest paths on R-MAT with order, over without", ordered, unordered, 1)
 
 
+class HelpedPaths(ShortestPaths):
+    def length(self, start, edge):
+        return start + edge.weight
+
+    def relax(self, edge, start):
+        edge.send(self.length(start, edge))
+
+    def compute(self, vertex, messages):
+        best = min(messages, default=0.0 if vertex.id == self.source else np.inf)
+        if best < vertex.distance:
+            vertex.distance = best
+            for edge in vertex.out_edges:
+                self.relax(edge, best)
+        vertex.vote_to_halt()
+
+
+class FilteredPaths(HelpedPaths):
+    heaviest: int
+
+    def relax(self, edge, start):
+        if edge.weight <= self.heaviest:
+            edge.send(start + edge.weight)
+
+
+def loops_over_edges():
+    """Times what a helper or an `if` in the loop over out-edges costs."""
+    edges = rmat(20)
+    graph, source = load_in_process(edges), int(edges.source[0])
+    variants = {
+        "two helpers": HelpedPaths(source=source),
+        "an `if` that all edges pass": FilteredPaths(source=source, heaviest=255),
+        "an `if` that 2% of the edges fail": FilteredPaths(source=source, heaviest=250),
+    }
+    runs = [
+        lambda program=program: graph.run(program) for program in (ShortestPaths(source=source), *variants.values())
+    ]
+    race(*runs, rounds=1)
+    (plain, _), *others = race(*runs)
+    for (what, program), (seconds, result) in zip(variants.items(), others, strict=True):
+        kept = edges[edges.weight <= getattr(program, "heaviest", 255)]
+        matrix = matrix_of(kept.source, kept.target, kept.weight, graph.num_vertices)
+        np.testing.assert_array_equal(answer(result), csgraph.dijkstra(matrix, directed=False, indices=source))
+        slowdown(f"shortest paths on R-MAT with {what}, over without", seconds, plain, 2)
+
+
 def chain():
     """Times supersteps of one vertex each, with the driver at every barrier and without."""
     ids = np.arange(CHAIN_VERTICES)
@@ -108,4 +153,4 @@ def sparse():
     pagerank("the band", vf.from_edges(band, workers=0, threads=CORES), *(end.to_numpy() for end in band.columns))
 
 
-SUITES = {"sparse": sparse}
+SUITES = {"sparse": sparse, "loops": loops_over_edges}

@@ -10,6 +10,7 @@ from typing import Unpack
 
 import vertexflow as vf
 
+from .periods import PERIOD
 from .run_options import RunOptions
 from .sources import sampling
 
@@ -35,19 +36,19 @@ class Brandes(vf.Pregel[Junction, float]):
     combine = vf.Sum
 
     def compute(self, vertex: Junction, messages: vf.Messages[float]) -> None:
-        half, now = self.num_vertices + 1, self.virtual_time  # as no search takes longer
-        depth = (now - 1) % (2 * half)
+        now = self.virtual_time
+        elapsed = (now - 1) % PERIOD
         if now == 0:
             if vertex.id in self.turns:
-                vertex.wake_at(1 + self.turns[vertex.id] * 2 * half)
-        elif depth < half and vertex._due < now:
-            vertex._paths, vertex._due = sum(messages) if depth else ONE_PATH, now + 2 * (half - depth) - 1
+                vertex.wake_at(1 + self.turns[vertex.id] * PERIOD)
+        elif elapsed < PERIOD // 2 and vertex._due < now:
+            vertex._paths, vertex._due = sum(messages) if elapsed else ONE_PATH, now + PERIOD - 1 - 2 * elapsed
             if vertex._paths == math.inf:
                 raise vf.InputError("two vertices have more shortest paths between them than a float can count")
             vertex.broadcast(vertex._paths, distinct=True)
-            if depth:
+            if elapsed:
                 vertex.wake_at(vertex._due)
-        elif vertex._due == now and depth < 2 * half - 1:  # and so it is not the source
+        elif vertex._due == now and elapsed < PERIOD - 1:  # and so it is not the source
             shares = sum(messages)  # each is a successor's dependency plus 1, over its paths
             vertex.score += vertex._paths * shares * (self.source_scale if vertex.id in self.turns else self.scale)
             vertex.broadcast(1 / vertex._paths + shares, along="in", distinct=True)

@@ -7,6 +7,7 @@ from typing import Unpack
 
 import vertexflow as vf
 
+from .periods import PERIOD
 from .run_options import RunOptions
 
 NEAR = 16  # A degree that is further above the level gets an early alarm, which then serves until it has halved.
@@ -29,8 +30,7 @@ class Peeling(vf.Pregel[Shell, int]):
         if self.superstep == 0:
             vertex.broadcast(1, along="all", distinct=True)
             return
-        period = self.num_vertices + 2  # which is longer than any level takes
-        level = self.virtual_time // period
+        level = self.virtual_time // PERIOD
         vertex.core += sum(messages)
         if vertex.core <= level:
             vertex.core = level
@@ -39,7 +39,7 @@ class Peeling(vf.Pregel[Shell, int]):
             return
         if not level < vertex._alarm <= vertex.core:
             vertex._alarm = min(vertex.core, max(level + NEAR, vertex.core // 2))
-            vertex.wake_at(vertex._alarm * period)
+            vertex.wake_at(vertex._alarm * PERIOD)
         vertex.vote_to_halt()
 
 

@@ -9,6 +9,7 @@ from typing import Unpack
 
 import vertexflow as vf
 
+from .periods import PERIOD
 from .run_options import RunOptions
 from .sources import sampling
 
@@ -17,7 +18,6 @@ BITS = 63  # the searches in a batch, each of which has a bit of a positive 64-b
 
 class Reached(vf.Vertex):
     score: float = 0.0
-    _scale: float = 0.0
     _batch: int = -1  # the last that has reached it
     _seen: int = 0  # a bit for each search of that batch which has
 
@@ -31,19 +31,19 @@ class Harmonic(vf.Pregel[Reached, int]):
     combine = vf.Or
 
     def compute(self, vertex: Reached, messages: vf.Messages[int]) -> None:
-        period = self.num_vertices + 1  # which is longer than any search takes
-        batch, depth = divmod(self.virtual_time - 1, period)
+        batch, depth = divmod(self.virtual_time - 1, PERIOD)
         if self.superstep == 0:
-            vertex._scale = self.source_scale if vertex.id in self.turns else self.scale
             if vertex.id in self.turns:
-                vertex.wake_at(1 + self.turns[vertex.id] // BITS * period)
+                vertex.wake_at(1 + self.turns[vertex.id] // BITS * PERIOD)
         else:
             seen = vertex._seen if vertex._batch == batch else 0
-            arrived = messages[0] & ~seen if messages else 1 << self.turns[vertex.id] % BITS
+            arrived = messages[0] & ~seen if depth else 1 << self.turns[vertex.id] % BITS
             if arrived:
                 vertex._batch, vertex._seen = batch, seen | arrived
-                vertex.score += vertex._scale * arrived.bit_count() / depth if depth else 0.0
                 vertex.broadcast(arrived)
+            if arrived and depth:
+                scale = self.source_scale if vertex.id in self.turns else self.scale
+                vertex.score += scale * arrived.bit_count() / depth
         vertex.vote_to_halt()
 
 

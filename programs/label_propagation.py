@@ -48,7 +48,7 @@ class FixedRounds(vf.GAS[Neighbor, vf.Id]):
 
 
 class UntilSettled(vf.GAS[Neighbor, Vote]):
-    """Moves each vertex that is outvoted with a chance of a half, as neighbours could otherwise swap labels for ever."""
+    """Moves an outvoted vertex with a chance of a half, as neighbours could otherwise swap labels for ever."""
 
     gather_edges = scatter_edges = "all"
     combine = vf.Commonest

@@ -6,10 +6,13 @@ it is in that pivot's component, and is settled. The rest fall into groups by th
 can straddle, and go round again. The first round has only one pivot, the favorite, so that no higher tickets are spread
 through a giant component in vain. A ticket crosses a whole peer in one superstep.
 
+In a round that goes on for long, tickets also jump: what reaches a pivot reaches all that the pivot does. So each
+vertex asks the pivot whose ticket it has for the lowest that this has, and a long graph is crossed in few supersteps.
+
 In `peer.state`, `open` lists the own slots that are not settled, `tickets` has each own slot's, and `highest` is the
 highest that is spread in this round. For each way, `lowest` has each slot's lowest ticket, and `shortcuts` one more
 neighbour for each own slot. `groups` is by slot. A shortcut to another peer leads to an extra slot after the mirrors,
-whose number is in `distant`.
+whose number is in `distant`. `age` counts the round's supersteps, and `jumped` is that of its last worthwhile jump.
 """
 
 import numpy as np
@@ -17,6 +20,7 @@ import numpy as np
 import vertexflow as vf
 
 from .arrays import Integers, Mask
+from .batches import end_to_end
 from .chains import FROM, NOBODY, TO, Shortcuts
 
 # These stand in for a vertex's lowest ticket. No ticket can lower the first, and any other can lower the second.
@@ -24,6 +28,11 @@ SETTLED, UNSEEN = -1, 2**31 - 1
 WAYS: tuple[vf.Direction, ...] = ("out", "in")  # Way 0 is the forward search, and way 1 the backward.
 _SCRAMBLER = 1327217885  # an odd number near 2**31 over the golden ratio, whose multiples are spread evenly
 _UNSCRAMBLER = pow(_SCRAMBLER, -1, 2**31)
+_PATIENCE = 16  # supersteps of a round, beside one for each peer, before tickets jump. A jump visits all open vertices.
+_WORTHWHILE_SHARE = 1000  # one open vertex in so many, whose tickets must fall for a jump to be worth its time
+_WAITS = {0, *(2**power for power in range(1, 31))}  # since such a jump, after which a peer asks again
+_NOT_YET = 2**31
+_QUESTION_ARRAYS, _ANSWER_ARRAYS = 1, 3  # in a message about pivots: their numbers, and then their tickets each way
 
 
 @vf.kernel
@@ -151,6 +160,7 @@ def begin_round(peer: vf.Peer, messages: list[vf.Message]) -> bool:
     for slots, groups in (message.arrays for message in messages):
         state["groups"][slots] = groups
         state["lowest"][:, slots] = UNSEEN
+    state.update(age=0, jumped=_NOT_YET)
     fallen = np.zeros(state["lowest"].shape, np.bool)
     tickets = state["lowest"][0, : peer.local.own]
     fallen[:, : len(tickets)] = (tickets != SETTLED) & (tickets <= state["highest"])
@@ -158,13 +168,54 @@ def begin_round(peer: vf.Peer, messages: list[vf.Message]) -> bool:
 
 
 def continue_round(peer: vf.Peer, messages: list[vf.Message]) -> bool:
-    """Spreads the tickets that have come. Returns whether it sent any."""
-    lowest = peer.state["lowest"]
-    fallen = np.zeros(lowest.shape, np.bool)
-    for numbers, tickets in (message.arrays for message in messages):
-        way = int(tickets[0] < 0)
-        _lower(lowest[way], fallen[way], numbers - peer.start, ~tickets if way else tickets)
-    return bool(messages) and _spread(peer, fallen)
+    """Spreads the tickets that have come, and in a long round also jumps. Returns whether it sent any tickets."""
+    state, lowest = peer.state, peer.state["lowest"]
+    fallen, answers = np.zeros(lowest.shape, np.bool), []
+    for sender, arrays in messages:
+        if len(arrays) == _QUESTION_ARRAYS:
+            peer.send(sender, arrays[0], *lowest[:, arrays[0] - peer.start])
+        elif len(arrays) == _ANSWER_ARRAYS:
+            answers.append(arrays)
+        else:
+            numbers, tickets = arrays
+            way = int(tickets[0] < 0)
+            _lower(lowest[way], fallen[way], numbers - peer.start, ~tickets if way else tickets)
+    state["age"] += 1
+    if answers and _jump(peer, answers, fallen):
+        state["jumped"] = state["age"]
+    is_overdue = state["age"] == _PATIENCE + peer.count
+    if is_overdue:
+        _let_all_tickets_spread(peer, fallen)
+        state["jumped"] = state["age"]
+    has_sent = (bool(messages) or is_overdue) and _spread(peer, fallen)
+    if (state["age"] - state["jumped"]) in _WAITS:
+        peer.send_to_owners(np.unique(_pivots_of(peer, lowest[:, state["open"]])))
+    return has_sent
+
+
+def _let_all_tickets_spread(peer: vf.Peer, fallen: Mask) -> None:
+    """Makes the first round like any other, since the favorite's ticket alone has no way to jump."""
+    state, slots = peer.state, peer.state["open"]
+    state["highest"] = UNSEEN
+    for way in range(len(WAYS)):
+        _lower(state["lowest"][way], fallen[way], slots, state["tickets"][slots])
+
+
+def _jump(peer: vf.Peer, answers: list[tuple[Integers, ...]], fallen: Mask) -> bool:
+    """Gives each open slot the lowest tickets of the pivots whose tickets it has. Returns whether many have fallen."""
+    slots, (numbers, *theirs) = peer.state["open"], end_to_end(sorted(answers, key=lambda arrays: arrays[0][0]))
+    for way, lowest in enumerate(peer.state["lowest"]):
+        pivots = _pivots_of(peer, lowest[slots])
+        rows = numbers.searchsorted(pivots).clip(max=len(numbers) - 1)
+        is_told = (numbers[rows] == pivots) & (theirs[way][rows] != SETTLED)
+        _lower(lowest, fallen[way], slots[is_told], theirs[way][rows[is_told]])
+    return bool(np.count_nonzero(fallen) > len(slots) // _WORTHWHILE_SHARE)
+
+
+def _pivots_of(peer: vf.Peer, tickets: Integers) -> Integers:
+    """Returns the numbers of the vertices whose own tickets these are."""
+    pivots: Integers = (tickets * np.int32(_UNSCRAMBLER) + np.int32(peer.state["favorite"])) & np.int32(UNSEEN)
+    return pivots
 
 
 def end_round(peer: vf.Peer) -> bool:
@@ -189,5 +240,4 @@ def finish(peer: vf.Peer) -> Integers:
     tickets = (~peer.state["groups"][: peer.local.own]).astype(np.int32)
     for name in ("open", "tickets", "lowest", "shortcuts", "groups", "distant"):
         del peer.state[name]
-    pivots: Integers = (tickets * np.int32(_UNSCRAMBLER) + np.int32(peer.state["favorite"])) & np.int32(UNSEEN)
-    return pivots
+    return _pivots_of(peer, tickets)

@@ -48,7 +48,9 @@ def sampling(graph: vf.Graph, sources: object, samples: int | None, seed: int, s
     wanted = graph.num_vertices if samples is None else max(samples, FEWEST_SAMPLES)
     drawn = graph.run(Lottery(), seed=seed, progress=False).top(wanted).index.tolist()
     whole = scale * (graph.num_vertices - 1)
-    return Sampling(turns=_numbered(drawn), scale=whole / max(len(drawn), 1), source_scale=whole / max(len(drawn) - 1, 1))
+    return Sampling(
+        turns=_numbered(drawn), scale=whole / max(len(drawn), 1), source_scale=whole / max(len(drawn) - 1, 1)
+    )
 
 
 def _numbered(sources: list[vf.Id]) -> dict[vf.Id, int]:

@@ -23,7 +23,7 @@ from .union_find import unite
 STARTED, OFFERED, ANSWERED, GREETED, SPLICED, SEARCHED, ASKED, TOLD, UNSPLICED, PROPOSED, CHOSEN = range(11)
 
 # These bound what a peer holds in any stage, beside what the forest of connected components would take.
-_VERTEX_BYTES = 96  # for each own vertex: its tickets, group, shortcuts and neighbours in a chain, and two sorted seeds
+_VERTEX_BYTES = 128  # for each own vertex: its tickets, group, shortcuts and neighbours in a chain, seeds and a jump
 _MIRROR_BYTES = 32  # its tickets and group, and a message about each way
 _CROSSING_BYTES = 128  # for each light vertex that may have a neighbour on another peer: draws and news of splices
 

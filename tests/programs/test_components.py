@@ -36,6 +36,15 @@ def two_cycles(size, rng):
     return np.hstack([path(size, rng), path(size, rng)[::-1, ::2]])
 
 
+def comb(size, rng):
+    """Has a path on which each vertex is in a two-cycle with one that lies off it."""
+    return np.hstack([2 * path(size // 2, rng), both_ways(path(size, rng)[:, ::2])])
+
+
+def ladder(size, rng):
+    return np.hstack([comb(size, rng), 2 * path(size // 2, rng) + 1])
+
+
 def band(size, rng):
     sources = np.arange(size).repeat(2)
     return np.array([sources, (sources + rng.integers(1, 40, len(sources))) % size])
@@ -145,6 +154,17 @@ def test_supersteps_grow_with_the_logarithm_of_a_long_graph_whose_ids_are_shuffl
         assert result.supersteps < 6 * np.log2(size)
 
 
+@pytest.mark.parametrize("shape", [comb, ladder])
+def test_tickets_jump_along_a_long_graph_that_is_no_chain(shape):
+    supersteps = []
+    for size in (2**12, 2**16):
+        edges = edges_of(shape, size, shuffled=True)
+        result = programs.strongly_connected_components(loaded(edges, 4, partitioner="hash"))
+        check(result, edges, "strong")
+        supersteps.append(result.supersteps)
+    assert supersteps[1] < 4 * supersteps[0] < 2**12  # where a superstep for each crossing would take 16 times as many
+
+
 @pytest.mark.parametrize("shape", [band, grid])
 def test_a_search_crosses_a_whole_chunk_in_one_superstep(shape):
     edges = edges_of(shape, 2**16)
@@ -233,7 +253,9 @@ def test_no_worker_holds_or_is_sent_more_than_its_share_of_a_giant_component(mon
 
 
 @each_kind
-@pytest.mark.parametrize(("shape", "workers"), [(dust, 1), (two_cycles, 1), (two_cycles, 4), (cliques, 4), (star, 4)])
+@pytest.mark.parametrize(
+    ("shape", "workers"), [(dust, 1), (two_cycles, 1), (two_cycles, 4), (ladder, 4), (cliques, 4), (star, 4)]
+)
 def test_a_peer_reserves_all_that_it_holds(monkeypatch, kind, shape, workers):
     edges = edges_of(shape, 10_000, shuffled=True)
     used = counted(monkeypatch, kind, edges, workers, partitioner="hash", memory="64MB").reserve_used

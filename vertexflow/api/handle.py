@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar, overload
 
 from vertexflow.engine.partition.edges import Columns
+from vertexflow.engine.shelf import Shelf
 from vertexflow.engine.worker import Job
 from vertexflow.errors import InputError
 from vertexflow.io.metadata import Metadata
@@ -24,6 +25,7 @@ class Handle:
         self.resident = resident
         self.cluster = resident.cluster
         self.facts = resident.value
+        self.shelf = Shelf(resident.key)
         # The columns that identify a vertex, and so index a DataFrame of vertices.
         self.index = ("side", "id") if self.facts.bipartite else ("id",)
 

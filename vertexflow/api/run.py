@@ -104,6 +104,7 @@ def _drive(graph: Handle, program: Program, spec: RunSpec, options: RunOptions) 
             options.max_supersteps,
             options.on_superstep,
             checkpoints=checkpoints,
+            shelf=graph.shelf,
             on_progress=show if progress.enabled else None,
         )
         # Making the resident does the whole run, by calling `drive`. It calls it again after a lost worker.

@@ -62,6 +62,10 @@ def array_in(column: NativeColumn, row: int) -> NDArray[Any]:
     raise NotImplementedError
 
 
+def assume(fact: bool) -> None:
+    """Tells LLVM that something holds, so that it can drop tests of that."""
+
+
 def prefetch(array: object, index: int) -> None:
     """Starts to load an item of an array into the cache. The index may be out of bounds."""
 

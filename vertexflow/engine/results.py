@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vertexflow.engine.arrays import Mask, Slots
+from vertexflow.engine.arrays import Indices, Mask, Slots
 from vertexflow.engine.columns.column import Column, Selection, indices
 from vertexflow.engine.hidden_columns import KEY, ORDER
 from vertexflow.engine.partition.edges import Columns, take
@@ -98,8 +99,21 @@ def top_rows(worker: Worker, key: int, count: int, by: str, ascending: bool) -> 
     keys = result.fields[by].take(slots)  # ranks stand for opaque ids, and have their order
     keys = yield from keeping_order(worker, keys, result.partition.columns.get(by))
     keys = keys.indices if is_ordered(keys.type) else keys
-    best = best_first(pa.table({KEY: keys, ORDER: partition.layout.ranks[slots]}), ascending)[:count].to_numpy()
+    contenders = _contenders(keys, count, ascending)
+    table = pa.table({KEY: keys.take(contenders), ORDER: partition.layout.ranks[slots[contenders]]})
+    best = contenders[best_first(table, ascending)[:count].to_numpy()]
     return vertex_rows(partition, slots[best], {**result.columns(slots[best]), KEY: keys.take(best)})
+
+
+def _contenders(keys: pa.Array, count: int, ascending: bool) -> Indices:
+    """Returns the positions of all keys that may be among the first `count`, so that the others need not be sorted."""
+    if (pa.types.is_integer(keys.type) or pa.types.is_floating(keys.type)) and not keys.null_count:
+        numbers = keys.to_numpy()
+        if 0 < count < len(numbers) and not np.isnan(numbers).any():
+            position = count - 1 if ascending else len(numbers) - count
+            last = np.partition(numbers, position)[position]
+            return np.flatnonzero(numbers <= last if ascending else numbers >= last)
+    return np.arange(len(keys))
 
 
 def keeping_order(worker: Worker, values: pa.Array, replaced: pa.Array | None) -> Job[pa.Array]:

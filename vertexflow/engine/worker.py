@@ -15,6 +15,7 @@ import weakref
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from vertexflow.engine.shelf import Shelf
 from vertexflow.engine.threads import Threads
 from vertexflow.errors import ClusterError
 
@@ -71,10 +72,24 @@ class Worker:
         self.node_memory = node_memory  # its share of its node's, in bytes
         self.peers = [peer for peer in range(count) if peer != index]
         self.held: dict[int, Any] = {}  # what stays between jobs, by the driver's key
+        self._shelf: Callable[[], Shelf | None] = lambda: None  # a weak reference to that of the last run
         self.ask: AskPeers = _ask_nobody  # which the runtime replaces, if there are peers
         self._offers: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
         self._tokens = itertools.count()
         self.forget_threads()
+
+    def turn_to(self, shelf: Shelf | None) -> None:
+        """Empties the last run's shelf, as a run begins that may fill this one, or as the worker ends."""
+        if last := self._shelf():
+            last.clear()
+        if shelf:
+            self._shelf = weakref.ref(shelf)
+
+    def free(self, key: int) -> None:
+        """Drops what it holds under a key, and any run that was kept for that graph."""
+        self.held.pop(key, None)
+        if (shelf := self._shelf()) and shelf.graph == key:
+            shelf.clear()
 
     def offer(self, value: object) -> int:
         """Lets peers ask about a value, which must never change, while it lives. Returns their token for it."""

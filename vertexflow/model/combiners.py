@@ -25,7 +25,19 @@ from numpy.typing import NDArray
 
 from vertexflow.errors import ProgramError
 from vertexflow.model.identity import HIGHEST, LOWEST, Id
-from vertexflow.model.kinds import BOOL, Anything, Ident, Kind, Nullable, Record, Scalar, Text, Vector, nested_kinds, zero
+from vertexflow.model.kinds import (
+    BOOL,
+    Anything,
+    Ident,
+    Kind,
+    Nullable,
+    Record,
+    Scalar,
+    Text,
+    Vector,
+    nested_kinds,
+    zero,
+)
 
 
 class _Ordered(Protocol):
@@ -36,6 +48,7 @@ class _Ordered(Protocol):
 T = TypeVar("T")
 Ordered = TypeVar("Ordered", bound=_Ordered)
 Item = TypeVar("Item", bound=np.generic)
+ItemFunction = Callable[[Any, Any], Any]  # which combines two items of arrays
 
 
 class Combiner:
@@ -78,7 +91,7 @@ def greatest(a: Any, b: Any) -> object:
     return combined_arrays(_greater, a, b) if isinstance(a, np.ndarray) else _greater(a, b)
 
 
-def combined_arrays(function: Callable[[Any, Any], object], a: NDArray[Item], b: NDArray[Item]) -> NDArray[Item]:
+def combined_arrays(function: ItemFunction, a: NDArray[Item], b: NDArray[Item]) -> NDArray[Item]:
     """Returns a new array of what a function makes of each pair of items."""
     if len(a) == 0:
         return b.copy()
@@ -87,7 +100,7 @@ def combined_arrays(function: Callable[[Any, Any], object], a: NDArray[Item], b:
     return total
 
 
-def combine_items(function: Callable[[Any, Any], object], total: NDArray[Item], items: NDArray[Item]) -> None:
+def combine_items(function: ItemFunction, total: NDArray[Item], items: NDArray[Item]) -> None:
     """Combines items into those of `total`. An empty array is the identity of arrays of any length."""
     if len(items) == len(total):
         for i in range(len(total)):
@@ -96,16 +109,16 @@ def combine_items(function: Callable[[Any, Any], object], total: NDArray[Item], 
         raise ValueError("arrays of different lengths cannot be combined")
 
 
-def plain(number: np.integer | np.floating) -> float:
-    """Returns a NumPy scalar as Python's own number, whose sums do not wrap. The compiler knows this function."""
-    return number.item()
+def plain(number: np.integer | np.floating) -> Any:
+    """Returns an item as a field of its type is read, so that only a uint64 wraps. The compiler knows this function."""
+    return number if isinstance(number, np.uint64) else number.item()
 
 
 def _sum(a: float, b: float) -> float:
     return a + b
 
 
-def _sum_of_items(a: np.integer | np.floating, b: np.integer | np.floating) -> float:
+def _sum_of_items(a: np.integer | np.floating, b: np.integer | np.floating) -> object:
     return plain(a) + plain(b)
 
 
@@ -125,7 +138,7 @@ class Elementwise(NamedTuple):
     """This takes a combiner's function apart, so that the compiler can pick the code for each type of value."""
 
     of_values: Callable[[Any, Any], object]  # that are not taken apart
-    of_items: Callable[[Any, Any], object]  # of arrays
+    of_items: ItemFunction
     splits_tuples: bool
 
 

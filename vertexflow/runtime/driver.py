@@ -24,6 +24,7 @@ from vertexflow.engine.run.protocol import (
     SuperstepReport,
 )
 from vertexflow.engine.run.snapshots import Resumption
+from vertexflow.engine.shelf import Shelf
 from vertexflow.errors import CompileWarning, Error, InputError, ProgramError, warn
 from vertexflow.model.hashing import stable_hashing
 from vertexflow.model.program import Program
@@ -137,10 +138,11 @@ class Driver:
         *,
         checkpoints: Checkpoints | None = None,
         on_progress: Callable[[SuperstepStats], object] | None = None,
+        shelf: Shelf | None = None,
         warns: bool = True,
     ) -> None:
         self._limit = max_supersteps
-        self._checkpoints = checkpoints
+        self._checkpoints, self._shelf = checkpoints, shelf
         self._on_progress = on_progress  # which, unlike `on_superstep`, need not hear of every superstep
         self._warns = warns  # whether the user is yet to be told if the program runs interpreted
         self._program, self._spec, self._on_superstep = program, spec, on_superstep
@@ -183,7 +185,7 @@ class Driver:
 
     def detach(self) -> None:
         """Lets go of the caller's callback and checkpoint folder, which a later replay must not touch."""
-        self._checkpoints = self._on_superstep = self._on_progress = self._attempt = None
+        self._checkpoints = self._on_superstep = self._on_progress = self._attempt = self._shelf = None
 
     # One attempt
 
@@ -210,7 +212,9 @@ class Driver:
         barrier = functools.partial(self._barrier, attempt)
         try:
             with stable_hashing(program):
-                reports = cluster.run(run_program, key, graph_key, self._shipped, resumption, barrier=barrier)
+                reports = cluster.run(
+                    run_program, key, graph_key, self._shipped, resumption, self._shelf, barrier=barrier
+                )
             if attempt.suspended:
                 self._suspension = RestartPoint(attempt.state(), put_aside(cluster, key), attempt.resumed_from)
         except Error as error:

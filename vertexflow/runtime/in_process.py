@@ -76,9 +76,11 @@ class InProcess:
 
     def free(self, key: int) -> None:
         if worker := self._worker:
-            worker.held.pop(key, None)
+            worker.free(key)
 
     def close(self) -> None:
+        if worker := self._worker:
+            worker.turn_to(None)
         self._worker = None
 
     def close_soon(self) -> None:

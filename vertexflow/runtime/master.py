@@ -67,7 +67,7 @@ class Master:
         self._aggregates = schema.aggregates
 
     def run(self, value_of: Callable[[Aggregate], Any], superstep: int, **numbers: int) -> Decision:
-        """Calls `master` after a superstep, with a way to each aggregator's value, and the other numbers it may read."""
+        """Calls `master` after a superstep, with a way to each aggregator's value, and the numbers that it may read."""
         members = vars(self._program)
         for aggregate in self._aggregates:
             if aggregate.key is None:

@@ -3,7 +3,7 @@
 `cache` asks `unit` for the code that it lacks. A unit takes each function through these steps.
 
 1. `reading` turns its bytecode into Numba's untyped IR, which a `body.Body` holds.
-2. `rewrites` and `broadcasts` edit that IR.
+2. `rewrites` edits that IR, and has `broadcasts` add its trials.
 3. `inference` finds the type of each variable, and a rule for each operation.
 4. `lowering` emits LLVM IR by running the code of those rules.
 

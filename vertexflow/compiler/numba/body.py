@@ -24,6 +24,14 @@ class Nested(NamedTuple):
     reduction: Reduction | None = None
 
 
+class InlinedLoc(ir.Loc):  # type: ignore[misc]
+    """This is the location of a statement that was copied from another function."""
+
+    def __init__(self, code: CodeType, loc: ir.Loc) -> None:
+        super().__init__(loc.filename, loc.line)
+        self.code = code
+
+
 def outermost(function: FunctionType | Nested) -> FunctionType:
     """Returns the function that a nested one is written in, and any other as it is."""
     return cast(FunctionType, function.outer) if isinstance(function, Nested) else function  # mypy sees a method
@@ -64,11 +72,13 @@ class Body:
         self.ir = read_ir(function, reduced=bool(self.nested and self.nested.reduction))
         self.scope = next(iter(self.ir.blocks.values())).scope
         self.known: dict[str, Constant | Type] = {}  # the value or the type of some variables, before inference
+        self.has_trials = False  # which `broadcasts` adds
         self._replaced: list[ir.Expr] = []
 
     def site(self, loc: ir.Loc) -> Site:
         """Returns the line of the source that a location in the IR stands for."""
-        return Site(self.code.co_filename, loc.line or self.code.co_firstlineno, self.code.co_name)
+        code = loc.code if isinstance(loc, InlinedLoc) else self.code
+        return Site(code.co_filename, loc.line or code.co_firstlineno, code.co_name)
 
     def statements(self) -> Iterator[ir.Stmt]:
         return (statement for block in self.ir.blocks.values() for statement in block.body)

@@ -1,136 +1,139 @@
-"""Finds loops that send one value along all out-edges, alone or with each edge's weight, and tries a broadcast.
+"""Puts a trial before each loop over out-edges, which tells whether one broadcast would do all that the loop does.
 
-A broadcast costs the sender nothing per edge, and lets the engine pull and buffer. The loop stays, for when the engine
-declines. So `for edge in vertex.out_edges: edge.send(x + edge.weight)` becomes:
+A broadcast costs the sender nothing per edge, and lets the engine pull and buffer. The trial is a copy of the loop that
+has no effect (`turns.py`), so it can give way to the loop itself at any point. For example:
 
-    for edge in vertex.out_edges:
-        if try_broadcast(edge, x, "plus"):
-            break
-        edge.send(x + edge.weight)
+    for edge in vertex.out_edges:            for edge in vertex.out_edges:  # the trial
+        if edge.weight > 0:                      if not edge.weight > 0:
+            edge.send(x + edge.weight)               <go to the loop>
+                                                 if edge._is_last and edge._takes_plus:
+                                                     edge._broadcast(x, True)
+                                                     <go past the loop>
+
+Where nothing but the message depends on the edge, the first edge stands for all.
 """
 
-import inspect
-import operator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from numba.core import ir
 from numba.core.analysis import compute_cfg_from_blocks, compute_live_map, compute_use_defs
 
-from vertexflow.compiler.numba.body import Body, is_expression, variables_in
+from vertexflow.compiler.numba.body import Body, variables_in
 from vertexflow.compiler.numba.native_types import ViewType
-from vertexflow.compiler.origins import is_core
-
-_WEIGHINGS = {operator.add: "plus", operator.mul: "times"}
-# So many variables differ from edge to edge in a loop that only sends: the iterator's item, the edge and `edge.send`.
-_VARYING_IN_PLAIN_SEND = 3
-_VARYING_IN_WEIGHTED_SEND = 5  # those, `edge.weight`, and the sum or product
+from vertexflow.compiler.numba.turns import SAME, Ending, Send, Traced, TurnCopy
 
 
-class _Send(NamedTuple):
-    """This is the one thing that a loop over out-edges does."""
-
-    edge: ir.Var
-    value: ir.Var  # which is the same for all edges
-    weighing: str  # "same", or how the edge's weight is applied to the value
-    varying: frozenset[str]  # the variables that differ from edge to edge
+def holds_doubles(value: object) -> bool:
+    """Stands in the IR for whether a value is a 64-bit float or an array of them, to which a fold can apply weights."""
+    raise NotImplementedError
 
 
-def try_broadcast(edge: object, value: object, weighing: str) -> object:
-    """Stands in the IR for `edge._broadcast_<weighing>(value)`, which is true if the engine takes it as a broadcast."""
+class _Loop(NamedTuple):
+    """This is a loop over `vertex.out_edges`."""
+
+    entry: int  # the label of the block before it
+    head: int
+    edges: ir.Var
+    edge_class: type
+    assigned: set[str]  # the variables that it assigns
 
 
-def try_broadcasts(body: Body) -> None:
-    """Adds a `try_broadcast` to each loop of a function that could be a broadcast."""
-    for label, head in list(body.ir.blocks.items()):
-        if _is_plain_loop_over_out_edges(body, label):
-            branch = head.terminator
-            send = _lone_send(body, body.ir.blocks[branch.truebr])
-            if send and not _outlives_turn(body, label):
-                _insert_attempt(body, branch, send)
+def add_trials(body: Body) -> bool:
+    """Gives a trial to each loop of a function that could be a broadcast. Returns whether there was any."""
+    body.reindex()
+    return sum(_Trial(body, loop).insert() for loop in list(_loops_over_out_edges(body))) > 0
 
 
-def _is_plain_loop_over_out_edges(body: Body, label: int) -> bool:
-    """Tells whether a block is the head of a loop over a view's `out_edges`, with only one block inside it."""
-    head = body.ir.blocks[label]
-    steps = list(head.find_exprs("iternext"))
-    if not steps or not isinstance(head.terminator, ir.Branch):
-        return False
-    iterator = body.definition(steps[0].value, "getiter")
-    edges = body.definition(iterator.value, "getattr") if iterator else None
-    if not edges or edges.attr != "out_edges" or not isinstance(body.known.get(edges.value.name), ViewType):
-        return False
-    end = body.ir.blocks[head.terminator.truebr].terminator
-    return isinstance(end, ir.Jump) and end.target == label
-
-
-def _outlives_turn(body: Body, head: int) -> bool:
-    """Tells whether a variable that a loop assigns is read in a later turn, or after the loop."""
+def _loops_over_out_edges(body: Body) -> Iterator[_Loop]:
+    """Yields those whose edges can send, and whose variables are not read afterwards."""
     blocks = body.ir.blocks
-    branch, uses = blocks[head].terminator, compute_use_defs(blocks)
-    live = compute_live_map(compute_cfg_from_blocks(blocks), blocks, uses.usemap, uses.defmap)
-    return not uses.defmap[branch.truebr].isdisjoint(live[branch.falsebr] | live[head])
+    graph, uses = compute_cfg_from_blocks(blocks), compute_use_defs(blocks)
+    for head, loop in graph.loops().items():
+        step = next(blocks[head].find_exprs("iternext"), None)
+        iterator = body.definition(step.value, "getiter") if step else None
+        edges = body.definition(iterator.value, "getattr") if iterator else None
+        vertex = body.known.get(edges.value.name) if edges and edges.attr == "out_edges" else None
+        edge_class = getattr(vertex.cls, "_edge", None) if isinstance(vertex, ViewType) else None
+        if not (iterator and edge_class and hasattr(edge_class, "_broadcast")):
+            continue
+        [entry], assigned = loop.entries, set().union(*(uses.defmap[label] for label in loop.body))
+        live = compute_live_map(graph, blocks, uses.usemap, uses.defmap)[blocks[head].terminator.falsebr]
+        if assigned.isdisjoint(live) and isinstance(blocks[entry].terminator, ir.Jump):
+            yield _Loop(entry, head, iterator.value, edge_class, assigned)
 
 
-def _insert_attempt(body: Body, branch: ir.Branch, send: _Send) -> None:
-    """Puts the attempt after all that is the same for each edge, and leaves the loop if it succeeds."""
-    loc, inner = send.edge.loc, body.ir.blocks[branch.truebr]
-    attempt: list[ir.Stmt] = []
-    weighing = body.emit(attempt, ir.Const(send.weighing, loc))
-    taken = body.emit(attempt, body.call(attempt, try_broadcast, [send.edge, send.value, weighing], loc))
-    first, *middle, last, jump = inner.body
-    steady = [statement for statement in middle if statement.target.name not in send.varying]
-    varying = [statement for statement in middle if statement.target.name in send.varying]
-    inner.body[:] = [first, *steady, *attempt, *varying, last, jump]
-    body.branch_out(branch.truebr, 1 + len(steady) + len(attempt), taken, [ir.Jump(branch.falsebr, loc)])
+class _Trial:
+    """This builds the trial of one loop."""
 
+    def __init__(self, body: Body, loop: _Loop) -> None:
+        self._body, self._loop, self._loc = body, loop, body.ir.blocks[loop.head].loc
+        self._copy = TurnCopy(body, loop.head, loop.assigned, first=max(body.ir.blocks) + 1)
+        self._head, self._way_to_loop = self._copy.new_block(self._loc), self._copy.new_block(self._loc)
+        self._copy.blocks[self._way_to_loop].append(ir.Jump(loop.head, self._loc))
 
-def _lone_send(body: Body, block: ir.Block) -> _Send | None:
-    """Returns the send of a loop's block, if that does nothing else and the value suits a broadcast."""
-    statements = block.body[:-1]  # without the jump back
-    # It takes three assignments to name the edge, to read `edge.send` and to call that.
-    if len(statements) < 3 or not all(isinstance(statement, ir.Assign) for statement in statements):
-        return None
-    first, *middle, last = statements
-    edge, call = first.target, last.value
-    if not (isinstance(first.value, ir.Var) and is_expression(call, "call")):
-        return None
-    varying = _varying_in(body, first, middle)
-    if varying is None or varying.get(call.func.name) != "send" or len(call.args) != 1 or call.kws:
-        return None
-    (message,) = call.args
-    if message.name not in varying:
-        return _Send(edge, message, "same", frozenset(varying)) if len(varying) == _VARYING_IN_PLAIN_SEND else None
-    weighed = varying[message.name]
-    if len(varying) == _VARYING_IN_WEIGHTED_SEND and isinstance(weighed, ir.Expr) and weighed.op == "binop":
-        for value, weight in ((weighed.lhs, weighed.rhs), (weighed.rhs, weighed.lhs)):
-            if varying.get(weight.name) == "weight" and value.name not in varying and weighed.fn in _WEIGHINGS:
-                return _Send(edge, value, _WEIGHINGS[weighed.fn], frozenset(varying))
-    return None
-
-
-def _varying_in(body: Body, first: ir.Assign, statements: list[ir.Assign]) -> dict[str, str | ir.Expr | None] | None:
-    """Returns the variables that depend on the edge that `first` assigns, or None if another may have an effect.
-
-    Each is mapped to the name of the edge's attribute that it holds, or else to its expression.
-    """
-    edge = first.target
-    varying: dict[str, str | ir.Expr | None] = {edge.name: None, first.value.name: None}
-    for statement in statements:
-        value = statement.value
-        if is_expression(value, "getattr") and value.value.name == edge.name:
-            varying[statement.target.name] = value.attr
-        elif any(operand.name in varying for operand in variables_in(value)):
-            varying[statement.target.name] = value
-        elif not _is_steady(body, value):
-            return None
-    return varying
-
-
-def _is_steady(body: Body, value: ir.AbstractRHS) -> bool:
-    """Tells whether an expression has no effect, and so gives the same in each turn."""
-    if not isinstance(value, ir.Expr):
+    def insert(self) -> bool:
+        """Adds the trial to the function, and returns True, unless no path through the loop suits a broadcast."""
+        body, loop, copy, loc = self._body, self._loop, self._copy, self._loc
+        start: list[ir.Stmt] = []
+        edge = self._begin(body.emit(start, ir.Expr.getiter(loop.edges, loc)))
+        if not any(ending.send for ending in copy.endings):
+            return False
+        # Edges that take different paths must still send the same.
+        shared = next((_meaning(ending.send) for ending in copy.endings if ending.send and ending.sees_edge), None)
+        for ending in copy.endings:
+            if ending.send and (not ending.sees_edge or _meaning(ending.send) == shared):
+                self._end_with_broadcast(ending, ending.send, edge)
+            else:
+                ending.block.append(ir.Jump(self._way_to_loop, loc))
+        self._drop_unused_weighings()
+        body.ir.blocks[loop.entry].body[-1:] = [*start, ir.Jump(self._head, loc)]
+        body.ir.blocks.update(copy.blocks)
         return True
-    if value.op == "getattr" and isinstance(owner := body.known.get(value.value.name), ViewType):
-        found = inspect.getattr_static(owner.cls, value.attr, None)
-        return not isinstance(found, property) or is_core(found.fget.__module__)
-    return value.op in ("binop", "unary", "build_tuple")
+
+    def _begin(self, iterator: ir.Var) -> ir.Var:
+        """Fills the trial's head, and copies the turn after it. Returns the variable that holds the edge."""
+        body, head, loc = self._body, self._copy.blocks[self._head].body, self._loc
+        step = body.emit(head, ir.Expr.iternext(iterator, loc))
+        edge, goes_on = body.emit(head, ir.Expr.pair_first(step, loc)), body.emit(head, ir.Expr.pair_second(step, loc))
+        original = body.ir.blocks[self._loop.head]
+        [item] = original.find_exprs("pair_first")
+        names = [each.target for each in original.find_insts(ir.Assign) if body.definition(each.target) is item]
+        values = {name.name: Traced(edge, view=self._loop.edge_class) for name in names}
+        head.append(ir.Branch(goes_on, self._copy.trace(original.terminator.truebr, values), self._way_to_loop, loc))
+        return edge
+
+    def _end_with_broadcast(self, ending: Ending, send: Send, edge: ir.Var) -> None:
+        body, loc, statements, value = self._body, self._loc, ending.block.body, send.value.variable
+        if send.weighing != SAME:
+            test = body.emit(statements, body.call(statements, holds_doubles, [value], loc))
+            statements = self._go_on_if(statements, test, otherwise=self._way_to_loop)
+        if ending.sees_edge:
+            test = body.emit(statements, ir.Expr.getattr(edge, "_is_last", loc))
+            statements = self._go_on_if(statements, test, otherwise=self._head)
+        test = body.emit(statements, ir.Expr.getattr(edge, f"_takes_{send.weighing}", loc))
+        statements = self._go_on_if(statements, test, otherwise=self._way_to_loop)
+        method = body.emit(statements, ir.Expr.getattr(edge, "_broadcast", send.loc))
+        is_weighed = body.emit(statements, ir.Const(send.weighing != SAME, send.loc))
+        body.emit(statements, ir.Expr.call(method, [value, is_weighed], (), send.loc))
+        statements.append(ir.Jump(body.ir.blocks[self._loop.head].terminator.falsebr, loc))
+
+    def _go_on_if(self, statements: list[ir.Stmt], test: ir.Var, otherwise: int) -> list[ir.Stmt]:
+        """Ends a block with a branch, and returns the statements of a new one for when the test holds."""
+        label = self._copy.new_block(self._loc)
+        statements.append(ir.Branch(test, label, otherwise, self._loc))
+        following: list[ir.Stmt] = self._copy.blocks[label].body
+        return following
+
+    def _drop_unused_weighings(self) -> None:
+        """Leaves out each sum or product that was only sent, as for an array it would take time."""
+        blocks = self._copy.blocks.values()
+        parts = (each.value if isinstance(each, ir.Assign) else each for block in blocks for each in block.body)
+        read = {variable.name for part in parts for variable in variables_in(part)}
+        unused = {id(statement) for statement in self._copy.weighings if statement.target.name not in read}
+        for block in blocks:
+            block.body = [statement for statement in block.body if id(statement) not in unused]
+
+
+def _meaning(send: Send) -> object:
+    return send.weighing, send.value.origin

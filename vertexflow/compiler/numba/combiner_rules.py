@@ -2,16 +2,21 @@
 
 from types import FunctionType
 
+import numpy as np
 from numba.core import types
+from numpy.typing import NDArray
 
+from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import NativeColumn
 from vertexflow.compiler.intrinsics import array_in
 from vertexflow.compiler.numba.column_access import children_of, lends_arrays
 from vertexflow.compiler.numba.compilation import Compilation
-from vertexflow.compiler.numba.native_types import FLOAT, INT
 from vertexflow.compiler.numba.rules import Rule, Type, converting, taking
+from vertexflow.compiler.numba.scalars import machine, widened
 from vertexflow.model import combiners
-from vertexflow.model.combiners import ELEMENTWISE, combine_items
+from vertexflow.model.combiners import ELEMENTWISE, ItemFunction, combine_items
+
+_FULL_WIDTH = 8  # bytes of an item that can hold any checked sum
 
 
 def rule_for(unit: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
@@ -19,7 +24,7 @@ def rule_for(unit: Compilation, function: object, given: tuple[Type, ...]) -> Ru
     if function is NativeColumn.combine_into:
         return _combine_into(unit, given)
     if function is combiners.plain:
-        wide = FLOAT if isinstance(given[0], types.Float) else INT
+        wide = widened(machine(given[0]))
         return converting(given, (wide,), Rule(wide, lambda context, builder, values: values[0]))
     if isinstance(function, FunctionType) and function in ELEMENTWISE:
         return _combine(unit, function, given)._replace(result=given[0])
@@ -49,9 +54,18 @@ def _combine_into(unit: Compilation, given: tuple[Type, ...]) -> Rule:
     return unit.call(NativeColumn.combine_into, given)
 
 
-def _combine_in_place(function: FunctionType, column: NativeColumn, row: int, items: object) -> None:
+@engine_code
+def _combine_unchecked(function: ItemFunction, total: NDArray[np.generic], items: NDArray[np.generic]) -> None:
+    """Does what `combine_items` does in whole vectors, as no index needs a check, and no result a conversion."""
+    for index in range(len(total)):
+        total[index] = function(total[index], items[index])
+
+
+def _combine_in_place(function: ItemFunction, column: NativeColumn, row: int, items: NDArray[np.generic]) -> None:
     total = array_in(column, row)
     if len(total) == 0:
         column[row] = items
+    elif len(total) == len(items) and total.itemsize == _FULL_WIDTH:
+        _combine_unchecked(function, total, items)
     else:
         combine_items(function, total, items)

@@ -4,12 +4,14 @@ They are those of `intrinsics.py`, the first few of `library.py`, and the stand-
 for columns, combiners and vectors are in `column_rules.py`, `combiner_rules.py` and `simd_rules.py`.
 """
 
+import inspect
+
 from llvmlite import ir as ll
 from numba.core import cgutils, types
 
 from vertexflow.compiler import intrinsics, library
 from vertexflow.compiler.failures import EXCEPTION_STATUS, Uncompilable
-from vertexflow.compiler.numba import broadcasts, closures, polling, rewrites
+from vertexflow.compiler.numba import broadcasts, closures, polling, rewrites, turns
 from vertexflow.compiler.numba.attributes import bound_rule
 from vertexflow.compiler.numba.column_access import words_in_row
 from vertexflow.compiler.numba.compilation import Compilation
@@ -31,6 +33,7 @@ from vertexflow.compiler.numba.rules import (
     taking,
 )
 from vertexflow.compiler.numba.scalars import is_float, is_number, is_whole, machine
+from vertexflow.compiler.origins import is_core
 
 _DOUBLE = ll.DoubleType()
 _GOLDEN_MULTIPLIER = -0x61C8864680B583EB  # 2**64 over the golden ratio, as a signed word, which spreads near keys apart
@@ -41,7 +44,11 @@ _DATA_CACHE = 1
 
 def rule_for(unit: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
     """Returns the rule for one of these functions, or None for any other."""
-    return _library_rule(unit, function, given) or _intrinsic_rule(function, given) or _stand_in_rule(unit, function, given)
+    return (
+        _library_rule(unit, function, given)
+        or _intrinsic_rule(function, given)
+        or _stand_in_rule(unit, function, given)
+    )
 
 
 def _library_rule(unit: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
@@ -99,6 +106,8 @@ def _intrinsic_rule(function: object, given: tuple[Type, ...]) -> Rule | None:
         return converting(given, (given[0], INT, INT, INT), _compare_and_swap(given[0]))
     if function is intrinsics.check_interrupts:
         return Rule(types.none, lambda context, builder, values: polling.check_interrupts(context, builder))
+    if function is intrinsics.assume:
+        return Rule(types.none, _assume)
     if function is intrinsics.rank_of:
         return Rule(INT, lambda context, builder, values: values[0])
     if function is intrinsics.digest:
@@ -113,6 +122,10 @@ def _intrinsic_rule(function: object, given: tuple[Type, ...]) -> Rule | None:
     if function is intrinsics.store_word:
         return converting(given, (INT, INT), Rule(types.none, _store_word))
     return None
+
+
+def _assume(context: Context, builder: Builder, values: list[Value]) -> None:
+    builder.assume(values[0])
 
 
 def _word_at(builder: Builder, address: Value) -> Value:
@@ -203,13 +216,18 @@ def _mix(builder: Builder, typ: Type, value: Value, state: Value) -> Value:
 
 
 def _stand_in_rule(unit: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
-    if function is broadcasts.try_broadcast:
-        edge, value, weighing = given
-        method = getattr(getattr(edge, "cls", None), f"_broadcast_{weighing.literal_value}", None)
-        is_double = all(machine(getattr(member, 'dtype', member)) == FLOAT for member in members_of(value))
-        if method is None or (weighing.literal_value != "same" and not is_double):
-            return constant_rule(False)
-        return unit.call(method, (edge, value))
+    if function is broadcasts.holds_doubles:
+        items = [member.dtype if isinstance(member, types.Array) else member for member in members_of(given[0])]
+        return constant_rule(all(machine(item) == FLOAT for item in items))
+    if function is turns.require_inert:
+        owner = given[0].type if isinstance(given[0], types.Optional) else given[0]
+        cls = getattr(owner, "cls", None) or getattr(owner, "instance_class", object)
+        found = inspect.getattr_static(cls, given[1].literal_value, None)
+        if isinstance(owner, types.IteratorType) or (
+            isinstance(found, property) and not is_core(found.fget.__module__)
+        ):
+            raise Uncompilable("this may have an effect")
+        return constant_rule(True)
     if function is closures.bind:
         nested, captured = given
         return taking([1], bound_rule(nested.function, captured))

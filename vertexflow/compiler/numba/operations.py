@@ -26,7 +26,7 @@ from vertexflow.compiler.numba.rules import (
     failing,
     taking,
 )
-from vertexflow.compiler.numba.scalars import convert_int, is_float, is_number, is_whole
+from vertexflow.compiler.numba.scalars import NumpyScalar, convert_int, is_float, is_number, is_whole
 from vertexflow.model.identity import NOT_A_NUMBER
 
 Function: TypeAlias = Callable[..., object]  # an operator or a built-in function
@@ -148,7 +148,7 @@ def _truth(unit: Compilation, function: Function, given: tuple[Type, ...]) -> Ru
     (typ,) = given
     if function is operator.not_:
         return None if is_number(typ) else unit.call(library.falsehood, given)
-    if isinstance(typ, EitherType):
+    if isinstance(typ, EitherType | NumpyScalar):
         return cast_rule(typ, BOOL)
     if typ == OPAQUE:
         return failing(BOOL, TypeError, NOT_A_NUMBER)

@@ -10,6 +10,7 @@ from vertexflow.compiler import library
 from vertexflow.compiler.failures import Interpolated
 from vertexflow.compiler.numba import closures
 from vertexflow.compiler.numba.body import Body, is_expression, is_temporary, variables_in
+from vertexflow.compiler.numba.broadcasts import add_trials
 from vertexflow.compiler.numba.constant_folding import fold_constants
 from vertexflow.compiler.numba.rules import Type
 
@@ -18,12 +19,15 @@ def check_assigned(assigned: bool, message: str) -> None:
     """Stands in the IR before a read of a variable that may have no value."""
 
 
-def rewrite(body: Body, arguments: tuple[Type, ...], is_users: bool) -> None:
+def rewrite(body: Body, arguments: tuple[Type, ...], is_users: bool, with_trials: bool) -> None:
     """Makes the changes that every dialect needs. Only in a function of the user's are unset variables checked."""
     if body.nested:
         closures.take_captured(body)
     closures.bind_closures(body)
     fold_constants(body, arguments)
+    if with_trials and add_trials(body):
+        body.has_trials = True
+        fold_constants(body, arguments)
     body.edit(_defer_raised_text)
     body.edit(_spell_out_array)
     if body.nested and body.nested.reduction:

@@ -17,12 +17,20 @@ from vertexflow.compiler import library
 from vertexflow.compiler.dialects import Dialect, dialect_of
 from vertexflow.compiler.failures import FIRST_SITE_STATUS, Site, Uncompilable, is_installed
 from vertexflow.compiler.kernel_function import KernelFunction
-from vertexflow.compiler.numba import attributes, column_rules, combiner_rules, frame_rules, intrinsic_rules, operations, simd_rules
+from vertexflow.compiler.numba import (
+    attributes,
+    column_rules,
+    combiner_rules,
+    frame_rules,
+    intrinsic_rules,
+    operations,
+    simd_rules,
+)
 from vertexflow.compiler.numba.arguments import type_of_argument
 from vertexflow.compiler.numba.body import Body, Nested, outermost
-from vertexflow.compiler.numba.broadcasts import try_broadcasts
 from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.constants import type_of_constant
+from vertexflow.compiler.numba.counting import define_plain_counts, keeps_to_itself
 from vertexflow.compiler.numba.foreign_calls import FOREIGN, foreign_call
 from vertexflow.compiler.numba.inference import Inference, InferredTypes
 from vertexflow.compiler.numba.listed import lookup, syntax
@@ -91,6 +99,8 @@ class Unit(Compilation):
         lower = self._compile(function, arguments, dialect_of(function, Dialect.KERNEL), is_entry=True)
         with self.context.push_code_library(code_library):
             lower.create_cpython_wrapper(release_gil=True)
+        if keeps_to_itself(arguments):
+            define_plain_counts(code_library)
         descriptor = lower.fndesc
         entries = descriptor.llvm_cpython_wrapper_name, descriptor.llvm_func_name  # for Python, and for other loops
         for defined in code_library._final_module.functions:
@@ -232,7 +242,7 @@ class Unit(Compilation):
         is_users, caller = not is_core(module), self.dialect
         try:
             self.dialect = dialect
-            return self._translate(Body(function), arguments, is_users, is_entry)
+            return self._translate_with_trials(function, arguments, is_users, is_entry)
         except Uncompilable as error:
             refusal = error
         except Exception as error:  # Numba says "unsupported" in many ways, and the interpreter is always right
@@ -252,15 +262,26 @@ class Unit(Compilation):
             refusal.site = None  # the caller's line says more
         raise refusal
 
+    def _translate_with_trials(
+        self, function: FunctionType | Nested, arguments: tuple[Type, ...], is_users: bool, is_entry: bool
+    ) -> Lower:
+        """Translates a function. If it is refused with the trials of `broadcasts`, it is judged without them."""
+        body = Body(function)
+        try:
+            rewrite(body, arguments, is_users, with_trials=is_users and self.dialect is Dialect.PROGRAM)
+            return self._translate(body, arguments, is_users, is_entry)
+        except (Uncompilable, errors.NumbaError):
+            if not body.has_trials:
+                raise
+        body = Body(function)
+        rewrite(body, arguments, is_users, with_trials=False)
+        return self._translate(body, arguments, is_users, is_entry)
+
     def _translate(self, body: Body, arguments: tuple[Type, ...], is_users: bool, is_entry: bool) -> Lower:
-        """Takes a function from untyped IR to LLVM IR, in the current dialect."""
+        """Takes a function from its rewritten IR to LLVM IR, in the current dialect."""
         context = self.context.subtarget(enable_boundscheck=self.dialect is not Dialect.ENGINE)
-        rewrite(body, arguments, is_users)
         if self.dialect is Dialect.PROGRAM:
             syntax.spell_out(body, self.items)
-        if is_users:
-            try_broadcasts(body)
-            body.reindex()
         inferred = self._infer(body, arguments, context)
         name = f"{body.code.co_name.strip('<>')}_{self._key}_{len(self._compiled)}"
         descriptor = funcdesc.PythonFunctionDescriptor(

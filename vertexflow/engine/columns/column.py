@@ -104,8 +104,8 @@ class Column(NativeColumn):
     def lend_arrays(self) -> None:
         """Has compiled code overwrite and combine the rows' arrays in place, and read them without counting references.
 
-        That is for columns whose readers keep nothing while a row is written. Only another such column may be given
-        what this one has checked.
+        That is for columns whose readers keep nothing while a row is written. What this one has checked is not yet a
+        copy, so it may be stored only in another such column.
         """
         for _, member in self.members():
             if isinstance(member, Column):

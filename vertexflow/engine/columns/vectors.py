@@ -91,6 +91,11 @@ class Vectors(Column):
     def lend_arrays(self) -> None:
         self.lends = True
 
+    def read_only(self) -> Column:
+        alias = super().read_only()
+        alias.lend_arrays()  # as no row is written while its readers are at work
+        return alias
+
     def replace_arrays(self, change: Callable[[Array], Array]) -> None:
         super().replace_arrays(change)
         self._raw.data = self.data

@@ -36,8 +36,8 @@ class Combine(Protocol):
 def is_plain(kind: Kind, combiner: Combiner | None) -> bool:
     """Tells whether messages are bare numbers, for which the combiner's identity can stand in where there is none.
 
-    The quick paths for plain messages take it that only `Sum` can overflow (`cannot_overflow`), or can make its identity
-    of other values (`MailBy`).
+    The quick paths for plain messages take it that only `Sum` can overflow (`cannot_overflow`), or can make its
+    identity of other values (`MailBy`).
     """
     if combiner is Sum:
         return kind in (INT, FLOAT)

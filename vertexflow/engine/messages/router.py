@@ -47,6 +47,7 @@ class Router(ABC):
     def __init__(self, context: MessageContext, partition: Partition) -> None:
         self.context = context
         self.has_addressed = False  # whether this superstep has other messages than stored broadcasts
+        self.passes = 0  # that it has collected the messages of
         self._weighs = _can_weigh_in_folds(context, partition)  # once, as not all workers allocate again
         self._allocate(partition)
 
@@ -89,6 +90,7 @@ class Router(ABC):
 
         Returns how many vertices did not vote to halt, and how many messages were sent.
         """
+        self.passes += 1
         senders, stayers = Senders(), []
         channels_used = reach = sent = staying = 0
         for outbox in self.outboxes:

@@ -50,7 +50,8 @@ class Rows:
         for_arcs = int(_SAMPLED_ROWS * arcs / (arcs + len(self.rows)))
         positions = (self.offsets[first] + marks[:for_arcs] * arcs).astype(np.int64)
         by_arcs = np.searchsorted(self.offsets[first : stop + 1], positions, side="right") - 1
-        return first + np.concatenate([by_arcs, (marks[for_arcs:] * len(self.rows)).astype(np.int64)])
+        rows: Slots = first + np.concatenate([by_arcs, (marks[for_arcs:] * len(self.rows)).astype(np.int64)])
+        return rows
 
     def _even_cuts(self, threads: int) -> Offsets:
         work = np.arange(0, VERTEX_WORK * (len(self.rows) + 1), VERTEX_WORK)

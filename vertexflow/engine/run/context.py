@@ -12,7 +12,7 @@ from vertexflow.engine.run.outputs import Outputs
 from vertexflow.engine.run.parameters import Parameters
 from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.engine.run.snapshots import Snapshot
-from vertexflow.engine.run.usage import usage_of
+from vertexflow.engine.run.usage import Usage
 from vertexflow.engine.run.view_classes import ViewClasses
 from vertexflow.engine.run.watch import Watch
 from vertexflow.engine.worker import Job
@@ -24,10 +24,11 @@ class RunContext:
     No part of it refers back to it or to the model, so a run's arrays are freed as soon as it ends.
     """
 
-    def __init__(self, partition: Partition, spec: RunSpec, compiled: bool) -> None:
-        self.spec, self.compiled = spec, compiled
+    def __init__(self, partition: Partition, spec: RunSpec, usage: Usage) -> None:
+        self.spec = spec
+        self.compiled = compiled = usage.compiled
         self.schema = schema = spec.schema
-        self.usage = usage_of(schema, compiled)
+        self.usage = usage
         self.links = Links(partition)
         # An interpreted program sees the user's own form of an opaque id, above all of those that have a slot.
         sees_originals = partition.ids.opaque and not compiled and schema.model != "bsp"
@@ -52,6 +53,14 @@ class RunContext:
         self.fields = VertexFields(schema.fields, partition, self.codec, field_rows(partition, schema), fields_on_disk)
         self.outputs = Outputs(schema, self.usage, partition, self.codec, self.loops, self.links)
         self.watch = Watch(spec.watch, partition, self.fields.columns)
+
+    def renew(self, partition: Partition, spec: RunSpec) -> None:
+        """Begins another run of the same code, with its own parameters and with new fields."""
+        self.spec, self.schema = spec, spec.schema
+        self.clock.superstep, self.clock.phase, self.clock.seed = 0, 0, spec.seed
+        self.parameters.update(spec.parameters)
+        self.outputs.adopt({name: [] for name in self.outputs.totals})
+        self.fields.start(spec.schema.fields, partition)
 
     def follow(self, partition: Partition) -> None:
         """Goes on with a partition that has the same vertices of its own, and perhaps other mirrors."""

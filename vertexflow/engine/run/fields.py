@@ -16,7 +16,7 @@ from vertexflow.engine.run.footprint import width
 from vertexflow.engine.run.snapshots import ranked, to_owners
 from vertexflow.engine.worker import Job
 from vertexflow.errors import InputError, ProgramError
-from vertexflow.model.kinds import Ident, Nullable, is_native, zero
+from vertexflow.model.kinds import Ident, Kind, Nullable, is_native, zero
 from vertexflow.model.schema import Field
 from vertexflow.model.state import ColumnDefault
 
@@ -30,19 +30,32 @@ class VertexFields:
     """Each field is a column with a row for each own vertex, and one for each mirror if neighbours read it."""
 
     def __init__(self, fields: Sequence[Field], partition: Partition, codec: Codec, length: int, on_disk: bool) -> None:
-        self._length = length
-        self.columns = {
-            field.name: make_column(field.kind, length, codec, f"the field {field.name}", writable=True)
-            for field in fields
-        }
+        self._codec, self._length, self._on_disk = codec, length, on_disk
         self.bytes_on_disk = sum(width(field.kind) for field in fields) if on_disk else 0  # for each vertex
+        self.columns: dict[str, Column] = {}
+        self._frames: list[tuple[Namespace[Column], bool]] = []  # with whether each is read-only
+        self.start(fields, partition)
+
+    def start(self, fields: Sequence[Field], partition: Partition) -> None:
+        """Gives each field a new column with its first values."""
         for field in fields:
-            column = self.columns[field.name]
-            if on_disk:
+            column = self._renew(field.name, field.kind, self._length)
+            if self._on_disk:
                 column.replace_arrays(partition.memory.in_place_of)
             for block in partition.memory.blocks():
                 _start_vertex_field(field, column, slice(block.first, block.stop), partition)
                 partition.memory.release()
+
+    def let_go(self) -> None:
+        """Leaves the columns to the result, and keeps ones without rows."""
+        for name, column in self.columns.items():
+            self._renew(name, column.kind, 0)
+
+    def _renew(self, name: str, kind: Kind, length: int) -> Column:
+        column = self.columns[name] = make_column(kind, length, self._codec, f"the field {name}", writable=True)
+        for frame, is_read_only in self._frames:
+            setattr(frame, member(name), column.read_only() if is_read_only else column)
+        return column
 
     def grow(self, length: int) -> None:
         """Makes room for the mirrors of a partition with so many slots."""
@@ -51,13 +64,16 @@ class VertexFields:
             for column in self.columns.values():
                 column.grow(length)
 
-    def frame(self) -> Namespace[Column]:
-        """Returns the columns as a lane holds them."""
-        return Namespace(**{member(name): column for name, column in self.columns.items()})
+    def frames(self, with_read_only: bool) -> tuple[Namespace[Column], Namespace[Column] | None]:
+        """Returns the columns as lanes hold them, and the same for code that must not change even a field's array."""
+        self._frames = []
+        return self._new_frame(is_read_only=False), self._new_frame(is_read_only=True) if with_read_only else None
 
-    def read_only_frame(self) -> Namespace[Column]:
-        """Returns the same, for code that must not change even an array that it reads from a field."""
-        return Namespace(**{member(name): column.read_only() for name, column in self.columns.items()})
+    def _new_frame(self, is_read_only: bool) -> Namespace[Column]:
+        columns = {member(name): each.read_only() if is_read_only else each for name, each in self.columns.items()}
+        frame: Namespace[Column] = Namespace(**columns)
+        self._frames.append((frame, is_read_only))
+        return frame
 
     def snapshot(self, partition: Partition) -> Columns:
         values = {member(name): column.take(partition.own) for name, column in self.columns.items()}

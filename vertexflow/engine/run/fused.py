@@ -55,7 +55,7 @@ class FusedPass:
         self._context, self._partition, self._router = context, partition, router
         self._members, self._vertex = members, vertex
         self._by_channel: dict[int, tuple[Loop, list[FusedLane]]] = {}
-        self._listed: int | None = None  # the last superstep, if the first outbox lists all who can send on its channel
+        self._listed: int | None = None  # the router's count of passes, when the first outbox last listed all senders
 
     @property
     def is_due(self) -> bool:
@@ -87,14 +87,14 @@ class FusedPass:
 
     def _list(self, lanes: list[FusedLane], channel: int) -> None:
         """Gives the first outbox all the lanes' counts, and lists there those vertices that will be needed."""
-        router, own, superstep = self._router, self._partition.own, self._context.clock.superstep
+        router, own = self._router, self._partition.own
         outbox = router.outboxes[0]
         for lane in lanes:
             outbox.add_counts(lane.outbox)
         arcs = self._partition.adjacency(DIRECTIONS[channel])
         is_complete = outbox.channels_used == 1 << channel and outbox.reach == arcs.count
-        if outbox.broadcasts and not (is_complete and self._listed == superstep - 1):
+        if outbox.broadcasts and not (is_complete and self._listed == router.passes - 1):
             outbox.senders[: outbox.broadcasts] = np.flatnonzero(outbox.channels[own])
-        self._listed = superstep if is_complete else None
+        self._listed = router.passes if is_complete else None
         if 0 < outbox.staying <= router.frontier.longest_list:
             outbox.stayers[: outbox.staying] = np.flatnonzero(router.inbox.status[own] == AWAKE)

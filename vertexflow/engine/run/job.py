@@ -1,5 +1,8 @@
 """The job that runs a program on a worker: it compiles it if it can, runs it, and holds the result."""
 
+from collections.abc import Hashable
+from typing import cast
+
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.kernels import forget_globals
 from vertexflow.engine.partition.partition import Partition
@@ -13,17 +16,19 @@ from vertexflow.engine.run.loop import Run
 from vertexflow.engine.run.model import Model
 from vertexflow.engine.run.pregel import Pregel
 from vertexflow.engine.run.protocol import FinalReport, MoveReport, ReadyReport, RunSpec
+from vertexflow.engine.run.reuse import reuse_key
 from vertexflow.engine.run.snapshots import Handover, Resumption, Suspended
-from vertexflow.engine.run.usage import users_code
+from vertexflow.engine.run.usage import Usage, usage_of, users_code
 from vertexflow.engine.run.vertex_cut import computation_on_cut, with_cut
 from vertexflow.engine.run.vertex_model import Computation, VertexModel
+from vertexflow.engine.shelf import Shelf
 from vertexflow.engine.worker import Job, Round, Worker
 from vertexflow.errors import InputError, ProgramError
 from vertexflow.model.hashing import stable_hashing
 
 
 def run_program(
-    worker: Worker, key: int, graph: int, spec: RunSpec, resumption: Resumption | None
+    worker: Worker, key: int, graph: int, spec: RunSpec, resumption: Resumption | None, shelf: Shelf | None
 ) -> Job[FinalReport | None]:
     """Runs a program on the graph that the worker holds as `graph`, and holds its part of the result as `key`.
 
@@ -33,7 +38,11 @@ def run_program(
     if spec.mode == "async" and partition.placement.partitioner.cuts_vertices:
         raise InputError('mode="async" needs an edge cut, and this graph\'s partitioner cuts vertices')
     forget_globals()
-    run, refusal = yield from _compile_or_interpret(partition, spec)
+    usage = usage_of(spec.schema, compiled=spec.compile is not False and spec.schema.model != "bsp")
+    shelf_key = reuse_key(partition, spec, usage)
+    run, refusal = _from_shelf(worker, shelf, shelf_key, spec), None
+    if run is None:
+        run, refusal = yield from _compile_or_interpret(partition, spec, usage)
     can_move = moves.can_move(partition, run.context, resumes=resumption is not None)
     yield Round(None, ReadyReport(refusal, (partition.topology.out.count, partition.ids.count) if can_move else None))
 
@@ -41,9 +50,9 @@ def run_program(
     has_moved = isinstance(end, Handover)
     while isinstance(end, Handover):
         copy, share = yield from moves.rebalanced(run.model.partition, end.busy)
-        compiled = run.context.compiled
+        usage = run.context.usage
         del run  # so that the next can have its memory
-        run = yield from _prepare(copy, spec, compiled)
+        run = yield from _prepare(copy, spec, usage)
         yield Round(None, MoveReport(share))
         end = yield from _supersteps(run, end)
     if isinstance(end, Suspended):
@@ -54,24 +63,39 @@ def run_program(
     if has_moved:
         result = yield from moves.moved_back(result, partition)
     worker.held[key] = result.frozen()
+    if shelf and shelf_key and not refusal:
+        run.context.fields.let_go()
+        worker.turn_to(shelf)  # again, as another thread's run may have begun since
+        shelf.put(shelf_key, (run.context, run.model))
     return end
 
 
-def _compile_or_interpret(partition: Partition, spec: RunSpec) -> Job[tuple[Run, str | None]]:
+def _from_shelf(worker: Worker, shelf: Shelf | None, key: Hashable, spec: RunSpec) -> Run | None:
+    """Returns the last run, ready to start again, if it has this key. Any other gives way to the new one."""
+    last = shelf.take(key) if shelf else None
+    worker.turn_to(shelf)
+    if last is None:
+        return None
+    context, model = cast(tuple[RunContext, VertexModel], last)
+    model.renew(spec)
+    return Run(context, model)
+
+
+def _compile_or_interpret(partition: Partition, spec: RunSpec, usage: Usage) -> Job[tuple[Run, str | None]]:
     """Returns a prepared run, and why the compiler refused the program if it did. A BSP program is never compiled."""
     try:
-        return (yield from _prepare(partition, spec, spec.compile is not False and spec.schema.model != "bsp")), None
+        return (yield from _prepare(partition, spec, usage)), None
     except Uncompilable as error:
         name, refusal = spec.schema.cls.__name__, with_site(error.reason, error.site)
         if error.mistake:
             raise ProgramError(f"{name}: {refusal}") from None
         if spec.compile:
             raise ProgramError(f"{name} cannot be compiled: {refusal}") from None
-    return (yield from _prepare(partition, spec, compiled=False)), refusal
+    return (yield from _prepare(partition, spec, usage_of(spec.schema, compiled=False))), refusal
 
 
-def _prepare(partition: Partition, spec: RunSpec, compiled: bool) -> Job[Run]:
-    context = RunContext(partition, spec, compiled)
+def _prepare(partition: Partition, spec: RunSpec, usage: Usage) -> Job[Run]:
+    context = RunContext(partition, spec, usage)
     model: Model
     if spec.schema.model == "bsp":
         model = BspModel(context, partition)

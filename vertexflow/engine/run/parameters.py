@@ -139,6 +139,7 @@ class _Holder:
         else:
             kind = Anything() if parameter.many else parameter.kind
             self.frame = single_value(kind, codec, self._label, writable=isinstance(kind, Anything))
+            self.frame.lend_arrays()
 
     def set(self, value: Any) -> None:
         parameter = self._parameter

@@ -287,6 +287,10 @@ class Spans:
         found = steps()
         return Spans(context, partition, router, found, ordering, alarms) if found else None
 
+    def renew(self) -> None:
+        """Begins another run. Its spans start where the first run's did, so that its sums round the same way."""
+        self._small_supersteps = 0
+
     def are_due(self, granted: int) -> bool:
         """Tells, after a pass, whether it was a small one in a run that has had many, and may go on by itself."""
         if (self._is_alone and not granted) or self._router.frontier.lanes > 1:

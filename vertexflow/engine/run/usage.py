@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 
 from vertexflow.compiler.fingerprint import Fingerprint
-from vertexflow.model.schema import Schema
+from vertexflow.model.kinds import Record, nested_kinds
+from vertexflow.model.schema import Aggregate, Field, Parameter, Schema
 
 
 @dataclass(frozen=True, kw_only=True)
 class Usage:
     """Compiled code can reach only the attributes that it names. Interpreted code may reach any, so all hold for it."""
 
+    compiled: bool
     broadcasts: bool
     sends: bool
     skips_repeats: bool  # in a broadcast to distinct neighbours, which it then sends to one by one
@@ -27,6 +29,7 @@ class Usage:
     walks_in_edges: bool
     walks_all_edges: bool
     texts: frozenset[str]  # the strings in its code, which compiled code holds as hashes
+    code_key: str | None  # a digest of its code and globals, unless machine code would point into those
 
     @property
     def needs_in_arcs(self) -> bool:
@@ -48,6 +51,7 @@ def usage_of(schema: Schema, compiled: bool) -> Usage:
 
     skips_repeats = may_use("broadcast") and (not compiled or "distinct" in code.texts)  # as a keyword is a constant
     return Usage(
+        compiled=compiled,
         broadcasts=may_use("broadcast"),
         sends=may_use("send"),
         skips_repeats=skips_repeats,
@@ -65,10 +69,20 @@ def usage_of(schema: Schema, compiled: bool) -> Usage:
         walks_in_edges=may_use("in_edges") or skips_repeats,
         walks_all_edges=may_use("edges") or skips_repeats,
         texts=frozenset(code.texts),
+        code_key=code.key if compiled and not code.borrowed else None,
     )
 
 
 def users_code(schema: Schema) -> list[object]:
     """Returns the classes and the combining functions from which all of a program's code can be reached."""
     combiners = [schema.combiner, *(aggregate.combiner for aggregate in schema.aggregates)]
-    return [schema.cls, schema.vertex, schema.edge, *(combiner.function for combiner in combiners if combiner)]
+    held: tuple[Field | Parameter | Aggregate, ...] = (
+        *schema.fields,
+        *schema.edge_fields,
+        *schema.parameters,
+        *schema.aggregates,
+    )
+    kinds = [schema.message, *(each.kind for each in held)]
+    records = [part.cls for kind in kinds for part in nested_kinds(kind) if isinstance(part, Record)]
+    functions = [combiner.function for combiner in combiners if combiner]
+    return [schema.cls, schema.vertex, schema.edge, *functions, *(cls for cls in records if cls is not tuple)]

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from vertexflow.compiler.dialects import engine_code
-from vertexflow.engine.messages.mailbox import ACTIVE, AWAKE, MAIL, RETIRED, SCAN_SLOTS
+from vertexflow.engine.messages.mailbox import ACTIVE, ASLEEP, AWAKE, MAIL, RETIRED, SCAN_SLOTS
 from vertexflow.engine.messages.router import Payloads, Router
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.results import ResultPart
@@ -23,6 +23,7 @@ from vertexflow.engine.run.model import Activity
 from vertexflow.engine.run.mutation import Mutations
 from vertexflow.engine.run.ordering import Ordering
 from vertexflow.engine.run.passes import PassRunner
+from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.engine.run.snapshots import Snapshot, ranked, to_owners
 from vertexflow.engine.run.spans import Spans, Steps
 from vertexflow.engine.run.views import ChangingVertexView, EdgeView
@@ -89,14 +90,19 @@ class VertexModel:
         has_init = self._context.schema.method("init") is not None
         init_vertex = views.vertex(ChangingVertexView, "init", views.edge(EdgeView, "init")) if has_init else None
         members = yield from self._lane_members(carried=False)
-        self._init: Callable[[], int] | None = (
-            None  # its lanes hold the first edge fields, so it goes once it has served
-        )
+        self._init: Callable[[], int] | None = None
         if init_vertex:
             lanes = [InitLane(**own, Vertex=init_vertex) for own in members]
             runner = PassRunner(self._context, self._working, self._router.frontier, lanes)
             self._init = functools.partial(runner.run, runner.make(_init), INIT_PHASE)
         self._bind(members)
+
+    def renew(self, spec: RunSpec) -> None:
+        """Takes the place of `prepare` for another run, after one that has ended. See reuse.py for which it suits."""
+        self._context.renew(self.partition, spec)
+        self._router.inbox.status.fill(ASLEEP)
+        if self._spans:
+            self._spans.renew()
 
     def _bind(self, members: LaneMembers) -> None:
         self._computation.bind(self._working, members)
@@ -122,10 +128,11 @@ class VertexModel:
         )
         if not context.compiled:
             interpreter.bind_arrays(context.views.made, partition, context.fields.columns)
+        fields, read_only_fields = context.fields.frames(with_read_only=is_gas or self._ordering is not None)
         shared = {
             "graph": GraphFrame(partition, context.codec, context.usage, reads_neighbors=is_gas),
-            "fields": context.fields.frame(),
-            "read_only_fields": context.fields.read_only_frame() if is_gas or self._ordering else None,
+            "fields": fields,
+            "read_only_fields": read_only_fields,
             "frontier": router.frontier.frame,
             "inbox": router.inbox,
         }
@@ -150,7 +157,6 @@ class VertexModel:
             self._init()
             context.clock.phase = 0
             context.outputs.collect_rows(_INIT_SUPERSTEP, self.partition.layout)
-            self._init = None
             self._next_alarm()
         yield from self._computation.refresh_mirrors()
 
@@ -215,7 +221,7 @@ class VertexModel:
     def _switch_to(self, partition: Partition) -> Job[None]:
         """Goes on with a graph that has the same vertices and other edges, which carry the edge fields as columns."""
         context = self._context
-        self.partition = partition
+        self.partition, self._init = partition, None  # whose lanes would keep the old graph and its edge fields
         self._router.frontier.rescan()
         context.clock.num_vertices = partition.ids.count - self._mutations.removed_count
         context.clock.num_edges = partition.topology.num_edges
@@ -238,7 +244,6 @@ class VertexModel:
 
     def restore(self, snapshot: Snapshot) -> Job[None]:
         numbering, router = self.partition.numbering, self._router
-        self._init = None
         yield from self._context.restore(snapshot, self.partition)
         slots, rows = yield from to_owners(numbering, snapshot["status"])
         router.inbox.status[slots] = rows["status"]

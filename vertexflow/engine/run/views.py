@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import SequenceView, View
+from vertexflow.compiler.intrinsics import assume
 from vertexflow.engine.columns.log import Log
 from vertexflow.engine.directory.layout import NO_SLOT
 from vertexflow.engine.messages.channels import IN, OUT, WEIGHED
@@ -19,10 +20,9 @@ from vertexflow.engine.run.draws import draw
 from vertexflow.engine.run.faults import Explained, NoWeight
 from vertexflow.engine.run.lanes import EdgeClass, Lane, VertexLane
 
-_ARCS_AHEAD = 24  # a message sent along one edge foretells those along the next, whose receivers are fetched early
+_ARCS_AHEAD = 64  # a message sent along one edge foretells those along the next, whose receivers are fetched early
 _NOT_LOOKED_UP = -1  # the other end of an out-edge
 _LATEST_ALARM = 2**62  # so that virtual time can go on from there
-_WITHOUT_SIGN = 0x7FFFFFFFFFFFFFFF
 
 
 @engine_code
@@ -250,7 +250,8 @@ class OutEdges(Edges):
     __slots__ = ()
 
     def _at(self, position: int) -> object:
-        arc = (self._start + position) & _WITHOUT_SIGN  # which tells LLVM that it is an out-arc
+        arc = self._start + position
+        assume(arc >= 0)  # as it is an out-arc
         return self._vertex._edge(self._vertex._lane, _NOT_LOOKED_UP, arc)
 
 
@@ -303,7 +304,7 @@ class ChangingEdgeView(EdgeView):
 class PregelEdgeView(ChangingEdgeView):
     """Where a loop sends one value along every out-edge, alone or with the weight, it first tries to broadcast.
 
-    The compiler calls a `_broadcast` method of the first edge, and skips the loop if that returns true.
+    The private members serve that trial, which compiler/numba/broadcasts.py explains.
     """
 
     __slots__ = ()
@@ -315,19 +316,30 @@ class PregelEdgeView(ChangingEdgeView):
                 lane.outbox.mailbox.expect(out.neighbors[self._arc + _ARCS_AHEAD])
         lane.outbox.send(lane.slot, self._far, lane.outbox.values.check(message))
 
-    def _broadcast_same(self, message: object) -> bool:
-        return False if self._lane.outbox.relays else self._broadcast(message, OUT)
+    @property
+    def _takes_same(self) -> bool:
+        return self._has_free_channel and not self._lane.outbox.relays
 
-    def _broadcast_plus(self, message: float) -> bool:
-        return self._broadcast(message, WEIGHED) if self._lane.outbox.adds_weights else False
+    @property
+    def _takes_plus(self) -> bool:
+        return self._has_free_channel and self._lane.outbox.adds_weights
 
-    def _broadcast_times(self, message: float) -> bool:
-        return self._broadcast(message, WEIGHED) if self._lane.outbox.multiplies_weights else False
+    @property
+    def _takes_times(self) -> bool:
+        return self._has_free_channel and self._lane.outbox.multiplies_weights
 
-    def _broadcast(self, message: object, channel: int) -> bool:
-        lane, outbox = self._lane, self._lane.outbox
-        if outbox.channels[lane.slot] or outbox.last_logged == lane.slot:  # so it could only be logged
-            return False
-        offsets = lane.graph.out.offsets  # which the loop has just read
-        outbox.broadcast(lane.slot, outbox.values.check(message), channel, offsets[lane.slot + 1] - offsets[lane.slot])
-        return True
+    @property
+    def _has_free_channel(self) -> bool:
+        """Whether a broadcast would be stored, and not only logged."""
+        lane = self._lane
+        return not lane.outbox.channels[lane.slot] and lane.outbox.last_logged != lane.slot
+
+    @property
+    def _is_last(self) -> bool:
+        is_last: bool = self._arc + 1 == self._lane.graph.out.offsets[self._lane.slot + 1]
+        return is_last
+
+    def _broadcast(self, message: object, is_weighed: bool) -> None:
+        lane, offsets = self._lane, self._lane.graph.out.offsets  # which the loop has just read
+        channel, degree = WEIGHED if is_weighed else OUT, offsets[lane.slot + 1] - offsets[lane.slot]
+        lane.outbox.broadcast(lane.slot, lane.outbox.values.check(message), channel, degree)

@@ -14,7 +14,17 @@ from vertexflow.compiler.numba.listed.operands import DTYPES
 from vertexflow.compiler.numba.listed.table import Call, again, by, by_numba, each, listed, written
 from vertexflow.compiler.numba.listed.ufuncs import UFUNCS, NoLoop, conversion, item_type, loop_for
 from vertexflow.compiler.numba.native_types import BOOL, FLOAT, I64, INT, TEXT
-from vertexflow.compiler.numba.rules import Builder, Context, Rule, Type, Value, cast_rule, constant_rule, converting, failing
+from vertexflow.compiler.numba.rules import (
+    Builder,
+    Context,
+    Rule,
+    Type,
+    Value,
+    cast_rule,
+    constant_rule,
+    converting,
+    failing,
+)
 from vertexflow.compiler.numba.scalars import as_python, convert_int, dtype_of, is_number, machine, scalar_of
 from vertexflow.model.identity import NOT_A_NUMBER
 

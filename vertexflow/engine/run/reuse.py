@@ -1,0 +1,26 @@
+"""Decides when a run may take over the loops and the mailboxes of the last, as making them can take a quarter of it."""
+
+from collections.abc import Hashable
+
+from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.run.protocol import RunSpec
+from vertexflow.engine.run.usage import Usage
+
+
+def reuse_key(partition: Partition, spec: RunSpec, usage: Usage) -> Hashable:
+    """Returns all that preparing a compiled run on a partition depends on, or None if the run is not to be reused.
+
+    Only those runs are whose whole state `VertexModel.renew` resets.
+    """
+    schema = spec.schema
+    has_logs = schema.tables or schema.edge_fields or usage.mutates or any(each.key for each in schema.aggregates)
+    has_queues = schema.is_ordered or usage.sets_alarms or spec.mode == "async"
+    if has_logs or has_queues or spec.watch or schema.model == "bsp" or spec.compile is False:
+        return None
+    if usage.code_key is None or partition.worker.peers or partition.memory.has_budget:
+        return None
+    fields = tuple((field.name, field.kind) for field in schema.fields)
+    declared = fields, schema.message, schema.combiner, schema.parameters, schema.gather_edges, schema.scatter_edges
+    totals = tuple((each, repr(each.combiner.identity)) for each in schema.aggregates)
+    identity = repr(schema.combiner.identity) if schema.combiner else None
+    return schema.cls, usage.code_key, declared, totals, identity, spec.fold
