@@ -79,6 +79,8 @@ def label_propagation(graph: vf.Graph, iterations: int | None = None, **options:
     >>> label_propagation(graph).to_pandas()["label"].nunique()
     1
     """
+    if options.get("mode") == "async":
+        raise vf.ProgramError('mode="async" would make the labels depend on the partitions')
     if iterations is None:
         options.setdefault("max_supersteps", MOST_SUPERSTEPS)
         return graph.run(UntilSettled(), **options)
