@@ -1,6 +1,7 @@
 """A lone worker runs spans of small supersteps in one compiled loop. A callback makes it report each instead."""
 
 import math
+import tracemalloc
 from typing import NamedTuple
 
 import networkx as nx
@@ -193,6 +194,17 @@ def test_a_failure_in_a_span_names_its_vertex_superstep_and_line():
         graph.run(Stumble(size=1))
     with pytest.raises(vf.ProgramError, match="the aggregator total failed in superstep 63: OverflowError"):
         graph.run(Stumble(size=2**57))
+
+
+def test_a_million_supersteps_take_a_few_bytes_each():
+    graph = vf.from_edges({"source": np.arange(10**6), "target": np.arange(1, 10**6 + 1)}, workers=0)
+    graph.run(Search(source=10**6 - 100))
+    tracemalloc.start()
+    result = graph.run(Search(source=0))
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 16 * result.supersteps  # of which the depths take 8
+    assert result.stats.index.tolist() == list(range(10**6 + 1)) and result.stats.messages.sum() == 10**6
 
 
 def test_the_progress_line_does_not_keep_a_run_from_spans(barriers, capsys):

@@ -80,6 +80,11 @@ def test_weights_of_very_different_sizes(here_and_on_actors):
     assert column(programs.shortest_paths(vf.from_edges(edges, directed=False, **here_and_on_actors), 0)) == expected
 
 
+def test_label_propagation_is_never_asynchronous():
+    with pytest.raises(vf.ProgramError, match="depend on the partitions"):
+        programs.label_propagation(here([(1, 2)]), mode="async")
+
+
 def test_more_shortest_paths_than_a_float_holds():
     diamonds = [edge for i in range(0, 3300, 3) for j in (1, 2) for edge in ((i, i + j), (i + j, i + 3))]
     scores = column(programs.betweenness_centrality(here(diamonds), [0], normalized=False))

@@ -130,7 +130,7 @@ def plot_run(result: ResultHandle, stats: pd.DataFrame) -> "Figure":
     require("matplotlib")
     from vertexflow.display.charts import run_chart
 
-    return run_chart(result.schema.cls.__name__, stats, result.record.busy)
+    return run_chart(result.schema.cls.__name__, stats, list(result.record.stats.busy()))
 
 
 def plot_comparison(comparison: pd.DataFrame) -> "Figure":

@@ -12,7 +12,6 @@ from vertexflow.engine.hidden_columns import KEY, ORDER
 from vertexflow.engine.tables import derive
 from vertexflow.errors import InputError
 from vertexflow.model.kinds import Ident, Nullable, Scalar, Text
-from vertexflow.model.stats import SuperstepStats
 
 
 def field_table(result: ResultHandle) -> TableHandle:
@@ -53,7 +52,7 @@ def top(result: ResultHandle, k: int, by: str | None, ascending: bool) -> pd.Dat
 
 def superstep_stats(result: ResultHandle) -> pd.DataFrame:
     """Returns a row per superstep."""
-    return pd.DataFrame(result.record.stats, columns=SuperstepStats._fields).set_index("superstep", drop=True)
+    return result.record.stats.frame()
 
 
 def watched_rows(result: ResultHandle) -> pd.DataFrame:

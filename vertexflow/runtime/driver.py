@@ -1,7 +1,6 @@
 """The driver's side of a run: it starts the workers' job, and decides at each barrier what they do next."""
 
 import functools
-import itertools
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -35,6 +34,7 @@ from vertexflow.runtime.balancer import Balancer
 from vertexflow.runtime.checkpoints import Checkpoints, DriverState
 from vertexflow.runtime.cluster import Cluster, NodeLeaving
 from vertexflow.runtime.crew import StoredLost, WorkerLost
+from vertexflow.runtime.history import History
 from vertexflow.runtime.master import Decision, Master, copy_program
 from vertexflow.runtime.restart_points import RestartPoint, from_checkpoint, put_aside
 from vertexflow.runtime.shipping import Shipped, by_value
@@ -48,8 +48,7 @@ _NO_DECISION = Decision()
 class RunRecord(NamedTuple):
     """The driver's account of a run."""
 
-    stats: list[SuperstepStats]
-    busy: list[Sequence[float]]  # the seconds at work, by superstep and worker
+    stats: History
     aggregates: dict[str, Any]  # each aggregator's last value
     converged: bool
     compiled: bool
@@ -68,8 +67,7 @@ class _Attempt:
     graph_key: int
     aggregators: Aggregators
     master: Master | None
-    stats: list[SuperstepStats]  # of the supersteps that are done
-    busy: list[Sequence[float]]
+    stats: History
     resumed_from: int | None  # as in `RunRecord`
     balancer: Balancer | None = None  # there is one while work may move between the workers
     moves: dict[int, list[float]] = field(default_factory=dict)
@@ -79,11 +77,8 @@ class _Attempt:
     superstep_began: float = 0.0  # by `time.perf_counter`
 
     def record_span(self, span: SpanReport) -> None:
-        """Adds the supersteps that a lone worker has run by itself. They share their time by their vertices."""
-        first, per_vertex, none = len(self.stats), span.seconds / (sum(span.active) or 1), itertools.repeat(0)
-        seconds = [active * per_vertex for active in span.active]
-        self.stats += map(SuperstepStats, itertools.count(first), span.active, span.messages, seconds, none, none)
-        self.busy += zip(seconds)
+        """Adds the supersteps that a lone worker has run by itself."""
+        self.stats.add_span(span)
         self.superstep_began += span.seconds
         self.aggregators.totals = span.totals
 
@@ -99,8 +94,7 @@ class _Attempt:
             bytes_sent=total.bytes_sent,
             bytes_read=total.bytes_read,
         )
-        self.stats.append(stats)
-        self.busy.append([report.seconds - (report.span.seconds if report.span else 0) for report in reports])
+        self.stats.add(stats, [report.seconds - (report.span.seconds if report.span else 0) for report in reports])
         self.superstep_began = now
         if self.aggregators.totals:
             self.aggregators.combine([report.parts for report in reports], stats.superstep)
@@ -123,7 +117,9 @@ class _Attempt:
     def state(self) -> DriverState:
         """Returns what a checkpoint must hold for another attempt to go on from here."""
         master = self.master.state() if self.master else None
-        return DriverState(stats=self.stats, busy=self.busy, totals=self.aggregators.totals, master=master)
+        return DriverState(
+            stats=list(self.stats), busy=list(self.stats.busy()), totals=self.aggregators.totals, master=master
+        )
 
 
 class Driver:
@@ -199,8 +195,7 @@ class Driver:
             graph_key=graph_key,
             aggregators=Aggregators(schema.aggregates, restored=state.totals),
             master=None if program is None else Master(program, schema),
-            stats=state.stats,
-            busy=state.busy,
+            stats=History(state.stats, state.busy),
             resumed_from=point.checkpoint if point else None,
         )
         began, resumption = time.perf_counter(), None
@@ -251,7 +246,6 @@ class Driver:
     def _record(self, attempt: _Attempt, reports: Sequence[FinalReport], seconds: float) -> RunRecord:
         return RunRecord(
             stats=attempt.stats,
-            busy=attempt.busy,
             aggregates=attempt.aggregators.values(reports[0].keyed),
             converged=attempt.halted or not any(report.unfinished for report in reports),
             compiled=attempt.compiled,
@@ -302,7 +296,7 @@ class Driver:
             wake_all=decision.wake_all,
             mutate=total.mutated,
             checkpoint=None if stop else self._begin_checkpoint_if_due(attempt, total),
-            seconds_to_even_out=self._move_if_worthwhile(attempt, total),
+            seconds_to_even_out=self._move_if_worthwhile(attempt, total, reports),
             span=self._span_to_grant(attempt),
             suspend=attempt.suspended,
             skip=0 if has_work or stop else max(total.next_alarm - total.virtual_time - 1, 0),
@@ -349,11 +343,15 @@ class Driver:
             return None
         return self._checkpoints.begin(superstep, attempt.cluster, attempt.graph_key)
 
-    def _move_if_worthwhile(self, attempt: _Attempt, total: SuperstepReport) -> list[float] | None:
+    def _move_if_worthwhile(
+        self, attempt: _Attempt, total: SuperstepReport, reports: Sequence[SuperstepReport]
+    ) -> list[float] | None:
         """Returns each worker's seconds for a superstep, if the workers are to even those out by moving work."""
         if total.mutated:
             attempt.balancer = None  # a move would copy the graph as it was loaded
         if not attempt.balancer:
             return None
         left = forecast.supersteps_left(self._spec, self._limit, attempt.stats)
-        return attempt.balancer.judge(total.active, attempt.stats[-1].seconds, attempt.busy[-1], left)
+        return attempt.balancer.judge(
+            total.active, attempt.stats[-1].seconds, [report.seconds for report in reports], left
+        )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from vertexflow.engine import classes
+from vertexflow.engine.arrays import Integers
 from vertexflow.model.schema import Schema
 from vertexflow.storage.archive import Draft, Entries
 
@@ -53,8 +54,8 @@ class InitReport(NamedTuple):
 class SpanReport(NamedTuple):
     """A lone worker has run these supersteps without the driver, before the one that it reports."""
 
-    active: list[int]  # by superstep, as is `messages`
-    messages: list[int]
+    active: Integers  # by superstep, as is `messages`
+    messages: Integers
     seconds: float  # of all together
     totals: Totals  # as the last of them has left them
 

@@ -316,7 +316,7 @@ class Spans:
         began, most = time.perf_counter(), granted if self._is_alone else MOST_SPANNED
         [visited] = router.mailboxes.run(lambda _: loop(lane, span, outbox.senders, visited, most), 1)
         self._context.clock.refresh("superstep", "skipped", "phase")
-        active, messages = span.active[: span.count].tolist(), span.messages[: span.count].tolist()
+        active, messages = span.active[: span.count].copy(), span.messages[: span.count].copy()
         report = SpanReport(active, messages, time.perf_counter() - began, self._context.outputs.settled())
         if visited in (BEFORE_PASS, BEFORE_ORDERING):
             router.frontier.take_list()
@@ -328,10 +328,10 @@ class Spans:
     def complete(self, activity: Activity, steps: SpanReport) -> Activity:
         """Returns the activity of a superstep that began with a span, once the router has collected its messages."""
         if self._is_alone:
-            return replace(activity, span=steps if steps.active else None)
+            return replace(activity, span=steps if len(steps.active) else None)
         _, _, span = self._by_channel[self._channel]
         self._router.list_mirrors(span.mirrors[: span.mirror_count])
-        active, messages = activity.active + sum(steps.active), activity.messages + sum(steps.messages)
+        active, messages = activity.active + int(steps.active.sum()), activity.messages + int(steps.messages.sum())
         return replace(activity, active=active, messages=messages)
 
     def _make(self, channel: int) -> tuple[Loop, FoldLane, Span]:
