@@ -30,7 +30,7 @@ class Brandes(vf.Pregel[Junction, float]):
     The way back mirrors the way out: a vertex that is reached so long after the start is due so long before the end.
     """
 
-    turns: dict[vf.Id, int]
+    sources: dict[vf.Id, int]  # with the turn of each
     scale: float
     source_scale: float
     combine = vf.Sum
@@ -39,8 +39,8 @@ class Brandes(vf.Pregel[Junction, float]):
         now = self.virtual_time
         elapsed = (now - 1) % PERIOD
         if now == 0:
-            if vertex.id in self.turns:
-                vertex.wake_at(1 + self.turns[vertex.id] * PERIOD)
+            if vertex.id in self.sources:
+                vertex.wake_at(1 + self.sources[vertex.id] * PERIOD)
         elif elapsed < PERIOD // 2 and vertex._due < now:
             vertex._paths, vertex._due = sum(messages) if elapsed else ONE_PATH, now + PERIOD - 1 - 2 * elapsed
             if vertex._paths == math.inf:
@@ -50,7 +50,7 @@ class Brandes(vf.Pregel[Junction, float]):
                 vertex.wake_at(vertex._due)
         elif vertex._due == now and elapsed < PERIOD - 1:  # and so it is not the source
             shares = sum(messages)  # each is a successor's dependency plus 1, over its paths
-            vertex.score += vertex._paths * shares * (self.source_scale if vertex.id in self.turns else self.scale)
+            vertex.score += vertex._paths * shares * (self.source_scale if vertex.id in self.sources else self.scale)
             vertex.broadcast(1 / vertex._paths + shares, along="in", distinct=True)
         vertex.vote_to_halt()
 

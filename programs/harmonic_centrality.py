@@ -25,7 +25,7 @@ class Reached(vf.Vertex):
 class Harmonic(vf.Pregel[Reached, int]):
     """Searches from one batch of sources after another. Each batch has a period of virtual time to itself."""
 
-    turns: dict[vf.Id, int]
+    sources: dict[vf.Id, int]  # with the turn of each
     scale: float
     source_scale: float
     combine = vf.Or
@@ -33,16 +33,16 @@ class Harmonic(vf.Pregel[Reached, int]):
     def compute(self, vertex: Reached, messages: vf.Messages[int]) -> None:
         batch, depth = divmod(self.virtual_time - 1, PERIOD)
         if self.superstep == 0:
-            if vertex.id in self.turns:
-                vertex.wake_at(1 + self.turns[vertex.id] // BITS * PERIOD)
+            if vertex.id in self.sources:
+                vertex.wake_at(1 + self.sources[vertex.id] // BITS * PERIOD)
         else:
             seen = vertex._seen if vertex._batch == batch else 0
-            arrived = messages[0] & ~seen if depth else 1 << self.turns[vertex.id] % BITS
+            arrived = messages[0] & ~seen if depth else 1 << self.sources[vertex.id] % BITS
             if arrived:
                 vertex._batch, vertex._seen = batch, seen | arrived
                 vertex.broadcast(arrived)
             if arrived and depth:
-                scale = self.source_scale if vertex.id in self.turns else self.scale
+                scale = self.source_scale if vertex.id in self.sources else self.scale
                 vertex.score += scale * arrived.bit_count() / depth
         vertex.vote_to_halt()
 

@@ -10,7 +10,7 @@ FEWEST_SAMPLES = 2  # A search says nothing about its own source, whose estimate
 class Sampling(TypedDict):
     """These are the parameters of a program that searches from one source after another."""
 
-    turns: dict[vf.Id, int]  # which numbers the sources from 0
+    sources: dict[vf.Id, int]  # with the turn of each, from 0
     scale: float  # from a sum over the sources to the score
     source_scale: float  # the same at a source, which in a sample has one fewer to go by
 
@@ -44,12 +44,12 @@ def sampling(graph: vf.Graph, sources: object, samples: int | None, seed: int, s
     if samples is not None and (sources is not None or samples < 1):
         raise vf.InputError("give either sources or samples, which must be 1 or more")
     if sources is not None:
-        return Sampling(turns=_numbered(listed(sources)), scale=scale, source_scale=scale)
+        return Sampling(sources=_numbered(listed(sources)), scale=scale, source_scale=scale)
     wanted = graph.num_vertices if samples is None else max(samples, FEWEST_SAMPLES)
     drawn = graph.run(Lottery(), seed=seed, progress=False).top(wanted).index.tolist()
     whole = scale * (graph.num_vertices - 1)
     return Sampling(
-        turns=_numbered(drawn), scale=whole / max(len(drawn), 1), source_scale=whole / max(len(drawn) - 1, 1)
+        sources=_numbered(drawn), scale=whole / max(len(drawn), 1), source_scale=whole / max(len(drawn) - 1, 1)
     )
 
 

@@ -35,7 +35,7 @@ class Sleeper(vf.Vertex):
 
 def delay(id, turns):
     """Returns delays from the past to the far future, of which many are the same."""
-    return (-3, 0, 1, 2, 5, 40, 10**12)[(id * id + 3 * turns) % 7]
+    return (-(2**62), 0, 1, 2, 5, 40, 10**12)[(id * id + 3 * turns) % 7]
 
 
 class Napping(vf.Pregel[Sleeper, int]):
@@ -67,7 +67,8 @@ def simulate(network):
     while True:
         due |= {id for at, id in alarms if at <= time}
         alarms, heard, mail = {alarm for alarm in alarms if alarm[0] > time}, mail, collections.Counter()
-        for id in sorted(id for id in due if turns[id] < TURNS):
+        running = sorted(id for id in due if turns[id] < TURNS)
+        for id in running:
             log.append([id, superstep, time, heard[id]])
             turns[id] += 1
             alarms.add((time + delay(id, turns[id]), id))
@@ -76,7 +77,7 @@ def simulate(network):
         times = [at for at, id in alarms if turns[id] < TURNS]
         if not (mail or times):
             return log
-        due, superstep, time = set(mail), superstep + 1, time + 1 if mail else max(time + 1, min(times))
+        due, superstep, time = set(mail), superstep + bool(running), time + 1 if mail else max(time + 1, min(times))
 
 
 @pytest.mark.parametrize("options", LAYOUTS, ids=str)
@@ -153,14 +154,14 @@ class Culling(vf.Pregel[Sleeper, int]):
         vertex.last = self.virtual_time
         if self.superstep == 0:
             vertex.wake_at(10 + vertex.id)
-            if vertex.id == 2:
+            if vertex.id == 1:
                 vertex.remove()
         vertex.vote_to_halt()
 
 
 def test_alarms_last_through_a_mutation_unless_their_vertex_goes():
     result = vf.from_edges([(0, 1), (1, 2)], workers=2).run(Culling())
-    assert column(result, "last") == {0: 10, 1: 11, 2: 0} and result.supersteps == 3
+    assert column(result, "last") == {0: 10, 1: 0, 2: 12} and result.supersteps == 3
 
 
 class Fraction(vf.Pregel[Sleeper, int]):

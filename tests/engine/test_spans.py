@@ -10,7 +10,7 @@ import pytest
 
 import vertexflow as vf
 from benchmarks.textbook import Components, GasShortestPaths, Place, Search, ShortestPaths
-from tests.graphs import column, load
+from tests.graphs import column, load, messy
 from tests.storage.programs import everything
 from vertexflow.engine.messages import lane_mailboxes
 from vertexflow.runtime.driver import Driver
@@ -149,6 +149,40 @@ class Stamped(vf.Pregel[Walker, int]):
 def test_a_relay_sees_each_superstep():
     graph = vf.from_networkx(nx.path_graph(101, nx.DiGraph), workers=0)
     assert everything(graph.run(Stamped())) == everything(graph.run(Stamped(), compile=False))
+
+
+class Crossing(NamedTuple):
+    sender: vf.Id
+    is_own: int
+
+
+class Tallying(vf.Pregel[Walker, int]):
+    combine = vf.AnyOne
+    hops = vf.Aggregator[int](vf.Sum)
+    crossings = vf.Table(Crossing)
+
+    def relay(self, message, edge):
+        self.hops.add(1)
+        self.crossings.add(Crossing(message, 0))
+        return message
+
+    def compute(self, vertex, messages):
+        vertex.seen += self.hops.value
+        self.crossings.add(Crossing(vertex.id, 1))
+        if self.superstep == 0:
+            vertex.broadcast(vertex.id)
+        else:
+            vertex.vote_to_halt()
+
+
+@pytest.mark.parametrize("options", [{"workers": 0, "threads": 2}, {"workers": 3, "partitioner": "hash"}], ids=str)
+def test_what_a_relay_adds_counts_for_every_edge_in_the_senders_superstep(simulated, options):
+    network = messy()
+    graph, rows = load(network, **options), [[[id, 1], *[[id, 0]] * network.out_degree(id)] for id in sorted(network)]
+    for fold in ("push", "pull"):
+        result = graph.run(Tallying(), fold=fold)
+        assert set(column(result).values()) == {network.number_of_edges()}
+        assert result.tables["crossings"].values.tolist()[: -len(network)] == [row for own in rows for row in own]
 
 
 def test_a_span_empties_the_buffer_of_a_lane_mailbox(monkeypatch, barriers):

@@ -254,7 +254,7 @@ class _Commonest(_BuiltIn):
     """
 
     def _accepts(self, part: Kind) -> bool:
-        return _is_ordered(part)
+        return _is_ordered(part) and not isinstance(part, Anything)
 
     def _identity(self, kind: Kind) -> object:
         return _extreme(kind, highest=True)

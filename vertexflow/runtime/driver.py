@@ -281,8 +281,9 @@ class Driver:
         if total.span:
             attempt.record_span(total.span)
         has_alarm = total.next_alarm != NEVER
-        if attempt.stats and not (total.active or has_alarm):  # the last messages were all to retired vertices
-            return Command(stop=True, totals=None)
+        until_alarm = total.next_alarm - total.virtual_time if has_alarm else 0
+        if attempt.stats and not total.active:  # the last messages or alarms were all for retired vertices
+            return Command(stop=not has_alarm, totals=None, span=self._span_to_grant(attempt), skip=until_alarm)
         stats = attempt.record_superstep(total, reports)
         decision = attempt.run_master(stats.superstep, total)
         self._announce(attempt, stats)
@@ -299,7 +300,7 @@ class Driver:
             seconds_to_even_out=self._move_if_worthwhile(attempt, total, reports),
             span=self._span_to_grant(attempt),
             suspend=attempt.suspended,
-            skip=0 if has_work or stop else max(total.next_alarm - total.virtual_time - 1, 0),
+            skip=0 if has_work else max(until_alarm - 1, 0),
         )
 
     def _when_ready(self, attempt: _Attempt, reports: Sequence[ReadyReport]) -> None:

@@ -53,7 +53,7 @@ class History(Sequence[SuperstepStats]):
     def add_span(self, span: SpanReport) -> None:
         """Adds the supersteps that a lone worker has run by itself."""
         active, messages = (counts.astype(np.min_scalar_type(counts.max())) for counts in (span.active, span.messages))
-        self._add_part(_Span(self._length, active, messages, span.seconds / max(int(active.sum()), 1)), len(active))
+        self._add_part(_Span(self._length, active, messages, span.seconds / int(span.active.sum())), len(active))
 
     def _add_part(self, part: _Superstep | _Span, supersteps: int) -> None:
         self._parts.append(part)

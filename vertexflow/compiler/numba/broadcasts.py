@@ -79,10 +79,10 @@ class _Trial:
         edge = self._begin(body.emit(start, ir.Expr.getiter(loop.edges, loc)))
         if not any(ending.send for ending in copy.endings):
             return False
-        # Edges that take different paths must still send the same.
-        shared = next((_meaning(ending.send) for ending in copy.endings if ending.send and ending.sees_edge), None)
+        taken: list[tuple[Ending, Send]] = []  # Edges that take different ones of these paths still send the same.
         for ending in copy.endings:
-            if ending.send and (not ending.sees_edge or _meaning(ending.send) == shared):
+            if ending.send and all(ending.send.is_like(send) or ending.excludes(other) for other, send in taken):
+                taken.append((ending, ending.send))
                 self._end_with_broadcast(ending, ending.send, edge)
             else:
                 ending.block.append(ir.Jump(self._way_to_loop, loc))
@@ -133,7 +133,3 @@ class _Trial:
         unused = {id(statement) for statement in self._copy.weighings if statement.target.name not in read}
         for block in blocks:
             block.body = [statement for statement in block.body if id(statement) not in unused]
-
-
-def _meaning(send: Send) -> object:
-    return send.weighing, send.value.origin

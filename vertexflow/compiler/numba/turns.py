@@ -11,7 +11,7 @@ import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numba.core import ir
@@ -48,12 +48,19 @@ class Traced:
     weighed: "tuple[str, Traced] | None" = None  # how the edge's weight was applied to a value that all edges share
 
 
+Choices: TypeAlias = tuple[tuple[object, bool], ...]
+"""These are the origin and the outcome of each test on a path that is the same for every edge."""
+
+
 class Send(NamedTuple):
     """A turn has sent this value, with the edge's weight applied in some way."""
 
     weighing: str
     value: Traced
     loc: ir.Loc
+
+    def is_like(self, other: "Send") -> bool:
+        return (self.weighing, self.value.origin) == (other.weighing, other.value.origin)
 
 
 class Ending(NamedTuple):
@@ -62,6 +69,11 @@ class Ending(NamedTuple):
     block: ir.Block
     send: Send | None  # None if it has given up, or has sent nothing
     sees_edge: bool  # whether another edge may take another path, or fail on this one
+    choices: Choices
+
+    def excludes(self, other: "Ending") -> bool:
+        """Tells whether no vertex can have one edge take this path and another the other."""
+        return any((test, not holds) in other.choices for test, holds in self.choices)
 
 
 @dataclass(frozen=True)
@@ -109,9 +121,9 @@ class TurnCopy:
 
     def trace(self, start: int, values: Mapping[str, Traced]) -> int:
         """Copies the turn that begins at a label with these values, and returns the label of the copy."""
-        return self._follow(_Place(self._body.ir.blocks, start, 0, values), None, sees_edge=False)
+        return self._follow(_Place(self._body.ir.blocks, start, 0, values), None, sees_edge=False, choices=())
 
-    def _follow(self, place: _Place, send: Send | None, sees_edge: bool) -> int:
+    def _follow(self, place: _Place, send: Send | None, sees_edge: bool, choices: Choices) -> int:
         """Copies all paths from a place into a new block and those after it, and returns the label of that."""
         label = self.new_block(place.blocks[place.label].loc)
         path = _Path(self, self.blocks[label].body, send, sees_edge)
@@ -122,14 +134,16 @@ class TurnCopy:
                     raise _GiveUp
                 statement = place.blocks[place.label].body[place.position]
                 if isinstance(statement, ir.Branch):
-                    test = self.read(place, statement.cond).variable
-                    targets = [self._follow(place.at(to), path.send, path.sees_edge) for to in statement.get_targets()]
-                    path.statements.append(ir.Branch(test, *targets, statement.loc))
+                    test, targets = self.read(place, statement.cond), []
+                    for target, holds in ((statement.truebr, True), (statement.falsebr, False)):
+                        made = choices if test.origin is None else (*choices, (test.origin, holds))
+                        targets.append(self._follow(place.at(target), path.send, path.sees_edge, made))
+                    path.statements.append(ir.Branch(test.variable, *targets, statement.loc))
                     return label
                 place = path.step(place, statement)
         except _GiveUp:
             path.send = None
-        self.endings.append(Ending(self.blocks[label], path.send, path.sees_edge))
+        self.endings.append(Ending(self.blocks[label], path.send, path.sees_edge, choices))
         return label
 
     def read(self, place: _Place, variable: ir.Var) -> Traced:

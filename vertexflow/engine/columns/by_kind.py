@@ -62,13 +62,16 @@ def _make_items(kind: Vector, codec: Codec, label: str, size: int) -> "Numbers":
 def message_column(kind: Kind, size: int, codec: Codec, label: str, combiner: Combiner | None) -> Column:
     """Returns a column for messages or gathered values, whose rows keep their arrays from one value to the next."""
     column = make_column(kind, size, codec, label)
-    if lends_arrays(kind, combiner):
+    if reuses_arrays(kind, combiner):
         column.lend_arrays()
     return column
 
 
-def lends_arrays(kind: Kind, combiner: Combiner | None) -> bool:
-    """Tells whether such a column has arrays, and lends them. Not in a tuple, whose members a combiner might swap."""
+def reuses_arrays(kind: Kind, combiner: Combiner | None) -> bool:
+    """Tells whether such a column has arrays, and overwrites them in place.
+
+    That is safe in a tuple only under a combiner that can't swap its members.
+    """
     if combiner is Sum or combiner is Or:
         return any(isinstance(part, Vector) for part in nested_kinds(kind))
     return isinstance(kind, Vector)

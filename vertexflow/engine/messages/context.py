@@ -40,6 +40,7 @@ class MessageContext:
     kind: Kind
     combiner: Combiner | None
     relay: Relay | None = None
+    relay_adds: bool = False  # whether that may add to an aggregator or a table
 
     sends: bool  # whether it may address messages to single vertices
     sends_by_id: bool = False  # whether those may be any vertices, and not only neighbours

@@ -1,5 +1,7 @@
 """A fold lane is all that one thread needs to carry broadcasts across arcs."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
@@ -7,7 +9,7 @@ from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Counter, Frame
 from vertexflow.compiler.intrinsics import array_in, greater, lesser, prefetch
 from vertexflow.engine.arrays import Array, Flags, Floats, Indices, Slots
-from vertexflow.engine.columns.by_kind import lends_arrays, message_column
+from vertexflow.engine.columns.by_kind import message_column, reuses_arrays
 from vertexflow.engine.columns.column import Column
 from vertexflow.engine.messages.context import Relay
 from vertexflow.engine.messages.mailbox import SCAN_SLOTS, Combine, identity_column, is_plain
@@ -44,7 +46,7 @@ class FoldLane(Frame):
 
     relays: bool
     relay: Relay
-    program_lane: Frame  # for `relay`
+    program_lane: Any  # the frame for `relay`
 
     weighs: bool
     multiplies: bool
@@ -79,7 +81,7 @@ class FoldLane(Frame):
             identity=identity_column(values, combiner) if combiner and has_identity else None,
             any_one=combiner is AnyOne,
             guesses=combiner is AnyOne and not relay,
-            in_place=lends_arrays(kind, combiner) and combiner is not AnyOne,
+            in_place=reuses_arrays(kind, combiner) and combiner is not AnyOne,
             are_arrays=isinstance(kind, Vector),
             relays=relay is not None,
             relay=relay,

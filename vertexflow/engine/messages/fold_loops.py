@@ -46,11 +46,10 @@ def pull(
 ) -> None:
     """Has each receiver look for senders among its neighbours. If `filled`, all the others hold the identity.
 
-    A lane does its own pieces first, and then from the back those that no lane has `taken`. With a relay it doesn't,
-    as that may add to the lane's aggregators, whose rounding must not depend on timing.
+    A lane does its own pieces first, and then from the back those that no lane has `taken`.
     """
     found, last = lane.found, len(cuts) - 2
-    for helping in range(1 if lane.relays else 2):
+    for helping in range(2):
         for piece in range(last, -1, -1) if helping else range(part, last + 1, parts):
             if not compare_and_swap(taken, piece, 0, 1):
                 continue
@@ -226,10 +225,11 @@ def combine_groups(lane: FoldLane, groups: Mailbox, messages: Column, indices: S
 
 
 @engine_code
-def relay_all(lane: FoldLane, messages: Column, receivers: Slots, arcs: Indices) -> None:
+def relay_all(lane: FoldLane, messages: Column, senders: Slots, receivers: Slots, arcs: Indices) -> None:
     """Replaces each of a list of messages by what the program's `relay` makes of it."""
     for index in range(len(receivers)):
         lane.slot = receivers[index]
+        lane.program_lane.slot = senders[index]  # whose rank puts any rows of a table in order
         messages[index] = lane.relayed(messages[index], receivers[index], arcs[index])
 
 
@@ -252,7 +252,7 @@ _EXAMPLES: dict[Callable[..., None], tuple[object, ...]] = {  # of the arguments
     merge_bins: (NO_SLOTS, 0, 0),
     receive: (NO_SLOTS,),
     combine_groups: (NO_SLOTS,),
-    relay_all: (NO_SLOTS, NO_ARCS),
+    relay_all: (NO_SLOTS, NO_SLOTS, NO_ARCS),
 }
 
 

@@ -81,6 +81,6 @@ class LoggedMessages:
         messages = entries.messages.take(rows)
         if self._context.relay:
             column = column_of(self._context.kind, messages, self._context.codec, LABEL)
-            self._relay_all(self._lane, column, receivers, arcs.arcs_at(positions))
+            self._relay_all(self._lane, column, entries.senders[rows], receivers, arcs.arcs_at(positions))
             messages = column.take(slice(0, len(rows)))
         return MessageList(entries.senders[rows], receivers, messages), rows

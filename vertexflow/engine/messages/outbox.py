@@ -6,7 +6,7 @@ from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Counter, Frame
 from vertexflow.compiler.intrinsics import prefetch_to_write
 from vertexflow.engine.arrays import Flags, Slots
-from vertexflow.engine.columns.by_kind import Numbers, lends_arrays, make_column
+from vertexflow.engine.columns.by_kind import Numbers, make_column, reuses_arrays
 from vertexflow.engine.columns.column import Column
 from vertexflow.engine.columns.log import Log
 from vertexflow.engine.messages.bins import LaneMailbox
@@ -50,7 +50,9 @@ class Outbox(Frame):
     lists: bool  # whether it fills `senders`. If not, the pass must also count those who stay itself.
     combines: bool
     relays: bool
-    logs_broadcasts: bool  # as a relay makes a message of its own for each edge, which no fold would combine
+    # It logs broadcasts if no fold would combine what a relay makes of them. So too if the relay adds to anything, as
+    # it is then called for every edge before the barrier, where a fold would depend on the layout.
+    logs_broadcasts: bool
     adds_weights: bool  # whether a broadcast may go on the channel WEIGHED, and what the weights do there
     multiplies_weights: bool
 
@@ -76,7 +78,7 @@ class Outbox(Frame):
             lists=True,
             combines=combines,
             relays=relays,
-            logs_broadcasts=relays and not combines,
+            logs_broadcasts=relays and (context.relay_adds or not combines),
             adds_weights=weighs and context.combiner is not Sum,
             multiplies_weights=weighs and context.combiner is Sum,
         )
@@ -182,6 +184,6 @@ class Outbox(Frame):
 
 def _message_log(context: MessageContext) -> Log:
     rows = make_column(Record((INT, INT, context.kind)), 0, context.codec, LABEL)
-    if lends_arrays(context.kind, context.combiner):
+    if reuses_arrays(context.kind, context.combiner):
         rows.lend_arrays()
     return Log(rows)

@@ -18,3 +18,9 @@ class Clock(Frame):
     num_vertices: int  # without those that have been removed
     num_edges: int
     seed: int
+
+    def advance(self, counts: bool, skip: int) -> None:
+        """Ends a superstep, which `counts` unless it was empty, and skips so much virtual time after it."""
+        self.superstep += counts
+        if skip:
+            self.skipped += skip

@@ -1,7 +1,7 @@
 """What synchronous and asynchronous Gather-Apply-Scatter share: their lanes, and the calls into the program."""
 
 from vertexflow.compiler.dialects import engine_code
-from vertexflow.engine.columns.by_kind import lends_arrays, message_column, single_value
+from vertexflow.engine.columns.by_kind import message_column, reuses_arrays, single_value
 from vertexflow.engine.columns.column import Column
 from vertexflow.engine.messages.channels import channel_along
 from vertexflow.engine.messages.context import MessageContext
@@ -157,7 +157,7 @@ class GasState:
             "gathers": gather_edges is not None,
             "gather_arcs": partition.adjacency(gather_edges) if gather_edges else None,
             "gathers_one": self._gathers_one,
-            "gathers_in_place": lends_arrays(schema.message, schema.combiner) and not self._gathers_one,
+            "gathers_in_place": reuses_arrays(schema.message, schema.combiner) and not self._gathers_one,
             "tallies": schema.tallies,
             "tallied": self._column(partition.topology.highest_degree) if schema.tallies else None,
             "totals": self._totals,

@@ -84,7 +84,7 @@ def _setter(column: Column) -> Callable[[NeighborView, object], None]:
 def bind_broadcast(view: type, outbox: Outbox) -> None:
     """Has a vertex's first broadcast of a number only be stored. `pregel_pass` counts those afterwards."""
     exact = _exact_type(outbox.values)
-    if not (exact and outbox.combines):
+    if not (exact and outbox.combines) or outbox.logs_broadcasts:
         return
     values: memoryview[Any] = outbox.values.data.data
     channels, general = outbox.channels.data, PregelVertexView.broadcast

@@ -35,9 +35,8 @@ class Run:
             self._obey(command)
             if command.stop:
                 return self._final_report()
-            clock.superstep, span = clock.superstep + 1, command.span
-            if command.skip:
-                clock.skipped += command.skip
+            clock.advance(counts=command.totals is not None, skip=command.skip)
+            span = command.span
             if command.checkpoint:
                 yield from self._write_checkpoint(command.checkpoint)
             if command.suspend:

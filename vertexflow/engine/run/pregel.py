@@ -10,6 +10,7 @@ from vertexflow.engine.messages.sorting import MessageStore, SortingRouter, Stor
 from vertexflow.engine.messages.tally import commonest
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run import interpreter
+from vertexflow.engine.run.bytecode import names_in
 from vertexflow.engine.run.clock import COMPUTE_PHASE
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.fused import FusedPass
@@ -67,6 +68,7 @@ class Pregel:
             kind=schema.message,
             combiner=schema.pairwise_combiner,
             relay=_relay if schema.method("relay") else None,
+            relay_adds=schema.method("relay") is not None and "add" in names_in(schema, schema.method("relay")),
             sends=usage.sends or usage.skips_repeats,
             sends_by_id=usage.sends,
             broadcasts=usage.broadcasts,

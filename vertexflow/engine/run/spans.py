@@ -109,7 +109,7 @@ class Span(Frame):
 def _run_steps(lane: FoldLane, span: Span, senders: Slots, visited: int, most: int) -> int:
     """Goes on after a pass that has visited so many, for at most so many steps. Returns what the last has visited."""
     outbox, visits = span.outbox, 0
-    while span.count < most and visits < _MOST_VISITS and _is_simple(span):
+    while visited and span.count < most and visits < _MOST_VISITS and _is_simple(span):
         is_idle = _is_idle(span)
         if is_idle and _next_alarm(span) == NEVER:
             break
@@ -129,8 +129,6 @@ def _run_steps(lane: FoldLane, span: Span, senders: Slots, visited: int, most: i
             return BEFORE_PASS
         visited = _run_passes(span)
         visits += visited
-        if not visited and _next_alarm(span) == NEVER:
-            break
     return visited
 
 

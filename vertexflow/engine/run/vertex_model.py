@@ -198,6 +198,8 @@ class VertexModel:
                 context.watch.record(context.clock.superstep, slot, given)
 
     def begin_exchange(self) -> Job[Payloads | None]:
+        if self._context.outputs.tables:  # now, so that a vertex's own rows come before any that its relay adds
+            self._context.outputs.collect_rows(self._context.clock.superstep, self.partition.layout)
         return self._router.begin_exchange()
 
     def fold(self, payloads: Payloads) -> None:

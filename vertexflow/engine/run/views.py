@@ -161,7 +161,7 @@ class ChangingVertexView(VertexView):
         if checked >= _LATEST_ALARM:
             raise OverflowError("the time to wake at must be less than 2**62")
         alarms.append(self._slot)
-        alarms.append(checked)
+        alarms.append(max(checked, 0))
 
     def _add_edge(self, id: object, weight: float | None, fields: tuple[object, ...]) -> None:
         lane = self._lane
