@@ -34,6 +34,8 @@ class FoldLane(Frame):
     channels: Flags  # by slot. A gather has none, as every neighbour offers a value.
     has_channels: bool
     clears_channels: bool  # whether a push resets its senders' channels. Without peers nothing reads them later.
+    skips_retired: bool  # whether a push looks at its receivers' `statuses`
+    statuses: Flags
 
     fast_combine: Combine  # the combiner's function, or a quicker one that is right if no value is NaN
     picks_extreme: bool  # whether it is that quicker one, which `Min` and `Max` have
@@ -64,6 +66,7 @@ class FoldLane(Frame):
         *,
         channels: Flags | None = None,
         clears_channels: bool = False,
+        statuses: Flags | None = None,
         relay: Relay | None = None,
         program_lane: Frame | None = None,
         weights: pa.DataType | None = None,
@@ -75,6 +78,8 @@ class FoldLane(Frame):
             channels=channels,
             has_channels=channels is not None,
             clears_channels=clears_channels,
+            skips_retired=statuses is not None,
+            statuses=statuses,
             fast_combine=_fast_function(combiner) if combiner else None,
             picks_extreme=combiner is Min or combiner is Max,
             plain=has_identity and not relay,

@@ -132,6 +132,7 @@ def push(
     """Has each sender put its message in the mailbox, for each of its neighbours.
 
     It lists a batch of arcs and fetches their receivers' slots before it writes any, so that the cache misses overlap.
+    Retired receivers are left out of that, without a branch.
     """
     count, last, stride = 0, len(senders) - 1, parts * _ROWS_AHEAD
     for first in range(part * _ROWS_AHEAD, len(senders), stride):
@@ -144,9 +145,11 @@ def push(
             if lane.weighs:
                 prefetch(arcs.weights, coming)
             for position in range(arcs.offsets[sender], arcs.offsets[sender + 1]):
-                mailbox.expect(arcs.neighbors[position])
+                receiver = arcs.neighbors[position]
+                listens = lane.statuses[receiver] != RETIRED if lane.skips_retired else True
+                mailbox.expect(receiver * listens)
                 lane.found[count], lane.positions[count] = sender, position
-                count += 1
+                count += listens
                 if count == _PUSH_BATCH:
                     _push_batch(lane, mailbox, arcs, count)
                     count = 0

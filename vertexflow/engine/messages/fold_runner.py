@@ -85,6 +85,7 @@ class FoldRunner:
             self._context.combiner,
             channels=self._broadcasts.channels,
             clears_channels=clears_channels,
+            statuses=self._inbox.status if self._context.retires else None,
             relay=self._context.relay,
             program_lane=program_lane,
             weights=self._weight_type(weighs),
