@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import vertexflow as vf
-from benchmarks.textbook import GasPageRank, GasShortestPaths, PageRank, Search
+from benchmarks.textbook import GasPageRank, GasShortestPaths, OrderedPaths, PageRank, Search
 from tests.graphs import column, load, messy
 from tests.storage.programs import everything
 from vertexflow.engine.run.vertex_model import VertexModel
@@ -73,6 +73,7 @@ def afresh(program, **options):
     [
         [Counting(rounds=3), Counting(rounds=2, name="b", extra={1: 100}), Counting(rounds=4)],
         [Search(source=1), Search(source=4), Search(source=-20)],
+        [OrderedPaths(source=1), OrderedPaths(source=4)],
         [GasShortestPaths(source=1), GasShortestPaths(source=4)],
         [GasPageRank(iterations=3), GasPageRank(iterations=5)],
     ],
@@ -103,6 +104,14 @@ def test_a_changed_global_is_seen(name, monkeypatch):
     monkeypatch.setitem(globals(), name, 9)
     after = graph.run(Counting(rounds=3))
     assert column(before) != column(after) == column(graph.run(Counting(rounds=3), compile=False))
+
+
+def test_a_run_that_has_left_vertices_waiting_is_not_reused():
+    network = nx.from_pandas_edgelist(vf.datasets.grid_edges(40), edge_attr=True)
+    graph = load(network, workers=0)
+    with pytest.warns(vf.ConvergenceWarning):
+        graph.run(OrderedPaths(source=0), max_supersteps=50)
+    assert column(graph.run(OrderedPaths(source=1599))) == nx.single_source_dijkstra_path_length(network, 1599)
 
 
 def test_a_run_that_failed_is_not_reused(prepared):

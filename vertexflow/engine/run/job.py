@@ -63,7 +63,7 @@ def run_program(
     if has_moved:
         result = yield from moves.moved_back(result, partition)
     worker.held[key] = result.frozen()
-    if shelf and shelf_key and not refusal:
+    if shelf and shelf_key and not refusal and isinstance(run.model, VertexModel) and run.model.is_renewable:
         run.context.fields.let_go()
         worker.turn_to(shelf)  # again, as another thread's run may have begun since
         shelf.put(shelf_key, (run.context, run.model))

@@ -14,8 +14,7 @@ def reuse_key(partition: Partition, spec: RunSpec, usage: Usage) -> Hashable:
     """
     schema = spec.schema
     has_logs = schema.tables or schema.edge_fields or usage.mutates or any(each.key for each in schema.aggregates)
-    has_queues = schema.is_ordered or usage.sets_alarms or spec.mode == "async"
-    if has_logs or has_queues or spec.watch or schema.model == "bsp" or spec.compile is False:
+    if has_logs or usage.sets_alarms or spec.watch or spec.mode == "async" or schema.model == "bsp":
         return None
     if usage.code_key is None or partition.worker.peers or partition.memory.has_budget:
         return None
@@ -23,4 +22,4 @@ def reuse_key(partition: Partition, spec: RunSpec, usage: Usage) -> Hashable:
     declared = fields, schema.message, schema.combiner, schema.parameters, schema.gather_edges, schema.scatter_edges
     totals = tuple((each, repr(each.combiner.identity)) for each in schema.aggregates)
     identity = repr(schema.combiner.identity) if schema.combiner else None
-    return schema.cls, usage.code_key, declared, totals, identity, spec.fold
+    return schema.cls, usage.code_key, declared, totals, identity, schema.order_width, spec.fold

@@ -97,6 +97,11 @@ class VertexModel:
             self._init = functools.partial(runner.run, runner.make(_init), INIT_PHASE)
         self._bind(members)
 
+    @property
+    def is_renewable(self) -> bool:
+        """Whether the run that has ended has left its buckets, if it has any, as they were made."""
+        return not (self._ordering and self._ordering.has_begun)
+
     def renew(self, spec: RunSpec) -> None:
         """Takes the place of `prepare` for another run, after one that has ended. See reuse.py for which it suits."""
         self._context.renew(self.partition, spec)
