@@ -15,13 +15,13 @@ NEAR = 16  # A degree that is further above the level gets an early alarm, which
 
 class Shell(vf.Vertex):
     core: int = 0  # until the vertex is removed, the number of its neighbours that are left
-    _alarm: int = 0  # a level at which it will wake, and which is no higher than that
+    _alarm: int = 0  # a level at which it will wake, and which is no higher than its degree
 
 
 class Peeling(vf.Pregel[Shell, int]):
     """Removes the vertices whose degree is at most the level. A message is a change in the receiver's degree.
 
-    Each level has a period of virtual time, and the run skips to the next that removes a vertex.
+    Each level has a period of virtual time, and the run skips to the next at which a vertex wakes.
     """
 
     combine = vf.Sum

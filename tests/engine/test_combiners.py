@@ -11,6 +11,7 @@ import pytest
 from scipy.sparse import csgraph
 
 import vertexflow as vf
+from benchmarks.vectors import Crossing, ManyPaths
 from tests.graphs import column, load, messy, text_name
 
 pytestmark = pytest.mark.usefixtures("simulated")
@@ -89,34 +90,14 @@ def test_arrays_combine_elementwise_and_are_copied_when_sent(name, options, comp
         assert result.aggregates["total"].tolist() == functools.reduce(function, added).tolist()
 
 
-class Far(vf.Vertex):
-    distances: vf.Array[float]
-
-
-class ManySources(vf.Pregel[Far, vf.Array[float]]):
-    sources: vf.Array[int]
-    combine = vf.Min
-
-    def init(self, vertex):
-        vertex.distances = np.full(len(self.sources), np.inf)
-
-    def compute(self, vertex, messages):
-        best = messages[0] if messages else np.where(self.sources == vertex.id, 0.0, np.inf)
-        if (best < vertex.distances).any():
-            vertex.distances = np.minimum(vertex.distances, best)
-            for edge in vertex.out_edges:
-                edge.send(vertex.distances + edge.weight)
-        vertex.vote_to_halt()
-
-
-class OrderedSources(ManySources):
+class OrderedSources(ManyPaths):
     order_width = 50
 
     def order(self, vertex, message):
         return message.min()
 
 
-class GatheredSources(vf.GAS[Far, vf.Array[float]]):
+class GatheredSources(vf.GAS[Crossing, vf.Array[float]]):
     sources: vf.Array[int]
     combine = vf.Min
 
@@ -133,7 +114,7 @@ class GatheredSources(vf.GAS[Far, vf.Array[float]]):
         return (vertex.distances + edge.weight < neighbor.distances).any()
 
 
-@pytest.mark.parametrize("cls", [ManySources, OrderedSources, GatheredSources])
+@pytest.mark.parametrize("cls", [ManyPaths, OrderedSources, GatheredSources])
 @each_layout
 def test_shortest_paths_from_many_sources(cls, options):
     graph, sources = vf.from_edges(vf.datasets.grid_edges(45), directed=False, **options), np.arange(0, 2000, 111)
@@ -204,14 +185,14 @@ def test_a_combiner_may_move_an_array_to_another_member():
     assert (lists(result, "best")[0], lists(result, "second")[0]) == ([5], [4])
 
 
-class Uneven(vf.Pregel[Far, vf.Array[float]]):
+class Uneven(vf.Pregel[Crossing, vf.Array[float]]):
     combine = vf.Max
 
     def compute(self, vertex, messages):
         vertex.broadcast(np.zeros(vertex.id))
 
 
-class Narrow(vf.Pregel[Far, vf.Array[np.int8]]):
+class Narrow(vf.Pregel[Crossing, vf.Array[np.int8]]):
     combine = vf.Sum
 
     def compute(self, vertex, messages):
