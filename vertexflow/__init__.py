@@ -27,11 +27,11 @@ from vertexflow.graph import Graph
 from vertexflow.loading import from_edges, from_hyperedges, from_networkx, load, read
 from vertexflow.model.combiners import AnyOne, Combiner, Commonest, Max, Min, Or, Sum
 from vertexflow.model.identity import Id
-from vertexflow.model.kinds import Array
 from vertexflow.model.outputs import Aggregator, KeyedAggregator, Table
 from vertexflow.model.partitioner import Outline, Partitioner, ShardedPartitioner, Span
 from vertexflow.model.peer import Arcs, Local, Message, Peer
 from vertexflow.model.program import BSP, GAS, Messages, Pregel, Program
+from vertexflow.model.shapes import Array
 from vertexflow.model.state import Direction, Edge, Vertex, column
 from vertexflow.model.stats import SuperstepStats
 from vertexflow.result import Result

@@ -92,9 +92,25 @@ SLICES = [
     Sample("slice(None, None, {})", BOUNDS),
     Sample("slice({}, None)", BOUNDS),
 ]
-STRINGS = [Sample("str({})", one_of(SMALL)), Sample("'1'"), Sample("str({}) + 'é'", one_of(SMALL)), Sample("''")]
+PHRASES = ["", "a", "b", "ab", "abab", "aaa", " a  b\t", "Ab cD", "a,b,,c", ",", "12", "it's 3rd", "A", "_z{", "\x1f"]
+PHRASES += ["é", "café au lait", "ǅß İ", "\u2003a\u3000b\x85", "٣", "😀a😀"]
+TEXTS = [Sample("{}", one_of(PHRASES)), Sample("'a'"), Sample("({} + 'é')[:-1]", one_of(PHRASES))]
+NUMERALS = ["0", "12", "007", "-3", " 4 ", "1_0", "", "x", "1.5", "1e3", "٣", "9223372036854775807", "nan"]
+wide = Sample("{0}[0] * 2**64 + {0}[1]", several(one_of([0, 0, 0, 1, -1, 5, 2**30, -(2**40)]), one_of(INTS)))
+SECONDS = [0, 1, -1, 86_399, 86_400, 951_782_400, 1_709_164_800, 4_107_542_399, -62_135_596_800, 253_402_300_799]
+duration = Sample(
+    "datetime.timedelta(0, {0}[0], {0}[1])", several(one_of([*SMALL, *SECONDS[:7]]), one_of([0, 0, 1, 500_000]))
+)
+MOMENTS = [
+    Sample(
+        f"datetime.datetime(1970, 1, 1{zone}) + datetime.timedelta(0, {{0}}[0], {{0}}[1])",
+        several(one_of(SECONDS), one_of([0, 0, 7])),
+    )
+    for zone in ("", "", ", tzinfo=datetime.UTC")
+]
 
 few = {"lengths": [0, 1, 2, 3, 3, 4, 7]}
+some = {"lengths": [0, 1, 2, 3, 3, 7, 40]}  # with enough for a dict or a set to hash its keys
 pair = Sample("({0}[0], {0}[1])", several(small.draw, one_of([0.0, -0.0, 1.5, math.nan])))
 ITEMS = [small, small, whole, real, either, numpy_scalar("int64", SMALL), numpy_scalar("float64"), flag, pair]
 LISTS = [
@@ -119,15 +135,23 @@ KEYS = [
     ("int(x)", "int64", INTS),
     ("float(x)", "float64", [*TAME, -0.0, math.inf, 2.0**53]),
     ("x", "int64", SMALL),
+    ("str(x)", "int64", INTS),
     ("(int(x), float(x) * 0)", "int64", SMALL),
     ("(bool(x > 0), int(x))", "int64", SMALL),
 ]
-SETS = [Sample(f"set([{key} for x in {{}}])", items(dtype, values=pool, **few)) for key, dtype, pool in KEYS]
+SETS = [Sample(f"set([{key} for x in {{}}])", items(dtype, values=pool, **some)) for key, dtype, pool in KEYS]
+FROZENSETS = [Sample(f"frozen{sample.text}", sample.draw) for sample in SETS]
 DICTS = [
-    Sample(f"{{{{{key}: i for i, x in enumerate({{}})}}}}", items(dtype, values=pool, **few))
+    Sample(f"{{{{{key}: i for i, x in enumerate({{}})}}}}", items(dtype, values=pool, **some))
     for key, dtype, pool in KEYS
 ]
 DICTS.append(Sample("{{i: np.full(2, x) for i, x in enumerate({})}}", items("float64", values=TAME, **few)))
+TALLIES = [Sample("collections.Counter({}.tolist())", items("int64", values=SMALL, **some))]
+TALLIES.append(Sample("collections.Counter({{x % 4: x for x in {}.tolist()}})", items("int64", values=SMALL, **few)))
+DEFAULTDICTS = [
+    Sample(f"collections.defaultdict({factory}, {DICTS[0].text})", DICTS[0].draw) for factory in ("int", "lambda: 7")
+]
+LONG_TUPLES = [Sample(f"tuple({sample.text})", sample.draw) for sample in LISTS[:3]]
 DICT_VIEWS = [Sample(f"{DICTS[i].text}.{view}()", DICTS[i].draw) for i, view in enumerate(["keys", "values", "items"])]
 short_range = Sample("range({0}[0], {0}[1], {0}[2])", several(small.draw, small.draw, small.draw))
 ITERATORS = [Sample(f"{maker}({LISTS[0].text})", LISTS[0].draw) for maker in ("iter", "enumerate", "zip")]
@@ -166,24 +190,64 @@ SAMPLES = {
     "bound": [index, none, optional, numpy_scalar("int64", SMALL)],
     "digits": [Sample(str(digits)) for digits in (2, 0, 9)],
     "large": [Sample("0x9E3779B97F4A7C15"), Sample("np.iinfo(np.uint64).max")],
+    "wide": [wide],
+    "exact": [wide, whole, wide, Sample("{}", one_of([*SMALL, 64, 100]))],
+    "fraction": [real],
+    "unsigned_scalar": [numpy_scalar("uint64")],
     "unsigned": [numpy_scalar("uint64"), Sample("{}", items("uint64"))],
     "unsigned_dtype": [Sample("np.uint64")],
     "pair": [Sample("{}", several(small.draw, one_of(TAME)))],
     "two_arrays": [*MATRIX_PAIRS, ROWS[1]],
     "flag": [flag],
     "none": [none],
-    "string": STRINGS,
-    "printable": [whole, real, flag, either, numpy_scalar("float64"), numpy_scalar("bool"), *STRINGS],
+    "text": TEXTS,
+    "texts": [Sample("('a', 'é')"), Sample("({}, ',')", one_of(PHRASES))],
+    "words": [Sample("{}.split('a')", one_of(PHRASES)), TEXTS[0], Sample("('a', {})", one_of(PHRASES))],
+    "digits_text": [Sample("{}", one_of(NUMERALS))],
+    "specification": [Sample("{}", one_of(["", ">6", ".2f", "03d", ",", "%Y", "x"]))],
+    "template": [Sample("{}", one_of(["%s!", "%5.1f", "%d %d", "{}", "{1}{0}", "{name:>4}"]))],
+    "shown": [
+        real,
+        whole,
+        TEXTS[0],
+        MOMENTS[0],
+        duration,
+        wide,
+        TUPLES[1],
+        LISTS[2],
+        numpy_scalar("float32"),
+        optional,
+    ],
+    "moment": MOMENTS,
+    "day": [Sample("datetime.date.fromordinal({})", one_of([1, 2, 59, 60, 730_179, 738_945, 738_946, 3_652_059]))],
+    "duration": [duration],
+    "calendar": [Sample("{}", one_of([1, 1, 2, 2, 3, 12, 12, 0, 13, 29, 31, 2024, 1900]))],
+    "iso_text": [Sample("{}", one_of(["2024-02-29", "2024-02-29T10:11:12.5", "2023-02-29", "2024-01-01T00:00Z"]))],
+    "time_format": [Sample("{}", one_of(["%Y-%m-%d", "%j %H"]))],
+    "printable": [whole, real, flag, either, numpy_scalar("float64"), numpy_scalar("bool"), *TEXTS],
     "value": [optional, *ITEMS, none, LISTS[0], VECTORS[0], numpy_scalar("bool")],
     "single": [small, optional, *ITEMS],
     "function": [Sample("negated"), Sample("abs"), Sample("parity")],
+    "binary": [Sample("operator.add"), Sample("max"), Sample("operator.sub")],
+    "factory": [Sample("int")],
+    "position": [Sample("2"), Sample("1"), Sample("3")],
+    "attribute": [Sample("'start'"), Sample("'stop'")],
     "classes": [Sample(text) for text in ("int", "float", "(bool, tuple)", "np.integer", "(list, np.ndarray)")],
     "item": ITEMS,
     "key": ITEMS,
     "tuple": TUPLES,
     "list": LISTS,
-    "set": SETS,
-    "dict": DICTS,
+    "sorted_list": [Sample(f"sorted({sample.text})", sample.draw) for sample in LISTS[:2]],
+    "nested": [LISTS[-1], LISTS[-2]],
+    "any_tuple": [*LONG_TUPLES, *TUPLES[:3]],
+    "long_tuple": LONG_TUPLES,
+    "set": [*SETS, *FROZENSETS[:2]],
+    "frozenset": FROZENSETS,
+    "dict": [*DICTS, TALLIES[0], DEFAULTDICTS[0]],
+    "plain_dict": [*DICTS, DEFAULTDICTS[0]],
+    "defaultdict": DEFAULTDICTS,
+    "tally": TALLIES,
+    "dict_keys": DICT_VIEWS[:1],
     "dict_view": DICT_VIEWS,
     "range": [Sample(short_range.text, several(BOUNDS, BOUNDS, one_of([*SMALL, *HUGE, 2**61]))), short_range],
     "slice": SLICES,
@@ -235,7 +299,6 @@ SAMPLES = {
 # These exist only inside a vertex program.
 IN_A_PROGRAM = {
     "id": ["vertex.id", "vertex.edges[0].neighbor"],
-    "text": ["vertex.name", "'v1'", "''"],
     "view": ["vertex.out_edges", "messages", "vertex"],
     "number": ["vertex.degree"],
 }

@@ -47,11 +47,10 @@ def test_every_kind_of_operand_is_listed_and_has_samples():
 
 
 class Named(vf.Vertex):
-    name: str = vf.column()
     value: float = 0.0
 
 
-def test_the_operations_on_ids_text_and_views():
+def test_the_operations_on_ids_and_views():
     expressions = [
         spell(operation, [f"({name})" for name in names])[0]
         for operation in OPERATIONS
@@ -65,8 +64,7 @@ def test_the_operations_on_ids_text_and_views():
         f"{branches}        vertex.vote_to_halt()",
         scope,
     )
-    vertices = {"id": ["a", "b", "c"], "name": ["v1", "", "v2"]}
-    graph = vf.from_edges([("a", "b"), ("b", "b"), ("b", "c")], vertices=vertices, workers=0)
+    graph = vf.from_edges([("a", "b"), ("b", "b"), ("b", "c")], workers=0)
 
     def outcome(which, compile):
         try:

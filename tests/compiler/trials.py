@@ -3,9 +3,11 @@
 import ast
 import contextlib
 import copy
+import datetime
 import gc
 import io
 import math
+import operator
 import random
 import re
 import warnings
@@ -24,6 +26,7 @@ DRAWS = 80  # of arguments for each compiled trial
 CHOICES = 100  # of samples for each operation, at most
 MOST_ITEMS = 1000  # that the interpreter is asked to make or search
 NAMES = "abcdef"  # of the operands
+CHANGEABLE = ("list", "sorted_list", "set", "dict", "plain_dict", "defaultdict", "tally")  # the kinds of such operands
 # Operands that share memory with the first.
 ALIASES = ["a", "a[::-1]", "a.T", "a[0]", "a[:-1]"]  # for the last, `a` becomes `a[1:]`
 
@@ -34,10 +37,12 @@ STRICTER = re.compile(
 # These round differently from NumPy, which adds in pairs and has its own transcendental functions.
 ROUNDED = re.compile(
     r"sum|prod|mean|average|var|std|norm|dot|@|matmul|inner|trace|linalg|median|quantile|percentile|\*\*|pow|"
-    r"exp|log|sin|cos|tan|cbrt|hypot|erf|rad|deg"
+    r"exp|log|sin|cos|tan|cbrt|dist|hypot|erf|rad|deg"
 )
 # The size of what these make depends on the values of their operands.
-ALLOCATING = re.compile(r"arange|bincount|linspace|histogram|list \*|\* list")
+ALLOCATING = re.compile(
+    r"arange|bincount|linspace|histogram|(list|tuple|text) \*|\* (list|any_tuple|text)|factorial|perm\(|comb\("
+)
 
 
 def negated(item):
@@ -80,7 +85,7 @@ def combinations(operation, seed):
         chosen = [chance.choice(samples) for samples in choices]
         twins = [i for i, samples in enumerate(choices) if i and chosen[0] in samples]
         is_array = chosen[0] in SAMPLES["array"]
-        if twins and turn % 3 == 0 and (is_array or kinds[0] in ("list", "set", "dict")):
+        if twins and turn % 3 == 0 and (is_array or kinds[0] in CHANGEABLE):
             chosen[chance.choice(twins)] = Sample(chance.choice(ALIASES) if is_array else "a")
         yield chosen
 
@@ -89,8 +94,12 @@ def exported(name, value):
     """Returns an expression for a value in a form that can leave compiled code."""
     if isinstance(value, dict):
         return f"list({name}.items())"
-    if isinstance(value, set):
+    if isinstance(value, set | frozenset):
         return f"sorted({name})"
+    if isinstance(value, operator.attrgetter):
+        return f"{name}(range(3, 8))"
+    if isinstance(value, operator.itemgetter):
+        return f"{name}({{'start': 3, 'stop': 8}})" if "'" in repr(value) else f"{name}([5, 6, 7, 8])"
     if isinstance(value, slice):
         return f"{name}.indices(4)"
     if isinstance(value, np.dtype):
@@ -111,6 +120,7 @@ class Trial:
 
     def __init__(self, operation, samples):
         self.spelling, self.samples = operation.spelling, samples
+        self.bits = 189 if re.search("exact|wide", self.spelling) and "counter" not in self.spelling else 63
         self.refusal = None  # why the operands did not compile
         names = list(NAMES[: len(samples)])
         source, has_result = spell(operation, names)
@@ -122,9 +132,7 @@ class Trial:
         else:
             self.lines += [source, "result = a" if "= " in source else "result = 0"]
         self.parameters = ", ".join(f"{name}_" for name in names)
-        self.changeable = [
-            name for name, kind in zip(names, kinds_of(operation), strict=True) if kind in ("list", "set", "dict")
-        ]
+        self.changeable = [name for name, kind in zip(names, kinds_of(operation), strict=True) if kind in CHANGEABLE]
 
     def define(self, outputs):
         """Returns the trial's function, which ends by returning the expression `outputs`."""
@@ -146,7 +154,7 @@ class Trial:
             for each in arguments
             for part in (each if type(each) is tuple else [each])
             for n in np.ravel(part).tolist()
-            if not isinstance(n, tuple)
+            if not isinstance(n, tuple | str)
         ]
         if re.search("repeat|tile", self.spelling):  # where NumPy itself overflows, and crashes
             return abs(int(np.ravel(arguments[-1])[0])) > MOST_ITEMS
@@ -201,8 +209,10 @@ class Trial:
             if re.search(r"\[mask\]$|np.full", self.spelling) and not expected[0][0].size:
                 return True  # likewise
             return bool(STRICTER.search(str(got[0]))) or (
-                isinstance(got[0], ArithmeticError | ValueError) and is_beyond(expected[0])
+                isinstance(got[0], ArithmeticError | ValueError) and is_beyond(expected[0], self.bits)
             )
+        if self.spelling == "set.pop()":  # whose choice Python leaves open
+            return sorted([got[0][0], *got[0][1]]) == sorted([expected[0][0], *expected[0][1]])
         if "np.empty" in self.spelling:
             return (got[0][0].shape, got[0][0].dtype) == (expected[0][0].shape, expected[0][0].dtype)
         narrow = any(dtype in repr(expected[1]) for dtype in NARROW)  # for which NumPy may work in float32
@@ -239,11 +249,13 @@ def outcome(function, arguments):
     return outputs, arguments, views, printed.getvalue()
 
 
-def is_beyond(value):
+def is_beyond(value, bits):
     """Tells whether a value holds a number that compiled code has no type for."""
     if isinstance(value, list | tuple):
-        return any(map(is_beyond, value))
-    return isinstance(value, complex) or (type(value) is int and not -(2**63) <= value < 2**63)
+        return any(is_beyond(item, bits) for item in value)
+    if isinstance(value, datetime.timedelta):
+        return is_beyond(value // value.resolution, bits)
+    return isinstance(value, complex) or (type(value) is int and not -(2**bits) <= value < 2**bits)
 
 
 def same(got, expected, tolerance):

@@ -6,6 +6,7 @@ import os
 import re
 import site
 import sysconfig
+from collections.abc import Iterable
 from typing import NamedTuple, Protocol, runtime_checkable
 
 EXCEPTION_STATUS = 1  # what a function that Numba compiled returns when it raises
@@ -40,10 +41,13 @@ class Located(Protocol):
 
 
 def with_source(message: str) -> str:
-    """Adds the source text of the site that ends a message. Only the driver has that of a notebook's cell."""
-    found = re.search(r'File "(.*)", line (\d+), in \S+$', message)
-    text = found and linecache.getline(found[1], int(found[2])).strip()
-    return f"{message}\n    {text}" if text else message
+    """Adds the source text under each site that a message names alone. Only the driver has that of a notebook's cell."""
+
+    def quoted(found: re.Match[str]) -> str:
+        text = linecache.getline(found[1], int(found[2])).strip()
+        return f"{found[0]}\n    {text}" if text else found[0]
+
+    return re.sub(r'File "(.*)", line (\d+), in \S+(?=\Z|\n- )', quoted, message)
 
 
 class Uncompilable(Exception):
@@ -54,6 +58,24 @@ class Uncompilable(Exception):
         self.reason = reason
         self.mistake = mistake
         self.site = site
+        self.others: list[Uncompilable] = []  # further obstacles, which have none of their own
+
+    @staticmethod
+    def of(refusals: Iterable["Uncompilable"]) -> "Uncompilable":
+        """Returns one refusal for all the obstacles of one or more. A mistake comes first, and the rest go by line."""
+        distinct = {(each.reason, each.site): each for refusal in refusals for each in refusal.obstacles}
+        first, *others = sorted(distinct.values(), key=lambda each: (not each.mistake, each.site or ()))
+        first.others = others
+        return first
+
+    @property
+    def obstacles(self) -> list["Uncompilable"]:
+        """Copies of this obstacle and of the others."""
+        return [Uncompilable(each.reason, each.mistake, each.site) for each in (self, *self.others)]
+
+    def at(self, site: Site) -> "Uncompilable":
+        """Returns the same refusal, with this line for each obstacle that has none."""
+        return Uncompilable.of(Uncompilable(each.reason, each.mistake, each.site or site) for each in self.obstacles)
 
 
 class Interpolated(Exception):
@@ -67,7 +89,3 @@ class Interpolated(Exception):
 
 class Rank(int):
     """An id that is not an integer leaves compiled code as its rank, in an exception's arguments."""
-
-
-class TextHash(tuple[int, int]):
-    """A string leaves compiled code as its hash, in an exception's arguments."""

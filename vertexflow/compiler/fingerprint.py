@@ -26,9 +26,8 @@ from vertexflow.model.combiners import Combiner
 from vertexflow.model.kinds import Scalar
 from vertexflow.model.schema import PROGRAM_METHODS
 
-# Lists, dicts and instances don't compile, so a program that reads more of their items than this is not worth the time
-# that it would take to identify it.
-_MOST_ITEMS = 10_000
+# To identify a program whose global lists, dicts and instances have more items than this takes as long as to compile it.
+_MOST_ITEMS = 200_000
 
 _dispatcher_tokens: "weakref.WeakKeyDictionary[object, str]" = weakref.WeakKeyDictionary()
 
@@ -124,6 +123,7 @@ class Fingerprint(Walk):
     def _add_users_class(self, cls: type) -> None:
         if "_generated" not in vars(cls):
             super()._add_users_class(cls)
+            self._add(vars(cls).get("__match_args__"))
             return
         # A view that the engine has made from a user's class. Its rules only word the errors of code that is refused.
         members = {name: member for name, member in vars(cls).items() if not name.startswith("__") and name != "_rules"}

@@ -8,19 +8,20 @@ import ctypes
 import inspect
 import itertools
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vertexflow.compiler.dialects import engine_code
+from vertexflow.compiler.dialects import engine_code, program_code
 from vertexflow.model.kinds import Kind
 
 T = TypeVar("T")
 
 FAILURE_WORD = 0  # of a frame's table: where compiled code says which of the user's lines failed
 FIRST_MEMBER_WORD = 1
+BYTE_ROW_WORDS = 4  # a size, and room for an array of three floats or a short name
 _PADDING_WORDS = 15  # after a table, so that the tables of two threads never share a cache line
 
 
@@ -76,7 +77,8 @@ class Frame:
             if not name.startswith("_") and not _is_class_variable(annotation)
         ]
         initial_values = {name: counter.initial for name, counter in counters.items()}
-        cls._declared = {**cls._declared, **initial_values, **dict.fromkeys(annotated)}
+        inherited = {name: value for base in cls.__bases__ for name, value in getattr(base, "_declared", {}).items()}
+        cls._declared = {**inherited, **initial_values, **dict.fromkeys(annotated)}
         cls._counters = cls._counters.union(counters)
         cls._index = dict(zip(cls._declared, itertools.count(FIRST_MEMBER_WORD)))
         for name, counter in counters.items():
@@ -185,9 +187,12 @@ class NativeColumn(Frame):
 
     - `Scalar` and `Ident` have `data`, with a number a row, and `single`. That says that there is one row, which
       compiled code never writes.
-    - `Text` has `data`, with two words of hash a row.
-    - `Vector` has `data`, with three words a row: the array's owner, address and length. If it `lends` its arrays,
-      a store copies the items, and what a load gives lasts only until that row is next written.
+    - `Vector` has `data`, with three words a row: the array's owner, address and length.
+    - `Text`, and a `Vector` that is held `in_place`, have a *byte row* in `data`: a size, and then the bytes if they fit
+      the row, and else their address.
+    - `Packed` has the words of compiler/packing.py in `data`: as they are if it `is_fixed`, and else in a byte row.
+      While a vertex uses a field that can be changed in place, the row has a negative size and holds the unpacked value.
+    - If a column `lends`, what a load gives points into the row, and lasts only until that is next written.
     - `Nullable` has the mask `valid` and the column `inner`.
     - `Record` has a column for each of its members.
     """
@@ -236,6 +241,7 @@ class SequenceView(View):
     """This view works with `len`, `for`, `in` and indexing."""
 
     __slots__ = ()
+    can_be_listed: ClassVar[bool] = True  # whether the interpreter has a list for it, so that a copy can stand in
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -249,6 +255,11 @@ class SequenceView(View):
 
     def __getitem__(self, position: int | slice) -> object:
         return list(self)[position] if isinstance(position, slice) else item_of(self, position)
+
+    @program_code
+    def _as_container(self) -> Sequence[object]:
+        """Returns a copy, for the operations that a view lacks."""
+        return list(self)
 
     def __repr__(self) -> str:
         return repr(list(self))

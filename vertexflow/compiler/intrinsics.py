@@ -10,8 +10,8 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from vertexflow.compiler.frames import NativeColumn
-from vertexflow.model.identity import Id
+from vertexflow.compiler.frames import Frame, NativeColumn, SequenceView
+from vertexflow.model.identity import Id, TextId
 
 SIMD_WIDTH = 8  # numbers in a vector. LLVM splits it to suit the processor.
 
@@ -60,6 +60,42 @@ def no_array(column: NativeColumn) -> object:
 def array_in(column: NativeColumn, row: int) -> NDArray[Any]:
     """Returns a row of a column that lends its arrays, so that its items can be changed in place."""
     raise NotImplementedError
+
+
+def settle(fields: Frame, row: int) -> None:
+    """Is told that a vertex is done with its fields, whose containers are then packed."""
+    for _, column in fields.members():
+        column.settle(row)  # type: ignore[attr-defined]
+
+
+def pack_row(column: NativeColumn, row: int) -> None:
+    """Packs the large container that `settle` has left as it was."""
+    raise NotImplementedError
+
+
+def read_row(data: NDArray[np.int64], row: int, flat: NDArray[np.uint8], start: int) -> None:
+    """Copies the bytes of a byte row to a position in an array."""
+    raise NotImplementedError
+
+
+def write_row(data: NDArray[np.int64], row: int, flat: NDArray[np.uint8], start: int, size: int) -> None:
+    """Gives a byte row a copy of so many bytes from a position in an array."""
+    raise NotImplementedError
+
+
+def clear_row(data: NDArray[np.int64], row: int) -> None:
+    """Frees what a byte row holds."""
+    raise NotImplementedError
+
+
+def as_objects(messages: SequenceView) -> object:
+    """Returns a list of the messages if they can be changed in place, so that each is unpacked only once."""
+    return list(messages)
+
+
+def named_id(id: object, texts: Frame, slot: int) -> object:
+    """Returns an opaque id that can also be used as its text, which `texts.at(slot)` looks up only if it is."""
+    return id
 
 
 def assume(fact: bool) -> None:
@@ -117,7 +153,7 @@ def can_hold(column: NativeColumn, key: object) -> bool:
     raise NotImplementedError
 
 
-def rank_of(opaque: Id) -> int:
+def rank_of(opaque: Id | TextId) -> int:
     """Returns the rank that stands for an id which is not an integer."""
     return opaque.rank
 

@@ -10,6 +10,8 @@ import sys
 from collections.abc import Callable, Iterable, Sized
 from typing import Any, Protocol, Self, TypeVar
 
+from vertexflow.compiler.dialects import out_of_line
+
 HASH_MODULUS = sys.hash_info.modulus
 SMALLEST = -(2**63)
 OVERFLOW = "the result does not fit a 64-bit integer"
@@ -156,6 +158,7 @@ def divide(a: int, b: int) -> float:
     return divide_long(a, b)
 
 
+@out_of_line
 def divide_long(a: int, b: int) -> float:
     """Returns `a / b` by long division, a bit at a time, until the quotient has more bits than a float.
 
@@ -182,11 +185,6 @@ def common_divisor(a: int, b: int) -> int:
     while b != 0:
         a, b = b, a % b
     return abs(a)
-
-
-def decimal_text(number: int) -> str:
-    """Returns `str(number)`, even for the one int that cannot be negated."""
-    return "-9223372036854775808" if number == SMALLEST else by_numba(str, number)
 
 
 def number_hash(number: int) -> int:
@@ -299,11 +297,6 @@ def round_to(number: float, digits: int) -> float:
 # Choices and sums
 
 
-def chosen(condition: bool, first: T, second: U) -> T | U:
-    """Chooses for the engine's code, where a choice between an int and a float would give a float."""
-    return first if condition else second
-
-
 def plus(a: Term, b: Term) -> Term:
     return a + b
 
@@ -414,6 +407,7 @@ def _first(pair: tuple[T, object]) -> T:
     return pair[0]
 
 
+@out_of_line
 def merged(runs: list[T], key: KeyFunction[T], reverse: bool) -> list[T]:
     """Sorts by merging, which is stable. The list that it is given is used up."""
     spare = to_list(runs)

@@ -32,6 +32,7 @@ class References(NamedTuple):
     """This is what a function and the functions inside it refer to."""
 
     names: frozenset[str]  # of attributes and globals
+    assigned: frozenset[str]  # the attributes that it sets
     globals: tuple[str, ...]
     imports: tuple[Import, ...]
     any_attribute: bool  # whether it may read attributes by names that it computes
@@ -71,6 +72,7 @@ def references_of(code: types.CodeType) -> References:
     any_global = not _EVALUATORS.isdisjoint(global_names) or not names.isdisjoint({"__globals__", "f_globals"})
     return References(
         names=frozenset(names),
+        assigned=frozenset(step.argval for step in steps if step.opname == "STORE_ATTR"),
         globals=tuple(dict.fromkeys(global_names)),
         imports=tuple(imports),
         any_attribute=computes_names or any_global or not _REFLECTIVE_NAMES.isdisjoint(names),

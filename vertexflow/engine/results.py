@@ -20,7 +20,7 @@ from vertexflow.engine.pickled import whole
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.io.categories import from_codes, is_ordered
 from vertexflow.io.values import TEXT
-from vertexflow.model.kinds import is_native
+from vertexflow.model.kinds import is_native, is_shaped
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,9 @@ class ResultPart:
         """Returns a copy with its Python objects pickled, since the user may still hold and change the originals."""
         fields = dict(self.fields)
         for name, column in self.fields.items():
-            if isinstance(column, Column) and not is_native(column.kind):
+            if isinstance(column, Column) and column.codec.compiled and is_shaped(column.kind):
+                column.finish()
+            elif isinstance(column, Column) and not is_native(column.kind):
                 with suppress(Exception):  # what cannot be pickled is an error only for those who read the field
                     values = column.take(self.partition.own, outside=True)
                     fields[name] = StoredField(values, values)

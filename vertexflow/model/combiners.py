@@ -167,6 +167,8 @@ def _extreme(kind: Kind, highest: bool) -> object:
             return Id(HIGHEST if highest else LOWEST, None)
         case Record(members):
             return kind.make(_extreme(member, highest) for member in members)
+        case Anything():
+            return None
     return zero(kind)
 
 

@@ -19,6 +19,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from vertexflow.model.identity import Id
+from vertexflow.model.shapes import is_generated
 
 _Namespace = dict[str, object]  # the globals of a module
 _CONSTRUCTORS = ("__init__", "__post_init__")
@@ -55,15 +56,10 @@ def stable_hash(value: Any) -> int:
         return stable_hash(value._name_)
     if isinstance(value, datetime.date | datetime.time) and getattr(value, "tzinfo", None) is None:
         return stable_hash(value.isoformat())
-    if dataclasses.is_dataclass(cls) and _is_generated(cls.__hash__):
+    if dataclasses.is_dataclass(cls) and is_generated(cls.__hash__):
         hashed = [field for field in dataclasses.fields(cls) if (field.compare if field.hash is None else field.hash)]
         return stable_hash(tuple(getattr(value, field.name) for field in hashed))
     return hash(value)
-
-
-def _is_generated(method: object) -> bool:
-    """Tells whether a method was made from text, as `dataclass` makes `__hash__`."""
-    return isinstance(method, types.FunctionType) and method.__code__.co_filename == "<string>"
 
 
 def program_hash(value: object, /) -> int:
@@ -84,7 +80,7 @@ def _may_store_hash(caller: types.FrameType) -> bool:
     if code.co_name not in _CONSTRUCTORS or not code.co_argcount:
         return False
     method = type(caller.f_locals[code.co_varnames[0]]).__hash__
-    return isinstance(method, types.FunctionType) and not _is_generated(method)
+    return isinstance(method, types.FunctionType) and not is_generated(method)
 
 
 def _is_asked_by_container(caller: types.FrameType) -> bool:

@@ -22,8 +22,8 @@ class Id:
     """The type of vertex ids, for annotations. Whatever has this type is translated on the way in and out.
 
     Inside a program, an id that fits 64 bits is that integer. Any other is opaque: it compares and hashes
-    as the original does, and is no number. An interpreted program holds an instance of this class for it, whose
-    `original` is the user's id and whose `rank` is that id's position among the graph's sorted ids.
+    as the original does, and is no number. An interpreted program holds a `TextId` for it if it is text, and else an
+    instance of this class, whose `original` is the user's id and whose `rank` is its position among the sorted ids.
     """
 
     __slots__ = ("original", "rank")
@@ -33,19 +33,19 @@ class Id:
         self.original = original
 
     def __eq__(self, other: object) -> bool:
-        return bool(self.rank == other.rank if type(other) is Id else self.original == other)
+        return bool(self.rank == other.rank if isinstance(other, _RANKED) else self.original == other)
 
     def __lt__(self, other: object) -> bool:
-        return bool(self.rank < other.rank if type(other) is Id else self.original < other)
+        return bool(self.rank < other.rank if isinstance(other, _RANKED) else self.original < other)
 
     def __le__(self, other: object) -> bool:
-        return bool(self.rank <= other.rank if type(other) is Id else self.original <= other)
+        return bool(self.rank <= other.rank if isinstance(other, _RANKED) else self.original <= other)
 
     def __gt__(self, other: object) -> bool:
-        return bool(self.rank > other.rank if type(other) is Id else self.original > other)
+        return bool(self.rank > other.rank if isinstance(other, _RANKED) else self.original > other)
 
     def __ge__(self, other: object) -> bool:
-        return bool(self.rank >= other.rank if type(other) is Id else self.original >= other)
+        return bool(self.rank >= other.rank if isinstance(other, _RANKED) else self.original >= other)
 
     def __hash__(self) -> int:
         return hash(self.original)
@@ -66,6 +66,24 @@ class Id:
         def __set__(self, instance: object, value: "Id | int | str | tuple[object, ...]") -> None: ...
 
 
+class TextId(str):
+    """An interpreted program holds this for an id that is text. It is that text, and knows its rank."""
+
+    __slots__ = ("rank",)
+    rank: int
+
+    def __add__(self, other: str) -> str:
+        return str.__add__(self, other) if isinstance(other, str) else _refuse()
+
+    def __mod__(self, other: object) -> NoReturn:
+        _refuse()
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
+
+
+_RANKED = (Id, TextId)
+
 NOT_A_NUMBER = "this graph's ids are not 64-bit integers, so an id can be compared but not used as a number"
 
 
@@ -77,5 +95,8 @@ def _refuse(*operands: object) -> NoReturn:
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"):
     setattr(Id, f"__{_name}__", _refuse)
     setattr(Id, f"__r{_name}__", _refuse)
+for _name in ("sub", "truediv", "floordiv", "pow", "and", "or", "xor", "lshift", "rshift"):
+    setattr(TextId, f"__{_name}__", _refuse)
+    setattr(TextId, f"__r{_name}__", _refuse)
 for _name in ("neg", "abs", "int", "float", "index", "bool"):
     setattr(Id, f"__{_name}__", _refuse)

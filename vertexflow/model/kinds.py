@@ -1,7 +1,7 @@
 """Kinds: how the values that an annotation describes are stored.
 
 Each field, message, parameter and aggregate has a kind, which `kind_of` reads from its annotation. The engine and the
-compiler look at the kind, and never at the annotation. Every kind but `Anything` compiles.
+compiler look at the kind, and never at the annotation. Every kind compiles but a bare `Anything`.
 
     annotation                       kind
     bool, int, float, np.int32       Scalar
@@ -10,42 +10,40 @@ compiler look at the kind, and never at the annotation. Every kind but `Anything
     T | None                         Nullable
     tuple[A, B], a named tuple       Record
     vf.Array[T]                      Vector
+    any other that has a shape       Packed
     all others                       Anything
 
-To add a kind:
+Checkpoints record a kind's `str`, which must never change. So a new type of value is best added as a shape:
 
-1. Here, add a frozen dataclass to the union `Kind`, and return it from `kind_of`. Give it a case in `zero`, and if it
-   holds other kinds, in `nested_kinds` and `with_declared_types`. Checkpoints record its `str`, which must then
-   never change.
-2. In `engine/columns/`, write a `Column` that holds its values in arrays and converts them to and from Arrow, and have
-   `make_column` choose it.
-3. Describe that column's members in `NativeColumn` (compiler/frames.py). In `compiler/numba/column_access.py`, give it
-   a type in `value_type`, and the code that loads and stores one row. In `column_rules.py` beside it, have
-   `_check_whole_value` accept that type, or compiled writes will be refused. If the type is new to the compiler, list
-   what a program may do with it in `compiler/numba/listed/`.
-4. In `combiners.py`, say which built-in combiners accept it, and what their identities are.
-5. In `engine/run/footprint.py`, give its bytes in `width`, which memory budgets count with. If it has an order, let
-   `top` in `api/results.py` accept it.
-6. Its annotation has so far meant `Anything`, so checkpoints hold its values as pickles, under that kind's `str`.
-   They must still resume: keep the `str`, have the column's `put` accept pickles, and test it on such a checkpoint.
+1. Return it from `shape_of` in `shapes.py`.
+2. Say how it is packed into words: for Python in `compiler/packing.py`, and for compiled code in
+   `compiler/numba/packed_values.py`.
+3. List what a program may do with it in `compiler/numba/listed/`.
 """
 
 import types
 import typing
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from typing_extensions import TypeAliasType
 
 from vertexflow.model.identity import Id
-
-T = TypeVar("T")
-
-Array = TypeAliasType("Array", NDArray[Any], type_params=(T,))
-"""`Array[float]`: a one-dimensional NumPy array of any length, as a field, a message or a parameter."""
+from vertexflow.model.shapes import (
+    DTYPES,
+    NONE,
+    Array,
+    Shape,
+    choice_of,
+    empty,
+    is_mutable,
+    is_plain_tuple,
+    options_of,
+    shape_of,
+    shape_of_value,
+    users_classes,
+)
 
 
 @dataclass(frozen=True)
@@ -125,23 +123,31 @@ class Anything:
         return self.name
 
 
+@dataclass(frozen=True)
+class Packed(Anything):
+    """An object with a shape. The interpreter holds it as any other, and compiled code as packed words."""
+
+    shape: Shape = NONE
+
+
 Kind = Scalar | Ident | Text | Nullable | Record | Vector | Anything
 
 BOOL, INT, FLOAT = Scalar("bool"), Scalar("int64"), Scalar("float64")
 _KIND_OF_CLASS: dict[type, Kind] = {bool: BOOL, int: INT, float: FLOAT, str: Text(), Id: Ident()}
-_DTYPES = {"bool", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"}
 
 
 def kind_of(annotation: object) -> Kind:
     """Returns the kind that an annotation declares, which is `Anything` if no other fits."""
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    anything = Anything(getattr(origin or annotation, "__name__", "object"), annotation)
+    is_union = origin in (typing.Union, types.UnionType)
+    name = "object" if is_union else getattr(origin or annotation, "__name__", "object")
+    anything = _object_kind(name, annotation, shape_of(annotation))
     if origin is Array:
         item = kind_of(arguments[0])
         return Vector(item) if isinstance(item, Scalar | Ident) else anything
-    if origin in (typing.Union, types.UnionType):
+    if is_union:
         others = [kind_of(argument) for argument in arguments if argument is not type(None)]
-        return Nullable(others[0]) if len(others) == 1 and is_native(others[0]) else Anything(annotation=annotation)
+        return Nullable(others[0]) if len(others) == 1 and is_native(others[0]) else anything
     if origin is typing.Literal and all(isinstance(argument, str) for argument in arguments):
         return Text()
     if origin is tuple and arguments and Ellipsis not in arguments:
@@ -151,24 +157,23 @@ def kind_of(annotation: object) -> Kind:
     if issubclass(annotation, tuple) and hasattr(annotation, "_fields") and is_plain_tuple(annotation):
         hints = typing.get_type_hints(annotation)
         return Record(tuple(kind_of(hints.get(name, object)) for name in annotation._fields), annotation)
-    if issubclass(annotation, np.generic) and annotation.__name__ in _DTYPES:
+    if issubclass(annotation, np.generic) and annotation.__name__ in DTYPES:
         return Scalar(annotation.__name__)
     return _KIND_OF_CLASS.get(annotation, anything)
 
 
-def is_plain_tuple(cls: type) -> bool:
-    """Tells whether a subclass of `tuple` compares, adds and iterates as any tuple does."""
-    names = ["eq", "ne", "lt", "le", "gt", "ge", "hash", "len", "bool", "getitem", "iter", "contains", "add", "mul"]
-    return all(getattr(cls, f"__{name}__", None) is getattr(tuple, f"__{name}__", None) for name in names)
+def _object_kind(name: str, annotation: object, shape: Shape | None) -> Anything:
+    return Packed(name, annotation, shape) if shape else Anything(name, annotation)
 
 
 def kind_of_value(value: object) -> Kind:
     """Returns the kind that fits a value, for a parameter whose annotation gives none."""
-    if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.name in _DTYPES:
+    if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.name in DTYPES:
         return Vector(Scalar(value.dtype.name))
     if type(value) is int and not -(2**63) <= value < 2**63:
         return Anything("int")
-    return kind_of(type(value))
+    kind = kind_of(type(value))
+    return _object_kind(kind.name, kind.annotation, shape_of_value(value)) if isinstance(kind, Anything) else kind
 
 
 def nested_kinds(kind: Kind) -> list[Kind]:
@@ -182,8 +187,18 @@ def nested_kinds(kind: Kind) -> list[Kind]:
 
 
 def is_native(kind: Kind) -> bool:
-    """Tells whether values of this kind hold no Python objects, so that compiled code can use them."""
+    """Tells whether values of this kind are held in the same arrays whether or not the program is compiled."""
     return not any(isinstance(part, Anything) for part in nested_kinds(kind))
+
+
+def is_shaped(kind: Kind) -> bool:
+    """Tells whether compiled code can hold values of this kind."""
+    return not any(type(part) is Anything for part in nested_kinds(kind))
+
+
+def can_change(kind: Kind) -> bool:
+    """Tells whether a value has a container or a dataclass in it that can be changed in place."""
+    return any(isinstance(part, Packed) and is_mutable(part.shape) for part in nested_kinds(kind))
 
 
 def zero(kind: Kind) -> object:
@@ -197,7 +212,34 @@ def zero(kind: Kind) -> object:
             return np.zeros(0, "int64" if isinstance(kind.item, Ident) else kind.item.dtype)
         case Text():
             return ""
+        case Packed(shape=shape):
+            return empty(shape)
     return None
+
+
+def allows_none(kind: Kind) -> bool:
+    """Tells whether a value of this kind is declared to be None at times."""
+    if isinstance(kind, Packed):
+        return NONE in options_of(kind.shape)
+    return isinstance(kind, Nullable) or type(None) in typing.get_args(getattr(kind, "annotation", None))
+
+
+def with_room_for(kind: Kind, value: object) -> Kind:
+    """Returns the kind of what starts from this value, which may be None or an array where the annotation is silent."""
+    if isinstance(kind, Record) and isinstance(value, tuple) and len(value) == len(kind.members):
+        return replace(kind, members=tuple(map(with_room_for, kind.members, value)))
+    if isinstance(kind, Packed) and value is None:
+        return replace(kind, shape=choice_of([kind.shape, NONE]))
+    if isinstance(kind, Packed) and isinstance(value, np.ndarray) and kind.shape == shape_of(np.ndarray):
+        return _object_kind(kind.name, kind.annotation, shape_of_value(value))
+    return kind
+
+
+def classes_of(kind: Kind) -> list[type]:
+    """Returns the user's classes that a value of this kind may hold instances of."""
+    parts = nested_kinds(kind)
+    records = [part.cls for part in parts if isinstance(part, Record) and part.cls is not tuple]
+    return [*records, *(cls for part in parts if isinstance(part, Packed) for cls in users_classes(part.shape))]
 
 
 def with_declared_types(kind: Kind, value: Any) -> Any:

@@ -12,10 +12,22 @@ from typing import Any, Literal
 from vertexflow.errors import ProgramError
 from vertexflow.model.annotations import signature_of
 from vertexflow.model.combiners import BUILT_IN, Combiner, Commonest
-from vertexflow.model.kinds import BOOL, Anything, Kind, Record, is_native, kind_of, kind_of_value
+from vertexflow.model.kinds import (
+    BOOL,
+    Anything,
+    Kind,
+    Packed,
+    Record,
+    is_native,
+    kind_of,
+    kind_of_value,
+    with_room_for,
+    zero,
+)
 from vertexflow.model.outputs import Aggregator, KeyedAggregator, Table
 from vertexflow.model.program import BSP, GAS, Pregel, Program
-from vertexflow.model.state import Edge, Vertex
+from vertexflow.model.shapes import Tensor, nested_shapes
+from vertexflow.model.state import ColumnDefault, Edge, Vertex
 
 Model = Literal["pregel", "gas", "bsp"]
 
@@ -106,6 +118,13 @@ class Schema:
         """The combiner, unless it needs all of a vertex's messages at once."""
         return None if self.tallies else self.combiner
 
+    @property
+    def kinds(self) -> list[Kind]:
+        """The kinds of its messages, table rows, fields, parameters and aggregates."""
+        kinds = [self.message, *self.tables.values(), *(field.kind for field in (*self.fields, *self.edge_fields))]
+        kinds += [kind for parameter in self.parameters for kind in (parameter.kind, parameter.key) if kind]
+        return kinds + [kind for aggregate in self.aggregates for kind in (aggregate.kind, aggregate.key) if kind]
+
     def method(self, name: str) -> Any:
         """Returns the program's method of this name as a plain function, or None if it has none."""
         return getattr(self.cls, name, None)
@@ -127,6 +146,8 @@ def read_schema(program: object) -> Schema:
     combiner = getattr(program, "combine", None)
     if combiner is not None or gather:
         _check_combiner(combiner, message, f"{cls.__name__}.combine")
+    if model == "gas" and combiner:  # whose identity a vertex without edges is given
+        message = with_room_for(message, combiner.identity_for(message))
     is_ordered = model == "pregel" and callable(getattr(cls, "order", None))
     if is_ordered and combiner in (None, Commonest):
         other = " other than vf.Commonest" if combiner else ""
@@ -221,7 +242,13 @@ def _fields(cls: type, taken: set[str]) -> tuple[Field, ...]:
     for name in hints:
         if name in taken:
             raise ProgramError(f"{cls.__name__}.{name} cannot be a field, as that name is built in: rename it")
-    return tuple(Field(name, kind_of(hint), _default(getattr(cls, name, ...))) for name, hint in hints.items())
+    return tuple(_field(name, kind_of(hint), _default(getattr(cls, name, ...))) for name, hint in hints.items())
+
+
+def _field(name: str, kind: Kind, default: object) -> Field:
+    if isinstance(default, ColumnDefault):
+        return Field(name, with_room_for(kind, default.missing), default)
+    return Field(name, with_room_for(kind, zero(kind) if default is ... else default), default)
 
 
 def _default(value: object) -> object:
@@ -304,9 +331,17 @@ def _parameter(cls: type, name: str, hint: object, value: object) -> Parameter:
         return Parameter(name, kind_of(arguments[1]), many=True, key=kind_of(arguments[0]))
     kind = kind_of(hint)
     may_be_none = origin is not None and type(None) in arguments
-    if isinstance(kind, Anything) and not may_be_none:
-        kind = kind_of_value(value)
-    return Parameter(name, kind)
+    if not isinstance(kind, Anything):
+        return Parameter(name, kind)
+    by_value = kind_of_value(value)
+    if not may_be_none and not isinstance(by_value, Anything):
+        return Parameter(name, by_value)
+    spelling = kind.name if may_be_none else str(by_value)  # which checkpoints know it by
+    if isinstance(kind, Packed) and Tensor() not in nested_shapes(kind.shape):  # as only a value tells an array's form
+        return Parameter(name, with_room_for(dataclasses.replace(kind, name=spelling), value))
+    return Parameter(
+        name, dataclasses.replace(by_value, name=spelling) if isinstance(by_value, Packed) else Anything(spelling)
+    )
 
 
 def _aggregate(name: str, declared: Aggregator[object] | KeyedAggregator[object, object], hint: object) -> Aggregate:
@@ -319,7 +354,8 @@ def _aggregate(name: str, declared: Aggregator[object] | KeyedAggregator[object,
     _check_combiner(declared.combiner, kinds[-1], f"the combiner of {name}")
     if declared.combiner is Commonest:
         raise ProgramError(f"the aggregator {name} cannot use vf.Commonest: count in a vf.KeyedAggregator instead")
-    return Aggregate(name, kinds[-1], declared.combiner, declared.persistent, kinds[0] if keyed else None)
+    kind = with_room_for(kinds[-1], declared.combiner.identity_for(kinds[-1]))
+    return Aggregate(name, kind, declared.combiner, declared.persistent, kinds[0] if keyed else None)
 
 
 def _row_kind(name: str, table: Table[object]) -> Record:

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from vertexflow.compiler.origins import package_of
+from vertexflow.compiler.packing import layout_of
 from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.errors import RecoveryWarning, warn
-from vertexflow.model.kinds import Record, nested_kinds
+from vertexflow.model.kinds import Kind, Packed, Record, nested_kinds
 from vertexflow.model.schema import Schema
 from vertexflow.runtime.meaning import Meaning
 from vertexflow.runtime.version1_digest import Version1Identity
@@ -38,6 +39,7 @@ class Identity:
             "libraries": {name: version for meaning in meanings for name, version in meaning.libraries.items()},
             "state": [f"{field.name}: {field.kind}" for field in (*schema.fields, *schema.edge_fields)]
             + [str(schema.message)],
+            "packing": [layout_of(part.shape) for kind in schema.kinds for part in _packed_parts(kind)],
             "parameters": {name: meaning.key for name, meaning in parameters.items()},
             "seed": spec.seed,
             "mode": spec.mode,
@@ -80,7 +82,8 @@ class Identity:
         changed += [key for key in ("seed", "mode") if ours[key] != theirs[key]]
         if changed:
             return f"{name} with another value of {', '.join(changed)}"
-        if ours["code"] != theirs["code"] or ours["state"] != theirs["state"]:
+        is_packed_alike = theirs.get("packing", ours["packing"]) == ours["packing"]  # without that, it has pickles
+        if ours["code"] != theirs["code"] or ours["state"] != theirs["state"] or not is_packed_alike:
             return f"another version of {name}: its code, or a global that it reads, has changed"
         if version == 1 and self._first.gaps:
             return f"{name} from an earlier release, which did not record {self._first.gaps[0]}"
@@ -90,11 +93,13 @@ class Identity:
         return None
 
 
+def _packed_parts(kind: Kind) -> list[Packed]:
+    return [part for part in nested_kinds(kind) if isinstance(part, Packed)]
+
+
 def _declarations(schema: Schema) -> list[object]:
     """Returns what annotations declare, and what an instance of the program may have set in place of its class."""
-    kinds = [schema.message, *schema.tables.values(), *(field.kind for field in (*schema.fields, *schema.edge_fields))]
-    kinds += [kind for parameter in schema.parameters for kind in (parameter.kind, parameter.key) if kind]
-    kinds += [kind for aggregate in schema.aggregates for kind in (aggregate.kind, aggregate.key) if kind]
+    kinds = schema.kinds
     return [
         tuple(map(str, kinds)),
         tuple(part.cls for kind in kinds for part in nested_kinds(kind) if isinstance(part, Record)),

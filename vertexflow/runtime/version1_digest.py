@@ -15,8 +15,8 @@ import numpy as np
 from vertexflow.compiler.origins import is_core
 from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.model.combiners import Combiner
-from vertexflow.model.kinds import is_plain_tuple
 from vertexflow.model.outputs import Aggregator, KeyedAggregator
+from vertexflow.model.shapes import is_plain_tuple
 from vertexflow.runtime.version1_gaps import Reading, gaps_in
 
 # The modules, functions and classes from these packages are digested by their names alone.

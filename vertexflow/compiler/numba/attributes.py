@@ -8,7 +8,7 @@ from numba.core import types
 from vertexflow.compiler import library
 from vertexflow.compiler.dialects import Dialect
 from vertexflow.compiler.failures import Uncompilable
-from vertexflow.compiler.frames import NativeColumn, View
+from vertexflow.compiler.frames import NativeColumn, SequenceView, View
 from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.frame_access import load_member, member_address
 from vertexflow.compiler.numba.native_types import INT, Constant, FrameType, Routine, ViewType, pack
@@ -22,6 +22,8 @@ def get_attribute(unit: Compilation, owner: Type, name: str) -> Rule | None:
     in_program = unit.dialect is Dialect.PROGRAM
     if isinstance(owner, types.Optional) and isinstance(owner.type, ViewType | types.BaseNamedTuple):
         return unit.call(unit.written("x", f"present(x).{name}"), (owner,))
+    if isinstance(owner, Routine) and isinstance(owner.function, type) and hasattr(owner.function, name):
+        return unit.constant(getattr(owner.function, name))
     if isinstance(owner, types.List) and name == "sort" and not in_program and owner.is_precise():
         return bound_rule(library.sort_in_place, owner)
     if isinstance(owner, types.Module):
@@ -30,11 +32,11 @@ def get_attribute(unit: Compilation, owner: Type, name: str) -> Rule | None:
         if name in owner.fields:
             position = owner.fields.index(name)
             return member_rule(owner[position], position)
-        return _class_attribute(unit, owner, owner.instance_class, name)
+        return class_attribute(unit, owner, owner.instance_class, name)
     if isinstance(owner, FrameType | ViewType):
         if name in owner.members:
             return _member(unit, owner, name)
-        return _class_attribute(unit, owner, owner.cls, name)
+        return class_attribute(unit, owner, owner.cls, name)
     return None
 
 
@@ -71,8 +73,8 @@ def _member(unit: Compilation, owner: FrameType | ViewType, name: str) -> Rule:
     return member_rule(member, list(owner.members).index(name))
 
 
-def _class_attribute(unit: Compilation, owner: Type, cls: type, name: str) -> Rule:
-    """Returns the rule that reads a property, a method or a constant of the owner's class."""
+def class_attribute(unit: Compilation, owner: Type, cls: type, name: str) -> Rule | None:
+    """Returns the rule that reads a property, a method or a constant of the owner's class, if it has that itself."""
     found = inspect.getattr_static(cls, name, _ABSENT)
     if issubclass(cls, NativeColumn) and name == "check":  # which has a rule, whatever a subclass does in Python
         return bound_rule(NativeColumn.check, owner)
@@ -80,9 +82,8 @@ def _class_attribute(unit: Compilation, owner: Type, cls: type, name: str) -> Ru
         return unit.call(found.fget, (owner,))
     if isinstance(found, pytypes.FunctionType) and not name.startswith("_replace"):
         return bound_rule(found, owner)
-    if found is _ABSENT and issubclass(cls, View) and not cls.stands_in:
+    if found is _ABSENT and issubclass(cls, View) and not (cls.stands_in or issubclass(cls, SequenceView)):
         raise Uncompilable(cls.unknown(name), mistake=True)
-    if found is _ABSENT or isinstance(found, classmethod | pytypes.FunctionType):
-        owner_name = "a parameter's " if getattr(cls, "stands_in", False) else f"{cls.__name__}."
-        raise Uncompilable(f"{owner_name}{name} does not compile")
-    return unit.constant(found.__func__ if isinstance(found, staticmethod) else found)
+    if found is _ABSENT or isinstance(found, pytypes.FunctionType | pytypes.MethodDescriptorType):
+        return None
+    return unit.constant(getattr(cls, name))

@@ -1,12 +1,13 @@
 """Holds one function's untyped IR, with the means to read and edit it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple, cast
 
 from numba.core import ir, ir_utils
 
-from vertexflow.compiler.failures import Site
+from vertexflow.compiler.failures import Site, Uncompilable
 from vertexflow.compiler.numba.consumers import Reduction
 from vertexflow.compiler.numba.native_types import Constant
 from vertexflow.compiler.numba.reading import read_ir
@@ -22,6 +23,21 @@ class Nested(NamedTuple):
     code: CodeType
     outer: FunctionType  # whose globals it sees
     reduction: Reduction | None = None
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """A call of this stands in the IR for what does not compile, so that the rest of the function can still be judged."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Display:
+    """A call of this stands in the IR for making a container at one place of one function, as `[]` or `set()` does."""
+
+    cls: type
+    site: Hashable
 
 
 class InlinedLoc(ir.Loc):  # type: ignore[misc]
@@ -69,7 +85,8 @@ class Body:
             cells = tuple(CellType(None) for _ in function.code.co_freevars)
             function = FunctionType(function.code, self.outer.__globals__, closure=cells)
         self.code = function.__code__
-        self.ir = read_ir(function, reduced=bool(self.nested and self.nested.reduction))
+        self.obstacles: list[Uncompilable] = []  # that have been read past
+        self.ir = read_ir(function, bool(self.nested and self.nested.reduction), self.obstacles)
         self.scope = next(iter(self.ir.blocks.values())).scope
         self.known: dict[str, Constant | Type] = {}  # the value or the type of some variables, before inference
         self.has_trials = False  # which `broadcasts` adds
@@ -122,6 +139,12 @@ class Body:
     def call(self, statements: list[ir.Stmt], function: object, arguments: list[ir.Var], loc: ir.Loc) -> ir.Expr:
         """Appends a load of a Python function, and returns an expression that calls it."""
         return ir.Expr.call(self.emit(statements, global_value(function, loc)), arguments, (), loc)
+
+    def refuse(self, statement: ir.Stmt, before: list[ir.Stmt], reason: str) -> None:
+        """Has inference refuse a statement, and leave without a type whatever depends on it."""
+        if not isinstance(statement, ir.Assign):
+            raise Uncompilable(reason, site=self.site(statement.loc))
+        statement.value = self.call(before, Obstacle(reason), [], statement.loc)
 
     def prepend(self, statement: ir.Stmt) -> None:
         """Makes a statement the function's first."""

@@ -40,12 +40,18 @@ def _bind_in_call(body: Body, statement: ir.Stmt, before: list[ir.Stmt]) -> None
         before.append(ir.SetItem(method.value, *call.args, call.loc))
         body.mark_replaced(method, call)
         return
-    generator = _generator_in(body, call.args[0]) if call.args else None
-    call.func = _bound_if_nested(body, call.func, before)
-    call.args = [_bound_if_nested(body, argument, before) for argument in call.args]
-    call.kws = [(name, _bound_if_nested(body, argument, before)) for name, argument in call.kws]
-    if generator:
-        _consume(body, call, generator, before)
+    generators = {position: found for position, each in enumerate(call.args) if (found := _generator_in(body, each))}
+    try:
+        call.func = _bound_if_nested(body, call.func, before)
+        call.args = [_bound_if_nested(body, argument, before) for argument in call.args]
+        call.kws = [(name, _bound_if_nested(body, argument, before)) for name, argument in call.kws]
+        for position, generator in generators.items():
+            _consume(body, statement, position, generator, before)
+        if call.vararg and (generator := _generator_in(body, call.vararg)):
+            call.vararg = _total(body, generator, Reduction(), [], before)
+    except Uncompilable as refusal:
+        body.mark_replaced(*generators.values())
+        body.refuse(statement, before, refusal.reason)
 
 
 def _generator_in(body: Body, variable: ir.Var) -> ir.Expr | None:
@@ -55,19 +61,39 @@ def _generator_in(body: Body, variable: ir.Var) -> ir.Expr | None:
     return call if made and made.code.co_flags & inspect.CO_GENERATOR else None
 
 
-def _consume(body: Body, call: ir.Expr, generator: ir.Expr, before: list[ir.Stmt]) -> None:
-    """Gives a call such as `sum(x for ...)` the total of its generator expression, instead of the generator."""
-    reduction = reduction_for(body.constant(call.func), len(call.args), [name for name, _ in call.kws])
-    function = _bound(body, body.definition(generator.func), before, reduction)
-    arguments = list(generator.args)
+def _consume(body: Body, statement: ir.Assign, position: int, generator: ir.Expr, before: list[ir.Stmt]) -> None:
+    """Gives a call such as `sum(x for ...)` the total of the generator expression at a position, in its place."""
+    call, method = statement.value, body.definition(statement.value.func, "getattr")
+    consumer = _named(body, call.func) or (method and method.attr)
+    reduction = reduction_for(consumer, len(call.args), [name for name, _ in call.kws])
+    if reduction is None or (reduction.step and position) or (reduction.into_owner and len(call.args) > 1):
+        raise Uncompilable("a generator expression compiles only where it is used up at once: put it in [ ]")
+    if reduction.into_owner:
+        _total(body, generator, reduction, [method.value], before)
+        statement.value = ir.Const(None, call.loc)
+        return
+    start = [body.emit(before, ir.Const(reduction.start, call.loc))] if reduction.step else []
     if reduction.seeded and len(call.args) > 1:
-        arguments.append(call.args.pop())
-    elif reduction.step:
-        arguments.append(body.emit(before, ir.Const(reduction.start, call.loc)))
-    call.args[0] = body.emit(before, ir.Expr.call(function, arguments, (), call.loc))
+        start = [call.args.pop()]
+    call.args[position] = _total(body, generator, reduction, start, before)
     if reduction.finish:
         call.func = body.emit(before, global_value(reduction.finish, call.loc))
+
+
+def _named(body: Body, variable: ir.Var) -> object:
+    """Returns the global that a variable holds, or the attribute of a module or a class, and else None."""
+    attribute = body.definition(variable, "getattr")
+    if not attribute:
+        return body.constant(variable)
+    owner = _named(body, attribute.value)
+    return getattr(owner, attribute.attr, None) if inspect.ismodule(owner) or inspect.isclass(owner) else None
+
+
+def _total(body: Body, generator: ir.Expr, reduction: Reduction, start: list[ir.Var], before: list[ir.Stmt]) -> ir.Var:
+    """Appends the call that runs a generator expression, and returns the variable that holds its total."""
+    function = _bound(body, body.definition(generator.func), before, reduction)
     body.mark_replaced(generator)
+    return body.emit(before, ir.Expr.call(function, [*generator.args, *start], (), generator.loc))
 
 
 def _bound_if_nested(body: Body, variable: ir.Var, before: list[ir.Stmt]) -> ir.Var:
@@ -78,12 +104,12 @@ def _bound_if_nested(body: Body, variable: ir.Var, before: list[ir.Stmt]) -> ir.
 def _bound(body: Body, made: ir.Expr, before: list[ir.Stmt], reduction: Reduction | None = None) -> ir.Var:
     """Appends a call of `bind` for the function that an expression makes, and returns the variable that holds it."""
     if made.defaults:
-        raise Uncompilable("an inner function's default values do not compile", site=body.site(made.loc))
+        raise Uncompilable("an inner function's default values do not compile: pass them in the call")
     items = body.definition(made.closure).items if made.closure else []
     named = zip(made.code.co_freevars, items, strict=True)
     variables = [body.scope.get(name) if name in body.code.co_cellvars else item for name, item in named]
     if made.code.co_name in made.code.co_freevars:
-        raise Uncompilable("recursion does not compile: write a loop", site=body.site(made.loc))
+        raise Uncompilable("recursion does not compile: write a loop")
     variables = [_bound_if_nested(body, variable, before) for variable in variables]
     function = body.emit(before, global_value(Nested(made.code, body.outer, reduction), made.loc))
     captured = body.emit(before, ir.Expr.build_tuple(variables, made.loc))
@@ -91,7 +117,7 @@ def _bound(body: Body, made: ir.Expr, before: list[ir.Stmt], reduction: Reductio
 
 
 def _refuse_unbound(body: Body, statement: ir.Stmt, before: list[ir.Stmt]) -> None:
-    """Raises if a nested function is used other than in a call, where it would not see its variables."""
+    """Refuses a nested function that is used other than in a call, where it would not see its variables."""
     value = getattr(statement, "value", None)
     if isinstance(value, ir.Expr):
         if body.is_replaced(value) or _is_closure_tuple(body, value):
@@ -102,8 +128,8 @@ def _refuse_unbound(body: Body, statement: ir.Stmt, before: list[ir.Stmt]) -> No
     else:
         used = statement.list_vars()
     if any(body.definition(variable, "make_function") for variable in used):
-        reason = "an inner function or generator expression compiles only where it is called or passed"
-        raise Uncompilable(reason, site=body.site(statement.loc))
+        reason = "a generator expression or an inner function compiles only where it is used at once"
+        body.refuse(statement, before, f"{reason}: put it in [ ], or define it outside")
 
 
 def _is_closure_tuple(body: Body, value: ir.Expr) -> bool:

@@ -8,9 +8,11 @@ from numba.np.arrayobj import _empty_nd_impl
 from vertexflow.compiler import intrinsics, library
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.frames import NativeColumn
-from vertexflow.compiler.numba.column_access import Cell, children_of, lends_arrays, settings_of, value_type
+from vertexflow.compiler.numba import packed_rows
+from vertexflow.compiler.numba.column_access import Cell, children_of, holds_arrays_in_place, settings_of, value_type
 from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.either import EitherType, is_undecided
+from vertexflow.compiler.numba.frame_access import load_member
 from vertexflow.compiler.numba.native_types import BOOL, FLOAT, INT, OPAQUE, TEXT, FrameType, SequenceType, describe
 from vertexflow.compiler.numba.rules import (
     Builder,
@@ -26,9 +28,13 @@ from vertexflow.compiler.numba.rules import (
     null_rule,
     returning,
     taking,
+    then,
 )
 from vertexflow.compiler.numba.scalars import as_python, convert_int, is_number, is_whole, machine, widened
-from vertexflow.model.kinds import Ident, Kind, Nullable, Record, Scalar, Vector
+from vertexflow.compiler.numba.value_types import WIDE, EnumType, FrozenList, NamedId, Unknown, is_programs_own
+from vertexflow.compiler.numba.wide_ints import narrowed
+from vertexflow.compiler.packing import is_held_by_value
+from vertexflow.model.kinds import Ident, Kind, Nullable, Packed, Record, Scalar, Vector
 
 
 def rule_for(unit: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
@@ -38,18 +44,35 @@ def rule_for(unit: Compilation, function: object, given: tuple[Type, ...]) -> Ru
     if function is intrinsics.can_hold:
         return _can_hold(unit, *given)
     if function is intrinsics.no_array:
-        return null_rule(value_type(given[0]))
+        return null_rule(value_type(unit, given[0]))
     if function is intrinsics.array_in:
         column = given[0]
-        assert lends_arrays(column)
-        load = Rule(value_type(column).copy(readonly=False), lambda c, b, values: Cell(c, b, column, *values).load())
+        assert holds_arrays_in_place(column)
+        load = Rule(
+            value_type(unit, column).copy(readonly=False), lambda c, b, values: Cell(c, b, column, *values).load()
+        )
         return converting(given, (column, INT), load)
+    if function is intrinsics.settle:
+        return converting(given, (given[0], INT), _settle(given[0]))
+    if function is intrinsics.pack_row:
+        pack = Rule(types.none, lambda c, b, values: Cell(c, b, given[0], *values).packed_row().pack_if_kept())
+        return converting(given, (given[0], INT), pack)
     if function is new_array:
-        typ = value_type(given[0])
+        typ = value_type(unit, given[0])
         return Rule(typ, lambda c, builder, values: _empty_nd_impl(c, builder, typ, [values[1]])._getvalue())
     if function is set_array_item:
         return _set_array_item(unit, column=given[0], given=given[3])
     return None
+
+
+def _settle(fields: FrameType) -> Rule:
+    def code(context: Context, builder: Builder, values: list[Value]) -> None:
+        for name in children_of(fields):
+            Cell(
+                context, builder, fields.members[name], load_member(builder, fields, values[0], name), values[1]
+            ).settle()
+
+    return Rule(types.none, code)
 
 
 def copy_to_array(column: NativeColumn, items: Collection[object]) -> object:
@@ -71,7 +94,7 @@ def set_array_item(column: NativeColumn, array: object, position: int, item: obj
 
 
 def _set_array_item(unit: Compilation, column: FrameType, given: Type) -> Rule:
-    typ, settings = value_type(column), settings_of(column)
+    typ, settings = value_type(unit, column), settings_of(column)
     assert isinstance(settings.kind, Vector)
     kind, label = settings.kind.item, f"an item of {settings.label}"
     check = unit.by_type((given,), lambda decided: _check_scalar(kind, typ.dtype, decided[0], label))
@@ -88,7 +111,9 @@ def _set_array_item(unit: Compilation, column: FrameType, given: Type) -> Rule:
 
 def _check(unit: Compilation, column: FrameType, given: Type) -> Rule:
     """Compiles `column.check(value)`. It takes apart values that may be None, records and vectors."""
-    kind, wanted, operands = settings_of(column).kind, value_type(column), (column, given)
+    kind, wanted, operands = settings_of(column).kind, value_type(unit, column), (column, given)
+    if isinstance(kind, Packed):
+        return taking([1], packed_rows.check_rule(unit, column, given))
     if isinstance(given, EitherType):
         return unit.by_type(operands, lambda decided: _check(unit, *decided))
     if isinstance(kind, Nullable) and given != types.none:
@@ -100,36 +125,49 @@ def _check(unit: Compilation, column: FrameType, given: Type) -> Rule:
         members = ", ".join(f"column.{child}.check(x[{i}])" for i, child in enumerate(children_of(column)))
         return unit.call(unit.written("column, x", f"({members},)"), operands)._replace(result=wanted)
     if isinstance(kind, Vector):
-        if lends_arrays(column) and given in (wanted, wanted.copy(readonly=False)):  # as storing it makes the copy
+        if holds_arrays_in_place(column) and given in (
+            wanted,
+            wanted.copy(readonly=False),
+        ):  # as storing it makes the copy
             return identity(given, position=1)._replace(result=wanted)
         if isinstance(given, types.BaseTuple) and (uniform := unit.uniform(given)) is not None:
             return converting(operands, (column, uniform), unit.call(copy_to_array, (column, uniform)))
         is_vector = isinstance(given, types.Array) and given.ndim == 1
-        if is_vector or isinstance(given, types.List | SequenceType | types.RangeType):
+        if isinstance(given, types.List) and isinstance(given.dtype, Unknown):
+            unit.items.resolve(given.dtype, wanted.dtype if wanted.dtype == OPAQUE else widened(wanted.dtype))
+        if is_vector or isinstance(given, types.List | FrozenList | SequenceType | types.RangeType):
             return unit.call(copy_to_array, operands)
-    return taking([1], _check_whole_value(column, given))._replace(result=wanted)
+    return taking([1], _check_whole_value(unit, column, given))._replace(result=wanted)
 
 
-def _check_whole_value(column: FrameType, given: Type) -> Rule:
+def _check_whole_value(unit: Compilation, column: FrameType, given: Type) -> Rule:
     """Checks a value that is not to be taken apart. The rule's only operand is the value."""
-    settings, wanted = settings_of(column), value_type(column)
+    settings, wanted = settings_of(column), value_type(unit, column)
     kind, label = settings.kind, settings.label
     if isinstance(kind, Scalar | Ident):
         return _check_scalar(kind, OPAQUE if wanted == OPAQUE else column.members["data"].item, given, label)
-    is_text = given == TEXT or isinstance(given, types.StringLiteral)
-    if isinstance(kind, Nullable) or (wanted == TEXT and is_text):
+    if isinstance(kind, Nullable) or (wanted == TEXT and unit.can_convert(given, TEXT)):
         return cast_rule(given, wanted)
-    is_mixed_vector = isinstance(kind, Vector) and isinstance(given, types.BaseTuple | types.LiteralList)
-    if given == types.unicode_type or is_mixed_vector:
-        raise Uncompilable(f"{label} is given a value that compiled code cannot convert")
+    if wanted == TEXT and given == OPAQUE:
+        raise Uncompilable(f"{label} is a str, and is given another vertex's id: declare it as vf.Id")
+    if wanted == TEXT and isinstance(given, EnumType) and issubclass(given.cls, str):
+        return unit.attribute(given, "value")
+    is_mixed_vector = isinstance(kind, Vector) and isinstance(given, types.BaseTuple)
+    if is_mixed_vector or (isinstance(kind, Record) and isinstance(given, FrozenList)):
+        raise Uncompilable(f"{label} is {kind}, and is given {describe(given)}: declare the type that it has")
     return _wrong_type(kind, wanted, given, label)
 
 
 def _check_scalar(kind: Kind, stored: Type, given: Type, label: str) -> Rule:
     """Checks a number or an id, and returns it as it will be read back after it has been held as `stored`."""
     wanted = stored if stored == OPAQUE else widened(stored)
-    if stored in (OPAQUE, BOOL) and machine(given) == stored:
+    if stored in (OPAQUE, BOOL) and (OPAQUE if isinstance(given, NamedId) else machine(given)) == stored:
         return cast_rule(given, stored)
+    if isinstance(given, EnumType) and issubclass(given.cls, int) and is_held_by_value(given.cls):
+        return _check_scalar(kind, stored, INT, label)
+    if given == WIDE and stored not in (OPAQUE, BOOL):
+        narrow = FLOAT if isinstance(stored, types.Float) else types.uint64 if stored == types.uint64 else INT
+        return then(narrowed(narrow, f"too large for {label}"), _check_scalar(kind, stored, narrow, label))
     if isinstance(stored, types.Float) and is_number(given):
         widen = Rule(FLOAT, lambda context, builder, values: context.cast(builder, values[0], stored, FLOAT))
         return converting((given,), (FLOAT,), converting((FLOAT,), (stored,), widen))
@@ -142,7 +180,11 @@ def _check_scalar(kind: Kind, stored: Type, given: Type, label: str) -> Rule:
 
 def _could_be_id(typ: Type) -> bool:
     """Tells whether the interpreter might find such a value among the ids of a graph."""
-    return is_number(typ) or typ == TEXT or isinstance(typ, types.StringLiteral | types.UnicodeType | types.BaseTuple)
+    return (
+        is_number(typ)
+        or is_programs_own(typ)
+        or isinstance(typ, types.StringLiteral | types.UnicodeType | types.BaseTuple)
+    )
 
 
 def _wrong_type(kind: Kind, wanted: Type, given: Type, label: str) -> Rule:
@@ -151,7 +193,7 @@ def _wrong_type(kind: Kind, wanted: Type, given: Type, label: str) -> Rule:
 
 def _can_hold(unit: Compilation, column: FrameType, given: Type) -> Rule:
     """Compiles `can_hold(column, key)`. Keys of unrelated types are left to the interpreter."""
-    settings, wanted, operands = settings_of(column), value_type(column), (column, given)
+    settings, wanted, operands = settings_of(column), value_type(unit, column), (column, given)
     kind = settings.kind
     if is_undecided(given):
         return unit.by_type(operands, lambda decided: _can_hold(unit, *decided))
@@ -162,6 +204,8 @@ def _can_hold(unit: Compilation, column: FrameType, given: Type) -> Rule:
     if isinstance(kind, Record) and isinstance(given, types.BaseTuple) and len(given) == len(wanted):
         tests = " and ".join(f"can_hold(column.{child}, x[{i}])" for i, child in enumerate(children_of(column)))
         return unit.call(unit.written("column, x", tests, namespace=intrinsics), operands)
+    if unit.can_convert(given, wanted) and not isinstance(kind, Scalar | Record):
+        return constant_rule(True)
     is_narrow = isinstance(kind, Scalar) and kind.dtype != str(wanted)
     if not is_narrow:
         fits_int = wanted == INT and is_whole(given) and given != types.uint64

@@ -13,11 +13,10 @@ from typing import Protocol
 from numba.core import types
 
 from vertexflow.compiler import library
-from vertexflow.compiler.dialects import Dialect
+from vertexflow.compiler.dialects import Dialect, program_code
 from vertexflow.compiler.failures import Site, Uncompilable
 from vertexflow.compiler.numba.either import dispatch, is_undecided
-from vertexflow.compiler.numba.native_types import TEXT
-from vertexflow.compiler.numba.rules import Context, Rule, Type
+from vertexflow.compiler.numba.rules import Context, Rule, Type, then
 
 
 class ContainerItems(Protocol):
@@ -28,6 +27,38 @@ class ContainerItems(Protocol):
 
     def note(self, first: Type, second: Type) -> None:
         """Records that items of these two types go into one container."""
+
+    def resolve(self, unknown: Type, typ: Type) -> None:
+        """Records what the empty container with these `Unknown` items will hold."""
+
+    def known(self, typ: Type) -> Type:
+        """Returns a type with what has been resolved in the place of each `Unknown`."""
+
+    def is_outdated(self, typ: Type) -> bool:
+        """Tells whether a type holds an `Unknown` that has been resolved."""
+
+    def require_known(self, *given: Type) -> None:
+        """Puts off an operation whose operands are outdated, until inference has typed them again."""
+
+    def is_boxed(self, cls: type) -> bool:
+        """Tells whether the instances of a dataclass are held by reference."""
+
+    def box(self, cls: type) -> None:
+        """Has the next attempt hold them so."""
+
+    def hold_ids_as_text(self) -> None:
+        """Has the next attempt put a vertex's own id into a container as its text."""
+
+    def give_up(self) -> None:
+        """Rules out another attempt."""
+
+    @property
+    def widens(self) -> bool:
+        """Whether containers hold several types of number from the start."""
+
+    @property
+    def resolutions(self) -> int:
+        """How many unknown types have been resolved so far."""
 
 
 class Compilation(ABC):
@@ -40,6 +71,7 @@ class Compilation(ABC):
     context: Context
     dialect: Dialect  # of the function that is being compiled
     items: ContainerItems
+    id_type: Type  # of the graph's ids
 
     @abstractmethod
     def rule_for(self, function: object, given: tuple[Type, ...], keywords: dict[str, Type]) -> Rule | None:
@@ -83,12 +115,20 @@ class Compilation(ABC):
         """Returns the type that can hold values of all these, if there is one."""
 
     @abstractmethod
+    def can_convert(self, source: Type, target: Type) -> bool:
+        """Tells whether the second type holds every value of the first, and leaves what can be changed as it is."""
+
+    @abstractmethod
+    def obstacles_in(self, function: object) -> list[Uncompilable]:
+        """Returns what can be seen without types to be beyond the compiler, in a user's function not yet compiled."""
+
+    @abstractmethod
     def status_for(self, site: Site) -> int:
         """Returns the status code with which compiled code reports a failure at this line."""
 
     def stored(self, typ: Type) -> Type:
         """Returns the type that a tuple holds such a value as."""
-        return TEXT if isinstance(typ, types.StringLiteral) else types.unliteral(typ)
+        return types.unliteral(typ)
 
     def uniform(self, typ: Type) -> Type | None:
         """Returns a tuple type like this one whose members have one type, so that a loop can go over them."""
@@ -102,15 +142,23 @@ class Compilation(ABC):
                 return dispatch(given, position, lambda decided: self.by_type(decided, make), self.unify)
         return make(given)
 
+    def then(self, rule: Rule, function: object) -> Rule:
+        """Returns a rule that passes what another gives to a listed function."""
+        return then(rule, self.required(function, (rule.result,)))
+
     @staticmethod
     @functools.cache
     def written(
-        parameters: str, expression: str, defaults: tuple[object, ...] = (), namespace: ModuleType = library
+        parameters: str,
+        expression: str,
+        defaults: tuple[object, ...] = (),
+        namespace: ModuleType = library,
+        is_program: bool = False,
     ) -> FunctionType:
         """Makes a function for a shape of arguments that no fixed one can serve. It sees the names of `namespace`."""
         function: FunctionType = eval(f"lambda {parameters}: {expression}", vars(namespace))
         function.__defaults__ = defaults
-        return function
+        return program_code(function) if is_program else function
 
 
 def compilation_of(context: Context) -> Compilation:

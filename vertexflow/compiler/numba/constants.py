@@ -1,66 +1,111 @@
-"""Finds the types of the constants and globals that compiled code reads."""
+"""Finds the types of the constants and globals that compiled code reads, and emits their values."""
 
-import enum
-import random
+import datetime
+import operator
 import types as pytypes
 
 import numpy as np
-from numba.core import types
+from llvmlite import ir as ll
+from numba.core import cgutils, types
+from numba.core.imputils import lower_constant
 
+from vertexflow.compiler.advice import advice_for, name_of
 from vertexflow.compiler.dialects import Dialect
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.frames import View
 from vertexflow.compiler.kernel_function import KernelFunction
-from vertexflow.compiler.numba.body import Nested
+from vertexflow.compiler.numba.body import Display, Nested, Obstacle
+from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.foreign_calls import FOREIGN
-from vertexflow.compiler.numba.listed.large_ints import LARGE, LargeInt
+from vertexflow.compiler.numba.listed.function_operations import getter_function
 from vertexflow.compiler.numba.listed.lookup import is_listed
-from vertexflow.compiler.numba.native_types import Routine
-from vertexflow.compiler.numba.rules import Context, Type
+from vertexflow.compiler.numba.native_types import I64, Routine
+from vertexflow.compiler.numba.packed_values import Unpacker
+from vertexflow.compiler.numba.rules import Builder, Context, Method, Type, Value
 from vertexflow.compiler.numba.scalars import as_numpy
-from vertexflow.model.kinds import is_plain_tuple
+from vertexflow.compiler.numba.shaped_types import type_of_shape
+from vertexflow.compiler.numba.value_types import WIDE, TimeType, ValueType
+from vertexflow.compiler.numba.wide_ints import LargeInt, is_large
+from vertexflow.compiler.origins import is_core, is_platform, is_platform_class
+from vertexflow.compiler.packing import fixed_width, packer
+from vertexflow.model.shapes import is_plain_tuple, shape_of_value
 
 _BUILT_INS_WITH_RULES = (any, all, sorted, pow, repr, getattr)  # which Numba may not know
 _PLAIN_CLASSES = {bool, int, float, str, type(None), type(...), range, slice, np.ndarray, np.memmap}
 _PLAIN_CLASSES |= {pytypes.ModuleType, pytypes.CodeType}
+_NUMBER_CLASSES = (np.generic, np.ndarray, bool, int, float, str, bytes, complex)  # which isinstance and dtypes name
 
 
-def type_of_constant(context: Context, dialect: Dialect, value: object) -> Type:
+def type_of_constant(unit: Compilation, value: object) -> Type:
     """Returns the type of a value that the code names. Raises `Uncompilable` if it has none."""
-    _refuse_known_obstacles(value)
-    if isinstance(value, KernelFunction | Nested) or (isinstance(value, type) and issubclass(value, View)):
+    cls = value if isinstance(value, type) else type(value)
+    if issubclass(cls, tuple) and not is_plain_tuple(cls):
+        raise Uncompilable(f"{cls.__name__} has operators of its own, which do not compile: make it a dataclass")
+    if isinstance(value, KernelFunction | Nested | Obstacle | Display) or (
+        isinstance(value, type) and issubclass(value, View)
+    ):
         return Routine(value)
-    if type(value) is tuple and value and all(isinstance(item, str) for item in value):
+    if isinstance(value, pytypes.MethodDescriptorType) and is_listed(Method(value.__name__)):
+        return Routine(Method(value.__name__))
+    if type(value) is tuple and value and all(type(item) is str for item in value):
         return types.Tuple([types.literal(item) for item in value])
-    if dialect is Dialect.PROGRAM:
-        return _type_in_program(context, value)
+    if unit.dialect is Dialect.PROGRAM:
+        return _type_in_program(unit, value)
+    if (
+        isinstance(value, list | dict | set | frozenset | np.random.Generator)
+        or hasattr(cls, "__members__")
+        or is_large(value)
+    ):
+        raise _refusal(value)
     try:
-        return context.typing_context.resolve_value_type(value)
+        return unit.context.typing_context.resolve_value_type(value)
     except ValueError:
         if isinstance(value, pytypes.FunctionType) or any(value is ours for ours in _BUILT_INS_WITH_RULES):
             return Routine(value)
         raise _refusal(value) from None
 
 
-def _type_in_program(context: Context, value: object) -> Type:
+def _type_in_program(unit: Compilation, value: object) -> Type:
     """Types a constant of a program. Only plain classes compile: a subclass, such as a masked array, acts otherwise."""
-    if isinstance(value, LargeInt):
-        return LARGE
+    if isinstance(value, LargeInt) or is_large(value):
+        return WIDE
     if isinstance(value, tuple):
-        members = [
-            types.literal(item) if type(item) is str else type_of_constant(context, Dialect.PROGRAM, item)
-            for item in value
-        ]
+        members = [types.literal(item) if type(item) is str else type_of_constant(unit, item) for item in value]
         return types.BaseTuple.from_types(members, type(value))
+    if isinstance(value, operator.itemgetter | operator.attrgetter):
+        _, arguments = value.__reduce__()[:2]
+        return Routine(getter_function(unit, type(value), tuple(arguments)))
     is_error_class = isinstance(value, type) and issubclass(value, BaseException)
-    if not is_error_class and (
-        isinstance(value, type | pytypes.FunctionType | FOREIGN) or value is getattr or is_listed(value)
-    ):
+    if not is_error_class and _is_routine(value):
         return Routine(value)
-    if not (is_error_class or type(value) in _PLAIN_CLASSES or isinstance(value, np.number | np.bool | np.dtype)):
+    if is_error_class or type(value) in _PLAIN_CLASSES or isinstance(value, np.number | np.bool | np.dtype):
+        return _numbas_type(unit, value)
+    if (shape := shape_of_value(value)) is None:
         raise _refusal(value)
+    packer(shape)(value)  # which raises for a value that does not fit
+    return type_of_shape(unit, shape, is_constant=True, widens=False)
+
+
+def _is_routine(value: object) -> bool:
+    """Tells whether a function or a class may compile, which for the platform's means that it is listed."""
+    if is_listed(value) or isinstance(value, FOREIGN | datetime.timezone) or value is getattr:
+        return True
+    if isinstance(value, type):
+        return (
+            not is_platform_class(value)
+            or issubclass(value, _NUMBER_CLASSES)
+            or value.__module__.startswith(("collections.abc", "numbers"))
+        )
+    if isinstance(value, pytypes.MethodType) and isinstance(value.__self__, type):
+        value = value.__func__
+    return isinstance(value, pytypes.FunctionType) and (is_core(value.__module__) or not is_platform(value.__globals__))
+
+
+def _numbas_type(unit: Compilation, value: object) -> Type:
+    if type(value) is int and value.bit_length() > 64:
+        raise Uncompilable(f"an int of {value.bit_length()} bits does not compile: use a float, or a smaller one")
     try:
-        typ = context.typing_context.resolve_value_type(value)
+        typ = unit.context.typing_context.resolve_value_type(value)
     except ValueError:
         raise _refusal(value) from None
     if isinstance(typ, types.Array):
@@ -69,25 +114,44 @@ def _type_in_program(context: Context, value: object) -> Type:
 
 
 def _refusal(value: object) -> Uncompilable:
-    name = getattr(value, "__qualname__", None) or (value.__name__ if isinstance(value, np.ufunc) else None)
-    what = f"`{name}`" if name else f"a global {type(value).__name__}"
-    return Uncompilable(f"{what} does not compile")
+    if callable(value):
+        return Uncompilable(f"`{name_of(value)}` does not compile: {advice_for(value)}")
+    what = f"a global {type(value).__name__}"
+    if isinstance(value, list | dict | set | frozenset | np.ndarray):
+        return Uncompilable(f"{what} of such items does not compile: give it numbers, text or records, all of one type")
+    return Uncompilable(f"{what} does not compile: {advice_for(value)}")
 
 
-def _refuse_known_obstacles(value: object) -> None:
-    """Raises for the values that users often try, with advice on what to write instead."""
-    if isinstance(value, enum.Enum | enum.EnumType):
-        raise Uncompilable("an enum does not compile: use plain ints")
-    cls = value if isinstance(value, type) else type(value)
-    if issubclass(cls, tuple) and not is_plain_tuple(cls):
-        raise Uncompilable(f"{cls.__name__} has operators of its own, which do not compile")
-    owner = getattr(value, "__self__", None)
-    module = f"{getattr(value, '__module__', '')}."
-    if isinstance(owner, random.Random | np.random.RandomState) or module.startswith(("random.", "numpy.random.")):
-        raise Uncompilable("Python's and NumPy's random numbers do not compile: use vertex.random()")
-    if isinstance(value, list | dict | set | np.random.Generator):
-        raise Uncompilable(f"a global {type(value).__name__} does not compile: make it a tuple or a NumPy array")
-    if type(value) is int and not -(2**63) <= value < 2**63:
-        raise Uncompilable(f"{value} does not fit a 64-bit integer")
-    if isinstance(value, frozenset):
-        raise Uncompilable("a constant set does not compile: write a tuple")
+def _constant(context: Context, builder: Builder, typ: Type, value: object) -> Value:
+    """Emits a constant as its words. One with a reference count is unpacked when it is first read, and is kept."""
+    shape = shape_of_value(value)
+    assert shape is not None
+    data = packer(shape)(value)
+    words = cgutils.global_constant(builder.module, ".packed", cgutils.make_bytearray(data))
+    words.align = I64.width // 8
+    if fixed_width(shape) is not None:
+        return Unpacker(context, builder, words).unpack(typ, shape)
+    kept, is_ready = (_variable(builder.module, each) for each in (context.get_value_type(typ), I64))
+    with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load_atomic(is_ready, "acquire", words.align))):
+        unpacked = Unpacker(context, builder, words, may_share=True, immortal=True).unpack(typ, shape)
+        # Of several threads that come here at once, one stores its copy, and the others wait for that.
+        claimed = builder.cmpxchg(_variable(builder.module, I64), I64(0), I64(1), "acq_rel", "acquire")
+        with builder.if_then(builder.extract_value(claimed, 1)):
+            builder.store(unpacked, kept)
+            builder.store_atomic(I64(1), is_ready, "release", words.align)
+        waiting, ready = builder.append_basic_block("waiting"), builder.append_basic_block("ready")
+        builder.branch(waiting)
+        builder.position_at_end(waiting)
+        builder.cbranch(cgutils.is_null(builder, builder.load_atomic(is_ready, "acquire", words.align)), waiting, ready)
+        builder.position_at_end(ready)
+    return builder.load(kept)
+
+
+def _variable(module: ll.Module, typ: ll.Type) -> ll.GlobalVariable:
+    variable = cgutils.add_global_variable(module, typ, ".constant")
+    variable.linkage, variable.initializer = "internal", typ(None)
+    return variable
+
+
+lower_constant(ValueType)(_constant)
+lower_constant(TimeType)(_constant)

@@ -7,7 +7,7 @@ two functions that count under Numba's own names, and so keeps them from being l
 from llvmlite import ir as ll
 from numba.core import cgutils, codegen
 
-from vertexflow.compiler.numba.column_access import is_column, lends_arrays, settings_of
+from vertexflow.compiler.numba.column_access import is_column, lends, settings_of
 from vertexflow.compiler.numba.native_types import I64, FrameType
 from vertexflow.compiler.numba.rules import Type
 from vertexflow.model.kinds import Vector
@@ -24,7 +24,7 @@ def keeps_to_itself(arguments: tuple[Type, ...]) -> bool:
 def _shares_arrays(frame: FrameType) -> bool:
     """Looks for a column of arrays that neither lends them nor is a field, whose rows are each for one lane."""
     if is_column(frame) and isinstance(settings_of(frame).kind, Vector):
-        return not (settings_of(frame).writable or lends_arrays(frame))
+        return not (settings_of(frame).writable or lends(frame))
     return any(_shares_arrays(member) for member in frame.members.values() if isinstance(member, FrameType))
 
 

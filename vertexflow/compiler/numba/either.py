@@ -13,12 +13,13 @@ from numba.core.typeconv import Conversion
 
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.numba.native_types import FLOAT, INT, BoxContext, struct_model
-from vertexflow.compiler.numba.rules import Builder, Context, Rule, Type, Value
+from vertexflow.compiler.numba.rules import Builder, Context, Rule, Type, Value, owned_as
 from vertexflow.compiler.numba.scalars import NumpyScalar, is_float, is_number, is_python_number, is_whole
+from vertexflow.compiler.numba.value_types import WIDE, RecordType, WideType
 
 
 class EitherType(types.Hashable):  # type: ignore[misc]
-    """A value of this type is one of several numbers, or of several arrays.
+    """A value of this type is one of several numbers, of several arrays, or of several dataclasses.
 
     It holds the position of its present type in `members`, and then a value of each of the types in `storage`.
     """
@@ -60,9 +61,10 @@ def is_always_number(typ: Type) -> bool:
 
 
 def either_of(alternatives: Iterable[Type]) -> Type | None:
-    """Returns a type that holds each of these unchanged, or None unless they are all numbers or all arrays."""
+    """Returns a type that holds each of these unchanged, or None unless they are all numbers, arrays or records."""
     members = sorted({member for typ in alternatives for member in members_of(typ)}, key=str)
-    if not (all(map(is_number, members)) or all(isinstance(member, types.Array) for member in members)):
+    are_alike = any(all(isinstance(member, cls) for member in members) for cls in (types.Array, RecordType))
+    if not (are_alike or all(is_number(member) or member == WIDE for member in members)):
         return None
     return members[0] if len(members) == 1 else EitherType(tuple(members))
 
@@ -74,6 +76,26 @@ def is_undecided(typ: Type) -> bool:
 
 def _alternatives(typ: Type) -> tuple[Type, ...]:
     return (types.none, typ.type) if isinstance(typ, types.Optional) else typ.members
+
+
+def alternatives_of(typ: Type) -> list[Type]:
+    """Returns each type that a value can turn out to have, with that of None."""
+    return [each for member in _alternatives(typ) for each in alternatives_of(member)] if is_undecided(typ) else [typ]
+
+
+def for_each_alternative(
+    context: Context, builder: Builder, typ: Type, value: Value, emit: Callable[[Type, Value], None]
+) -> None:
+    """Has `emit(type, value)` emit the code for each of the `alternatives_of` a value."""
+
+    def case(member: Type, item: Value) -> Value:
+        for_each_alternative(context, builder, member, item, emit)
+        return cgutils.true_bit
+
+    if is_undecided(typ):
+        _switch(context, builder, typ, value, cgutils.bool_t, case)
+    else:
+        emit(typ, value)
 
 
 def _switch(
@@ -131,7 +153,7 @@ def dispatch(
             if rule.always_fails or result == types.none:
                 return context.get_constant_null(result)
             outcome = context.get_dummy_value() if outcome is None else outcome
-            return context.cast(builder, outcome, rule.result, result)
+            return owned_as(context, builder, outcome, rule.result, result, rule.is_fresh)
 
         return _switch(context, builder, typ, values[position], context.get_value_type(result), case)
 
@@ -150,12 +172,14 @@ def _to_either(context: Context, builder: Builder, source: Type, target: EitherT
     member = types.unliteral(source)
     if member not in target.members and is_whole(member):  # in a kernel, a bool beside an int has become an int
         member = INT
+    if isinstance(member, RecordType):
+        member = next(each for each in target.members if each.cls is member.cls)
     stored, packed = _storage_for(member), context.get_constant_null(target)
     packed = builder.insert_value(packed, context.get_constant(types.uint8, target.members.index(member)), 0)
     return builder.insert_value(packed, context.cast(builder, value, source, stored), 1 + target.storage.index(stored))
 
 
-for _other in (types.Number, types.Boolean, NumpyScalar, types.Array):
+for _other in (types.Number, types.Boolean, NumpyScalar, types.Array, RecordType, WideType):
     lower_cast(EitherType, _other)(_from_either)
     lower_cast(_other, EitherType)(_to_either)
 lower_cast(EitherType, EitherType)(_from_either)

@@ -9,7 +9,6 @@ from typing import NamedTuple, cast
 from numba.core import cgutils, imputils, types, typing
 
 from vertexflow.compiler import frames
-from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.numba.column_access import Cell, is_column, value_type
 from vertexflow.compiler.numba.compilation import Compilation, compilation_of
 from vertexflow.compiler.numba.either import members_of
@@ -55,15 +54,14 @@ def _get_item(unit: Compilation, owner: Type, index: Type) -> Rule | None:
         if isinstance(index, types.Optional):
             return unit.call(unit.written("items, index", "items[present(index)]"), given)
         if not all(is_whole(member) and member != types.uint64 for member in members_of(index)):
-            raise Uncompilable("edges and messages compile with an int as index: use list() to slice them")
+            return None
         rule = unit.call(frames.item_of, (owner, INT))
     elif isinstance(owner, ViewType) and hasattr(owner.cls, "__getitem__"):
         return unit.call(owner.cls.__getitem__, given)
     elif isinstance(owner, Pointer):
         rule = Rule(widened(owner.item), lambda c, builder, values: Item(c, builder, owner, *values).load())
     elif is_column(owner):
-        typ = value_type(owner)
-        rule = Rule(typ, lambda c, builder, values: keep(c, builder, typ, Cell(c, builder, owner, *values).load()))
+        rule = Rule(value_type(unit, owner), lambda c, builder, values: Cell(c, builder, owner, *values).load())
     else:
         return None
     return converting(given, (owner, INT), rule)
@@ -76,7 +74,7 @@ def set_item(unit: Compilation, owner: Type, index: Type, value: Type) -> Rule |
         rule = Rule(types.none, lambda c, builder, values: Item(c, builder, owner, *values[:2]).store(values[2], value))
         return converting(given, (owner, INT, value), rule)
     if is_column(owner):
-        typ = value_type(owner)
+        typ = value_type(unit, owner)
         rule = Rule(types.none, lambda c, builder, values: Cell(c, builder, owner, *values[:2]).store(values[2]))
         # Arrays that differ only in being writable have one form in the machine.
         alike = unit.context.get_value_type(value) == unit.context.get_value_type(typ)

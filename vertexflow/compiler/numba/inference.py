@@ -6,8 +6,7 @@ import types as pytypes
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from numba.core import errors, ir, types, typing
-from numba.core.typed_passes import type_inference_stage
+from numba.core import errors, ir, typeinfer, types, typing
 
 from vertexflow.compiler.dialects import Dialect
 from vertexflow.compiler.failures import Uncompilable
@@ -15,7 +14,8 @@ from vertexflow.compiler.kernel_function import KernelFunction
 from vertexflow.compiler.numba import attributes, frame_rules, kernel_checks
 from vertexflow.compiler.numba.body import Body, Nested
 from vertexflow.compiler.numba.compilation import Compilation
-from vertexflow.compiler.numba.listed import syntax
+from vertexflow.compiler.numba.listed import records, syntax
+from vertexflow.compiler.numba.listed.item_types import UNKNOWN_ITEMS
 from vertexflow.compiler.numba.native_types import MethodType, Routine, describe
 from vertexflow.compiler.numba.numba_rules import callee_of
 from vertexflow.compiler.numba.rules import Rule, Type
@@ -41,6 +41,16 @@ class InferredTypes(NamedTuple):
     calls: dict[ir.Inst, typing.Signature]  # for each call, operator and store
 
 
+def refuse_constant(unit: Compilation, body: Body, statement: ir.Stmt, before: list[ir.Stmt]) -> None:
+    """Puts an obstacle in the place of a constant or a global that does not compile."""
+    source = getattr(statement, "value", None)
+    if isinstance(source, ir.Const | ir.Global | ir.FreeVar) and not isinstance(source.value, ir.UndefinedType):
+        try:
+            unit.type_of(source.value)
+        except Uncompilable as refusal:
+            body.refuse(statement, before, refusal.reason)
+
+
 class Inference(Unifier):
     """Stands in for Numba's typing context, whose `resolve_*` methods its inference calls for each operation.
 
@@ -53,27 +63,47 @@ class Inference(Unifier):
         self._refusals: list[Uncompilable] = []
 
     def run(self, body: Body, arguments: tuple[Type, ...]) -> InferredTypes:
-        """Returns the types in a function that is given these arguments. Raises `Uncompilable` if it has none."""
-        try:
-            typed = type_inference_stage(self, self._unit.context, body.ir, arguments, None)
-        except errors.NumbaError as error:
-            self._check_constants(body)
-            raise self._explain(error, body) from error
+        """Returns the types in a function that is given these arguments. Raises `Uncompilable` for all that has none."""
+        body.edit(lambda _, statement, before: refuse_constant(self._unit, body, statement, before))
+        body.reindex()
+        items = self._unit.items
+        while True:
+            resolutions = items.resolutions
+            try:
+                typed = self._attempt(body, arguments)
+                if not any(map(items.is_outdated, typed.variables.values())) or resolutions == items.resolutions:
+                    break
+            except Uncompilable:
+                if resolutions == items.resolutions:
+                    raise
+            items.require_known(*arguments)
         if self._in_program:
-            syntax.check_types(body, typed.typemap, typed.return_type)
+            syntax.check_types(body, typed.variables, typed.result)
         elif self._unit.dialect is Dialect.KERNEL:
-            kernel_checks.check_containers(body, typed.typemap, typed.calltypes)
-        return InferredTypes(variables=typed.typemap, result=typed.return_type, calls=typed.calltypes)
+            kernel_checks.check_containers(body, typed.variables, typed.calls)
+        return typed
 
-    def _check_constants(self, body: Body) -> None:
-        """Raises at the line of a constant or a global that does not compile, which Numba's error leaves out."""
-        for statement in body.statements():
-            source = getattr(statement, "value", None)
-            if isinstance(source, ir.Const | ir.Global | ir.FreeVar) and not isinstance(source.value, ir.UndefinedType):
-                try:
-                    self._unit.type_of(source.value)
-                except Uncompilable as refusal:
-                    raise Uncompilable(refusal.reason, site=body.site(statement.loc)) from None
+    def _attempt(self, body: Body, arguments: tuple[Type, ...]) -> InferredTypes:
+        """Runs Numba's inference once. It goes on past a refusal, and skips only what depends on that."""
+        inferer = typeinfer.TypeInferer(self, body.ir, errors.WarningsFixer(errors.NumbaWarning))
+        try:
+            with self._numba.callstack.register(self._unit.context.target, inferer, body.ir.func_id, arguments):
+                for position, (name, typ) in enumerate(zip(body.ir.arg_names, arguments, strict=True)):
+                    inferer.seed_argument(name, position, typ)
+                inferer.build_constraint()
+                failures = inferer.propagate(raise_errors=False) or []
+                if not (failures or body.obstacles):
+                    return InferredTypes(*inferer.unify())
+        except errors.NumbaError as error:
+            failures = [error]
+        refusals = [*body.obstacles, *(self._explain(failure, body) for failure in failures if not _follows(failure))]
+        found = [each for refusal in refusals for each in refusal.obstacles]
+        # An empty container is often left untyped only because of another obstacle.
+        found = [each for each in found if each.reason != UNKNOWN_ITEMS] or found
+        for typevar in list(inferer.typevars.values()):
+            if isinstance(typevar.type, Routine):  # whose call may have been skipped
+                found += self._unit.obstacles_in(typevar.type.function)
+        raise Uncompilable.of(found or [self._explain(failures[0], body)]) from next(iter(failures), None)
 
     def _explain(self, error: Exception, body: Body) -> Uncompilable:
         """Puts one of Numba's errors in the words of the user's code."""
@@ -81,7 +111,7 @@ class Inference(Unifier):
         if found := re.search(r"<refusal (\d+)>", text):
             refusal = self._refusals[int(found[1])]
             error.__cause__ = refusal
-            return Uncompilable(refusal.reason, refusal.mistake, refusal.site or site)
+            return refusal.at(site)
         if found := re.search(r"NameError: (name '\w+' is not defined)", text):
             return Uncompilable(found[1], mistake=True, site=site)
         if found := re.search(r"Cannot unify .* for '([^'.]*)", text):
@@ -92,8 +122,8 @@ class Inference(Unifier):
         if found := re.search(r"Unknown attribute '(\w+)'", text):
             return Uncompilable(f"the attribute {found[1]!r} does not compile on this value", site=site)
         if "imprecise" in text or "Cannot infer" in text:
-            return Uncompilable("the type of this container's items is unknown: put one in it", site=site)
-        return Uncompilable("this statement does not compile", site=site)
+            return Uncompilable(UNKNOWN_ITEMS, site=site)
+        return Uncompilable("this statement does not compile: split it into simpler ones", site=site)
 
     def _deferring(self, find: Callable[[], T]) -> T:
         """Returns `find()`, but raises a refusal as a `TypingError`, after which Numba tries again as types grow.
@@ -139,8 +169,9 @@ class Inference(Unifier):
     ) -> typing.Signature:
         callee = iter if function == "getiter" else callee_of(function)
         if callee is None:
-            raise Uncompilable(f"a call of {describe(function)} does not compile")
+            raise Uncompilable(f"a call of {describe(function)} does not compile: call a function by its name")
         operands = (function.this, *given) if isinstance(function, MethodType) else given
+        self._unit.items.require_known(*operands, *keywords.values())
         rule = self._unit.required(callee, operands, keywords)
         if callee is print:  # a statement of its own to Numba, which lowers it without our rule
             return typing.signature(types.none, *map(machine, given))
@@ -161,14 +192,14 @@ class Inference(Unifier):
 
     def resolve_static_getitem(self, value: Type, index: object) -> typing.Signature | None:
         """In a program, lets only a tuple be indexed by a constant, and all else by the variable that holds that."""
-        if self._in_program and not isinstance(value, types.BaseTuple):
+        if self._in_program and not (isinstance(value, types.BaseTuple) and isinstance(index, int | slice)):
             return None
         return self._numba.resolve_static_getitem(value=value, index=index)
 
     def resolve_setattr(self, owner: Type, name: str, value: Type) -> typing.Signature | None:
         rule = self._deferring(lambda: attributes.set_attribute(self._unit, owner, name, value))
         if rule is None and self._in_program:
-            return None
+            rule = self._deferring(lambda: records.set_member(self._unit, owner, name, value))
         return RuleSignature(rule, (owner, value)) if rule else self._numba.resolve_setattr(owner, name, value)
 
     def resolve_setitem(self, owner: Type, index: Type, value: Type) -> typing.Signature | None:
@@ -176,6 +207,11 @@ class Inference(Unifier):
         if not rule and self._unit.dialect is Dialect.KERNEL:
             rule = kernel_checks.narrow_store(self._unit, owner, index, value)
         return RuleSignature(rule, (owner, index, value)) if rule else self._numba.resolve_setitem(owner, index, value)
+
+
+def _follows(failure: Exception) -> bool:
+    """Tells whether one of Numba's errors is only that of calling what an earlier one has left without a type."""
+    return "Undecided type" in str(failure)
 
 
 def _is_get_of_untyped_dict(function: Type) -> bool:

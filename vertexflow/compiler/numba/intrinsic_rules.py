@@ -4,6 +4,7 @@ They are those of `intrinsics.py`, the first few of `library.py`, and the stand-
 for columns, combiners and vectors are in `column_rules.py`, `combiner_rules.py` and `simd_rules.py`.
 """
 
+import contextlib
 import inspect
 
 from llvmlite import ir as ll
@@ -13,11 +14,13 @@ from vertexflow.compiler import intrinsics, library
 from vertexflow.compiler.failures import EXCEPTION_STATUS, Uncompilable
 from vertexflow.compiler.numba import broadcasts, closures, polling, rewrites, turns
 from vertexflow.compiler.numba.attributes import bound_rule
+from vertexflow.compiler.numba.body import Obstacle
 from vertexflow.compiler.numba.column_access import words_in_row
 from vertexflow.compiler.numba.compilation import Compilation
+from vertexflow.compiler.numba.digests import digest_rule
 from vertexflow.compiler.numba.either import members_of
 from vertexflow.compiler.numba.frame_access import load_member
-from vertexflow.compiler.numba.native_types import BOOL, FLOAT, I64, INT, OPAQUE, TEXT, FrameType, Pointer, describe
+from vertexflow.compiler.numba.native_types import BOOL, FLOAT, I64, INT, FrameType, Pointer, pack
 from vertexflow.compiler.numba.operations import may_hold_nan
 from vertexflow.compiler.numba.rules import (
     Builder,
@@ -29,14 +32,15 @@ from vertexflow.compiler.numba.rules import (
     constant_rule,
     converting,
     fail_if,
+    identity,
     keep,
     taking,
 )
-from vertexflow.compiler.numba.scalars import is_float, is_number, is_whole, machine
+from vertexflow.compiler.numba.scalars import is_float, is_whole, machine
+from vertexflow.compiler.numba.value_types import NamedId, RecordType, can_change, is_container, is_programs_own
 from vertexflow.compiler.origins import is_core
 
 _DOUBLE = ll.DoubleType()
-_GOLDEN_MULTIPLIER = -0x61C8864680B583EB  # 2**64 over the golden ratio, as a signed word, which spreads near keys apart
 # These are LLVM's codes for a prefetch of data, not of instructions, that is to stay in every level of the cache.
 _IN_ALL_CACHES = 3
 _DATA_CACHE = 1
@@ -60,6 +64,11 @@ def _library_rule(unit: Compilation, function: object, given: tuple[Type, ...]) 
         return unit.by_type(given, lambda decided: _holds_nan(unit, decided[0]))
     if function is library.fused:
         return Rule(FLOAT, _fused)
+    if function is intrinsics.as_objects:
+        with contextlib.suppress(Uncompilable):  # which is raised again at each line that reads a message
+            if can_change(given[0].iterator_type.yield_type):
+                return unit.call(given[0].cls._as_container, given)
+        return identity(given[0])
     if function is library.present:
         return _present(given[0])
     return None
@@ -71,7 +80,12 @@ def _holds_nan(unit: Compilation, typ: Type) -> Rule:
         return converting((typ,), (FLOAT,), test)
     if not may_hold_nan(typ):
         return constant_rule(False)
-    tests = [f"holds_nan(x[{position}])" for position, member in enumerate(typ) if may_hold_nan(member)]
+    if is_container(typ):
+        return unit.call(unit.written("x", "any(map(holds_nan, x))", is_program=True), (typ,))
+    members = (
+        [f"x.{name}" for name in typ.names] if isinstance(typ, RecordType) else [f"x[{i}]" for i in range(len(typ))]
+    )
+    tests = [f"holds_nan({member})" for member in members]
     return unit.call(unit.written("x", " or ".join(tests)), (typ,))
 
 
@@ -111,7 +125,10 @@ def _intrinsic_rule(function: object, given: tuple[Type, ...]) -> Rule | None:
     if function is intrinsics.rank_of:
         return Rule(INT, lambda context, builder, values: values[0])
     if function is intrinsics.digest:
-        return _digest(given[0])
+        return digest_rule(given[0])
+    if function is intrinsics.named_id:
+        typ = NamedId(given[1])
+        return converting(given, (*given[:2], INT), Rule(typ, lambda c, builder, values: pack(c, builder, typ, values)))
     if function is intrinsics.call_back:
         pointer = ll.FunctionType(I64, []).as_pointer()
         return Rule(INT, lambda context, builder, values: builder.call(builder.inttoptr(values[0], pointer), []))
@@ -188,31 +205,8 @@ def _compare_and_swap(typ: types.Array) -> Rule:
     return Rule(BOOL, code)
 
 
-def _digest(typ: Type) -> Rule:
-    if not _is_key(typ):
-        raise Uncompilable(f"a key of type {describe(typ)} does not compile")
-    return Rule(INT, lambda c, builder, values: builder.and_(_mix(builder, typ, values[0], I64(0)), I64(2**63 - 1)))
-
-
-def _is_key(typ: Type) -> bool:
-    return all(map(_is_key, typ)) if isinstance(typ, types.BaseTuple) else typ in (OPAQUE, TEXT) or is_number(typ)
-
-
-def _mix(builder: Builder, typ: Type, value: Value, state: Value) -> Value:
-    """Returns the state of a hash after it has taken in a value."""
-    if isinstance(typ, types.BaseTuple):
-        for position, member in enumerate(typ):
-            state = _mix(builder, member, builder.extract_value(value, position), state)
-        return state
-    if typ == FLOAT:
-        value = builder.bitcast(builder.fadd(value, _DOUBLE(0)), I64)  # the sum turns -0.0 into 0.0, the same key
-    elif typ == TEXT:
-        value = builder.extract_value(value, 0)
-    elif typ == BOOL:
-        value = builder.zext(value, I64)
-    value = builder.xor(value, builder.lshr(value, I64(32)))  # as a whole float has only high bits
-    state = builder.mul(builder.xor(state, value), I64(_GOLDEN_MULTIPLIER))
-    return builder.xor(state, builder.lshr(state, I64(32)))
+def _for_message(unit: Compilation, typ: Type) -> Rule:
+    return unit.call(unit.written("x", "str(x)", is_program=True), (typ,))
 
 
 def _stand_in_rule(unit: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
@@ -228,6 +222,14 @@ def _stand_in_rule(unit: Compilation, function: object, given: tuple[Type, ...])
         ):
             raise Uncompilable("this may have an effect")
         return constant_rule(True)
+    if isinstance(function, Obstacle):
+        raise Uncompilable(function.reason)
+    if function is rewrites.for_message:
+        return (
+            unit.by_type(given, lambda decided: _for_message(unit, decided[0]))
+            if is_programs_own(given[0])
+            else identity(given[0])
+        )
     if function is closures.bind:
         nested, captured = given
         return taking([1], bound_rule(nested.function, captured))

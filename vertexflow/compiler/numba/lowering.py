@@ -10,13 +10,13 @@ from numba.core import codegen, funcdesc, ir, lowering, types
 from vertexflow.compiler.dialects import Dialect
 from vertexflow.compiler.failures import EXCEPTION_STATUS, Uncompilable
 from vertexflow.compiler.numba import polling, unwinding
-from vertexflow.compiler.numba.body import Body
+from vertexflow.compiler.numba.body import Body, is_expression
 from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.frame_access import LocalCopies
 from vertexflow.compiler.numba.inference import RuleSignature
 from vertexflow.compiler.numba.native_types import I64, FrameType, MethodType, Routine
 from vertexflow.compiler.numba.numba_rules import without_count
-from vertexflow.compiler.numba.rules import Context, Rule, Type, Value, failures
+from vertexflow.compiler.numba.rules import Context, Rule, Type, Value, failures, owned_as
 
 _OPERANDS = {  # the attributes that hold the operands of each expression that can have a rule, other than a call
     "binop": ("lhs", "rhs"),
@@ -96,18 +96,26 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         try:
             self._lower_statement(statement)
         except Uncompilable as refusal:
-            raise Uncompilable(refusal.reason, site=refusal.site or self._body.site(statement.loc)) from refusal
+            raise refusal.at(self._body.site(statement.loc)) from refusal
 
     def lower_assign(self, wanted: Type, statement: ir.Assign) -> Value:
         """Returns the value to assign. A constant is made in its own type, and then cast to the variable's."""
         source = statement.value
+        copied = source.value if is_expression(source, "cast") else source
+        if isinstance(copied, ir.Var) and self.context.copies(self.typeof(copied.name), wanted):
+            return self.context.copy_as(self.builder, self.loadvar(copied.name), self.typeof(copied.name), wanted)
+        if is_expression(source, "build_tuple"):
+            own = types.Tuple([self.typeof(item.name) for item in source.items])
+            if self.context.copies(own, wanted):
+                value = self.context.make_tuple(self.builder, own, self._load(source.items))
+                return self.context.copy_as(self.builder, value, own, wanted)
         if isinstance(source, ir.Global | ir.FreeVar | ir.Const):
             if isinstance(wanted, Routine):
                 return self.context.get_constant_null(wanted)
             own = types.maybe_literal(source.value) or self._unit.type_of(source.value)
             if isinstance(source, ir.Const) and own != wanted and not isinstance(wanted, types.BaseTuple):
                 value = self.context.get_constant_generic(self.builder, own, source.value)
-                return self.context.cast(self.builder, value, own, wanted)
+                return owned_as(self.context, self.builder, value, own, wanted)
         return super().lower_assign(wanted, statement)
 
     def lower_expr(self, wanted: Type, expression: ir.Expr) -> Value:
@@ -163,7 +171,7 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         """Emits a rule's code, and returns its result as the type `wanted`."""
         result = rule.code(self.context, self.builder, values)
         result = self.context.get_dummy_value() if result is None else result
-        return self.context.cast(self.builder, result, rule.result, wanted)
+        return owned_as(self.context, self.builder, result, rule.result, wanted, rule.is_fresh)
 
     def _next_in_range(self, iterator: Value, wanted: Type) -> Value:
         """Steps on even at the end. Numba's own step is conditional, which hides from LLVM that the loop counts."""

@@ -1,8 +1,9 @@
-"""Defines Numba types for frames, views, functions, ids and text, and how their values lie in memory."""
+"""Defines Numba types for frames, views, functions and ids, and how their values lie in memory."""
 
 import itertools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from llvmlite import ir as ll
@@ -12,18 +13,18 @@ from numba.core.imputils import lower_builtin, lower_cast
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, overload_method, register_model
 
-from vertexflow.compiler.failures import Rank, TextHash
+from vertexflow.compiler.failures import Rank
 from vertexflow.compiler.frames import FIRST_MEMBER_WORD, Counter, Frame, SequenceView, View
 from vertexflow.compiler.numba.rules import Builder, Context, Type, Value
-from vertexflow.compiler.text_hashes import hash_text
 
 BoxContext: TypeAlias = pythonapi._BoxContext  # what Numba gives code that makes a Python object of a value
 UnboxContext: TypeAlias = pythonapi._UnboxContext
 
 I64 = ll.IntType(64)
-INT, FLOAT, BOOL = types.int64, types.float64, types.boolean
+INT, FLOAT, BOOL, TEXT = types.int64, types.float64, types.boolean, types.unicode_type
+UNKNOWN_NAME = re.compile(r"unknown_\d+")  # in the name of any type that holds a `value_types.Unknown`
 _serial_numbers = itertools.count()
-_numbered: dict[object, tuple[int, "_NumberedType"]] = {}  # the types of the unit that is being compiled
+_numbered: dict[object, tuple[int, "NumberedType"]] = {}  # the types of the unit that is being compiled
 
 
 class Constant(NamedTuple):
@@ -32,12 +33,12 @@ class Constant(NamedTuple):
     value: Any
 
 
-class _NumberedType(types.Type):  # type: ignore[misc]
+class NumberedType(types.Type):  # type: ignore[misc]
     """Types with equal `parts` get one number, which tells them from others and keeps the names of symbols short."""
 
-    def __init__(self, label: str, parts: object) -> None:
+    def __init__(self, label: str, parts: object, inner: Iterable[Type | None] = ()) -> None:
         self._number, _ = _numbered.setdefault((type(self), parts), (next(_serial_numbers), self))
-        super().__init__(f"{label}_{self._number}")
+        super().__init__(" ".join([f"{label}_{self._number}", *UNKNOWN_NAME.findall(" ".join(map(str, inner)))]))
 
     @property
     def key(self) -> int:
@@ -47,13 +48,13 @@ class _NumberedType(types.Type):  # type: ignore[misc]
 def forget_types() -> None:
     """Empties the types of a finished unit. Numba keeps types for ever, and these would keep users' classes alive."""
     for _, typ in _numbered.values():
-        for name in ("cls", "members", "function"):
+        for name in ("cls", "members", "function", "factory"):
             typ.__dict__.pop(name, None)
     _numbered.clear()
     SequenceType.find_item_type = None
 
 
-class Pointer(_NumberedType):
+class Pointer(NumberedType):
     """An array in a frame has this type. Its value is the address of the first item."""
 
     def __init__(self, item: Type) -> None:
@@ -61,7 +62,7 @@ class Pointer(_NumberedType):
         super().__init__("pointer", item)
 
 
-class FrameType(_NumberedType):
+class FrameType(NumberedType):
     """A `Frame` has this type. Its value is the address of the frame's table of words."""
 
     def __init__(self, cls: type[Frame], members: tuple[tuple[str, Type | Constant], ...], grows: bool) -> None:
@@ -76,7 +77,7 @@ class FrameType(_NumberedType):
         return isinstance(getattr(self.cls, name, None), Counter)
 
 
-class ViewType(_NumberedType):
+class ViewType(NumberedType):
     """A `View` has this type. Its value is a struct of the view's members."""
 
     def __init__(self, cls: type[View], members: tuple[Type, ...]) -> None:
@@ -111,13 +112,13 @@ def view_type(cls: type[View], members: tuple[Type, ...]) -> ViewType:
     return SequenceType(cls, members) if issubclass(cls, SequenceView) else ViewType(cls, members)
 
 
-class Routine(_NumberedType):
+class Routine(NumberedType):
     """A Python callable that we compile ourselves has this type. If it is `bound`, its value is its first argument."""
 
     def __init__(self, function: object, bound: Type | None = None) -> None:
         self.function = function
         self.bound = bound
-        super().__init__("routine", (function, bound))
+        super().__init__("routine", (function, bound), [bound])
 
 
 class MethodType(types.BoundFunction):  # type: ignore[misc]
@@ -129,27 +130,20 @@ class MethodType(types.BoundFunction):  # type: ignore[misc]
         types.Type.__init__(self, f"method {name} of {this}")
 
 
-class _StandInType(types.Hashable):  # type: ignore[misc]
-    """A value of such a type is one or two words that stand for a Python object, and that can be a dict's key."""
-
-
-class OpaqueType(_StandInType):
+class OpaqueType(types.Hashable):  # type: ignore[misc]
     """An id that is not a 64-bit integer is held as its rank."""
 
 
-class TextType(_StandInType):
-    """A string is held as its hash."""
-
-    def unify(self, context: typing.BaseContext, other: Type) -> Type | None:
-        return self if isinstance(other, types.StringLiteral) else None
-
-
-OPAQUE, TEXT = OpaqueType("id"), TextType("str")
+OPAQUE = OpaqueType("id")
 
 
 def describe(typ: Type) -> str:
     """Returns the name that a Python programmer would give a type."""
     typ = types.unliteral(typ)
+    if isinstance(typ, types.List):
+        return f"list[{describe(typ.dtype)}]"
+    if spelling := getattr(typ, "spelling", None):
+        return str(spelling)
     if isinstance(typ, FrameType | ViewType):
         return typ.cls.__name__
     if isinstance(typ, types.Optional):
@@ -158,11 +152,11 @@ def describe(typ: Type) -> str:
         return " | ".join(map(describe, typ.members))
     if isinstance(typ, types.BaseTuple):
         return str(getattr(typ, "instance_class", tuple).__name__)
-    classes = {types.Array: "array", types.List: "list", types.DictType: "dict", types.Set: "set", Routine: "function"}
+    classes = {types.Array: "array", types.DictType: "dict", types.Set: "set", Routine: "function"}
     for cls, name in classes.items():
         if isinstance(typ, cls):
             return name
-    plain = {INT: "int", FLOAT: "float", BOOL: "bool", types.none: "None", types.unicode_type: "str"}
+    plain = {INT: "int", FLOAT: "float", BOOL: "bool", types.none: "None", TEXT: "str"}
     return plain.get(typ, str(typ))
 
 
@@ -187,7 +181,6 @@ register_model(MethodType)(lambda manager, typ: manager[typ.this])
 primitive_model(Pointer, lambda typ: I64.as_pointer())
 primitive_model(FrameType, lambda typ: I64.as_pointer())
 primitive_model(OpaqueType, lambda typ: I64)
-struct_model(TextType, lambda typ: [("low", INT), ("high", INT)])
 struct_model(ViewType, _members_of_view)
 struct_model(SequenceType, _members_of_view)
 struct_model(CursorType, lambda typ: [("items", typ.sequence), ("count", INT), ("next", types.EphemeralPointer(INT))])
@@ -205,7 +198,7 @@ def pack(context: Context, builder: Builder, typ: Type, values: Sequence[Value])
 # How values pass between Python and compiled code, and from one type to another
 
 
-def box_as(cls: type, plain: Value, boxer: BoxContext) -> Value:
+def box_as(cls: Callable[..., object], plain: Value, boxer: BoxContext) -> Value:
     """Emits the Python call `cls(plain)`, and drops the reference to `plain`."""
     python = boxer.pyapi
     maker = python.unserialize(python.serialize_object(cls))
@@ -223,15 +216,6 @@ def _box_opaque(typ: OpaqueType, value: Value, boxer: BoxContext) -> Value:
     return box_as(Rank, boxer.box(INT, value), boxer)
 
 
-def _box_text(typ: TextType, value: Value, boxer: BoxContext) -> Value:
-    words = cgutils.pack_array(boxer.builder, cgutils.unpack_tuple(boxer.builder, value, 2))
-    return box_as(TextHash, boxer.box(types.UniTuple(INT, 2), words), boxer)
-
-
-def _hash_literal(context: Context, builder: Builder, source: Type, target: Type, value: Value) -> Value:
-    return pack(context, builder, TEXT, [I64(word) for word in hash_text(source.literal_value)])
-
-
 def cast_members(context: Context, builder: Builder, source: Type, target: Type, value: Value) -> Value:
     """Emits a tuple of the type `target`, by casting each member of one of the type `source`."""
     casts = zip(cgutils.unpack_tuple(builder, value), source, target, strict=True)
@@ -240,36 +224,22 @@ def cast_members(context: Context, builder: Builder, source: Type, target: Type,
 
 pythonapi.unbox(FrameType)(_unbox_frame)
 pythonapi.box(OpaqueType)(_box_opaque)
-pythonapi.box(TextType)(_box_text)
-lower_cast(types.StringLiteral, TextType)(_hash_literal)
 lower_cast(types.BaseNamedTuple, types.BaseNamedTuple)(cast_members)
 
 
-# Equality and hashes of ids and text, which Numba's own dicts and sets look up in its registry
-
-
-def same_text(builder: Builder, a: Value, b: Value) -> Value:
-    """Emits a test of whether two strings have the same hash."""
-    low = builder.icmp_signed("==", builder.extract_value(a, 0), builder.extract_value(b, 0))
-    high = builder.icmp_signed("==", builder.extract_value(a, 1), builder.extract_value(b, 1))
-    return builder.and_(low, high)
+# Equality and hashes of ids, which the dicts and sets of a kernel look up in Numba's registry
 
 
 @infer_global(operator.eq)
 class _Equality(AbstractTemplate):  # type: ignore[misc]
     def generic(self, arguments: Sequence[Type], keywords: Mapping[str, Type]) -> typing.Signature | None:
-        alike = isinstance(arguments[0], _StandInType) and arguments[0] == arguments[1]
-        return typing.signature(BOOL, *arguments) if alike else None
+        return typing.signature(BOOL, *arguments) if arguments[0] == arguments[1] == OPAQUE else None
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _first_word(typing_context: typing.BaseContext, typ: Type) -> tuple[typing.Signature, Callable[..., Value]]:
-    def code(context: Context, builder: Builder, signature: typing.Signature, values: list[Value]) -> Value:
-        return values[0] if typ == OPAQUE else builder.extract_value(values[0], 0)
-
-    return INT(typ), code
+def _rank(typing_context: typing.BaseContext, typ: Type) -> tuple[typing.Signature, Callable[..., Value]]:
+    return INT(typ), lambda context, builder, signature, values: values[0]
 
 
-overload_method(_StandInType, "__hash__")(lambda value: lambda value: _first_word(value))
+overload_method(OpaqueType, "__hash__")(lambda value: lambda value: _rank(value))
 lower_builtin(operator.eq, OpaqueType, OpaqueType)(lambda c, builder, _, values: builder.icmp_signed("==", *values))
-lower_builtin(operator.eq, TextType, TextType)(lambda c, builder, _, values: same_text(builder, *values))

@@ -43,7 +43,7 @@ def numbas_rule(context: Context, function: object, given: tuple[Type, ...], con
         signature = None
     if signature is None:
         label = getattr(function, "__name__", None) or getattr(function, "name", function)
-        raise Uncompilable(f"`{label}` does not compile for ({', '.join(map(describe, given))})")
+        raise Uncompilable(f"`{label}` does not compile for ({', '.join(map(describe, given))}): convert them first")
     wanted = (*given[:bound], *signature.args)
     omitted = list(signature.pysig.parameters.values())[len(given) - bound :] if signature.pysig else []
 

@@ -11,8 +11,8 @@ from numba.core import types
 from vertexflow.compiler import library
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.numba.compilation import Compilation
-from vertexflow.compiler.numba.either import EitherType, is_always_number, members_of
-from vertexflow.compiler.numba.native_types import BOOL, FLOAT, INT, OPAQUE, TEXT, SequenceType, ViewType, same_text
+from vertexflow.compiler.numba.either import EitherType, is_always_number
+from vertexflow.compiler.numba.native_types import BOOL, FLOAT, INT, OPAQUE, SequenceType, ViewType
 from vertexflow.compiler.numba.rules import (
     Builder,
     Context,
@@ -27,6 +27,7 @@ from vertexflow.compiler.numba.rules import (
     taking,
 )
 from vertexflow.compiler.numba.scalars import NumpyScalar, convert_int, is_float, is_number, is_whole
+from vertexflow.compiler.numba.value_types import nested_types
 from vertexflow.model.identity import NOT_A_NUMBER
 
 Function: TypeAlias = Callable[..., object]  # an operator or a built-in function
@@ -43,7 +44,7 @@ _UNARY: dict[Function, Function] = {
     abs: library.magnitude,
     operator.invert: library.invert,
 }
-_COMPARISONS: dict[Function, str] = {
+COMPARISONS: dict[Function, str] = {
     operator.eq: "==",
     operator.ne: "!=",
     operator.lt: "<",
@@ -79,7 +80,7 @@ def rule_for(unit: Compilation, function: Function, given: tuple[Type, ...], key
     if function in (bool, operator.truth, operator.not_):
         return _truth(unit, function, given)
     _refuse_if_unlike_python(function, plain)
-    if function in _COMPARISONS:
+    if function in COMPARISONS:
         return _decided(unit, _compare, function, given)
     if function is operator.contains and isinstance(given[0], SequenceType | types.BaseTuple | types.List):
         return _contains(unit, given)
@@ -100,7 +101,7 @@ def _refuse_if_unlike_python(function: Function, plain: tuple[Type, ...]) -> Non
         allowed = (INT, types.unicode_type, FLOAT, BOOL) if function is print else (INT, types.unicode_type)
         if not all(typ in allowed for typ in plain):
             raise Uncompilable(f"{function.__name__}() of anything but an int does not compile")
-    if function is isinstance and (isinstance(plain[0], EitherType) or plain[0] in (OPAQUE, TEXT)):
+    if function is isinstance and (isinstance(plain[0], EitherType) or plain[0] == OPAQUE):
         raise Uncompilable("isinstance() does not compile here")
 
 
@@ -133,10 +134,11 @@ def _extreme(unit: Compilation, least: bool, given: tuple[Type, ...], keywords: 
     if len(given) == 1:
         chosen = library.extreme_or if "default" in keywords else library.extreme
         return unit.call(chosen, given, keywords, first=operator.lt if least else operator.gt)
-    if keywords:
-        raise Uncompilable("min() and max() compile with `key` only over a list: put the values in one")
     pair = "smaller" if least else "larger"
     names = [f"x{i}" for i in range(len(given))]
+    if keywords:
+        text = f"{'min' if least else 'max'}(({', '.join(names)}), key=key)"
+        return unit.call(unit.written(", ".join([*names, "key"]), text), given, keywords)
     text = names[0]
     for name in names[1:]:
         text = f"{pair}({text}, {name})"
@@ -152,8 +154,6 @@ def _truth(unit: Compilation, function: Function, given: tuple[Type, ...]) -> Ru
         return cast_rule(typ, BOOL)
     if typ == OPAQUE:
         return failing(BOOL, TypeError, NOT_A_NUMBER)
-    if typ == TEXT:
-        return unit.call(unit.written("text", 'text != ""'), given)
     if isinstance(typ, types.Optional):
         return unit.call(library.truth_if_present, given)
     if isinstance(typ, ViewType) and hasattr(typ.cls, "__len__"):
@@ -177,7 +177,7 @@ def _on_present_values(unit: Compilation, function: Function, given: tuple[Type,
 
 def _compare(unit: Compilation, function: Function, given: tuple[Type, ...]) -> Rule | None:
     a, b = plain = tuple(map(types.unliteral, given))
-    symbol = _COMPARISONS[function]
+    symbol = COMPARISONS[function]
     equality = symbol in ("==", "!=")
     if all(isinstance(typ, types.StringLiteral) for typ in given):
         return constant_rule(bool(function(*(typ.literal_value for typ in given))))
@@ -191,12 +191,6 @@ def _compare(unit: Compilation, function: Function, given: tuple[Type, ...]) -> 
         return Rule(BOOL, lambda context, builder, values: builder.icmp_signed(symbol, *values))
     if OPAQUE in plain:
         raise Uncompilable("an id that is no integer is compared with a value: make that a vf.Id parameter")
-    if TEXT in plain:
-        if not equality or not all(typ == TEXT or isinstance(typ, types.StringLiteral) for typ in given):
-            raise Uncompilable("text compiles only with == and != against other text")
-        if symbol == "!=":
-            return unit.call(library.unequal, given)
-        return converting(given, (TEXT, TEXT), Rule(BOOL, lambda c, builder, values: same_text(builder, *values)))
     if isinstance(a, types.BaseTuple) and isinstance(b, types.BaseTuple):
         text = str(function(len(a), len(b)))  # the first members that differ decide, and failing those the lengths
         for i in reversed(range(min(len(a), len(b)))):
@@ -324,7 +318,5 @@ def _checked(context: Context, builder: Builder, function: Function, values: lis
 
 
 def may_hold_nan(typ: Type) -> bool:
-    """Tells whether a value of this type can be a float, or a tuple with one in it."""
-    if isinstance(typ, types.BaseTuple):
-        return any(map(may_hold_nan, typ))
-    return may_hold_nan(typ.type) if isinstance(typ, types.Optional) else any(map(is_float, members_of(typ)))
+    """Tells whether a value of this type can be a float, or have one in it."""
+    return any(map(is_float, nested_types(typ)))

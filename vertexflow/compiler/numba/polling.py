@@ -11,6 +11,7 @@ from vertexflow.compiler.dialects import Dialect
 from vertexflow.compiler.numba.body import Nested
 from vertexflow.compiler.numba.native_types import I64, CursorType, Routine
 from vertexflow.compiler.numba.rules import Builder, Context, Type, Value
+from vertexflow.compiler.numba.value_types import Stepped
 from vertexflow.compiler.origins import is_core
 
 TURNS_PER_LOOK = 2**9  # a look at the clock takes about as long as 20 turns of the lightest loop
@@ -40,7 +41,7 @@ def long_loops(blocks: Mapping[int, ir.Block], type_of: Callable[[str], Type], d
 
 def loops_over_arguments(blocks: Mapping[int, ir.Block], arguments: tuple[Type, ...]) -> list[int]:
     """Returns the loops of one of our own functions, such as `sum`, if it was given a range, which may be endless."""
-    lazy = types.RangeType | types.RangeIteratorType | types.EnumerateType | types.ZipType
+    lazy = types.RangeType | types.RangeIteratorType | types.EnumerateType | types.ZipType | Stepped
     return list(compute_cfg_from_blocks(blocks).loops()) if any(isinstance(typ, lazy) for typ in arguments) else []
 
 

@@ -8,7 +8,9 @@ from typing import Any
 
 from numba.core import bytecode, interpreter, ir
 
+from vertexflow.compiler import advice
 from vertexflow.compiler.failures import Site, Uncompilable
+from vertexflow.compiler.numba import opcodes
 from vertexflow.compiler.references import instructions
 
 _NO_OPERATION = bytes([dis.opmap["NOP"], 0])
@@ -23,7 +25,10 @@ class _Interpreter(interpreter.Interpreter):  # type: ignore[misc]
     """Mends the places where Numba's reading of bytecode is not Python's."""
 
     def _dispatch(self, inst: bytecode.ByteCodeInst, kws: dict[str, Any]) -> None:
-        """Adds the conversions to bool that Numba leaves out. From Python 3.14, `not not x` is only that."""
+        """Adds our instructions, and the conversions to bool that Numba leaves out. From Python 3.14, `not not x` is only that."""
+        if opcodes.is_read_as_call(inst):
+            opcodes.read_as_call(self, inst, **kws)
+            return
         is_bool_comparison = sys.version_info >= (3, 13) and inst.opname == "COMPARE_OP" and inst.arg & _GIVES_BOOL
         if not (inst.opname == "TO_BOOL" or is_bool_comparison) or self.bytecode[inst.next].opname in _TESTS:
             super()._dispatch(inst, kws)
@@ -51,30 +56,45 @@ class _Interpreter(interpreter.Interpreter):  # type: ignore[misc]
         super()._remove_unused_temporaries()
 
 
-def read_ir(function: types.FunctionType, reduced: bool) -> ir.FunctionIR:
-    """Returns a function's IR. A generator is read as a plain function if its items are to be `reduced`."""
+def read_ir(function: types.FunctionType, reduced: bool, obstacles: list[Uncompilable]) -> ir.FunctionIR:
+    """Returns a function's IR. A generator is read as a plain function if its items are to be `reduced`.
+
+    Each `try` is added to `obstacles`, and read as if it had no handlers.
+    """
     code = function.__code__
-    steps = list(dis.get_instructions(code))
-    for step in steps:
-        line = step.positions.lineno if step.positions else None
-        site = Site(code.co_filename, line or code.co_firstlineno, code.co_name)
-        if step.opname in ("FORMAT_WITH_SPEC", "CONVERT_VALUE") or (step.opname == "FORMAT_VALUE" and step.arg):
-            raise Uncompilable("a format in an f-string, such as `:.2f` or `!r`, does not compile", site=site)
-        if step.opname == "SET_ADD":  # which Numba applies to the loop's iterator
-            raise Uncompilable("a set comprehension does not compile: write set([...])", site=site)
-    code = _without_inlined_built_ins(code)
-    if not any(step.opname == "PUSH_EXC_INFO" for step in steps):
-        # From Python 3.12 comprehensions and generators have handlers that only tidy up, and look like `try`.
-        code = code.replace(co_exceptiontable=b"")
+    steps = instructions(code)
+    unreadable = [(step, advice.STATEMENTS[step.opname]) for step in steps if step.opname in advice.STATEMENTS]
+    unreadable += [(step, advice.GENERATOR) for step in steps if step.opname == "YIELD_VALUE" and not reduced]
+    obstacles += [_refusal(code, step, advice.TRY) for step in _starts_of_try(code, steps)]
+    if unreadable:
+        raise Uncompilable.of([*obstacles, *(_refusal(code, step, reason) for step, reason in unreadable)])
+    # From Python 3.12 comprehensions and generators also have handlers, which only tidy up.
+    code = _without_inlined_built_ins(code).replace(co_exceptiontable=b"")
     # This copy has no annotations, which Numba would evaluate although they may name something undefined.
     bare = types.FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
     identity = bytecode.FunctionIdentity.from_function(bare)
-    if identity.is_generator and not reduced:
-        raise Uncompilable("a generator does not compile here: build a list instead")
     identity.is_generator = False
-    read = _Interpreter(identity).interpret(bytecode.ByteCode(func_id=identity))
+    with opcodes.tracing_more():
+        read = _Interpreter(identity).interpret(bytecode.ByteCode(func_id=identity))
     read.is_generator = False
     return read
+
+
+def _refusal(code: types.CodeType, step: dis.Instruction, reason: str) -> Uncompilable:
+    line = step.positions.lineno if step.positions else None
+    return Uncompilable(reason, site=Site(code.co_filename, line or code.co_firstlineno, code.co_name))
+
+
+def _starts_of_try(code: types.CodeType, steps: list[dis.Instruction]) -> list[dis.Instruction]:
+    """Returns an instruction on the first line of each `try` statement."""
+    positions = {step.offset: position for position, step in enumerate(steps)}
+    starts: dict[int, dis.Instruction] = {}
+    for entry in dis.Bytecode(code).exception_entries:  # type: ignore[attr-defined]
+        handler = [step.opname for step in steps[positions.get(entry.target, 0) :][:2]]
+        if handler[0] == "PUSH_EXC_INFO" and handler[1] != "WITH_EXCEPT_START":
+            first = positions.get(entry.start, 1)
+            starts.setdefault(entry.target, steps[first - 1 if steps[first - 1].opname == "NOP" else first])
+    return list(starts.values())
 
 
 def _without_inlined_built_ins(code: types.CodeType) -> types.CodeType:

@@ -19,6 +19,10 @@ def check_assigned(assigned: bool, message: str) -> None:
     """Stands in the IR before a read of a variable that may have no value."""
 
 
+def for_message(value: object) -> object:
+    """Stands in the IR around a value in the f-string of a `raise`, and turns it into text unless Python can."""
+
+
 def rewrite(body: Body, arguments: tuple[Type, ...], is_users: bool, with_trials: bool) -> None:
     """Makes the changes that every dialect needs. Only in a function of the user's are unset variables checked."""
     if body.nested:
@@ -55,7 +59,10 @@ def _defer_raised_text(body: Body, statement: ir.Stmt, before: list[ir.Stmt]) ->
     arguments = [cls]
     for piece in pieces:
         found = body.definition(piece)
-        arguments.append(found.value if isinstance(found, ir.Const) else piece)
+        is_constant = isinstance(found, ir.Const)
+        arguments.append(
+            found.value if is_constant else body.emit(before, body.call(before, for_message, [piece], piece.loc))
+        )
     statement.__class__ = ir.DynamicRaise  # in place, as `edit` keeps each statement
     statement.__init__(Interpolated, tuple(arguments), statement.loc)
 

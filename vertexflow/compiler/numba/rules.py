@@ -35,6 +35,7 @@ class Rule(NamedTuple):
     code: Code  # borrows its operands, and returns a new reference
     always_fails: bool = False
     refines: Type | None = None  # the type that a container must have for this method of it to compile
+    is_fresh: bool = False  # whether nothing else refers to the container that it returns, so a wider copy will do
 
 
 def keep(context: Context, builder: Builder, typ: Type, value: Value) -> Value:
@@ -83,8 +84,15 @@ def converting(given: Sequence[Type], wanted: Sequence[Type], rule: Rule) -> Rul
     """Makes a rule for `wanted` operands take `given` ones."""
 
     def code(context: Context, builder: Builder, values: list[Value]) -> Value:
-        casts = zip(values, given, wanted, strict=True)
-        return rule.code(context, builder, [context.cast(builder, *cast) for cast in casts])
+        with contextlib.ExitStack() as temporaries:
+            operands = []
+            for value, source, target in zip(values, given, wanted, strict=True):
+                if context.copies(source, target):
+                    operands.append(context.copy_as(builder, value, source, target))
+                    temporaries.enter_context(temporary(context, builder, target, operands[-1]))
+                else:
+                    operands.append(context.cast(builder, value, source, target))
+            return rule.code(context, builder, operands)
 
     return rule._replace(code=code)
 
@@ -94,11 +102,21 @@ def cast_rule(given: Type, wanted: Type) -> Rule:
     return converting((given,), (wanted,), identity(wanted))
 
 
+def owned_as(
+    context: Context, builder: Builder, value: Value, given: Type, wanted: Type, is_fresh: bool = False
+) -> Value:
+    """Turns a reference into one of another type."""
+    if not context.copies(given, wanted, is_fresh):
+        return context.cast(builder, value, given, wanted)
+    with temporary(context, builder, given, value):
+        return context.copy_as(builder, value, given, wanted)
+
+
 def returning(result: Type, rule: Rule) -> Rule:
     """Casts what a rule returns to another type."""
 
     def code(context: Context, builder: Builder, values: list[Value]) -> Value:
-        return context.cast(builder, rule.code(context, builder, values), rule.result, result)
+        return owned_as(context, builder, rule.code(context, builder, values), rule.result, result, rule.is_fresh)
 
     return rule._replace(result=result, code=code)
 
@@ -137,6 +155,20 @@ def preparing(conversions: Sequence[Rule | None], rule: Rule) -> Rule:
                     value = conversion.code(context, builder, [value])
                     temporaries.enter_context(temporary(context, builder, conversion.result, value))
                 operands.append(value)
+            return rule.code(context, builder, operands)
+
+    return rule._replace(code=code)
+
+
+def feeding(inputs: Sequence[Rule], rule: Rule) -> Rule:
+    """Gives a rule, as its operands, what each of some others makes of all the operands."""
+
+    def code(context: Context, builder: Builder, values: list[Value]) -> Value:
+        with contextlib.ExitStack() as temporaries:
+            operands = []
+            for source in inputs:
+                operands.append(source.code(context, builder, values))
+                temporaries.enter_context(temporary(context, builder, source.result, operands[-1]))
             return rule.code(context, builder, operands)
 
     return rule._replace(code=code)

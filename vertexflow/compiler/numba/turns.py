@@ -9,7 +9,7 @@ import inspect
 import math
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import MISSING, dataclass, fields, replace
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -22,6 +22,7 @@ from vertexflow.compiler.numba.native_types import Constant, ViewType
 from vertexflow.compiler.numba.reading import read_ir
 from vertexflow.compiler.origins import is_core
 from vertexflow.model.annotations import signature_of
+from vertexflow.model.shapes import is_generated, is_record_class
 
 SAME = "same"  # as the weighing of a message that does not depend on the edge
 _WEIGHINGS = {operator.add: "plus", operator.mul: "times"}
@@ -270,11 +271,14 @@ class _Path:
         self, place: _Place, helper: FunctionType, given: list[Traced], named: dict[str, Traced], loc: ir.Loc
     ) -> _Place:
         """Returns the first place of a helper that is called at `place`."""
+        obstacles: list[Uncompilable] = []
         try:
             bound = signature_of(helper, follow_wrapped=False).bind(*given, **named)
-            blocks = read_ir(helper, reduced=False).blocks
+            blocks = read_ir(helper, False, obstacles).blocks
         except (TypeError, Uncompilable):  # which compiling the loop itself will report
             raise _GiveUp from None
+        if obstacles:
+            raise _GiveUp
         bound.apply_defaults()
         values = bound.arguments.values()
         arguments = tuple(value if isinstance(value, Traced) else self._constant(value, loc) for value in values)
@@ -285,6 +289,9 @@ def _is_inert(function: object, call: ir.Expr) -> bool:
     """Tells whether a call changes nothing. It must not write to an `out`, nor use up an iterator."""
     if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_fields"):
         return True
+    if is_record_class(function) and is_generated(vars(function).get("__init__")):
+        has_factory = any(field.default_factory is not MISSING for field in fields(function))  # type: ignore[arg-type]
+        return not (has_factory or hasattr(function, "__post_init__"))
     if call.kws:
         return False
     if isinstance(function, np.ufunc):

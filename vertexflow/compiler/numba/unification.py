@@ -1,30 +1,26 @@
 """Finds the type of a variable or a container that is given values of several types, so that none is changed."""
 
-from numba.core import cpu, types, typing
+import functools
+
+from numba.core import types, typing
 
 from vertexflow.compiler.dialects import Dialect
-from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.either import either_of, members_of
-from vertexflow.compiler.numba.listed import keys
-from vertexflow.compiler.numba.native_types import BOOL, INT, TEXT, Routine, describe
-from vertexflow.compiler.numba.rules import Builder, Type, Value
+from vertexflow.compiler.numba.native_types import BOOL, INT, OPAQUE, TEXT, Routine, SequenceType
+from vertexflow.compiler.numba.rules import Type
 from vertexflow.compiler.numba.scalars import NumpyScalar, is_number, is_python_number, is_whole
-
-_CONTAINERS = types.List | types.Set | types.DictType
-
-
-class ExactContext(cpu.CPUContext):  # type: ignore[misc]
-    """Refuses to take a container for one of other items, which Numba does for a dict without a word."""
-
-    def cast(self, builder: Builder, value: Value, source: Type, target: Type) -> Value:
-        if isinstance(source, _CONTAINERS) and type(source) is type(target) and _items(source) != _items(target):
-            raise Uncompilable(f"a {describe(source)} is given items of another type: keep it to one")
-        return super().cast(builder, value, source, target)
-
-
-def _items(container: Type) -> Type:
-    return container.keyvalue_type if isinstance(container, types.DictType) else container.dtype
+from vertexflow.compiler.numba.value_types import (
+    WIDE,
+    FrozenList,
+    NamedId,
+    RecordType,
+    TableType,
+    Unknown,
+    is_container,
+    parts_of,
+    with_parts,
+)
 
 
 class Unifier:
@@ -46,25 +42,33 @@ class Unifier:
         """Returns a type that holds values of both types unchanged, or None if there is none."""
         if first == second:
             return first
+        if self._unit.items.is_outdated(first) or self._unit.items.is_outdated(second):  # which will be typed again
+            return second if self._unit.items.is_outdated(first) else first
         members = {*members_of(first), *members_of(second)}
-        if all(map(is_number, members)):
+        if all(is_number(member) or member == WIDE for member in members):
             return self._unify_numbers(first, second, members)
         if isinstance(first, Routine) and isinstance(second, Routine) and first.function == second.function:
             # A closure may capture a list or a dict before the type of its items is known.
             bound = None if first.bound is None or second.bound is None else self.unify_pairs(first.bound, second.bound)
             return None if bound is None else Routine(first.function, bound)
-        if isinstance(first, types.StringLiteral) and isinstance(second, types.StringLiteral):
-            return TEXT
-        if isinstance(first, types.BaseTuple) and isinstance(second, types.BaseTuple):
-            return self._unify_tuples(first, second)
-        containers = type(first) is type(second) and isinstance(first, _CONTAINERS)
-        if containers and self._unit.dialect is Dialect.PROGRAM:
-            return self._unify_containers(first, second)
+        if all(member in (TEXT, OPAQUE) or isinstance(member, NamedId) for member in members):
+            return None if members >= {TEXT, OPAQUE} else TEXT if TEXT in members else OPAQUE
+        if all(isinstance(member, RecordType) for member in members):
+            return self._unify_records(members)
+        if isinstance(first, types.BaseTuple) and isinstance(second, types.BaseTuple) and len(first) == len(second):
+            classes = {getattr(typ, "instance_class", None) for typ in (first, second)}
+            return self._unify_parts(first, first, second) if len(classes) == 1 else None
+        if self._unit.dialect is not Dialect.PROGRAM:
+            return typing.BaseContext.unify_pairs(self, first, second)
+        if all(is_container(typ) or isinstance(typ, types.BaseTuple | SequenceType) for typ in (first, second)):
+            return self._unify_containers(self._as_container(first, second), self._as_container(second, first))
         unified = typing.BaseContext.unify_pairs(self, first, second)
-        return either_of(members) if unified is None and self._unit.dialect is Dialect.PROGRAM else unified
+        return either_of(members) if unified is None else unified
 
     def _unify_numbers(self, first: Type, second: Type, members: set[Type]) -> Type | None:
         dialect = self._unit.dialect
+        if WIDE in members:
+            return WIDE if members == {WIDE, INT} else either_of(members)
         if dialect is Dialect.PROGRAM or any(isinstance(member, NumpyScalar) for member in members):
             return either_of(members)
         if dialect is Dialect.KERNEL and len(members) > 1:
@@ -74,31 +78,42 @@ class Unifier:
                 return None
         return typing.BaseContext.unify_pairs(self, first, second)
 
-    def _unify_tuples(self, first: Type, second: Type) -> Type | None:
-        classes = {getattr(typ, "instance_class", None) for typ in (first, second)}
-        if len(first) != len(second) or len(classes) > 1:
-            return None
-        members = [self.unify_pairs(*both) for both in zip(first, second, strict=True)]
-        return None if None in members else types.BaseTuple.from_types(members, classes.pop())
-
-    def _unify_containers(self, first: Type, second: Type) -> Type | None:
-        if not (first.is_precise() and second.is_precise()):
-            return first if first.is_precise() else second
-        if isinstance(first, types.List):
-            item = self._unify_items(first.dtype, second.dtype)
-            return None if item is None else types.List(item)
-        if isinstance(first, types.Set):
-            key = self._unify_keys(first.dtype, second.dtype)
-            return None if key is None else types.Set(key)
-        key = self._unify_keys(first.key_type, second.key_type)
-        value = self._unify_items(first.value_type, second.value_type)
-        return None if key is None or value is None else types.DictType(key, value)
+    def _unify_parts(self, like: Type, first: Type, second: Type) -> Type | None:
+        """Returns a type like the first, whose parts hold those of both others."""
+        parts = list(map(self._unify_items, parts_of(first), parts_of(second)))
+        return None if None in parts else with_parts(like, parts)
 
     def _unify_items(self, first: Type, second: Type) -> Type | None:
-        if first != second:
-            self._unit.items.note(first, second)
+        for unknown, other in ((second, first), (first, second)):
+            if isinstance(unknown, Unknown) and unknown != other:
+                self._unit.items.resolve(unknown, other)
+                return other
         return self.unify_pairs(first, second)
 
-    def _unify_keys(self, first: Type, second: Type) -> Type | None:
-        key = self._unify_items(keys.unwrapped(first), keys.unwrapped(second))
-        return None if key is None else keys.wrapped(key)
+    def _unify_records(self, members: set[Type]) -> Type | None:
+        by_class: dict[type, Type | None] = {}
+        for record in sorted(members, key=str):
+            known = by_class.setdefault(record.cls, record)
+            by_class[record.cls] = known and self._unify_parts(record, known, record)
+        return None if None in by_class.values() else either_of(by_class.values())
+
+    def _as_container(self, typ: Type, other: Type) -> Type | None:
+        """Returns the list that holds the messages or the edges, or the tuple of any length that holds a plain one."""
+        if isinstance(typ, SequenceType):
+            return types.List(typ.iterator_type.yield_type) if typ.cls.can_be_listed else None
+        if not isinstance(typ, types.BaseTuple):
+            return typ
+        members = list(typ) or list(parts_of(other))
+        if isinstance(typ, types.BaseNamedTuple) or not members:
+            return None
+        item = functools.reduce(lambda a, b: a and self.unify_pairs(a, b), members)
+        return None if item is None else FrozenList(tuple, self._unit.items.held(item))
+
+    def _unify_containers(self, first: Type | None, second: Type | None) -> Type | None:
+        """Returns the container that holds the items of both. It can't be changed if either can't."""
+        classes = {(getattr(typ, "cls", list), getattr(typ, "factory", None)) for typ in (first, second)}
+        if first is None or second is None or len(classes) > 1:
+            return None
+        self._unit.items.note(first, second)
+        is_frozen = isinstance(second, FrozenList) or (isinstance(second, TableType) and second.is_constant)
+        return self._unify_parts(second if is_frozen else first, first, second)

@@ -1,12 +1,13 @@
 """Compiles one kernel and every function that it calls into a single LLVM module."""
 
+import contextlib
 import warnings
-from collections.abc import Callable
-from types import CodeType, FunctionType
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from llvmlite import binding
-from numba.core import analysis, compiler, errors, funcdesc, postproc, ssa, types, typing
+from numba.core import analysis, compiler, errors, funcdesc, ir, postproc, ssa, types, typing
 from numba.core.registry import cpu_target
 from numba.core.rewrites import rewrite_registry
 from numba.core.targetconfig import ConfigStack
@@ -14,34 +15,41 @@ from numba.core.typed_passes import InlineOverloads, PreLowerStripPhis
 from numba.core.untyped_passes import RewriteDynamicRaises
 
 from vertexflow.compiler import library
-from vertexflow.compiler.dialects import Dialect, dialect_of
+from vertexflow.compiler.advice import advice_for, name_of
+from vertexflow.compiler.dialects import Dialect, dialect_of, is_out_of_line
 from vertexflow.compiler.failures import FIRST_SITE_STATUS, Site, Uncompilable, is_installed
+from vertexflow.compiler.frames import Frame
 from vertexflow.compiler.kernel_function import KernelFunction
 from vertexflow.compiler.numba import (
     attributes,
+    byte_rows,
     column_rules,
     combiner_rules,
     frame_rules,
+    hash_tables,
     intrinsic_rules,
     operations,
     simd_rules,
+    texts,
 )
 from vertexflow.compiler.numba.arguments import type_of_argument
-from vertexflow.compiler.numba.body import Body, Nested, outermost
+from vertexflow.compiler.numba.body import Body, Nested, Obstacle, outermost
 from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.constants import type_of_constant
+from vertexflow.compiler.numba.conversions import ExactContext, keeps_identity
 from vertexflow.compiler.numba.counting import define_plain_counts, keeps_to_itself
 from vertexflow.compiler.numba.foreign_calls import FOREIGN, foreign_call
-from vertexflow.compiler.numba.inference import Inference, InferredTypes
+from vertexflow.compiler.numba.inference import Inference, InferredTypes, refuse_constant
 from vertexflow.compiler.numba.listed import lookup, syntax
-from vertexflow.compiler.numba.listed.item_types import ItemTypes
+from vertexflow.compiler.numba.listed.item_types import ItemTypes, Widenings
 from vertexflow.compiler.numba.lowering import Lower
-from vertexflow.compiler.numba.native_types import INT, Routine, SequenceType, ViewType, forget_types
+from vertexflow.compiler.numba.native_types import INT, OPAQUE, TEXT, Routine, SequenceType, ViewType, forget_types
 from vertexflow.compiler.numba.numba_rules import callee_of, lending, numbas_rule
 from vertexflow.compiler.numba.rewrites import rewrite
 from vertexflow.compiler.numba.rules import Builder, Context, Rule, Type, Value, converting, null_rule, taking
 from vertexflow.compiler.numba.scalars import machine
-from vertexflow.compiler.numba.unification import ExactContext, Unifier
+from vertexflow.compiler.numba.unification import Unifier
+from vertexflow.compiler.numba.value_types import is_programs_own, nested_types
 from vertexflow.compiler.origins import is_core
 from vertexflow.model.annotations import signature_of
 
@@ -58,13 +66,13 @@ def compile_entry(
     flags.error_model = "python"
     with ConfigStack().enter(flags), warnings.catch_warnings():
         warnings.simplefilter("ignore", errors.NumbaWarning)
-        items = ItemTypes()
+        items = ItemTypes(Widenings())
         while True:
-            unit = Unit(key, flags, items)
+            unit = Unit(key, flags, items, any(map(_has_opaque_ids, examples)))
             try:
                 return unit.build(function, tuple(map(type_of_argument, examples))), tuple(unit.sites)
             except Uncompilable:
-                if items.needed == items.mixtures:
+                if items.needed is None:
                     raise
                 items = ItemTypes(items.needed)  # Wider containers may mend it, so it starts again with those.
             finally:
@@ -76,15 +84,17 @@ class Unit(Compilation):
 
     items: ItemTypes
 
-    def __init__(self, key: str, flags: compiler.Flags, items: ItemTypes) -> None:
+    def __init__(self, key: str, flags: compiler.Flags, items: ItemTypes, has_opaque_ids: bool) -> None:
         cpu_target.typing_context.refresh()
         self.items = items
+        self.id_type = OPAQUE if has_opaque_ids else INT
         self.dialect = Dialect.KERNEL
         self.context = compiler._make_subtarget(cpu_target.target_context, flags)
         self.context.__class__ = ExactContext
         self.sites: list[Site] = []
         self._key, self._flags = key, flags
         self._compiled: dict[object, funcdesc.FunctionDescriptor | Uncompilable] = {}
+        self._surveyed: set[object] = set()  # the functions whose obstacles have been looked for
         self._code_library = self.context.codegen().create_library(f"vertexflow_{key}")
         self._code_library.enable_object_caching()
         self._code_library.compilation = self  # for `compilation_of`
@@ -124,7 +134,18 @@ class Unit(Compilation):
             return self._rule_in_program(function, given, keywords)
         if self.dialect is Dialect.ENGINE and all(isinstance(typ, types.Number | types.Boolean) for typ in given):
             return None  # the engine's arithmetic is Numba's, which wraps
+        if not isinstance(function, FunctionType) and _needs_the_list(function, given):
+            with self._in_dialect(Dialect.PROGRAM):
+                return self._rule_in_program(function, given, keywords)
         return operations.rule_for(self, function, given, keywords)
+
+    @contextlib.contextmanager
+    def _in_dialect(self, dialect: Dialect) -> Iterator[None]:
+        outer, self.dialect = self.dialect, dialect
+        try:
+            yield
+        finally:
+            self.dialect = outer
 
     def _rule_in_any_dialect(self, function: object, given: tuple[Type, ...], keywords: dict[str, Type]) -> Rule | None:
         if function is library.by_numba:
@@ -134,6 +155,9 @@ class Unit(Compilation):
         return (
             simd_rules.rule_for(function, given)
             or intrinsic_rules.rule_for(self, function, given)
+            or texts.rule_for(function, given)
+            or hash_tables.rule_for(function, given)
+            or byte_rows.rule_for(function, given)
             or column_rules.rule_for(self, function, given)
             or combiner_rules.rule_for(self, function, given)
             or frame_rules.rule_for(self, function, given, keywords)
@@ -142,10 +166,13 @@ class Unit(Compilation):
     def _rule_in_program(self, function: object, given: tuple[Type, ...], keywords: dict[str, Type]) -> Rule:
         if isinstance(function, FOREIGN):
             return foreign_call(self, function, given, keywords)
-        if rule := syntax.primitive_for(self, function, given):
+        if rule := syntax.primitive_for(self, function, given, keywords):
             return rule
         if isinstance(function, FunctionType | Nested) and not lookup.is_listed(function):
-            return self.call(function, given, keywords)
+            is_comprehension = isinstance(function, Nested) and function.code.co_name.endswith("comp>")
+            return self.call(function, given, keywords)._replace(is_fresh=is_comprehension)
+        if isinstance(function, MethodType) and not lookup.is_listed(function):  # of a class
+            return self.call(function.__func__, given, keywords, first=function.__self__)
         return lookup.rule_for(self, function, given, keywords)
 
     def attribute(self, owner: Type, name: str) -> Rule | None:
@@ -163,6 +190,7 @@ class Unit(Compilation):
         if first is not None:
             positional.insert(0, self.constant(first))
         arguments = self._bind(function, positional, named)
+        self.items.require_known(*(argument.result for argument in arguments))
         descriptor = self._descriptor(function, tuple(argument.result for argument in arguments), caller)
         signature = typing.signature(descriptor.restype, *descriptor.argtypes)
 
@@ -179,17 +207,45 @@ class Unit(Compilation):
         return lending(given, rule) if lent else rule
 
     def constant(self, value: object) -> Rule:
-        typ = types.maybe_literal(value) if isinstance(value, str) else self.type_of(value)
+        typ = types.maybe_literal(value) if type(value) is str else self.type_of(value)
         if isinstance(typ, Routine):
             return null_rule(typ)
         typ = typ.copy(readonly=True) if isinstance(typ, types.Array) else typ
         return Rule(typ, lambda context, builder, values: context.get_constant_generic(builder, typ, value))
 
     def type_of(self, value: object) -> Type:
-        return type_of_constant(self.context, self.dialect, value)
+        return type_of_constant(self, value)
 
     def unify(self, *given: Type) -> Type | None:
         return Unifier(self).unify_types(*given)
+
+    def can_convert(self, source: Type, target: Type) -> bool:
+        with self._in_dialect(Dialect.PROGRAM):
+            return source == target or (
+                Unifier(self).unify_pairs(target, source) == target and keeps_identity(source, target)
+            )
+
+    def obstacles_in(self, function: Any) -> list[Uncompilable]:
+        if not isinstance(function, FunctionType | Nested) or _code_of(function) in self._surveyed:
+            return []
+        if is_core(outermost(function).__module__) or is_installed(_code_of(function).co_filename):
+            return []
+        self._surveyed.add(_code_of(function))
+        try:
+            body = Body(function)
+            rewrite(body, (), is_users=False, with_trials=False)
+        except Uncompilable as refusal:
+            return refusal.obstacles
+        with self._in_dialect(Dialect.PROGRAM):
+            body.edit(lambda _, statement, before: refuse_constant(self, body, statement, before))
+        found = body.obstacles
+        for statement in body.statements():
+            source = getattr(statement, "value", None)
+            value = source.value if isinstance(source, ir.Global | ir.FreeVar) else None
+            if isinstance(value, Obstacle):
+                found.append(Uncompilable(value.reason, site=body.site(statement.loc)))
+            found += self.obstacles_in(value)
+        return found
 
     def status_for(self, site: Site) -> int:
         if site not in self.sites:
@@ -202,11 +258,12 @@ class Unit(Compilation):
         """Returns a rule for each of a function's parameters, in order, with constants for the defaults."""
         if isinstance(function, Nested):
             if keywords:
-                raise Uncompilable("an inner function compiles with positional arguments only")
+                raise Uncompilable("an inner function compiles only with positional arguments: leave out the keywords")
             return positional
         signature = signature_of(function, follow_wrapped=False)
         if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in signature.parameters.values()):
-            raise Uncompilable(f"`{function.__module__}.{function.__name__}` does not compile")
+            advice = advice_for(function) if is_installed(function.__code__.co_filename) else "name its parameters"
+            raise Uncompilable(f"`{name_of(function)}` does not compile with *args or **kwargs: {advice}")
         try:
             bound = signature.bind(*positional, **keywords)
         except TypeError as error:
@@ -222,12 +279,16 @@ class Unit(Compilation):
         """Returns the symbol and the types of a function's code, which is compiled if this is its first such call."""
         dialect = dialect_of(outermost(function), caller)
         key = function, arguments, dialect
-        if key not in self._compiled:
+        known = self._compiled.get(key)
+        if known is None or (not isinstance(known, Uncompilable) and self.items.is_outdated(known.restype)):
             self._compiled[key] = Uncompilable("recursion does not compile: write a loop")  # for a call from within
             try:
                 self._compiled[key] = self._compile(function, arguments, dialect).fndesc
             except Uncompilable as refusal:
                 self._compiled[key] = refusal
+            except BaseException:
+                del self._compiled[key]
+                raise
         outcome = self._compiled[key]
         if isinstance(outcome, Uncompilable):
             raise outcome
@@ -237,30 +298,30 @@ class Unit(Compilation):
         self, function: FunctionType | Nested, arguments: tuple[Type, ...], dialect: Dialect, is_entry: bool = False
     ) -> Lower:
         """Adds a function's code to the module. Raises `Uncompilable`, with the user's line if there is one."""
-        code = function.code if isinstance(function, Nested) else function.__code__
-        module = outermost(function).__module__ or ""
-        is_users, caller = not is_core(module), self.dialect
+        code, module = _code_of(function), outermost(function).__module__ or ""
+        is_users = not is_core(module)
+        self._surveyed.add(code)
         try:
-            self.dialect = dialect
-            return self._translate_with_trials(function, arguments, is_users, is_entry)
+            with self._in_dialect(dialect):
+                return self._translate_with_trials(function, arguments, is_users, is_entry)
         except Uncompilable as error:
             refusal = error
         except Exception as error:  # Numba says "unsupported" in many ways, and the interpreter is always right
             if not is_users and dialect is not Dialect.PROGRAM and not isinstance(error, errors.NumbaError):
                 raise
-            refusal = Uncompilable("this statement does not compile", site=_site_of(error, code))
+            refusal = Uncompilable(
+                "this statement does not compile: split it into simpler ones", site=_site_of(error, code)
+            )
             refusal.__cause__ = error
-        finally:
-            self.dialect = caller
         is_librarys = is_installed(code.co_filename) and not module.startswith("vertexflow")
         if is_librarys and not any(isinstance(typ, ViewType) for typ in arguments):  # and no method of a program
-            raise Uncompilable(f"`{module}.{code.co_name}` does not compile") from refusal
-        if is_users and refusal.site is None:
-            refusal.site = Site(code.co_filename, code.co_firstlineno, code.co_name)
-        elif not is_users and refusal.site is not None and refusal.site.file == code.co_filename:
-            refusal.__cause__ = refusal.__cause__ or Exception(refusal.site)
-            refusal.site = None  # the caller's line says more
-        raise refusal
+            raise Uncompilable(f"`{name_of(function)}` does not compile: {advice_for(function)}") from refusal
+        if is_users:
+            raise refusal.at(Site(code.co_filename, code.co_firstlineno, code.co_name)) from refusal
+        # In a function of ours, the caller's line says more, and later obstacles only follow from the first.
+        own = [each for each in refusal.obstacles if each.site is None or each.site.file == code.co_filename]
+        others = [each for each in refusal.obstacles if each.site and each.site.file != code.co_filename]
+        raise Uncompilable.of([*others, *(Uncompilable(each.reason, each.mistake) for each in own[:1])]) from refusal
 
     def _translate_with_trials(
         self, function: FunctionType | Nested, arguments: tuple[Type, ...], is_users: bool, is_entry: bool
@@ -281,7 +342,7 @@ class Unit(Compilation):
         """Takes a function from its rewritten IR to LLVM IR, in the current dialect."""
         context = self.context.subtarget(enable_boundscheck=self.dialect is not Dialect.ENGINE)
         if self.dialect is Dialect.PROGRAM:
-            syntax.spell_out(body, self.items)
+            syntax.spell_out(body, (body.code, body.nested, arguments, body.has_trials))
         inferred = self._infer(body, arguments, context)
         name = f"{body.code.co_name.strip('<>')}_{self._key}_{len(self._compiled)}"
         descriptor = funcdesc.PythonFunctionDescriptor(
@@ -289,7 +350,7 @@ class Unit(Compilation):
             typemap=inferred.variables, restype=inferred.result, calltypes=inferred.calls,
             args=body.ir.arg_names, kws=(), argtypes=arguments,
             mangler=lambda prefix, argtypes, **tags: context.mangler(prefix, (), uid=body.ir.func_id.unique_id),
-            inline=not is_entry, env_name=f"_ZN08NumbaEnv_{self._key}",
+            inline=not (is_entry or is_out_of_line(body.nested or body.outer)), env_name=f"_ZN08NumbaEnv_{self._key}",
         )  # fmt: skip
         with context.push_code_library(self._code_library):
             lower = Lower(self, body, context, self._code_library, descriptor, is_users=is_users, is_entry=is_entry)
@@ -319,13 +380,29 @@ class Unit(Compilation):
         return inferred._replace(variables=state.typemap, calls=state.calltypes)
 
 
+def _code_of(function: FunctionType | Nested) -> CodeType:
+    return function.code if isinstance(function, Nested) else function.__code__
+
+
+def _has_opaque_ids(example: object) -> bool:
+    """Tells whether an argument is a frame that holds ids as ranks, or has one in it."""
+    members = dict(example.members()) if isinstance(example, Frame) else {}
+    return members.get("opaque") is True or any(map(_has_opaque_ids, members.values()))
+
+
+def _needs_the_list(function: object, given: tuple[Type, ...]) -> bool:
+    """Tells whether the engine or a combiner has met a program's value, with which Numba would be wrong or slow."""
+    compares_text = function in operations.COMPARISONS and any(TEXT in nested_types(typ) for typ in given)
+    return lookup.is_listed(function) and (compares_text or any(map(is_programs_own, given)))
+
+
 def _operand(typ: Type, position: int) -> Rule:
     """Makes a rule that passes on an operand, without a reference of its own.
 
     Only strings keep their values in their types, so that no function is compiled for each number.
     """
-    typ = typ if isinstance(typ, types.StringLiteral) else types.unliteral(typ)
-    return Rule(typ, lambda context, builder, values: values[position])
+    plain = typ if isinstance(typ, types.StringLiteral) else types.unliteral(typ)
+    return Rule(plain, lambda context, builder, values: context.cast(builder, values[position], typ, plain))
 
 
 def _site_of(error: Exception, code: CodeType) -> Site:

@@ -1,6 +1,6 @@
 """Makes the column that holds each kind of value, and converts its rows to and from Arrow.
 
-model/kinds.py has the steps for adding a kind. Its column needs `check`, `__getitem__`, `__setitem__`, `take` and
+Each column has `check`, `__getitem__`, `__setitem__`, `take` and
 `put`, through which the interpreter, the exchange, checkpoints and results all go.
 """
 
@@ -11,47 +11,60 @@ from typing import Any, TypeGuard
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine import classes
 from vertexflow.engine.arrays import Array, Mask, Slots
+from vertexflow.engine.columns.byte_rows import Texts
 from vertexflow.engine.columns.column import Codec, Column, Selection, indices
-from vertexflow.engine.columns.objects import as_declared, user_values
-from vertexflow.engine.columns.vectors import Vectors
-from vertexflow.engine.pickled import Pickled, holds_pickles, pickled, python_values, whole, wrap
+from vertexflow.engine.columns.interpreted import Objects, SealedObjects, ShapedState, Strings
+from vertexflow.engine.columns.objects import user_values
+from vertexflow.engine.columns.packed import packed_column
+from vertexflow.engine.columns.vectors import LentVectors, Vectors
+from vertexflow.engine.pickled import pickled, python_values, whole
 from vertexflow.io.categories import decoded
 from vertexflow.model.combiners import Combiner, Or, Sum
-from vertexflow.model.identity import HIGHEST, LOWEST, Id
-from vertexflow.model.kinds import Anything, Ident, Kind, Nullable, Record, Scalar, Text, Vector, nested_kinds
+from vertexflow.model.identity import HIGHEST, LOWEST, Id, TextId
+from vertexflow.model.kinds import Ident, Kind, Nullable, Packed, Record, Scalar, Text, Vector, nested_kinds
 
 # NumPy widens 32-bit indices before it uses them. Above this many, a kernel that does not is worth calling.
 _MANY_SLOTS = 50_000
 
 
-def make_column(kind: Kind, size: int, codec: Codec, label: str, writable: bool = False) -> Column:
+def make_column(
+    kind: Kind, size: int, codec: Codec, label: str, writable: bool = False, in_place: bool = False
+) -> Column:
     """Returns a column of `size` rows, which error messages call `label`.
 
     A `writable` column holds state, whose arrays and objects a program may change in place. Any other holds values,
-    such as messages, which no reader can change for the others.
+    such as messages, which no reader can change for the others. With `in_place`, the rows themselves hold any arrays.
     """
     match kind:
         case Scalar():
             return Numbers(kind, size, codec, label, writable)
         case Ident():
             return Idents(kind, size, codec, label, writable)
+        case Text() if codec.compiled:
+            return Texts(kind, size, codec, label, writable, lends=False)
         case Text():
-            return Texts(kind, size, codec, label, writable)
-        case Nullable():
-            return Nullables(kind, size, codec, label, writable)
-        case Record():
-            return Records(kind, size, codec, label, writable)
+            return Strings(kind, size, codec, label, writable)
+        case Nullable(inner):
+            return Nullables(kind, size, make_column(inner, size, codec, label, writable, in_place))
+        case Record(members):
+            labels = [f"{label}'s {name}" for name in kind.names]
+            pairs = zip(members, labels, strict=True)
+            parts = [make_column(member, size, codec, name, writable, in_place) for member, name in pairs]
+            return Records(kind, codec, label, writable, parts)
         case Vector():
             make_items = functools.partial(_make_items, kind, codec, f"an item of {label}")
-            return Vectors(kind, size, codec, label, writable, make_items)
-    return Objects(kind, size, codec, label, writable)
+            cls = LentVectors if in_place and codec.compiled else Vectors
+            return cls(kind, size, codec, label, writable, make_items)
+        case Packed() if codec.compiled:
+            return packed_column(kind, size, codec, label, writable)
+        case Packed() if writable:
+            return ShapedState(kind, size, codec, label)
+    return Objects(kind, size, codec, label, writable) if writable else SealedObjects(kind, size, codec, label)
 
 
 def _make_items(kind: Vector, codec: Codec, label: str, size: int) -> "Numbers":
@@ -60,21 +73,24 @@ def _make_items(kind: Vector, codec: Codec, label: str, size: int) -> "Numbers":
 
 
 def message_column(kind: Kind, size: int, codec: Codec, label: str, combiner: Combiner | None) -> Column:
-    """Returns a column for messages or gathered values, whose rows keep their arrays from one value to the next."""
-    column = make_column(kind, size, codec, label)
-    if reuses_arrays(kind, combiner):
-        column.lend_arrays()
+    """Returns a column for messages or gathered values, which lends them where that is safe."""
+    in_place = reuses_arrays(kind, combiner)
+    column = make_column(kind, size, codec, label, in_place=in_place)
+    if in_place or combiner is None:
+        column.lend()
     return column
+
+
+def _has_arrays(kind: Kind) -> bool:
+    return any(isinstance(part, Vector) for part in nested_kinds(kind))
 
 
 def reuses_arrays(kind: Kind, combiner: Combiner | None) -> bool:
     """Tells whether such a column has arrays, and overwrites them in place.
 
-    That is safe in a tuple only under a combiner that can't swap its members.
+    That is safe in a tuple only if no combiner can swap its members.
     """
-    if combiner is Sum or combiner is Or:
-        return any(isinstance(part, Vector) for part in nested_kinds(kind))
-    return isinstance(kind, Vector)
+    return _has_arrays(kind) if combiner in (Sum, Or, None) else isinstance(kind, Vector)
 
 
 def single_value(kind: Kind, codec: Codec, label: str, writable: bool = False) -> Column:
@@ -159,7 +175,7 @@ class Numbers(Column):
             if int(value) not in self._range:
                 raise OverflowError(f"too large for {self.label}")
             return np.uint64(value) if self._range.stop == 2**64 else int(value)
-        raise self._refuse(value)
+        raise self.refusal(value)
 
     def take(self, rows: Selection, outside: bool = False) -> pa.Array:
         if _are_many_slots(rows):
@@ -222,6 +238,8 @@ class Idents(Numbers):
         self._view[row] = value.rank if self.opaque else value
 
     def check(self, value: object) -> object:
+        if type(value) is TextId:
+            return value
         if type(value) is Id:
             return value if self.opaque else value.rank
         if not self.opaque:
@@ -252,7 +270,7 @@ class Idents(Numbers):
     def outside(self, row: int) -> object:
         value = self[row]
         if not isinstance(value, Id):
-            return value
+            return str(value) if isinstance(value, TextId) else value
         return None if value.rank in (LOWEST, HIGHEST) else value.original  # the identities of Max and Min
 
 
@@ -261,43 +279,14 @@ def _as_id(value: object) -> object:
     return tuple(map(_as_id, value)) if isinstance(value, list) else value
 
 
-class Texts(Column):
-    """Holds strings as two words of hash each. The codec knows the text of each hash."""
-
-    data: NDArray[np.int64]
-
-    def __init__(self, kind: Kind, size: int, codec: Codec, label: str, writable: bool) -> None:
-        super().__init__(kind, codec, label, writable, data=np.zeros((size, 2), np.int64))
-
-    def __getitem__(self, row: int) -> str:
-        return self.codec.texts[tuple(self.data[row].tolist())]
-
-    def __setitem__(self, row: int, value: str) -> None:
-        self.data[row] = self.codec.intern(value)
-
-    def check(self, value: object) -> str:
-        if not isinstance(value, str):
-            raise self._refuse(value)
-        return str(value)
-
-    def take(self, rows: Selection, outside: bool = False) -> pa.Array:
-        return pa.array([self.codec.texts[low, high] for low, high in self.data[rows].tolist()], pa.large_string())
-
-    def put(self, rows: Selection, values: pa.Array, outside: bool = False) -> None:
-        coded = pc.dictionary_encode(decoded(values))
-        words = [self.codec.intern(self.check(text)) for text in coded.dictionary.to_pylist()]
-        self.data[rows] = np.array(words, np.int64).reshape(-1, 2)[coded.indices.to_numpy()]
-
-
 class Nullables(Column):
     """Holds values that may be None, as a mask and a column of the others."""
 
     valid: Mask
     inner: Column
 
-    def __init__(self, kind: Nullable, size: int, codec: Codec, label: str, writable: bool) -> None:
-        inner = make_column(kind.inner, size, codec, label, writable)
-        super().__init__(kind, codec, label, writable, valid=np.zeros(size, bool), inner=inner)
+    def __init__(self, kind: Nullable, size: int, inner: Column) -> None:
+        super().__init__(kind, inner.codec, inner.label, inner.writable, valid=np.zeros(size, bool), inner=inner)
 
     def __getitem__(self, row: int) -> object:
         return self.inner[row] if self.valid[row] else None
@@ -331,15 +320,13 @@ class Records(Column):
     takes_other_members = True
     kind: Record
 
-    def __init__(self, kind: Record, size: int, codec: Codec, label: str, writable: bool) -> None:
-        named = zip(kind.members, kind.names, strict=True)
-        members = [make_column(member, size, codec, f"{label}'s {name}", writable) for member, name in named]
-        super().__init__(kind, codec, label, writable, **{f"m{i}": member for i, member in enumerate(members)})
+    def __init__(self, kind: Record, codec: Codec, label: str, writable: bool, parts: list[Column]) -> None:
+        super().__init__(kind, codec, label, writable, **{f"m{i}": part for i, part in enumerate(parts)})
 
     @property
     def parts(self) -> list[Column]:
         """The columns of the record's members, in order."""
-        return [member for _, member in self.members() if isinstance(member, Column)]
+        return self._inner()
 
     def __getitem__(self, row: int) -> object:
         return self.kind.make([part[row] for part in self.parts])
@@ -350,7 +337,7 @@ class Records(Column):
 
     def check(self, value: object) -> object:
         if not isinstance(value, tuple) or len(value) != len(self.kind.members):
-            raise self._refuse(value)
+            raise self.refusal(value)
         return self.kind.make([part.check(item) for part, item in zip(self.parts, value, strict=True)])
 
     def take(self, rows: Selection, outside: bool = False) -> pa.Array:
@@ -368,44 +355,3 @@ class Records(Column):
     def fill(self, rows: slice, value: Any) -> None:
         for part, item in zip(self.parts, value, strict=True):
             part.fill(rows, item)
-
-
-class Objects(Column):
-    """Holds any Python objects, for the interpreter only.
-
-    State is held as it is. A value, such as a message, is held pickled, so that each reader gets a copy of its own
-    whether or not it is on the sender's worker.
-    """
-
-    def __init__(self, kind: Kind, size: int, codec: Codec, label: str, writable: bool) -> None:
-        super().__init__(kind, codec, label, writable)
-        self._holds_state = writable
-        self._items = np.full(size, None, object)
-
-    def __getitem__(self, row: int) -> object:
-        item = self._items[row]
-        return item if self._holds_state or item is None else classes.loads(item)
-
-    def __setitem__(self, row: int, value: object) -> None:
-        self._items[row] = value if self._holds_state else classes.dumps(value)
-
-    def check(self, value: object) -> object:
-        return value
-
-    def take(self, rows: Selection, outside: bool = False) -> pa.Array:
-        return pickled(self._items[rows]) if self._holds_state else wrap(self._items[rows])
-
-    def put(self, rows: Selection, values: pa.Array, outside: bool = False) -> None:
-        if not outside and values.type == pa.large_binary():  # from a checkpoint
-            values = pa.ExtensionArray.from_storage(Pickled(), values)
-        if isinstance(values.type, Pickled) and not self._holds_state:
-            self._items[rows] = values.storage.to_numpy(zero_copy_only=False)
-        else:
-            objects = user_values(values)
-            if isinstance(self.kind, Anything) and not holds_pickles(values.type):
-                objects = [as_declared(self.kind.annotation, value) for value in objects]
-            for row, value in zip(indices(rows).tolist(), objects, strict=True):
-                self[row] = value
-
-    def replace_arrays(self, change: Callable[[Array], Array]) -> None:
-        self._items = change(self._items)

@@ -1,49 +1,63 @@
 """Defines what every column offers to compiled and to interpreted code."""
 
+import numbers
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from vertexflow.compiler.failures import Rank, TextHash
+from vertexflow.compiler.failures import Rank
 from vertexflow.compiler.frames import NativeColumn
-from vertexflow.compiler.text_hashes import hash_text
 from vertexflow.engine import classes
 from vertexflow.engine.arrays import Array, Indices
 from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.partition.array_pool import ArrayPool
-from vertexflow.model.identity import Id
+from vertexflow.model.identity import Id, TextId
 from vertexflow.model.kinds import Ident, Kind
 
 Selection = Indices | slice  # some rows of a column
 
 
 class Codec:
-    """Knows which ids and texts a run's ranks and hashes stand for, and gives its columns their memory."""
+    """Knows which ids a run's ranks stand for and whether it is compiled, and gives its columns their memory."""
 
-    def __init__(self, ids: Ids, pool: ArrayPool) -> None:
+    def __init__(self, ids: Ids, pool: ArrayPool, compiled: bool) -> None:
         self.ids = ids
         self.pool = pool
-        self.texts: dict[tuple[int, int], str] = {(0, 0): ""}
-
-    def intern(self, text: str) -> tuple[int, int]:
-        """Returns the hash that stands for a text in a column, and remembers the text."""
-        words = hash_text(text)
-        self.texts[words] = text
-        return words
+        self.compiled = compiled
 
     def readable(self, value: object) -> object:
         """Returns an argument of an exception from compiled code as the interpreter would have it."""
-        if isinstance(value, Rank):
-            return self.id_at(value)
-        if isinstance(value, TextHash):
-            return self.texts[value]
-        return value
+        return self.id_at(value) if isinstance(value, Rank) else value
 
-    def id_at(self, rank: int) -> Id:
+    def id_at(self, rank: int) -> Id | TextId:
         """Returns the opaque id that an interpreted program sees for a rank."""
-        return Id(rank, self.ids.original(rank) if 0 <= rank < self.ids.count else None)
+        original = self.original_of(rank)
+        if not (self.ids.are_text and isinstance(original, str)):
+            return Id(rank, original)
+        id = TextId(original)
+        id.rank = rank
+        return id
+
+    def id_of(self, word: int) -> object:
+        """Returns the id that an interpreted program sees for what a compiled one holds."""
+        return self.id_at(word) if self.ids.opaque else word
+
+    def original_of(self, word: int) -> object:
+        """Returns the user's own id for what a compiled program holds, or None for a combiner's identity."""
+        if not self.ids.opaque:
+            return word
+        return self.ids.original(word) if 0 <= word < self.ids.count else None
+
+    def word_of(self, id: object) -> int | None:
+        """Returns what a compiled program holds for an id, or None if it can't be one of this graph's."""
+        if type(id) is Id:
+            return id.rank
+        if not self.ids.opaque:
+            return int(id) if isinstance(id, numbers.Integral) else None
+        rank = self.ids.rank_of(id)
+        return rank if rank >= 0 else None
 
 
 class Column(NativeColumn):
@@ -97,19 +111,36 @@ class Column(NativeColumn):
     def let_grow(self) -> None:
         """Tells the compiler that the arrays may be replaced while a loop runs, as they are when a log grows."""
         self.grows = True
-        for _, member in self.members():
-            if isinstance(member, Column):
-                member.let_grow()
+        for column in self._inner():
+            column.let_grow()
 
-    def lend_arrays(self) -> None:
-        """Has compiled code overwrite and combine the rows' arrays in place, and read them without counting references.
+    def lend(self) -> None:
+        """Has compiled code read the rows' text and arrays in place, and overwrite and combine the arrays there.
 
         That is for columns whose readers keep nothing while a row is written. What this one has checked is not yet a
         copy, so it may be stored only in another such column.
         """
-        for _, member in self.members():
-            if isinstance(member, Column):
-                member.lend_arrays()
+        for column in self._inner():
+            column.lend()
+
+    def freeze(self) -> None:
+        """Has the column lend its values, and hand out containers that can't be changed."""
+        self.lend()
+        for column in self._inner():
+            column.freeze()
+
+    def settle(self, row: int) -> None:
+        """Is told that an interpreted vertex is done with its field. Compiled code has `intrinsics.settle`."""
+        for column in self._inner():
+            column.settle(row)
+
+    def finish(self) -> None:
+        """Is told that the run is over, and that several threads may read the rows from now on."""
+        for column in self._inner():
+            column.finish()
+
+    def _inner(self) -> list["Column"]:
+        return [member for _, member in self.members() if isinstance(member, Column)]
 
     def read_only(self) -> "Column":
         """Returns a column of the same rows, which hands out arrays that cannot be changed."""
@@ -118,9 +149,10 @@ class Column(NativeColumn):
         NativeColumn.__init__(alias, **{**members, "writable": False})
         # The alias also shares what is not a member. It keeps this column alive, which owns the rows' arrays.
         vars(alias).update({**vars(self), **vars(alias), "owner": self})
+        alias.lend()  # as no row is written while its readers are at work
         return alias
 
-    def _refuse(self, value: object) -> TypeError:
+    def refusal(self, value: object) -> TypeError:
         """Returns the error for a value of the wrong type."""
         name = "id" if isinstance(value, Id) else "None" if value is None else type(value).__name__
         return TypeError(f"{self.label} takes {self.kind}, not {'array' if name == 'ndarray' else name}")

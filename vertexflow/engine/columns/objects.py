@@ -17,15 +17,18 @@ import typing
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from vertexflow.engine.pickled import holds_pickles, python_values, whole
+from vertexflow.engine.pickled import Pickled, holds_pickles, python_values, whole
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.io.notation import Members
 from vertexflow.io.values import Shape, decode, encode, is_marked_as_dicts, simplified, stand_in
+from vertexflow.model.shapes import Tensor, shape_of
 
 _DURATION = re.compile(r"(-?)P(?=.*\d)(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?")
+_ARRAYS = ("ndarray", "NDArray", "Array")  # as annotations are named
 _ISO_EXAMPLES = {dt.datetime: "2024-01-31T09:30:00", dt.date: "2024-01-31", dt.time: "09:30:00", dt.timedelta: "P1DT2H"}
 
 
@@ -34,6 +37,14 @@ def user_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
     typ = column.type
     has_tuples = (pa.types.is_struct(typ) or pa.types.is_large_list(typ)) and not is_marked_as_dicts(typ)
     return python_values(column) if has_tuples or holds_pickles(typ) else decode(whole(column))
+
+
+def declared_values(annotation: object, values: pa.Array, outside: bool) -> list[Any]:
+    """Returns the objects in a column of the user's, which is `outside`, or in the pickles of a checkpoint."""
+    if not outside and values.type == pa.large_binary():
+        values = pa.ExtensionArray.from_storage(Pickled(), values)
+    objects = user_values(values)
+    return objects if holds_pickles(values.type) else [as_declared(annotation, value) for value in objects]
 
 
 def in_arrow_types(table: pa.Table) -> pa.Table:
@@ -72,6 +83,8 @@ def as_declared(annotation: object, value: object) -> Any:
     if cls in (typing.Union, types.UnionType):
         choices = [argument for argument in arguments if argument is not types.NoneType]
         return as_declared(choices[0], value) if len(choices) == 1 else value
+    if isinstance(value, list) and getattr(cls, "__name__", "") in _ARRAYS and (shape := shape_of(annotation)):
+        return np.array(value, vars(shape)["dtype"] if arguments and shape != Tensor() else None)
     if value is None or not isinstance(cls, type):
         return value
     if issubclass(cls, enum.Enum):
@@ -89,6 +102,9 @@ def as_declared(annotation: object, value: object) -> Any:
         keys = arguments[0] if arguments else object
         items = arguments[1] if len(arguments) > 1 else object
         return cls({as_declared(keys, key): as_declared(items, item) for key, item in value.items()})
+    if cls is collections.defaultdict and isinstance(value, dict) and len(arguments) == 2:
+        entries = {as_declared(arguments[0], key): as_declared(arguments[1], item) for key, item in value.items()}
+        return collections.defaultdict(typing.get_origin(arguments[1]) or arguments[1], entries)
     if cls is tuple and arguments and Ellipsis not in arguments and isinstance(value, list | tuple | dict):
         members = list(value.values() if isinstance(value, dict) else value)
         if len(members) != len(arguments):

@@ -14,6 +14,7 @@ from vertexflow.compiler.frames import NativeColumn, SequenceView
 from vertexflow.compiler.intrinsics import no_array
 from vertexflow.compiler.kernels import Loop
 from vertexflow.engine.arrays import Array, Indices, Offsets
+from vertexflow.engine.columns.byte_rows import ByteRows
 from vertexflow.engine.columns.column import Codec, Column, Selection, indices
 from vertexflow.model.kinds import Ident, Scalar, Vector
 
@@ -34,48 +35,49 @@ class _Items(Protocol):
     def put(self, rows: Selection, values: pa.Array, outside: bool = False) -> None: ...
 
 
-class Vectors(Column):
-    """Each row holds a reference to an array of Numba's, so an array lives for as long as anything uses it."""
+class _VectorColumn(Column):
+    """A subclass says where the items of each row lie."""
 
-    data: NDArray[np.int64]
-    lends: bool
+    kind: Vector
 
-    def __init__(
-        self, kind: Vector, size: int, codec: Codec, label: str, writable: bool, make_items: Callable[[int], _Items]
-    ) -> None:
+    def _describe(self, make_items: Callable[[int], _Items]) -> None:
         """Takes as `make_items` a function that returns a column for that many of the arrays' items."""
-        dtype = getattr(kind.item, "dtype", "int64")
-        writable = writable and kind.item != Ident()  # an array of ids can be replaced, but not changed
-        super().__init__(kind, codec, label, writable, data=np.zeros((size, _WORDS_PER_ROW), np.int64), lends=False)
-        self._item = make_items(1)
-        self._make_items = make_items
-        self._raw = _RawVectors(dtype, self.data)
-        weakref.finalize(self, self._raw.release).atexit = False
+        self._item, self._make_items = make_items(1), make_items
+        self._dtype = self._item.data.dtype
+
+    def _flat(self, rows: Selection) -> tuple[Offsets, Array]:
+        """Returns where the items of each of these rows start and end, and all of them laid end to end."""
+        raise NotImplementedError
+
+    def _set_flat(self, rows: Selection, offsets: Offsets, flat: Array) -> None:
+        raise NotImplementedError
+
+    def _array(self, row: int) -> Array:
+        return self._flat(slice(row, row + 1))[1]
 
     def __getitem__(self, row: int) -> Array:
-        array = self._raw.get(row)
+        array = self._array(row)
         if self.opaque:
             array = np.array([self.codec.id_at(rank) for rank in array.tolist()], object)
         array.flags.writeable = self.writable
         return array
 
     def __setitem__(self, row: int, value: Any) -> None:
-        flat = [item.rank for item in value] if self.opaque else value
-        self._raw.scatter(np.array([row], np.int64), np.array([0, len(value)]), flat)
+        flat = np.asarray([item.rank for item in value] if self.opaque else value, self._dtype)
+        self._set_flat(slice(row, row + 1), np.array([0, len(flat)]), flat)
 
     def check(self, value: object) -> Array:
         if not isinstance(value, list | tuple | range | np.ndarray | SequenceView):
-            raise self._refuse(value)
-        if isinstance(value, np.ndarray) and value.dtype == self._raw.dtype and value.ndim == 1 and not self.opaque:
+            raise self.refusal(value)
+        if isinstance(value, np.ndarray) and value.dtype == self._dtype and value.ndim == 1 and not self.opaque:
             array = value.copy()
         else:
-            array = np.array([self._item.check(item) for item in value], object if self.opaque else self._raw.dtype)
+            array = np.array([self._item.check(item) for item in value], object if self.opaque else self._dtype)
         array.flags.writeable = self.writable
         return array
 
     def take(self, rows: Selection, outside: bool = False) -> pa.Array:
-        offsets = np.append(0, np.cumsum(self.data[rows, _LENGTH_WORD]))
-        flat = self._raw.gather(indices(rows), offsets)
+        offsets, flat = self._flat(rows)
         return pa.LargeListArray.from_arrays(offsets, self.codec.ids.decode(flat) if outside and self.opaque else flat)
 
     def put(self, rows: Selection, values: pa.Array, outside: bool = False) -> None:
@@ -86,15 +88,55 @@ class Vectors(Column):
             raise TypeError(f"{self._item.label} is null")
         items = self._make_items(len(flat))
         items.put(slice(0, len(flat)), flat, outside)
-        self._raw.scatter(indices(rows), np.append(0, np.cumsum(pc.list_value_length(values))), items.data)
+        self._set_flat(rows, np.append(0, np.cumsum(pc.list_value_length(values))), items.data)
 
-    def lend_arrays(self) -> None:
+
+class LentVectors(_VectorColumn, ByteRows):
+    """Each row holds the items themselves, which compiled code reads, overwrites and combines in place."""
+
+    in_place: bool
+
+    def __init__(
+        self, kind: Vector, size: int, codec: Codec, label: str, writable: bool, make_items: Callable[[int], _Items]
+    ) -> None:
+        super().__init__(kind, size, codec, label, writable, lends=True, in_place=True)
+        self._describe(make_items)
+
+    def _flat(self, rows: Selection) -> tuple[Offsets, Array]:
+        offsets, flat = self.gather(rows)
+        return offsets // self._dtype.itemsize, flat.view(self._dtype)
+
+    def _set_flat(self, rows: Selection, offsets: Offsets, flat: Array) -> None:
+        self.scatter(rows, offsets, flat)
+
+
+class Vectors(_VectorColumn):
+    """Each row holds a reference to an array of Numba's, so an array lives for as long as anything uses it."""
+
+    data: NDArray[np.int64]
+    lends: bool
+
+    def __init__(
+        self, kind: Vector, size: int, codec: Codec, label: str, writable: bool, make_items: Callable[[int], _Items]
+    ) -> None:
+        writable = writable and kind.item != Ident()  # an array of ids can be replaced, but not changed
+        super().__init__(kind, codec, label, writable, data=np.zeros((size, _WORDS_PER_ROW), np.int64), lends=False)
+        self._describe(make_items)
+        self._raw = _RawVectors(self._dtype.name, self.data)
+        weakref.finalize(self, self._raw.release).atexit = False
+
+    def _array(self, row: int) -> Array:
+        return self._raw.get(row)
+
+    def _flat(self, rows: Selection) -> tuple[Offsets, Array]:
+        offsets = np.append(0, np.cumsum(self.data[rows, _LENGTH_WORD]))
+        return offsets, self._raw.gather(indices(rows), offsets)
+
+    def _set_flat(self, rows: Selection, offsets: Offsets, flat: Array) -> None:
+        self._raw.scatter(indices(rows), offsets, flat)
+
+    def lend(self) -> None:
         self.lends = True
-
-    def read_only(self) -> Column:
-        alias = super().read_only()
-        alias.lend_arrays()  # as no row is written while its readers are at work
-        return alias
 
     def replace_arrays(self, change: Callable[[Array], Array]) -> None:
         super().replace_arrays(change)

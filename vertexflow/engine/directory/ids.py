@@ -46,6 +46,7 @@ class Ids:
         self.split = len(sides[0])  # the first rank of side 1
         self.bipartite = len(sides) == 2
         self.opaque = self.bipartite or labels is not None or sides[0].type != pa.int64()
+        self.are_text = not self.bipartite and labels is None and sides[0].type == pa.large_string()
         if self.count > MOST_VERTICES:
             raise InputError(f"the graph has {self.count:,} vertices, and the limit is {MOST_VERTICES:,}")
 

@@ -183,7 +183,5 @@ class Outbox(Frame):
 
 
 def _message_log(context: MessageContext) -> Log:
-    rows = make_column(Record((INT, INT, context.kind)), 0, context.codec, LABEL)
-    if reuses_arrays(context.kind, context.combiner):
-        rows.lend_arrays()
-    return Log(rows)
+    in_place = reuses_arrays(context.kind, context.combiner)
+    return Log(make_column(Record((INT, INT, context.kind)), 0, context.codec, LABEL, in_place=in_place))

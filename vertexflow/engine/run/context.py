@@ -33,10 +33,8 @@ class RunContext:
         # An interpreted program sees the user's own form of an opaque id, above all of those that have a slot.
         sees_originals = partition.ids.opaque and not compiled and schema.model != "bsp"
         self.codec = Codec(
-            partition.ids.caching(partition.layout.ranks[: None if sees_originals else 0]), partition.pool
+            partition.ids.caching(partition.layout.ranks[: None if sees_originals else 0]), partition.pool, compiled
         )
-        for text in self.usage.texts:
-            self.codec.intern(text)
         self.clock = Clock(
             superstep=0,
             skipped=0,
@@ -50,7 +48,9 @@ class RunContext:
 
         fields_on_disk = reserve_memory(partition, schema, self.usage)
         self.parameters = Parameters(schema, spec.parameters, self.codec, compiled)
-        self.fields = VertexFields(schema.fields, partition, self.codec, field_rows(partition, schema), fields_on_disk)
+        self.fields = VertexFields(
+            schema.fields, partition, self.codec, field_rows(partition, schema), fields_on_disk, usage.assigned
+        )
         self.outputs = Outputs(schema, self.usage, partition, self.codec, self.loops, self.links)
         self.watch = Watch(spec.watch, partition, self.fields.columns)
 
@@ -72,7 +72,7 @@ class RunContext:
         """Goes on with a partition that has other vertices of its own, whose fields are about to be restored."""
         self.loops.follow(partition)
         length = field_rows(partition, self.schema)
-        self.fields = VertexFields(self.schema.fields, partition, self.codec, length, on_disk=False)
+        self.fields = VertexFields(self.schema.fields, partition, self.codec, length, False, self.usage.assigned)
 
     def lane_members(self, lane: int) -> dict[str, object]:
         """Returns the members of a `Lane`."""

@@ -22,7 +22,7 @@ from vertexflow.engine.pickled import whole
 from vertexflow.engine.run.fields import default_of, is_own_id, member, start_field
 from vertexflow.engine.worker import Job, exchange
 from vertexflow.errors import ProgramError
-from vertexflow.model.kinds import BOOL, INT
+from vertexflow.model.kinds import BOOL, INT, is_native, zero
 from vertexflow.model.schema import Field
 from vertexflow.model.state import ColumnDefault
 
@@ -170,6 +170,9 @@ def defaults_of_new_edges(fields: Sequence[Field], codec: Codec) -> dict[str, ob
             defaults[field.name] = field.default
         elif field.name == "weight":
             defaults[field.name] = None
+        elif not is_native(field.kind):
+            missing = getattr(field.default, "missing", ...)
+            defaults[field.name] = zero(field.kind) if missing is ... else missing
         else:
             defaults[field.name] = default_of(field, make_column(field.kind, 0, codec, field.name))
     return defaults

@@ -89,3 +89,13 @@ def with_site(text: str, *sites: Site | None) -> str:
     """Adds a line of the user's to a message, as a traceback names it, or several of which one is to blame."""
     lines = "\n  or ".join(str(site) for site in sites if site)
     return f"{text}\n  {lines}" if lines else text
+
+
+def describe_obstacles(refusal: Uncompilable) -> str:
+    """Returns each thing that stops a program from compiling, with its line."""
+    described = [with_site(each.reason, each.site) for each in refusal.obstacles]
+    return (
+        described[0]
+        if len(described) == 1
+        else "\n- ".join([f"{len(described)} things stop it from compiling", *described])
+    )

@@ -1,23 +1,35 @@
 """The fields of a run's vertices, and how any field gets its first values."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from vertexflow.compiler.frames import Namespace
+from vertexflow.compiler.packing import Misfit
 from vertexflow.engine.columns.by_kind import make_column
 from vertexflow.engine.columns.column import Codec, Column
 from vertexflow.engine.hidden_columns import without_hidden
 from vertexflow.engine.partition.edges import Columns
 from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.pickled import whole
 from vertexflow.engine.run.footprint import width
 from vertexflow.engine.run.snapshots import ranked, to_owners
-from vertexflow.engine.worker import Job
+from vertexflow.engine.worker import Job, all_gather
 from vertexflow.errors import InputError, ProgramError
-from vertexflow.model.kinds import Ident, Kind, Nullable, is_native, zero
-from vertexflow.model.schema import Field
+from vertexflow.model.kinds import (
+    Ident,
+    Kind,
+    Vector,
+    allows_none,
+    can_change,
+    is_native,
+    is_shaped,
+    nested_kinds,
+    zero,
+)
+from vertexflow.model.schema import Field, Schema
 from vertexflow.model.state import ColumnDefault
 
 
@@ -29,8 +41,17 @@ def member(name: str) -> str:
 class VertexFields:
     """Each field is a column with a row for each own vertex, and one for each mirror if neighbours read it."""
 
-    def __init__(self, fields: Sequence[Field], partition: Partition, codec: Codec, length: int, on_disk: bool) -> None:
-        self._codec, self._length, self._on_disk = codec, length, on_disk
+    def __init__(
+        self,
+        fields: Sequence[Field],
+        partition: Partition,
+        codec: Codec,
+        length: int,
+        on_disk: bool,
+        assigned: Collection[str],
+    ) -> None:
+        """Compiled code reads in place the text of any field whose name is not among those that it `assigned`."""
+        self._codec, self._length, self._on_disk, self._assigned = codec, length, on_disk, assigned
         self.bytes_on_disk = sum(width(field.kind) for field in fields) if on_disk else 0  # for each vertex
         self.columns: dict[str, Column] = {}
         self._frames: list[tuple[Namespace[Column], bool]] = []  # with whether each is read-only
@@ -53,9 +74,16 @@ class VertexFields:
 
     def _renew(self, name: str, kind: Kind, length: int) -> Column:
         column = self.columns[name] = make_column(kind, length, self._codec, f"the field {name}", writable=True)
+        if name not in self._assigned and not any(isinstance(part, Vector) for part in nested_kinds(kind)):
+            column.lend()
         for frame, is_read_only in self._frames:
             setattr(frame, member(name), column.read_only() if is_read_only else column)
         return column
+
+    @property
+    def can_change_in_place(self) -> bool:
+        """Whether any field must be settled when its vertex is done."""
+        return any(can_change(column.kind) for column in self.columns.values())
 
     def grow(self, length: int) -> None:
         """Makes room for the mirrors of a partition with so many slots."""
@@ -109,7 +137,7 @@ def start_field(field: Field, column: Column, rows: slice, given: Columns, what:
     values = given[name]
     present = np.flatnonzero(values.is_valid().to_numpy(zero_copy_only=False))
     if len(present) < len(values):
-        if field.default.missing is ... and not isinstance(field.kind, Nullable):
+        if field.default.missing is ... and not allows_none(field.kind):
             raise InputError(
                 f"the {what} column {name!r} has nulls: say what they stand for with vf.column(missing=...)"
             )
@@ -132,8 +160,32 @@ def default_of(field: Field, column: Column) -> object:
 
 def _fill_with_default(field: Field, column: Column, rows: slice) -> None:
     default = default_of(field, column)
-    if is_native(field.kind):
+    if is_native(field.kind) or (column.codec.compiled and is_shaped(field.kind)):
         column.fill(rows, default)
     else:
         for row in range(rows.start, rows.stop):
             column[row] = copy.deepcopy(default)
+            column.settle(row)
+
+
+def require_columns_to_fit(schema: Schema, partition: Partition) -> Job[None]:
+    """Raises on every worker if any has a column with values that only the interpreter can hold for their field."""
+    sources = [(field, partition.columns) for field in schema.fields]
+    sources += [(field, partition.topology.out_columns) for field in schema.edge_fields]
+    packed = [each for each in sources if isinstance(each[0].default, ColumnDefault) and not is_native(each[0].kind)]
+    if not packed:
+        return
+    codec, reason = Codec(partition.ids.caching(), partition.pool, compiled=True), None
+    for field, given in packed:
+        if is_shaped(field.kind) and (name := field.default.name or field.name) in given:
+            values = whole(given[name]).drop_null()
+            try:
+                make_column(field.kind, len(values), codec, f"the column {name!r}").put(
+                    slice(0, len(values)), values, True
+                )
+            except Misfit as misfit:
+                reason = misfit.reason
+            except (TypeError, pa.ArrowException):
+                continue  # `start_field` has the message
+    if reasons := list(filter(None, (yield from all_gather(partition.worker, reason)))):
+        raise Misfit(reasons[0])

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from vertexflow.compiler.packing import fixed_width
 from vertexflow.engine.messages.lane_mailboxes import mailbox_bytes
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run.usage import Usage
-from vertexflow.model.kinds import BOOL, Kind, Nullable, Record, Scalar, Text, Vector
+from vertexflow.model.kinds import BOOL, Kind, Nullable, Packed, Record, Scalar, Text, Vector
 from vertexflow.model.schema import Schema
 
 # What is read at random stays in memory. These are its bytes for each slot.
@@ -17,7 +18,7 @@ _ALARM_BYTES = 24  # one alarm, in a log and in the calendar
 _ID_BYTES = 16  # its id, and the way back from that to its slot
 
 _EDGE_FIELD_BYTES = 24  # for each arc, beside the value, while writes are logged and passed on
-_TEXT_BYTES = 16  # its hash
+_TEXT_BYTES = 48  # its row, and a guess at what lies outside that
 _GUESSED_ARRAY_BYTES = 128
 _WORD_BYTES = 8  # an id, or a reference to an object
 
@@ -33,7 +34,9 @@ def width(kind: Kind) -> int:
             return 1 + width(inner)
         case Text():
             return _TEXT_BYTES
-        case Vector():
+        case Packed(shape=shape) if words := fixed_width(shape):
+            return words * _WORD_BYTES
+        case Vector() | Packed():
             return _GUESSED_ARRAY_BYTES
     return _WORD_BYTES
 

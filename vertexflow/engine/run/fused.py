@@ -40,6 +40,7 @@ def _pull_and_compute(lane: FusedLane, part: int, parts: int) -> int:
                 total = lane.sent.fold(lane.arcs, first, stop) if first < stop else lane.sent.identity[0]
                 lane.slot, status[slot] = slot, AWAKE
                 lane.Program(lane).compute(lane.Vertex(lane, slot), HeldMessage(total, 1 if first < stop else 0))
+                lane.leave(slot)
                 lane.outbox.staying += status[slot] == AWAKE
                 visited += 1
         check_interrupts()

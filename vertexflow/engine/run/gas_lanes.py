@@ -87,6 +87,7 @@ def apply(lane: GasLane, slot: int) -> int:
         lane.Program(lane).apply(lane.ApplyVertex(lane, slot), lane.totals[slot])
     else:
         lane.Program(lane).apply(lane.ApplyVertex(lane, slot), lane.identity[0] if lane.has_combiner else None)
+    lane.leave(slot)
     return lane.stays_active
 
 

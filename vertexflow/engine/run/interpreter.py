@@ -125,6 +125,7 @@ def pregel_pass(
                     compute(vertex, [value] if has_mail else [])
                 else:
                     compute(vertex, list(messages_of(lane, slot, has_mail)))
+                lane.leave(slot)
             outbox.broadcasts, outbox.channels_used, outbox.reach = counts_before  # as some were counted, and some not
             _count_broadcasts(outbox, lane.graph, slots)
             outbox.stay_all(slots[status[slots] == AWAKE])

@@ -5,12 +5,14 @@ from typing import cast
 
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.kernels import forget_globals
+from vertexflow.compiler.packing import Misfit
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run import moves
 from vertexflow.engine.run.asynchronous import AsyncGas
 from vertexflow.engine.run.bsp import BspModel
 from vertexflow.engine.run.context import RunContext
-from vertexflow.engine.run.faults import with_site
+from vertexflow.engine.run.faults import describe_obstacles, with_site
+from vertexflow.engine.run.fields import require_columns_to_fit
 from vertexflow.engine.run.gas import Gas
 from vertexflow.engine.run.loop import Run
 from vertexflow.engine.run.model import Model
@@ -84,11 +86,13 @@ def _from_shelf(worker: Worker, shelf: Shelf | None, key: Hashable, spec: RunSpe
 def _compile_or_interpret(partition: Partition, spec: RunSpec, usage: Usage) -> Job[tuple[Run, str | None]]:
     """Returns a prepared run, and why the compiler refused the program if it did. A BSP program is never compiled."""
     try:
+        if usage.compiled:
+            yield from require_columns_to_fit(spec.schema, partition)
         return (yield from _prepare(partition, spec, usage)), None
     except Uncompilable as error:
-        name, refusal = spec.schema.cls.__name__, with_site(error.reason, error.site)
+        name, refusal = spec.schema.cls.__name__, describe_obstacles(error)
         if error.mistake:
-            raise ProgramError(f"{name}: {refusal}") from None
+            raise ProgramError(f"{name}: {with_site(error.reason, error.site)}") from None
         if spec.compile:
             raise ProgramError(f"{name} cannot be compiled: {refusal}") from None
     return (yield from _prepare(partition, spec, usage_of(spec.schema, compiled=False))), refusal
@@ -124,4 +128,7 @@ def _supersteps(run: Run, start: Resumption | Handover | None) -> Job[FinalRepor
     context = run.context
     interpreted = [] if context.compiled else [*users_code(context.schema), *context.spec.parameters.values()]
     with stable_hashing(*interpreted):
-        return (yield from run.stopwatch.timing(run.supersteps(start)))
+        try:
+            return (yield from run.stopwatch.timing(run.supersteps(start)))
+        except Misfit as misfit:  # of a parameter that `master` has set, or of what a checkpoint holds
+            raise ProgramError(f"{context.schema.cls.__name__}: {misfit.reason}, or pass compile=False") from None

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, TypeAlias
 
+from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Counter, Frame, Namespace
+from vertexflow.compiler.intrinsics import named_id, settle
 from vertexflow.engine.arrays import Slots
 from vertexflow.engine.columns.column import Column
 from vertexflow.engine.columns.log import Log
@@ -13,6 +15,7 @@ from vertexflow.engine.messages.outbox import Outbox
 from vertexflow.engine.run.clock import Clock
 from vertexflow.engine.run.edge_fields import EdgeField
 from vertexflow.engine.run.graph_frame import GraphFrame
+from vertexflow.engine.run.id_texts import IdTexts
 from vertexflow.engine.run.loops import NO_VERTEX
 
 
@@ -52,6 +55,9 @@ class VertexLane(Lane):
     graph: GraphFrame
     fields: Namespace[Column]
     read_only_fields: Namespace[Column]  # for `order`, and in GAS for all methods but `init` and `apply`
+    settles: bool  # whether any field can be changed in place
+    id_texts: IdTexts  # if the graph's ids are text, and the program is compiled
+    has_text_ids: bool
     edge_fields: Namespace[EdgeField]
     removed: Log  # slots, if the program may mutate
     added: Log  # edges, likewise
@@ -61,6 +67,19 @@ class VertexLane(Lane):
     found: Slots  # room for a short list of the frontier's slots
     inbox: Mailbox
     outbox: Outbox
+
+    @engine_code
+    def leave(self, slot: int) -> None:
+        """Is told that a method which may change a vertex has returned."""
+        if self.settles:
+            settle(self.fields, slot)
+
+    @engine_code
+    def id_at(self, ids: Column, slot: int) -> object:
+        """Returns the id that a column has for a slot."""
+        if self.has_text_ids:
+            return named_id(ids[slot], self.id_texts, slot)
+        return ids[slot]
 
 
 LaneMembers: TypeAlias = Sequence[Mapping[str, object]]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vertexflow.compiler.calls import Calls
-from vertexflow.compiler.failures import Located
+from vertexflow.compiler.failures import Located, Uncompilable
 from vertexflow.compiler.kernels import Loop
 from vertexflow.engine.arrays import Ranks, Slots
 from vertexflow.engine.budget.shortage import USE_A_COMBINER, as_shortage
@@ -18,6 +18,7 @@ from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run import faults
 from vertexflow.engine.run.bytecode import sites_naming
 from vertexflow.engine.run.clock import INIT_PHASE, Clock
+from vertexflow.engine.run.id_texts import IdTextSource
 from vertexflow.errors import Error, InputError, OutOfMemoryError, ProgramError
 from vertexflow.model.schema import Schema
 
@@ -43,6 +44,8 @@ class Loops:
     ) -> None:
         self.compiled = compiled
         self._schema, self._clock, self._codec, self._views = schema, clock, codec, views
+        self._refusals: list[Uncompilable] | None = []
+        self.id_texts: IdTextSource | None = None
         self.follow(partition)
 
     def follow(self, partition: Partition) -> None:
@@ -56,7 +59,19 @@ class Loops:
 
         A failure in one of the `calls` that it makes is reported as that of the loop that was called.
         """
-        return Loop(function, *examples, compiled=compiled or self.compiled, fail=partial(self._fail, calls))
+        try:
+            return Loop(function, *examples, compiled=compiled or self.compiled, fail=partial(self._fail, calls))
+        except Uncompilable as refusal:
+            if self._refusals is None:
+                raise
+            self._refusals.append(refusal)
+            return Loop(function, compiled=False)  # which is never called
+
+    def raise_refusals(self) -> None:
+        """Raises for all the loops so far that could not be compiled. From now on, `make` raises at once."""
+        refusals, self._refusals = self._refusals, None
+        if refusals:
+            raise Uncompilable.of(refusals) from refusals[0]
 
     def make_for(self, what: str, function: Callable[..., object], *examples: object) -> Loop:
         """Returns a compiled loop whose failure is blamed on `what`, such as an aggregator, and on no vertex."""
@@ -68,6 +83,8 @@ class Loops:
 
     def _fail(self, calls: Calls | None, error: Exception, first_frame: _AtWork) -> NoReturn:
         self._clock.refresh("superstep", "phase")  # which a span sets in compiled code
+        if self.id_texts and self.id_texts.failure:
+            raise self.id_texts.failure
         if calls:
             calls.blame(error)
         # The traceback of compiled code has none of the user's lines, so it is left out.

@@ -2,6 +2,7 @@
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import SequenceView
+from vertexflow.compiler.intrinsics import as_objects
 from vertexflow.engine.messages.combining import CombinedMessages, CombiningRouter, HeldMessage
 from vertexflow.engine.messages.context import MessageContext
 from vertexflow.engine.messages.mailbox import AWAKE, MAIL
@@ -33,7 +34,8 @@ class PregelLane(VertexLane):
 def _compute(lane: PregelLane, slot: int) -> None:
     messages = _messages(lane, slot, lane.inbox.status[slot] & MAIL)
     lane.inbox.status[slot] = AWAKE
-    lane.Program(lane).compute(lane.Vertex(lane, slot), messages)
+    lane.Program(lane).compute(lane.Vertex(lane, slot), as_objects(messages))
+    lane.leave(slot)
     if lane.inbox.status[slot] == AWAKE:
         lane.outbox.stay(slot)
 

@@ -22,4 +22,5 @@ def reuse_key(partition: Partition, spec: RunSpec, usage: Usage) -> Hashable:
     declared = fields, schema.message, schema.combiner, schema.parameters, schema.gather_edges, schema.scatter_edges
     totals = tuple((each, repr(each.combiner.identity)) for each in schema.aggregates)
     identity = repr(schema.combiner.identity) if schema.combiner else None
-    return schema.cls, usage.code_key, declared, totals, identity, schema.order_width, spec.fold
+    tuples = tuple(isinstance(value, tuple) for value in spec.parameters.values())  # which compile unlike lists
+    return schema.cls, usage.code_key, declared, tuples, totals, identity, schema.order_width, spec.fold

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from vertexflow.compiler.fingerprint import Fingerprint
-from vertexflow.model.kinds import Record, nested_kinds
-from vertexflow.model.schema import Aggregate, Field, Parameter, Schema
+from vertexflow.compiler.references import references_of
+from vertexflow.model.kinds import classes_of
+from vertexflow.model.schema import Schema
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +29,7 @@ class Usage:
     walks_out_edges: bool
     walks_in_edges: bool
     walks_all_edges: bool
-    texts: frozenset[str]  # the strings in its code, which compiled code holds as hashes
+    assigned: frozenset[str]  # the attributes that it sets, if it is compiled
     code_key: str | None  # a digest of its code and globals, unless machine code would point into those
 
     @property
@@ -68,7 +69,7 @@ def usage_of(schema: Schema, compiled: bool) -> Usage:
         walks_out_edges=may_use("out_edges") or skips_repeats,
         walks_in_edges=may_use("in_edges") or skips_repeats,
         walks_all_edges=may_use("edges") or skips_repeats,
-        texts=frozenset(code.texts),
+        assigned=frozenset().union(*(references_of(each).assigned for each in code.codes)),
         code_key=code.key if compiled and not code.borrowed else None,
     )
 
@@ -76,13 +77,6 @@ def usage_of(schema: Schema, compiled: bool) -> Usage:
 def users_code(schema: Schema) -> list[object]:
     """Returns the classes and the combining functions from which all of a program's code can be reached."""
     combiners = [schema.combiner, *(aggregate.combiner for aggregate in schema.aggregates)]
-    held: tuple[Field | Parameter | Aggregate, ...] = (
-        *schema.fields,
-        *schema.edge_fields,
-        *schema.parameters,
-        *schema.aggregates,
-    )
-    kinds = [schema.message, *(each.kind for each in held)]
-    records = [part.cls for kind in kinds for part in nested_kinds(kind) if isinstance(part, Record)]
     functions = [combiner.function for combiner in combiners if combiner]
-    return [schema.cls, schema.vertex, schema.edge, *functions, *(cls for cls in records if cls is not tuple)]
+    classes = [cls for kind in schema.kinds for cls in classes_of(kind)]
+    return [schema.cls, schema.vertex, schema.edge, *functions, *dict.fromkeys(classes)]

@@ -18,6 +18,7 @@ from vertexflow.engine.run.clock import INIT_PHASE, NEVER
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.edge_fields import EdgeFields
 from vertexflow.engine.run.graph_frame import GraphFrame
+from vertexflow.engine.run.id_texts import IdTextSource
 from vertexflow.engine.run.lanes import LaneMembers, VertexClass, VertexLane
 from vertexflow.engine.run.model import Activity
 from vertexflow.engine.run.mutation import Mutations
@@ -62,6 +63,7 @@ class InitLane(VertexLane):
 @engine_code
 def _init(lane: InitLane, slot: int) -> None:
     lane.Program(lane).init(lane.Vertex(lane, slot))
+    lane.leave(slot)
 
 
 class VertexModel:
@@ -115,6 +117,7 @@ class VertexModel:
             self._ordering.bind(self._working, self._router.frontier, members[0])
         if self._alarms:
             self._alarms.bind(self._working, self._router.inbox, self._router.frontier)
+        self._context.loops.raise_refusals()
         self._spans = Spans.of(
             self._context, self._working, self._router, self._computation.steps, self._ordering, self._alarms
         )
@@ -134,10 +137,14 @@ class VertexModel:
         if not context.compiled:
             interpreter.bind_arrays(context.views.made, partition, context.fields.columns)
         fields, read_only_fields = context.fields.frames(with_read_only=is_gas or self._ordering is not None)
+        texts = IdTextSource(partition, context.codec) if context.compiled and partition.ids.are_text else None
+        context.loops.id_texts = texts
         shared = {
             "graph": GraphFrame(partition, context.codec, context.usage, reads_neighbors=is_gas),
             "fields": fields,
             "read_only_fields": read_only_fields,
+            "settles": context.fields.can_change_in_place,
+            "has_text_ids": texts is not None,
             "frontier": router.frontier.frame,
             "inbox": router.inbox,
         }
@@ -148,6 +155,7 @@ class VertexModel:
                 **self._mutations.lane_members(lane),
                 "edge_fields": self._edge_fields.frame(lane),
                 "alarms": self._alarms.logs[lane] if self._alarms else None,
+                "id_texts": texts.frame() if texts else None,
                 "found": np.empty(SCAN_SLOTS, np.int32),
                 "outbox": outbox,
             }

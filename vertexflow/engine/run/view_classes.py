@@ -9,7 +9,7 @@ from vertexflow.engine.columns.column import Codec
 from vertexflow.engine.run.edge_fields import defaults_of_new_edges
 from vertexflow.engine.run.faults import Explained
 from vertexflow.engine.run.fields import member
-from vertexflow.engine.run.parameters import view_for
+from vertexflow.engine.run.parameters import as_held, view_for
 from vertexflow.engine.run.views import (
     ChangingVertexView,
     EdgeView,
@@ -33,7 +33,9 @@ class ViewClasses:
     def __init__(self, schema: Schema, codec: Codec, compiled: bool) -> None:
         self._schema, self._codec = schema, codec
         self.made: list[type[Explained]] = []
-        members = {parameter.name: _parameter(parameter, compiled) for parameter in schema.parameters}
+        members = {
+            parameter.name: _parameter(as_held(parameter, compiled), compiled) for parameter in schema.parameters
+        }
         members |= {aggregate.name: _aggregator(member(aggregate.name)) for aggregate in schema.aggregates}
         members |= {name: _table(member(name)) for name in schema.tables}
         behaviour = ProgramView if schema.model == "bsp" else VertexProgramView

@@ -94,7 +94,7 @@ class NeighborView(Explained):
 
     @property
     def id(self) -> object:
-        return self._lane.graph.ids[self._slot]
+        return self._lane.id_at(self._lane.graph.ids, self._slot)
 
     @property
     def side(self) -> int:
@@ -231,6 +231,7 @@ class Edges(SequenceView):
     """These are the edges of a vertex in one adjacency."""
 
     __slots__ = __match_args__ = ("_vertex", "_arcs", "_start", "_count")
+    can_be_listed = False
 
     def __init__(self, vertex: VertexView, arcs: Adjacency, start: int, count: int) -> None:
         self._vertex, self._arcs, self._start, self._count = vertex, arcs, start, count
@@ -278,7 +279,7 @@ class EdgeView(Explained):
 
     @property
     def neighbor(self) -> object:
-        return self._lane.graph.neighbor_ids[self._far]
+        return self._lane.id_at(self._lane.graph.neighbor_ids, self._far)
 
     @property
     def weight(self) -> object:

@@ -11,8 +11,8 @@ from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.either import members_of
 from vertexflow.compiler.numba.listed import array_library as own
 from vertexflow.compiler.numba.listed import elementwise, indexing, iteration
+from vertexflow.compiler.numba.listed.delegation import delegated
 from vertexflow.compiler.numba.listed.number_operations import ARITHMETIC, EQUALITY, ORDER, ufunc
-from vertexflow.compiler.numba.listed.numpy_itself import delegated
 from vertexflow.compiler.numba.listed.operands import is_array, item_types_of
 from vertexflow.compiler.numba.listed.result_types import by_numpy, like_numpy, numpys_result, promoted
 from vertexflow.compiler.numba.listed.table import Call, Maker, again, by, by_numba, each, listed, same_as, written

@@ -1,31 +1,20 @@
-"""The methods of lists, dicts and sets, and `heapq`, written in the Python that compiles.
+"""The methods of lists, and `heapq` and `bisect`, written in the Python that compiles.
 
 Each is compiled anew for the types of its operands, as a program's own function is, so the annotations are only for
 the reader. It may use any listed operation but the one that it implements.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sized
+from collections.abc import Callable, Iterable, Sequence, Sized
 from typing import TypeVar
 
-from vertexflow.compiler.library import Ordered, holds_nan, in_order, to_list
+from vertexflow.compiler.library import KeyFunction, Ordered, holds_nan, same, to_list
 
 NAN_BY_IDENTITY = "a NaN is compared with a NaN in a container, where Python goes by identity: use math.isnan()"
 MOST_ITEMS = 2**60  # more than any memory holds, and few enough that their bytes can be counted
 
 Item = TypeVar("Item")
-Key = TypeVar("Key")
 Sortable = TypeVar("Sortable", bound=Ordered)
 Items = TypeVar("Items", bound=Sized)
-
-
-def members(items: set[Key]) -> list[Key]:
-    """Lists a set's members in any order. The compiler supplies the code."""
-    raise NotImplementedError
-
-
-def nearest_key(container: Collection[Key], key: object) -> Key:
-    """Converts a key to the container's type, which may change its value. The compiler supplies the code."""
-    raise NotImplementedError
 
 
 def matches(a: object, b: object) -> bool:
@@ -35,13 +24,6 @@ def matches(a: object, b: object) -> bool:
     if holds_nan(a) and holds_nan(b):
         raise ValueError(NAN_BY_IDENTITY)
     return False
-
-
-def storable(key: Key) -> Key:
-    """Returns a key that is about to be stored, and raises if it holds a NaN."""
-    if holds_nan(key):
-        raise ValueError("a NaN is used as a key, which Python could find only by identity: use math.isnan()")
-    return key
 
 
 # Sequences
@@ -92,6 +74,13 @@ def unpacked(items: Items, count: int) -> Items:
     """Returns the right side of `a, b = items`, and raises unless it has `count` items."""
     if len(items) != count:
         raise ValueError("the number of values to unpack is not the number of names")
+    return items
+
+
+def at_least(items: Items, count: int) -> Items:
+    """Returns the right side of `a, *rest = items`, and raises unless it has an item for each of so many names."""
+    if len(items) < count:
+        raise ValueError("not enough values to unpack")
     return items
 
 
@@ -238,98 +227,56 @@ def _sink(heap: list[Sortable], top: int) -> None:
     _rise(heap, top, position)
 
 
-def smallest(count: int, items: Iterable[Sortable]) -> list[Sortable]:
-    return in_order(items)[: max(count, 0)]
+def smallest(count: int, items: Iterable[Item], key: KeyFunction[Item] = same) -> list[Item]:
+    return sorted(items, key=key)[: max(count, 0)]
 
 
-def largest(count: int, items: Iterable[Sortable]) -> list[Sortable]:
-    return in_order(items, reverse=True)[: max(count, 0)]
+def largest(count: int, items: Iterable[Item], key: KeyFunction[Item] = same) -> list[Item]:
+    return sorted(items, key=key, reverse=True)[: max(count, 0)]
 
 
-# Dicts
+# Sorted lists
 
 
-def value_or(mapping: dict[Key, Item], key: Key, default: Item | None = None) -> Item | None:
-    return mapping[key] if key in mapping else default  # noqa: SIM401
+def bisect_left(items: list[Item], wanted: Sortable, lo: int = 0, hi: int = -1, key: KeyFunction[Item] = same) -> int:
+    low, high = _bounds(items, lo, hi)
+    while low < high:
+        middle = low + (high - low) // 2
+        low, high = (middle + 1, high) if key(items[middle]) < wanted else (low, middle)
+    return low
 
 
-def pop_or(mapping: dict[Key, Item], key: Key, default: Item) -> Item:
-    return mapping.pop(key) if key in mapping else default
+def bisect_right(items: list[Item], wanted: Sortable, lo: int = 0, hi: int = -1, key: KeyFunction[Item] = same) -> int:
+    low, high = _bounds(items, lo, hi)
+    while low < high:
+        middle = low + (high - low) // 2
+        low, high = (low, middle) if wanted < key(items[middle]) else (middle + 1, high)
+    return low
 
 
-def set_default(mapping: dict[Key, Item], key: Key, default: Item) -> Item:
-    if key not in mapping:
-        mapping[key] = default
-    return mapping[key]
+def _bounds(items: Sized, low: int, high: int) -> tuple[int, int]:
+    if low < 0:
+        raise ValueError("lo must be non-negative")
+    return low, len(items) if high == -1 else high
 
 
-def update(mapping: dict[Key, Item], other: dict[Key, Item]) -> None:
-    for key, value in other.items():
-        mapping[key] = value
+# Calls with `*`
 
 
-def dict_of(pairs: Iterable[tuple[Key, Item]]) -> dict[Key, Item]:
-    mapping = {}
-    for key, value in pairs:
-        mapping[key] = value
-    return mapping
+def folded_union(first: set[Item], others: Iterable[Iterable[Item]]) -> set[Item]:
+    """Returns `first.union(*others)`."""
+    members = {member for other in others for member in other}
+    return first | members
 
 
-def dicts_equal(a: dict[Key, Item], b: dict[Key, Item]) -> bool:
-    return len(a) == len(b) and all(key in b and matches(value, b[key]) for key, value in a.items())
+def folded_intersection(first: set[Item], others: Iterable[Iterable[Item]]) -> set[Item]:
+    shared = first.copy()
+    for other in others:
+        shared = shared.intersection(other)
+    return shared
 
 
-def missing(mapping: dict[Key, Item]) -> Item:
-    """Raises for a key that is absent. The last line gives the compiler the type that a value would have had."""
-    if len(mapping) >= 0:
-        raise KeyError("the dict has no such key")
-    return next(iter(mapping.values()))
-
-
-# Sets
-
-
-def set_of(items: Iterable[Key]) -> set[Key]:
-    found = set()
-    for item in items:
-        found.add(item)
-    return found
-
-
-def remove_member(items: set[Key], item: Key) -> None:
-    if item not in items:
-        raise KeyError("the set has no such member")
-    items.discard(item)
-
-
-def add_all(items: set[Key], more: Iterable[Key]) -> set[Key]:
-    for item in more:
-        items.add(item)
-    return items
-
-
-def discard_all(items: set[Key], unwanted: Iterable[Key]) -> set[Key]:
-    for item in unwanted:
-        items.discard(item)
-    return items
-
-
-def union(a: set[Key], b: set[Key]) -> set[Key]:
-    both = set_of(members(a))
-    both.update(b)
-    return both
-
-
-def intersection(a: set[Key], b: set[Key]) -> set[Key]:
-    """Returns `a & b`. As in Python its members are the smaller set's, which matters where a 1 meets a 1.0."""
-    if len(a) < len(b):
-        return set_of([item for item in members(a) if item in b])
-    return set_of([item for item in members(b) if item in a])
-
-
-def difference(a: set[Key], b: set[Key]) -> set[Key]:
-    return set_of([item for item in members(a) if item not in b])
-
-
-def is_subset(a: set[Key], b: set[Key]) -> bool:
-    return all(item in b for item in members(a))
+def transposed(rows: list[Sequence[Item]]) -> list[tuple[Item, ...]]:
+    """Returns the items of `zip(*rows)`."""
+    width = min([len(row) for row in rows], default=0)
+    return [tuple([row[position] for row in rows]) for position in range(width)]

@@ -8,11 +8,10 @@ from numba.core.imputils import RefType, call_getiter, call_iternext, iternext_i
 
 from vertexflow.compiler import library
 from vertexflow.compiler.failures import Uncompilable
+from vertexflow.compiler.numba.blocks import KEY, VALUE, EntryBlock
 from vertexflow.compiler.numba.compilation import Compilation, compilation_of
-from vertexflow.compiler.numba.listed import keys
 from vertexflow.compiler.numba.listed.table import Call
 from vertexflow.compiler.numba.native_types import I64, INT, pack, struct_model
-from vertexflow.compiler.numba.numba_rules import numbas_rule
 from vertexflow.compiler.numba.rules import (
     Builder,
     Context,
@@ -26,6 +25,7 @@ from vertexflow.compiler.numba.rules import (
     temporary,
 )
 from vertexflow.compiler.numba.scalars import as_numpy
+from vertexflow.compiler.numba.value_types import TablePart, TableType
 
 T = TypeVar("T")
 RANGE = types.range_state64_type
@@ -41,12 +41,13 @@ class Converted(types.SimpleIteratorType):  # type: ignore[misc]
         super().__init__(f"converted({inner}, {item})", item)
 
 
-class Guarded(types.SimpleIteratorType):  # type: ignore[misc]
-    """Yields what an iterator over a dict does, and raises if the dict's keys change meanwhile."""
+class TableCursor(types.SimpleIteratorType):  # type: ignore[misc]
+    """Yields the keys, the values or the items of a dict or a set, and raises if its keys change meanwhile."""
 
-    def __init__(self, inner: Type) -> None:
-        self.inner = inner
-        super().__init__(f"guarded({inner})", keys.unwrapped(inner.yield_type))
+    def __init__(self, table: TableType, part: str) -> None:
+        self.table, self.part = table, part
+        items = {"keys": table.keys, "values": table.values, "items": types.Tuple([table.keys, table.values])}
+        super().__init__(f"{part}_of({table})", items[part])
 
 
 class Mapped(types.SimpleIteratorType):  # type: ignore[misc]
@@ -59,8 +60,11 @@ class Mapped(types.SimpleIteratorType):  # type: ignore[misc]
 
 struct_model(Mapped, lambda typ: [("inner", typ.inner), ("function", typ.function)])
 struct_model(Converted, lambda typ: [("inner", typ.inner)])
-# `size` is the dict's when the loop began, and `left` counts the items that are yet to come.
-struct_model(Guarded, lambda typ: [("inner", typ.inner), ("size", INT), ("left", types.EphemeralPointer(INT))])
+# It has the numbers of keys and of entries when the loop began, and the next position, which is past them at the end.
+struct_model(
+    TableCursor,
+    lambda typ: [("table", typ.table), ("count", INT), ("size", INT), ("next", types.EphemeralPointer(INT))],
+)
 
 
 def _forward(context: Context, builder: Builder, typ: Type, iterator: Value, result: Value) -> Value:
@@ -109,43 +113,46 @@ def mapped(call: Call) -> Rule:
     return Rule(typ, code)
 
 
-def _size_of_dict(context: Context, builder: Builder, iterator_type: Type, iterator: Value) -> Value:
-    size = numbas_rule(context, len, (iterator_type.parent,), {})
-    return size.code(context, builder, [builder.extract_value(iterator, 0)])
-
-
-@lower_builtin("iternext", Guarded)  # type: ignore[untyped-decorator]
-@iternext_impl(RefType.NEW)  # type: ignore[untyped-decorator]
-def _next_guarded(context: Context, builder: Builder, signature: Type, values: list[Value], result: Value) -> None:
+@lower_builtin("iternext", TableCursor)  # type: ignore[untyped-decorator]
+@iternext_impl(RefType.BORROWED)  # type: ignore[untyped-decorator]
+def _next_entry(context: Context, builder: Builder, signature: Type, values: list[Value], result: Value) -> None:
     typ = signature.args[0]
-    inner, size, left = cgutils.unpack_tuple(builder, values[0], 3)
-    count = builder.load(left)  # -1 once the iterator has ended, after which the dict is free to change
+    table, count, size, cursor = cgutils.unpack_tuple(builder, values[0], 4)
+    block = EntryBlock(context, builder, typ.table, table)
     result.set_valid(False)
-    with builder.if_then(builder.icmp_signed(">=", count, I64(0)), likely=True):
-        resized = builder.icmp_signed("!=", _size_of_dict(context, builder, typ.inner, inner), size)
-        fail_if(context, builder, resized, RuntimeError, "dictionary changed size during iteration")
-        valid = _forward(context, builder, typ, values[0], result)
-        builder.store(builder.sub(count, I64(1)), left)
-        unexpected = builder.xor(valid, builder.icmp_signed(">", count, I64(0)))
-        fail_if(context, builder, unexpected, RuntimeError, "dictionary keys changed during iteration")
+    with builder.if_then(builder.icmp_signed("<=", builder.load(cursor), size), likely=True):
+        has_changed = builder.or_(
+            builder.icmp_signed("!=", block.count, count), builder.icmp_signed("!=", block.size, size)
+        )
+        fail_if(context, builder, has_changed, RuntimeError, "a dict or a set changed size during iteration")
+        with cgutils.for_range(builder, builder.add(size, I64(1)), start=builder.load(cursor)) as loop:
+            builder.store(builder.add(loop.index, I64(1)), cursor)
+            with (
+                builder.if_then(builder.icmp_signed("<", loop.index, size)),
+                builder.if_then(block.is_live(loop.index)),
+            ):
+                key, value = block.get(loop.index, KEY), block.get(loop.index, VALUE)
+                items = {"keys": key, "values": value}
+                result.yield_(items.get(typ.part) or context.make_tuple(builder, typ.yield_type, [key, value]))
+                result.set_valid(True)
+                loop.do_break()
 
 
-def over_dict(call: Call) -> Rule:
-    """Compiles `iter` for a dict or one of its views, with Python's checks that the keys stay the same."""
+def over_table(call: Call) -> Rule:
+    """Compiles `iter` for a set, a dict or one of its views."""
     (owner,) = call.given
-    typ = Guarded(owner.iterator_type)
+    typ = TableCursor(owner.table, owner.part) if isinstance(owner, TablePart) else TableCursor(owner, "keys")
 
     def code(context: Context, builder: Builder, values: list[Value]) -> Value:
-        inner = call_getiter(context, builder, owner, values[0])
-        size = _size_of_dict(context, builder, typ.inner, inner)
-        return pack(context, builder, typ, [inner, size, cgutils.alloca_once_value(builder, size)])
+        block, table = EntryBlock(context, builder, typ.table, values[0]), keep(context, builder, typ.table, values[0])
+        return pack(context, builder, typ, [table, block.count, block.size, cgutils.alloca_once_value(builder, I64(1))])
 
     return Rule(typ, code)
 
 
 def over_iterable(call: Call) -> Rule:
     """Compiles `iter` with Numba's own iterator."""
-    return _numbas_iterator(call.given[0])
+    return _numbas_iterator(getattr(call.given[0], "thawed", call.given[0]))
 
 
 def _numbas_iterator(owner: Type) -> Rule:
@@ -179,7 +186,7 @@ def over_tuple(call: Call) -> Rule:
     """Compiles `iter(tuple)`, after bringing the members to one type."""
     uniform = call.compilation.uniform(call.given[0])
     if uniform is None:
-        raise Uncompilable("a loop over a tuple compiles only if it has items, and they are of one type or numbers")
+        raise Uncompilable("a loop over a tuple compiles only if it has items, all of one type: unpack it instead")
     return converting(call.given, (uniform,), _numbas_iterator(uniform))
 
 

@@ -1,7 +1,9 @@
 """Finds the entry for an operation in a program, or says why there is none."""
 
+import contextlib
+import dataclasses
 import functools
-import operator
+import itertools
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -9,24 +11,39 @@ from numba.core import types
 
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.numba.compilation import Compilation
-from vertexflow.compiler.numba.either import dispatch, is_undecided
-from vertexflow.compiler.numba.listed import array_operations, container_operations, number_operations
+from vertexflow.compiler.numba.either import alternatives_of, dispatch, is_undecided
+from vertexflow.compiler.numba.listed import (
+    array_operations,
+    container_operations,
+    enums,
+    function_operations,
+    iterator_operations,
+    math_operations,
+    number_operations,
+    records,
+    refusals,
+    stand_ins,
+    table_operations,
+    text_operations,
+    time_operations,
+    wide_operations,
+)
+from vertexflow.compiler.numba.listed.item_types import UNKNOWN_ITEMS
 from vertexflow.compiler.numba.listed.operands import KINDS
 from vertexflow.compiler.numba.listed.table import Call, Operand, Operation
-from vertexflow.compiler.numba.native_types import OPAQUE, TEXT, MethodType, describe
-from vertexflow.compiler.numba.rules import Attribute, Method, Rule, Type, failing, identity, taking
+from vertexflow.compiler.numba.native_types import MethodType
+from vertexflow.compiler.numba.rules import Attribute, Method, Rule, Type, failing, identity, preparing, taking
+from vertexflow.compiler.numba.value_types import EnumType, RecordType, Unknown, is_container, parts_of, with_parts
 
-OPERATIONS = [*number_operations.OPERATIONS, *container_operations.OPERATIONS, *array_operations.OPERATIONS]
+_FAMILIES = (
+    number_operations, wide_operations, math_operations, text_operations, time_operations, table_operations,
+    container_operations, iterator_operations, function_operations, array_operations,
+)  # fmt: skip
+OPERATIONS = [operation for family in _FAMILIES for operation in family.OPERATIONS]
 _ENTRIES: dict[Hashable, list[Operation]] = {}  # in the order of the list, as the first that matches is taken
 for _operation in OPERATIONS:
     _ENTRIES.setdefault(_operation.function, []).append(_operation)
-_NAMES: dict[Hashable, str] = {  # what a refusal calls these operations
-    iter: "a loop",
-    operator.getitem: "indexing",
-    operator.setitem: "storing an item",
-    operator.contains: "`in`",
-}
-_SIGNS: dict[Hashable, str] = {operator.is_: "is", operator.is_not: "is not", operator.eq: "==", operator.ne: "!="}
+_WHOLE = ("item", "key", "value", "single")  # the kinds of operand whose items an operation does not look at
 
 
 class NotListed(Uncompilable):
@@ -42,45 +59,87 @@ class _Binding(NamedTuple):
 
 def is_listed(function: object) -> bool:
     """Tells whether a function, a `Method` or an `Attribute` has an entry for any operands."""
-    return isinstance(function, Hashable) and function in _ENTRIES
+    with contextlib.suppress(TypeError):  # of a constant that has no hash
+        return function in _ENTRIES or function is dataclasses.replace
+    return False
 
 
 def rule_for(compilation: Compilation, function: Hashable, given: tuple[Type, ...], keywords: dict[str, Type]) -> Rule:
     """Returns the rule of a listed operation. Its code takes the values of `given`, and then those of `keywords`.
 
-    If no entry takes an operand that can have several types, the operation is looked up for each of them.
+    If no entry takes an operand that can have several types, the operation is looked up for each of them. Failing that,
+    it is looked up for what can stand in for an operand.
     """
-    passed = (*given, *keywords.values())
+    passed, names = (*given, *keywords.values()), list(keywords)
+    stand_ins.refuse_change_of_constant(function, given)
+    if rule := records.rule_for(compilation, function, given, keywords) or enums.rule_for(
+        compilation, function, passed
+    ):
+        return rule
     for operation in _ENTRIES.get(function, ()):
-        bound = _bind(operation.operands, len(given), list(keywords))
+        bound = _bind(operation, len(given), names)
         if bound is not None and all(KINDS[operand.kind].accepts(passed[position]) for position, operand in bound):
+            if not operation.takes_empty:
+                _require_items(
+                    compilation, [passed[position] for position, operand in bound if operand.kind not in _WHOLE]
+                )
             return _make(compilation, operation, bound, passed)
     for position, typ in enumerate(passed):
         if is_undecided(typ):
-            decided = functools.partial(_rule_once_decided, compilation, function, list(keywords), position)
+            decided = functools.partial(_rule_once_decided, compilation, function, names, position)
             return dispatch(passed, position, decided, compilation.unify)
-    raise NotListed(_reason(function, given, keywords))
+    for position in range(len(passed)):
+        for conversion in stand_ins.conversions(compilation, function, passed, position):
+            with contextlib.suppress(NotListed):
+                conversions = [conversion if at == position else None for at in range(len(passed))]
+                replaced = (*passed[:position], conversion.result, *passed[position + 1 :])
+                return preparing(conversions, _required(compilation, function, names, replaced))
+    raise NotListed(refusals.reason(function, given, keywords))
+
+
+def _require_items(compilation: Compilation, operands: list[Type]) -> None:
+    """Puts off an operation on a container whose items have no type yet. It takes those of a like operand, if any."""
+    containers = [getattr(typ, "table", typ) for typ in operands if is_container(getattr(typ, "table", typ))]
+    empty = [typ for typ in containers if any(isinstance(part, Unknown) for part in parts_of(typ))]
+    for typ, other in itertools.product(empty, containers):
+        if len(parts_of(typ)) == len(parts_of(other)):
+            compilation.unify(typ, with_parts(typ, parts_of(other)))
+    if empty:
+        raise Uncompilable(UNKNOWN_ITEMS)
+
+
+def _required(compilation: Compilation, function: Hashable, names: list[str], passed: tuple[Type, ...]) -> Rule:
+    """Returns the rule for operands of which the last have these `names`."""
+    count = len(passed) - len(names)
+    return compilation.required(function, passed[:count], dict(zip(names, passed[count:], strict=True)))
 
 
 def attribute(compilation: Compilation, owner: Type, name: str) -> Rule:
-    """Returns the rule that reads an attribute of an array or a container, or that binds one of its methods."""
-    if is_listed(Attribute(name)):
-        return rule_for(compilation, Attribute(name), (owner,), {})
-    if name == "__setitem__" or is_listed(Method(name)):
+    """Returns the rule that reads an attribute of a program's value, or that binds one of its methods."""
+    if records.has_method(owner, name):
         return identity(owner)._replace(result=MethodType(name, owner))
-    raise NotListed(f"the attribute {name!r} does not compile on {describe(owner)}")
+    if is_listed(Attribute(name)) or any(isinstance(typ, RecordType | EnumType) for typ in alternatives_of(owner)):
+        with contextlib.suppress(*([NotListed] if is_listed(Method(name)) else [])):
+            return rule_for(compilation, Attribute(name), (owner,), {})
+    if name in ("__setitem__", "_replace") or is_listed(Method(name)):
+        return identity(owner)._replace(result=MethodType(name, owner))
+    raise NotListed(refusals.reason(Attribute(name), (owner,), {}))
 
 
-def _bind(operands: tuple[Operand, ...], positional: int, keywords: list[str]) -> list[_Binding] | None:
+def _bind(operation: Operation, positional: int, keywords: list[str]) -> list[_Binding] | None:
     """Pairs each of an entry's operands with its position in the call. Returns None if the call has another form."""
     bound: list[_Binding] = []
+    operands = operation.operands
+    if operation.any_keywords and keywords:
+        named = [Operand(operands[-1].kind, keyword) for keyword in keywords]
+        operands = (*(operand for operand in operands if not operand.keyword), *named)
     for operand in operands:
         names = [operand.keyword] if operand.keyword else KINDS[operand.kind].keywords
         if not operand.keyword and len(bound) < positional:
             stop = positional if operand.repeats else len(bound) + 1
             bound += [_Binding(position, operand) for position in range(len(bound), stop)]
-        elif named := [keywords.index(name) for name in names if name in keywords]:
-            bound.append(_Binding(positional + named[0], operand))
+        elif found := [keywords.index(name) for name in names if name in keywords]:
+            bound.append(_Binding(positional + found[0], operand))
         else:
             return None
     return bound if len(bound) == positional + len(keywords) else None
@@ -100,24 +159,9 @@ def _rule_once_decided(
     compilation: Compilation, function: Hashable, names: list[str], position: int, passed: tuple[Type, ...]
 ) -> Rule:
     """Returns the rule for one of the types that the operand at `position` can have. The last operands have `names`."""
-    count = len(passed) - len(names)
     try:
-        return compilation.required(function, passed[:count], dict(zip(names, passed[count:], strict=True)))
+        return _required(compilation, function, names, passed)
     except NotListed:
         if passed[position] != types.none or any(entry.python_accepts_none for entry in _ENTRIES.get(function, ())):
             raise
         return failing(types.none, TypeError, "None is used where a value is needed")
-
-
-def _reason(function: Hashable, given: tuple[Type, ...], keywords: dict[str, Type]) -> str:
-    """Words the refusal of an operation that no entry takes."""
-    if OPAQUE in given and function in number_operations.COMPARISONS:
-        return "an id that is no integer is compared with a value: make that a vf.Id parameter"
-    if TEXT in given and function in number_operations.COMPARISONS:
-        return "text compiles only with == and != against other text"
-    if function in (iter, list, sum, enumerate, zip) and any(isinstance(typ, types.Set) for typ in given):
-        return "the order of a set does not compile: use sorted()"
-    name = function.name if isinstance(function, Method | Attribute) else getattr(function, "__name__", "this call")
-    what = _NAMES.get(function) or f"`{_SIGNS.get(function, name)}`"
-    operands = [*map(describe, given), *(f"{keyword}={describe(typ)}" for keyword, typ in keywords.items())]
-    return f"{what} does not compile for ({', '.join(operands)})"

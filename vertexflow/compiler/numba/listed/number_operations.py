@@ -1,19 +1,17 @@
-"""The listed operations on single values: Python's numbers, NumPy's scalars, ids, text and None."""
+"""The listed operations on single values: Python's numbers, NumPy's scalars, ids and None."""
 
 import operator
-from types import NoneType
 
 import numpy as np
 from numba.core import types
 
 from vertexflow.compiler import library
-from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.numba import operations
-from vertexflow.compiler.numba.listed import array_library, elementwise
+from vertexflow.compiler.numba.listed import array_library, elementwise, patterns
 from vertexflow.compiler.numba.listed.operands import DTYPES
 from vertexflow.compiler.numba.listed.table import Call, again, by, by_numba, each, listed, written
 from vertexflow.compiler.numba.listed.ufuncs import UFUNCS, NoLoop, conversion, item_type, loop_for
-from vertexflow.compiler.numba.native_types import BOOL, FLOAT, I64, INT, TEXT
+from vertexflow.compiler.numba.native_types import BOOL, FLOAT, I64, INT
 from vertexflow.compiler.numba.rules import (
     Builder,
     Context,
@@ -25,23 +23,14 @@ from vertexflow.compiler.numba.rules import (
     converting,
     failing,
 )
-from vertexflow.compiler.numba.scalars import as_python, convert_int, dtype_of, is_number, machine, scalar_of
+from vertexflow.compiler.numba.scalars import as_python, convert_int, machine, scalar_of
+from vertexflow.compiler.numba.value_types import WIDE
 from vertexflow.model.identity import NOT_A_NUMBER
 
 ARITHMETIC = "+ - * / // % ** << >> & | ^"
 UNSIGNED_ARITHMETIC = "+ - * // % & | ^"
 ORDER = "< <= > >="
 EQUALITY = "== !="
-COMPARISONS = {operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge}
-_CLASSES: dict[Type, type] = {
-    BOOL: bool,
-    INT: int,
-    FLOAT: float,
-    TEXT: str,
-    types.unicode_type: str,
-    types.none: NoneType,
-}
-_CONTAINER_CLASSES: dict[type, type] = {types.List: list, types.Set: set, types.DictType: dict, types.Array: np.ndarray}
 
 
 def as_in_kernel(call: Call) -> Rule:
@@ -99,27 +88,6 @@ def _is_flag(call: Call) -> Rule:
     return constant_rule(call.function is operator.is_not)
 
 
-def _is_instance(call: Call) -> Rule:
-    """Compiles `isinstance`, whose outcome the types tell."""
-    given, classes = call.given
-    named = tuple(typ.function for typ in (classes if isinstance(classes, types.BaseTuple) else [classes]))
-    return constant_rule(issubclass(_class_of(types.unliteral(given)), named))
-
-
-def _class_of(typ: Type) -> type:
-    """Returns the class that a value of this type has in the interpreter."""
-    if typ in _CLASSES:
-        return _CLASSES[typ]
-    if is_number(typ):
-        return dtype_of(typ).type
-    if isinstance(typ, types.BaseTuple):
-        return getattr(typ, "instance_class", tuple)
-    for cls, python in _CONTAINER_CLASSES.items():
-        if isinstance(typ, cls):
-            return python
-    raise Uncompilable("isinstance() does not compile for ids, vertices, edges and messages")
-
-
 def _on_machine_types(call: Call) -> Rule:
     """Takes Numba's own code, after turning literals and NumPy's scalars into the types that it knows."""
     plain = call.with_types(*map(machine, call.given))
@@ -154,6 +122,7 @@ OPERATIONS = [
     ),
     *listed(by(library.divide_with_rest), "divmod(scalar, scalar)"),
     *listed(lambda call: cast_rule(call.given[0], FLOAT), "float(scalar)"),
+    *listed(lambda call: cast_rule(call.given[0], WIDE), "int(unsigned_scalar)"),
     *listed(_on_item, "int(scalar)", each("{}(numpy_float)", "round math.floor math.ceil"), "round(integer)"),
     *listed(written("math.floor(float(a))"), "math.floor(whole)"),
     *listed(written("math.ceil(float(a))"), "math.ceil(whole)"),
@@ -165,24 +134,18 @@ OPERATIONS = [
     # Truth, identity and type
     *listed(lambda call: cast_rule(call.given[0], BOOL), "bool(scalar)"),
     *listed(lambda call: constant_rule(False), "bool(none)"),
-    *listed(as_in_kernel, "bool(text)", "bool(id)", "bool(view)"),
+    *listed(as_in_kernel, "bool(view)"),
     *listed(by(library.falsehood), "not value"),
     *listed(_is_none, "value is none", "value is not none", "none is value", "none is not value"),
     *listed(_is_none, each("single {} none", EQUALITY), each("none {} single", EQUALITY)),
     *listed(_is_flag, "scalar is flag", "scalar is not flag"),
-    *listed(_is_instance, "isinstance(value, classes)"),
-    # Ids and text
-    *listed(as_in_kernel, each("id {} id", f"{ORDER} {EQUALITY}"), each("text {} text", EQUALITY)),
+    *listed(patterns.is_instance, "isinstance(value, classes)"),
+    # Ids
+    *listed(as_in_kernel, each("id {} id", f"{ORDER} {EQUALITY}")),
     *listed(
         lambda call: failing(INT, TypeError, NOT_A_NUMBER),
         each("id {} number", ARITHMETIC),
         each("number {} id", ARITHMETIC),
-        each("{}(id)", "int float"),
     ),
-    *listed(_on_machine_types, each("string {} string", f"+ {ORDER} {EQUALITY}"), "string in string", "len(string)"),
-    *listed(_on_machine_types, "str(string)", python_accepts_none=True),
-    *listed(by(library.decimal_text), "str(index)", python_accepts_none=True),
-    *listed(written("a + b"), "string += string"),
-    *listed(written("len(a) > 0"), "bool(string)"),
     *listed(_on_machine_types, "print(*printable)"),
 ]

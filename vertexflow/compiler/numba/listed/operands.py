@@ -1,5 +1,6 @@
 """The kinds of operand that the list's spellings name: which types each accepts, and what it turns them into."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from types import UnionType
 from typing import NamedTuple
@@ -9,8 +10,8 @@ from numba.core import cgutils, types
 from numba.np.numpy_support import from_dtype
 
 from vertexflow.compiler import library
-from vertexflow.compiler.numba.either import is_always_number, members_of
-from vertexflow.compiler.numba.listed.large_ints import LARGE, as_uint64
+from vertexflow.compiler.numba.digests import is_key
+from vertexflow.compiler.numba.either import members_of
 from vertexflow.compiler.numba.native_types import (
     BOOL,
     FLOAT,
@@ -32,8 +33,21 @@ from vertexflow.compiler.numba.scalars import (
     is_whole,
     machine,
 )
+from vertexflow.compiler.numba.value_types import (
+    DATE,
+    DATETIME,
+    TIMEDELTA,
+    WIDE,
+    FrozenList,
+    TablePart,
+    TableType,
+    TimeType,
+    is_dict,
+    is_table,
+    parts_of,
+)
+from vertexflow.compiler.numba.wide_ints import narrowed
 
-_DICT_VIEWS = types.DictKeysIterableType | types.DictValuesIterableType | types.DictItemsIterableType
 DTYPES = [
     np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
 ]  # all that compile
@@ -157,13 +171,6 @@ def is_item(typ: Type) -> bool:
     return not isinstance(typ, types.IteratorType | Routine | MethodType)
 
 
-def is_key(typ: Type) -> bool:
-    """Tells whether such a value can be a key of a dict or a member of a set."""
-    if isinstance(typ, types.BaseTuple):
-        return all(map(is_key, typ))
-    return is_always_number(typ) or members_of(typ)[0] in (OPAQUE, TEXT, types.unicode_type)
-
-
 def _is_numbers(typ: Type) -> bool:
     """Tells whether `np.array` takes such a value: a range, or a list or tuple of numbers or of rows of them."""
     is_row = _several(lambda item: is_array(item) or _is_numbers(item))
@@ -171,8 +178,8 @@ def _is_numbers(typ: Type) -> bool:
 
 
 def _is_iterable(typ: Type) -> bool:
-    ordered = types.List | types.BaseTuple | types.RangeType | types.DictType | types.IteratorType | SequenceType
-    return is_array(typ) or isinstance(typ, ordered | _DICT_VIEWS)
+    containers = types.List | FrozenList | TableType | TablePart | types.BaseTuple | types.RangeType | SequenceType
+    return is_array(typ) or _is_text(typ) or isinstance(typ, containers | types.IteratorType)
 
 
 def item_types_of(typ: Type) -> list[Type]:
@@ -197,8 +204,27 @@ def _to_real(typ: Type) -> Rule:
     return identity(typ) if is_python_number(typ) else cast_rule(typ, FLOAT)
 
 
-def _is_string(typ: Type) -> bool:
+def _is_text(typ: Type) -> bool:
     return isinstance(typ, types.StringLiteral | types.UnicodeType)
+
+
+def _as(wanted: Type) -> Callable[[Type], Rule]:
+    return lambda typ: cast_rule(typ, wanted)
+
+
+def _is_long_tuple(typ: Type) -> bool:
+    return isinstance(typ, FrozenList) and typ.cls is tuple
+
+
+def _is_exact(typ: Type) -> bool:
+    return types.unliteral(typ) in (INT, BOOL, WIDE)
+
+
+def _is_shown(typ: Type) -> bool:
+    """Tells whether the interpreter can be given such a value as it would hold it, to turn it into text."""
+    if isinstance(typ, types.BaseAnonymousTuple | types.List | FrozenList):
+        return all(is_python_number(part) or _is_text(part) for part in parts_of(typ))
+    return is_number(typ) or _is_text(typ) or isinstance(typ, TimeType | types.NoneType) or typ == WIDE
 
 
 def _is_decided(typ: Type) -> bool:
@@ -223,35 +249,63 @@ KINDS = {
         lambda typ: isinstance(typ, types.IntegerLiteral) and 0 <= typ.literal_value <= _MOST_DIGITS,
         keywords=("decimals", "ndigits"),
     ),
-    "large": OperandKind(lambda typ: typ == LARGE, as_uint64),  # see `large_ints.py`
+    "wide": OperandKind(lambda typ: typ == WIDE),  # an int that may have left 64 bits
+    "exact": OperandKind(_is_exact, _as(WIDE)),  # any of Python's ints, as a wide one
+    "large": OperandKind(lambda typ: typ == WIDE, lambda typ: narrowed(types.uint64)),  # beside a uint64
+    "fraction": OperandKind(lambda typ: typ == FLOAT),
     "unsigned": OperandKind(
         lambda typ: getattr(typ, "dtype", typ) == types.uint64 and (is_number(typ) or is_array(typ))
     ),
+    "unsigned_scalar": OperandKind(lambda typ: typ == types.uint64),
     "unsigned_dtype": OperandKind(lambda typ: str(named_dtype(typ)) == "uint64", _to_dtype, keywords=("dtype",)),
     "flag": OperandKind(lambda typ: types.unliteral(typ) == BOOL),
     "none": OperandKind(_of(types.NoneType)),
     "id": OperandKind(lambda typ: typ == OPAQUE),  # one that is no integer
-    "text": OperandKind(lambda typ: typ == TEXT or isinstance(typ, types.StringLiteral)),  # held only as a hash
-    "string": OperandKind(_is_string),  # one whose characters are held
+    "text": OperandKind(_is_text, _as(TEXT), keywords=("sep",)),
+    "texts": OperandKind(lambda typ: isinstance(typ, types.BaseTuple) and all(map(_is_text, typ))),  # a tuple of them
+    "words": OperandKind(_is_iterable),  # which the tests fill with text
+    "digits_text": OperandKind(_is_text, _as(TEXT)),  # which the tests fill with numbers
+    "specification": OperandKind(_is_text, _as(TEXT)),  # of a format
+    "template": OperandKind(_is_text, _as(TEXT)),  # with a place for a value
+    "shown": OperandKind(_is_shown),  # as text
+    "moment": OperandKind(lambda typ: typ == DATETIME),
+    "day": OperandKind(lambda typ: typ == DATE),
+    "duration": OperandKind(lambda typ: typ == TIMEDELTA),
+    "calendar": OperandKind(_is_integer, _to_int),  # a year, a month or the like
+    "iso_text": OperandKind(_is_text, _as(TEXT)),  # which the tests fill with dates
+    "time_format": OperandKind(_is_text, _as(TEXT)),
     "printable": OperandKind(
-        lambda typ: _is_string(typ) or all(machine(m) in (INT, FLOAT, BOOL) for m in members_of(typ))
+        lambda typ: _is_text(typ) or all(machine(m) in (INT, FLOAT, BOOL) for m in members_of(typ))
     ),
     "value": OperandKind(_is_decided),
     "single": OperandKind(lambda typ: _is_decided(typ) and not isinstance(typ, types.Array)),  # any value but an array
     "function": OperandKind(_of(Routine | MethodType)),
+    "binary": OperandKind(_of(Routine | MethodType)),  # a function of two values
+    "factory": OperandKind(lambda typ: isinstance(typ, Routine) and not typ.bound),  # a function of none
+    "position": OperandKind(_of(types.IntegerLiteral)),  # which is known before the program runs
+    "attribute": OperandKind(_of(types.StringLiteral)),  # the name of one
     "classes": OperandKind(_one_or_tuple(lambda typ: isinstance(typ, Routine) and isinstance(typ.function, type))),
     # Containers
     "item": OperandKind(is_item),
     "key": OperandKind(is_key),
     "tuple": OperandKind(_of(types.BaseTuple)),
     "list": OperandKind(_of(types.List)),
-    "set": OperandKind(_of(types.Set)),
-    "dict": OperandKind(_of(types.DictType)),
-    "dict_view": OperandKind(_of(_DICT_VIEWS)),
+    "sorted_list": OperandKind(_of(types.List)),  # which the tests sort
+    "nested": OperandKind(_is_iterable),  # whose items have items
+    "any_tuple": OperandKind(lambda typ: isinstance(typ, types.BaseTuple) or _is_long_tuple(typ)),
+    "long_tuple": OperandKind(_is_long_tuple),  # of any length
+    "set": OperandKind(lambda typ: is_table(typ, set, frozenset)),
+    "frozenset": OperandKind(lambda typ: is_table(typ, frozenset)),
+    "dict": OperandKind(is_dict),
+    "plain_dict": OperandKind(lambda typ: is_table(typ, dict, defaultdict)),  # which is no `Counter`
+    "defaultdict": OperandKind(lambda typ: is_table(typ, defaultdict)),
+    "tally": OperandKind(lambda typ: is_table(typ, Counter)),
+    "dict_view": OperandKind(_of(TablePart)),
+    "dict_keys": OperandKind(lambda typ: isinstance(typ, TablePart) and typ.part == "keys"),
     "range": OperandKind(_of(types.RangeType)),
     "slice": OperandKind(_of(types.SliceType)),
     "view": OperandKind(_of(ViewType)),  # a vertex, an edge, the messages and the like
-    "iterable": OperandKind(_is_iterable),  # in a known order, which a set has not
+    "iterable": OperandKind(_is_iterable),
     "iterator": OperandKind(_of(types.IteratorType)),
     # Arrays
     "array": OperandKind(is_array),

@@ -11,7 +11,7 @@ from numba.np.numpy_support import from_dtype
 
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.numba.listed import elementwise
-from vertexflow.compiler.numba.listed.numpy_itself import call_with, delegated
+from vertexflow.compiler.numba.listed.delegation import call_with, delegated
 from vertexflow.compiler.numba.listed.operands import DTYPES, item_types_of
 from vertexflow.compiler.numba.listed.table import Call, Maker
 from vertexflow.compiler.numba.native_types import BOOL, FLOAT, INT

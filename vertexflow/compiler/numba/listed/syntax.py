@@ -1,80 +1,152 @@
 """Spells a program's statements and displays out as calls, so that each of them goes through the list."""
 
+import itertools
 import operator
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
 
 from numba.core import ir, types
 
 from vertexflow.compiler import library
 from vertexflow.compiler.failures import Uncompilable
-from vertexflow.compiler.numba.body import Body
+from vertexflow.compiler.numba.body import Body, Display, global_value, is_expression
 from vertexflow.compiler.numba.compilation import Compilation
-from vertexflow.compiler.numba.listed import array_operations, container_library, container_operations
-from vertexflow.compiler.numba.listed.item_types import ItemTypes, held
-from vertexflow.compiler.numba.listed.large_ints import LargeInt, is_large
-from vertexflow.compiler.numba.listed.operands import is_item
-from vertexflow.compiler.numba.rules import Rule, Type, cast_rule, failing, identity
+from vertexflow.compiler.numba.listed import (
+    array_operations,
+    displays,
+    iterator_operations,
+    patterns,
+    table_operations,
+    text_operations,
+    time_operations,
+    wide_operations,
+)
+from vertexflow.compiler.numba.native_types import Constant
+from vertexflow.compiler.numba.operations import out_of_place
+from vertexflow.compiler.numba.rules import Rule, Type, identity
+from vertexflow.compiler.numba.value_types import nested_types
+from vertexflow.compiler.numba.wide_ints import LargeInt, is_large
+
+_MASKING = (operator.and_, operator.iand, operator.mod, operator.imod)
+_LEAST_MASK = 2**31 - 1  # below which a mask or a modulus is not taken for that of a hash
+_GROWING = {operator.add, operator.sub, operator.mul, operator.lshift}
+_KEEPING_BITS = {operator.or_, operator.xor}  # which may stand between such an operator and the mask
 
 
-def unpack(items: object, count: int) -> object:
-    """Stands in the IR before `a, b = items`, and makes a tuple of that many."""
+def spell_out(body: Body, instance: Hashable) -> None:
+    """Rewrites stores as methods, which can widen their container's type, and displays as calls and stores.
 
-
-def spell_out(body: Body, items: ItemTypes) -> None:
-    """Rewrites stores as methods, which can widen their container's type, and dict and set displays as stores."""
+    `instance` tells this function, with these types of arguments, from all others.
+    """
     body.reindex()
+    sites = ((instance, number) for number in itertools.count())
     for block in body.ir.blocks.values():
-        rewriter = _BlockRewriter(body, widens=bool(items.mixtures))
+        rewriter = _BlockRewriter(body, sites.__next__)
         for statement in block.body:
             rewriter.add(statement)
         block.body = rewriter.statements
     body.reindex()
 
 
-class _BlockRewriter:
-    """Builds the new statements of one block of the IR. If it `widens`, the items of list displays pass `held`."""
+def _with_large_ints_marked(value: object) -> object:
+    if type(value) is tuple and any(is_large(item) or type(item) is tuple for item in value):
+        return tuple(map(_with_large_ints_marked, value))
+    return LargeInt(value) if isinstance(value, int) and is_large(value) else value
 
-    def __init__(self, body: Body, widens: bool) -> None:
-        self._body = body
-        self._widens = widens
+
+class _BlockRewriter:
+    """Builds the new statements of one block of the IR."""
+
+    def __init__(self, body: Body, next_site: Callable[[], Hashable]) -> None:
+        self._body, self._next_site = body, next_site
         self.statements: list[ir.Stmt] = []
 
     def add(self, statement: ir.Stmt) -> None:
         """Appends a statement, or those that spell it out."""
         loc, value = statement.loc, getattr(statement, "value", None)
-        if isinstance(value, ir.Const | ir.Global | ir.FreeVar) and is_large(statement.value.value):
-            large = ir.Global("object", LargeInt(statement.value.value), loc)
-            self.statements.append(ir.Assign(large, statement.target, loc))
-        elif isinstance(statement, ir.SetItem):
+        if isinstance(statement, ir.SetItem):
             self._call_method(statement.target, "__setitem__", [statement.index, statement.value], loc)
         elif isinstance(statement, ir.DelItem):
             self._call(operator.delitem, [statement.target, statement.index], loc)
-        elif isinstance(statement, ir.Assign) and isinstance(value, ir.Expr):
-            statement.value = self._expression(statement.value, loc)
-            self.statements.append(statement)
         else:
+            if isinstance(value, ir.Const | ir.Global | ir.FreeVar):
+                statement.value = self._constant(value)
+            elif isinstance(statement, ir.Assign) and isinstance(value, ir.Expr):
+                statement.value = self._expression(statement, loc)
             self.statements.append(statement)
 
-    def _expression(self, value: ir.Expr, loc: ir.Loc) -> ir.Expr | ir.Var:
+    def _constant(self, source: ir.Const | ir.Global | ir.FreeVar) -> ir.AbstractRHS:
+        marked = _with_large_ints_marked(source.value)
+        is_plain = type(marked) in (bool, int, float, str, type(None)) or not isinstance(source, ir.Const)
+        return source if marked is source.value and is_plain else global_value(marked, source.loc)
+
+    def _expression(self, statement: ir.Assign, loc: ir.Loc) -> ir.AbstractRHS:
         """Returns what is to be assigned in place of an expression, after appending the statements that this needs."""
-        if value.op == "build_map" and value.items:
+        value = statement.value
+        if value.op == "build_set" and statement.target.name.startswith("$const"):
+            return global_value(frozenset(map(self._value_of, value.items)), loc)
+        if value.op == "build_map":
             return self._filled(dict, "__setitem__", [list(pair) for pair in value.items], loc)
-        if value.op == "build_set" and value.items:
+        if value.op == "build_set":
             return self._filled(set, "add", [[item] for item in value.items], loc)
-        if value.op == "build_list" and self._widens:
-            value.items = [self._call(held, [item], loc) for item in value.items]
-        elif value.op == "exhaust_iter":
-            value.value = self._call(unpack, [value.value, self._emit(ir.Const(value.count, loc))], loc)
-        elif value.op == "call" and not (value.args or value.kws or value.vararg):
+        if value.op == "build_list":
+            return self._display(list, value.items, loc)
+        if value.op == "exhaust_iter":
+            value.value = self._call(patterns.unpack, [value.value, self._emit(ir.Const(value.count, loc))], loc)
+        elif value.op in ("binop", "inplace_binop") and value.fn in _MASKING:
+            self._widen_before_mask(value)
+        elif value.op == "call" and value.vararg:
+            spread = self._emit(global_value(patterns.spread, loc))
+            return ir.Expr.call(spread, [value.func, *value.args, value.vararg], value.kws, loc)
+        elif value.op == "call" and not value.kws:
             callee = self._body.constant(value.func)
-            for cls in (list, dict, set):
-                if callee is cls:
-                    return _empty(cls, loc)
+            is_empty = not value.args and any(callee is cls for cls in displays.CONTAINER_CLASSES)
+            if is_empty or (callee is defaultdict and len(value.args) == 1):
+                return self._display(callee, value.args, loc)
         return value
+
+    def _value_of(self, variable: ir.Var) -> object:
+        source = self._body.definition(variable)
+        return source.value.value if isinstance(getattr(source, "value", None), LargeInt) else source.value
+
+    def _widen_before_mask(self, masking: ir.Expr) -> None:
+        """Lets the products and sums that a large mask or modulus is applied to leave 64 bits."""
+        for masked, mask in ((masking.lhs, masking.rhs), (masking.rhs, masking.lhs)):
+            known = self._body.known.get(mask.name)
+            if isinstance(known, Constant) and type(known.value) is int and known.value >= _LEAST_MASK:
+                self._widen(masked, len(self.statements))
+
+    def _widen(self, variable: ir.Var, stop: int) -> None:
+        """Widens the operators that have computed a variable, among the statements before a position."""
+        found = (at for at in reversed(range(stop)) if getattr(self.statements[at], "target", None) == variable)
+        position = next(found, None)
+        statement = None if position is None else self.statements[position]
+        if position is None or not isinstance(statement, ir.Assign):
+            return
+        value = statement.value
+        if isinstance(value, ir.Var):
+            self._widen(value, position)
+        elif is_expression(value, "binop") or is_expression(value, "inplace_binop"):
+            function = out_of_place(value.fn)
+            if function in _GROWING:
+                added: list[ir.Stmt] = []
+                widened = self._body.emit(
+                    added, self._body.call(added, wide_operations.widened, [value.lhs], value.loc)
+                )
+                self.statements[position:position] = added
+                operands, value.lhs = (value.lhs, value.rhs), widened
+            else:
+                operands = (value.lhs, value.rhs) if function in _KEEPING_BITS else ()
+            for operand in operands:
+                if operand.is_temp:
+                    self._widen(operand, len(self.statements))
+
+    def _display(self, cls: type, items: list[ir.Var], loc: ir.Loc) -> ir.Expr:
+        return self._body.call(self.statements, Display(cls, self._next_site()), list(items), loc)
 
     def _filled(self, cls: type, method: str, calls: list[list[ir.Var]], loc: ir.Loc) -> ir.Var:
         """Makes an empty container, and calls a method of it with each list of arguments."""
-        container = self._emit(_empty(cls, loc))
+        container = self._emit(self._display(cls, [], loc))
         for arguments in calls:
             self._call_method(container, method, arguments, loc)
         return container
@@ -86,59 +158,38 @@ class _BlockRewriter:
         method = self._emit(ir.Expr.getattr(owner, name, loc))
         self._emit(ir.Expr.call(method, arguments, (), loc))
 
-    def _emit(self, value: ir.Expr | ir.Const) -> ir.Var:
+    def _emit(self, value: ir.AbstractRHS) -> ir.Var:
         return self._body.emit(self.statements, value)
 
 
-def _empty(cls: type, loc: ir.Loc) -> ir.Expr:
-    """Returns the display of an empty list, dict or set."""
-    if cls is dict:
-        return ir.Expr.build_map([], 0, None, None, loc)
-    return (ir.Expr.build_set if cls is set else ir.Expr.build_list)([], loc)
-
-
-def primitive_for(compilation: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
+def primitive_for(
+    compilation: Compilation, function: object, given: tuple[Type, ...], keywords: dict[str, Type]
+) -> Rule | None:
     """Supplies the functions that stand in a program's IR, and those that the libraries leave to the compiler."""
-    if function is held:
-        return cast_rule(given[0], compilation.items.held(given[0]))
+    if isinstance(function, Display):
+        return displays.rule_for(compilation, function, given)
     if function is library.for_array:
         return identity(types.unliteral(given[0]))
-    if function is unpack:
-        return compilation.by_type(given, lambda decided: _unpack(compilation, *decided))
-    rule = container_operations.primitive_for(compilation, function, given)
-    return rule or array_operations.primitive_for(compilation, function, given)
-
-
-def _unpack(compilation: Compilation, items: Type, count: Type) -> Rule:
-    """Returns the rule that turns an iterable into a tuple of `count` items."""
-    if isinstance(items, types.BaseTuple):
-        return identity(items)
-    if items == types.none:
-        return failing(items, TypeError, "cannot unpack None")
-    indexed = "items" if isinstance(items, types.List | types.Array) else "list(items)"
-    members = "".join(f"found[{position}], " for position in range(count.literal_value))
-    text = f"(lambda found: ({members}))(unpacked({indexed}, count))"
-    return compilation.call(compilation.written("items, count", text, namespace=container_library), (items, count))
+    families = (
+        table_operations,
+        text_operations,
+        time_operations,
+        wide_operations,
+        iterator_operations,
+        array_operations,
+    )
+    rules = (family.primitive_for(compilation, function, given) for family in families)
+    return patterns.rule_for(compilation, function, given, keywords) or next(filter(None, rules), None)
 
 
 def check_types(body: Body, typemap: Mapping[str, Type], result: Type) -> None:
-    """Refuses what inference accepts without asking us: lists of unrelated types, and iterators that could dangle."""
+    """Refuses what inference accepts without asking us: iterators that could dangle."""
     for statement in body.statements():
         typ = typemap[statement.target.name] if isinstance(statement, ir.Assign) else None
-        site = body.site(statement.loc)
-        if isinstance(typ, types.LiteralList):
-            raise Uncompilable("this list holds values of different types: keep it to one", site=site)
-        if isinstance(typ, types.List) and not is_item(typ.dtype):
-            raise Uncompilable("a list of functions or iterators does not compile", site=site)
-        merges = isinstance(getattr(statement, "value", None), ir.Expr) and statement.value.op == "phi"
+        merges = is_expression(getattr(statement, "value", None), "phi")
         # The names that start with `$` are Numba's temporaries, such as the iterator of a `for` loop.
         if merges and isinstance(typ, types.IteratorType) and not statement.target.name.startswith("$"):
-            raise Uncompilable("a variable that is given several iterators does not compile", site=site)
-    if _has_iterator(result):
+            reason = "a variable that is given several iterators does not compile: make each a list"
+            raise Uncompilable(reason, site=body.site(statement.loc))
+    if any(isinstance(part, types.IteratorType) for part in nested_types(result)):
         raise Uncompilable("a function that returns an iterator does not compile: return a list")
-
-
-def _has_iterator(typ: Type) -> bool:
-    if isinstance(typ, types.BaseTuple):
-        return any(map(_has_iterator, typ))
-    return isinstance(getattr(typ, "type", typ), types.IteratorType)

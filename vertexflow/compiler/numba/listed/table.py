@@ -3,7 +3,7 @@
 `listed(maker, *spellings)` returns an entry for each spelling. A spelling is one Python operation, in which each
 operand is the name of a kind in `operands.KINDS`:
 
-    "np.clip(numeric, numeric, none)"     a function of the builtins, `np`, `math` or `heapq`
+    "np.clip(numeric, numeric, none)"     a function of the builtins, or of a module in `NAMESPACE`
     "sorted(iterable, reverse=flag)"      an operand that is given by this keyword
     "zip(*iterable)"                      one operand or more
     "list.pop(integer)", "array.shape"    a method or an attribute, whose owner is the first operand
@@ -22,10 +22,16 @@ A maker is a function from a `Call`, which holds the types of the operands, to t
 """
 
 import ast
+import bisect
 import builtins
+import collections
+import datetime
+import functools
 import heapq
+import itertools
 import math
 import operator
+import statistics
 import string
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -38,7 +44,8 @@ from vertexflow.compiler import library
 from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.rules import Attribute, Method, Rule, Type, preparing
 
-NAMESPACE = {**vars(builtins), "np": np, "math": math, "heapq": heapq}  # what a spelling can call
+_MODULES = (bisect, builtins, collections, datetime, functools, heapq, itertools, math, operator, statistics)
+NAMESPACE = {**vars(builtins), "np": np, **{module.__name__: module for module in _MODULES}}  # what a spelling can call
 _OPERATORS: dict[type, str] = {  # the name that each has in the module `operator`
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"},
     **{ast.Pow: "pow", ast.LShift: "lshift", ast.RShift: "rshift", ast.MatMult: "matmul"},
@@ -110,16 +117,21 @@ class Operation(NamedTuple):
     operands: tuple[Operand, ...]
     make: Maker
     python_accepts_none: bool = False
+    takes_empty: bool = False
+    any_keywords: bool = False
 
 
-def listed(make: Maker, *spellings: str | Iterable[str], python_accepts_none: bool = False) -> list[Operation]:
+def listed(make: Maker, *spellings: str | Iterable[str], **options: bool) -> list[Operation]:
     """Returns the entries for operations whose code `make` supplies.
 
     If an operand turns out to be None and no entry takes that, compiled code raises a TypeError, as Python mostly
     would. Set `python_accepts_none` for a function such as `hash`, so that the program is interpreted instead.
+
+    With `takes_empty`, the maker is also asked about a container whose items have no type yet. With `any_keywords`, the
+    spelling's keywords are examples, for one or more of any name.
     """
     texts = [text for group in spellings for text in ([group] if isinstance(group, str) else group)]
-    return [Operation(text, *_parse(text), make, python_accepts_none) for text in texts]
+    return [Operation(text, *_parse(text), make, **options) for text in texts]
 
 
 def each(spelling: str, words: str) -> list[str]:
@@ -145,6 +157,11 @@ def same_as(function: Hashable) -> Maker:
 def by_numba(*, lent: bool = False) -> Maker:
     """Returns a maker that takes Numba's own code. That may be `lent` its arrays if it keeps none of them."""
     return lambda call: call.compilation.numbas(call.function, call.given, lent=lent)
+
+
+def fresh(make: Maker) -> Maker:
+    """Returns a maker whose operation makes a new container, which may then be widened for the items that it gets."""
+    return lambda call: make(call)._replace(is_fresh=True)
 
 
 def again(call: Call) -> Rule:

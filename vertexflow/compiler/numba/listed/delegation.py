@@ -1,27 +1,46 @@
-"""Has NumPy itself do an operation for compiled code, which takes the GIL for a few microseconds.
+"""Has the interpreter itself do an operation for compiled code, which takes the GIL for a few microseconds.
 
-That suits functions whose result only NumPy can give, such as the order that `np.argpartition` leaves, and rare ones,
-which would otherwise have the whole program interpreted. The function must return new arrays, and not views.
+That suits functions whose result only Python or NumPy can give, such as the order that `np.argpartition` leaves or the
+digits of a float, and rare ones, which would otherwise have the whole program interpreted. The function must return new
+arrays, and not views.
 """
 
+import functools
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import date, timedelta
 from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numba.core import cgutils, types
+from numba.core.pythonapi import box
 
 from vertexflow.compiler.failures import Interpolated
-from vertexflow.compiler.numba.rules import Builder, Context, Rule, Type, Value, converting, fail_if, keep, returning
+from vertexflow.compiler.numba.listed.table import Call, Maker
+from vertexflow.compiler.numba.native_types import INT, TEXT, BoxContext, box_as
+from vertexflow.compiler.numba.rules import (
+    Builder,
+    Context,
+    Method,
+    Rule,
+    Type,
+    Value,
+    converting,
+    fail_if,
+    keep,
+    returning,
+)
 from vertexflow.compiler.numba.scalars import dtype_of, each_number, is_number, is_python_number, machine
+from vertexflow.compiler.numba.value_types import FrozenList, TimeType
+from vertexflow.compiler.packing import time_of, word_of_time
 
 T = TypeVar("T")
-_raised = threading.local()  # its `error` is the last that NumPy raised on this thread
+_raised = threading.local()  # its `error` is the last that a delegate raised on this thread
 
 
 class _Relayed(Interpolated):
-    """Stands for the error that NumPy raised on this thread. Compiled code raises it, so that its line is known."""
+    """Stands for the error that a delegate raised on this thread. Compiled code raises it, so that its line is known."""
 
     def __init__(self, *message: object) -> None:
         self._error: Exception = _raised.error
@@ -38,7 +57,7 @@ class _Form(NamedTuple):
     ndim: int
 
 
-_Forms: TypeAlias = "_Form | list[_Forms]"  # a list stands for a tuple of results
+_Forms: TypeAlias = "_Form | list[_Forms] | type"  # a list stands for a tuple of results
 
 
 @dataclass(frozen=True, eq=False)  # Numba hashes what it pickles
@@ -75,7 +94,7 @@ def delegated(
     ]
     delegate = _Delegate(function, scalars, list(keywords), _form_of(result))
     plain = [each_number(machine, types.unliteral(typ)) for typ in given]
-    unboxed = each_number(machine, result)
+    unboxed = INT if isinstance(result, TimeType) else each_number(machine, result)
 
     def code(context: Context, builder: Builder, values: list[Value]) -> Value:
         python = context.get_python_api(builder)
@@ -99,12 +118,37 @@ def delegated(
         fail_if(context, builder, failed, _Relayed, "")
         return builder.load(outcome)
 
-    return converting(given, plain, returning(result, Rule(unboxed, code)))
+    rule = Rule(result, code) if isinstance(result, TimeType) else returning(result, Rule(unboxed, code))
+    return converting(given, plain, rule)
+
+
+def by_python(result: Type) -> Maker:
+    """Returns a maker that has the interpreter do an operation, whose result has this type."""
+
+    def make(call: Call) -> Rule:
+        function = _Method(call.function.name) if isinstance(call.function, Method) else call.function
+        return delegated(function, call.given, [operand.keyword for operand in call.operands], result)
+
+    return make
+
+
+class _Method(NamedTuple):
+    name: str
+
+    def __call__(self, owner: object, *arguments: object, **keywords: object) -> object:
+        return getattr(owner, self.name)(*arguments, **keywords)
+
+
+@box(TimeType)  # type: ignore[untyped-decorator]
+def _box_time(typ: TimeType, word: Value, boxer: BoxContext) -> Value:
+    return box_as(functools.partial(time_of, typ.cls), boxer.box(INT, word), boxer)
 
 
 def _form_of(typ: Type) -> _Forms:
     if isinstance(typ, types.BaseTuple):
         return [_form_of(member) for member in typ]
+    if typ == TEXT or isinstance(typ, TimeType):
+        return getattr(typ, "cls", str)
     return _Form(dtype_of(typ), getattr(typ, "ndim", 0))
 
 
@@ -113,9 +157,16 @@ def _conformed(value: object, form: _Forms) -> object:
     if isinstance(form, list):
         assert isinstance(value, Iterable)
         return tuple(_conformed(*pair) for pair in zip(value, form, strict=True))
+    if isinstance(form, type):
+        return word_of_time(value) if isinstance(value, date | timedelta) else value
     array = np.array(value, order="C")
     if (array.dtype, array.ndim) != form:
         raise TypeError(
             f"for these values NumPy gives {array.ndim} dimensions of {array.dtype}, which needs compile=False"
         )
     return array if array.ndim else array.item()
+
+
+@box(FrozenList)  # type: ignore[untyped-decorator]
+def _box_frozen(typ: FrozenList, items: Value, boxer: BoxContext) -> Value:
+    return box_as(typ.cls, boxer.box(typ.thawed, items), boxer)

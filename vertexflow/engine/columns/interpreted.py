@@ -1,0 +1,119 @@
+"""Holds the text and the objects of an interpreted run, as the Python objects that they are."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from vertexflow.compiler.packing import Misfit
+from vertexflow.engine.arrays import Array
+from vertexflow.engine.columns.byte_rows import as_text, checked_text
+from vertexflow.engine.columns.column import Codec, Column, Selection, indices
+from vertexflow.engine.columns.copies import Sealed, conformer, sealed, sealer
+from vertexflow.engine.columns.objects import declared_values
+from vertexflow.engine.columns.packed import unpacked
+from vertexflow.engine.pickled import pickled
+from vertexflow.model.kinds import Anything, Kind, Packed
+from vertexflow.model.shapes import Atom, is_mutable, nested_shapes, parts_of
+
+
+class ObjectColumn(Column):
+    """Holds an object in each row."""
+
+    _items: NDArray[np.object_]
+
+    def __init__(self, kind: Kind, size: int, codec: Codec, label: str, writable: bool) -> None:
+        super().__init__(kind, codec, label, writable)
+        self._items = np.full(size, None, object)
+
+    def __getitem__(self, row: int) -> Any:
+        return self._items[row]
+
+    def __setitem__(self, row: int, value: object) -> None:
+        self._items[row] = value
+
+    def replace_arrays(self, change: Callable[[Array], Array]) -> None:
+        self._items = change(self._items)
+
+
+class Strings(ObjectColumn):
+    """Holds text."""
+
+    def check(self, value: object) -> str:
+        return value if type(value) is str else checked_text(self, value)
+
+    def take(self, rows: Selection, outside: bool = False) -> pa.Array:
+        return pa.array([text or "" for text in self._items[rows]], pa.large_string())
+
+    def put(self, rows: Selection, values: pa.Array, outside: bool = False) -> None:
+        self._items[rows] = as_text(self, values).to_numpy(zero_copy_only=False)
+
+
+class Objects(ObjectColumn):
+    """Holds any objects. They travel as pickles, and may come from a compiled run's checkpoint as packed words."""
+
+    kind: Anything
+
+    def check(self, value: object) -> object:
+        return value
+
+    def take(self, rows: Selection, outside: bool = False) -> pa.Array:
+        return pickled(item.open() if type(item) is Sealed else item for item in self._items[rows])
+
+    def put(self, rows: Selection, values: pa.Array, outside: bool = False) -> None:
+        if not outside and isinstance(self.kind, Packed) and pa.types.is_large_list(values.type):
+            objects = unpacked(self.kind.shape, values, self.codec.id_of)
+        else:
+            objects = declared_values(self.kind.annotation, values, outside)
+        for row, value in zip(indices(rows).tolist(), objects, strict=True):
+            self[row] = self.check(value)
+            self.settle(row)
+
+
+class SealedObjects(Objects):
+    """Holds values, such as messages, of which each reader gets a copy, whether or not it is on the sender's worker."""
+
+    def __init__(self, kind: Anything, size: int, codec: Codec, label: str) -> None:
+        super().__init__(kind, size, codec, label, writable=False)
+        self.seal = sealer(kind.shape) if isinstance(kind, Packed) else sealed
+
+    def __getitem__(self, row: int) -> object:
+        item = self._items[row]
+        return item.open() if type(item) is Sealed else item
+
+    def __setitem__(self, row: int, value: object) -> None:
+        self._items[row] = self.seal(value)
+
+
+class ShapedState(Objects):
+    """Holds a field with a shape. As in a compiled run, a vertex leaves behind a copy with the declared numbers."""
+
+    def __init__(self, kind: Packed, size: int, codec: Codec, label: str) -> None:
+        super().__init__(kind, size, codec, label, writable=True)
+        self._conform, self._is_mutable = conformer(kind.shape), is_mutable(kind.shape)
+        # A change in place matters only if it can bring in an int for a float, or a part that is shared.
+        self._heeds_reads = self._is_mutable and (
+            Atom(float) in nested_shapes(kind.shape) or any(map(is_mutable, parts_of(kind.shape)))
+        )
+        self._unsettled: set[int] = set()
+
+    def __getitem__(self, row: int) -> object:
+        if self._heeds_reads and self.writable:
+            self._unsettled.add(row)
+        return self._items[row]
+
+    def __setitem__(self, row: int, value: object) -> None:
+        if value is not self._items[row]:
+            self._items[row] = value
+            self._unsettled.add(row)
+        if not self._is_mutable:
+            self.settle(row)
+
+    def settle(self, row: int) -> None:
+        if row in self._unsettled:
+            self._unsettled.remove(row)
+            with contextlib.suppress(Misfit):  # and the object stays as it is
+                self._items[row] = self._conform(self._items[row])
