@@ -181,6 +181,8 @@ COMPILED = {
     "total ordering": "a, b = Job(n), Job(3); jobs = [a, b, Job(1)]; heapq.heapify(jobs); return a < b, a <= b, a > b, a >= b, jobs[0].cost",
     "union": "m = Ask(n) if n % 2 else Tell(what=s); return m.who, isinstance(m, Ask), m.what if isinstance(m, Tell) else ''",
     "match classes": "m = Ask(n) if n % 2 else Tell(what=s, who=n);match m:;>case Ask(3):;>>return 'three';>case Ask(who) if who > 4:;>>return str(who);>case Tell(what=text):;>>return text;return 'other'",
+    "narrowed": "asks, tells = [Ask(0)], [];for m in [Ask(n), Tell(what=s)]:;>if isinstance(m, Ask):;>>asks.append(m);>match m:;>>case Ask():;>>>pass;>>case Tell() as told:;>>>tells += [told, m];return sum(a.who for a in asks), [t.what for t in tells]",
+    "optional into a declared list": "b = Basket(s); k = n or None;if k is not None:;>b.items.append(k);return b.items",
     "match values": "match Color.of(n), n:;>case Color.RED, 1 | 3:;>>return 1;>case _, 0:;>>return 2;>case Color.BLUE, k:;>>return k;return None",
     "match sequences": "match s.split():;>case []:;>>return 'none';>case ['red']:;>>return 'one';>case [first, *rest]:;>>return first + str(len(rest))",
     "match mappings": "match {s: n, 'k': 1}:;>case {'red': k}:;>>return k;>case _:;>>return -1",
@@ -213,7 +215,7 @@ COMPILED = {
     "splitmix": "h = mix(n); return h, h & 255, h % 1000, (h >> 8).bit_length(), h / 2**64, h / MASK, h < 0.5 * MASK, min(h, mix(h)), bin(h).count('1'), len({h, mix(n + 1)})",
     "fnv": "h = 0xCBF29CE484222325;for c in s:;>h ^= ord(c);>h *= 0x100000001B3;>h &= MASK;return h",
     "products of plain ints": "x = (n + 1) << 40; return (x * 0x2545F4914F6CDD1D) & MASK, (x * x + 7) % PRIME, ((x << 33) | (x >> 31)) & MASK, (x * 2654435761) % 2**32, [(x * salt) & MASK for salt in SALTS], pow(x, 5, PRIME)",
-    "itertools": "xs = list(range(n)); return list(itertools.combinations(xs, 2)), [a * b for a, b in itertools.pairwise(xs)], list(itertools.chain(xs, [1], (2, 3))), list(itertools.islice(itertools.count(n), 2)), list(itertools.chain(*[xs, xs])), list(reversed(xs))",
+    "itertools": "xs = list(range(n)); return list(itertools.combinations(xs, 2)), [a * b for a, b in itertools.pairwise(xs)], list(itertools.chain(xs, [1], (2, 3))), list(itertools.islice(itertools.count(n), 2)), list(itertools.chain(*[xs, xs])), list(reversed(xs)), list(zip(itertools.count(), s))",
     "operator": "ps = [(i, -i) for i in range(n)]; return sorted(ps, key=BY_SECOND), max([HOME, Point(n)], key=operator.attrgetter('x')).y, functools.reduce(operator.or_, range(n), 0)",
     "bisect and statistics": "xs = [];for i in range(n + 1):;>bisect.insort(xs, i * 7 % 5);return xs, bisect.bisect(xs, 2), statistics.median(xs), statistics.mean(x / 3 for x in xs)",
 }
@@ -235,7 +237,7 @@ def function_of(body):
     lines = [line.strip() for line in body.split(";")]
     lines = ["    " * (len(line) - len(line.lstrip(">"))) + line.lstrip(">") for line in lines]
     scope = dict(globals())
-    exec("def case(n, s):\n    " + "\n    ".join(lines), scope)
+    exec("def body(n, s):\n    " + "\n    ".join(lines) + "\ndef case(n, s): return (body(n, s),)", scope)
     return scope["case"]
 
 

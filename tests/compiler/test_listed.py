@@ -10,7 +10,8 @@ from tests.compiler.trials import Trial, combinations, kinds_of, spell
 from vertexflow.compiler.numba.listed.lookup import OPERATIONS
 from vertexflow.compiler.numba.listed.operands import KINDS
 
-ON_VALUES = [operation for operation in OPERATIONS if set(kinds_of(operation)) <= set(SAMPLES)]
+WITH_OPERANDS = [operation for operation in OPERATIONS if operation.operands]
+ON_VALUES = [operation for operation in WITH_OPERANDS if set(kinds_of(operation)) <= set(SAMPLES)]
 TRIES = 12  # at most, to find operands that suit each other
 QUICK_SHARE = 25  # `make test` tries one operation in so many
 
@@ -53,7 +54,7 @@ class Named(vf.Vertex):
 def test_the_operations_on_ids_and_views():
     expressions = [
         spell(operation, [f"({name})" for name in names])[0]
-        for operation in OPERATIONS
+        for operation in WITH_OPERANDS
         if operation not in ON_VALUES
         for names in itertools.product(*(IN_A_PROGRAM[kind] for kind in kinds_of(operation)))
     ]

@@ -15,12 +15,13 @@ import warnings
 import numpy as np
 from numba.core.runtime import _nrt_python, rtsys
 
-from tests.compiler.samples import NARROW, SAMPLES, Sample
+from tests.compiler.samples import NARROW, SAMPLES, Sample, wide
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.kernels import Loop
 from vertexflow.compiler.numba.listed.table import NAMESPACE
 from vertexflow.compiler.numba.rules import Method
+from vertexflow.model.hashing import stable_hash
 
 DRAWS = 80  # of arguments for each compiled trial
 CHOICES = 100  # of samples for each operation, at most
@@ -40,9 +41,7 @@ ROUNDED = re.compile(
     r"exp|log|sin|cos|tan|cbrt|dist|hypot|erf|rad|deg"
 )
 # The size of what these make depends on the values of their operands.
-ALLOCATING = re.compile(
-    r"arange|bincount|linspace|histogram|(list|tuple|text) \*|\* (list|any_tuple|text)|factorial|perm\(|comb\("
-)
+ALLOCATING = re.compile(r"arange|bincount|linspace|histogram|(list|tuple|text) \*|\* (list|any_tuple|text)")
 
 
 def negated(item):
@@ -72,7 +71,7 @@ def spell(operation, names):
 def kinds_of(operation):
     """Returns the kind of each operand of a trial, which gives two for one that repeats."""
     kinds = [operand.kind for operand in operation.operands]
-    return [*kinds, kinds[-1]] if operation.operands[-1].repeats else kinds
+    return [*kinds, kinds[-1]] if kinds and operation.operands[-1].repeats else kinds
 
 
 def combinations(operation, seed):
@@ -100,6 +99,8 @@ def exported(name, value):
         return f"{name}(range(3, 8))"
     if isinstance(value, operator.itemgetter):
         return f"{name}({{'start': 3, 'stop': 8}})" if "'" in repr(value) else f"{name}([5, 6, 7, 8])"
+    if isinstance(value, type(iter(set()))):  # whose order Python leaves open
+        return f"sorted({name})"
     if isinstance(value, slice):
         return f"{name}.indices(4)"
     if isinstance(value, np.dtype):
@@ -120,7 +121,7 @@ class Trial:
 
     def __init__(self, operation, samples):
         self.spelling, self.samples = operation.spelling, samples
-        self.bits = 189 if re.search("exact|wide", self.spelling) and "counter" not in self.spelling else 63
+        self.bits = 189 if wide in samples and "pow" not in self.spelling else 63  # beyond which it may raise
         self.refusal = None  # why the operands did not compile
         names = list(NAMES[: len(samples)])
         source, has_result = spell(operation, names)
@@ -134,10 +135,10 @@ class Trial:
         self.parameters = ", ".join(f"{name}_" for name in names)
         self.changeable = [name for name, kind in zip(names, kinds_of(operation), strict=True) if kind in CHANGEABLE]
 
-    def define(self, outputs):
+    def define(self, outputs, **names):
         """Returns the trial's function, which ends by returning the expression `outputs`."""
         self.source = f"def trial({self.parameters}):\n    " + "\n    ".join([*self.lines, f"return {outputs}"])
-        scope = {**NAMESPACE, "negated": negated, "parity": parity, "__name__": __name__}
+        scope = {**NAMESPACE, "negated": negated, "parity": parity, "__name__": __name__, **names}
         exec(compile(self.source, "<trial>", "exec"), scope)
         return scope["trial"]
 
@@ -160,8 +161,12 @@ class Trial:
             return abs(int(np.ravel(arguments[-1])[0])) > MOST_ITEMS
         if " in range" in self.spelling:  # which Python searches item by item for NumPy's integers
             return isinstance(arguments[1], np.ndarray) and max(numbers) > MOST_ITEMS
+        if self.spelling == "reversed(range)":  # which steps one past its end
+            return max(numbers) > MOST_ITEMS
         if "arange" in self.spelling and "int32" in repr(arguments):  # whose differences wrap round to billions
             return True
+        if re.search(r"factorial|perm\(|comb\(|zfill|just|center", self.spelling):
+            return max(numbers) > MOST_ITEMS
         if ALLOCATING.search(self.spelling):
             return any(MOST_ITEMS < number < 2**60 or 0 < number < 1e-3 for number in numbers)
         second = arguments[-1] if type(arguments[-1]) is tuple else arguments[-1:]
@@ -174,13 +179,14 @@ class Trial:
             return None
         outcomes = [outcome(self.define(f"({', '.join(names)},)"), arguments)[0] for arguments in draws]
         examples = [each for each in outcomes if not isinstance(each, BaseException)]
-        shown = map(exported, names, examples[0]) if examples else ["0"]
+        shown = list(map(exported, names, examples[0])) if examples else ["0"]
         interpreted = self.define(f"({', '.join(shown)},)")
         try:
             compiled = as_a_program(interpreted, self.parameters, draws[0])
         except Uncompilable as refusal:
             self.refusal = refusal
             return None
+        interpreted = self.define(f"({', '.join(shown)},)", hash=stable_hash)  # as an interpreted program has it
         for arguments in draws:
             expected, before = outcome(interpreted, arguments), unfreed()
             got = outcome(compiled, arguments)
@@ -200,6 +206,10 @@ class Trial:
         if isinstance(got[0], BaseException):
             if "sum(" in self.spelling and isinstance(got[0], OverflowError):  # of a partial sum
                 return np.abs(np.array(expected[1][0], float)).sum() >= 2**62
+            if re.search(r"math.prod|lcm|pow\(exact|key=function", self.spelling) and isinstance(
+                got[0], OverflowError
+            ):  # likewise
+                return max(abs(n) for each in expected[1] for n in np.ravel(each).tolist()) >= 2**30
             if "more than one item" in str(got[0]):  # Python compares arrays in a container by identity first
                 return "array" not in self.spelling
             if "enumerate" in self.spelling and isinstance(got[0], OverflowError):  # its count could leave 64 bits

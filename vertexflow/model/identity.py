@@ -75,6 +75,12 @@ class TextId(str):
     def __add__(self, other: str) -> str:
         return str.__add__(self, other) if isinstance(other, str) else _refuse()
 
+    def __radd__(self, other: str) -> str:
+        return str.__add__(other, self) if isinstance(other, str) else _refuse()
+
+    def __rmod__(self, other: str) -> str:
+        return str.__mod__(other, self) if isinstance(other, str) else _refuse()
+
     def __mod__(self, other: object) -> NoReturn:
         _refuse()
 
@@ -95,7 +101,7 @@ def _refuse(*operands: object) -> NoReturn:
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"):
     setattr(Id, f"__{_name}__", _refuse)
     setattr(Id, f"__r{_name}__", _refuse)
-for _name in ("sub", "truediv", "floordiv", "pow", "and", "or", "xor", "lshift", "rshift"):
+for _name in ("sub", "mul", "truediv", "floordiv", "pow", "and", "or", "xor", "lshift", "rshift"):
     setattr(TextId, f"__{_name}__", _refuse)
     setattr(TextId, f"__r{_name}__", _refuse)
 for _name in ("neg", "abs", "int", "float", "index", "bool"):

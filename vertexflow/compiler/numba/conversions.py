@@ -6,7 +6,7 @@ from vertexflow.compiler.failures import Uncompilable
 from vertexflow.compiler.numba.blocks import EntryBlock, ListBlock, new_record, record_members
 from vertexflow.compiler.numba.compilation import compilation_of
 from vertexflow.compiler.numba.either import EitherType, for_each_alternative
-from vertexflow.compiler.numba.native_types import INT, OPAQUE, TEXT, SequenceType, describe
+from vertexflow.compiler.numba.native_types import INT, OPAQUE, TEXT, SequenceType, cast_members, describe
 from vertexflow.compiler.numba.rules import Builder, Type, Value, keep, owned_as
 from vertexflow.compiler.numba.value_types import (
     FrozenList,
@@ -67,6 +67,8 @@ class ExactContext(cpu.CPUContext):  # type: ignore[misc]
         if isinstance(source, RecordType) and isinstance(target, RecordType) and not source.is_boxed:
             casts = zip(record_members(self, builder, source, value), source.parts, target.parts, strict=True)
             return new_record(self, builder, target, [self.cast(builder, *cast) for cast in casts])
+        if isinstance(source, types.BaseNamedTuple) and isinstance(target, types.BaseTuple):
+            return cast_members(self, builder, source, target, value)
         if is_container(source) and is_container(target) and parts_of(source) == parts_of(target):
             return value
         is_numbas = isinstance(source, _NUMBAS) and type(source) is type(target) and _items(source) != _items(target)

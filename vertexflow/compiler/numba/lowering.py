@@ -39,6 +39,7 @@ class Lower(lowering.Lower):  # type: ignore[misc]
     """Emits the code of one function. Its public methods override Numba's.
 
     A failure in a function that `is_users` is reported at its line. The one that `is_entry` is called from Python.
+    One that `is_apart` is never inlined.
     """
 
     def __init__(
@@ -51,10 +52,11 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         *,
         is_users: bool,
         is_entry: bool,
+        is_apart: bool,
     ) -> None:
         super().__init__(context, library, descriptor, body.ir, metadata={})
         self._unit, self._body = unit, body
-        self._is_users, self._is_entry = is_users, is_entry
+        self._is_users, self._is_entry, self._is_apart = is_users, is_entry, is_apart
         self._held: frozenset[str] = frozenset()  # the variables that may hold a reference before this statement
         self._copies: LocalCopies | None = None  # of the entry's frames
         self._failure_word: Value | None = None  # its address in the first argument, if that is a frame from Python
@@ -82,6 +84,11 @@ class Lower(lowering.Lower):  # type: ignore[misc]
             values = tuple(without_count(self.context, self.builder, *each) for each in zip(given, values, strict=True))
         self.fnargs = values
         return values
+
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        if self._is_apart:
+            self.function.attributes.add("noinline")
 
     def pre_block(self, block: ir.Block) -> None:
         """Starts a block. If it is the head of a loop that may run for long, counts the turn."""
@@ -212,6 +219,8 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         with failures(self.builder) as blocks:
             yield
         for block in blocks:
+            for name in sorted(self._held):  # as a variable's first use would move the builder past the block's end
+                self._alloca_var(name, self.typeof(name))
             with self.builder.goto_block(block):
                 for name in sorted(self._held):
                     self.decref(self.typeof(name), self.loadvar(name))

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 from llvmlite import ir as ll
 from numba.core import cgutils, pythonapi, types, typing
 from numba.core.datamodel import models
-from numba.core.imputils import lower_builtin, lower_cast
+from numba.core.imputils import lower_builtin
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, overload_method, register_model
 
@@ -224,7 +224,6 @@ def cast_members(context: Context, builder: Builder, source: Type, target: Type,
 
 pythonapi.unbox(FrameType)(_unbox_frame)
 pythonapi.box(OpaqueType)(_box_opaque)
-lower_cast(types.BaseNamedTuple, types.BaseNamedTuple)(cast_members)
 
 
 # Equality and hashes of ids, which the dicts and sets of a kernel look up in Numba's registry

@@ -12,12 +12,12 @@ from numba.np.arrayobj import _empty_nd_impl, populate_array
 from vertexflow.compiler.numba import hash_tables, texts
 from vertexflow.compiler.numba.blocks import EntryBlock, ListBlock, count_address, new_record, record_members
 from vertexflow.compiler.numba.compilation import compilation_of
-from vertexflow.compiler.numba.either import for_each_alternative, members_of
+from vertexflow.compiler.numba.either import for_each_alternative, is_undecided, members_of
 from vertexflow.compiler.numba.native_types import BOOL, FLOAT, I64, INT, OPAQUE, TEXT, describe
 from vertexflow.compiler.numba.rules import Builder, Context, Type, Value, fail_if, temporary
 from vertexflow.compiler.numba.scalars import is_float
 from vertexflow.compiler.numba.shaped_types import class_of, option_for
-from vertexflow.compiler.numba.value_types import NO_VALUE, FrozenList, NamedId, TableType, parts_of
+from vertexflow.compiler.numba.value_types import NO_VALUE, FrozenList, NamedId, TableType, nested_types, parts_of
 from vertexflow.compiler.packing import WORD_BYTES, fixed_width
 from vertexflow.model.identity import Id
 from vertexflow.model.shapes import NONE, Atom, Choice, Entries, Items, Members, Shape, Tensor
@@ -147,7 +147,7 @@ class _Packer(_Cursor):
         block = (EntryBlock if is_table else ListBlock)(context, builder, getattr(typ, "thawed", typ), value)
         self._word(count := block.count if is_table else block.size)
         width = fixed_width(Members(tuple, shapes))
-        if self.words is None and width is not None and all(len(members_of(part)) == 1 for part in parts_of(typ)):
+        if self.words is None and width is not None and not any(map(is_undecided, nested_types(typ))):
             self.advance(builder.mul(count, I64(width)))
             return
         with block.each_entry() if is_table else block.each() as found:

@@ -24,6 +24,8 @@ _BUILT_IN_CHECK = ["COPY", "LOAD_COMMON_CONSTANT", "IS_OP", "POP_JUMP_IF_FALSE"]
 class _Interpreter(interpreter.Interpreter):  # type: ignore[misc]
     """Mends the places where Numba's reading of bytecode is not Python's."""
 
+    op_DICT_UPDATE = interpreter.Interpreter.op_SET_UPDATE  # which calls `update`, where its own takes only displays
+
     def _dispatch(self, inst: bytecode.ByteCodeInst, kws: dict[str, Any]) -> None:
         """Adds our instructions, and the conversions to bool that Numba leaves out. From Python 3.14, `not not x` is only that."""
         if opcodes.is_read_as_call(inst):

@@ -96,16 +96,16 @@ def option_for(typ: Type, shape: Shape) -> Shape | None:
 def check_fit(unit: Compilation, typ: Type, shape: Shape, label: str) -> None:
     """Raises unless each value of a type has the shape. An empty container learns from that what it holds.
 
-    Outside a container the value may be None at times, which is then an error when it is packed.
+    The value or a part of it may be None at times, which is then an error when it is packed.
     """
 
-    def check(part: Type, declared: Shape, in_container: bool) -> None:
+    def check(part: Type, declared: Shape) -> None:
         if isinstance(part, Unknown):
             unit.items.resolve(part, type_of_shape(unit, declared))
             return
         for decided in alternatives_of(part):
             option = option_for(decided, declared)
-            if option is None and not in_container and decided != part:
+            if option is None and decided != part:
                 continue
             if option == Atom(int) and decided == FLOAT and isinstance(part, EitherType) and unit.items.widens:
                 continue  # as every container of ints then has room for floats
@@ -114,9 +114,9 @@ def check_fit(unit: Compilation, typ: Type, shape: Shape, label: str) -> None:
             inner = parts_of(decided) if not isinstance(option, Atom | Tensor) else ()
             wanted = shapes.parts_of(option) * (len(inner) if isinstance(option, Items) else 1)
             for pair in zip(inner, wanted, strict=True):
-                check(*pair, in_container or isinstance(option, Items | Entries))
+                check(*pair)
 
-    check(typ, shape, in_container=False)
+    check(typ, shape)
 
 
 def _has_class(unit: Compilation, typ: Type, shape: Shape) -> bool:

@@ -43,13 +43,22 @@ from vertexflow.compiler.numba.inference import Inference, InferredTypes, refuse
 from vertexflow.compiler.numba.listed import lookup, syntax
 from vertexflow.compiler.numba.listed.item_types import ItemTypes, Widenings
 from vertexflow.compiler.numba.lowering import Lower
-from vertexflow.compiler.numba.native_types import INT, OPAQUE, TEXT, Routine, SequenceType, ViewType, forget_types
+from vertexflow.compiler.numba.native_types import (
+    INT,
+    OPAQUE,
+    TEXT,
+    FrameType,
+    Routine,
+    SequenceType,
+    ViewType,
+    forget_types,
+)
 from vertexflow.compiler.numba.numba_rules import callee_of, lending, numbas_rule
 from vertexflow.compiler.numba.rewrites import rewrite
 from vertexflow.compiler.numba.rules import Builder, Context, Rule, Type, Value, converting, null_rule, taking
 from vertexflow.compiler.numba.scalars import machine
 from vertexflow.compiler.numba.unification import Unifier
-from vertexflow.compiler.numba.value_types import is_programs_own, nested_types
+from vertexflow.compiler.numba.value_types import is_container, is_programs_own, nested_types
 from vertexflow.compiler.origins import is_core
 from vertexflow.model.annotations import signature_of
 
@@ -344,16 +353,26 @@ class Unit(Compilation):
         if self.dialect is Dialect.PROGRAM:
             syntax.spell_out(body, (body.code, body.nested, arguments, body.has_trials))
         inferred = self._infer(body, arguments, context)
+        is_apart = is_out_of_line(body.nested or body.outer) or _is_long_and_on_containers(body, arguments)
         name = f"{body.code.co_name.strip('<>')}_{self._key}_{len(self._compiled)}"
         descriptor = funcdesc.PythonFunctionDescriptor(
             native=True, modname=__name__, qualname=name, unique_name=name, doc=None,
             typemap=inferred.variables, restype=inferred.result, calltypes=inferred.calls,
             args=body.ir.arg_names, kws=(), argtypes=arguments,
             mangler=lambda prefix, argtypes, **tags: context.mangler(prefix, (), uid=body.ir.func_id.unique_id),
-            inline=not (is_entry or is_out_of_line(body.nested or body.outer)), env_name=f"_ZN08NumbaEnv_{self._key}",
+            inline=not (is_entry or is_apart), env_name=f"_ZN08NumbaEnv_{self._key}",
         )  # fmt: skip
         with context.push_code_library(self._code_library):
-            lower = Lower(self, body, context, self._code_library, descriptor, is_users=is_users, is_entry=is_entry)
+            lower = Lower(
+                self,
+                body,
+                context,
+                self._code_library,
+                descriptor,
+                is_users=is_users,
+                is_entry=is_entry,
+                is_apart=is_apart,
+            )
             lower.lower()
         return lower
 
@@ -378,6 +397,17 @@ class Unit(Compilation):
             InlineOverloads().run_pass(state)
         postproc.PostProcessor(body.ir).run(emit_dels=True)
         return inferred._replace(variables=state.typemap, calls=state.calltypes)
+
+
+def _is_long_and_on_containers(body: Body, arguments: tuple[Type, ...]) -> bool:
+    """Tells whether a function loops over containers or text, and so gains little by being inlined."""
+    parts = [part for typ in arguments for part in nested_types(typ)]
+    has_containers = any(is_container(part) or part == TEXT for part in parts)
+    return (
+        has_containers
+        and bool(analysis.compute_cfg_from_blocks(body.ir.blocks).loops())
+        and not any(isinstance(part, ViewType | FrameType) for part in parts)
+    )
 
 
 def _code_of(function: FunctionType | Nested) -> CodeType:

@@ -166,7 +166,8 @@ OPERATIONS = [
         each("{}(iterable, key=function)", "min max sorted"),
         each("{}(iterable, key=function, default=item)", "min max"),
         each("{}(item, *item)", "min max"),
-        each("{}(item, *item, key=function)", "min max"),
+        each("{}(item, item, key=function)", "min max"),
+        each("{}(item, item, item, key=function)", "min max"),
         each("sum(iterable, {})", "item start=item"),
         "sorted(iterable, reverse=flag)",
         "sorted(iterable, key=function, reverse=flag)",
@@ -206,9 +207,7 @@ OPERATIONS = [
     *listed(storing(without_result(by(own.extend_with_list)), items_of_last), "list.extend(list)", takes_empty=True),
     *listed(storing(without_result(by(own.extend)), items_of_last), "list.extend(iterable)", takes_empty=True),
     *listed(storing(by(own.extend_with_list), items_of_last), "list += list", takes_empty=True),
-    *listed(
-        storing(by(own.extend), items_of_last), "list += any_tuple", "list += set", "list += range", takes_empty=True
-    ),
+    *listed(storing(by(own.extend), items_of_last), "list += collection", takes_empty=True),
     *listed(storing(by(own.insert), last), "list.insert(integer, item)", takes_empty=True),
     *listed(by(own.pop_at), "list.pop(integer)"),
     *listed(by(own.remove), "list.remove(item)"),

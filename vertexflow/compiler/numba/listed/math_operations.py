@@ -178,7 +178,7 @@ def _folded(name: str) -> Maker:
 
 OPERATIONS = [
     *listed(by(exact_sum), "math.fsum(iterable)"),
-    *listed(by(product), "math.prod(iterable)", "math.prod(iterable, start=number)"),
+    *listed(by(product), "math.prod(iterable)", "math.prod(iterable, start=item)"),
     *listed(by(square_root), "math.isqrt(integer)"),
     *listed(written("math.perm(a, a)"), "math.factorial(integer)", "math.perm(integer)"),
     *listed(by(arrangements), "math.perm(integer, integer)"),
@@ -200,5 +200,5 @@ OPERATIONS = [
     *listed(by(low_median), "statistics.median_low(iterable)"),
     *listed(by(high_median), "statistics.median_high(iterable)"),
     *listed(by(mode), "statistics.mode(iterable)"),
-    *listed(_exact_statistic, each("statistics.{}(iterable)", "mean stdev pstdev variance pvariance")),
+    *listed(_exact_statistic, each("statistics.{}(sample)", "mean stdev pstdev variance pvariance")),
 ]

@@ -26,6 +26,7 @@ from vertexflow.compiler.numba.native_types import (
 from vertexflow.compiler.numba.rules import Builder, Context, Rule, Type, Value, cast_rule, identity
 from vertexflow.compiler.numba.scalars import (
     NUMPY_BOOL,
+    NUMPY_FLOAT,
     convert_int,
     is_float,
     is_number,
@@ -271,6 +272,7 @@ KINDS = {
     "moment": OperandKind(lambda typ: typ == DATETIME),
     "day": OperandKind(lambda typ: typ == DATE),
     "duration": OperandKind(lambda typ: typ == TIMEDELTA),
+    "amount": OperandKind(lambda typ: is_python_number(typ) or typ == NUMPY_FLOAT, _to_real),  # of days or the like
     "calendar": OperandKind(_is_integer, _to_int),  # a year, a month or the like
     "iso_text": OperandKind(_is_text, _as(TEXT)),  # which the tests fill with dates
     "time_format": OperandKind(_is_text, _as(TEXT)),
@@ -291,6 +293,9 @@ KINDS = {
     "tuple": OperandKind(_of(types.BaseTuple)),
     "list": OperandKind(_of(types.List)),
     "sorted_list": OperandKind(_of(types.List)),  # which the tests sort
+    "sample": OperandKind(_is_iterable),  # which the tests fill with Python's numbers
+    "collection": OperandKind(lambda typ: _is_iterable(typ) and not is_array(typ)),  # as NumPy would take an operator
+    "pairs": OperandKind(_is_iterable),  # of keys and values
     "nested": OperandKind(_is_iterable),  # whose items have items
     "any_tuple": OperandKind(lambda typ: isinstance(typ, types.BaseTuple) or _is_long_tuple(typ)),
     "long_tuple": OperandKind(_is_long_tuple),  # of any length

@@ -75,9 +75,13 @@ def python_class(typ: Type) -> type:
 
 def is_instance(call: Call) -> Rule:
     """Compiles `isinstance`, whose outcome the types tell."""
-    given, classes = call.given
-    named = tuple(typ.function for typ in (classes if isinstance(classes, types.BaseTuple) else [classes]))
-    return constant_rule(issubclass(python_class(given), named))
+    return constant_rule(is_of_classes(*call.given))
+
+
+def is_of_classes(typ: Type, classes: Type) -> bool:
+    """Tells whether a value is an instance of a class, or of any in a tuple."""
+    named = tuple(each.function for each in (classes if isinstance(classes, types.BaseTuple) else [classes]))
+    return issubclass(python_class(typ), named)
 
 
 def _matched_class(compilation: Compilation, subject: Type, pattern: Routine, names: Type, positional: Type) -> Rule:

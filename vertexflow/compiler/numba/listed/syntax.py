@@ -15,6 +15,7 @@ from vertexflow.compiler.numba.listed import (
     array_operations,
     displays,
     iterator_operations,
+    narrowing,
     patterns,
     table_operations,
     text_operations,
@@ -38,6 +39,9 @@ def spell_out(body: Body, instance: Hashable) -> None:
 
     `instance` tells this function, with these types of arguments, from all others.
     """
+    body.edit(narrowing.trust_declarations)
+    body.reindex()
+    narrowing.narrow_after_tests(body)
     body.reindex()
     sites = ((instance, number) for number in itertools.count())
     for block in body.ir.blocks.values():
@@ -171,6 +175,7 @@ def primitive_for(
     if function is library.for_array:
         return identity(types.unliteral(given[0]))
     families = (
+        narrowing,
         table_operations,
         text_operations,
         time_operations,

@@ -167,7 +167,7 @@ OPERATIONS = [
     # Dicts
     *listed(_as_class(dict, by(own.copy_of)), "dict(dict)"),
     *listed(fresh(by(own.copy_of)), "dict.copy()"),
-    *listed(fresh(written("{key: value for key, value in a}")), "dict(iterable)"),
+    *listed(fresh(written("{key: value for key, value in a}")), "dict(pairs)"),
     *listed(fresh(written("{key: b for key in a}")), "builtins.dict.fromkeys(iterable, item)"),
     *listed(fresh(written("{key: None for key in a}")), "builtins.dict.fromkeys(iterable)"),
     *listed(_defaulting, "collections.defaultdict(factory, dict)"),
@@ -186,7 +186,7 @@ OPERATIONS = [
     *listed(
         storing(without_result(_own("update(a, b.items())")), items_of_last), "dict.update(dict)", takes_empty=True
     ),
-    *listed(storing(without_result(by(own.update)), _pairs), "dict.update(iterable)", takes_empty=True),
+    *listed(storing(without_result(by(own.update)), _pairs), "dict.update(pairs)", takes_empty=True),
     *listed(storing(_own("update(a, b.items())"), items_of_last), "plain_dict |= dict", takes_empty=True),
     *listed(fresh(by(own.merged)), "plain_dict | plain_dict"),
     *listed(_part, each("dict.{}()", "keys values items")),
@@ -228,5 +228,6 @@ OPERATIONS = [
     *listed(written("len(a) < len(b) and a <= b"), "set < set"),
     *listed(written("b < a"), "set > set"),
     *listed(written("len(a) == len(b) and a <= b"), "set == set"),
-    *listed(_with_a_set, each("set.{}(iterable)", "difference intersection symmetric_difference issubset")),
+    *listed(_as_class(None, written("{item for item in b if item in a}")), "set.intersection(iterable)"),
+    *listed(_with_a_set, each("set.{}(iterable)", "difference symmetric_difference issubset")),
 ]

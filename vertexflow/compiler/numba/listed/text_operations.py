@@ -130,6 +130,6 @@ OPERATIONS = [
         "text.swapcase()",
         python_accepts_none=True,
     ),
-    *listed(by_python(TEXT), "template.format(name=shown)", any_keywords=True),
+    *listed(by_python(TEXT), "template.format(name=shown)", "template.format(shown, name=shown)", any_keywords=True),
     *listed(lambda call: delegated(stable_hash, call.given, [None], INT), "hash(shown)", python_accepts_none=True),
 ]

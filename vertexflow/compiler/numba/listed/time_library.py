@@ -123,5 +123,6 @@ def _with_part(total: tuple[int, float], count: float, unit: int) -> tuple[int, 
 def divided(duration: timedelta, count: int) -> timedelta:
     """Returns `duration / count`, rounded to even."""
     quotient, rest = divmod(word(duration), count)
-    left = abs(count) - abs(rest)
-    return as_timedelta(quotient + (abs(rest) > left or (abs(rest) == left and quotient % 2 == 1)))
+    left = count - rest  # which has the sign of the count, as the rest does
+    is_past_half = rest > left if count > 0 else rest < left
+    return as_timedelta(quotient + (is_past_half or (rest == left and quotient % 2 == 1)))

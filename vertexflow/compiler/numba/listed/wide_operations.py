@@ -6,6 +6,7 @@ from collections.abc import Callable
 from numba.core import cgutils, types
 
 from vertexflow.compiler import library
+from vertexflow.compiler.dialects import out_of_line
 from vertexflow.compiler.numba.compilation import Compilation
 from vertexflow.compiler.numba.listed.delegation import delegated
 from vertexflow.compiler.numba.listed.number_operations import EQUALITY, ORDER
@@ -47,12 +48,19 @@ def rounded_quotient(a: int, b: int) -> float:
     return a / b
 
 
+def word_quotient(a: int, b: int) -> int:
+    """Returns `a // b` of two wide ints that a uint64 could hold. The compiler supplies it."""
+    raise NotImplementedError
+
+
 def primitive_for(compilation: Compilation, function: object, given: tuple[Type, ...]) -> Rule | None:
     """Supplies the functions above."""
     if function is widened:
         return cast_rule(given[0], WIDE) if types.unliteral(given[0]) == INT else identity(given[0])
     if function is rounded_quotient:
         return delegated(function, given, [None, None], FLOAT)
+    if function is word_quotient:
+        return Rule(WIDE, lambda context, builder, values: _word_division(context, builder, *values))
     if function is whole_part:
         return Rule(WIDE, lambda context, builder, values: builder.fptosi(values[0], WIDE_INT))
     return None
@@ -97,23 +105,33 @@ def _shift(context: Context, builder: Builder, function: object, a: Value, count
     return shifted
 
 
-def _division(context: Context, builder: Builder, function: object, a: Value, b: Value) -> Value:
-    """Emits `a // b` or `a % b`. The usual operands fit a word, for which the processor has an instruction."""
-    fail_if(context, builder, cgutils.is_null(builder, b), ZeroDivisionError, "integer division or modulo by zero")
-    result, is_rest = cgutils.alloca_once(builder, WIDE_INT), function is operator.mod
-    are_words = builder.and_(fits(builder, a, 64, signed=False), fits(builder, b, 64, signed=False))
-    with builder.if_else(are_words, likely=True) as (short, long):
-        with short:
-            words = builder.trunc(a, I64), builder.trunc(b, I64)
-            builder.store(builder.zext(builder.urem(*words) if is_rest else builder.udiv(*words), WIDE_INT), result)
-        with long:
-            quotient = builder.sdiv(a, b)
-            rest = builder.sub(a, builder.mul(quotient, b))
-            is_inexact = cgutils.is_not_null(builder, rest)
-            rounds_down = builder.and_(is_inexact, builder.icmp_signed("<", builder.xor(rest, b), WIDE_INT(0)))
-            lowered = builder.add(rest, b) if is_rest else builder.sub(quotient, WIDE_INT(1))
-            builder.store(builder.select(rounds_down, lowered, rest if is_rest else quotient), result)
-    return builder.load(result)
+def _word_division(context: Context, builder: Builder, a: Value, b: Value) -> Value:
+    quotient = builder.udiv(builder.trunc(a, I64), builder.trunc(b, I64))
+    return builder.zext(quotient, WIDE_INT)
+
+
+def floor_division(a: int, b: int) -> tuple[int, int]:
+    """Returns `divmod(a, b)`. LLVM's own division of such ints would call a library that may not be loaded."""
+    if b > 0 and b & (b - 1) == 0:
+        return a >> b.bit_length() - 1, a & b - 1
+    if a >> 64 == 0 and b >> 64 == 0 and b != 0:
+        quotient = word_quotient(a, b)
+        return quotient, a - quotient * b
+    return _long_division(a, b)
+
+
+@out_of_line
+def _long_division(a: int, b: int) -> tuple[int, int]:
+    if b == 0:
+        raise ZeroDivisionError("integer division or modulo by zero")
+    quotient, rest, divisor = a - a, abs(a), abs(b)
+    for shift in range(rest.bit_length() - divisor.bit_length(), -1, -1):
+        quotient += quotient
+        if rest >= divisor << shift:
+            quotient, rest = quotient + 1, rest - (divisor << shift)
+    if (a < 0) != (b < 0):
+        quotient, rest = (-quotient - 1, divisor - rest) if rest else (-quotient, rest)
+    return quotient, rest if b > 0 else -rest
 
 
 def _magnitude(context: Context, builder: Builder, function: object, a: Value) -> Value:
@@ -130,8 +148,10 @@ def _bit_count(context: Context, builder: Builder, function: object, a: Value) -
 
 
 def _within_an_int(call: Call) -> Rule:
-    """Compiles `wide & int` and `wide % int`, whose result an int holds unless the mask is negative."""
-    return then(converting(call.given, (WIDE, WIDE), again(call.with_types(WIDE, WIDE))), narrowed(INT))
+    """Compiles `wide & int` and `wide % int`, whose result is a plain int unless the mask may be negative."""
+    rule = converting(call.given, (WIDE, WIDE), again(call.with_types(WIDE, WIDE)))
+    is_masked = any(getattr(typ, "literal_value", -1) >= 0 for typ in call.given)
+    return then(rule, narrowed(INT)) if is_masked or out_of_place(call.function) is operator.mod else rule
 
 
 def _as_floats(call: Call) -> Rule:
@@ -178,7 +198,9 @@ OPERATIONS = [
     *listed(_emitted(_sum), _both_forms("exact {} exact", "+ -")),
     *listed(_emitted(_product), _both_forms("exact {} exact", "*")),
     *listed(_emitted(_shift), _both_forms("exact {} exact", "<< >>")),
-    *listed(_emitted(_division), _both_forms("exact {} exact", "// %")),
+    *listed(by(floor_division), "divmod(exact, exact)"),
+    *listed(written("divmod(a, b)[0]"), _both_forms("exact {} exact", "//")),
+    *listed(written("divmod(a, b)[1]"), _both_forms("exact {} exact", "%")),
     *listed(
         _emitted(lambda c, b, function, *both: getattr(b, _BITWISE[function])(*both)),
         _both_forms("exact {} exact", "& | ^"),
@@ -201,7 +223,6 @@ OPERATIONS = [
     *listed(written("-1 - a"), "~wide"),
     *listed(written("a != 0"), "bool(wide)"),
     *listed(written("a"), "int(wide)", "+wide"),
-    *listed(written("(a // b, a % b)"), "divmod(exact, exact)"),
     *listed(_emitted(_magnitude), "abs(wide)"),
     *listed(lambda call: narrowed(FLOAT), "float(wide)"),
     *listed(_emitted(_bit_length, INT), "exact.bit_length()"),
