@@ -10,11 +10,14 @@ import math
 import mmap
 import os
 import re
+import signal
 import sys
 import time
+import warnings
 import weakref
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +25,9 @@ import proclimits
 import psutil
 
 HAS_ABSTRACT_SOCKETS = sys.platform == "linux"  # Unix sockets that have a name and no file
+CAN_FORK = sys.platform == "linux"  # and go on without `exec` in a process with threads, which macOS's libraries can't
 
+_SIGNAL_AT_PARENTS_DEATH = 1  # is PR_SET_PDEATHSIG
 _SCHEDSTAT_BYTES = 100  # are enough for its three counts
 _OOM_KILLS = re.compile(r"^oom_kill (\d+)$", re.MULTILINE)
 
@@ -168,6 +173,72 @@ def at_fork(
         os.register_at_fork(before=before, after_in_parent=after_in_parent, after_in_child=after_in_child)
 
 
+@contextmanager
+def forks(count: int, work: Callable[[], bytes]) -> Iterator[Callable[[float], list[bytes]]]:
+    """Calls `work` in so many copies of this process, which end with the block. It needs `CAN_FORK`.
+
+    The block gets a function that waits up to so many seconds, and returns the answers of those that succeeded.
+    """
+    children: dict[Connection, int] = {}
+    waiting: list[Connection] = []
+
+    def answers(seconds: float) -> list[bytes]:
+        deadline, received = time.monotonic() + seconds, []
+        while waiting and (ready := wait(waiting, deadline - time.monotonic())):
+            for pipe in [pipe for pipe in waiting if pipe in ready]:
+                waiting.remove(pipe)
+                with suppress(EOFError, OSError):
+                    received.append(pipe.recv_bytes())
+        return received
+
+    try:
+        with suppress(OSError):  # as the system may have no room for another process
+            for _ in range(count):
+                pipe, child = _fork(work)
+                children[pipe] = child
+                waiting.append(pipe)
+        yield answers
+    finally:
+        for pipe, child in children.items():
+            with suppress(OSError):  # which says that another thread has reaped it
+                if pipe in waiting:
+                    os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
+            pipe.close()
+
+
+def _fork(work: Callable[[], bytes]) -> tuple[Connection, int]:
+    """Returns the pipe on which a new child will answer, and its id."""
+    reader, writer = Pipe(duplex=False)
+    _flush_output()
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of the locks that threads may hold
+        child = os.fork()
+    if child:
+        writer.close()
+        return reader, child
+    try:
+        if library := _c_library():
+            library.prctl(_SIGNAL_AT_PARENTS_DEATH, ctypes.c_ulong(signal.SIGKILL))
+        _disable_descriptors(but={0, 1, 2, writer.fileno()})
+        answer = work()
+        _flush_output()
+        writer.send_bytes(answer)
+    finally:
+        os._exit(0)
+
+
+def _flush_output() -> None:
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        stream.flush()
+
+
+def _disable_descriptors(but: set[int]) -> None:
+    """Makes each use of an inherited file or socket fail, as it would disturb the parent. The numbers stay taken."""
+    useless = os.open("/", os.O_PATH)
+    for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - but:
+        os.dup2(useless, descriptor)
+
+
 def skip_native_exit_handlers() -> None:
     """Makes the process end once Python has finished, before the handlers that C code has registered so far.
 
@@ -193,6 +264,11 @@ def _c_library() -> ctypes.CDLL | None:
 def user_id() -> int | None:
     """Returns the number of the user whose rights this process has, or None where users have no numbers."""
     return os.geteuid() if hasattr(os, "geteuid") else None
+
+
+def open_files() -> set[str]:
+    """Returns the paths of the ordinary files that this process has open, but for its standard streams."""
+    return {file.path for file in psutil.Process().open_files() if file.fd not in (0, 1, 2)}
 
 
 def sync_file(path: str) -> None:

@@ -169,8 +169,7 @@ class Seeded(vf.Pregel[Mark, int]):
 
 
 def test_an_id_is_found_among_texts(graph):
-    with pytest.warns(vf.CompileWarning, match="declare its keys as vf.Id"):
-        result = graph.run(Seeded(seeds={"a"}, weights={"b": 10}))
+    result = graph.run(Seeded(seeds={"a"}, weights={"b": 10}), compile=True)
     assert result.to_pandas()["value"].to_dict() == {"a": 1, "b": 10}
 
 

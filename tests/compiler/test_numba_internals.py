@@ -18,9 +18,10 @@ from numba.core.typing import templates
 
 from vertexflow.compiler import failures
 from vertexflow.compiler.numba import jitted, reading
+from vertexflow.compiler.numba.conversions import ExactContext
 from vertexflow.compiler.numba.inference import Inference
 from vertexflow.compiler.numba.lowering import Lower
-from vertexflow.compiler.numba.unification import ExactContext, Unifier
+from vertexflow.compiler.numba.unification import Unifier
 
 LOC = ir.Loc("nowhere", 1)
 VARIABLE = ir.Var(None, "x", LOC)

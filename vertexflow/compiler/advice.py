@@ -70,7 +70,8 @@ def why_interpreted(kind: Kind) -> str:
     if part in (list, dict, set, frozenset, tuple):
         return f"is declared as a bare {name_of(part)}, which does not compile: name its items, as in list[int]"
     if part in (object, typing.Any):
-        return f"holds {'an object' if str(kind) == 'object' else f'a {kind}'} of no known type, which does not compile: declare its type"
+        held = "an object" if str(kind) == "object" else f"a {kind}"
+        return f"holds {held} of no known type, which does not compile: declare its type"
     if typing.get_args(part):
         advice = (
             "make each choice a dataclass"

@@ -41,7 +41,7 @@ class Located(Protocol):
 
 
 def with_source(message: str) -> str:
-    """Adds the source text under each site that a message names alone. Only the driver has that of a notebook's cell."""
+    """Adds the source text under each site that a message names alone. Only the driver has a notebook's cells."""
 
     def quoted(found: re.Match[str]) -> str:
         text = linecache.getline(found[1], int(found[2])).strip()

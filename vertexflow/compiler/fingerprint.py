@@ -26,7 +26,7 @@ from vertexflow.model.combiners import Combiner
 from vertexflow.model.kinds import Scalar
 from vertexflow.model.schema import PROGRAM_METHODS
 
-# To identify a program whose global lists, dicts and instances have more items than this takes as long as to compile it.
+# With more items than this in its global lists, dicts and instances, a program is compiled as soon as identified.
 _MOST_ITEMS = 200_000
 
 _dispatcher_tokens: "weakref.WeakKeyDictionary[object, str]" = weakref.WeakKeyDictionary()
@@ -60,6 +60,11 @@ class Fingerprint(Walk):
         if self.unidentified:
             return None
         return digest_of([_core_source(), self._parts, [digest_items(array) for array in self._arrays]])
+
+    @property
+    def objects(self) -> dict[int, object]:
+        """Returns the functions, classes and other objects that it has met, by their `id`."""
+        return {number: value for number, (_, value) in self._seen.items()}
 
     @property
     def borrowed(self) -> list[NDArray[np.generic]]:

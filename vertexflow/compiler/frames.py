@@ -188,10 +188,10 @@ class NativeColumn(Frame):
     - `Scalar` and `Ident` have `data`, with a number a row, and `single`. That says that there is one row, which
       compiled code never writes.
     - `Vector` has `data`, with three words a row: the array's owner, address and length.
-    - `Text`, and a `Vector` that is held `in_place`, have a *byte row* in `data`: a size, and then the bytes if they fit
-      the row, and else their address.
+    - `Text`, and a `Vector` that is held `in_place`, have a *byte row* in `data`: a size, and then the bytes if they
+      fit the row, and else their address.
     - `Packed` has the words of compiler/packing.py in `data`: as they are if it `is_fixed`, and else in a byte row.
-      While a vertex uses a field that can be changed in place, the row has a negative size and holds the unpacked value.
+      While a vertex uses a field that can change in place, the row has a negative size and holds the unpacked value.
     - If a column `lends`, what a load gives points into the row, and lasts only until that is next written.
     - `Nullable` has the mask `valid` and the column `inner`.
     - `Record` has a column for each of its members.

@@ -130,14 +130,18 @@ class Kernel(KernelFunction, Generic[P, R]):
     def __reduce__(self) -> tuple[object, ...]:
         return Kernel, (self.py_func,)
 
-    def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
+    def entry_for(self, *arguments: object) -> Callable[P, R]:
+        """Returns the machine code for arguments like these, which is quicker to call than the kernel."""
         signature = tuple(map(_type_key, arguments))
         code = self._versions.get(signature)
         if code is None:
             code = _machine_code(self.py_func, arguments, signature, globals_may_change=True)
             self._versions[signature] = code
+        return code.entry
+
+    def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
         try:
-            result: R = code.entry(*arguments, **keywords)
+            result: R = self.entry_for(*arguments)(*arguments, **keywords)
         except Interpolated as error:
             raise error.rebuild() from None
         return result

@@ -159,7 +159,7 @@ def _test_for(shape: Shape) -> Callable[[Any], bool]:
             return lambda value: type(value) is cls
         case Members(cls, members):
             return lambda value: (
-                type(value) is cls and len(getattr(value, "__dict__", 0) or members_of(value)) == len(members)
+                type(value) is cls and len(getattr(value, "__dict__", ()) or members_of(value)) == len(members)
             )
         case Entries(cls) | Items(cls):
             factory = getattr(shape, "factory", None)

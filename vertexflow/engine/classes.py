@@ -11,7 +11,7 @@ import pickle
 import re
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any
 
@@ -123,8 +123,21 @@ def reduce_member(member: enum.Enum) -> tuple[Callable[..., object], tuple[objec
 def dumps(value: object) -> bytes:
     """Pickles a value, with the user's classes as tokens."""
     file = io.BytesIO()
-    _ByToken(file).dump(value)
+    TokenPickler(file).dump(value)
     return file.getvalue()
+
+
+def dumps_each(values: Iterable[object]) -> list[bytes]:
+    """Does what `dumps` does for each value, with one pickler, which takes longer to make than a small pickle."""
+    file, pickles = io.BytesIO(), []
+    pickler = TokenPickler(file)
+    for value in values:
+        pickler.dump(value)
+        pickles.append(file.getvalue())
+        pickler.clear_memo()
+        file.seek(0)
+        file.truncate()
+    return pickles
 
 
 def loads(data: bytes) -> Any:
@@ -154,7 +167,7 @@ def _reduce_by_token(value: object) -> tuple[Callable[..., object], tuple[object
     return pickle.loads, (dumps(value),)
 
 
-class _ByToken(cloudpickle.Pickler):  # type: ignore[misc]
+class TokenPickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Pickles the user's classes as their tokens."""
 
     def reducer_override(self, obj: object) -> object:
@@ -167,7 +180,7 @@ class _ByToken(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(obj)
 
 
-class _ByName(_ByToken):
+class _ByName(TokenPickler):
     """Also replaces each class that has no token by the known class of the same name."""
 
     def reducer_override(self, obj: object) -> object:

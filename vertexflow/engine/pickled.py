@@ -35,7 +35,7 @@ def wrap(pickles: Iterable[bytes | None]) -> pa.Array:
 
 def pickled(values: Iterable[object]) -> pa.Array:
     """Returns a column of these objects. None is pickled like any other."""
-    return wrap([classes.dumps(value) for value in values])
+    return wrap(classes.dumps_each(values))
 
 
 def object_column(values: Iterable[object]) -> pa.Array:

@@ -20,6 +20,7 @@ from uuid import UUID
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from vertexflow.io.notation import Members, Pairs, json_text, scalar_text
 
@@ -284,6 +285,12 @@ def encode(values: Sequence[Any], typ: pa.DataType) -> pa.Array:
     return pa.MapArray.from_arrays(offsets, keys, encode([item for _, item in items], typ.item_type), mask=missing)
 
 
+def _are_plain_times(times: NDArray[np.datetime64]) -> bool:
+    """Tells whether NumPy would make a `datetime` of each, as it does of none with nanoseconds or beyond 9999."""
+    is_beyond = (times < np.datetime64(dt.date.min)) | (times > np.datetime64(dt.date.max))
+    return times.dtype != "datetime64[ns]" and not is_beyond.any()
+
+
 def decode(array: pa.Array, maps: Callable[[Pairs], object] | None = None) -> list[Any]:
     """Returns an array's values as Python objects, with structs and maps as dicts and with JSON parsed.
 
@@ -296,6 +303,8 @@ def decode(array: pa.Array, maps: Callable[[Pairs], object] | None = None) -> li
         return [None if pd.isna(value) else value for value in array.to_pandas()]
     if pa.types.is_dictionary(typ):
         return decode(array.dictionary.take(array.indices), maps)
+    if pa.types.is_timestamp(typ) and not typ.tz and _are_plain_times(times := array.to_numpy(zero_copy_only=False)):
+        return list(times.tolist())  # ten times faster than Arrow's
     values: Sequence[object]
     if pa.types.is_struct(typ) and typ.num_fields:
         rows = zip(*(decode(member, maps) for member in array.flatten()), strict=True)

@@ -90,6 +90,16 @@ class TextId(str):
 
 _RANKED = (Id, TextId)
 
+
+def ranked_id(rank: int, original: object, is_text: bool) -> Id | TextId:
+    """Returns what an interpreted program holds for an opaque id."""
+    if not is_text:
+        return Id(rank, original)
+    id = TextId(original)
+    id.rank = rank
+    return id
+
+
 NOT_A_NUMBER = "this graph's ids are not 64-bit integers, so an id can be compared but not used as a number"
 
 

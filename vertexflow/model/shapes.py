@@ -112,7 +112,7 @@ Shape = Atom | Members | Items | Entries | Tensor | Choice
 
 NONE = Atom(NoneType)
 _NUMBERS = (Atom(bool), Atom(int), Atom(float))
-_ATOMS = {cls: cls for cls in (bool, int, float, str, Id, NoneType, *TIMES)}
+_ATOMS: dict[type, type] = {cls: cls for cls in (bool, int, float, str, Id, NoneType, *TIMES)}
 _ATOMS |= {np.bool: bool, np.int64: int, np.float64: float}
 _COLLECTIONS: dict[object, type] = {list: list, set: set, frozenset: frozenset, abc.Sequence: list, abc.Set: set}
 _MAPPINGS: dict[object, type] = {dict: dict, defaultdict: defaultdict, abc.Mapping: dict}
@@ -276,9 +276,13 @@ def is_frozen(cls: Any) -> bool:
     return issubclass(cls, tuple) or bool(cls.__dataclass_params__.frozen)
 
 
-@functools.lru_cache(maxsize=256)
 def member_names(cls: Any) -> tuple[str, ...]:
     """Returns the names of the members of a named tuple or a dataclass, in order."""
+    return _member_names(cls)
+
+
+@functools.lru_cache(maxsize=256)
+def _member_names(cls: Any) -> tuple[str, ...]:
     return tuple(cls._fields if issubclass(cls, tuple) else (field.name for field in dataclasses.fields(cls)))
 
 

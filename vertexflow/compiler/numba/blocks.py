@@ -47,7 +47,7 @@ class ListBlock(ListInstance):  # type: ignore[misc]
 
     def adopt(self, item: Value) -> None:
         """Adds an item for which there is room, and takes over the reference to it."""
-        size = self.size
+        size: Value = self.size  # type: ignore[has-type]
         self.inititem(size, item, incref=False)
         self.size = self._builder.add(size, I64(1))
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeGuard, cast
 
 from numba.core import ir, ir_utils
 
@@ -27,7 +27,7 @@ class Nested(NamedTuple):
 
 @dataclass(frozen=True)
 class Obstacle:
-    """A call of this stands in the IR for what does not compile, so that the rest of the function can still be judged."""
+    """A call of this stands in the IR for what does not compile, so that the rest can still be judged."""
 
     reason: str
 
@@ -63,7 +63,7 @@ def is_temporary(variable: ir.Var) -> bool:
     return bool(variable.name.startswith("$"))
 
 
-def is_expression(value: object, op: str) -> bool:
+def is_expression(value: object, op: str) -> TypeGuard[ir.Expr]:
     """Tells whether it is an expression with this operation, such as "call" or "getattr"."""
     return isinstance(value, ir.Expr) and value.op == op
 

@@ -151,7 +151,7 @@ def _check_whole_value(unit: Compilation, column: FrameType, given: Type) -> Rul
     if wanted == TEXT and given == OPAQUE:
         raise Uncompilable(f"{label} is a str, and is given another vertex's id: declare it as vf.Id")
     if wanted == TEXT and isinstance(given, EnumType) and issubclass(given.cls, str):
-        return unit.attribute(given, "value")
+        return unit.call(unit.written("x", "x.value"), (given,))
     is_mixed_vector = isinstance(kind, Vector) and isinstance(given, types.BaseTuple)
     if is_mixed_vector or (isinstance(kind, Record) and isinstance(given, FrozenList)):
         raise Uncompilable(f"{label} is {kind}, and is given {describe(given)}: declare the type that it has")

@@ -73,7 +73,7 @@ def _type_in_program(unit: Compilation, value: object) -> Type:
         members = [types.literal(item) if type(item) is str else type_of_constant(unit, item) for item in value]
         return types.BaseTuple.from_types(members, type(value))
     if isinstance(value, operator.itemgetter | operator.attrgetter):
-        _, arguments = value.__reduce__()[:2]
+        arguments = value.__reduce__()[1]
         return Routine(getter_function(unit, type(value), tuple(arguments)))
     is_error_class = isinstance(value, type) and issubclass(value, BaseException)
     if not is_error_class and _is_routine(value):
@@ -93,7 +93,7 @@ def _is_routine(value: object) -> bool:
     if isinstance(value, type):
         return (
             not is_platform_class(value)
-            or issubclass(value, _NUMBER_CLASSES)
+            or issubclass(value, (*_NUMBER_CLASSES, np.iinfo, np.finfo))  # whose limits have been folded
             or value.__module__.startswith(("collections.abc", "numbers"))
         )
     if isinstance(value, pytypes.MethodType) and isinstance(value.__self__, type):

@@ -27,14 +27,23 @@ class Reduction(NamedTuple):
     into_owner: bool = False  # whether the consumer is a method, whose owner is the start
 
 
+_STATISTICS = (
+    "fmean",
+    "mean",
+    "median",
+    "median_low",
+    "median_high",
+    "mode",
+    "stdev",
+    "pstdev",
+    "variance",
+    "pvariance",
+)
 _TAKING_ALL = {
     *(sum, min, max, list, sorted, tuple, set, frozenset, dict, Counter, dict.fromkeys, functools.reduce),
     *(math.fsum, math.prod, heapq.nsmallest, heapq.nlargest),
     *(itertools.combinations, itertools.permutations, itertools.product),
-    *(
-        getattr(statistics, name)
-        for name in "fmean mean median median_low median_high mode stdev pstdev variance pvariance".split()
-    ),
+    *(getattr(statistics, name) for name in _STATISTICS),
     *("join", "union", "intersection", "difference", "symmetric_difference", "issubset"),
 }
 

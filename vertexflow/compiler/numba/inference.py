@@ -63,7 +63,7 @@ class Inference(Unifier):
         self._refusals: list[Uncompilable] = []
 
     def run(self, body: Body, arguments: tuple[Type, ...]) -> InferredTypes:
-        """Returns the types in a function that is given these arguments. Raises `Uncompilable` for all that has none."""
+        """Returns the types in a function, given these arguments. Raises `Uncompilable` for all that has none."""
         body.edit(lambda _, statement, before: refuse_constant(self._unit, body, statement, before))
         body.reindex()
         items = self._unit.items

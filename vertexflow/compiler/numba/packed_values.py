@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Callable
 from datetime import date, timedelta
+from functools import partial
 from types import NoneType
 
 from llvmlite import ir as ll
@@ -79,7 +80,7 @@ class _Packer(_Cursor):
         self._label = label
 
     def pack(self, typ: Type, value: Value, shape: Shape) -> None:
-        for_each_alternative(self.context, self.builder, typ, value, lambda *case: self._pack_decided(*case, shape))
+        for_each_alternative(self.context, self.builder, typ, value, partial(self._pack_decided, shape=shape))
 
     def _pack_decided(self, typ: Type, value: Value, shape: Shape) -> None:
         option, start = option_for(typ, shape), self.position

@@ -27,7 +27,7 @@ class _Interpreter(interpreter.Interpreter):  # type: ignore[misc]
     op_DICT_UPDATE = interpreter.Interpreter.op_SET_UPDATE  # which calls `update`, where its own takes only displays
 
     def _dispatch(self, inst: bytecode.ByteCodeInst, kws: dict[str, Any]) -> None:
-        """Adds our instructions, and the conversions to bool that Numba leaves out. From Python 3.14, `not not x` is only that."""
+        """Adds our instructions, and the conversions to bool that Numba leaves out, as of `not not x` on 3.14."""
         if opcodes.is_read_as_call(inst):
             opcodes.read_as_call(self, inst, **kws)
             return

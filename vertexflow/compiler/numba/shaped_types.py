@@ -3,6 +3,7 @@
 import enum
 from datetime import date, timedelta
 from types import NoneType
+from typing import NoReturn
 
 import numpy as np
 from numba.core import types
@@ -139,7 +140,7 @@ def _has_class(unit: Compilation, typ: Type, shape: Shape) -> bool:
     return class_of(typ) is shape.cls
 
 
-def _refuse(unit: Compilation, typ: Type, shape: Shape, label: str) -> None:
+def _refuse(unit: Compilation, typ: Type, shape: Shape, label: str) -> NoReturn:
     advice = "declare the type that it has, or convert it"
     if shape == Atom(str) and typ == OPAQUE:
         unit.items.hold_ids_as_text()

@@ -5,8 +5,10 @@ Each column has `check`, `__getitem__`, `__setitem__`, `take` and
 """
 
 import functools
+import itertools
 import numbers
-from collections.abc import Callable, Iterable
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -15,7 +17,7 @@ from numpy.typing import NDArray
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine.arrays import Array, Mask, Slots
+from vertexflow.engine.arrays import Array, Indices, Mask, Slots
 from vertexflow.engine.columns.byte_rows import Texts
 from vertexflow.engine.columns.column import Codec, Column, Selection, indices
 from vertexflow.engine.columns.interpreted import Objects, SealedObjects, ShapedState, Strings
@@ -30,6 +32,7 @@ from vertexflow.model.kinds import Ident, Kind, Nullable, Packed, Record, Scalar
 
 # NumPy widens 32-bit indices before it uses them. Above this many, a kernel that does not is worth calling.
 _MANY_SLOTS = 50_000
+_EXACT_CLASSES = {"float64": float, "int64": int, "bool": bool}
 
 
 def make_column(
@@ -158,6 +161,14 @@ class Numbers(Column):
         # These are not members, so they can skip the frame's slower `__setattr__`.
         vars(self).update(_view=_view_of(data), _family=data.dtype.kind, _range=_range_of(data.dtype))
 
+    @property
+    def exact_class(self) -> type | None:
+        """The class of the values that the column takes as they are, unless they overflow, if there is one."""
+        return None if self.opaque else _EXACT_CLASSES.get(self.data.dtype.name)
+
+    def by_row(self) -> Any:
+        return self if self.opaque else self._view
+
     def __getitem__(self, row: int) -> Any:
         return self._view[row]
 
@@ -199,6 +210,13 @@ class Numbers(Column):
     def fill(self, rows: slice, value: object) -> None:
         self.data[rows] = value
 
+    def read(self, rows: Indices) -> list[Any]:
+        taken = self.data[rows]
+        return list(taken) if taken.dtype == np.uint64 else taken.tolist()
+
+    def hold(self, rows: slice, values: Sequence[Any]) -> None:
+        self.data[rows] = np.fromiter(values, self.data.dtype, len(values))
+
     def outside(self, row: int) -> object:
         return self[row]
 
@@ -232,7 +250,7 @@ class Idents(Numbers):
     """Holds vertex ids: as themselves if they are 64-bit integers, and otherwise, when they are `opaque`, as ranks."""
 
     def __getitem__(self, row: int) -> object:
-        return self.codec.id_at(self._view[row]) if self.opaque else self._view[row]
+        return self.codec.opaque_ids[self._view[row]] if self.opaque else self._view[row]
 
     def __setitem__(self, row: int, value: Any) -> None:
         self._view[row] = value.rank if self.opaque else value
@@ -247,7 +265,7 @@ class Idents(Numbers):
         rank = self.codec.ids.rank_of(value)
         if rank < 0:
             raise TypeError(f"{self.label} takes vf.Id, and {value!r} is none of this graph's")
-        return self.codec.id_at(rank)
+        return self.codec.opaque_ids[rank]
 
     def take(self, rows: Selection, outside: bool = False) -> pa.Array:
         return self.codec.ids.decode(self.data[rows]) if outside and self.opaque else super().take(rows)
@@ -266,6 +284,13 @@ class Idents(Numbers):
 
     def fill(self, rows: slice, value: Any) -> None:
         super().fill(rows, value.rank if self.opaque else value)
+
+    def read(self, rows: Indices) -> list[Any]:
+        words = super().read(rows)
+        return list(map(self.codec.opaque_ids.__getitem__, words)) if self.opaque else words
+
+    def hold(self, rows: slice, values: Sequence[Any]) -> None:
+        super().hold(rows, [id.rank for id in values] if self.opaque else values)
 
     def outside(self, row: int) -> object:
         value = self[row]
@@ -313,6 +338,11 @@ class Nullables(Column):
         if value is not None:
             self.inner.fill(rows, value)
 
+    def read(self, rows: Indices) -> list[Any]:
+        valid = self.valid[rows]
+        present = iter(self.inner.read(rows[valid]))
+        return [next(present) if is_valid else None for is_valid in valid.tolist()]
+
 
 class Records(Column):
     """Holds tuples or named tuples, as a column for each of their members. Those are called m0, m1 and so on."""
@@ -322,11 +352,12 @@ class Records(Column):
 
     def __init__(self, kind: Record, codec: Codec, label: str, writable: bool, parts: list[Column]) -> None:
         super().__init__(kind, codec, label, writable, **{f"m{i}": part for i, part in enumerate(parts)})
+        self.parts = parts  # the same columns, in order
 
-    @property
-    def parts(self) -> list[Column]:
-        """The columns of the record's members, in order."""
-        return self._inner()
+    def read_only(self) -> Column:
+        alias = super().read_only()
+        vars(alias)["parts"] = alias._inner()
+        return alias
 
     def __getitem__(self, row: int) -> object:
         return self.kind.make([part[row] for part in self.parts])
@@ -355,3 +386,18 @@ class Records(Column):
     def fill(self, rows: slice, value: Any) -> None:
         for part, item in zip(self.parts, value, strict=True):
             part.fill(rows, item)
+
+    def read(self, rows: Indices) -> list[Any]:
+        tuples = zip(*(part.read(rows) for part in self.parts), strict=True)
+        return list(tuples if self.kind.cls is tuple else map(tuple.__new__, itertools.repeat(self.kind.cls), tuples))
+
+    def hold(self, rows: slice, values: Sequence[Any]) -> None:
+        for position, part in enumerate(self.parts):
+            part.hold(rows, list(map(operator.itemgetter(position), values)))
+
+    def copy_rows(self, rows: Indices) -> Any:
+        return [part.copy_rows(rows) for part in self.parts]
+
+    def paste_rows(self, rows: Indices, copied: Any) -> None:
+        for part, values in zip(self.parts, copied, strict=True):
+            part.paste_rows(rows, values)

@@ -1,7 +1,7 @@
 """Defines what every column offers to compiled and to interpreted code."""
 
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,22 @@ from vertexflow.engine import classes
 from vertexflow.engine.arrays import Array, Indices
 from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.partition.array_pool import ArrayPool
-from vertexflow.model.identity import Id, TextId
+from vertexflow.model.identity import Id, TextId, ranked_id
 from vertexflow.model.kinds import Ident, Kind
 
 Selection = Indices | slice  # some rows of a column
+
+
+class OpaqueIds(dict[int, Id | TextId]):
+    """This has, by rank, the opaque ids that an interpreted program sees. Each is made when it is first read."""
+
+    def __init__(self, ids: Ids) -> None:
+        self._ids = ids
+
+    def __missing__(self, rank: int) -> Id | TextId:
+        original = self._ids.original(rank) if 0 <= rank < self._ids.count else None  # for a combiner's identity
+        id = self[rank] = ranked_id(rank, original, self._ids.are_text and isinstance(original, str))
+        return id
 
 
 class Codec:
@@ -26,23 +38,15 @@ class Codec:
         self.ids = ids
         self.pool = pool
         self.compiled = compiled
+        self.opaque_ids = OpaqueIds(ids)
 
     def readable(self, value: object) -> object:
         """Returns an argument of an exception from compiled code as the interpreter would have it."""
-        return self.id_at(value) if isinstance(value, Rank) else value
-
-    def id_at(self, rank: int) -> Id | TextId:
-        """Returns the opaque id that an interpreted program sees for a rank."""
-        original = self.original_of(rank)
-        if not (self.ids.are_text and isinstance(original, str)):
-            return Id(rank, original)
-        id = TextId(original)
-        id.rank = rank
-        return id
+        return self.opaque_ids[int(value)] if isinstance(value, Rank) else value
 
     def id_of(self, word: int) -> object:
         """Returns the id that an interpreted program sees for what a compiled one holds."""
-        return self.id_at(word) if self.ids.opaque else word
+        return self.opaque_ids[word] if self.ids.opaque else word
 
     def original_of(self, word: int) -> object:
         """Returns the user's own id for what a compiled program holds, or None for a combiner's identity."""
@@ -76,6 +80,10 @@ class Column(NativeColumn):
         """Returns these rows in Arrow. Opaque ids are ranks, unless the rows are for the user, who is `outside`."""
         raise NotImplementedError
 
+    def in_arrow(self, rows: Selection) -> pa.Array:
+        """Returns what `take` does, for a snapshot. Only `HeldMessages` has another form for its own run."""
+        return self.take(rows)
+
     def put(self, rows: Selection, values: pa.Array, outside: bool = False) -> None:
         """Writes Arrow values to these rows. Values from `outside` have the user's ids, and their type is checked."""
         raise NotImplementedError
@@ -85,6 +93,27 @@ class Column(NativeColumn):
         if rows.start < rows.stop:
             self[rows.start] = value
             self.put(rows, self.take(np.full(rows.stop - rows.start, rows.start)))
+
+    def by_row(self) -> Any:
+        """Returns the quickest thing for the interpreter to index in this column's place, until it grows."""
+        return self
+
+    def read(self, rows: Indices) -> list[Any]:
+        """Returns the values of these rows for the interpreter. Any that is `Sealed` is left for the reader to open."""
+        return list(map(self.__getitem__, rows.tolist()))
+
+    def hold(self, rows: slice, values: Sequence[Any]) -> None:
+        """Writes values that have been through `check`, or that `read` has returned, to these rows."""
+        for row, value in enumerate(values, rows.start):
+            self[row] = value
+
+    def copy_rows(self, rows: Indices) -> Any:
+        """Returns these rows for `paste_rows` in a forked process, with objects as they are."""
+        return self.take(rows)
+
+    def paste_rows(self, rows: Indices, copied: Any) -> None:
+        """Writes what `copy_rows` has returned to these rows."""
+        self.put(rows, copied)
 
     def outside(self, row: int) -> Any:
         """Returns a copy of one row's value that can go to the driver, with the user's own ids in it."""

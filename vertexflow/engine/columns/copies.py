@@ -3,6 +3,7 @@
 import copy
 import enum
 import functools
+import operator
 from collections.abc import Callable, Iterable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -16,7 +17,9 @@ import pandas as pd
 
 from vertexflow.compiler.packing import Misfit
 from vertexflow.engine import classes
+from vertexflow.engine.columns.exact import Copy, classes_of, exact_first, record_copier
 from vertexflow.model.identity import Id, TextId
+from vertexflow.model.kinds import Kind, Packed, Record, is_native
 from vertexflow.model.shapes import (
     Atom,
     Choice,
@@ -33,41 +36,52 @@ from vertexflow.model.shapes import (
     parts_of,
 )
 
-Copy = Callable[[Any], Any]
-
 _UNCHANGING = frozenset({
-    NoneType, bool, int, float, complex, str, TextId, bytes, range, Decimal, Fraction, UUID,
+    NoneType, bool, int, float, complex, str, TextId, Id, bytes, range, Decimal, Fraction, UUID,
     date, datetime, time, timedelta, pd.Timestamp, pd.Timedelta,
 })  # fmt: skip
-_CONTAINERS = (list, set, dict)
+_CONTAINERS: dict[type, Copy] = {list: list.copy, set: set.copy, dict: dict.copy}
 
 
 class Sealed:
-    """Holds a value that could be changed. `open()` returns a new copy of it."""
+    """Holds a value that could be changed. Each reader gets `copy(value)`."""
 
-    __slots__ = ("open",)
+    __slots__ = ("copy", "value")
 
-    def __init__(self, open: Callable[[], object]) -> None:
-        self.open = open
+    def __init__(self, copy: Copy, value: object) -> None:
+        self.copy, self.value = copy, value
 
 
-def sealed(value: Any) -> object:
-    """Returns a value as it is if nothing can change it, and else a `Sealed` copy. Only a nested one is pickled."""
-    cls = type(value)
+def opened(item: object) -> Any:
+    """Returns a new copy of a `Sealed` value, and any other as it is."""
+    return item.copy(item.value) if type(item) is Sealed else item
+
+
+def copier_of(value: Any) -> Copy | None:
+    """Returns the quickest function that copies all of a value, or None if nothing can change the value."""
+    cls: Any = type(value)
     if cls in _UNCHANGING or _cannot_change(value):
-        return value
+        return None
     if cls in _CONTAINERS and _none_can_change(value) and (cls is not dict or _none_can_change(value.values())):
-        return Sealed(value.copy().copy)
-    if _is_record(cls) and _none_can_change(state := getattr(value, "__dict__", {0: value}).values()) and state:
-        return Sealed(functools.partial(_with_same_members, _with_same_members(value)))
-    return Sealed(functools.partial(classes.loads, classes.dumps(value)))
+        return _CONTAINERS[cls]
+    if _is_record(cls) and (state := getattr(value, "__dict__", None)) and _none_can_change(state.values()):
+        return _with_same_members
+    return copy.deepcopy
 
 
-_is_record = functools.lru_cache(maxsize=256)(is_record_class)
+def sealed(value: object) -> object:
+    """Returns a value as it is if nothing can change it, and else a `Sealed` copy. Only a nested one is pickled."""
+    copy_of = copier_of(value)
+    if copy_of is copy.deepcopy:  # which is slower, and would let through what can't reach another worker
+        return Sealed(classes.loads, classes.dumps(value))
+    return Sealed(copy_of, copy_of(value)) if copy_of else value
+
+
+_is_record: Callable[[object], bool] = functools.lru_cache(maxsize=256)(is_record_class)
 
 
 def _cannot_change(value: Any) -> bool:
-    cls = type(value)
+    cls: type = type(value)
     if cls is tuple or cls is frozenset:
         return _none_can_change(value)
     if _is_record(cls) and is_frozen(cls):
@@ -86,16 +100,53 @@ def _with_same_members(record: object) -> object:
     return twin
 
 
-def sealer(shape: Shape) -> Copy:
-    """Returns a function that does what `sealed` does, after it has given a value of this shape its declared numbers."""
-    conform, copy_again = conformer(shape), _copier(shape)
+def sealer(kind: Kind) -> Copy:
+    """Returns a function that does what `sealed` does, after it has given a checked value its declared numbers."""
+    if isinstance(kind, Record) and not is_native(kind):
+        return _record_sealer(kind)
+    if not isinstance(kind, Packed):
+        return _same if is_native(kind) else sealed
+    conform, copy_again = conformer(kind.shape), _copier(kind.shape)
 
     def seal(value: object) -> object:
         try:
             own = conform(value)
         except Misfit:
             return sealed(value)
-        return Sealed(functools.partial(copy_again, own)) if copy_again else own
+        return Sealed(copy_again, own) if copy_again else own
+
+    return seal
+
+
+def _same(value: object) -> object:
+    return value
+
+
+def _record_sealer(kind: Record) -> Copy:
+    seals = [sealer(member) for member in kind.members]
+
+    def seal(record: tuple[object, ...]) -> object:
+        members = kind.make(map(operator.call, seals, record))
+        return Sealed(_with_members_opened, members) if Sealed in map(type, members) else members
+
+    return seal
+
+
+def _with_members_opened(record: tuple[object, ...]) -> object:
+    return tuple.__new__(type(record), map(opened, record))
+
+
+def sealer_for_one(kind: Kind) -> Copy:
+    """Returns a function that does what that of `sealer` does, for a value that will be read only once."""
+    if not isinstance(kind, Packed):
+        return sealer(kind)
+    conform = conformer(kind.shape)
+
+    def seal(value: object) -> object:
+        try:
+            return conform(value)
+        except Misfit:
+            return sealed(value)
 
     return seal
 
@@ -107,8 +158,9 @@ def _copier(shape: Shape) -> Copy | None:
     if isinstance(shape, Choice) or any(map(is_mutable, parts_of(shape))):
         return conformer(shape)
     if isinstance(shape, Members):
-        return copy.copy if hasattr(shape.cls, "__slots__") else _with_same_members
-    return np.ndarray.copy if isinstance(shape, Tensor) else vars(shape)["cls"].copy  # type: ignore[no-any-return]
+        return record_copier(shape.cls)
+    method: Copy = np.ndarray.copy if isinstance(shape, Tensor) else vars(shape)["cls"].copy
+    return method
 
 
 def conformer(shape: Shape) -> Copy:
@@ -116,9 +168,13 @@ def conformer(shape: Shape) -> Copy:
 
     It raises `Misfit` for a value that only the interpreter can hold.
     """
+    return exact_first(shape, _general_conformer(shape))
+
+
+def _general_conformer(shape: Shape) -> Copy:
     match shape:
         case Atom(cls):
-            return functools.partial(_conformed_atom, cls, _classes_of(shape))
+            return functools.partial(_conformed_atom, cls, classes_of(shape))
         case Members():
             return _members_conformer(shape)
         case Items() | Entries():
@@ -134,13 +190,6 @@ def _refuse() -> Any:
     raise Misfit("a value is not of its declared type")
 
 
-def _classes_of(shape: Shape) -> frozenset[type]:
-    """Returns the classes of the values that a shape takes as they are."""
-    if not isinstance(shape, Atom):
-        return frozenset()
-    return frozenset({Id: (int, str, TextId), str: (str, TextId)}.get(shape.cls, (shape.cls,)))
-
-
 def _conformed_atom(cls: type, as_they_are: frozenset[type], value: Any) -> object:
     if type(value) in as_they_are:
         return value
@@ -151,25 +200,16 @@ def _conformed_atom(cls: type, as_they_are: frozenset[type], value: Any) -> obje
         return bool(value)
     if cls in (int, Id) and is_whole:
         return int(value)
-    if type(value) is Id:  # which would come back from another worker as the user's own
-        return value.original
     return value if _cannot_change(value) else _refuse()
 
 
 def _members_conformer(shape: Members) -> Copy:
     cls, conforms = shape.cls, [conformer(member) for member in shape.members]
-    usual = tuple(int if part == Atom(Id) else part.cls if isinstance(part, Atom) else None for part in shape.members)
-    is_tuple, has_dict = issubclass(cls, tuple), not hasattr(cls, "__slots__")
 
     def conform(value: Any) -> object:
-        if type(value) is not cls:
+        if type(value) is not cls or len(getattr(value, "__dict__", None) or members_of(value)) != len(conforms):
             _refuse()
-        members = value if is_tuple else value.__dict__.values() if has_dict else members_of(value)
-        if tuple(map(type, members)) == usual and (is_tuple or has_dict):
-            return value if is_tuple else _with_same_members(value)
-        if len(members) != len(conforms):
-            _refuse()
-        return make_record(cls, [each(member) for each, member in zip(conforms, members_of(value), strict=True)])
+        return make_record(cls, map(operator.call, conforms, members_of(value)))
 
     return conform
 
@@ -177,20 +217,16 @@ def _members_conformer(shape: Members) -> Copy:
 def _container_conformer(shape: Items | Entries) -> Copy:
     cls, parts = shape.cls, parts_of(shape)
     conform_item, conform_value = conformer(parts[0]), conformer(parts[-1])
-    are_items_right, are_values_right = _classes_of(parts[0]).issuperset, _classes_of(parts[-1]).issuperset
 
     def conform_items(items: Any) -> object:
-        if type(items) is not cls:
-            _refuse()
-        return cls(items if are_items_right(map(type, items)) else map(conform_item, items))
+        return cls(map(conform_item, items)) if type(items) is cls else _refuse()
 
     def conform_entries(entries: Any) -> object:
         if type(entries) is not cls:
             _refuse()
-        twin = entries.copy()
-        if not (are_items_right(map(type, entries)) and are_values_right(map(type, entries.values()))):
-            twin.clear()
-            dict.update(twin, zip(map(conform_item, entries), map(conform_value, entries.values()), strict=True))
+        twin = entries.copy()  # which keeps the factory of a `defaultdict`
+        twin.clear()
+        dict.update(twin, zip(map(conform_item, entries), map(conform_value, entries.values()), strict=True))
         return twin
 
     return conform_items if isinstance(shape, Items) else conform_entries

@@ -9,6 +9,8 @@ from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Counter, Frame
 from vertexflow.compiler.intrinsics import digest
 from vertexflow.engine.columns.column import Column
+from vertexflow.engine.columns.copies import opened
+from vertexflow.engine.columns.exact import quick_check
 
 
 class HashTable(Frame):
@@ -59,3 +61,26 @@ def insert(lookup: HashTable, keys: Column, values: Column, count: int) -> None:
             lookup.table[bucket] = row = lookup.count
             lookup.keys[row] = key
             lookup.values[row] = value
+
+
+class InterpretedTable(HashTable):
+    """An interpreted run finds its rows through a dict."""
+
+    def __init__(self, keys: Column, values: Column, combine: Callable[..., object]) -> None:
+        super().__init__(keys, values, 0, combine)
+        self.rows: dict[object, int] = {}
+
+    def row(self, key: object) -> int:
+        return self.rows.get(self.keys.check(key), 0)
+
+
+def insert_by_dict(lookup: InterpretedTable, keys: Column, values: Column, count: int) -> None:
+    """Does what `insert` does, for an empty table."""
+    totals: dict[object, object] = {}
+    rows, combine, check = np.arange(count), lookup.combine, quick_check(values)
+    for key, value in zip(map(opened, keys.read(rows)), map(opened, values.read(rows)), strict=True):
+        totals[key] = check(combine(totals[key], value)) if key in totals else value
+    lookup.count, filled = len(totals), slice(1, len(totals) + 1)
+    lookup.rows.update(zip(totals, range(filled.start, filled.stop), strict=True))
+    lookup.keys.hold(filled, list(totals))
+    lookup.values.hold(filled, list(totals.values()))

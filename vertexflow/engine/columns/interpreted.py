@@ -1,7 +1,7 @@
 """Holds the text and the objects of an interpreted run, as the Python objects that they are."""
 
-import contextlib
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from vertexflow.compiler.packing import Misfit
-from vertexflow.engine.arrays import Array
+from vertexflow.engine.arrays import Array, Indices
 from vertexflow.engine.columns.byte_rows import as_text, checked_text
-from vertexflow.engine.columns.column import Codec, Column, Selection, indices
-from vertexflow.engine.columns.copies import Sealed, conformer, sealed, sealer
+from vertexflow.engine.columns.column import Codec, Column, Selection
+from vertexflow.engine.columns.copies import Sealed, conformer, copier_of, opened, sealer
 from vertexflow.engine.columns.objects import declared_values
 from vertexflow.engine.columns.packed import unpacked
 from vertexflow.engine.pickled import pickled
@@ -23,7 +23,7 @@ from vertexflow.model.shapes import Atom, is_mutable, nested_shapes, parts_of
 class ObjectColumn(Column):
     """Holds an object in each row."""
 
-    _items: NDArray[np.object_]
+    _items: NDArray[Any]
 
     def __init__(self, kind: Kind, size: int, codec: Codec, label: str, writable: bool) -> None:
         super().__init__(kind, codec, label, writable)
@@ -38,12 +38,33 @@ class ObjectColumn(Column):
     def replace_arrays(self, change: Callable[[Array], Array]) -> None:
         self._items = change(self._items)
 
+    def by_row(self) -> Any:
+        return self._items
+
+    def read(self, rows: Indices) -> list[Any]:
+        values: list[Any] = self._items[rows].tolist()
+        return values
+
+    def copy_rows(self, rows: Indices) -> Any:
+        return self.read(rows)
+
+    def paste_rows(self, rows: Indices, copied: Any) -> None:
+        self._items[rows] = object_array(copied)
+
+
+def object_array(values: Sequence[object]) -> NDArray[np.object_]:
+    """Returns an array of these objects, even if they are sequences themselves."""
+    return np.fromiter(values, object, len(values))
+
 
 class Strings(ObjectColumn):
     """Holds text."""
 
     def check(self, value: object) -> str:
         return value if type(value) is str else checked_text(self, value)
+
+    def hold(self, rows: slice, values: Sequence[Any]) -> None:
+        self._items[rows] = object_array(values)
 
     def take(self, rows: Selection, outside: bool = False) -> pa.Array:
         return pa.array([text or "" for text in self._items[rows]], pa.large_string())
@@ -61,16 +82,26 @@ class Objects(ObjectColumn):
         return value
 
     def take(self, rows: Selection, outside: bool = False) -> pa.Array:
-        return pickled(item.open() if type(item) is Sealed else item for item in self._items[rows])
+        return pickled(map(opened, self._items[rows]))
 
     def put(self, rows: Selection, values: pa.Array, outside: bool = False) -> None:
         if not outside and isinstance(self.kind, Packed) and pa.types.is_large_list(values.type):
             objects = unpacked(self.kind.shape, values, self.codec.id_of)
         else:
             objects = declared_values(self.kind.annotation, values, outside)
-        for row, value in zip(indices(rows).tolist(), objects, strict=True):
-            self[row] = self.check(value)
-            self.settle(row)
+        self._items[rows] = object_array(list(map(self._kept, objects)))
+
+    def fill(self, rows: slice, value: object) -> None:
+        """Gives each row its own copy, if the value can be changed."""
+        kept = self._kept(copy.deepcopy(value))
+        if self.writable and (copy_of := copier_of(kept)):
+            self._items[rows] = object_array([copy_of(kept) for _ in range(rows.start, rows.stop)])
+        else:
+            self._items[rows] = object_array([kept])
+
+    def _kept(self, value: object) -> object:
+        """Returns what a row holds for a new value."""
+        return value
 
 
 class SealedObjects(Objects):
@@ -78,14 +109,20 @@ class SealedObjects(Objects):
 
     def __init__(self, kind: Anything, size: int, codec: Codec, label: str) -> None:
         super().__init__(kind, size, codec, label, writable=False)
-        self.seal = sealer(kind.shape) if isinstance(kind, Packed) else sealed
+        self._seal = sealer(kind)
+
+    def _kept(self, value: object) -> object:
+        return self._seal(value)
+
+    def by_row(self) -> Any:
+        return self
 
     def __getitem__(self, row: int) -> object:
         item = self._items[row]
-        return item.open() if type(item) is Sealed else item
+        return item.copy(item.value) if type(item) is Sealed else item
 
     def __setitem__(self, row: int, value: object) -> None:
-        self._items[row] = self.seal(value)
+        self._items[row] = self._seal(value)
 
 
 class ShapedState(Objects):
@@ -100,6 +137,9 @@ class ShapedState(Objects):
         )
         self._unsettled: set[int] = set()
 
+    def by_row(self) -> Any:
+        return self if self._heeds_reads and self.writable else self._items
+
     def __getitem__(self, row: int) -> object:
         if self._heeds_reads and self.writable:
             self._unsettled.add(row)
@@ -107,13 +147,17 @@ class ShapedState(Objects):
 
     def __setitem__(self, row: int, value: object) -> None:
         if value is not self._items[row]:
-            self._items[row] = value
-            self._unsettled.add(row)
-        if not self._is_mutable:
-            self.settle(row)
+            self._items[row] = value if self._is_mutable else self._kept(value)
+            if self._is_mutable:
+                self._unsettled.add(row)
 
     def settle(self, row: int) -> None:
         if row in self._unsettled:
             self._unsettled.remove(row)
-            with contextlib.suppress(Misfit):  # and the object stays as it is
-                self._items[row] = self._conform(self._items[row])
+            self._items[row] = self._kept(self._items[row])
+
+    def _kept(self, value: object) -> object:
+        try:
+            return self._conform(value)
+        except Misfit:
+            return value

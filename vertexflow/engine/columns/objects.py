@@ -44,7 +44,8 @@ def declared_values(annotation: object, values: pa.Array, outside: bool) -> list
     if not outside and values.type == pa.large_binary():
         values = pa.ExtensionArray.from_storage(Pickled(), values)
     objects = user_values(values)
-    return objects if holds_pickles(values.type) else [as_declared(annotation, value) for value in objects]
+    are_right = holds_pickles(values.type) or set(map(type, objects)) <= {annotation, types.NoneType}
+    return objects if are_right else [as_declared(annotation, value) for value in objects]
 
 
 def in_arrow_types(table: pa.Table) -> pa.Table:

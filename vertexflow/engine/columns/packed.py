@@ -18,12 +18,11 @@ from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.intrinsics import pack_row
 from vertexflow.compiler.kernels import Loop
 from vertexflow.compiler.packing import EPOCH, WORD_BYTES, Misfit, Reader, fixed_width, packer, unpacker, word_of_time
-from vertexflow.engine import classes
 from vertexflow.engine.arrays import Indices, Offsets
 from vertexflow.engine.columns.byte_rows import ByteRows, Words
 from vertexflow.engine.columns.column import Codec, Column, Selection, indices
 from vertexflow.engine.columns.objects import declared_values
-from vertexflow.engine.pickled import wrap
+from vertexflow.engine.pickled import pickled, wrap
 from vertexflow.io.categories import decoded
 from vertexflow.model.identity import Id
 from vertexflow.model.kinds import Packed
@@ -102,8 +101,8 @@ class PackedColumn(Column):
                 words.view(f"V{WORD_BYTES * offsets[1]}"), return_index=True, return_inverse=True
             )
             lists = lists.take(firsts)
-        dumps = classes.dumps if users_classes(shape) else pickle.dumps
-        pickles = wrap(list(map(dumps, unpacked(shape, lists, functools.cache(self.codec.original_of)))))
+        values = unpacked(shape, lists, functools.cache(self.codec.original_of))
+        pickles = pickled(values) if users_classes(shape) else wrap(list(map(pickle.dumps, values)))
         return pickles if choices is None else pickles.take(choices)
 
     def put(self, rows: Selection, values: pa.Array, outside: bool = False) -> None:
@@ -150,7 +149,7 @@ class FixedPacked(PackedColumn):
 
 
 class VariablePacked(PackedColumn, ByteRows):
-    """Each row is a run of bytes. A field's may instead hold a container that is in use, as `NativeColumn` describes."""
+    """Each row is a run of bytes. A field's may instead hold a container in use, as `NativeColumn` describes."""
 
     keeps_containers: bool  # whether a large one may stay unpacked from one superstep to the next
 

@@ -58,7 +58,7 @@ class _VectorColumn(Column):
     def __getitem__(self, row: int) -> Array:
         array = self._array(row)
         if self.opaque:
-            array = np.array([self.codec.id_at(rank) for rank in array.tolist()], object)
+            array = np.array([self.codec.opaque_ids[rank] for rank in array.tolist()], object)
         array.flags.writeable = self.writable
         return array
 
@@ -78,7 +78,8 @@ class _VectorColumn(Column):
 
     def take(self, rows: Selection, outside: bool = False) -> pa.Array:
         offsets, flat = self._flat(rows)
-        return pa.LargeListArray.from_arrays(offsets, self.codec.ids.decode(flat) if outside and self.opaque else flat)
+        items = self.codec.ids.decode(flat.view(np.int64)) if outside and self.opaque else flat
+        return pa.LargeListArray.from_arrays(offsets, items)
 
     def put(self, rows: Selection, values: pa.Array, outside: bool = False) -> None:
         if not hasattr(values.type, "value_field"):

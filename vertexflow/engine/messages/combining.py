@@ -203,7 +203,7 @@ class CombiningRouter(Router):
 
     def waiting(self) -> tuple[Slots, pa.Array]:
         receivers = self.frontier.with_mail()
-        return receivers, self.inbox.values.take(receivers)
+        return receivers, self.inbox.values.in_arrow(receivers)
 
     def put_back(self, receivers: Slots, messages: pa.Array) -> None:
         self.inbox.values.put(receivers, messages)

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from vertexflow.engine.arrays import Ranks, Slots
-from vertexflow.engine.columns.by_kind import message_column
+from vertexflow.engine.columns.by_kind import column_of, message_column
 from vertexflow.engine.columns.column import Codec, Column
+from vertexflow.engine.columns.held import HeldMessages, ObjectList
 from vertexflow.engine.messages.links import Links
 from vertexflow.model.combiners import BUILT_IN, Combiner
-from vertexflow.model.kinds import Ident, Kind, Record, Scalar, nested_kinds
+from vertexflow.model.kinds import Ident, Kind, Record, Scalar, is_native, nested_kinds
 
 LABEL = "a message"  # what errors call one
 
@@ -63,4 +65,14 @@ class MessageContext:
 
     def column(self, size: int) -> Column:
         """Returns a new column for so many messages."""
+        if not (self.codec.compiled or is_native(self.kind)):
+            return HeldMessages(self.kind, size, self.codec, LABEL)
         return message_column(self.kind, size, self.codec, LABEL, self.combiner)
+
+    def column_of(self, messages: pa.Array) -> Column:
+        """Returns a column of the messages that `take` has given from another."""
+        if not isinstance(messages, ObjectList):
+            return column_of(self.kind, messages, self.codec, LABEL)
+        column = self.column(len(messages))
+        column.put(slice(0, len(messages)), messages)
+        return column

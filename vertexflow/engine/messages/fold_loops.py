@@ -3,7 +3,7 @@
 A loop that threads share takes `part` and `parts`: it is the part-th of so many lanes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,8 @@ from vertexflow.engine.messages.fold_lane import FoldLane
 from vertexflow.engine.messages.mailbox import MAIL, RETIRED, SCAN_SLOTS, Mailbox
 from vertexflow.engine.partition.adjacency import NO_ARCS, Adjacency
 from vertexflow.engine.partition.memory import NO_SLOTS
+
+FoldLoop = Callable[..., None]
 
 BY_LIST = 0  # as the `parts` of `drain`
 
@@ -247,7 +249,7 @@ def fill_with_identity(values: Array, channels: Flags, identity: Array) -> bool:
     return found > 0
 
 
-_EXAMPLES: dict[Callable[..., None], tuple[object, ...]] = {  # of the arguments that follow each loop's frames
+_EXAMPLES: dict[FoldLoop, tuple[object, ...]] = {  # of the arguments that follow each loop's frames
     pull: (NO_ARCS, NO_ARCS, NO_SLOTS, 0, True, 0, 0),
     push: (NO_SLOTS, 0, 0),
     drain: (0, 0, 0),
@@ -260,17 +262,20 @@ _EXAMPLES: dict[Callable[..., None], tuple[object, ...]] = {  # of the arguments
 
 
 class FoldLoops:
-    """This makes each of the loops above for one run, when it is first asked for."""
+    """This makes each of the loops above for one run, when it is first asked for, or else the one in its `stead`."""
 
-    def __init__(self, maker: LoopMaker, always_compiled: bool) -> None:
-        self._maker, self._always_compiled = maker, always_compiled
+    def __init__(
+        self, maker: LoopMaker, always_compiled: bool, stead: Mapping[FoldLoop, FoldLoop] | None = None
+    ) -> None:
+        self._maker, self._always_compiled, self._stead = maker, always_compiled, stead or {}
         self._loops: dict[tuple[object, ...], Callable[..., int]] = {}
         self.compiled = always_compiled or maker.compiled
 
-    def get(self, function: Callable[..., None], lane: FoldLane, *frames: Frame) -> Callable[..., int]:
+    def get(self, function: FoldLoop, lane: FoldLane, *frames: Frame) -> Callable[..., int]:
         """Returns the function as a loop for frames like these."""
         key = function, lane.weighs, type(frames[0]), type(frames[-1])
         if key not in self._loops:
             examples = lane, *frames, *_EXAMPLES[function]
-            self._loops[key] = self._maker.make(function, *examples, compiled=self._always_compiled)
+            chosen = function if lane.weighs else self._stead.get(function, function)
+            self._loops[key] = self._maker.make(chosen, *examples, compiled=self._always_compiled)
         return self._loops[key]

@@ -13,20 +13,19 @@ from numpy.typing import NDArray
 
 from vertexflow.compiler.frames import Frame
 from vertexflow.engine.arrays import Offsets, Slots
-from vertexflow.engine.columns.by_kind import column_of
 from vertexflow.engine.directory.searching import factorized
 from vertexflow.engine.messages import fold_loops
 from vertexflow.engine.messages.arc_set import ArcSet
 from vertexflow.engine.messages.broadcasts import Broadcasts
 from vertexflow.engine.messages.channels import WEIGHED
-from vertexflow.engine.messages.context import LABEL, MessageContext
+from vertexflow.engine.messages.context import MessageContext
 from vertexflow.engine.messages.fold_lane import FoldLane
-from vertexflow.engine.messages.fold_loops import FoldLoops
 from vertexflow.engine.messages.frontier import Frontier
 from vertexflow.engine.messages.lane_mailboxes import LaneMailboxes
-from vertexflow.engine.messages.logged import MessageList
 from vertexflow.engine.messages.mailbox import RETIRED, Mailbox
+from vertexflow.engine.messages.message_list import MessageList
 from vertexflow.engine.messages.outbox import Outbox
+from vertexflow.engine.messages.python_folds import fold_loops_for
 from vertexflow.engine.messages.tile_folds import MailBy, TileFold
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.memory import NO_SLOTS, Reads
@@ -71,7 +70,7 @@ class FoldRunner:
                 self._new_lane(lane, weighs=True, clears_channels=is_alone) for lane in program_lanes
             ]
 
-        self._loops = FoldLoops(context.loops, always_compiled=context.needs_no_user_code)
+        self._loops = fold_loops_for(context)
         self._tile_folds: dict[int, TileFold] = {}  # by channel
         self._threads = self._worker.threads if self._loops.compiled else 1
         self._pull_above = _PULL_ABOVE_FOR_ANY_ONE if context.combiner is AnyOne else _PULL_ABOVE
@@ -197,14 +196,14 @@ class FoldRunner:
 
     def receive(self, receivers: Slots, messages: pa.Array) -> None:
         """Combines a list of messages into the inbox."""
-        lane, column = self._lanes[0], column_of(self._context.kind, messages, self._context.codec, LABEL)
+        lane, column = self._lanes[0], self._context.column_of(messages)
         self._loops.get(fold_loops.receive, lane, self._inbox, column)(lane, self._inbox, column, receivers)
 
     def combined(self, listed: MessageList) -> MessageList:
         """Returns one message for each receiver of a list, in order of receiver and without senders."""
         context, lane, (receivers, indices) = self._context, self._lanes[0], factorized(listed.receivers)
         groups = Mailbox(context.column(len(receivers)), len(receivers), context.combiner)
-        column = column_of(context.kind, listed.messages, context.codec, LABEL)
+        column = context.column_of(listed.messages)
         self._loops.get(fold_loops.combine_groups, lane, groups, column)(lane, groups, column, indices)
         return MessageList(NO_SLOTS, receivers, groups.values.take(slice(0, len(receivers))))
 

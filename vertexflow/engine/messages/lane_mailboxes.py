@@ -15,16 +15,18 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from vertexflow.compiler import interrupts
 from vertexflow.compiler.intrinsics import Callback
+from vertexflow.engine.arrays import Slots
 from vertexflow.engine.messages import fold_loops
 from vertexflow.engine.messages.bins import Bins, LaneMailbox
 from vertexflow.engine.messages.context import MessageContext
 from vertexflow.engine.messages.fold_lane import FoldLane
-from vertexflow.engine.messages.fold_loops import FoldLoops
 from vertexflow.engine.messages.frontier import Frontier
 from vertexflow.engine.messages.mailbox import Mailbox
+from vertexflow.engine.messages.python_folds import fold_loops_for
 from vertexflow.engine.messages.rendezvous import Rendezvous
 from vertexflow.engine.partition.partition import Partition
 
@@ -74,7 +76,7 @@ class LaneMailboxes:
         self._inbox, self._frontier = inbox, frontier
         self.count = self._worker.threads if context.loops.compiled and not context.on_one_thread else 1
         self._size = MailboxSize.of(self._slots, self.count, partition.memory.has_budget)
-        self._loops = FoldLoops(context.loops, always_compiled=context.needs_no_user_code)
+        self._loops = fold_loops_for(context)
         self._callbacks: list[object] = []  # which keep their addresses valid
         self._errors: list[BaseException] = []  # that those have caught
         self._is_pushing = False
@@ -118,6 +120,11 @@ class LaneMailboxes:
         callback = Callback(when_full)
         self._callbacks.append(callback)
         return ctypes.cast(callback, ctypes.c_void_p).value or 0
+
+    def receive(self, receivers: Slots, messages: pa.Array) -> None:
+        """Combines a list of messages into the mailbox of an interpreted run's only lane."""
+        frames = self._fold_lanes[0], self.lanes[0].direct, self._context.column_of(messages)
+        self._loops.get(fold_loops.receive, *frames)(*frames, receivers)
 
     def compile_combiner(self) -> None:
         """Makes a loop that calls the combiner, which raises `Uncompilable` if that is."""

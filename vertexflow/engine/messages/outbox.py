@@ -12,6 +12,7 @@ from vertexflow.engine.columns.log import Log
 from vertexflow.engine.messages.bins import LaneMailbox
 from vertexflow.engine.messages.context import LABEL, MessageContext
 from vertexflow.engine.messages.mailbox import MAIL
+from vertexflow.engine.messages.message_list import MessageList
 from vertexflow.engine.partition.array_pool import ArrayPool
 from vertexflow.model.combiners import Sum
 from vertexflow.model.kinds import INT, Record
@@ -160,11 +161,6 @@ class Outbox(Frame):
         self.broadcasts = self.channels_used = self.reach = self.sent = self.staying = 0
         self.last_logged = _NO_SENDER
 
-    def stay_all(self, slots: Slots) -> None:
-        """Does what `stay` does, for many slots."""
-        np.asarray(self.stayers)[self.staying : self.staying + len(slots)] = slots
-        self.staying += len(slots)
-
     def send_wake_ups(self, receivers: Slots) -> None:
         """Sends each of these vertices a message whose value is never read.
 
@@ -180,6 +176,25 @@ class Outbox(Frame):
         counts: list[int] = self._counts.tolist()
         self._counts[:] = self._initial_counts
         return counts
+
+    def count_logged(self) -> tuple[int, int]:
+        """Returns the number of entries in `log`, and in `distant`."""
+        return self.log.size, self.distant.size if self.distant else 0
+
+    def drain_logged(self) -> list[MessageList]:
+        """Empties `log`, and returns its entries in lists that each have some."""
+        return _drained(self.log)
+
+    def drain_distant(self) -> list[MessageList]:
+        """Does the same for `distant`."""
+        return _drained(self.distant) if self.distant else []
+
+
+def _drained(log: Log) -> list[MessageList]:
+    if not log.size:
+        return []
+    senders, receivers, messages = log.drain().flatten()
+    return [MessageList(senders.to_numpy(), receivers.to_numpy(), messages)]
 
 
 def _message_log(context: MessageContext) -> Log:

@@ -18,10 +18,12 @@ from vertexflow.engine.directory.sharded import split
 from vertexflow.engine.messages.broadcasts import Broadcasts, MirrorValues, Senders
 from vertexflow.engine.messages.context import MessageContext
 from vertexflow.engine.messages.frontier import Frontier
+from vertexflow.engine.messages.interpreted import InterpretedOutbox
 from vertexflow.engine.messages.lane_mailboxes import LaneMailboxes
 from vertexflow.engine.messages.links import SlotValues
-from vertexflow.engine.messages.logged import LoggedMessages, MessageList
+from vertexflow.engine.messages.logged import LoggedMessages
 from vertexflow.engine.messages.mailbox import AWAKE, RETIRED, Mailbox
+from vertexflow.engine.messages.message_list import MessageList
 from vertexflow.engine.messages.outbox import Outbox
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.worker import Job
@@ -60,11 +62,17 @@ class Router(ABC):
         )
         self.frontier = Frontier(partition, self.inbox)
         self.mailboxes = LaneMailboxes(context, partition, self.inbox, self.frontier)
+        self.outboxes = self._new_outboxes()
+
+    def _new_outboxes(self) -> list[Outbox]:
+        shared, mailboxes = (self.broadcasts.values, self.broadcasts.channels), self.mailboxes.lanes
+        if not self.context.loops.compiled:
+            return [InterpretedOutbox(self.context, self.partition.rows, *shared, next(iter(mailboxes), None))]
         # The first lane may visit every vertex. The others get room for their shares before each pass.
-        rooms = [partition.rows, *[0] * (partition.worker.threads - 1)]
-        self.outboxes = [
-            Outbox(context, room, self.broadcasts.values, self.broadcasts.channels, mailbox, self._weighs)
-            for room, mailbox in itertools.zip_longest(rooms, self.mailboxes.lanes)
+        rooms = [self.partition.rows, *[0] * (self.partition.worker.threads - 1)]
+        return [
+            Outbox(self.context, room, *shared, mailbox, self._weighs)
+            for room, mailbox in itertools.zip_longest(rooms, mailboxes)
         ]
 
     def fit(self, partition: Partition) -> None:

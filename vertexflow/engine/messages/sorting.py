@@ -15,8 +15,8 @@ from vertexflow.engine.messages.arc_set import MIXED_MESSAGES, ArcSet
 from vertexflow.engine.messages.channels import DIRECTIONS, SILENT
 from vertexflow.engine.messages.distant import drain_distant
 from vertexflow.engine.messages.fold_runner import prefers_pull
-from vertexflow.engine.messages.logged import MessageList, join_lists
 from vertexflow.engine.messages.mailbox import ASLEEP, MAIL, RETIRED
+from vertexflow.engine.messages.message_list import MessageList, join_lists
 from vertexflow.engine.messages.plan import FoldAt, Plan, plan_for
 from vertexflow.engine.messages.router import Payload, Payloads, Router
 from vertexflow.engine.partition.adjacency import expand_ranges
@@ -171,7 +171,7 @@ class SortingRouter(Router):
         slots = self.frontier.with_mail()
         starts, stops = self.store.bounds.reshape(-1, 2)[slots].T
         which, indices = expand_ranges(starts, stops - starts)
-        return slots[which], self.store.values.take(self.store.references[indices])
+        return slots[which], self.store.values.in_arrow(self.store.references[indices])
 
     def put_back(self, receivers: Slots, messages: pa.Array) -> None:
         self._make_room(len(receivers))

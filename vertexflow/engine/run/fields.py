@@ -1,6 +1,5 @@
 """The fields of a run's vertices, and how any field gets its first values."""
 
-import copy
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -128,7 +127,7 @@ def is_own_id(field: Field) -> bool:
 def start_field(field: Field, column: Column, rows: slice, given: Columns, what: str) -> None:
     """Fills rows of a field with its default, or from the given column that it names. `what` is "vertex" or "edge"."""
     if not isinstance(field.default, ColumnDefault):
-        _fill_with_default(field, column, rows)
+        column.fill(rows, default_of(field, column))
         return
     name = field.default.name or field.name
     if name not in given:
@@ -141,7 +140,7 @@ def start_field(field: Field, column: Column, rows: slice, given: Columns, what:
             raise InputError(
                 f"the {what} column {name!r} has nulls: say what they stand for with vf.column(missing=...)"
             )
-        _fill_with_default(field, column, rows)
+        column.fill(rows, default_of(field, column))
     try:
         if len(present):
             column.put(present + rows.start, values.take(present), outside=True)
@@ -156,16 +155,6 @@ def default_of(field: Field, column: Column) -> object:
         return column.check(zero(field.kind) if default is ... else default)
     except (TypeError, OverflowError) as error:
         raise ProgramError(f"the default is wrong: {error}") from None
-
-
-def _fill_with_default(field: Field, column: Column, rows: slice) -> None:
-    default = default_of(field, column)
-    if is_native(field.kind) or (column.codec.compiled and is_shaped(field.kind)):
-        column.fill(rows, default)
-    else:
-        for row in range(rows.start, rows.stop):
-            column[row] = copy.deepcopy(default)
-            column.settle(row)
 
 
 def require_columns_to_fit(schema: Schema, partition: Partition) -> Job[None]:

@@ -68,7 +68,7 @@ class Gas:
         self._partition = partition
         self._runner = runner = PassRunner(self._context, partition, self.router.frontier, lanes, self.router.mailboxes)
         self._gather = self._make_gather(self._context, partition, runner)
-        self._apply = runner.make(_apply)
+        self._apply = runner.make(_apply, writes=self._context.fields.columns.values())
         self._scatter = runner.make(_scatter) if lanes[0].scatters else None
 
     def refresh_mirrors(self) -> Job[None]:

@@ -88,7 +88,7 @@ class Gather:
     def __init__(self, context: RunContext, partition: Partition, runner: PassRunner[GasLane]) -> None:
         self._runner, self._partition, lanes = runner, partition, list(runner.lanes)
         self.mirrors = FieldMirrors(context, partition)
-        self.by_edges = runner.make(gas_lanes.gather) if context.schema.gather_edges else None
+        self.by_edges = runner.make(gas_lanes.gather, writes=[lanes[0].totals]) if context.schema.gather_edges else None
         self.offers = Offers.of(context, partition, lanes)
         if self.offers:
             self._by_offers = runner.make(_gather_offers)

@@ -11,7 +11,7 @@ from vertexflow.engine.columns.column import Codec, Column
 from vertexflow.engine.directory.directory import SlotIndex
 from vertexflow.engine.directory.layout import NO_SLOT
 from vertexflow.engine.directory.searching import IntegerIndex
-from vertexflow.engine.messages.channels import channel_along
+from vertexflow.engine.messages.channels import ALL, IN, OUT, channel_along
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run.faults import UnknownId
@@ -94,6 +94,10 @@ class GraphFrame(Frame):
             out_weights=topology.out_columns["weight"].to_numpy() if weighted else None,
             in_weights=in_columns["weight"].to_numpy() if weighted else None,
         )
+
+    def degrees_by_channel(self) -> dict[int, Degrees]:
+        """Returns how many edges each vertex has along each channel."""
+        return {OUT: self.out_degrees, IN: self.in_degrees, ALL: self.degrees}
 
     @engine_code
     def as_number(self, id: object) -> int:

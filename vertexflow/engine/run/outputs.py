@@ -10,8 +10,8 @@ from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Counter, Frame, Namespace
 from vertexflow.engine.columns.by_kind import changeable, column_of, make_column, single_value
 from vertexflow.engine.columns.column import Codec, Column
-from vertexflow.engine.columns.hash_table import HashTable, insert
-from vertexflow.engine.columns.log import Log
+from vertexflow.engine.columns.hash_table import HashTable, InterpretedTable, insert, insert_by_dict
+from vertexflow.engine.columns.log import Log, log_of
 from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.hidden_columns import ORDER
 from vertexflow.engine.messages.links import Links
@@ -143,15 +143,20 @@ class KeyedTotals:
         self._pair, self._label = Record((declared.key, declared.kind)), f"the aggregator {declared.name}"
         self.current = self._empty_table(0)  # which the program reads
         self.coming = self.current  # which it will read in the next superstep
-        logs = [Log(make_column(self._pair, 0, codec, self._label)) for _ in range(worker.threads)]
+        logs = [log_of(self._pair, codec, self._label) for _ in range(worker.threads)]
         self.lanes = [KeyedAggregator(pairs=log, current=self.current) for log in logs]
-        self._insert = loops.make(insert, self.current, self.current.keys, self.current.values, 0)
+        self._insert = loops.make(
+            insert if codec.compiled else insert_by_dict, self.current, self.current.keys, self.current.values, 0
+        )
 
     def _empty_table(self, room: int) -> HashTable:
         keys = make_column(self._pair.members[0], room + 1, self._codec, f"a key of {self._label}")
         values = make_column(self._declared.kind, room + 1, self._codec, self._label)
         values[0] = _identity(self._declared, values)
-        return HashTable(keys, values, room, self._declared.combiner.function)
+        combine = self._declared.combiner.function
+        return (
+            HashTable(keys, values, room, combine) if self._codec.compiled else InterpretedTable(keys, values, combine)
+        )
 
     def reduced(self, parts: Sequence[pa.Array]) -> HashTable:
         """Returns a table of these arrays of pairs, with the values of each key combined."""
@@ -196,7 +201,7 @@ class TableRows:
     def __init__(self, name: str, kind: Record, partition: Partition, codec: Codec) -> None:
         self._kind = kind
         entry = Record((INT, kind))  # the vertex's slot, and the row
-        self.lanes = [Log(make_column(entry, 0, codec, f"the table {name}")) for _ in range(partition.worker.threads)]
+        self.lanes = [log_of(entry, codec, f"the table {name}") for _ in range(partition.worker.threads)]
         self._batches = [self._drain(self.lanes[0], 0, partition.layout)]  # which has no rows, but the types
 
     def _drain(self, log: Log, superstep: int, layout: Layout) -> pa.Table:

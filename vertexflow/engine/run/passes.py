@@ -1,12 +1,13 @@
 """A vertex pass calls one function for each vertex of the frontier, on the worker's threads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Generic, TypeVar
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.intrinsics import check_interrupts, prefetch_row
 from vertexflow.compiler.kernels import Loop
+from vertexflow.engine.columns.column import Column
 from vertexflow.engine.messages.frontier import Frontier
 from vertexflow.engine.messages.lane_mailboxes import LaneMailboxes
 from vertexflow.engine.messages.mailbox import SCAN_SLOTS
@@ -15,6 +16,7 @@ from vertexflow.engine.partition.memory import Reads
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.footprint import width
+from vertexflow.engine.run.interpreted.passes import VisitBatch, batched_pass, one_by_one
 from vertexflow.engine.run.lanes import VertexLane
 from vertexflow.engine.run.loops import NO_VERTEX
 
@@ -71,11 +73,21 @@ class PassRunner(Generic[L]):
     ) -> None:
         self._context, self._partition = context, partition
         self.frontier, self.lanes = frontier, lanes
+        self._mailboxes = mailboxes
         self._buffering = mailboxes if mailboxes and mailboxes.have_buffers else None
 
-    def make(self, visit: Callable[[L, int], None]) -> Loop:
-        """Returns the pass that calls `visit`, compiled if the run is."""
-        return self._context.loops.make(pass_over_frontier(visit), self.lanes[0], 0, 0)
+    def make(
+        self, visit: Callable[[L, int], None], writes: Iterable[Column] = (), batch: VisitBatch[L] | None = None
+    ) -> Loop:
+        """Returns the pass that calls `visit`, which may write a vertex's own row in the columns `writes`.
+
+        The interpreter may be given a quicker way to do the same for a whole `batch`.
+        """
+        context = self._context
+        if context.compiled:
+            return context.loops.make(pass_over_frontier(visit), self.lanes[0], 0, 0)
+        loop = batched_pass(context, self._partition, self._mailboxes, batch or one_by_one(visit), list(writes))
+        return context.loops.make(loop, self.lanes[0], 0, 0)
 
     def run(self, loop: Pass[L], phase: int) -> int:
         """Runs a pass over the frontier, and returns how many vertices it visited."""
@@ -101,11 +113,10 @@ class PassRunner(Generic[L]):
         return sum(parallel(lambda part: loop(lanes[part], part, count), count))
 
     def _require_room_for_logs(self) -> None:
-        messages = sum(lane.outbox.log.size for lane in self.lanes)
+        messages, distant = map(sum, zip(*(lane.outbox.count_logged() for lane in self.lanes), strict=True))
         each = SORTING_BYTES + _MESSAGE_COPIES * width(self._context.schema.message)
         self._partition.memory.require(messages * each, "a superstep's messages, without a combiner,")
         if self._context.schema.model == "pregel" and self._context.usage.sends:
-            distant = sum(lane.outbox.distant.size for lane in self.lanes)
             self._partition.memory.require((messages + distant) * each, "a superstep's messages to distant vertices")
 
     @cached_property

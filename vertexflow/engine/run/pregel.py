@@ -10,11 +10,12 @@ from vertexflow.engine.messages.router import Router
 from vertexflow.engine.messages.sorting import MessageStore, SortingRouter, StoredMessages
 from vertexflow.engine.messages.tally import commonest
 from vertexflow.engine.partition.partition import Partition
-from vertexflow.engine.run import interpreter
 from vertexflow.engine.run.bytecode import names_in
 from vertexflow.engine.run.clock import COMPUTE_PHASE
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.fused import FusedPass
+from vertexflow.engine.run.interpreted import short_cuts
+from vertexflow.engine.run.interpreted.passes import computing, outbox_of
 from vertexflow.engine.run.lanes import EdgeClass, LaneMembers, VertexClass, VertexLane
 from vertexflow.engine.run.passes import PassRunner
 from vertexflow.engine.run.spans import Steps
@@ -93,8 +94,12 @@ class Pregel:
         if context.compiled:
             self._compute = self._runner.make(_compute)
         else:
-            interpreter.bind_broadcast(self._vertex, router.outboxes[0])
-            self._compute = context.loops.make(interpreter.pregel_pass(self._vertex, _messages), lanes[0], 0, 0)
+            lane = lanes[0].twin()
+            short_cuts.bind_edges(self._vertex, context, partition, lane)
+            short_cuts.bind_random(self._vertex, lane)
+            short_cuts.bind_sending(self._vertex, context, lane, outbox_of(lane))
+            batch = computing(context, self._vertex, store)
+            self._compute = self._runner.make(_compute, context.fields.columns.values(), batch)
         router.bind(partition, lanes)
         self._fused: FusedPass | None = None
         sees_inbox = context.spec.watch or context.schema.is_ordered or context.usage.mutates  # between fold and pass

@@ -12,13 +12,13 @@ from vertexflow.engine.messages.mailbox import ACTIVE, ASLEEP, AWAKE, MAIL, RETI
 from vertexflow.engine.messages.router import Payloads, Router
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.results import ResultPart
-from vertexflow.engine.run import interpreter
 from vertexflow.engine.run.alarms import Alarms
 from vertexflow.engine.run.clock import INIT_PHASE, NEVER
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.edge_fields import EdgeFields
 from vertexflow.engine.run.graph_frame import GraphFrame
 from vertexflow.engine.run.id_texts import IdTextSource
+from vertexflow.engine.run.interpreted import short_cuts
 from vertexflow.engine.run.lanes import LaneMembers, VertexClass, VertexLane
 from vertexflow.engine.run.model import Activity
 from vertexflow.engine.run.mutation import Mutations
@@ -96,7 +96,8 @@ class VertexModel:
         if init_vertex:
             lanes = [InitLane(**own, Vertex=init_vertex) for own in members]
             runner = PassRunner(self._context, self._working, self._router.frontier, lanes)
-            self._init = functools.partial(runner.run, runner.make(_init), INIT_PHASE)
+            loop = runner.make(_init, writes=self._context.fields.columns.values())
+            self._init = functools.partial(runner.run, loop, INIT_PHASE)
         self._bind(members)
 
     @property
@@ -135,7 +136,7 @@ class VertexModel:
             context.schema.edge_fields, context.usage.mutates, partition, context.codec, carried
         )
         if not context.compiled:
-            interpreter.bind_arrays(context.views.made, partition, context.fields.columns)
+            short_cuts.bind_fields(context, partition)
         fields, read_only_fields = context.fields.frames(with_read_only=is_gas or self._ordering is not None)
         texts = IdTextSource(partition, context.codec) if context.compiled and partition.ids.are_text else None
         context.loops.id_texts = texts
@@ -176,7 +177,7 @@ class VertexModel:
     def vertex_pass(self, span: int) -> Job[Activity]:
         context, status = self._context, self._router.inbox.status
         if not context.compiled:
-            interpreter.pin_numbers(context)
+            short_cuts.pin_constants(context)
         if self._alarms:
             self._alarms.ring()
         if self._ordering:

@@ -40,7 +40,7 @@ _raised = threading.local()  # its `error` is the last that a delegate raised on
 
 
 class _Relayed(Interpolated):
-    """Stands for the error that a delegate raised on this thread. Compiled code raises it, so that its line is known."""
+    """Stands for a delegate's error on this thread. Compiled code raises it, so that its line is known."""
 
     def __init__(self, *message: object) -> None:
         self._error: Exception = _raised.error
@@ -127,6 +127,7 @@ def by_python(result: Type) -> Maker:
 
     def make(call: Call) -> Rule:
         function = _Method(call.function.name) if isinstance(call.function, Method) else call.function
+        assert callable(function)
         return delegated(function, call.given, [operand.keyword for operand in call.operands], result)
 
     return make

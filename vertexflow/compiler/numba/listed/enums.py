@@ -34,7 +34,7 @@ def rule_for(compilation: Compilation, function: Any, given: tuple[Type, ...]) -
     if isinstance(function, enum.EnumType) and len(given) == 1:
         return identity(first) if first == EnumType(function) else _of_value(compilation, function, first)
     if function is operator.getitem and isinstance(first, Routine) and isinstance(first.function, enum.EnumType):
-        members = first.function.__members__
+        members: dict[str, enum.Enum] = dict(first.function.__members__)
         return taking(
             [1], _looked_up(compilation, first.function, list(members), list(members.values()), given[1], KeyError)
         )

@@ -88,8 +88,9 @@ class ItemTypes:
                 self.note(*pair)
         elif {types.unliteral(first), types.unliteral(second)} == {OPAQUE, TEXT}:
             self.hold_ids_as_text()
-        elif len(group := frozenset((*members_of(first), *members_of(second)))) > 1:
-            if all(is_number(member) or member == WIDE for member in group):
+        else:
+            group = frozenset((*members_of(first), *members_of(second)))
+            if len(group) > 1 and all(is_number(member) or member == WIDE for member in group):
                 mixtures = self._needed.mixtures
                 touching = {other for other in mixtures if not other.isdisjoint(group)}  # and so are merged
                 self._needed = replace(self._needed, mixtures=(mixtures - touching) | {group.union(*touching)})

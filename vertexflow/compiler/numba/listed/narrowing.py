@@ -87,7 +87,7 @@ def _narrowing(body: Body, variable: ir.Var, classes: ir.Var, is_instance: bool)
 
 
 def _narrowing_block(body: Body, variable: ir.Var, classes: ir.Var, is_instance: bool, following: int) -> int:
-    label = max(body.ir.blocks) + 1
+    label: int = max(body.ir.blocks) + 1
     block = body.ir.blocks[label] = ir.Block(body.scope, classes.loc)
     block.body = [*_narrowing(body, variable, classes, is_instance), ir.Jump(following, classes.loc)]
     return label

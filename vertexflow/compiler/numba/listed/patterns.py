@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from numba.core import types
 
@@ -45,7 +45,7 @@ def rule_for(
     """Returns the rule for one of the functions that stand for this syntax, or None for any other."""
     if function is spread:
         return _spread(compilation, given, keywords)
-    makers = {
+    makers: dict[object, Callable[..., Rule | None]] = {
         unpack: _unpack,
         opcodes.starred: _starred,
         opcodes.is_sequence: lambda _, subject: constant_rule(

@@ -1,4 +1,4 @@
-"""The rules for dataclasses, and for the methods that they and enums have. These follow from the class, and not a list."""
+"""The rules for dataclasses, and for their methods and those of enums, which follow from the class and not a list."""
 
 import dataclasses
 import inspect
@@ -121,7 +121,7 @@ def _special_method(compilation: Compilation, function: Any, given: tuple[Type, 
     if function is operator.ne and any(_users_method(typ, "__eq__") for typ in given):
         return compilation.call(compilation.written("a, b", "not a == b"), given)
     derived = getattr(getattr(given[0], "cls", None), f"__{name}__", None)
-    if getattr(derived, "__module__", None) == "functools":
+    if inspect.isfunction(derived) and derived.__module__ == "functools":
         return compilation.call(
             compilation.written("a, b", _from_total_ordering(name, derived.__code__.co_name[-2:])), given
         )

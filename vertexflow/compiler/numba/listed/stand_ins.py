@@ -61,8 +61,7 @@ def conversions(
         yield identity(typ.thawed)
     elif isinstance(typ, TablePart) and typ.part != "values" and is_operator:
         yield compilation.required(set, (typ,))
-    elif (
-        isinstance(typ, ViewType) and hasattr(typ.cls, "_as_container") and not (function in _IN_PLACE and not position)
-    ):
-        if typ.cls.stands_in or typ.cls.can_be_listed or not is_operator:
+    elif isinstance(typ, ViewType) and hasattr(typ.cls, "_as_container"):
+        is_target = function in _IN_PLACE and not position
+        if not is_target and (typ.cls.stands_in or getattr(typ.cls, "can_be_listed", False) or not is_operator):
             yield compilation.call(typ.cls._as_container, (typ,))

@@ -138,9 +138,9 @@ class _BlockRewriter:
                     added, self._body.call(added, wide_operations.widened, [value.lhs], value.loc)
                 )
                 self.statements[position:position] = added
-                operands, value.lhs = (value.lhs, value.rhs), widened
+                operands, value.lhs = [value.lhs, value.rhs], widened
             else:
-                operands = (value.lhs, value.rhs) if function in _KEEPING_BITS else ()
+                operands = [value.lhs, value.rhs] if function in _KEEPING_BITS else []
             for operand in operands:
                 if operand.is_temp:
                     self._widen(operand, len(self.statements))

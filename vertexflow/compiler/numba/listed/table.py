@@ -131,7 +131,7 @@ def listed(make: Maker, *spellings: str | Iterable[str], **options: bool) -> lis
     spelling's keywords are examples, for one or more of any name.
     """
     texts = [text for group in spellings for text in ([group] if isinstance(group, str) else group)]
-    return [Operation(text, *_parse(text), make, **options) for text in texts]
+    return [Operation(text, *_parse(text), make, **options) for text in texts]  # type: ignore[arg-type]
 
 
 def each(spelling: str, words: str) -> list[str]:

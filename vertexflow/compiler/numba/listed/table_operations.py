@@ -40,7 +40,7 @@ def _as_key(compilation: Compilation, table: TableType, key: Type) -> Rule:
     if compilation.can_convert(key, table.keys):
         return cast_rule(key, table.keys)
     if isinstance(key, EnumType) and issubclass(key.cls, int | str) and not isinstance(table.keys, EnumType):
-        return compilation.attribute(key, "value")
+        return compilation.call(compilation.written("x", "x.value"), (key,))
     if _are_hashed_alike(types.unliteral(key), table.keys):
         return cast_rule(key, compilation.items.held(key))
     compilation.items.note(key, table.keys)

@@ -121,7 +121,7 @@ def code_of(text: str) -> int:
 def _is_space(code: int) -> bool:
     if code < ASCII_STOP:
         return 0x09 <= code <= 0x0D or 0x1C <= code <= 0x20
-    is_single = code == 0x85 or code == 0xA0 or code == 0x1680 or code == 0x202F or code == 0x205F or code == 0x3000  # noqa: SIM109
+    is_single = code == 0x85 or code == 0xA0 or code == 0x1680 or code == 0x202F or code == 0x205F or code == 0x3000
     return is_single or 0x2000 <= code <= 0x200A or 0x2028 <= code <= 0x2029
 
 
@@ -139,7 +139,8 @@ def words(text: str) -> list[str]:
 
 @out_of_line
 def split(text: str, separator: str, maxsplit: int = -1) -> list[str]:
-    parts, start, position = [], 0, find(text, _separator(separator))
+    parts: list[str] = []
+    start, position = 0, find(text, _separator(separator))
     while position >= 0 and len(parts) != maxsplit:
         parts.append(part(text, start, position))
         start = position + length(separator)
@@ -150,7 +151,8 @@ def split(text: str, separator: str, maxsplit: int = -1) -> list[str]:
 
 @out_of_line
 def split_from_end(text: str, separator: str, maxsplit: int = -1) -> list[str]:
-    parts, stop, position = [], length(text), find_last(text, _separator(separator))
+    parts: list[str] = []
+    stop, position = length(text), find_last(text, _separator(separator))
     while position >= 0 and len(parts) != maxsplit:
         parts.append(part(text, position + length(separator), stop))
         stop, position = position, search(text, separator, position - length(separator), -1)
@@ -299,7 +301,7 @@ def classes_in(text: str) -> int:
 
 
 def has_only(method: Callable[[str], bool], text: str, wanted: int, allowed: int) -> bool:
-    """Does a method such as `isalpha`: it tests for some character of a `wanted` class, and none that is not `allowed`."""
+    """Does a method such as `isalpha`: it tests for a character of a `wanted` class, and for only `allowed` ones."""
     classes = classes_in(text)
     if classes & BEYOND_ASCII:
         return by_python(method, False, text)

@@ -1,5 +1,7 @@
 """The listed operations on text."""
 
+from collections.abc import Mapping
+
 from numba.core import types
 
 from vertexflow.compiler.numba import operations
@@ -40,7 +42,7 @@ def primitive_for(compilation: Compilation, function: object, given: tuple[Type,
     return taking(range(2, len(given)), rule)
 
 
-def _with_constants(function: object, table: dict[str, tuple[int, ...]]) -> Maker:
+def _with_constants(function: object, table: Mapping[str, tuple[int, ...]]) -> Maker:
     """Returns a maker that calls a function with the method, the text, and the method's row of a table."""
 
     def make(call: Call) -> Rule:
