@@ -55,6 +55,11 @@ class Right(Flag):
     EDIT = READ | WRITE
 
 
+@dataclass
+class Maybe:
+    value: int | None
+
+
 class Mode(IntFlag):
     A = 1
     B = 4
@@ -208,6 +213,7 @@ COMPILED = {
     "unpacking": "a, *b, c = [n, 1, *range(n), 2]; x, y = zip(*[(i, -i) for i in range(n + 1)]); return a, b, c, x, y, area(*b[:2]), max(*[a, c]), [*s, '!']",
     "generators": "return tuple(i for i in range(n)), dict((i, s) for i in range(n)).get(1), '-'.join(w for w in s.split()), heapq.nlargest(2, (i % 4 for i in range(n))), math.fsum(0.1 for _ in range(n))",
     "extending with what is new": "xs = [1]; xs.extend(i % 3 for i in range(n) if i % 3 not in xs); return xs",
+    "tested items": "x = n or None; p = Maybe(x); a = [1]; b = {s: 0.5};if x is not None:;>a = [x];if p.value:;>b = {s: p.value / 2} if n > 3 else b;return a, b[s], [2] if p.value is None else [p.value], list({x: s} if x else {0: s})",
     "globals": "return WEIGHTS.get(s[:1], 0), SQUARES[n], NAMES[n % 3], NAMES[1:] + [s], n in PRIMES, len(GROUPS.get(Color.of(n), [])), sorted(WEIGHTS, key=WEIGHTS.get), sum(PRIMES)",
     "f-strings": "return f'{s}:{n}', f'{n / 3:.2f}|{s!r:>12}|{n:0{n}d}', '%s=%d' % (s, n), '{}{x}'.format(n, x=s), str(n / 7), str(n > 2), str(None)",
     "text": "return sorted(s.split(), key=str.lower), list(map(len, s.split())), s[::-1], [ord(c) for c in s], s.title(), int('1' + str(n)), min(s, 'b', key=len)",

@@ -105,7 +105,7 @@ def public_methods(cls):
 
 OVERRIDES = [
     *((Lower, name) for name in public_methods(Lower)),
-    *((ExactContext, name) for name in public_methods(ExactContext)),
+    *((ExactContext, name) for name in public_methods(ExactContext) if name != "copy_as"),
     *((reading._Interpreter, name) for name in own_methods(reading._Interpreter)),
 ]
 STAND_INS = [name for name in (*public_methods(Unifier), *public_methods(Inference)) if name != "run"]

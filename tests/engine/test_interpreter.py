@@ -1,9 +1,17 @@
 """The interpreter's short cuts give what the general code does."""
 
+import gc
+import operator
+from dataclasses import dataclass
+from decimal import Decimal
+
+import networkx as nx
 import pytest
 
 import vertexflow as vf
 from tests.graphs import column
+from vertexflow.engine.messages import python_folds
+from vertexflow.engine.run.interpreted import passes
 
 
 class Word(vf.Vertex):
@@ -85,3 +93,66 @@ def test_a_number_that_is_too_large_is_an_overflow(stores):
         vf.ProgramError, match="OverflowError: too large for " + ("the field" if stores else "a message")
     ):
         vf.from_edges([(0, 1)], workers=0).run(Huge(stores=stores), compile=False)
+
+
+@dataclass(frozen=True)
+class Offer:
+    by: vf.Id
+    price: Decimal
+
+    def __reduce__(self):
+        raise AssertionError("an offer was pickled")
+
+
+class Buyer(vf.Vertex):
+    best: Decimal | None = None
+
+
+class Market(vf.Pregel[Buyer, Offer]):
+    def compute(self, vertex, messages):
+        vertex.best = min((offer.price for offer in messages), default=None)
+        if self.superstep == 0:
+            vertex.broadcast(Offer(vertex.id, Decimal(2)))
+            vertex.send(vertex.id, Offer(vertex.id, Decimal(3)))
+        vertex.vote_to_halt()
+
+
+def test_a_message_that_cannot_change_is_not_pickled():
+    assert column(vf.from_edges([(1, 2)], workers=0).run(Market(), compile=False)) == {1: 3, 2: 2}
+
+
+class Known(vf.Vertex):
+    known: set[vf.Id]
+
+
+class Gossip(vf.Pregel[Known, set[vf.Id]]):
+    by_edge: bool
+    combine = vf.Combiner(operator.ior, set())  # which changes its first argument
+
+    def compute(self, vertex, messages):
+        news = (messages[0] if messages else {vertex.id}) - vertex.known
+        vertex.known |= news
+        if news and self.by_edge:
+            for edge in vertex.out_edges:
+                edge.send(news)
+        elif news:
+            vertex.broadcast(news)
+        news.clear()
+        vertex.vote_to_halt()
+
+
+@pytest.mark.parametrize(("by_edge", "fold"), [(True, None), (False, "push"), (False, "pull")])
+def test_a_combiner_in_python_gets_its_own_copies(by_edge, fold, here_and_on_actors, monkeypatch):
+    monkeypatch.setattr(passes, "_MOST_WAITING_SENDS", 50)
+    monkeypatch.setattr(python_folds, "_ARCS_AT_ONCE", 64)
+    twin = nx.gnm_random_graph(300, 400, seed=1, directed=True)
+    with vf.from_networkx(twin, **here_and_on_actors) as graph:
+        result = graph.run(Gossip(by_edge=by_edge), compile=False, fold=fold)
+        assert column(result) == {vertex: nx.ancestors(twin, vertex) | {vertex} for vertex in twin}
+
+
+def test_the_collector_is_left_as_it_was():
+    before = gc.get_threshold()
+    with pytest.raises(vf.ProgramError):
+        vf.from_edges([(0, 1)], workers=0).run(Huge(stores=True), compile=False)
+    assert gc.get_threshold() == before

@@ -296,10 +296,10 @@ def test_vertex_columns_text_and_container_parameters(here_and_on_actors, compil
 
 
 class Reach(vf.Vertex):
-    seen: set[vf.Id] = set()  # noqa: RUF012
+    seen: set = set()  # noqa: RUF012
 
 
-class Flood(vf.Pregel[Reach, set[vf.Id]]):
+class Flood(vf.Pregel[Reach, set]):
     combine = vf.Combiner(set.union, set())
 
     def compute(self, vertex, messages):
@@ -314,7 +314,7 @@ class Flood(vf.Pregel[Reach, set[vf.Id]]):
 def test_objects_run_interpreted_with_one_warning(here_and_on_actors):
     twin = messy(5, edges=50, name=text_name)
     graph = load(twin, **here_and_on_actors)
-    with pytest.warns(vf.CompileWarning, match=r"set\(\)|set,") as caught:
+    with pytest.warns(vf.CompileWarning, match="a bare set") as caught:
         result = graph.run(Flood())
     assert len(caught) == 1 and not result.compiled
     assert column(result) == {vertex: nx.ancestors(twin, vertex) | {vertex} for vertex in twin}

@@ -372,6 +372,23 @@ def test_a_container_with_other_items_than_it_declares_is_interpreted_and_kept_a
     assert result.to_pandas()["distances"][1] == {2: float("inf")}
 
 
+class Staff(vf.Vertex):
+    boss: str | None = vf.column()
+    shares: dict[str, float]
+
+
+class Credit(vf.Pregel[Staff, int]):
+    def compute(self, vertex, messages):
+        shares = {vertex.boss: 1.0} if vertex.boss else {"nobody": 0.0}
+        vertex.shares = shares
+        vertex.vote_to_halt()
+
+
+def test_an_item_that_has_been_tested_is_known_not_to_be_none():
+    graph = vf.from_edges([(1, 2)], vertices={"id": [1, 2], "boss": ["Ada", None]}, workers=0)
+    assert both_ways(graph, Credit()).to_pandas()["shares"].tolist() == [{"Ada": 1.0}, {"nobody": 0.0}]
+
+
 class Account(vf.Vertex):
     balance: Decimal = Decimal(0)
     notes: list = field(default_factory=list)

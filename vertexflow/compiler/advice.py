@@ -25,7 +25,7 @@ STATEMENTS = {
     "LOAD_SUPER_ATTR": "`super()` does not compile: call the method by its class, as in Base.compute(self, ...)",
     "DICT_MERGE": "`**` does not compile in a call: name each argument",
 }
-TRY = "`try` does not compile: test for the case first, as with `in` or `get`"
+TRY = "`try` does not compile: test for the case first, as with `if total:`, `key in table` or `get`"
 GENERATOR = "a generator does not compile: build a list instead"
 
 _BY_PACKAGE = {

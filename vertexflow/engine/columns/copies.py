@@ -219,7 +219,9 @@ def _container_conformer(shape: Items | Entries) -> Copy:
     conform_item, conform_value = conformer(parts[0]), conformer(parts[-1])
 
     def conform_items(items: Any) -> object:
-        return cls(map(conform_item, items)) if type(items) is cls else _refuse()
+        if type(items) is not cls:
+            _refuse()
+        return cls(map(conform_item, items))
 
     def conform_entries(entries: Any) -> object:
         if type(entries) is not cls:

@@ -99,11 +99,6 @@ class InterpretedOutbox(Outbox):
                 self.channels_used |= 1 << channel
                 self.reach += int(reach.sum())
 
-    def stay_all(self, slots: Slots) -> None:
-        """Does what `stay` does, for many slots."""
-        np.asarray(self.stayers)[self.staying : self.staying + len(slots)] = slots
-        self.staying += len(slots)
-
     def take_counts(self) -> list[int]:
         self.sent += sum(listed.size for listed in self.listed)
         return super().take_counts()

@@ -161,6 +161,11 @@ class Outbox(Frame):
         self.broadcasts = self.channels_used = self.reach = self.sent = self.staying = 0
         self.last_logged = _NO_SENDER
 
+    def stay_all(self, slots: Slots) -> None:
+        """Does what `stay` does, for many slots."""
+        np.asarray(self.stayers)[self.staying : self.staying + len(slots)] = slots
+        self.staying += len(slots)
+
     def send_wake_ups(self, receivers: Slots) -> None:
         """Sends each of these vertices a message whose value is never read.
 

@@ -461,5 +461,6 @@ OPERATIONS = [
         "np.interp(numeric, ascending, vector)",
         "np.digitize(numeric, ascending)",
         "np.kron(linear, linear)",
+        each("np.pad(vector, {})", "index shape"),
     ),
 ]

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numba.core import cgutils, types
@@ -127,8 +127,9 @@ def by_python(result: Type) -> Maker:
 
     def make(call: Call) -> Rule:
         function = _Method(call.function.name) if isinstance(call.function, Method) else call.function
-        assert callable(function)
-        return delegated(function, call.given, [operand.keyword for operand in call.operands], result)
+        return delegated(
+            cast("Callable[..., object]", function), call.given, [operand.keyword for operand in call.operands], result
+        )
 
     return make
 

@@ -45,7 +45,7 @@ def rule_for(
     """Returns the rule for one of the functions that stand for this syntax, or None for any other."""
     if function is spread:
         return _spread(compilation, given, keywords)
-    makers: dict[object, Callable[..., Rule | None]] = {
+    makers: dict[object, Callable[..., Rule]] = {
         unpack: _unpack,
         opcodes.starred: _starred,
         opcodes.is_sequence: lambda _, subject: constant_rule(

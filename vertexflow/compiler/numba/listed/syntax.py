@@ -17,6 +17,7 @@ from vertexflow.compiler.numba.listed import (
     iterator_operations,
     narrowing,
     patterns,
+    presence,
     table_operations,
     text_operations,
     time_operations,
@@ -39,6 +40,8 @@ def spell_out(body: Body, instance: Hashable) -> None:
 
     `instance` tells this function, with these types of arguments, from all others.
     """
+    presence.mark_tested_items(body)
+    body.reindex()
     body.edit(narrowing.trust_declarations)
     body.reindex()
     narrowing.narrow_after_tests(body)
@@ -176,6 +179,7 @@ def primitive_for(
         return identity(types.unliteral(given[0]))
     families = (
         narrowing,
+        presence,
         table_operations,
         text_operations,
         time_operations,

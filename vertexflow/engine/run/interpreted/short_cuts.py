@@ -33,9 +33,10 @@ Getter = Callable[[Any], object]
 def pin_constants(context: RunContext) -> None:
     """Makes plain class attributes of what holds for a whole superstep, which are read far faster than properties."""
     clock, outputs = context.clock, context.outputs
-    pinned: dict[str, object] = {name: getattr(clock, name) for name in ("superstep", "num_vertices", "num_edges")}
+    pinned: dict[str, Any] = {name: getattr(clock, name) for name in ("superstep", "num_vertices", "num_edges")}
     pinned |= {name: frame[0] for name, frame in context.parameters.frames().items() if isinstance(frame, Column)}
-    pinned |= {name: output.lanes[0] for name, output in (*outputs.totals.items(), *outputs.keyed.items())}
+    pinned |= {name: total.lanes[0] for name, total in outputs.totals.items()}
+    pinned |= {name: keyed.lanes[0] for name, keyed in outputs.keyed.items()}
     for name, value in pinned.items():
         setattr(context.views.program, name, staticmethod(value) if hasattr(type(value), "__get__") else value)
 
