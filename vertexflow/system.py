@@ -268,7 +268,8 @@ def user_id() -> int | None:
 
 def open_files() -> set[str]:
     """Returns the paths of the ordinary files that this process has open, but for its standard streams."""
-    return {file.path for file in psutil.Process().open_files() if file.fd not in (0, 1, 2)}
+    files = psutil.Process().open_files()
+    return {file.path for file in files if file.fd not in (0, 1, 2) and not file.path.startswith("/proc/")}
 
 
 def sync_file(path: str) -> None:

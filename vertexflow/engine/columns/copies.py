@@ -140,7 +140,7 @@ def sealer_for_one(kind: Kind) -> Copy:
     """Returns a function that does what that of `sealer` does, for a value that will be read only once."""
     if not isinstance(kind, Packed):
         return sealer(kind)
-    conform = conformer(kind.shape)
+    conform = _general_conformer(kind.shape)
 
     def seal(value: object) -> object:
         try:
@@ -148,7 +148,7 @@ def sealer_for_one(kind: Kind) -> Copy:
         except Misfit:
             return sealed(value)
 
-    return seal
+    return exact_first(kind.shape, seal)
 
 
 def _copier(shape: Shape) -> Copy | None:
