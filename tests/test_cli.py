@@ -13,6 +13,7 @@ from vertexflow.cli import main
 
 PROGRAM = """
     import enum
+    from datetime import date, datetime, timedelta
     from decimal import Decimal
     from typing import Literal, NamedTuple
 
@@ -61,6 +62,18 @@ PROGRAM = """
             vertex.health, vertex.fees = self.health, {1: self.fee}
             for edge in vertex.out_edges:
                 self.contacts.add(Contact(vertex.id, edge.neighbor))
+            vertex.vote_to_halt()
+
+    class Due(vf.Vertex):
+        at: datetime
+
+    class Deadline(vf.Pregel[Due, float]):
+        since: datetime
+        holidays: list[date]
+        grace: timedelta = timedelta(0)
+
+        def compute(self, vertex, messages):
+            vertex.at = self.since + self.grace + timedelta(days=self.since.date() in self.holidays)
             vertex.vote_to_halt()
 
     class Endless(vf.Pregel[Value, float]):
@@ -137,6 +150,12 @@ def test_lists_mappings_and_choices(run, tmp_path):
     assert "([2, 3], {1: 0.5}, 'out')" in errors
 
 
+@pytest.mark.parametrize("grace", ["36h", "P1DT12H", "1day12hours"])
+def test_times_are_parameters(run, grace):
+    output, errors = run(f"my.py:Deadline edges.csv --since 2024-02-28T09:30 --holidays 2024-02-28 --grace {grace}")
+    assert errors == "" and output.count("2024-03-01") == output.count("21:30:00") == 3
+
+
 def test_a_warning_is_one_line(run):
     output, errors = run("pagerank edges.csv --max-supersteps 2")
     assert len(column(output)) == 3
@@ -152,6 +171,8 @@ def test_a_warning_is_one_line(run):
         ("pagerank missing.csv --damping high", "damping must be float, not 'high'"),
         ("pagerank missing.csv -o out.xyz", "out.xyz"),
         ("pagerank edges.csv --by score", "--top"),
+        ("my.py:Deadline edges.csv --since 01/02/2024 --holidays 2024-01-01", "write it as in 2024-01-31T09:30"),
+        ("my.py:Deadline edges.csv --since 2024-01-02 --holidays 2024-01-01 --grace 5", "write it as in 36h"),
         ("pagerank edges.csv --workers -1", "workers"),
         ("bfs edges.csv --source nobody", "nobody"),
         ("absent.py:Mark edges.csv", "absent.py"),

@@ -1,16 +1,20 @@
 """Every Python block in the README and the docs runs, from the top of its page."""
 
 import inspect
+import math
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import vertexflow as vf
+from tests.compiler.trials import as_a_program, same
 from vertexflow import programs
+from vertexflow.compiler.failures import Uncompilable
 
 ROOT = Path(__file__).resolve().parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -45,3 +49,27 @@ def test_the_reference_has_every_public_name_with_its_parameters():
                 _, *parameters = inspect.signature(member).parameters.values()
                 name += f"({', '.join(str(p.replace(annotation=p.empty)) for p in parameters)})".replace("'", '"')
             assert f"`{name}`" in reference
+
+
+def examples_of_what_compiles():
+    """Yields each example in the table, with whether it is said to compile."""
+    _, section = (ROOT / "docs" / "programs.md").read_text().split("\n## What compiles\n")
+    for row in section.split("| | compiles | is interpreted |\n|---|---|---|\n")[1].split("\n\n")[0].splitlines():
+        _, _, compiled, interpreted, _ = row.split("|")
+        yield from (
+            (example, cell is compiled) for cell in (compiled, interpreted) for example in re.findall("`(.*?)`", cell)
+        )
+
+
+@pytest.mark.parametrize(("example", "compiles"), list(examples_of_what_compiles()))
+def test_the_table_of_what_compiles_is_true(example, compiles):
+    _, section = (ROOT / "docs" / "programs.md").read_text().split("\n## What compiles\n")
+    scope = {"__name__": __name__, "math": math, "np": np}
+    exec(f"{BLOCK.search(section)[1]}\ndef example(n, text):\n    return ({example},)", scope)
+    function, arguments = scope["example"], (scope["n"], scope["text"])
+    expected = function(*arguments)
+    if compiles:
+        assert same(as_a_program(function, "n, text", arguments)(*arguments), expected, tolerance=1e-12)
+    else:
+        with pytest.raises(Uncompilable):
+            as_a_program(function, "n, text", arguments)

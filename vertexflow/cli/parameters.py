@@ -4,10 +4,14 @@ import argparse
 import ast
 import enum
 import inspect
+import re
 import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date, datetime, time, timedelta
 from types import NoneType, UnionType
 from typing import Any, NamedTuple
+
+import pandas as pd
 
 from vertexflow.cli.programs import Runnable
 from vertexflow.engine.columns.objects import as_declared
@@ -16,6 +20,8 @@ from vertexflow.model.identity import Id
 
 ParseId = Callable[[str], object]
 Given = bool | str | list[str]  # what argparse makes of a flag, of one word, and of several
+
+_TIME_EXAMPLES = {datetime: "2024-01-31T09:30", date: "2024-01-31", time: "09:30", timedelta: "36h or P1DT12H"}
 
 
 class Parameter(NamedTuple):
@@ -87,7 +93,9 @@ def _parse(parameter: Parameter, given: Given, parse_id: ParseId) -> object:
         except (ValueError, TypeError, SyntaxError, ArithmeticError):
             continue
     expected = " or ".join(map(inspect.formatannotation, parameter.types))
-    raise InputError(f"{parameter.name} must be {expected}, not {' '.join(words)!r}")
+    examples = [text for cls, text in _TIME_EXAMPLES.items() if re.search(rf"\.{cls.__name__}\b", expected)]
+    advice = f": write it as in {examples[0]}" if examples else ""
+    raise InputError(f"{parameter.name} must be {expected}, not {' '.join(words)!r}{advice}")
 
 
 def _turn(hint: object) -> int:
@@ -119,9 +127,21 @@ def _parse_word(hint: Any, word: str, parse_id: ParseId) -> object:
     if isinstance(hint, enum.EnumType):
         is_number = word.isdecimal() and word not in hint.__members__
         return as_declared(hint, int(word) if is_number else word)
+    if hint is timedelta and not word.lstrip("-").startswith("P") and any(map(str.isalpha, word)):
+        return _parse_duration(word)
+    if hint in _TIME_EXAMPLES:
+        return as_declared(hint, word)
     if hint in (Any, bool, list, tuple, dict, set):  # calling these on text would not parse it
         return ast.literal_eval(word)
     return hint(word)
+
+
+def _parse_duration(word: str) -> timedelta:
+    """Parses a duration with units, such as `90min` or `1 day 12h`."""
+    duration = pd.Timedelta(word)
+    if pd.isna(duration):
+        raise ValueError(word)
+    return timedelta(microseconds=duration // pd.Timedelta(microseconds=1))
 
 
 def _union_members(hint: object) -> list[object]:

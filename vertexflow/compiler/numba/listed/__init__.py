@@ -11,12 +11,14 @@ place of each operand. Before it stands the maker, which supplies the code. This
 
 To add an operation:
 
-1. Write it in `array_library.py` or `container_library.py`, in the Python that compiles, unless one expression will do.
-2. Add its entry to `OPERATIONS` in `number_operations.py`, `container_operations.py` or `array_operations.py`.
+1. Write it in its family's `*_library.py`, in the Python that compiles, unless one expression will do. If it is rare
+   and hard to get right, `delegation.py` can have the interpreter do it instead.
+2. Add its entry to `OPERATIONS` in the family's `*_operations.py`.
 3. If no kind describes an operand, add one to `operands.KINDS`, and samples of it to tests/compiler/samples.py.
 4. Run `pytest tests/compiler/test_listed.py -m "not chaos" -k roll`, with its name for `roll`. The cases are made from
    the spellings, so the entry is already compared with the interpreter.
 
 The compiler comes in through `syntax.py`, which turns statements into calls, and `lookup.py`, which finds a call's
-entry. The other modules serve the makers.
+entry. What follows from the user's own class has rules and no entries: see `records.py`, `enums.py` and `patterns.py`,
+which tests/compiler/test_constructs.py tests. The other modules serve the makers.
 """
