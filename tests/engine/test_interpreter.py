@@ -156,3 +156,20 @@ def test_the_collector_is_left_as_it_was():
     with pytest.raises(vf.ProgramError):
         vf.from_edges([(0, 1)], workers=0).run(Huge(stores=True), compile=False)
     assert gc.get_threshold() == before
+
+
+class Count(vf.Pregel[Tally, int]):
+    combine = vf.Sum
+
+    def compute(self, vertex, messages):
+        vertex.total = sum(messages) + 1000 * vertex.has_edge(0)
+        if self.superstep == 0:
+            vertex.broadcast(1)
+        else:
+            vertex.vote_to_halt()
+
+
+def test_an_interpreted_run_folds_numbers_on_all_threads():
+    twin = nx.gnp_random_graph(400, 0.5, seed=1, directed=True)
+    result = vf.from_networkx(twin, workers=0, threads=2).run(Count(), compile=False)
+    assert column(result) == {vertex: degree + 1000 * twin.has_edge(vertex, 0) for vertex, degree in twin.in_degree}

@@ -26,6 +26,7 @@ _CONSTRUCTORS = ("__init__", "__post_init__")
 
 _runs_by_namespace: Counter[int] = Counter()  # by `id`: how many runs need `program_hash` in those globals
 _lock = threading.Lock()  # guards that count, and `hash` in the globals
+_being_hashed: list[object] = []  # is empty unless `stable_hash`, on any thread, is calling a value's own `__hash__`
 
 
 class _Hashed:
@@ -59,7 +60,11 @@ def stable_hash(value: Any) -> int:
     if dataclasses.is_dataclass(cls) and is_generated(cls.__hash__):
         hashed = [field for field in dataclasses.fields(cls) if (field.compare if field.hash is None else field.hash)]
         return stable_hash(tuple(getattr(value, field.name) for field in hashed))
-    return hash(value)
+    _being_hashed.append(value)
+    try:
+        return hash(value)
+    finally:
+        _being_hashed.pop()
 
 
 def program_hash(value: object, /) -> int:
@@ -85,6 +90,8 @@ def _may_store_hash(caller: types.FrameType) -> bool:
 
 def _is_asked_by_container(caller: types.FrameType) -> bool:
     """Tells whether the call comes from a `__hash__` method, other than one that `stable_hash` has called."""
+    if caller.f_code.co_name == "__hash__" and not _being_hashed:  # which spares the usual case a walk up the stack
+        return True
     frame, is_in_hash_method = caller, False
     while frame.f_back:
         if frame.f_code is stable_hash.__code__:

@@ -1,4 +1,4 @@
-"""An interpreted run has one outbox, whose logs are Python's lists."""
+"""An interpreted run sends through its first lane's outbox, whose logs are Python's lists."""
 
 from collections.abc import Mapping
 
@@ -60,9 +60,15 @@ class InterpretedOutbox(Outbox):
     """
 
     def __init__(
-        self, context: MessageContext, room: int, values: Column, channels: Flags, mailbox: LaneMailbox | None
+        self,
+        context: MessageContext,
+        room: int,
+        values: Column,
+        channels: Flags,
+        mailbox: LaneMailbox | None,
+        weighs: bool,
     ) -> None:
-        super().__init__(context, room, values, channels, mailbox, weighs=False)
+        super().__init__(context, room, values, channels, mailbox, weighs)
         self.logged, self.far = ListedMessages(context), ListedMessages(context)
         self.sends = ListedMessages(context) if self.combines else self.logged
 

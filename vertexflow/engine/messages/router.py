@@ -62,17 +62,12 @@ class Router(ABC):
         )
         self.frontier = Frontier(partition, self.inbox)
         self.mailboxes = LaneMailboxes(context, partition, self.inbox, self.frontier)
-        self.outboxes = self._new_outboxes()
-
-    def _new_outboxes(self) -> list[Outbox]:
-        shared, mailboxes = (self.broadcasts.values, self.broadcasts.channels), self.mailboxes.lanes
-        if not self.context.loops.compiled:
-            return [InterpretedOutbox(self.context, self.partition.rows, *shared, next(iter(mailboxes), None))]
         # The first lane may visit every vertex. The others get room for their shares before each pass.
-        rooms = [self.partition.rows, *[0] * (self.partition.worker.threads - 1)]
-        return [
-            Outbox(self.context, room, *shared, mailbox, self._weighs)
-            for room, mailbox in itertools.zip_longest(rooms, mailboxes)
+        rooms = [partition.rows, *[0] * (partition.worker.threads - 1)]
+        make_outbox = Outbox if context.loops.compiled else InterpretedOutbox
+        self.outboxes = [
+            make_outbox(context, room, self.broadcasts.values, self.broadcasts.channels, mailbox, self._weighs)
+            for room, mailbox in itertools.zip_longest(rooms, self.mailboxes.lanes)
         ]
 
     def fit(self, partition: Partition) -> None:

@@ -17,6 +17,7 @@ from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.draws import draw
 from vertexflow.engine.run.fields import member
+from vertexflow.engine.run.graph_frame import GraphFrame
 from vertexflow.engine.run.lanes import VertexLane
 from vertexflow.engine.run.outputs import Aggregator, KeyedAggregator
 from vertexflow.engine.run.views import EdgeView, NeighborView, PregelEdgeView, PregelVertexView
@@ -25,6 +26,7 @@ from vertexflow.model.identity import TextId
 from vertexflow.model.kinds import Anything, is_native
 
 _MOST_KEPT_EDGES = 2**21  # of a worker, for their views to be kept between supersteps. Each takes about 130 bytes.
+_MOST_KEPT_NEIGHBORS = 200  # whose set is made in the time of one or two searches among them
 _PLAIN_IDS = (int, str, TextId)  # which are equal only if they name the same vertex
 
 Getter = Callable[[Any], object]
@@ -150,11 +152,14 @@ def bind_edges(vertex: type, context: RunContext, partition: Partition, lane: Ve
     )
     _replace(vertex, {"out_edges": property(out), "in_edges": property(into), "edges": property(both)})
     _replace(edge, {"neighbor": property(lambda self: ids[self._other])})
-    for name in (field.name for field in context.schema.edge_fields):
+    fields = [field.name for field in context.schema.edge_fields]
+    for name in fields:
         field = getattr(lane.edge_fields, member(name))
         _replace(edge, {name: property(_by_arc(field.out.by_row(), field.into.by_row()), getattr(edge, name).fset)})
-    if graph.weighted and "weight" not in (field.name for field in context.schema.edge_fields):
+    if graph.weighted and "weight" not in fields:
         _replace(edge, {"weight": property(_by_arc(graph.out_weights, graph.in_weights))})
+    elif "weight" not in fields:
+        edge.weight = EdgeView.weight if graph.weight_is_faulty else 1
 
 
 def _by_arc(out: Any, into: Any) -> Getter:
@@ -186,7 +191,7 @@ def _edges(cls: type[EdgeView], lane: VertexLane, arcs: Adjacency, keeps: bool) 
 
 
 def bind_sending(vertex: type, context: RunContext, lane: VertexLane, outbox: InterpretedOutbox) -> None:
-    """Gives a Pregel program's vertices and edges their ways to send, and to halt."""
+    """Gives a Pregel program's vertices and edges their ways to send, to halt and to look for an edge."""
     kind, check = context.schema.message, quick_check(outbox.values)
     # `watch` reads a vertex's messages again after it has.
     seal = sealer(kind) if context.spec.watch else sealer_for_one(kind)
@@ -211,7 +216,8 @@ def bind_sending(vertex: type, context: RunContext, lane: VertexLane, outbox: In
         status[self._slot] &= ~AWAKE
 
     vars(vertex)["_edge"].send = send_along
-    for name, method in {"send": send, "vote_to_halt": vote_to_halt, "broadcast": _broadcast(outbox, check)}.items():
+    methods = {"send": send, "vote_to_halt": vote_to_halt, "broadcast": _broadcast(outbox, check)}
+    for name, method in {**methods, "has_edge": _has_edge(lane.graph, slot_of)}.items():
         setattr(vertex, name, method)
 
 
@@ -222,6 +228,23 @@ class _SlotsById(dict[object, int]):
     def __missing__(self, id: object) -> int:
         slot = self[id] = self._find(id)
         return slot
+
+
+def _has_edge(graph: GraphFrame, slot_of: _SlotsById) -> Callable[[PregelVertexView, object], bool]:
+    """Returns a `has_edge` that keeps the set of the last vertex's neighbours, unless they are many."""
+    offsets, neighbors = graph.out.offsets, graph.out.neighbors
+    kept: dict[int, set[int]] = {}
+
+    def has_edge(self: PregelVertexView, id: object) -> bool:
+        slot = self._slot
+        if slot not in kept and offsets[slot + 1] - offsets[slot] <= _MOST_KEPT_NEIGHBORS:
+            kept.clear()
+            kept[slot] = set(neighbors[offsets[slot] : offsets[slot + 1]])
+        if slot in kept and type(id) in _PLAIN_IDS:
+            return slot_of[id] in kept[slot]
+        return PregelVertexView.has_edge(self, id)
+
+    return has_edge
 
 
 def _broadcast(outbox: InterpretedOutbox, check: Copy) -> Callable[..., None]:
