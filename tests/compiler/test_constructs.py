@@ -10,7 +10,7 @@ import operator
 import statistics
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone
 from enum import Enum, Flag, IntEnum, IntFlag, StrEnum, auto
 from typing import NamedTuple
 
@@ -195,7 +195,7 @@ COMPILED = {
     "named tuple": "p = Pair(n, 0.5)._replace(right=2.0); return p.right, p.index(2.0), area(*p)",
     "datetime": "t = START + timedelta(hours=n, minutes=0.5); return t, t.date(), t.day, t.weekday(), (t - START).total_seconds(), t > datetime(2024, 2, 29), f'{t:%d %b}', min(t, datetime.max)",
     "times in containers": "days = Counter((START + i * timedelta(hours=7)).date() for i in range(n)); return sorted(days.items()), sum((timedelta(i) for i in range(n)), timedelta()), date(2024, 1, 1) in days",
-    "aware and naive": "return datetime(2024, 1, 1, tzinfo=UTC) < START if n == 3 else datetime(2024, 2, 28, 23, tzinfo=UTC) == START",
+    "aware and naive": "return datetime(2024, 1, 1, tzinfo=UTC) < START if n == 3 else datetime(2024, 2, 28, 23, tzinfo=timezone.utc) == START",
     "nested lists": "rows = [[] for _ in range(3)];for i in range(n):;>rows[i % 3].append(i);return rows",
     "shared rows": "rows = [[0] * 2] * 2; rows[0][1] = n; return rows",
     "list of None": "xs = [None] * 3; xs[n % 3] = s; return [x or '-' for x in xs]",

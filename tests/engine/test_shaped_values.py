@@ -35,7 +35,7 @@ def test_an_everyday_program_asserts_its_own_answer(path, workers, monkeypatch, 
     for loader in ("from_edges", "from_networkx"):
         monkeypatch.setattr(vf, loader, partial(getattr(vf, loader), workers=workers))
     with warnings.catch_warnings(action="ignore"):
-        runpy.run_path(path, run_name="__main__")
+        runpy.run_path(str(path), run_name="__main__")
     assert f"compiled {path.stem not in INTERPRETED}" in capsys.readouterr().out
 
 
@@ -370,6 +370,90 @@ def test_a_container_with_other_items_than_it_declares_is_interpreted_and_kept_a
     with pytest.warns(vf.CompileWarning, match="is given float where it declares int"):
         result = vf.from_edges([(1, 2)], workers=0).run(Mislabelled())
     assert result.to_pandas()["distances"][1] == {2: float("inf")}
+
+
+class Voter(vf.Vertex):
+    choice: str
+
+
+class Votes(vf.Pregel[Voter, str]):
+    combine = vf.Commonest
+
+    def compute(self, vertex, messages):
+        for choice in messages:
+            vertex.choice = choice
+        if self.superstep == 0:
+            vertex.broadcast("é" * (vertex.out_degree % 3))
+        vertex.vote_to_halt()
+
+
+def test_the_commonest_text_is_freed_once():
+    graph = vf.from_networkx(GRAPH, workers=0)
+    got, before = both_ways(graph, Votes()).to_pandas()["choice"], unfreed()
+    for node in GRAPH:
+        votes = Counter("é" * (GRAPH.out_degree(other) % 3) for other in GRAPH.predecessors(node))
+        assert got[node] == min(votes, key=lambda choice: (-votes[choice], choice), default="")
+    graph.run(Votes())
+    assert unfreed() == before
+
+
+FIRST = {"row": [8]}
+
+
+class Holder(vf.Vertex):
+    own: list[int]
+    other: list[int]
+    counts: defaultdict[int, int]
+    total: list[int]
+
+
+def joined(a, b):
+    a.extend(b)
+    b.clear()
+    a.sort()
+    return a
+
+
+class Borrower(vf.GAS[Holder, list[int]]):
+    start: list[int]
+    scatter_edges, combine = None, vf.Combiner(joined, [])
+
+    def init(self, vertex):
+        vertex.own, vertex.other = self.start, FIRST["row"]
+        vertex.own.append(vertex.id)
+        vertex.other.append(vertex.id > 0)
+
+    def gather(self, vertex, edge, neighbor):
+        return neighbor.own if neighbor.counts[vertex.id] == 0 else [0]
+
+    def apply(self, vertex, total):
+        vertex.total = total
+
+
+def test_a_vertex_changes_no_parameter_global_or_neighbour():
+    frame = both_ways(vf.from_edges([(0, 2), (1, 2)], workers=0), Borrower(start=[9])).to_pandas()
+    assert frame.loc[2].tolist() == [[9, 2], [8, 1], {}, [0, 1, 9, 9]]
+    assert frame.loc[0].tolist() == [[9, 0], [8, 0], {}, []] and FIRST == {"row": [8]}
+
+
+class Either(vf.Vertex):
+    last: Visit | Retraction | None = vf.column()
+    prices: list[Decimal]
+
+
+class Pricing(vf.Pregel[Either, int]):
+    def compute(self, vertex, messages):
+        vertex.prices.append(Decimal(1))
+        vertex.vote_to_halt()
+
+
+def test_any_container_starts_empty_and_no_column_is_taken_for_one_of_several_dataclasses():
+    def run(last):
+        return vf.from_edges([(1, 2)], vertices={"id": [1, 2], "last": last}, workers=0).run(Pricing(), compile=False)
+
+    assert run([None, None]).to_pandas()["prices"].tolist() == [[1], [1]]
+    with pytest.raises(vf.InputError, match="which dataclass"):
+        run([{"by": 1}, None])
 
 
 class Staff(vf.Vertex):

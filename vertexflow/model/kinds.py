@@ -23,6 +23,7 @@ Checkpoints record a kind's `str`, which must never change. So a new type of val
 
 import types
 import typing
+from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -133,6 +134,7 @@ class Packed(Anything):
 Kind = Scalar | Ident | Text | Nullable | Record | Vector | Anything
 
 BOOL, INT, FLOAT = Scalar("bool"), Scalar("int64"), Scalar("float64")
+_CONTAINERS = (list, set, frozenset, dict, Counter, deque)
 _KIND_OF_CLASS: dict[type, Kind] = {bool: BOOL, int: INT, float: FLOAT, str: Text(), Id: Ident()}
 
 
@@ -214,6 +216,8 @@ def zero(kind: Kind) -> object:
             return ""
         case Packed(shape=shape):
             return empty(shape)
+        case Anything(annotation=annotation) if (cls := typing.get_origin(annotation) or annotation) in _CONTAINERS:
+            return cls()
     return None
 
 

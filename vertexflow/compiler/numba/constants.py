@@ -33,6 +33,7 @@ from vertexflow.model.shapes import is_plain_tuple, shape_of_value
 _BUILT_INS_WITH_RULES = (any, all, sorted, pow, repr, getattr)  # which Numba may not know
 _PLAIN_CLASSES = {bool, int, float, str, type(None), type(...), range, slice, np.ndarray, np.memmap}
 _PLAIN_CLASSES |= {pytypes.ModuleType, pytypes.CodeType}
+_FOLDED_CLASSES = (np.iinfo, np.finfo, datetime.timezone)  # which are named only for constants, as in timezone.utc
 _NUMBER_CLASSES = (np.generic, np.ndarray, bool, int, float, str, bytes, complex)  # which isinstance and dtypes name
 
 
@@ -93,7 +94,7 @@ def _is_routine(value: object) -> bool:
     if isinstance(value, type):
         return (
             not is_platform_class(value)
-            or issubclass(value, (*_NUMBER_CLASSES, np.iinfo, np.finfo))  # whose limits have been folded
+            or issubclass(value, (*_NUMBER_CLASSES, *_FOLDED_CLASSES))
             or value.__module__.startswith(("collections.abc", "numbers"))
         )
     if isinstance(value, pytypes.MethodType) and isinstance(value.__self__, type):

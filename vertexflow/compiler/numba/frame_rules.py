@@ -98,7 +98,7 @@ def _start_loop(context: Context, builder: Builder, signature: typing.Signature,
     """Emits a cursor at the start of a sequence view."""
     (typ,) = signature.args
     count = compilation_of(context).call(typ.cls.__len__, (typ,)).code(context, builder, values)
-    members = [values[0], count, cgutils.alloca_once_value(builder, I64(0))]
+    members = [keep(context, builder, typ, values[0]), count, cgutils.alloca_once_value(builder, I64(0))]
     return pack(context, builder, signature.return_type, members)
 
 

@@ -39,6 +39,8 @@ class Codec:
         self.pool = pool
         self.compiled = compiled
         self.opaque_ids = OpaqueIds(ids)
+        # These are, by `id`, the containers in an interpreted run's parameters and globals. A field takes a copy.
+        self.constants: dict[int, object] = {}
 
     def readable(self, value: object) -> object:
         """Returns an argument of an exception from compiled code as the interpreter would have it."""

@@ -18,6 +18,7 @@ import pandas as pd
 from vertexflow.compiler.packing import Misfit
 from vertexflow.engine import classes
 from vertexflow.engine.columns.exact import Copy, classes_of, exact_first, record_copier
+from vertexflow.model.combiners import BUILT_IN, Combiner
 from vertexflow.model.identity import Id, TextId
 from vertexflow.model.kinds import Kind, Packed, Record, is_native
 from vertexflow.model.shapes import (
@@ -32,6 +33,7 @@ from vertexflow.model.shapes import (
     is_mutable,
     is_record_class,
     make_record,
+    member_names,
     members_of,
     parts_of,
 )
@@ -40,6 +42,7 @@ _UNCHANGING = frozenset({
     NoneType, bool, int, float, complex, str, TextId, Id, bytes, range, Decimal, Fraction, UUID,
     date, datetime, time, timedelta, pd.Timestamp, pd.Timedelta,
 })  # fmt: skip
+_WITH_PARTS = (list, set, dict, tuple, np.ndarray)
 _CONTAINERS: dict[type, Copy] = {list: list.copy, set: set.copy, dict: dict.copy}
 
 
@@ -232,3 +235,28 @@ def _container_conformer(shape: Items | Entries) -> Copy:
         return twin
 
     return conform_items if isinstance(shape, Items) else conform_entries
+
+
+def function_of(combiner: Combiner, kind: Kind, compiled: bool) -> Callable[[Any, Any], Any]:
+    """Returns a combiner's function. The user's own is given copies, as it might change a vertex's fields."""
+    if compiled or combiner in BUILT_IN or is_native(kind):
+        return combiner.function
+    seal, function = sealer_for_one(kind), combiner.function
+    return lambda a, b: function(opened(seal(a)), opened(seal(b)))
+
+
+def changeable_parts(values: Iterable[Any]) -> dict[int, object]:
+    """Returns, by `id`, the lists, sets, dicts, arrays and dataclasses that are these values or lie in them."""
+    found: dict[int, object] = {}
+    waiting = list(values)
+    while waiting:
+        value = waiting.pop()
+        if id(value) in found or not (isinstance(value, _WITH_PARTS) or _is_record(type(value))):
+            continue
+        found[id(value)] = value
+        if isinstance(value, dict | list | tuple):
+            parts = value.values() if isinstance(value, dict) else value
+            waiting += () if _UNCHANGING.issuperset(map(type, parts)) else parts
+        elif not isinstance(value, set | np.ndarray):
+            waiting += [getattr(value, name, None) for name in member_names(type(value))]
+    return found

@@ -81,7 +81,7 @@ class _Writer:
             tests = [self.is_unchanging(f"{value}[{i}]", member) for i, member in enumerate(shape.members)]
             return self._is_tuple(value, shape.cls, tests)
         names = member_names(shape.cls)
-        has_no_others = f"len(getattr({value}, '__dict__', ())) <= {len(names)}"
+        has_no_others = f"len(getattr({value}, '__dict__', ())) in (0, {len(names)})"
         tests = list(map(self.is_unchanging, [f"{value}.{name}" for name in names], shape.members))
         return " and ".join([is_of_class, has_no_others, *tests])
 

@@ -135,19 +135,26 @@ class ShapedState(Objects):
         self._heeds_reads = self._is_mutable and (
             Atom(float) in nested_shapes(kind.shape) or any(map(is_mutable, parts_of(kind.shape)))
         )
+        self._changes_when_read = any(getattr(part, "factory", None) for part in nested_shapes(kind.shape))
         self._unsettled: set[int] = set()
 
     def by_row(self) -> Any:
-        return self if self._heeds_reads and self.writable else self._items
+        return self if (self._heeds_reads if self.writable else self._changes_when_read) else self._items
 
     def __getitem__(self, row: int) -> object:
         if self._heeds_reads and self.writable:
             self._unsettled.add(row)
-        return self._items[row]
+        return self._kept(self._items[row]) if self._changes_when_read and not self.writable else self._items[row]
+
+    def take(self, rows: Selection, outside: bool = False) -> pa.Array:
+        if self._is_mutable and not self._heeds_reads:  # so a bool may have been put among its ints
+            return pickled(map(self._kept, self._items[rows]))
+        return super().take(rows, outside)
 
     def __setitem__(self, row: int, value: object) -> None:
         if value is not self._items[row]:
-            self._items[row] = value if self._is_mutable else self._kept(value)
+            is_own = self._is_mutable and id(value) not in self.codec.constants
+            self._items[row] = value if is_own else self._kept(value)
             if self._is_mutable:
                 self._unsettled.add(row)
 

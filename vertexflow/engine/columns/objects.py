@@ -83,6 +83,8 @@ def as_declared(annotation: object, value: object) -> Any:
     cls, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
     if cls in (typing.Union, types.UnionType):
         choices = [argument for argument in arguments if argument is not types.NoneType]
+        if len(choices) > 1 and value is not None and all(map(dataclasses.is_dataclass, choices)):
+            raise TypeError(f"a file does not say which dataclass {value!r:.80} is: use `result.graph` instead")
         return as_declared(choices[0], value) if len(choices) == 1 else value
     if isinstance(value, list) and getattr(cls, "__name__", "") in _ARRAYS and (shape := shape_of(annotation)):
         return np.array(value, vars(shape)["dtype"] if arguments and shape != Tensor() else None)

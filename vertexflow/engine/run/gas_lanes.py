@@ -3,6 +3,7 @@
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.engine.columns.by_kind import message_column, reuses_arrays, single_value
 from vertexflow.engine.columns.column import Column
+from vertexflow.engine.columns.copies import function_of
 from vertexflow.engine.messages.channels import channel_along
 from vertexflow.engine.messages.context import MessageContext
 from vertexflow.engine.messages.fold_lane import FoldLane
@@ -153,6 +154,7 @@ class GasState:
         """Returns the members that a `GasLane` adds, for one thread."""
         schema = self._context.schema
         gather_edges, scatter_edges = schema.gather_edges, schema.scatter_edges
+        combine = schema.combiner and function_of(schema.combiner, schema.message, self._context.compiled)
         return {
             **self._classes,
             "gathers": gather_edges is not None,
@@ -163,7 +165,7 @@ class GasState:
             "tallied": self._column(partition.topology.highest_degree) if schema.tallies else None,
             "totals": self._totals,
             "has_combiner": schema.combiner is not None,
-            "combine": schema.combiner.function if schema.combiner else None,
+            "combine": combine,
             "identity": self._identity,
             "offers": FoldLane(self._offers, schema.combiner),
             "scatters": scatter_edges is not None,

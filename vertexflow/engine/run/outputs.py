@@ -10,6 +10,7 @@ from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Counter, Frame, Namespace
 from vertexflow.engine.columns.by_kind import changeable, column_of, make_column, single_value
 from vertexflow.engine.columns.column import Codec, Column
+from vertexflow.engine.columns.copies import function_of
 from vertexflow.engine.columns.hash_table import HashTable, InterpretedTable, insert, insert_by_dict
 from vertexflow.engine.columns.log import Log, log_of
 from vertexflow.engine.directory.layout import Layout
@@ -89,7 +90,7 @@ class Total:
             Aggregator(
                 partial=make_column(declared.kind, _PADDED_ROWS, codec, label),
                 current=self._current,
-                combine=declared.combiner.function,
+                combine=function_of(declared.combiner, declared.kind, codec.compiled),
             )
             for _ in range(threads)
         ]

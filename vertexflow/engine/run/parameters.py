@@ -7,13 +7,16 @@ from typing import Any
 import pyarrow as pa
 
 from vertexflow.compiler.dialects import engine_code, program_code
+from vertexflow.compiler.fingerprint import Fingerprint
 from vertexflow.compiler.frames import Frame, Namespace, SequenceView, View
 from vertexflow.compiler.intrinsics import can_hold
 from vertexflow.compiler.kernels import Loop
 from vertexflow.engine.columns.by_kind import make_column, single_value
 from vertexflow.engine.columns.column import Codec, Column
+from vertexflow.engine.columns.copies import changeable_parts
 from vertexflow.engine.columns.hash_table import HashTable, insert
 from vertexflow.engine.run.fields import member
+from vertexflow.engine.run.usage import users_code
 from vertexflow.errors import ProgramError
 from vertexflow.model.combiners import first
 from vertexflow.model.hashing import stable_hash
@@ -142,7 +145,10 @@ class Parameters:
     """`values` has the parameters as `master` has left them, and `frame` has them as a lane holds them."""
 
     def __init__(self, schema: Schema, values: Mapping[str, object], codec: Codec, compiled: bool) -> None:
-        self._program_name = schema.cls.__name__
+        self._program_name, self._codec = schema.cls.__name__, codec
+        self._constants: dict[str, dict[int, object]] = {}  # the codec's, by parameter
+        if not compiled:
+            codec.constants.update(changeable_parts(Fingerprint(*users_code(schema)).objects.values()))
         self._holders = {
             parameter.name: _Holder(as_held(parameter, compiled), codec, compiled) for parameter in schema.parameters
         }
@@ -158,6 +164,16 @@ class Parameters:
                 self._holders[name].set(value)
         except (TypeError, OverflowError) as error:
             raise ProgramError(f"{self._program_name}: {error}") from None
+        for name in values:
+            if not self._codec.compiled and isinstance(frame := self._holders[name].frame, Column):
+                self._note_constants(name, changeable_parts([frame[0]]))
+
+    def _note_constants(self, name: str, parts: dict[int, object]) -> None:
+        """Has the codec know the containers of a parameter's new value in the place of its old one's."""
+        for number in self._constants.get(name, ()):
+            self._codec.constants.pop(number, None)
+        self._constants[name] = parts
+        self._codec.constants.update(parts)
 
     def frames(self) -> dict[str, Frame]:
         """Returns the frame that holds each parameter."""
