@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from vertexflow.engine.pickled import python_values
+from vertexflow.engine.pickled import python_values, whole
 from vertexflow.engine.run import faults
 from vertexflow.errors import ProgramError
-from vertexflow.model.kinds import Record, Scalar, with_declared_types
+from vertexflow.model.kinds import Kind, Scalar, Text, with_declared_types
 from vertexflow.model.schema import Aggregate
 
 Totals: TypeAlias = dict[str, list[object]]
@@ -45,12 +45,17 @@ class Aggregators:
     def value_of(self, aggregate: Aggregate, keyed: Mapping[str, pa.Array]) -> object:
         """Returns one of those."""
         if aggregate.key is not None:
-            pair_kind = Record((aggregate.key, aggregate.kind))
-            return dict(with_declared_types(pair_kind, pair) for pair in python_values(keyed[aggregate.name]))
+            keys, values = whole(keyed[aggregate.name]).flatten()
+            return dict(zip(_as_declared(aggregate.key, keys), _as_declared(aggregate.kind, values), strict=True))
         total = self.totals[aggregate.name]
         return with_declared_types(
             aggregate.kind, total[0] if total else aggregate.combiner.identity_for(aggregate.kind)
         )
+
+
+def _as_declared(kind: Kind, column: pa.Array) -> list[object]:
+    values = python_values(column)
+    return values if isinstance(kind, Scalar | Text) else [with_declared_types(kind, value) for value in values]
 
 
 def _total_of(aggregate: Aggregate, values: Sequence[object]) -> object:
