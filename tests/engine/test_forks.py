@@ -86,6 +86,9 @@ class Everything(vf.Pregel[Busy, Note]):
 
     def init(self, vertex):
         dawdle()
+        self.total.add(1000)
+        self.by_degree.add(0, Decimal(1))
+        self.lines.add(Line(vertex.id, []))
         vertex._state = UNSET
 
     def compute(self, vertex, messages):

@@ -137,6 +137,10 @@ class Frame:
         assert words == list(range(words[0], words[0] + len(names))), names
         return self._words[words[0] : words[-1] + 1]
 
+    def replace_method(self, name: str, function: Callable[..., object]) -> None:
+        """Has Python call a function in the place of a method, on this frame and on its twin."""
+        setattr(self, name, function)
+
     def twin(self) -> Self:
         """Returns this frame for interpreted loops. Its arrays are memoryviews, whose items are Python's numbers."""
         if self._twin is not None:

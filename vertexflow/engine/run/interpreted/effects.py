@@ -62,7 +62,7 @@ class Effects:
         """Has a forked process forget what the worker had done, and record what is added to aggregators."""
         self._clear()
         for aggregator, added in zip(self._aggregators, self._added, strict=True):
-            vars(aggregator)["add"] = functools.partial(_add_and_record, aggregator.add, added)
+            aggregator.replace_method("add", functools.partial(_add_and_record, aggregator.add, added))
 
     def _clear(self) -> None:
         self._outbox.reset()

@@ -120,13 +120,13 @@ def _bind_add(aggregator: Aggregator) -> None:
                 pass
         Aggregator.add(aggregator, value)
 
-    vars(aggregator)["add"] = add
+    aggregator.replace_method("add", add)
 
 
 def _bind_keyed_add(aggregator: KeyedAggregator) -> None:
     append = aggregator.pairs.append
     check_key, check_value = quick_check(aggregator.current.keys), quick_check(aggregator.current.values)
-    vars(aggregator)["add"] = lambda key, value: append((check_key(key), check_value(value)))
+    aggregator.replace_method("add", lambda key, value: append((check_key(key), check_value(value))))
 
 
 def bind_random(vertex: type, lane: VertexLane) -> None:
