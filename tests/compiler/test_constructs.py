@@ -217,6 +217,7 @@ COMPILED = {
     "globals": "return WEIGHTS.get(s[:1], 0), SQUARES[n], NAMES[n % 3], NAMES[1:] + [s], n in PRIMES, len(GROUPS.get(Color.of(n), [])), sorted(WEIGHTS, key=WEIGHTS.get), sum(PRIMES)",
     "f-strings": "return f'{s}:{n}', f'{n / 3:.2f}|{s!r:>12}|{n:0{n}d}', '%s=%d' % (s, n), '{}{x}'.format(n, x=s), str(n / 7), str(n > 2), str(None)",
     "text": "return sorted(s.split(), key=str.lower), list(map(len, s.split())), s[::-1], [ord(c) for c in s], s.title(), int('1' + str(n)), min(s, 'b', key=len)",
+    "raised in two functions": "def check(k):;>if k == 5:;>>raise KeyError(k);if n == 3:;>raise KeyError(n);check(n);return n",
     "raised text": "if n == 3:;>raise ValueError(f'{Color.RED} at {START} in {s}');return n",
     "splitmix": "h = mix(n); return h, h & 255, h % 1000, (h >> 8).bit_length(), h / 2**64, h / MASK, h < 0.5 * MASK, min(h, mix(h)), bin(h).count('1'), len({h, mix(n + 1)})",
     "fnv": "h = 0xCBF29CE484222325;for c in s:;>h ^= ord(c);>h *= 0x100000001B3;>h &= MASK;return h",

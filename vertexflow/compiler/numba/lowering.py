@@ -61,6 +61,13 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         self._copies: LocalCopies | None = None  # of the entry's frames
         self._failure_word: Value | None = None  # its address in the first argument, if that is a frame from Python
 
+    def lower_normal_function(self, fndesc: object) -> None:
+        """Lets several functions raise errors with arguments of the same types, for which Numba repeats a helper."""
+        super().lower_normal_function(fndesc)
+        for function in self.module.functions:
+            if function.name.startswith("__excinfo_unwrap_args"):
+                function.linkage = "linkonce_odr"
+
     def extract_function_arguments(self) -> Sequence[Value]:
         """Returns the arguments. For the entry, frames are copied to the stack, and arrays may lose their counts.
 
