@@ -11,6 +11,7 @@ from .arguments import with_checked_arguments
 from .betweenness_centrality import betweenness_centrality
 from .bfs import bfs
 from .bipartite_matching import bipartite_matching
+from .closeness_centrality import closeness_centrality
 from .connected_components import connected_components
 from .core_number import core_number
 from .distance_oracle import distance_oracle
@@ -21,10 +22,13 @@ from .hits import hits
 from .independent_set import independent_set
 from .katz_centrality import katz_centrality
 from .label_propagation import label_propagation
+from .leiden import leiden
 from .louvain import louvain
 from .pagerank import pagerank
 from .random_walks import node2vec_walks, random_walks
 from .shortest_paths import shortest_paths
+from .similar_vertices import similar_vertices
+from .simple_cycles import simple_cycles
 from .spanning_forest import spanning_forest
 from .strongly_connected_components import strongly_connected_components
 from .topological_layers import topological_layers
@@ -35,6 +39,7 @@ __all__ = [
     "betweenness_centrality",
     "bfs",
     "bipartite_matching",
+    "closeness_centrality",
     "clustering",
     "connected_components",
     "core_number",
@@ -46,11 +51,14 @@ __all__ = [
     "independent_set",
     "katz_centrality",
     "label_propagation",
+    "leiden",
     "louvain",
     "node2vec_walks",
     "pagerank",
     "random_walks",
     "shortest_paths",
+    "similar_vertices",
+    "simple_cycles",
     "spanning_forest",
     "strongly_connected_components",
     "topological_layers",

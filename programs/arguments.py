@@ -25,6 +25,7 @@ class _Expected(NamedTuple):
 
 _BY_ANNOTATION: dict[object, _Expected] = {
     vf.Graph: _Expected(vf.Graph, "a vf.Graph, as vf.read, vf.from_edges and vf.from_networkx make"),
+    vf.Result: _Expected(vf.Result, "the result of an earlier call"),
     float: _Expected(numbers.Real, "a number"),
     int: _Expected(numbers.Integral, "a whole number"),
     Mapping: _Expected(Mapping | pd.Series, "a dict"),
@@ -46,6 +47,8 @@ def with_checked_arguments(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def checked(*arguments: P.args, **keywords: P.kwargs) -> R:
+        if unfit := (keywords.keys() & {"start", "active"}) - parameters.keys():
+            raise vf.InputError(f"{function.__name__} takes no {unfit.pop()}=, as it would not get the right answer")
         for name, value in (*zip(parameters, arguments, strict=False), *keywords.items()):
             choices = choices_by_name.get(name)
             if choices and not any(isinstance(value, choice.classes) for choice in choices):

@@ -14,6 +14,7 @@ import vertexflow as vf
 
 from . import shared_forest
 from .arrays import Integers
+from .component_merging import Merging
 from .component_names import NAMING_BYTES, Member, adopt_names, choose_names, propose_names
 from .run_options import RunOptions
 from .union_find import flatten, unite
@@ -150,13 +151,18 @@ class UnionFind(vf.BSP[Member]):
             state["stage"] = PROPOSED
 
 
-def connected_components(graph: vf.Graph, **options: Unpack[RunOptions]) -> vf.Result:
+def connected_components(graph: vf.Graph, start: vf.Result | None = None, **options: Unpack[RunOptions]) -> vf.Result:
     """Returns the `component` of each vertex, named by its smallest id.
 
-    Direction, weights, loops and repeats play no part.
+    Direction, weights, loops and repeats play no part. `start` is the result for an earlier version of the graph. If
+    that has only grown since, its components are merged, and otherwise they are found anew.
 
     >>> graph = vf.from_edges([("elm", "ash"), ("oak", "yew")], workers=0)
     >>> connected_components(graph).to_pandas()["component"].tolist()
     ['ash', 'ash', 'oak', 'oak']
     """
+    if start is not None and start.program not in (UnionFind, Merging):
+        raise vf.InputError(f"start must be a result of connected_components, not of {start.program.__name__}")
+    if start is not None and start.converged and graph.grew_from(start):
+        return graph.run(Merging(), start=start, **options)
     return graph.run(UnionFind(), **options)

@@ -4,11 +4,15 @@ After Raghavan, Albert and Kumara, "Near linear time algorithm to detect communi
 networks" (2007). With a number of iterations it is LDBC Graphalytics' CDLP.
 """
 
-from typing import NamedTuple, Unpack
+import numbers
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Unpack
 
 import vertexflow as vf
 
+from .label_ballots import NamedSeeds, NumberedSeeds, WeightedVoting
 from .run_options import RunOptions
+from .weights import check_proportions
 
 MOST_SUPERSTEPS = 1000  # This ends a run that never settles, unless the caller gives `max_supersteps`.
 
@@ -68,12 +72,21 @@ class UntilSettled(vf.GAS[Neighbor, Vote]):
         return vertex._moved
 
 
-def label_propagation(graph: vf.Graph, iterations: int | None = None, **options: Unpack[RunOptions]) -> vf.Result:
+def label_propagation(
+    graph: vf.Graph,
+    iterations: int | None = None,
+    weight: str | None = None,
+    seeds: Mapping[Any, int | str] | None = None,
+    **options: Unpack[RunOptions],
+) -> vf.Result:
     """Returns a community `label` for each vertex, which is one of the graph's ids.
 
-    Every edge votes at both ends, loops and repeats too, whatever its direction and weight. Ties go to the
-    smallest label. With `iterations`, all vertices move at once that many times. Without, a random half moves
-    in each superstep, until every vertex has one of its neighbours' commonest labels.
+    Every edge votes at both ends, loops and repeats too, whatever its direction, and with the column `weight` if one
+    is named. Ties go to the smallest label. With `iterations`, all vertices move at once that many times. Without, a
+    random half moves in each superstep, until every vertex has one of its neighbours' commonest labels.
+
+    `seeds` gives some ids labels, all text or all integers, which they keep. Only those labels then spread, and a
+    vertex that none reaches has a missing one.
 
     >>> graph = vf.from_edges([(4, 9)], directed=False, workers=0)
     >>> label_propagation(graph).to_pandas()["label"].nunique()
@@ -83,7 +96,24 @@ def label_propagation(graph: vf.Graph, iterations: int | None = None, **options:
         raise vf.ProgramError('mode="async" would make the labels depend on the partitions')
     if iterations is None:
         options.setdefault("max_supersteps", MOST_SUPERSTEPS)
-        return graph.run(UntilSettled(), **options)
-    if iterations < 0:
+    elif iterations < 0:
         raise vf.InputError(f"iterations must be 0 or more, not {iterations}")
-    return graph.run(FixedRounds(iterations=iterations), **options)
+    if weight is not None:
+        graph = graph.with_weight(weight)
+        check_proportions(graph, "label_propagation")
+    if seeds is not None:
+        return graph.run(_seeded(dict(seeds.items()), iterations, weighted=weight is not None), **options)
+    if weight is not None:
+        return graph.run(WeightedVoting(iterations=iterations), **options)
+    return graph.run(UntilSettled() if iterations is None else FixedRounds(iterations=iterations), **options)
+
+
+def _seeded(seeds: dict[vf.Id, Any], iterations: int | None, weighted: bool) -> vf.Program:
+    """Checks the labels of the seeds, and returns the program that spreads them."""
+    are_text = all(isinstance(label, str) for label in seeds.values())
+    if not seeds or not (are_text or all(isinstance(label, numbers.Integral) for label in seeds.values())):
+        raise vf.InputError("seeds needs at least one label, and they must be all text or all integers")
+    indices = {label: index for index, label in enumerate(sorted(set(seeds.values())))}
+    choices = {id: indices[label] for id, label in seeds.items()}
+    spread = NamedSeeds if are_text else NumberedSeeds
+    return spread(iterations=iterations, seeds=choices, weighted=weighted, labels=list(indices))

@@ -82,6 +82,40 @@ class WeightedPageRank(PageRank):
             edge.send(share * edge.weight)
 
 
+class WarmPageRank(PageRank):
+    """Goes on from earlier scores, which superstep 0 adds up and superstep 1 scales to a sum of 1."""
+
+    total = vf.Aggregator[float](vf.Sum)
+
+    def init(self, vertex: Page) -> None:
+        PageRank.init(self, vertex)
+        vertex.score = (1 - self.damping) * vertex._restart  # which only a new vertex keeps
+
+    def compute(self, vertex: Page, messages: vf.Messages[float]) -> None:
+        if self.superstep == 0:
+            self.total.add(vertex.score)
+            self.unsettled.add(True)
+            return
+        if self.superstep == 1:
+            score = vertex.score / self.total.value if self.total.value > 0 else vertex._restart
+        else:
+            restarting = 1 - self.damping + self.damping * self.stranded.value
+            score = restarting * vertex._restart + self.damping * sum(messages)
+        # A vertex that the walk no longer reaches loses its score only geometrically, and so needs a floor.
+        change, least = abs(score - vertex.score), self.tolerance / self.num_vertices
+        self.change.add(change)
+        self.unsettled.add(self.superstep == 1 or change > self.tolerance * max(score, least))
+        vertex.score = score
+        if vertex._outflow == 0:
+            self.stranded.add(score)
+        else:
+            self.spread(vertex, score / vertex._outflow)
+
+
+class WarmWeightedPageRank(WarmPageRank, WeightedPageRank):
+    """Goes on from earlier scores, in proportion to the weights."""
+
+
 def pagerank(
     graph: vf.Graph,
     damping: float = 0.85,
@@ -89,6 +123,7 @@ def pagerank(
     tolerance: float = 1e-6,
     personalization: Mapping[Any, float] | None = None,
     weight: str | None = None,
+    start: vf.Result | None = None,
     **options: Unpack[RunOptions],
 ) -> vf.Result:
     """Returns the PageRank `score` of each vertex. The scores add up to 1.
@@ -96,6 +131,7 @@ def pagerank(
     Runs for `iterations`, or else until no score changes by more than `tolerance` of itself. The walk follows
     out-edges, in proportion to the column `weight` if one is named; each loop and parallel edge counts. It
     restarts, as it does from a vertex without a way out, at any vertex or in proportion to `personalization`.
+    `start` is the result for an earlier version of the graph, from which the scores settle in fewer steps.
 
     >>> pagerank(vf.from_edges([("p", "q")], workers=0)).to_pandas()["score"].round(4).to_dict()
     {'p': 0.3509, 'q': 0.6491}
@@ -108,8 +144,15 @@ def pagerank(
         check_proportions(graph, "pagerank")
     if iterations is None:
         options.setdefault("max_supersteps", MOST_SUPERSTEPS)
+    if start is not None and not issubclass(start.program, PageRank):
+        raise vf.InputError(f"start must be a result of pagerank, not of {start.program.__name__}")
     walk = PageRank if weight is None else WeightedPageRank
-    return graph.run(walk(damping=damping, iterations=iterations, tolerance=tolerance, restarts=restarts), **options)
+    if start is None or iterations is not None or damping == 1:  # In the last two cases, the start decides the answer.
+        start = None
+    else:
+        walk = WarmPageRank if weight is None else WarmWeightedPageRank
+    program = walk(damping=damping, iterations=iterations, tolerance=tolerance, restarts=restarts)
+    return graph.run(program, start=start, **options)
 
 
 def _restart_chances(shares: dict[vf.Id, float]) -> dict[vf.Id, float]:

@@ -8,7 +8,7 @@ import vertexflow as vf
 
 
 class RunOptions(TypedDict, total=False):
-    """The keywords of `Graph.run`, which says what each does."""
+    """The keywords of `Graph.run`, which says what each does. `start` and `active` would break most algorithms."""
 
     max_supersteps: int | None
     compile: bool | None

@@ -48,6 +48,44 @@ class Distances(vf.Pregel[Place, float]):
         vertex.vote_to_halt()
 
 
+class Claim(Place):
+    _has_risen: bool = False
+
+
+class Withdrawal(vf.GAS[Claim, bool]):
+    """Keeps an earlier distance, as an upper bound, only while an edge from a nearer vertex bears it out."""
+
+    sources: dict[vf.Id, float]
+    combine = vf.Max
+
+    def gather(self, vertex: Claim, edge: vf.Edge, neighbor: Claim) -> bool:
+        return neighbor.distance < vertex.distance and neighbor.distance + edge.weight <= vertex.distance
+
+    def apply(self, vertex: Claim, is_borne_out: bool) -> None:
+        distance = self.sources.get(vertex.id, vertex.distance if is_borne_out else math.inf)
+        vertex._has_risen, vertex.distance = distance > vertex.distance, distance
+
+    def scatter(self, vertex: Claim, edge: vf.Edge, neighbor: Claim) -> bool:
+        return vertex._has_risen
+
+
+class Improvement(vf.Pregel[Place, float]):
+    """Relaxes all edges once from upper bounds, and then goes on as `Distances` does."""
+
+    combine = vf.Min
+
+    def order(self, vertex: Place, message: float) -> float:
+        return message if message < vertex.distance else 0.0  # A useless offer is put aside at once.
+
+    def compute(self, vertex: Place, messages: vf.Messages[float]) -> None:
+        best = messages[0] if messages else vertex.distance
+        if best < vertex.distance or (self.superstep == 0 and best < math.inf):
+            vertex.distance = best
+            for edge in vertex.out_edges:
+                edge.send(best + edge.weight)
+        vertex.vote_to_halt()
+
+
 class Parents(vf.Pregel[Stop, Offer]):
     """Finds parents by a breadth-first search along the edges of shortest paths, so weights of 0 make no cycles."""
 
@@ -70,6 +108,7 @@ def shortest_paths(
     source: vf.Id | int | str | Sequence[vf.Id | int | str],
     weight: str = "weight",
     parents: bool = False,
+    start: vf.Result | None = None,
     **options: Unpack[RunOptions],
 ) -> vf.Result:
     """Returns the `distance` of each vertex along out-edges from a source, or from the nearest in a list of them.
@@ -77,7 +116,9 @@ def shortest_paths(
     It is `inf` where there is no path. With `parents`, each vertex also gets its `parent` on a shortest path of the
     fewest edges. Of parallel edges the lightest counts. Weights may be negative, but a negative cycle within reach
     raises `vf.CycleError`; a negative loop is one, and so is a negative undirected edge. A cycle whose weights add up
-    to 0 within their own rounding is not negative. An edge of weight `inf` is on no path.
+    to 0 within their own rounding is not negative. An edge of weight `inf` is on no path. `start` is the
+    result for an earlier version of the graph, of which only what has changed is searched again, unless a weight is
+    negative.
 
     >>> graph = vf.from_edges([("a", "b", 0), ("b", "c", 2), ("a", "c", 5)], workers=0)
     >>> shortest_paths(graph, "a").to_pandas()["distance"].to_dict()
@@ -87,7 +128,11 @@ def shortest_paths(
     if has_negative_weight(graph):
         check_weights(graph, f"shortest_paths needs weights of {-LARGEST_SCALE:g} or more", -LARGEST_SCALE, math.inf)
         return graph.run((SignedTree if parents else SignedDistances)(sources=sources), **options)
-    distances = graph.run(Distances(sources=sources), **options)
+    if start is None:
+        distances = graph.run(Distances(sources=sources), **options)
+    else:
+        bounds = graph.run(Withdrawal(sources=sources), start=start, compile=options.get("compile"), progress=False)
+        distances = graph.run(Improvement(), start=bounds, **options)
     if not parents:
         return distances
     options["checkpoint"] = options["checkpoint_every"] = None  # A checkpoint is for one program.

@@ -24,7 +24,7 @@ from vertexflow.errors import (
     StorageError,
 )
 from vertexflow.graph import Graph
-from vertexflow.loading import from_edges, from_hyperedges, from_networkx, load, read
+from vertexflow.loading import attach, from_edges, from_hyperedges, from_networkx, from_tables, load, read, unpublish
 from vertexflow.model.combiners import AnyOne, Combiner, Commonest, Max, Min, Or, Sum
 from vertexflow.model.identity import Id
 from vertexflow.model.outputs import Aggregator, KeyedAggregator, Table
@@ -83,15 +83,18 @@ __all__ = [
     "SuperstepStats",
     "Table",
     "Vertex",
+    "attach",
     "column",
     "compare_partitioners",
     "datasets",
     "from_edges",
     "from_hyperedges",
     "from_networkx",
+    "from_tables",
     "kernel",
     "load",
     "plot_partitioners",
     "read",
     "testing",
+    "unpublish",
 ]

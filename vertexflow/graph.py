@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 import pandas as pd
 
-from vertexflow.api import convert, place, query, reshape
+from vertexflow.api import convert, place, query, reshape, share, update
 from vertexflow.api.draw import PictureOptions, draw_graph, graph_summary, plot_degrees, replay_run
 from vertexflow.api.estimate import Estimate, estimate_run
 from vertexflow.api.formulas import Expression
 from vertexflow.api.handle import Handle, ResultHandle
 from vertexflow.api.run import RunOptions, run_to_end
 from vertexflow.api.save import save_graph
+from vertexflow.errors import InputError
 from vertexflow.model.program import Program
 from vertexflow.model.state import Direction
 from vertexflow.model.stats import SuperstepStats
@@ -42,6 +43,7 @@ class Graph:
         self.num_edges = handle.facts.num_edges
         self.directed = handle.facts.directed
         self.bipartite = handle.facts.bipartite
+        self.vertex_types = handle.facts.type_names
         self.vertex_columns = handle.facts.vertex_columns
         self.edge_columns = handle.facts.edge_columns
 
@@ -71,6 +73,14 @@ class Graph:
         """
         save_graph(self._handle, path)
 
+    def publish(self, name: str, storage: str | os.PathLike[str] | None = None) -> None:
+        """Keeps the graph on its Ray cluster, even after this process has ended, where `vf.attach(name)` finds it.
+
+        It replaces any graph of that name in one step. A graph that was read from files recovers from those. Any other
+        needs a folder as `storage`, in which it is saved.
+        """
+        share.publish(self._handle, name, storage)
+
     # Runs and workers
 
     def run(
@@ -88,6 +98,8 @@ class Graph:
         fold: Literal["push", "pull"] | None = None,
         adaptive: bool = True,
         deadline: float | None = None,
+        start: Result | None = None,
+        active: object = None,
     ) -> Result:
         """Runs a program to its end, or for `max_supersteps`.
 
@@ -102,7 +114,11 @@ class Graph:
         fold: makes every broadcast a push or a pull, where the engine would choose per superstep.
         adaptive: whether work may move from slower workers to faster ones.
         deadline: seconds from now. The graph is first resized to the fewest workers that are predicted to meet it.
+        start: an earlier result, from whose columns the fields start, by id. New vertices get defaults and `init`.
+        active: an id or a batch. Only these and the new vertices run in superstep 0, where by default all do.
         """
+        if not isinstance(start, Result | None):
+            raise InputError(f"start is the result of an earlier run, not a {type(start).__name__}")
         options = RunOptions(
             max_supersteps=max_supersteps,
             compile=compile,
@@ -116,6 +132,8 @@ class Graph:
             fold=fold,
             adaptive=adaptive,
             deadline=deadline,
+            start=None if start is None else result_handle(start),
+            active=active,
         )
         return Result(run_to_end(self._handle, program, options), graph_class=type(self))
 
@@ -187,12 +205,26 @@ class Graph:
 
     # Derived graphs
 
-    def with_vertices(self, table: object, unknown: Literal["error", "ignore"] = "error") -> Self:
+    def with_vertices(self, table: object, unknown: Literal["error", "ignore", "add"] = "error") -> Self:
         """Returns the graph with the columns of a table or file, joined by id. Vertices that it lacks get nulls.
 
-        `unknown` is what to do about a row whose id the graph does not have.
+        `unknown` is what to do about a row whose id the graph does not have. With "add" it becomes a vertex, and the
+        vertices that the table lacks keep their values.
         """
         return type(self)(reshape.with_vertices(self._handle, table, unknown))
+
+    def with_edges(self, add: object = None, remove: object = None, **options: Unpack[update.BatchOptions]) -> Self:
+        """Returns the graph with edges added and removed, far sooner than a new load. New ids become vertices.
+
+        Each takes what `from_edges` or `read` takes, with their `options`, or for a graph with types what `from_tables`
+        takes as `edges`. Removals come first, and take all edges between their two ends. An absent one is an error.
+        """
+        return type(self)(update.with_edges(self._handle, add, remove, options))
+
+    def grew_from(self, earlier: "Graph | Result") -> bool:
+        """Tells whether this came from an earlier graph, or that of a result, by updates that removed nothing."""
+        other = result_handle(earlier).graph if isinstance(earlier, Result) else earlier._handle
+        return self._handle.stage.follows(other.stage)
 
     def with_weight(self, column: str) -> Self:
         """Returns the graph with that edge column as its `weight`."""
@@ -266,9 +298,14 @@ class Graph:
         """
         return query.neighborhood(self._handle, id, hops, where, along, limit)
 
-    def path(self, source: object, target: object, along: Direction = "out") -> list[Any] | None:
-        """Returns the ids on a path of the fewest edges, both ends included, or None if there is no path."""
-        return query.path(self._handle, source, target, along)
+    def path(
+        self, source: object, target: object, along: Direction = "out", weight: str | None = None
+    ) -> list[Any] | None:
+        """Returns the ids on a path of the fewest edges, both ends included, or None if there is no path.
+
+        With `weight`, the path has the least sum of that edge column, which must not be negative.
+        """
+        return query.path(self._handle, source, target, along, weight)
 
     def ego(self, id: object, hops: int | None = 1, along: Direction = "out", limit: int | None = None) -> "nx.Graph":
         """Returns the neighbourhood and all edges within it, with their columns, as a NetworkX graph.
@@ -278,11 +315,14 @@ class Graph:
         return query.ego(self._handle, id, hops, along, limit)
 
     def match(
-        self, pattern: str, where: Mapping[str, Mapping[str, object]] | None = None, limit: int | None = None
+        self, pattern: str, where: query.PatternCondition | None = None, limit: int | None = None
     ) -> pd.DataFrame:
         """Returns a row for each way to give a pattern's variables distinct vertices, as in "(a)->(b); (b)-(c)<-(a)".
 
-        where: for each variable, conditions as `neighborhood` takes them. "id" stands for the vertex's id.
+        A pattern may have types, `(a:user)-[:placed]->(b)`, paths, `-[*1..3]->`, absent edges, `!(c)->(a)`, and named
+        edges, `-[e]->`, whose columns come back as `e.<column>`.
+
+        where: a condition such as "e.at < f.at". Or for each variable, values as `neighborhood` takes them, or by "id".
         limit: ends the search at this many rows. Without one, more than a million are an error.
         """
         return query.match(self._handle, pattern, where, limit)

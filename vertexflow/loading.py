@@ -1,9 +1,10 @@
-"""The functions that make a graph."""
+"""The functions that make a graph, or find one that is published."""
 
 import os
 from collections.abc import Callable, Sequence
 from typing import Unpack
 
+from vertexflow.api import share
 from vertexflow.api.handle import Handle
 from vertexflow.api.load import (
     InputOptions,
@@ -13,6 +14,7 @@ from vertexflow.api.load import (
     load_hyperedges,
     load_networkx,
     load_table,
+    load_tables,
 )
 from vertexflow.engine.budget.shortage import explaining_shortage
 from vertexflow.graph import Graph
@@ -28,6 +30,19 @@ def from_edges(edges: object, **options: Unpack[InputOptions]) -> Graph:
     return _loaded(lambda: load_table(edges, options))
 
 
+def from_tables(
+    vertices: object = None, edges: object = None, directed: bool | None = None, **options: Unpack[WorkerOptions]
+) -> Graph:
+    """Makes a graph whose vertices and edges have types. Each type has ids of its own, so a vertex is `(type, id)`.
+
+    vertices: a table or a path for each type, as in `{"user": users}`. A type without one has the ends of its edges.
+    edges: one for each relation, as in `{("user", "placed", "order"): placed}`.
+
+    Either may instead be one table that has the types as columns, as `Graph.vertices` and `Graph.edges` return.
+    """
+    return _loaded(lambda: load_tables(vertices, edges, directed, options))
+
+
 def from_networkx(graph: object, **options: Unpack[WorkerOptions]) -> Graph:
     """Makes a graph from any of NetworkX's, with its attributes as columns."""
     return _loaded(lambda: load_networkx(graph, options))
@@ -41,6 +56,19 @@ def from_hyperedges(hyperedges: object, **options: Unpack[WorkerOptions]) -> Gra
 def load(path: str | os.PathLike[str], **options: Unpack[WorkerOptions]) -> Graph:
     """Opens a graph that `Graph.save` wrote. It opens fastest on as many workers as saved it, with no `partitioner`."""
     return _loaded(lambda: load_archive(path, options))
+
+
+def attach(name: str) -> Graph:
+    """Returns the graph that `Graph.publish` has given this name on the Ray cluster, on the workers that it has there.
+
+    It keeps that version until it is closed, whatever is published meanwhile. Attach again to get the latest.
+    """
+    return _loaded(lambda: share.attach(name))
+
+
+def unpublish(name: str) -> None:
+    """Takes a published graph's name away. The graph and its workers are freed once no process has them."""
+    share.unpublish(name)
 
 
 def _loaded(load: Callable[[], Handle]) -> Graph:

@@ -26,6 +26,7 @@ class Result(Rows):
         super().__init__(results.field_table(handle))
         self._handle = handle
         self._graph_class = graph_class
+        self.program = handle.schema.cls  # the class of the program that ran
         self.supersteps = len(handle.record.stats)
         self.converged = handle.record.converged
         self.compiled = handle.record.compiled

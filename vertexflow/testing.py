@@ -10,7 +10,7 @@ import pandas as pd
 from vertexflow.api.load import WorkerOptions
 from vertexflow.errors import CompileWarning, ConvergenceWarning, ProgramError
 from vertexflow.graph import Graph
-from vertexflow.loading import from_edges
+from vertexflow.loading import from_edges, from_tables
 from vertexflow.model.program import Program
 from vertexflow.model.schema import read_schema
 from vertexflow.result import Result, result_handle
@@ -22,6 +22,7 @@ LAYOUTS: tuple[WorkerOptions, ...] = (
 )
 # The options of the runs that are made in each layout.
 _WAYS: tuple[Mapping[str, Any], ...] = ({"compile": False}, {"fold": "push"}, {"fold": "pull"})
+_RELATION = ["source_type", "type", "target_type"]
 
 
 def check(
@@ -43,6 +44,8 @@ def check(
     watch = [] if schema.model == "bsp" or supersteps_may_differ else list(vertices.index)
 
     def copy(**layout: Unpack[WorkerOptions]) -> Graph:
+        if graph.vertex_types:
+            return _typed_copy(graph, **layout)
         return from_edges(
             edges,
             vertices=vertices.reset_index(),
@@ -64,6 +67,17 @@ def check(
                         how = ", ".join(f"{name}={value!r}" for name, value in {**layout, **way}.items())
                         raise ProgramError(f"{type(program).__name__} gives another answer with {how}: {difference}")
     return expected
+
+
+def _typed_copy(graph: Graph, **layout: Unpack[WorkerOptions]) -> Graph:
+    vertices = {
+        name: rows.droplevel(0).reset_index().infer_objects() for name, rows in graph.vertices().groupby("type")
+    }
+    edges = {
+        relation: rows.drop(columns=_RELATION).infer_objects()
+        for relation, rows in graph.edges().groupby(_RELATION, observed=True)
+    }
+    return from_tables(vertices, edges, graph.directed, **layout)
 
 
 def _first_difference(expected: Result, actual: Result, tolerance: float) -> str | None:

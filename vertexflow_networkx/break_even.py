@@ -38,9 +38,11 @@ BREAK_EVEN = {
     "average_clustering": MANY_PASSES,
     "betweenness_centrality": SEARCH_FROM_EACH,
     "bfs_layers": TRAVERSAL,
+    "closeness_centrality": SEARCH_FROM_EACH,
     "clustering": MANY_PASSES,
     "connected_components": TRAVERSAL,
     "core_number": FEW_PASSES,
+    "dijkstra_path": TRAVERSAL,
     "eigenvector_centrality": MANY_PASSES,
     "greedy_color": TRAVERSAL,
     "harmonic_centrality": SEARCH_FROM_EACH,
@@ -51,6 +53,7 @@ BREAK_EVEN = {
     "is_weakly_connected": TRAVERSAL,
     "katz_centrality": MANY_PASSES,
     "label_propagation_communities": MANY_PASSES,
+    "leiden_communities": MANY_PASSES,
     "louvain_communities": MANY_PASSES,
     "maximal_independent_set": FEW_PASSES,
     "minimum_spanning_tree": LARGE_ANSWER,
@@ -61,6 +64,7 @@ BREAK_EVEN = {
     "number_strongly_connected_components": FEW_PASSES,
     "number_weakly_connected_components": TRAVERSAL,
     "pagerank": FEW_PASSES,
+    "simple_cycles": MANY_PASSES,
     "single_source_bellman_ford_path": FEW_PASSES,
     "single_source_bellman_ford_path_length": FEW_PASSES,
     "single_source_dijkstra_path": FEW_PASSES,
@@ -90,6 +94,7 @@ GRAPH = Parameter("G", 0)
 # With one of these NetworkX visits only a part of the graph, where the backend still reads all of it.
 NARROWED_BY = {
     "average_clustering": Parameter("nodes", 1),
+    "closeness_centrality": Parameter("u", 1),
     "clustering": Parameter("nodes", 1),
     "harmonic_centrality": Parameter("nbunch", 1),
     "multi_source_dijkstra_path": Parameter("cutoff", 2),
@@ -99,7 +104,11 @@ NARROWED_BY = {
     "single_source_shortest_path_length": Parameter("cutoff", 2),
     "triangles": Parameter("nodes", 1),
 }
-SOURCES = {"betweenness_centrality": Parameter("k", 1), "harmonic_centrality": Parameter("sources", 3)}
+SOURCES = {
+    "betweenness_centrality": Parameter("k", 1),
+    "closeness_centrality": Parameter("u", 1),
+    "harmonic_centrality": Parameter("sources", 3),
+}
 
 
 def should_run(name: str, arguments: Sequence[object], keywords: Mapping[str, object]) -> bool | str:

@@ -43,6 +43,8 @@ def rows(result):
     """Returns a result's values as text, in which 1 differs from 1.0."""
 
     def spelt(value):
+        if type(value) is tuple:
+            return str(list(map(spelt, value)))
         return f"{type(value).__name__}{sorted(value, key=str)}" if isinstance(value, set | frozenset) else repr(value)
 
     return result.to_pandas().map(spelt).to_dict("index")

@@ -8,4 +8,9 @@ import vertexflow as vf
 
 
 def test_it_lists_every_option():
-    assert set(RunOptions.__annotations__) == set(inspect.signature(vf.Graph.run).parameters) - {"self", "program"}
+    assert set(RunOptions.__annotations__) == set(inspect.signature(vf.Graph.run).parameters) - {
+        "self",
+        "program",
+        "start",
+        "active",
+    }

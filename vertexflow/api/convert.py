@@ -12,10 +12,11 @@ from vertexflow.api.handle import Handle, TableHandle
 from vertexflow.api.tables import merge_parts
 from vertexflow.engine.arrays import Indices, Ranks
 from vertexflow.engine.columns.objects import user_values
+from vertexflow.engine.partition.weights import weigh_one
 from vertexflow.engine.pickled import python_values
 from vertexflow.engine.tables import listings, triplets
 from vertexflow.errors import InputError
-from vertexflow.io.metadata import Metadata, kind_metadata
+from vertexflow.io.metadata import Metadata, kind_metadata, typed_metadata
 from vertexflow.model.facts import Facts
 
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ def degree_table(graph: Handle) -> TableHandle:
 
 def _edge_metadata(graph: Handle) -> Metadata | None:
     """Returns what a file of edges must record, so that it is read back as the same kind of graph."""
+    if graph.facts.type_names:
+        return typed_metadata(graph.facts.directed)
     end_sides = set().union(*graph.gather(listings.end_sides)) if graph.facts.bipartite else None
     return kind_metadata(graph.facts.directed, end_sides)
 
@@ -66,8 +69,8 @@ def build_networkx(
     import networkx as nx
 
     nodes = python_values(vertices["id"])
-    if facts.bipartite:
-        nodes = list(zip(vertices["side"].to_pylist(), nodes, strict=True))
+    if facts.types:
+        nodes = list(zip(vertices[facts.types.column].to_pylist(), nodes, strict=True))
     has_parallel_edges = ((tails[1:] == tails[:-1]) & (heads[1:] == heads[:-1])).any()
     if facts.directed:
         network = nx.MultiDiGraph() if has_parallel_edges else nx.DiGraph()
@@ -98,7 +101,7 @@ def to_scipy(graph: Handle, weight: str | None) -> "sparse.csr_array":
     """Returns the adjacency matrix, in which parallel edges add up."""
     from scipy import sparse
 
-    if weight == "weight" and not graph.facts.edge_columns:
+    if weight == "weight" and weigh_one(graph.facts.edge_columns, bool(graph.facts.type_names)):
         weight = None
     if weight is not None:
         graph.check_edge_column(weight)

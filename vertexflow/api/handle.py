@@ -14,20 +14,37 @@ from vertexflow.model.kinds import Kind
 from vertexflow.model.schema import Schema
 from vertexflow.runtime.driver import RunRecord
 from vertexflow.runtime.resident import Resident
+from vertexflow.runtime.sharing.publications import Origin
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stage:
+    """Stands for a graph in a line of graphs that have only grown. It keeps none of them alive."""
+
+    earlier: "Stage | None"
+
+    def follows(self, other: "Stage") -> bool:
+        """Tells whether the other is this stage or an earlier one."""
+        stage: Stage | None = self
+        while stage and stage is not other:
+            stage = stage.earlier
+        return stage is other
 
 
 class Handle:
     """Stands for a graph on its workers, and runs jobs on it. A job is tried again if a worker is lost."""
 
-    def __init__(self, resident: Resident[Facts]) -> None:
+    def __init__(self, resident: Resident[Facts], grown_from: Stage | None = None) -> None:
         self.resident = resident
         self.cluster = resident.cluster
         self.facts = resident.value
+        self.stage = Stage(grown_from)
+        self.origin: Origin | None = None  # if the graph was read from files
         self.shelf = Shelf(resident.key)
         # The columns that identify a vertex, and so index a DataFrame of vertices.
-        self.index = ("side", "id") if self.facts.bipartite else ("id",)
+        self.index = (self.facts.types.column, "id") if self.facts.types else ("id",)
 
     @overload
     def gather(self, job: Callable[..., Job[T]], *arguments: object) -> list[T]: ...
@@ -44,15 +61,20 @@ class Handle:
         return self.resident.use(lambda: self.cluster.call(0, job, self.resident.key, *arguments))
 
     def derive(
-        self, job: Callable[..., Job[Facts]], *arguments: object, parent: Resident[RunRecord] | None = None
+        self,
+        job: Callable[..., Job[Facts]],
+        *arguments: object,
+        parent: Resident[RunRecord] | None = None,
+        grows: bool = False,
     ) -> "Handle":
         """Returns the graph that `job(worker, new_key, parent_key, *arguments)` makes on the same workers.
 
-        Its parent is this graph, unless a result is given as `parent`.
+        Its parent is this graph, unless a result is given as `parent`. If the job only `grows` it, that is noted.
         """
         cluster, source = self.cluster, parent or self.resident
         parent_key = source.key  # the recipe must not keep the parent's arrays alive
-        return Handle(Resident(cluster, lambda key: cluster.run(job, key, parent_key, *arguments)[0], source))
+        resident = Resident(cluster, lambda key: cluster.run(job, key, parent_key, *arguments)[0], source)
+        return Handle(resident, grown_from=self.stage if grows else None)
 
     def check_vertex_column(self, name: str) -> None:
         """Raises an `InputError` unless the graph has a vertex column of that name."""

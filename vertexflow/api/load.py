@@ -4,7 +4,8 @@ import dataclasses
 import math
 import numbers
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, TypedDict
 
 import numpy as np
@@ -23,7 +24,7 @@ from vertexflow.engine.tables.derive import load_graph
 from vertexflow.engine.tables.saved_graphs import count_parts, open_graph
 from vertexflow.errors import ClusterError, InputError, StorageError
 from vertexflow.io.metadata import GraphKind, recorded_kind
-from vertexflow.io.paths import FileRows
+from vertexflow.io.paths import FileRows, is_path
 from vertexflow.io.source import RowSource
 from vertexflow.model.facts import Facts
 from vertexflow.model.partitioner import Partitioner
@@ -31,6 +32,7 @@ from vertexflow.options import check_choice, check_input_types, check_names
 from vertexflow.runtime.cluster import Cluster, start_cluster
 from vertexflow.runtime.nodes import check_labels
 from vertexflow.runtime.resident import Resident
+from vertexflow.runtime.sharing.publications import Load, Origin
 from vertexflow.storage.archive import Archive
 
 # A rough guess at the memory that loading takes, by which nodes with too little are passed over.
@@ -72,17 +74,40 @@ class InputOptions(WorkerOptions, total=False):
 def load_files(path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], options: InputOptions) -> Handle:
     """Loads the edges in files."""
     source = io.file_source(path, _edge_options(options))
-    return _load_source(source, options, duplicates=options.get("duplicates"))
+    return _load_source(source, options, duplicates=options.get("duplicates"), is_from_files=True)
 
 
 def load_table(edges: object, options: InputOptions) -> Handle:
-    """Loads edges that the user holds in memory. An Arrow table may record what kind of graph they are."""
-    given = _edge_options(options)
+    """Loads edges that the user holds in memory."""
+    return _load_source(_table_source(edges, _edge_options(options)), options, duplicates=options.get("duplicates"))
+
+
+def load_tables(vertices: object, edges: object, directed: bool | None, options: WorkerOptions) -> Handle:
+    """Loads a graph whose vertices and edges have types."""
+    _check_options(options, WorkerOptions.__annotations__)
+    check_input_types({"directed": directed})
+    if isinstance(vertices, Mapping):
+        vertices = {name: make_readable(table) for name, table in vertices.items()}
+    source = io.typed_source(make_readable(vertices), edges, io.EdgeOptions(directed=directed), edge_source)
+    tables = [
+        table for given in (vertices, edges) for table in (given.values() if isinstance(given, Mapping) else [given])
+    ]
+    return _load_source(source, options, is_from_files=all(table is None or is_path(table) for table in tables))
+
+
+def edge_source(edges: object, given: io.EdgeOptions) -> io.Source:
+    """Returns the source of what `read` or `from_edges` takes."""
+    if is_path(edges) or (isinstance(edges, list) and edges and all(map(is_path, edges))):
+        return io.file_source(edges, given)
+    return _table_source(edges, given)
+
+
+def _table_source(edges: object, given: io.EdgeOptions) -> io.Source:
+    """Returns the source of edges in memory. An Arrow table may record what kind of graph they are."""
     kind = recorded_kind([edges.schema] if isinstance(edges, pa.Table | pa.RecordBatch) else [], given, "The table")
     if kind != GraphKind():
         given = dataclasses.replace(given, directed=kind.directed, bipartite=kind.bipartite or given.bipartite)
-    source = dataclasses.replace(io.table_source(make_readable(edges), given), source_side=kind.source_side)
-    return _load_source(source, options, duplicates=options.get("duplicates"))
+    return dataclasses.replace(io.table_source(make_readable(edges), given), source_side=kind.source_side)
 
 
 def load_networkx(network: object, options: WorkerOptions) -> Handle:
@@ -112,14 +137,26 @@ def load_archive(path: str | os.PathLike[str], options: WorkerOptions) -> Handle
         "partitioner" in options or options.get("memory") is not None or options.get("capacities") is not None
     )
 
-    def build(cluster: Cluster, key: int, placement: Placement) -> Facts:
-        _check_unchanged(archive, path)
-        return cluster.run(open_graph, key, archive, placement, not asks_for_layout)[0]
-
-    graph = _build_on_new_workers(build, options)
+    origin = origin_of_archive(archive, path, may_keep_layout=not asks_for_layout)
+    graph = _build_on_new_workers(origin.load, options)
+    graph.origin = origin
     if not asks_for_layout and count_parts(archive) == graph.cluster.size:
         graph.resident.use(lambda: graph.resident.note_saved(archive))
     return graph
+
+
+def origin_of_archive(archive: Archive, path: str | os.PathLike[str], may_keep_layout: bool) -> Origin:
+    """Returns how to load the graph that an archive at this path holds."""
+    return Origin(
+        partial(_open_archive, archive, os.fspath(path), may_keep_layout), archive.folder.path, is_checked=True
+    )
+
+
+def _open_archive(
+    archive: Archive, path: str, may_keep_layout: bool, cluster: Cluster, key: int, placement: Placement
+) -> Facts:
+    _check_unchanged(archive, path)
+    return cluster.run(open_graph, key, archive, placement, may_keep_layout)[0]
 
 
 def _check_unchanged(archive: Archive, path: str | os.PathLike[str]) -> None:
@@ -159,23 +196,27 @@ def _load_source(
     *,
     duplicates: Literal["keep", "sum", "min", "max"] | None = None,
     classes: Collection[type] = (),
+    is_from_files: bool = False,
 ) -> Handle:
     """Has each of the new workers read its share of the source."""
     spec = InputSpec(
         name=source.name,
         directed=source.directed,
-        bipartite=source.bipartite,
+        types=source.types,
         labels=source.labels,
         duplicates=duplicates or "mirror",
         untyped=source.untyped,
         classes=classes,
         source_side=source.source_side,
     )
+    load = partial(_read_source, source, spec)
+    graph = _build_on_new_workers(load, options, MEMORY_PER_FILE_BYTE * _file_bytes(source))
+    graph.origin = Origin(load, source.name, is_checked=False) if is_from_files else None
+    return graph
 
-    def build(cluster: Cluster, key: int, placement: Placement) -> Facts:
-        return cluster.run(load_graph, key, cluster.ship(spec), placement, each=source.split(cluster.size))[0]
 
-    return _build_on_new_workers(build, options, MEMORY_PER_FILE_BYTE * _file_bytes(source))
+def _read_source(source: io.Source, spec: InputSpec, cluster: Cluster, key: int, placement: Placement) -> Facts:
+    return cluster.run(load_graph, key, cluster.ship(spec), placement, each=source.split(cluster.size))[0]
 
 
 def _file_bytes(source: io.Source) -> int:
@@ -185,9 +226,7 @@ def _file_bytes(source: io.Source) -> int:
     return 0
 
 
-def _build_on_new_workers(
-    build: Callable[[Cluster, int, Placement], Facts], options: WorkerOptions, needed_bytes: int = 0
-) -> Handle:
+def _build_on_new_workers(build: Load, options: WorkerOptions, needed_bytes: int = 0) -> Handle:
     """Starts a cluster, and makes the graph on it with `build(cluster, key, placement)`, which replays call too."""
     placement = _placement(options)
     workers = _worker_count(options.get("workers"), placement.capacities)

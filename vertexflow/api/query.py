@@ -8,21 +8,28 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from vertexflow.api.clauses import clauses_of
 from vertexflow.api.convert import build_networkx
+from vertexflow.api.formulas import Expression
 from vertexflow.api.handle import Handle
 from vertexflow.api.tables import merge_parts, to_frame
 from vertexflow.engine.hidden_columns import DEPTH
 from vertexflow.engine.partition.edges import concatenate, take
+from vertexflow.engine.partition.weights import weigh_one
 from vertexflow.engine.pickled import python_values
 from vertexflow.engine.queries import lookups, pattern_matches, patterns, searches
 from vertexflow.engine.queries.conditions import Where
+from vertexflow.engine.queries.lightest_path import lightest_path
 from vertexflow.engine.tables import listings
 from vertexflow.errors import InputError
+from vertexflow.model.facts import TYPE
 from vertexflow.model.state import Direction
 from vertexflow.options import check_count, check_direction
 
 if TYPE_CHECKING:
     import networkx as nx
+
+PatternCondition = Expression | Mapping[str, Mapping[str, object]]
 
 MOST_MATCHES = 1_000_000  # bounds the time and the memory of a `match` that is given no limit
 
@@ -86,10 +93,13 @@ def neighborhood(
     return to_frame(table.rename_columns([renamed.get(name, name) for name in table.column_names]), graph.index)
 
 
-def path(graph: Handle, source: object, target: object, along: Direction) -> list[object] | None:
-    """Returns the ids on a path of the fewest edges, or None if there is no path."""
-    direction = check_direction(along)
-    return graph.gather(searches.path, graph.cluster.ship([source, target]), direction)[0]
+def path(graph: Handle, source: object, target: object, along: Direction, weight: str | None) -> list[object] | None:
+    """Returns the ids on a path of the fewest edges or the least weight, or None if there is no path."""
+    direction, ends = check_direction(along), graph.cluster.ship([source, target])
+    if weight is None or (weight == "weight" and weigh_one(graph.facts.edge_columns, bool(graph.facts.type_names))):
+        return graph.gather(searches.path, ends, direction)[0]
+    graph.check_edge_column(weight)
+    return graph.gather(lightest_path, ends, direction, weight)[0]
 
 
 def ego(graph: Handle, id: object, hops: int | None, along: Direction, limit: int | None) -> "nx.Graph":
@@ -103,17 +113,26 @@ def hub_subgraph(graph: Handle, count: int) -> "nx.Graph":
     return _join_excerpts(graph, graph.gather(lookups.hubs_excerpt, count))
 
 
-def match(
-    graph: Handle, pattern: str, where: Mapping[str, Mapping[str, object]] | None, limit: int | None
-) -> pd.DataFrame:
+def match(graph: Handle, text: str, where: PatternCondition | None, limit: int | None) -> pd.DataFrame:
     """Returns a row for each way to give the pattern's variables distinct vertices."""
-    links = patterns.parse(pattern)
-    where = {} if where is None else where
-    if not isinstance(where, Mapping) or not all(isinstance(value, Mapping) for value in where.values()):
-        raise InputError(f'where gives conditions by variable, as in {{"a": {{"name": "David"}}}}, not {where!r}')
-    steps = patterns.plan(links, {name: _conditions(value) for name, value in where.items()})
+    pattern = patterns.parse(text)
+    clauses, given = [], {} if where is None else where
+    if isinstance(given, str) or callable(given):
+        clauses, given = clauses_of(given, pattern, graph.facts), {}
+    if not isinstance(given, Mapping) or not all(isinstance(value, Mapping) for value in given.values()):
+        raise InputError(
+            f'where is an expression, or gives values by variable, as in {{"a": {{"name": "David"}}}}, not {where!r}'
+        )
+    conditions = {name: dict(_conditions(value)) for name, value in given.items()}
+    column = graph.facts.types.column if graph.facts.types else TYPE
+    for name, typ in pattern.types.items():
+        if typ is not None:
+            value = int(typ) if graph.facts.bipartite and typ.isdecimal() else typ
+            own = conditions.setdefault(name, {})
+            own[column] = [value] if value in own.get(column, [value]) else []
+    steps = graph.cluster.ship(patterns.plan(pattern, conditions, clauses))
     most = MOST_MATCHES + 1 if limit is None else check_count("limit", limit)
-    table = pa.table(graph.gather(pattern_matches.match, graph.cluster.ship(steps), list(links), most)[0])
+    table = pa.table(graph.gather(pattern_matches.match, pattern, steps, most)[0])
     if limit is None and len(table) > MOST_MATCHES:
         raise InputError(f"the pattern has more than {MOST_MATCHES:,} matches: give a limit, or a narrower where")
     return to_frame(table)

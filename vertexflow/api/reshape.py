@@ -11,7 +11,7 @@ import pyarrow as pa
 from vertexflow.api.formulas import Expression, Formula
 from vertexflow.api.handle import Handle
 from vertexflow.api.tables import make_readable
-from vertexflow.engine.tables import derive, joins, reshape, triplets
+from vertexflow.engine.tables import derive, joins, reshape, triplets, updates
 from vertexflow.errors import InputError
 from vertexflow.io.vertices import vertex_rows, with_id_column, with_id_index
 from vertexflow.model.facts import Facts
@@ -19,22 +19,26 @@ from vertexflow.options import check_choice
 from vertexflow.runtime.resident import Resident
 
 
-def with_vertices(graph: Handle, table: object, unknown: Literal["error", "ignore"]) -> Handle:
+def with_vertices(graph: Handle, table: object, unknown: joins.Unknown) -> Handle:
     """Returns the graph with the columns of a table or a file, joined by id."""
-    check_choice("unknown", unknown, ("error", "ignore"))
-    strict = unknown == "error"
+    check_choice("unknown", unknown, ("error", "ignore", "add"))
     table = _name_id_index(table)
     frame = _frame_with_object_ids(table)
     ranked = frame is not None
     if frame is not None:
-        table = _with_ranks_for_ids(graph, frame, strict)
+        ids = frame["id"].tolist()
+        if len(graph.index) == 2 and graph.index[0] in frame:
+            ids = list(zip(frame[graph.index[0]].tolist(), ids, strict=True))
+        if unknown == "add":
+            graph = graph.derive(updates.with_objects, graph.cluster.ship(ids), grows=True)
+        table = frame.assign(id=graph.ask_first(joins.find_objects, graph.cluster.ship(ids), unknown != "ignore"))
     rows = vertex_rows(make_readable(table), bipartite=False)
     cluster, parent_key = graph.cluster, graph.resident.key  # the recipe must not keep the parent's arrays alive
 
     def build(key: int) -> Facts:
-        return cluster.run(joins.with_vertices, key, parent_key, ranked, strict, each=rows.deal(cluster.size))[0]
+        return cluster.run(joins.with_vertices, key, parent_key, ranked, unknown, each=rows.deal(cluster.size))[0]
 
-    return Handle(Resident(cluster, build, graph.resident))
+    return Handle(Resident(cluster, build, graph.resident), grown_from=graph.stage)
 
 
 def _name_id_index(table: object) -> object:
@@ -61,16 +65,6 @@ def _frame_with_object_ids(table: object) -> pd.DataFrame | None:
     if not holds_objects_or_times or pd.api.types.infer_dtype(ids) in ("string", "integer", "empty", "categorical"):
         return None
     return pd.DataFrame(with_id_column(table)).reset_index(drop=True)
-
-
-def _with_ranks_for_ids(graph: Handle, frame: pd.DataFrame, strict: bool) -> pd.DataFrame:
-    """Replaces each id by its rank, which Arrow can carry. Unless `strict`, an unknown id becomes -1."""
-    ids = frame["id"].tolist()
-    if graph.facts.bipartite and "side" in frame:
-        ids = list(zip(frame["side"].tolist(), ids, strict=True))
-    cluster, resident = graph.cluster, graph.resident
-    ranks = resident.use(lambda: cluster.call(0, joins.find_objects, resident.key, cluster.ship(ids), strict))
-    return frame.assign(id=ranks)
 
 
 def aggregate_messages(
@@ -114,7 +108,7 @@ def subgraph(graph: Handle, vertices: Expression | Iterable[object] | None, edge
     """Returns the graph of the chosen vertices, and of the edges among them that meet their condition."""
     chosen: object = None  # the ids, or a function that tells of each row whether it stays
     if isinstance(vertices, Iterable) and not isinstance(vertices, str):
-        chosen = _pack_ids(_listed_ids(vertices, graph.index))
+        chosen = packed_ids(vertices, graph.index)
     elif vertices is not None:
         chosen = Formula("vertices", vertices, graph.index).mask
     condition = None if edges is None else Formula("edges", edges).mask
@@ -135,8 +129,9 @@ def _listed_ids(vertices: Iterable[object], index: Sequence[str]) -> list[object
     return vertices.to_pylist() if isinstance(vertices, pa.Array | pa.ChunkedArray) else list(vertices)
 
 
-def _pack_ids(ids: list[object]) -> "pa.Array | list[object]":
-    """Makes an Arrow array of ids that are all text or all 64-bit integers, which the workers then find at once."""
+def packed_ids(vertices: Iterable[object], index: Sequence[str]) -> "pa.Array | list[object]":
+    """Returns ids for the workers. If all are text or 64-bit integers they go in Arrow, and are found at once."""
+    ids = _listed_ids(vertices, index)
     types = set(map(type, ids))
     if types == {str}:
         return pa.array(ids, pa.large_string())

@@ -8,10 +8,12 @@ from typing import Literal
 
 from vertexflow.api.handle import Handle, ResultHandle
 from vertexflow.api.place import resize_for_deadline
+from vertexflow.api.start import starting_graph
 from vertexflow.display.progress import Progress
 from vertexflow.engine.budget.shortage import explaining_shortage
 from vertexflow.engine.run.protocol import RunSpec
 from vertexflow.errors import ConvergenceWarning, InputError, ProgramError, warn
+from vertexflow.model.facts import TYPE
 from vertexflow.model.program import Program
 from vertexflow.model.schema import parameters_of, read_schema
 from vertexflow.model.stats import SuperstepStats
@@ -37,14 +39,18 @@ class RunOptions:
     fold: Literal["push", "pull"] | None
     adaptive: bool
     deadline: float | None
+    start: ResultHandle | None
+    active: object
 
 
 def run_to_end(graph: Handle, program: Program, options: RunOptions) -> ResultHandle:
     """Runs the program and returns its result. It warns if a limit ended the run before it converged."""
     spec = _build_spec(program, options)
+    if graph.resident.value.type_names and any(field.name == TYPE for field in spec.schema.fields):
+        raise ProgramError(f"a field cannot be called `{TYPE}` on a graph whose vertices have types: rename it")
     if options.deadline is not None:
         resize_for_deadline(graph, program, spec, options.max_supersteps, options.deadline)
-    resident = _drive(graph, program, spec, options)
+    resident = _drive(starting_graph(graph, spec.schema, options.start, options.active), program, spec, options)
     record = resident.value
     if not record.converged:
         name = spec.schema.cls.__name__

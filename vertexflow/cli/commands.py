@@ -21,8 +21,10 @@ def dispatch(argv: list[str], output: TextIO) -> None:
         storage.convert(subcommands["convert"].parse_args(rest), output)
     elif name == "info":
         storage.describe(subcommands["info"].parse_args(rest), output)
-    elif parser.parse_args(argv).command == "run":
+    elif (arguments := parser.parse_args(argv)).command == "run":
         subcommands["run"].error("name the program first, before any option")
+    elif arguments.graphs:
+        storage.print_published(output)
     else:
         programs.print_library()
 
@@ -33,7 +35,8 @@ def _build_parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.Argume
     version = importlib.metadata.version("vertexflow")
     parser.add_argument("--version", action="version", version=f"vertexflow {version}")
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("list", help="list the library's programs")
+    listing = commands.add_parser("list", help="list the library's programs, or the published graphs")
+    listing.add_argument("--graphs", action="store_true", help="list the graphs on the Ray cluster at RAY_ADDRESS")
 
     # With SUPPRESS, an option that is not given stays out of the arguments, and the API's own default applies.
     running = commands.add_parser(

@@ -1,16 +1,30 @@
-"""`vertexflow convert` saves a graph, and `vertexflow info` describes one, or the checkpoints of a run."""
+"""`vertexflow convert` saves a graph, `info` describes one or a run's checkpoints, and `list` those published."""
 
 import argparse
 from collections.abc import Mapping
 from typing import TextIO
 
+import pandas as pd
+
+from vertexflow.api import share
 from vertexflow.cli.inputs import names_in, open_graph
 from vertexflow.graph import Graph
 from vertexflow.io.filesystem.folders import Folder
+from vertexflow.runtime.sharing.publications import Publication
 from vertexflow.storage.archive import Archive, manifest_among
 
 # The entries of a manifest that are printed, where it has them.
-_SHOWN = ("vertices", "edges", "directed", "bipartite", "vertex_columns", "edge_columns", "program", "superstep")
+_SHOWN = (
+    "vertices",
+    "edges",
+    "directed",
+    "bipartite",
+    "types",
+    "vertex_columns",
+    "edge_columns",
+    "program",
+    "superstep",
+)
 
 
 def convert(arguments: argparse.Namespace, output: TextIO) -> None:
@@ -30,6 +44,12 @@ def describe(arguments: argparse.Namespace, output: TextIO) -> None:
         _print(description, output)
 
 
+def print_published(output: TextIO) -> None:
+    """Prints a line for each graph that is published on the user's Ray cluster."""
+    table = pd.DataFrame(share.publications(), columns=Publication._fields)
+    print(table.to_string(index=False) if len(table) else "No graph is published.", file=output)
+
+
 def _archive_folders(path: str) -> list[Folder]:
     """Returns the folder itself if it holds an archive, or else the finished checkpoints in it."""
     names = names_in(path)
@@ -42,7 +62,9 @@ def _archive_folders(path: str) -> list[Folder]:
 def _describe_archive(archive: Archive) -> dict[str, object]:
     return {
         "stored": f"{archive.kind}, format version {archive.version}",
-        **{key: archive.about[key] for key in _SHOWN if key in archive.about},
+        **{
+            key: archive.about[key] for key in _SHOWN if key in archive.about and (key != "types" or archive.about[key])
+        },
         "bytes": sum(entry["bytes"] for entry in archive.tables.values()),
     }
 

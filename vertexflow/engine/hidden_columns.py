@@ -26,6 +26,12 @@ RANK = "\0rank"  # the vertex's rank
 SNAPSHOT_SOURCE, SNAPSHOT_TARGET = "\0 source", "\0 target"  # ranks
 PARALLEL_ORDER = "\0 order"  # tells parallel edges apart in the same way at both of their ends
 
+# A graph has these for a run that starts from an earlier result. The last two are followed by the name of a field.
+IS_NEW = "\0is new"  # whether that result lacks the vertex
+IS_ACTIVE = "\0is active"  # whether it runs in superstep 0, unless all do
+START_PREFIX = "\0start "  # the field's first values
+HELD_START_PREFIX = "\0held start "  # the same for a field of ids, as a program holds those
+
 # In a copy of a result, each of these is followed by the name of a field.
 FIELD_PREFIX = "\0field "  # its values
 SORT_KEY_PREFIX = "\0sort key "  # its values with ranks for ids

@@ -10,7 +10,8 @@ An input gets from a path to batches of edges in five steps. The first four run 
 4. The readers become a `Source` (`source.py`), whose `split` cuts their bytes into a `Share` for each worker.
 5. Each worker calls its share's `edges`, which yields Arrow tables of `source`, `target` and the edge columns.
 
-Data in memory takes the last two steps too, through `tables.py`, `hyperedges.py` and `memory/`.
+Data in memory takes the last two steps too, through `tables.py`, `hyperedges.py` and `memory/`. `typed.py` joins
+several such sources into that of a graph with types.
 
 A new file format is one module in `formats/` and one entry in `FORMATS`, in `formats/registry.py`. If it is a table
 with typed columns, subclass `TypedReader` and list a `TableFormat`. Follow `formats/json_lines.py` for text. For a
@@ -27,6 +28,7 @@ from vertexflow.io.memory.datasets import DatasetBlocks
 from vertexflow.io.memory.objects import networkx_source
 from vertexflow.io.source import EdgeOptions, Share, Source
 from vertexflow.io.tables import table_source
+from vertexflow.io.typed import typed_source
 from vertexflow.io.writers.output import Output
 from vertexflow.io.writers.text import csv_text
 
@@ -41,4 +43,5 @@ __all__ = [
     "hyperedge_source",
     "networkx_source",
     "table_source",
+    "typed_source",
 ]

@@ -1,4 +1,4 @@
-"""Records in the schema of a table of edges that its graph is undirected or bipartite, and reads that back."""
+"""Records in the schema of a table of edges that its graph is undirected, bipartite or typed, and reads that back."""
 
 import json
 from collections.abc import Iterable, Set
@@ -33,6 +33,11 @@ def kind_metadata(directed: bool, end_sides: Set[tuple[int, int]] | None) -> Met
     return None if directed and end_sides is None else {_KEY: json.dumps(record).encode()}
 
 
+def typed_metadata(directed: bool) -> Metadata:
+    """Returns the metadata for the edges of a graph whose types have names."""
+    return {_KEY: json.dumps({"directed": directed, "typed": True}).encode()}
+
+
 def _source_side(end_sides: Set[tuple[int, int]]) -> int | None:
     """Returns the side that all edges start on, or None unless all go from one side to the other."""
     if end_sides <= {(0, 1)}:
@@ -46,6 +51,12 @@ def recorded_kind(schemas: Iterable[pa.Schema], options: EdgeOptions, origin: st
         records = [dict(json.loads((schema.metadata or {}).get(_KEY, "{}"))) for schema in schemas] or [{}]
     except (ValueError, TypeError):
         raise InputError(f"{origin}: the metadata {_KEY.decode()} is damaged") from None
+
+    if options.bipartite is None and any(record.get("typed") for record in records):
+        raise InputError(
+            f"{origin} has the edges of a graph with types, each of which has ids of its own. Read it with "
+            "vf.from_tables(edges=...), or pass bipartite=False if no two types share an id"
+        )
 
     def settled(name: str, given: bool | None, default: bool) -> bool:
         """Returns the option if it is given, and else what all the records agree on."""

@@ -1,8 +1,8 @@
 """Defines what the loader needs from any input: a `Source` that splits into a `Share` for each worker."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, TypeAlias
 from uuid import UUID
 
 import pyarrow as pa
@@ -10,11 +10,15 @@ import pyarrow.compute as pc
 
 from vertexflow.errors import InputError
 from vertexflow.io.categories import stacked
+from vertexflow.model.facts import SIDES, VertexTypes
 
 MOST_VERTICES = 2**31 - 2  # since ranks and slots are stored in 32 bits
 
 # The types of ids that are neither integers nor text, with the class of their values.
 BINARY_IDS: dict[pa.DataType, type] = {pa.large_binary(): bytes, pa.uuid(): UUID}
+
+Listing: TypeAlias = pa.Table | Mapping[int, pa.Table] | None
+"""The vertices that an input lists, if any: one table, or one for each of some types, by their index."""
 
 
 class Share(Protocol):
@@ -27,7 +31,7 @@ class Share(Protocol):
     def edges(self) -> Iterator[pa.Table]:
         """Yields at least one table, each of a bounded size, with `source`, `target` and then the edge columns."""
 
-    def vertices(self) -> pa.Table | None:
+    def vertices(self) -> Listing:
         """Returns `id` and then the vertex columns (with `side` if bipartite), or None if the input lists none."""
 
 
@@ -42,6 +46,10 @@ class Source:
     labels: Sequence[Hashable] | None = field(default=None, repr=False)
     untyped: bool = False  # its ids are text, which counts as integers only where one 64-bit type holds them all
     source_side: int = 0  # the side of a bipartite graph that the edges start on
+
+    @property
+    def types(self) -> VertexTypes | None:
+        return SIDES if self.bipartite else None
 
     def split(self, count: int) -> Sequence[Share]:
         """Returns `count` shares that together hold every row once. Raises `ClusterError` if the input has changed."""
@@ -97,7 +105,7 @@ class RowSource(Source):
     vertex_rows: RowSet | None = field(default=None, repr=False)
 
     def split(self, count: int) -> Sequence[Share]:
-        vertices = self.vertex_rows.deal(count) if self.vertex_rows else [None] * count
+        vertices = [None] * count if self.vertex_rows is None else self.vertex_rows.deal(count)
         return [RowShare(*parts) for parts in zip(self.edge_rows.deal(count), vertices, strict=True)]
 
 

@@ -131,7 +131,7 @@ class Peer(ABC):
         """Raises `TypeError`, because only a vertex program can mutate the graph."""
         raise TypeError("a BSP program cannot mutate the graph: derive one from its result with subgraph")
 
-    add_edge = remove
+    add_edge = add_vertex = remove
 
     @abstractmethod
     def arcs(self, along: Direction = "out") -> Arcs:
@@ -174,6 +174,13 @@ class Peer(ABC):
     @abstractmethod
     def send_to_owners(self, numbers: NDArray[np.integer], *arrays: NDArray[np.generic]) -> None:
         """Sends each owner those of `numbers` that are its own vertices, and then the matching items of each array."""
+
+    @abstractmethod
+    def add_rows(self, table: str, ranks: NDArray[np.integer], *columns: NDArray[Any] | Arcs) -> None:
+        """Adds many rows to the program's table of this name, which lie as if the vertices of `ranks` had added them.
+
+        A column has an item for each row. One of ids has what a `vf.Id` field holds, and one of arrays is an `Arcs`.
+        """
 
     @abstractmethod
     def vote_to_halt(self) -> None:

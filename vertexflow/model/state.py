@@ -47,6 +47,10 @@ class Edge(metaclass=_NoStrayAttributes):
         def weight(self) -> float:
             """The `weight` column, or 1 on a graph without edge columns."""
 
+        @property
+        def type(self) -> str:
+            """In a graph from `vf.from_tables`, the type of its relation."""
+
         def send(self, message: object) -> None:
             """Sends a message to the vertex at the other end."""
 
@@ -67,6 +71,10 @@ class Vertex(Generic[E], metaclass=_NoStrayAttributes):
         @property
         def side(self) -> int:
             """In a bipartite graph, 0 for a source and 1 for a target."""
+
+        @property
+        def type(self) -> str:
+            """In a graph from `vf.from_tables`, the vertex's type."""
 
         @property
         def degree(self) -> int: ...
@@ -114,3 +122,6 @@ class Vertex(Generic[E], metaclass=_NoStrayAttributes):
 
         def add_edge(self, id: Id, weight: float | None = None, **fields: object) -> None:
             """Adds an edge from this vertex to that id, with these values for its fields."""
+
+        def add_vertex(self, id: object, **fields: object) -> None:
+            """Adds a vertex with these values for its fields, unless the id exists. It runs in the next superstep."""

@@ -16,6 +16,7 @@ from .library import programs
 
 __all__ = [
     "betweenness_centrality",
+    "closeness_centrality",
     "eigenvector_centrality",
     "harmonic_centrality",
     "hits",
@@ -135,14 +136,26 @@ def betweenness_centrality(
     size = len(G)
     if k == size:
         k = None  # A sample of all the nodes gives the exact answer.
-    decline(weight=weight is not None, endpoints=endpoints, a_sample_of_fewer_than_two=k is not None and k < 2)
+    decline(endpoints=endpoints, a_sample_of_fewer_than_two=k is not None and k < 2)
+    graph, column = G.graph(weight), None if weight is None else "weight"
+    decline(a_weight_of_zero=column is not None and 0 in graph.edges()["weight"].to_numpy())
     if k is None or size <= 2:
-        return G.by_node(programs.betweenness_centrality(G.graph(), normalized=normalized))
+        return G.by_node(programs.betweenness_centrality(graph, normalized=normalized, weight=column))
     assert seed is not None  # NetworkX makes a generator before it calls a backend.
     sources = set(seed.sample(G.nodes, k))
-    result = programs.betweenness_centrality(G.graph(), sorted(G.ids[node] for node in sources), normalized=normalized)
+    ids = sorted(G.ids[node] for node in sources)
+    result = programs.betweenness_centrality(graph, ids, normalized=normalized, weight=column)
     # A sampled node lies on none of its own paths, so its estimate rests on one source fewer.
     return {node: score * (size - 1) / (len(sources) - (node in sources)) for node, score in G.by_node(result).items()}
+
+
+def closeness_centrality(
+    G: Converted, u: Node | None = None, distance: Weight = None, wf_improved: bool = True
+) -> dict[Node, float]:
+    decline(a_single_node=u is not None, scores_that_are_not_scaled=not wf_improved)
+    if not G:
+        return {}
+    return G.by_node(programs.closeness_centrality(G.graph(distance), weight=None if distance is None else "weight"))
 
 
 def harmonic_centrality(

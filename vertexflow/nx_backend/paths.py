@@ -14,6 +14,7 @@ from .library import programs
 
 __all__ = [
     "bfs_layers",
+    "dijkstra_path",
     "is_directed_acyclic_graph",
     "multi_source_dijkstra_path",
     "multi_source_dijkstra_path_length",
@@ -114,6 +115,14 @@ def single_source_dijkstra_path(
     G: Converted, source: Node, cutoff: float | None = None, weight: Weight = "weight"
 ) -> dict[Node, list[Node]]:
     return multi_source_dijkstra_path(G, [source], cutoff, weight)
+
+
+def dijkstra_path(G: Converted, source: Node, target: Node, weight: Weight = "weight") -> list[Node]:
+    [start], end = _ids(G, [source]), G.ids.get(target)
+    ids = None if end is None else G.graph(weight).path(start, end, weight="weight")
+    if ids is None:
+        raise nx.NetworkXNoPath(f"There is no path from {source} to {target}.")
+    return [G.nodes[id] for id in ids]
 
 
 def single_source_bellman_ford_path_length(G: Converted, source: Node, weight: Weight = "weight") -> dict[Node, float]:

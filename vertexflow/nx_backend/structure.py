@@ -20,12 +20,14 @@ __all__ = [
     "is_strongly_connected",
     "is_weakly_connected",
     "label_propagation_communities",
+    "leiden_communities",
     "louvain_communities",
     "maximal_independent_set",
     "minimum_spanning_tree",
     "number_connected_components",
     "number_strongly_connected_components",
     "number_weakly_connected_components",
+    "simple_cycles",
     "strongly_connected_components",
     "triangles",
     "weakly_connected_components",
@@ -108,8 +110,9 @@ def label_propagation_communities(G: Converted) -> Iterable[set[Node]]:
 
 
 def asyn_lpa_communities(G: Converted, weight: Weight = None, seed: random.Random | None = None) -> Iterator[set[Node]]:
-    decline(weight=weight is not None, directed_graphs=G.is_directed(), multigraphs=G.is_multigraph())
-    return iter(G.sets(programs.label_propagation(G.graph(), seed=seed_from(seed))))
+    decline(directed_graphs=G.is_directed(), multigraphs=G.is_multigraph())
+    column = None if weight is None else "weight"
+    return iter(G.sets(programs.label_propagation(G.graph(weight), weight=column, seed=seed_from(seed))))
 
 
 def louvain_communities(
@@ -126,6 +129,24 @@ def louvain_communities(
         negative_numbers=min(resolution, threshold) < 0,
     )
     return G.sets(programs.louvain(G.graph(weight), "weight", resolution, threshold, seed=seed_from(seed)))
+
+
+def leiden_communities(
+    G: Converted,
+    weight: Weight = "weight",
+    resolution: float = 1,
+    max_level: int | None = None,
+    seed: random.Random | None = None,
+) -> list[set[Node]]:
+    decline(directed_graphs=G.is_directed(), max_level=max_level is not None, a_negative_resolution=resolution < 0)
+    return G.sets(programs.leiden(G.graph(weight), "weight", resolution, seed=seed_from(seed)))
+
+
+def simple_cycles(G: Converted, length_bound: int | None = None) -> Iterator[list[Node]]:
+    decline(no_positive_length_bound=length_bound is None or length_bound < 1, multigraphs=G.is_multigraph())
+    assert length_bound is not None
+    cycles = programs.simple_cycles(G.graph(), length_bound).table("cycles").to_arrow()["vertices"]
+    return ([G.nodes[id] for id in cycle] for cycle in cycles.to_pylist())
 
 
 def maximal_independent_set(G: Converted, nodes: object = None, seed: random.Random | None = None) -> list[Node]:

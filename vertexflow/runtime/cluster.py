@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
-from typing import Protocol, TypeVar, cast, overload
+from typing import NamedTuple, Protocol, TypeVar, cast, overload
 
 from vertexflow.compiler.interrupts import keeping_interrupts
 from vertexflow.engine.tables.saved_graphs import keep_only_parts
@@ -16,7 +16,7 @@ from vertexflow.engine.worker import Job
 from vertexflow.errors import ClusterError, Error, InputError, RecoveryWarning, warn
 from vertexflow.options import check_count
 from vertexflow.runtime.costs import Size
-from vertexflow.runtime.crew import Arguments, Barrier, Crew, KilledForMemory, Stored, WorkerLost
+from vertexflow.runtime.crew import Arguments, Barrier, Crew, KilledForMemory, Lease, Stored, WorkerLost
 from vertexflow.runtime.in_process import InProcess
 from vertexflow.runtime.nodes import Request
 from vertexflow.runtime.shipping import Shipped
@@ -55,6 +55,16 @@ class Carried(Protocol):
     def settle_in_process(self) -> None: ...
 
 
+class Settings(NamedTuple):
+    """These are the arguments of a `Cluster`."""
+
+    workers: int | None
+    threads: int | None
+    resources: Mapping[str, float]
+    labels: Mapping[str, str]
+    needed_bytes: int
+
+
 class _Attempt(threading.local):
     """What one thread is doing under `Cluster.recovering`."""
 
@@ -72,7 +82,9 @@ class Cluster:
         resources: Mapping[str, float],
         labels: Mapping[str, str],
         needed_bytes: int = 0,
+        lease: Lease | None = None,
     ) -> None:
+        self.lease = lease  # if the workers are those of a published graph
         self.needed_bytes = needed_bytes  # by all workers together, as far as is known
         self._threads, self._resources, self._labels = threads, dict(resources), dict(labels)
         self._speeds: dict[str, float] = {}  # by node, as `Request.speeds`
@@ -83,7 +95,7 @@ class Cluster:
         self.residents: weakref.WeakValueDictionary[int, Carried] = weakref.WeakValueDictionary()
         self._pid = os.getpid()
         self._closed = False
-        self._adopt(self._start(workers))
+        self._adopt(self._leased_crew() or self._start(workers))
         self._wanted_workers = self.workers  # a crew that replaces a lost one may have fewer
 
     @property
@@ -219,13 +231,18 @@ class Cluster:
 
     # Sizes
 
-    def resize(self, workers: int) -> None:
-        """Carries all residents to that many new workers. If one cannot go, all stay where they are."""
+    @property
+    def settings(self) -> Settings:
+        """What it takes to start another cluster like this one, on actors."""
+        return Settings(self._wanted_workers or None, self._threads, self._resources, self._labels, self.needed_bytes)
+
+    def resize(self, workers: int, lease: Lease | None = None) -> None:
+        """Carries all residents to that many new workers, or to those of a lease. If one cannot go, all stay."""
         workers = check_count("workers", workers, least=0)
         self._notice_fork()
         with self._replacing:
             try:
-                self.recovering(partial(self._resize, workers))
+                self.recovering(partial(self._resize, workers, lease=lease))
             finally:
                 if isinstance(self._crew, InProcess):
                     for resident in self._residents_on(self._crew):
@@ -250,7 +267,8 @@ class Cluster:
         self._notice_fork()
         with self._replacing:
             self._closed = True
-            self._crew.close()
+            self._leave(self._crew)
+            self._take_lease(None)
 
     # Resizing
 
@@ -270,24 +288,26 @@ class Cluster:
             except Error as error:
                 warn(f"the graph stays on {names} for as long as that lasts: {error}", RecoveryWarning)
 
-    def _resize(self, workers: int, old: Crew, or_fewer: bool = False) -> None:
+    def _resize(self, workers: int, old: Crew, or_fewer: bool = False, lease: Lease | None = None) -> None:
         """Replaces the old crew by one of that many workers, to which it hands over all that it holds."""
         residents, present = {resident.key: resident for resident in self._residents_on(old)}, self.workers
         for resident in residents.values() if workers else ():
             resident.prepare_for_actors()
         with closing(Transfer(old, list(residents))) as transfer:
-            must_end_first = bool(self._resources and workers and present)  # they may hold what the new actors need
+            # The old actors may hold what the new ones need.
+            must_end_first = bool(self._resources and workers and present and not self.lease)
             if must_end_first:
                 transfer.put_aside(receivers=workers)
                 old.close()
             try:
-                self._move_to(self._start(workers, or_fewer), residents, transfer)
+                self._move_to((lease and lease.crew()) or self._start(workers, or_fewer), residents, transfer)
             except BaseException:
                 if must_end_first:
                     with suppress(Error):  # which leaves all to be recovered, as after a loss
                         self._move_to(self._start(present, or_fewer=True), residents, transfer)
                 raise
         self._wanted_workers = workers
+        self._take_lease(lease)
 
     def _move_to(self, new: Crew, residents: Mapping[int, Carried], transfer: Transfer) -> None:
         """Brings the residents to a new crew, and only then adopts it. If that fails, it ends the crew."""
@@ -301,7 +321,7 @@ class Cluster:
                     if not resident.closed:
                         resident.bring_to(new)
         except BaseException as error:
-            new.close()
+            self._leave(new)
             if isinstance(error, WorkerLost) and not transfer.is_cut_off:  # it must not pass for the old crew's loss
                 raise ClusterError(f"the graph stays where it is, as its new workers failed: {error}") from error
             raise
@@ -347,7 +367,7 @@ class Cluster:
         self._check_open()
         self._attempt.failures += 1
         if reason := _reason_to_give_up(loss, self._attempt.failures):
-            crew.close()
+            self._leave(crew)
             raise ClusterError(reason) from loss
         if loss.is_news:
             warn(f"{loss}; replaying on new workers", RecoveryWarning)
@@ -357,8 +377,27 @@ class Cluster:
         with self._replacing:
             self._check_open()
             if not self._crew.usable():
-                self._replace(self._mended_crew() or self._start(self._wanted_workers, or_fewer=True))
+                crew = self._leased_crew() if self.lease else self._mended_crew()
+                self._replace(crew or self._start(self._wanted_workers, or_fewer=True))
             return self._crew
+
+    def _leased_crew(self) -> Crew | None:
+        """Returns the workers of the lease. If those have gone for good, the cluster must start its own."""
+        crew = self.lease.crew() if self.lease else None
+        if crew is None:
+            self._take_lease(None)
+        return crew
+
+    def _take_lease(self, lease: Lease | None) -> None:
+        before, self.lease = self.lease, lease
+        if before:
+            before.release()
+
+    def _leave(self, crew: Crew) -> None:
+        """Closes a crew. Its workers may be shared and stay, so the residents are first freed there."""
+        for key in list(self.residents):
+            crew.free(key)
+        crew.close()
 
     def _mended_crew(self) -> Crew | None:
         """Closes the lost crew. Returns one with its survivors, if those hold parts of a saved graph."""
@@ -398,7 +437,7 @@ class Cluster:
 
     def _replace(self, crew: Crew) -> None:
         self._finalizer.detach()
-        self._crew.close()
+        self._leave(self._crew)
         self._adopt(crew)
 
     def _adopt(self, crew: Crew) -> None:

@@ -1,6 +1,7 @@
 """Defines a crew: one generation of a cluster's workers. A loss or a resize ends it, and a new one takes over."""
 
 import itertools
+import secrets
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -17,8 +18,12 @@ Arguments: TypeAlias = tuple[object, ...]
 Barrier: TypeAlias = Callable[[list[Any]], object]
 """Takes each worker's report of a round, and returns the command for all of them. The job decides their types."""
 
-new_key = itertools.count().__next__
-"""Returns a key for `worker.held` that is higher than all before."""
+_FIRST_KEY = secrets.randbits(64) << 48
+OWN_KEYS = range(_FIRST_KEY, _FIRST_KEY + 2**48)
+"""These are the keys of this process, which no other has that shares its workers."""
+
+new_key = itertools.count(OWN_KEYS.start).__next__
+"""Returns a key for `worker.held`, or the id of a job, that is higher than all before."""
 
 
 class WorkerLost(ClusterError):
@@ -96,6 +101,18 @@ class Crew(Protocol):
 
     def close_soon(self) -> None:
         """Ends the workers, perhaps a moment later. Unlike `close`, it is safe in a finaliser."""
+
+
+class Lease(Protocol):
+    """Gives the use of workers that belong to a published graph."""
+
+    name: str  # of that graph
+
+    def crew(self) -> Crew | None:
+        """Returns those workers, after having any that are lost replaced, or None if they have gone for good."""
+
+    def release(self) -> None:
+        """Ends the lease."""
 
 
 class FairLock:

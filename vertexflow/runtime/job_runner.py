@@ -18,6 +18,7 @@ class JobRunner:
         self._jobs: dict[int, Job[object]] = {}  # those that are between two rounds, by id
         self._own_payloads: dict[int, object] = {}  # what each job has sent to this worker, which is never pickled
         self._lock = FairLock()
+        self.running: int | None = None  # the id of the job that is in a round, which any thread may read
 
     def call(self, job: Callable[..., object], arguments: Arguments) -> Finished | Failed:
         """Runs a job that has no rounds."""
@@ -47,7 +48,7 @@ class JobRunner:
         index = self.worker.index
         with self._lock.turn():
             try:
-                job = self._jobs[job_id]
+                self.running, job = job_id, self._jobs[job_id]
                 by_sender: tuple[object, ...] = ()
                 if job_id in self._own_payloads:
                     received = {**received, index: self._own_payloads.pop(job_id)}
@@ -59,6 +60,8 @@ class JobRunner:
                 return Answer(Finished(end.value))
             except (Exception, SystemExit) as error:
                 return Answer(self._failure(error))
+            finally:
+                self.running = None
             if payloads is None:
                 return Answer(Paused(report))
             self._own_payloads[job_id] = payloads[index]
@@ -75,6 +78,11 @@ class JobRunner:
             self._own_payloads.pop(job_id, None)
             if job := self._jobs.pop(job_id, None):
                 job.close()
+
+    def free_all(self, keys: range) -> None:
+        """Drops all that the worker holds under a range of keys."""
+        with self._lock.turn():
+            self.free([key for key in self.worker.held if key in keys])
 
     def free(self, keys: Iterable[int]) -> None:
         """Drops what the worker holds under these keys."""

@@ -76,7 +76,8 @@ class Resident(Generic[V]):
 
     The data is freed when this is closed or collected. So `build` should refer to its parents by their keys: it would
     keep their arrays alive otherwise. A loaded graph has no parents, and gives its `placement` to its descendants,
-    and whether it `has_budget`.
+    and whether it `has_budget`. What `is_exact` is made by none of the user's code and from no input that can change,
+    so a replay of it needs no check.
 
     In this process nothing can be lost, and a resize carries the contents across. So what is made here needs no
     snapshot of the user's globals and no digest, and forgets its lineage at once.
@@ -89,6 +90,7 @@ class Resident(Generic[V]):
         *parents: Resident[object],
         placement: Placement | None = None,
         has_budget: bool = False,
+        is_exact: bool = False,
     ) -> None:
         for parent in parents:
             parent._check_open()
@@ -97,8 +99,9 @@ class Resident(Generic[V]):
         self.cluster = cluster
         self.key = self._recipe.key
         self.closed = False
+        self._is_exact = is_exact
         self._is_loaded = not parents  # from an input, and not derived
-        self._has_budget: bool = parents[0]._has_budget if parents else has_budget
+        self.has_budget: bool = parents[0].has_budget if parents else has_budget
         self._is_copyable = False  # only graphs and results are, which the workers tell once it is built
         # The graphs whose edges it shares: the one that a result ran on, and last the oldest that has them.
         self._relatives: list[Resident[object]] = []
@@ -113,6 +116,11 @@ class Resident(Generic[V]):
     def value(self) -> V:
         """What `build` last returned."""
         return cast("V", self._recipe.value)
+
+    @property
+    def placement(self) -> Placement | None:
+        """How its graph is spread. On actors that has been shipped."""
+        return self._recipe.placement
 
     def use(self, action: Callable[[], T]) -> T:
         """Returns `action()`, called with this on the workers, and called again if they are lost."""
@@ -167,7 +175,7 @@ class Resident(Generic[V]):
 
     def _can_keep_parts(self) -> bool:
         """Tells whether a loss can leave survivors, and they have room to open the graph again as it was saved."""
-        return self.cluster.size > 1 and not self._has_budget
+        return self.cluster.size > 1 and not self.has_budget
 
     def prepare_for_actors(self) -> None:
         """Keeps what is needed to have it again if the actors that a resize takes it to are lost.
@@ -237,7 +245,7 @@ class Resident(Generic[V]):
         if survey.base is not None:
             bases = [relative for relative in relatives if relative.key == survey.base]
             self._relatives = relatives if survey.is_result else bases
-        if not (cluster.in_process or recipe.copy):
+        if not (cluster.in_process or recipe.copy or self._is_exact):
             recipe.note_digest(cluster, with_edges=not survey.shares_edges)
         return survey.is_result
 

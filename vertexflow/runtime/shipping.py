@@ -66,14 +66,21 @@ class Shipped(Generic[T]):
     """Holds a value as `by_value` pickles it now. A worker that unpickles this gets the value itself."""
 
     def __init__(self, value: T) -> None:
-        self._pickled = by_value(value)
+        self.pickled = by_value(value)
+
+    @staticmethod
+    def of_pickle(pickled: bytes) -> "Shipped[Any]":
+        """Returns the shipment of what another process has pickled, without opening that."""
+        shipment: Shipped[Any] = object.__new__(Shipped)
+        shipment.pickled = pickled
+        return shipment
 
     def __reduce__(self) -> _Reduction:
-        return _arrive, (self._pickled, _THIS_PROCESS)
+        return _arrive, (self.pickled, _THIS_PROCESS)
 
     def open(self) -> T:
         """Returns a new copy of the value, as a worker would get it."""
-        value: T = pickle.loads(self._pickled)
+        value: T = pickle.loads(self.pickled)
         return value
 
 

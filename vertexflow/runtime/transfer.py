@@ -15,9 +15,7 @@ from vertexflow.engine.partition.partition import Placement
 from vertexflow.engine.tables.arrivals import Arrivals
 from vertexflow.engine.tables.copies import CopiedPart, Extent, cut_portion, hold_originals
 from vertexflow.engine.worker import Job, Worker
-from vertexflow.runtime.crew import AtHand, Crew, Stored
-
-_ORIGINALS = -1  # the key under which the old workers hold what they hand over. Those of residents are not negative.
+from vertexflow.runtime.crew import AtHand, Crew, Stored, new_key
 
 
 class Delivery(NamedTuple):
@@ -41,9 +39,10 @@ class Transfer:
 
     def __init__(self, old: Crew, keys: Sequence[int]) -> None:
         self._old = old
+        self._originals = new_key()  # under which the old workers hold what they hand over
         self._put_aside: dict[int, list[Stored]] | None = None
         try:
-            extents = old.run(hold_originals, [(_ORIGINALS, keys)] * len(old.nodes), None)
+            extents = old.run(hold_originals, [(self._originals, keys)] * len(old.nodes), None)
         except BaseException:
             self.close()
             raise
@@ -78,14 +77,14 @@ class Transfer:
     def close(self) -> None:
         """Frees what was held for it."""
         self._put_aside = None
-        self._old.free(_ORIGINALS)
+        self._old.free(self._originals)
 
     def _steps(self, key: int, receivers: int) -> Iterator[list[Stored | None]]:
         queues = _even_portions([extents[key] for extents in self._extents], receivers)
         while any(queues):
             served = {queue[0].sender: queue for queue in queues if queue}  # one receiver for each sender
             portions = [queue.popleft() if queue and served[queue[0].sender] is queue else None for queue in queues]
-            arguments = {sender: (_ORIGINALS, key, start, stop) for sender, start, stop in filter(None, portions)}
+            arguments = {sender: (self._originals, key, start, stop) for sender, start, stop in filter(None, portions)}
             stored = self._old.store(cut_portion, arguments)
             yield [stored[portion.sender] if portion else None for portion in portions]
 

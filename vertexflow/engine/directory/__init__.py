@@ -4,4 +4,5 @@
 - `ids` translates between ids and ranks, and `numbering` between ranks and numbers.
 - `layout` translates between numbers and one worker's slots, and `directory` joins all three.
 - `searching` finds values in sorted arrays for them.
+- `new_ids` adds ids, for which `insertion` copies the arrays.
 """

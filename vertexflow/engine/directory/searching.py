@@ -143,6 +143,11 @@ def distinct(values: Integers, overwrite: bool = False) -> Integers:
     return values[is_first]
 
 
+def union(some: Integers, others: Integers) -> Integers:
+    """Returns each value of two arrays once, in order."""
+    return distinct(np.concatenate([some, others]), overwrite=True)
+
+
 def factorized(values: Integers) -> tuple[Integers, Indices]:
     """Returns each value once, in order, and for each of `values` its index among those."""
     low = int(values.min()) if len(values) else 0

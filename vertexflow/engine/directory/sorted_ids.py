@@ -161,13 +161,19 @@ class SortedIds:
         coded = pc.dictionary_encode(comparable(values))
         return np.asarray(self._find_distinct(coded.dictionary)[coded.indices.to_numpy()])
 
-    def _find_distinct(self, values: pa.Array) -> NDArray[np.int32]:
+    def rows_by_holder(self, values: pa.Array) -> dict[int, Indices]:
+        """Returns which of some `comparable` values each worker's shard has, or would have, if any."""
+        if len(self.holders) < 2:
+            return {max(self.holders, default=0): np.arange(len(values))} if len(values) else {}
         splitters = pa.array([id.bytes if isinstance(id, UUID) else id for id in self.splitters], values.type)
         shards = count_below(splitters, values)
         is_first = pc.equal(splitters.take(shards.clip(max=len(splitters) - 1)), values).to_numpy(zero_copy_only=False)
         shards = np.maximum(shards - 1 + is_first, 0)
         by_holder = zip(self.holders, split(np.arange(len(splitters) + 1), shards), strict=True)
-        rows = {holder: own for holder, own in by_holder if len(own)}
+        return {holder: own for holder, own in by_holder if len(own)}
+
+    def _find_distinct(self, values: pa.Array) -> NDArray[np.int32]:
+        rows = self.rows_by_holder(values)
         positions = np.empty(len(values), np.int32)
         for holder, found in self.array.ask(
             IdShard.find, {peer: values.take(own) for peer, own in rows.items()}

@@ -1,7 +1,8 @@
 """Builds a graph in memory from the shares of an input that the workers read."""
 
 import functools
-from collections.abc import Collection, Hashable, Sequence
+import itertools
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -29,7 +30,9 @@ from vertexflow.engine.pickled import holds_pickles, whole
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.errors import InputError
 from vertexflow.io.categories import common_order, distinct_orders, is_ordered, recoded
-from vertexflow.io.source import Share
+from vertexflow.io.source import Listing, Share
+from vertexflow.io.typed import marked_sides
+from vertexflow.model.facts import SIDES, VertexTypes
 
 _BUILDING_BYTES = 14  # of memory that building takes for each arc, beyond what reading it took
 
@@ -40,17 +43,18 @@ class InputSpec:
 
     name: str  # what error messages call the input
     directed: bool
-    bipartite: bool
+    types: VertexTypes | None
     labels: Sequence[Hashable] | None  # the ids, if they are Python objects. The shares then hold indices into this.
     duplicates: Duplicates
     untyped: bool = False  # whether the ids are text, which counts as integers only if one 64-bit type holds all
     classes: Collection[type] = ()  # of the objects in the columns, which workers get by being sent this record
     source_side: int = 0
 
-    @property
-    def end_sides(self) -> tuple[int, int]:
-        """Returns the side that the sources are on, and the side that the targets are on."""
-        return (self.source_side, 1 - self.source_side) if self.bipartite else (0, 0)
+    def end_sides(self, edges: pa.Table) -> tuple[int, int]:
+        """Returns the side that a table's sources are on, and the side that its targets are on."""
+        if self.types == SIDES:
+            return self.source_side, 1 - self.source_side
+        return marked_sides(edges) if self.types else (0, 0)
 
 
 @dataclass
@@ -64,41 +68,53 @@ class Contribution:
     columns: Columns
 
 
+class SeenPiece(NamedTuple):
+    """This stands for one batch of ids, which are all on one side."""
+
+    side: int
+    piece: Piece
+
+
 class SeenIds:
     """These are the ids that one worker has read. Their indices count on from one side to the next."""
 
     def __init__(self, spec: InputSpec) -> None:
         self._spec = spec
-        self.sides = [IdCollector() for _ in range(2 if spec.bipartite else 1)]
+        self.sides = [IdCollector() for _ in range(len(spec.types.names) if spec.types else 1)]
         self.ranks: Ranks = np.zeros(0, np.int32)  # by index, once the workers have agreed
-        self._second_side = 0  # its first index
+        self._firsts: list[int] = []  # each side's first index
 
-    def add_ends(self, edges: pa.Table) -> tuple[Piece, Piece]:
-        """Notes the sources and the targets of some edges, and returns what to keep in their place."""
-        first, second = self._spec.end_sides
-        return self.sides[first].add(edges["source"]), self.sides[second].add(edges["target"])
+    def add(self, side: int, values: pa.ChunkedArray) -> SeenPiece:
+        """Notes some ids, and returns what to keep in their place."""
+        return SeenPiece(side, self.sides[side].add(values))
+
+    def add_ends(self, edges: pa.Table) -> tuple[SeenPiece, SeenPiece]:
+        """Does that for the sources and for the targets of some edges."""
+        first, second = self._spec.end_sides(edges)
+        return self.add(first, edges["source"]), self.add(second, edges["target"])
 
     def agree(self, worker: Worker, admit: AdmitIds | None) -> Job[Ids]:
         """Returns the ids that any worker has read, and finds the `ranks` of this one's."""
         agreed = []
         for side in self.sides:
             agreed.append((yield from agree_on_ids(worker, side, self._spec.name, self._spec.untyped, admit)))
-        ids = Ids([side.ids for side in agreed], self._spec.labels)
-        self._second_side = len(agreed[0].positions)
-        self.ranks = joined([agreed[0].positions, *(side.positions + np.int32(ids.split) for side in agreed[1:])])
+        ids = Ids([side.ids for side in agreed], self._spec.labels, self._spec.types)
+        self._firsts = list(itertools.accumulate((len(side.positions) for side in agreed), initial=0))
+        later = (side.positions + np.int32(first) for side, first in zip(agreed[1:], ids.firsts[1:], strict=False))
+        self.ranks = joined([agreed[0].positions, *later])
         return ids
 
-    def indices(self, piece: Piece, side: int) -> Indices:
+    def indices(self, seen: SeenPiece) -> Indices:
         """Returns the index of each id of a piece, once the workers have agreed."""
-        indices = self.sides[side].indices(piece)
-        return indices + np.int32(self._second_side) if side else indices
+        indices = self.sides[seen.side].indices(seen.piece)
+        return indices + np.int32(self._firsts[seen.side]) if seen.side else indices
 
-    def joined_indices(self, pieces: list[Piece], side: int) -> Indices:
+    def joined_indices(self, pieces: list[SeenPiece]) -> Indices:
         """Returns the `indices` of the pieces end to end. It empties the list, which frees each when it is done."""
-        stop = sum(len(piece.numbers) for piece in pieces)
+        stop = sum(len(seen.piece.numbers) for seen in pieces)
         indices = np.empty(stop, np.int32)
         while pieces:
-            found = self.indices(pieces.pop(), side)
+            found = self.indices(pieces.pop())
             indices[stop - len(found) : stop] = found
             stop -= len(found)
         return indices
@@ -113,7 +129,7 @@ def load(worker: Worker, share: Share, spec: InputSpec, placement: Placement) ->
 
 def _read(worker: Worker, share: Share, spec: InputSpec) -> Job[Contribution]:
     seen = SeenIds(spec)
-    ends: tuple[list[Piece], list[Piece]] = [], []
+    ends: tuple[list[SeenPiece], list[SeenPiece]] = [], []
     pieces: dict[str, list[pa.Array]] = {}
     rows = 0
     arcs_per_edge = 1 if spec.directed else 2
@@ -130,50 +146,57 @@ def _read(worker: Worker, share: Share, spec: InputSpec) -> Job[Contribution]:
     release_after(rows)
     ids, ranks, vertex_columns = yield from find_ids(worker, share.vertices(), spec, seen)
     release_after(rows)
-    tails, heads = worker.map(lambda end: seen.joined_indices(ends[end], spec.end_sides[end]), range(2))
+    tails, heads = worker.map(seen.joined_indices, ends)
     return Contribution(ids, EdgeList(tails, heads, columns), seen.ranks, ranks, vertex_columns)
 
 
 def find_ids(
-    worker: Worker, vertices: pa.Table | None, spec: InputSpec, seen: SeenIds, admit: AdmitIds | None = None
+    worker: Worker, vertices: Listing, spec: InputSpec, seen: SeenIds, admit: AdmitIds | None = None
 ) -> Job[tuple[Ids, Ranks, Columns]]:
     """Returns the graph's ids, and the ranks and the columns of the vertices that this worker's share lists."""
-    listed, rows = _listed_ids(vertices, spec)
-    pieces = [side.add(column) for side, column in zip(seen.sides, listed, strict=True)]
+    listed = _by_side(vertices, spec)
+    pieces = [seen.add(side, table["id"]) for side, table in listed.items()]
     ids = yield from seen.agree(worker, admit)
-    ranks = seen.ranks[np.concatenate([seen.indices(piece, side) for side, piece in enumerate(pieces)])]
+    ranks = seen.ranks[seen.joined_indices(pieces)]
+    if listed:
+        yield from _check_listing(worker, ids, ranks, list(listed))
     described: dict[str, list[pa.Array]] = {}
-    if vertices is not None:
-        yield from _check_listing(worker, ids, ranks)
-        keys = ("id", "side") if spec.bipartite else ("id",)
-        described = {name: [whole(vertices[name]).take(rows)] for name in vertices.column_names if name not in keys}
+    for table in listed.values():
+        for name in table.drop_columns("id").column_names:
+            described.setdefault(name, []).append(whole(table[name]).take(np.arange(len(table))))
     return ids, ranks, (yield from agree_on_columns(worker, described, spec.name))
 
 
-def _listed_ids(vertices: pa.Table | None, spec: InputSpec) -> tuple[list[pa.ChunkedArray], Indices]:
-    """Returns the ids of each side in a table of vertices, and the rows that they come from."""
-    if vertices is None:
-        return [pa.chunked_array([], pa.int64())] * (2 if spec.bipartite else 1), np.zeros(0, np.int64)
-    if not spec.bipartite:
-        return [vertices["id"]], np.arange(len(vertices))
-    rows = [np.flatnonzero(vertices["side"].to_numpy() == side) for side in (0, 1)]
-    return [vertices["id"].take(own) for own in rows], np.concatenate(rows)
+def _by_side(vertices: Listing, spec: InputSpec) -> Mapping[int, pa.Table]:
+    """Returns a table for each side whose vertices are listed."""
+    if not isinstance(vertices, pa.Table):
+        return vertices or {}
+    if not spec.types:
+        return {0: vertices}
+    sides = vertices["side"].to_numpy()
+    return {side: vertices.drop_columns("side").take(np.flatnonzero(sides == side)) for side in (0, 1)}
 
 
-def _check_listing(worker: Worker, ids: Ids, ranks: Ranks) -> Job[None]:
-    """Raises `InputError` unless the workers between them list each vertex exactly once."""
-    if wrong := (yield from first_miscounted(worker, ids, ranks, least=1)):
+def _check_listing(worker: Worker, ids: Ids, ranks: Ranks, sides: Collection[int]) -> Job[None]:
+    """Raises `InputError` unless the workers between them list each vertex of these sides exactly once."""
+    if wrong := (yield from first_miscounted(worker, ids, ranks, required=sides)):
         id, count = wrong
         if count:
             raise InputError(f"the vertex {id!r} is listed more than once")
         raise InputError(f"an edge has the end {id!r}, which is not among the listed vertices")
 
 
-def first_miscounted(worker: Worker, ids: Ids, ranks: Ranks, least: int) -> Job[tuple[object, int] | None]:
-    """Returns the least id that the workers' `ranks` have more than once, or less often than `least`, and how often."""
+def first_miscounted(
+    worker: Worker, ids: Ids, ranks: Ranks, required: Collection[int] = ()
+) -> Job[tuple[object, int] | None]:
+    """Returns the least id that the workers' `ranks` repeat, or lack on a `required` side, and its count."""
     counts = yield from sum_at_holders(worker, ids.starts, ranks, np.ones(len(ranks), np.int32))
-    wrong = np.flatnonzero((counts > 1) | (counts < least))
-    own = (ids.original(int(ids.starts[worker.index] + wrong[0])), int(counts[wrong[0]])) if len(wrong) else None
+    first, is_wrong = int(ids.starts[worker.index]), counts > 1
+    for side in required:
+        rows = slice(max(0, ids.firsts[side] - first), max(0, ids.firsts[side + 1] - first))
+        is_wrong[rows] |= counts[rows] == 0
+    wrong = np.flatnonzero(is_wrong)
+    own = (ids.original(first + int(wrong[0])), int(counts[wrong[0]])) if len(wrong) else None
     return next(filter(None, (yield from all_gather(worker, own))), None)
 
 

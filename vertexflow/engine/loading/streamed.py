@@ -16,10 +16,10 @@ from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.directory.numbering import Numbering
 from vertexflow.engine.directory.sharded import sum_at_holders
 from vertexflow.engine.directory.sorted_ids import text_bytes
-from vertexflow.engine.loading.collecting import Piece
 from vertexflow.engine.loading.load import (
     InputSpec,
     SeenIds,
+    SeenPiece,
     agree_on_columns,
     find_ids,
     joined_like,
@@ -95,7 +95,7 @@ class _EdgesAsRead:
     """The first pass writes the edges to disk as they are read, and keeps only their distinct ids in memory."""
 
     def __init__(self, share: Share, seen: SeenIds, needs: _Needs) -> None:
-        self._file = PickleFile[tuple[tuple[Piece, Piece], list[pa.Array]]]()
+        self._file = PickleFile[tuple[tuple[SeenPiece, SeenPiece], list[pa.Array]]]()
         self._offsets: list[int] = []
         self.samples: dict[str, list[pa.Array]] = {}  # of each type that a column comes in
         for table in share.edges():
@@ -113,20 +113,20 @@ class _EdgesAsRead:
             columns.append(column.take(np.arange(len(column))) if column.offset else column)
         return columns
 
-    def tables(self, seen: SeenIds, sides: tuple[int, int]) -> Iterator[list[pa.Array]]:
+    def tables(self, seen: SeenIds) -> Iterator[list[pa.Array]]:
         """Reads back the columns of each table, after the indices in `seen` of its sources and of its targets."""
         for ends, columns in map(self._file.get, self._offsets):
-            yield [*map(pa.array, map(seen.indices, ends, sides)), *columns]
+            yield [*map(pa.array, map(seen.indices, ends)), *columns]
 
 
 class _RankedEdges:
     """The second pass writes the edges again in even batches, and counts their ends, which are indices into `seen`."""
 
-    def __init__(self, as_read: _EdgesAsRead, seen: SeenIds, types: Columns, spec: InputSpec, batch_rows: int) -> None:
+    def __init__(self, as_read: _EdgesAsRead, seen: SeenIds, types: Columns, batch_rows: int) -> None:
         self._file = PickleFile[EdgeList]()
         self._offsets: list[int] = []
         self.counts: Degrees = np.zeros(len(seen.ranks), np.int32)
-        for sources, targets, *others in regrouped(as_read.tables(seen, spec.end_sides), batch_rows):
+        for sources, targets, *others in regrouped(as_read.tables(seen), batch_rows):
             columns = {name: joined_like(pieces, types[name]) for name, pieces in zip(types, others, strict=True)}
             tails, heads = (pa.concat_arrays(pieces).to_numpy() for pieces in (sources, targets))
             tally(tails, self.counts)
@@ -162,7 +162,7 @@ def load_within_budget(worker: Worker, share: Share, spec: InputSpec, placement:
     ids = yield from ids.resharded(ids.starts, budget.keep)
     budget.tidy()
     room = needs.note_ids(0) // 2 + _SPARE_BYTES_WHILE_RANKING * needs.vertices
-    ranked = _RankedEdges(as_read, seen, types, spec, max(_LEAST_BATCH_ROWS, room // _BYTES_PER_ROW))
+    ranked = _RankedEdges(as_read, seen, types, max(_LEAST_BATCH_ROWS, room // _BYTES_PER_ROW))
     end_ranks = budget.keep(seen.ranks)
     del as_read, seen
     budget.tidy()

@@ -14,7 +14,7 @@ import numpy as np
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Counter, Frame
 from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine.arrays import Flags, Offsets, Slots
+from vertexflow.engine.arrays import Flags, Mask, Offsets, Slots
 from vertexflow.engine.messages.mailbox import ACTIVE, ASLEEP, AWAKE, MAIL, RETIRED, Mailbox
 from vertexflow.engine.partition.memory import Block, Memory, Reads
 from vertexflow.engine.partition.partition import Partition
@@ -87,6 +87,14 @@ class Frontier:
         """Makes the frontier every vertex that has not retired."""
         _wake(self._inbox.status[self._own])
         self.rescan()
+
+    def wake_only(self, awake: Mask | None) -> None:
+        """Makes the frontier these of the worker's own vertices, or with None all, before the first superstep."""
+        if awake is None:
+            self.wake_all()
+        else:
+            self._inbox.status[self._own] = awake * np.uint8(AWAKE)
+            self.rescan()
 
     def _set(self, size: int, listed: bool) -> None:
         self.dense = dense = not listed or size > self.longest_list

@@ -132,6 +132,13 @@ class Adjacency(Rows, Frame):
         _finder()(self, *arrays, positions)
         return positions
 
+    def runs_to(self, ranks: Ranks, slots: Slots, wanted: Ranks) -> tuple[Indices, Indices]:
+        """Returns where the arcs from each slot to the vertex of a wanted rank begin, or would, and their count."""
+        firsts, counts = np.empty((2, len(slots)), np.int64)
+        ranks, slots, wanted = (np.ascontiguousarray(array, np.int32) for array in (ranks, slots, wanted))
+        _find_runs(self.offsets, self.neighbors, ranks, slots, wanted, firsts, counts)
+        return firsts, counts
+
     def arcs_at(self, positions: Indices) -> Indices:
         """Returns the arc numbers at these positions."""
         return self.arcs[positions] if self.lists_arcs else positions ^ self.flip
@@ -234,6 +241,29 @@ def _finder() -> Loop:
 def _find_all(arcs: Adjacency, ranks: Ranks, slots: Slots, neighbors: Slots, positions: Indices) -> None:
     for index in range(len(slots)):
         positions[index] = arcs.find(ranks, slots[index], ranks[neighbors[index]])
+
+
+@Kernel
+@engine_code
+def _find_runs(
+    offsets: Offsets, neighbors: Slots, ranks: Ranks, slots: Slots, wanted: Ranks, firsts: Indices, counts: Indices
+) -> None:
+    for index in range(len(slots)):
+        first, stop = offsets[slots[index]], offsets[slots[index] + 1]
+        firsts[index] = first = _first_above(neighbors, ranks, first, stop, wanted[index] - 1)
+        is_there = first < stop and ranks[neighbors[first]] == wanted[index]
+        counts[index] = _first_above(neighbors, ranks, first, stop, wanted[index]) - first if is_there else 0
+
+
+@engine_code
+def _first_above(neighbors: Slots, ranks: Ranks, first: int, stop: int, rank: int) -> int:
+    while first < stop:
+        middle = (first + stop) >> 1
+        if ranks[neighbors[middle]] <= rank:
+            first = middle + 1
+        else:
+            stop = middle
+    return first
 
 
 # Here and in other hot loops, an index is made unsigned to spare Numba its test for a negative one.

@@ -93,7 +93,7 @@ class Census:
 
     def see_edges(self, edges: EdgeList, names: list[str]) -> None:
         """Checks the weights of edges between numbers. It must come before merging them, which could hide a NaN."""
-        self._weight_fault = self._weight_fault or weight_fault(edges, self._id_of, names)
+        self._weight_fault = self._weight_fault or weight_fault(edges, self._id_of, names, self._ids.have_named_types)
 
     def _id_of(self, number: int) -> object:
         return self._ids.original(int(self._numbering.ranks.take(np.array([number]))[0]))

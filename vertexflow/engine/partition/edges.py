@@ -80,6 +80,11 @@ def concatenate(parts: Sequence[Columns]) -> Columns:
     return {name: _concatenated([part[name] for part in parts]) for name in parts[0]}
 
 
+def with_nulls(columns: Columns, count: int) -> Columns:
+    """Returns the columns with so many missing values at their ends."""
+    return concatenate([columns, take(columns, pa.nulls(count, pa.int32()))]) if count else columns
+
+
 def _concatenated(pieces: Sequence[pa.Array]) -> pa.Array:
     if is_ordered(pieces[0].type):  # a piece that is all nulls may come without the categories
         categories = max((piece.dictionary for piece in pieces), key=len)

@@ -117,11 +117,14 @@ class Partition:
             topology.both = self.memory.join_rows(parts)
         return topology.both
 
+    def all_have_in_arcs(self) -> Job[bool]:
+        """Tells whether all workers have built their in-arcs. An interrupted run may have left only some with them."""
+        return all((yield from all_gather(self.worker, self.topology.into is not None)))
+
     def build_in_arcs(self) -> Job[None]:
         """Gives the vertices of a directed graph their in-arcs, unless they have them."""
         topology = self.topology
-        # An interrupted run may have left only some of the workers with theirs.
-        if not topology.directed or all((yield from all_gather(self.worker, topology.into is not None))):
+        if not topology.directed or (yield from self.all_have_in_arcs()):
             return
         parts = map(self._reversed_arcs, self.memory.blocks(Reads([topology.out])))
         into, topology.in_columns = yield from self.memory.build_in_arcs(self.worker, self.layout, parts)

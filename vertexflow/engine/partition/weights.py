@@ -1,6 +1,6 @@
 """The edge column "weight" is stored in a narrow type, and checked once when a graph is built."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from vertexflow.engine.hidden_columns import is_hidden
 from vertexflow.engine.partition.edges import Columns, EdgeList
+from vertexflow.model.facts import TYPE
 
 _LARGEST_SAFE = 1e290  # adding a weight up to this size to a finite float cannot make it infinite
 
@@ -46,12 +47,19 @@ def has_finite_weights(columns: Columns) -> bool:
     return not any(extreme and abs(extreme) > _LARGEST_SAFE for extreme in extremes)
 
 
-def weight_fault(edges: EdgeList, id_of: Callable[[int], object], names: list[str]) -> str | None:
-    """Returns why a program cannot read `edge.weight`, if it cannot. Edges without any column weigh 1."""
+def weigh_one(names: Iterable[str], have_types: bool) -> bool:
+    """Tells whether edges with these columns all weigh 1, as those do that have none besides their type."""
+    return all(is_hidden(name) or (have_types and name == TYPE) for name in names)
+
+
+def weight_fault(edges: EdgeList, id_of: Callable[[int], object], names: list[str], have_types: bool) -> str | None:
+    """Returns why a program cannot read `edge.weight`, if it cannot."""
     if "weight" in edges.columns:
         return column_fault("weight", edges.columns["weight"], edges, id_of)
+    if weigh_one(names, have_types):
+        return None
     listed = ", ".join(repr(name) for name in names if not is_hidden(name))
-    return f"the graph has no column 'weight'; name one of its edge columns with weight=: {listed}" if listed else None
+    return f"the graph has no column 'weight'; name one of its edge columns with weight=: {listed}"
 
 
 def column_fault(name: str, values: pa.Array, edges: EdgeList, id_of: Callable[[int], object]) -> str | None:

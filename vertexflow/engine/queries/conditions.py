@@ -50,9 +50,17 @@ class Conditions:
     """Tests one worker's own vertices against a `where`."""
 
     def __init__(self, partition: Partition, where: Where) -> None:
-        self._partition, self._where = partition, where
+        types = partition.ids.types
+        self._partition = partition
+        self._where = {name: values for name, values in where.items() if not types or name != types.column}
         self._codings: dict[str, _Coded] = {}
-        for name in where:
+        self._sides: Mask | None = None  # by side, whether its type will do, if `where` names any
+        if types and types.column in where:
+            if unknown := [name for name in where[types.column] if name not in types.names]:
+                known = ", ".join(map(str, types.names))
+                raise InputError(f"the graph has no vertices of the {types.column} {unknown[0]!r}; it has: {known}")
+            self._sides = np.array([name in where[types.column] for name in types.names])
+        for name in self._where:
             if name not in partition.columns:
                 known = ", ".join(partition.columns) or "none"
                 raise InputError(f"the graph has no vertex column {name!r}; it has: {known}")
@@ -65,6 +73,8 @@ class Conditions:
         kept = np.ones(len(slots), np.bool_)
         if not len(slots):
             return kept
+        if self._sides is not None:
+            kept = self._are_of_types(slots)
         for name in self._where:
             if coded := self._coded(name, make=False):
                 kept &= coded.hold(coded.codes.take(slots))
@@ -74,11 +84,17 @@ class Conditions:
 
     def narrow(self, mask: Mask) -> Mask:
         """Returns a mask over the worker's own vertices, of those in `mask` that meet all conditions."""
+        if self._sides is not None:
+            mask = mask & self._are_of_types(self._partition.own)
         for name in self._where:
             coded = self._coded(name, make=True)
             holds = coded.hold(coded.codes) if coded else self._test(name, self._partition.columns[name])
             mask = np.logical_and(mask, holds, out=holds)
         return mask
+
+    def _are_of_types(self, slots: Slots | slice) -> Mask:
+        assert self._sides is not None
+        return self._sides[self._partition.ids.sides_of(self._partition.layout.ranks[slots])]
 
     def _coded(self, name: str, make: bool) -> _Coded | None:
         """Returns a text column's condition on its codes, or None where testing the values themselves is quicker.

@@ -21,7 +21,7 @@ from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.partition.weights import widened
 from vertexflow.engine.pickled import python_values
 from vertexflow.engine.results import rows_of
-from vertexflow.engine.worker import Job, Worker, all_gather
+from vertexflow.engine.worker import Job, Worker, all_gather, exchange
 
 RANK_BITS = 31
 RANK_MASK = 2**RANK_BITS - 1
@@ -74,6 +74,21 @@ def owned(partition: Partition, ranks: Ranks) -> Owned:
     return Owned(indices, slots[indices])
 
 
+def own_among(partition: Partition, ranks: Ranks) -> Owned:
+    """Does what `owned` does for many vertices, without asking the peers."""
+    slots = partition.directory.slots_of(ranks)
+    indices = np.flatnonzero((slots >= 0) & (slots < partition.rows))
+    return Owned(indices, slots[indices])
+
+
+def send_to_owners(partition: Partition, keys: Integers) -> Job[Integers]:
+    """Sends each key to the owner of its vertex, which has a slot here, and returns those that have come."""
+    if not partition.worker.peers:
+        return keys
+    shares = partition.layout.split(partition.directory.slots_of(keys & RANK_MASK))
+    return np.concatenate((yield from exchange([keys[share] for share in shares])))
+
+
 def prepare_arcs(partition: Partition, along: str) -> Job[None]:
     """Builds the in-arcs, if following edges in this direction needs them."""
     if along != "out":
@@ -105,7 +120,7 @@ def one_vertex(worker: Worker, key: int, original: object) -> dict[str, object] 
     number = partition.numbering.numbers.take(np.array([ids.require(original, "the id")]))
     slot = int(number[0]) - layout.first
     if not 0 <= slot < layout.own:
-        splitters = ids.sides[0].splitters[1:] if ids.labels is None and not ids.bipartite else []
+        splitters = ids.sides[0].splitters[1:] if ids.labels is None and not ids.types else []
         return Elsewhere(int(holders_of(layout.starts, number)[0]), splitters)
     return {name: user_values(column.slice(slot, 1))[0] for name, column in partition.columns.items()}
 

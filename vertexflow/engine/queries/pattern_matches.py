@@ -13,17 +13,17 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from vertexflow.compiler.dialects import engine_code
-from vertexflow.compiler.kernels import Kernel
-from vertexflow.engine.arrays import Degrees, Indices, Integers, Mask, Offsets, Ranks, Slots
-from vertexflow.engine.directory.searching import distinct
+from vertexflow.engine.arrays import Degrees, Indices, Integers, Mask, Ranks
+from vertexflow.engine.directory.searching import distinct, factorized
 from vertexflow.engine.partition.adjacency import OPPOSITE
-from vertexflow.engine.partition.edges import Columns
+from vertexflow.engine.partition.edges import Columns, concatenate, take
 from vertexflow.engine.partition.partition import Partition
-from vertexflow.engine.queries.conditions import Conditions
-from vertexflow.engine.queries.lookups import RANK_BITS, RANK_MASK, Owned, arcs_along, find_ranks, neighbor_keys
-from vertexflow.engine.queries.patterns import PatternEdge, Step
-from vertexflow.engine.worker import Job, Worker, all_gather, exchange
+from vertexflow.engine.queries.arcs import no_values
+from vertexflow.engine.queries.candidates import Matches, StepTests, ranks_in
+from vertexflow.engine.queries.lookups import RANK_BITS, RANK_MASK, Owned, neighbor_keys, own_among, send_to_owners
+from vertexflow.engine.queries.patterns import Pattern, PatternEdge, Reference, Step
+from vertexflow.engine.queries.reach import Reach
+from vertexflow.engine.worker import Job, Worker, all_gather
 
 # A batch has about this many candidates. It starts small, so that a low limit is reached soon, and doubles up to the
 # largest size, which bounds the memory of each step.
@@ -31,91 +31,69 @@ FIRST_BATCH = 2**12
 LARGEST_BATCH = 2**19
 
 
-@Kernel
-@engine_code
-def _find_arcs(offsets: Offsets, neighbors: Slots, ranks: Ranks, tails: Slots, heads: Ranks, found: Mask) -> None:
-    """Sets `found[i]` if there is an arc from `tails[i]` to `heads[i]`. It bisects the row, which is sorted by rank."""
-    for i in range(len(tails)):
-        first, stop, rank = offsets[tails[i]], offsets[tails[i] + 1], heads[i]
-        while stop - first > 1:
-            middle = (first + stop) >> 1
-            if ranks[neighbors[middle]] <= rank:
-                first = middle
-            else:
-                stop = middle
-        if first < stop and ranks[neighbors[first]] == rank:
-            found[i] = True
-
-
-def _edges_to_follow(steps: Sequence[Step], number: int) -> list[PatternEdge]:
-    """Returns the edges by which a step's candidates may come: those to earlier steps."""
-    return [edge for edge in steps[number].edges if edge.other < number]
-
-
-def _edges_to_test(steps: Sequence[Step], number: int) -> list[PatternEdge]:
-    """Returns the edges that a step's candidates may lack. They have one if they can have come by no other."""
-    followed = _edges_to_follow(steps, number)
-    return steps[number].edges[1:] if len(followed) == 1 else steps[number].edges
-
-
-def _least_degree(steps: Sequence[Step], number: int) -> int:
-    """Returns how many other variables a step's own is joined to. A vertex with fewer edges is in no match."""
-    later = sum(any(edge.other == number for edge in step.edges) for step in steps[number + 1 :])
-    return later + len({edge.other for edge in _edges_to_follow(steps, number)})
-
-
 class _Explorer:
-    """Collects up to `limit` matches in `matches`. A partial match is a row of ranks, one for each step so far."""
+    """Collects up to `limit` matches in `found`."""
 
     def __init__(self, partition: Partition, steps: Sequence[Step], limit: int) -> None:
         self._partition = partition
-        self._steps = steps
         self._wanted = limit  # how many more matches to find
         self._batch = FIRST_BATCH
-        self._conditions = [Conditions(partition, step.where) for step in steps]
-        self._pinned = [None if step.ids is None else find_ranks(partition, step.ids) for step in steps]
+        self._tests = [StepTests(partition, steps, number) for number in range(len(steps))]
+        self._paths = [[edge for edge in step.edges if edge.lengths] for step in steps]
         self._of_hubs: list[dict[str, dict[int, Ranks]]] = [{} for _ in steps]  # by step, direction and hub
-        self.matches: list[Ranks] = [np.zeros((0, len(steps)), np.int32)]
+        self.found: list[Matches] = []
 
     def explore(self) -> Job[None]:
         """Tries each vertex for the first step, in order of id, until there are enough matches."""
-        pinned = None if self._pinned[0] is None else distinct(self._pinned[0])
+        followed = [
+            edge for tests, paths in zip(self._tests, self._paths, strict=True) for edge in tests.followed + paths
+        ]
+        if {OPPOSITE[edge.along] for edge in followed}.union(*(tests.directions for tests in self._tests)) - {"out"}:
+            yield from self._partition.build_in_arcs()
+        pinned = None if self._tests[0].pinned is None else distinct(self._tests[0].pinned)
         first, count = 0, self._partition.ids.count if pinned is None else len(pinned)
         while first < count and self._wanted:
             stop = min(count, first + self._batch)
-            seeds = np.arange(first, stop) if pinned is None else pinned[first:stop]
-            keys = seeds[self._owned(seeds).indices]
-            yield from self._extend((yield from self._admit(np.zeros((1, 0), np.int32), keys)))
+            seeds = np.arange(first, stop) if pinned is None else pinned[first:stop].astype(np.int64)
+            keys = seeds[own_among(self._partition, seeds).indices]
+            yield from self._extend((yield from self._admit(Matches(np.zeros((1, 0), np.int32), {}), keys)))
             first, self._batch = stop, min(2 * self._batch, LARGEST_BATCH)
+        for tests in self._tests:
+            yield from tests.check_clauses()
 
-    def _owned(self, ranks: Ranks) -> Owned:
-        """Returns the worker's own among many vertices, without asking its peers."""
-        slots = self._partition.directory.slots_of(ranks)
-        indices = np.flatnonzero((slots >= 0) & (slots < self._partition.rows))
-        return Owned(indices, slots[indices])
-
-    def _extend(self, rows: Ranks) -> Job[None]:
+    def _extend(self, matches: Matches) -> Job[None]:
         """Completes these partial matches in every way, depth first."""
-        if rows.shape[1] == len(self._steps):
-            self.matches.append(rows[: self._wanted])
-            self._wanted -= len(self.matches[-1])
-            return
-        edges = _edges_to_follow(self._steps, rows.shape[1])
-        degrees = yield from self._degrees(rows, edges)
-        while len(rows) and self._wanted:
-            done = yield from self._extend_some(rows, edges, self._narrowed(rows, edges, degrees))
-            rows, degrees = rows[done:], degrees[:, done:]
+        number = matches.ranks.shape[1]
+        if number == len(self._tests):
+            self.found.append(matches.at(slice(self._wanted)))
+            self._wanted -= len(self.found[-1].ranks)
+        elif edges := self._tests[number].followed:
+            degrees = yield from self._degrees(matches.ranks, edges)
+            while len(matches.ranks) and self._wanted:
+                done = yield from self._extend_some(matches, edges, self._narrowed(matches.ranks, edges, degrees))
+                matches, degrees = matches.at(slice(done, None)), degrees[:, done:]
+        else:
+            yield from self._extend_by_paths(matches)
 
-    def _extend_some(self, rows: Ranks, edges: Sequence[PatternEdge], degrees: Degrees) -> Job[int]:
+    def _extend_by_paths(self, matches: Matches) -> Job[None]:
+        """Completes partial matches whose next vertex is joined to them only by paths."""
+        number = matches.ranks.shape[1]
+        edge = next(edge for edge in self._paths[number] if edge.other < number and not edge.is_absent)
+        while len(matches.ranks) and self._wanted:
+            done, keys = yield from self._reach(edge, number).from_anchors(matches.ranks[: self._batch, edge.other])
+            yield from self._extend((yield from self._admit(matches.at(slice(done)), keys, came_by=edge)))
+            matches = matches.at(slice(done, None))
+
+    def _extend_some(self, matches: Matches, edges: Sequence[PatternEdge], degrees: Degrees) -> Job[int]:
         """Completes partial matches in turn, until it has narrowed the neighbours of a hub. Returns how many."""
-        chosen, least = degrees.argmin(axis=0), degrees.min(axis=0)
+        rows, chosen, least = matches.ranks, degrees.argmin(axis=0), degrees.min(axis=0)
         for batch in self._batches(least):
             has_narrowed = False
             for index in batch.start + np.flatnonzero(least[batch] > FIRST_BATCH):
-                anchor, along = edges[chosen[index]]
+                anchor, along = edges[chosen[index]][:2]
                 has_narrowed |= yield from self._narrow(rows.shape[1], int(rows[index, anchor]), along, least[index])
             keys = yield from self._candidates(rows[batch], edges, chosen[batch])
-            yield from self._extend((yield from self._admit(rows[batch], keys)))
+            yield from self._extend((yield from self._admit(matches.at(batch), keys)))
             if has_narrowed:
                 return int(batch.stop)
         return len(rows)
@@ -123,9 +101,9 @@ class _Explorer:
     def _degrees(self, rows: Ranks, edges: Sequence[PatternEdge]) -> Job[Degrees]:
         """Returns, for each of the edges and each partial match, at most how many candidates would come by it."""
         partition, degrees, own = self._partition, np.zeros((len(edges), len(rows)), np.int32), []
-        for anchor, along in edges:
-            indices, slots = self._owned(rows[:, anchor])
-            own.append((indices, partition.topology.degrees_along(OPPOSITE[along])[slots]))
+        for edge in edges:
+            indices, slots = own_among(partition, rows[:, edge.other])
+            own.append((indices, partition.topology.degrees_along(OPPOSITE[edge.along])[slots]))
         for theirs in (yield from all_gather(partition.worker, own)):
             for number, (indices, counts) in enumerate(theirs):
                 degrees[number, indices] = counts
@@ -136,38 +114,34 @@ class _Explorer:
         partition, known = self._partition, self._of_hubs[number].setdefault(along, {})
         if hub in known:
             return False
-        keys = yield from self._to_owners(neighbor_keys(partition, OPPOSITE[along], self._owned(np.array([hub]))))
-        kept = self._suit(number, keys, partition.directory.slots_of(keys & RANK_MASK))
-        known[hub] = _ranks_in(np.concatenate((yield from all_gather(partition.worker, keys[kept]))))
+        proposed = neighbor_keys(partition, OPPOSITE[along], own_among(partition, np.array([hub])))
+        keys = yield from send_to_owners(partition, proposed)
+        kept = self._tests[number].suit(keys, partition.directory.slots_of(keys & RANK_MASK))
+        known[hub] = ranks_in(np.concatenate((yield from all_gather(partition.worker, keys[kept]))))
         return bool(2 * len(known[hub]) < degree)
 
     def _narrowed(self, rows: Ranks, edges: Sequence[PatternEdge], degrees: Degrees) -> Degrees:
         """Lowers the degrees of the hubs that have been narrowed, in place, and returns all."""
-        for number, (anchor, along) in enumerate(edges):
-            if known := self._of_hubs[rows.shape[1]].get(along):
+        for number, edge in enumerate(edges):
+            if known := self._of_hubs[rows.shape[1]].get(edge.along):
                 hubs, sizes = np.array(sorted((hub, len(ranks)) for hub, ranks in known.items())).T
-                indices = np.flatnonzero(np.isin(rows[:, anchor], hubs))
-                degrees[number, indices] = sizes[np.searchsorted(hubs, rows[indices, anchor])]
+                indices = np.flatnonzero(np.isin(rows[:, edge.other], hubs))
+                degrees[number, indices] = sizes[np.searchsorted(hubs, rows[indices, edge.other])]
         return degrees
 
     def _candidates(self, rows: Ranks, edges: Sequence[PatternEdge], chosen: Indices) -> Job[Integers]:
         """Returns the keys of the candidates that this worker owns. Those of each row come by its `chosen` edge."""
-        proposed, remembered = [], []
-        for number, (anchor, along) in enumerate(edges):
+        partition, proposed, remembered = self._partition, [], []
+        for number, (anchor, along, *_) in enumerate(edges):
             known, indices = self._of_hubs[rows.shape[1]].get(along, {}), np.flatnonzero(chosen == number)
             is_known = np.isin(rows[indices, anchor], list(known))
             for hub in distinct(rows[indices[is_known], anchor]).tolist():
                 ranks, at_hub = known[hub], indices[rows[indices, anchor] == hub]
-                remembered.append((at_hub[:, None] << RANK_BITS | ranks[self._owned(ranks).indices]).ravel())
+                remembered.append((at_hub[:, None] << RANK_BITS | ranks[own_among(partition, ranks).indices]).ravel())
             indices = indices[~is_known]
-            own = self._owned(rows[indices, anchor])
-            proposed.append(neighbor_keys(self._partition, OPPOSITE[along], Owned(indices[own.indices], own.slots)))
-        return np.concatenate([(yield from self._to_owners(np.concatenate(proposed))), *remembered])
-
-    def _to_owners(self, keys: Integers) -> Job[Integers]:
-        """Sends each key to the owner of its vertex, and returns those that have come."""
-        shares = self._partition.layout.split(self._partition.directory.slots_of(keys & RANK_MASK))
-        return np.concatenate((yield from exchange([keys[share] for share in shares])))
+            own = own_among(partition, rows[indices, anchor])
+            proposed.append(neighbor_keys(partition, OPPOSITE[along], Owned(indices[own.indices], own.slots)))
+        return np.concatenate([(yield from send_to_owners(partition, np.concatenate(proposed))), *remembered])
 
     def _batches(self, degrees: Degrees) -> Iterator[slice]:
         """Yields ranges of the partial matches whose `degrees` add up to about the size of a batch."""
@@ -177,48 +151,53 @@ class _Explorer:
             yield slice(start, stop)
             start, self._batch = stop, min(2 * self._batch, LARGEST_BATCH)
 
-    def _suit(self, number: int, keys: Integers, slots: Slots) -> Mask:
-        """Tells which candidates meet all that a step asks of its vertex alone."""
-        kept = self._conditions[number].hold_for(slots)
-        kept = kept & (self._partition.topology.degrees[slots] >= _least_degree(self._steps, number))
-        if (pinned := self._pinned[number]) is not None:
-            kept &= np.isin(_ranks_in(keys), pinned)
-        return kept
+    def _admit(self, matches: Matches, keys: Integers, came_by: PatternEdge | None = None) -> Job[Matches]:
+        """Tests the worker's candidates for the next step, and returns the longer matches that all workers found."""
+        number = matches.ranks.shape[1]
+        parts = yield from all_gather(self._partition.worker, self._tests[number].admit(matches, keys))
+        keys, values = np.concatenate([own for own, _ in parts]), concatenate([own for _, own in parts])
+        order = np.argsort(keys, kind="stable") if values else None
+        keys = np.sort(keys) if order is None else keys[order]
+        earlier = matches.at(keys >> RANK_BITS)
+        values = earlier.values if order is None else earlier.values | take(values, order)
+        longer = Matches(np.column_stack([earlier.ranks, ranks_in(keys)]), values)
+        for edge in self._paths[number]:
+            if edge is not came_by:
+                longer = longer.at(np.flatnonzero((yield from self._have_path(longer.ranks, edge)) != edge.is_absent))
+        return longer
 
-    def _admit(self, rows: Ranks, keys: Integers) -> Job[Ranks]:
-        """Tests the candidates for the next step, and returns the longer partial matches that all workers found.
+    def _reach(self, edge: PatternEdge, number: int) -> Reach:
+        assert edge.lengths
+        return Reach(self._partition, OPPOSITE[edge.along], edge.type, edge.lengths, cycles=edge.other == number)
 
-        A key is `row << RANK_BITS | rank`, for a candidate that this worker owns.
-        """
-        partition, number = self._partition, rows.shape[1]
-        slots = partition.directory.slots_of(keys & RANK_MASK)
-        for other, along in _edges_to_test(self._steps, number):
-            found = np.zeros(len(keys), np.bool_)
-            heads = _ranks_in(keys) if other == number else rows[keys >> RANK_BITS, other]
-            for arcs in arcs_along(partition, along):
-                _find_arcs(arcs.offsets, arcs.neighbors, partition.layout.ranks, slots, heads, found)
-            keys, slots = keys[found], slots[found]
-        kept = self._suit(number, keys, slots) & (rows[keys >> RANK_BITS] != _ranks_in(keys)[:, None]).all(axis=1)
-        keys = np.sort(np.concatenate((yield from all_gather(partition.worker, keys[kept]))))
-        return np.column_stack([rows[keys >> RANK_BITS], _ranks_in(keys)])
-
-
-def _ranks_in(keys: Integers) -> Ranks:
-    return np.asarray(keys & RANK_MASK, np.int32)
+    def _have_path(self, rows: Ranks, edge: PatternEdge) -> Job[Mask]:
+        """Tells which partial matches have such a path between their last vertex and the edge's other."""
+        anchors, indices = factorized(rows[:, edge.other])
+        reach, first, found = self._reach(edge, rows.shape[1] - 1), 0, [np.zeros(0, np.int64)]
+        while first < len(anchors):
+            done, keys = yield from reach.from_anchors(anchors[first:])
+            due = np.flatnonzero((indices >= first) & (indices < first + done))
+            found.append(due[np.isin((indices[due] - first).astype(np.int64) << RANK_BITS | rows[due, -1], keys)])
+            first += done
+        have = np.zeros(len(rows), np.bool_)
+        have[np.concatenate((yield from all_gather(self._partition.worker, np.concatenate(found))))] = True
+        return have
 
 
-def match(worker: Worker, key: int, steps: Sequence[Step], variables: Sequence[str], limit: int) -> Job[Columns]:
-    """Returns up to `limit` matches as a column of ids for each variable. Only the first worker returns any."""
+def match(worker: Worker, key: int, pattern: Pattern, steps: Sequence[Step], limit: int) -> Job[Columns]:
+    """Returns up to `limit` matches: each variable's ids, and each named edge's columns. Only worker 0 returns any."""
     partition: Partition = worker.held[key]
     explorer = _Explorer(partition, steps, limit)
-    followed = [OPPOSITE[edge.along] for number in range(len(steps)) for edge in _edges_to_follow(steps, number)]
-    tested = [edge.along for number in range(len(steps)) for edge in _edges_to_test(steps, number)]
-    if {*followed, *tested} - {"out"}:
-        yield from partition.build_in_arcs()
     yield from explorer.explore()
     if worker.index:
         return {}
-    bound = [step.variable for step in steps]
-    ranks = np.concatenate(explorer.matches).T[[bound.index(name) for name in variables]]
-    order = np.lexsort(ranks[::-1])
-    return {name: partition.ids.decode(column[order]) for name, column in zip(variables, ranks, strict=True)}
+    bound, found = [step.variable for step in steps], explorer.found
+    ranks = np.concatenate([np.zeros((0, len(steps)), np.int32), *(matches.ranks for matches in found)]).T
+    by_variable = {name: ranks[bound.index(name)] for name in pattern.types}
+    order = np.lexsort(list(by_variable.values())[::-1])
+    columns = {name: partition.ids.decode(by_variable[name][order]) for name in pattern.shown}
+    for edge in pattern.edge_names:
+        for name, nothing in no_values(partition).items():
+            label = str(Reference(edge, name))
+            columns |= take(concatenate([{label: nothing}, *(matches.values for matches in found)]), order)
+    return columns

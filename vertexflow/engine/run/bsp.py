@@ -22,7 +22,8 @@ from vertexflow.engine.run.local import read_only
 from vertexflow.engine.run.model import Activity
 from vertexflow.engine.run.peer import SharedDegrees, WorkerPeer
 from vertexflow.engine.run.peer_memory import PeerMemory
-from vertexflow.engine.run.snapshots import Snapshot
+from vertexflow.engine.run.snapshots import Growth, Snapshot
+from vertexflow.engine.run.warm_start import WarmStart
 from vertexflow.engine.worker import Job, all_gather, exchange
 from vertexflow.model.peer import Message
 
@@ -51,6 +52,7 @@ class BspModel:
         yield from ()
 
     def start(self) -> Job[None]:
+        WarmStart(self.partition, self._context.fields.columns).fill_fields()
         yield from self._make_peers(self.partition.layout.starts, range(self.partition.worker.count + 1))
 
     def _make_peers(self, starts: Offsets, firsts: Sequence[int]) -> Job[None]:
@@ -110,7 +112,7 @@ class BspModel:
                 for arrays in sent.messages
             ]
 
-    def mutate(self) -> Job[None]:
+    def mutate(self) -> Job[Growth | None]:
         raise AssertionError("a BSP program never reports a mutation")
 
     def wake_all(self) -> None:

@@ -1,6 +1,9 @@
 """The parts of a run on one worker that every model has."""
 
+from dataclasses import replace
+
 from vertexflow.engine.columns.column import Codec
+from vertexflow.engine.hidden_columns import without_hidden
 from vertexflow.engine.messages.links import Links
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.results import ResultPart
@@ -43,7 +46,7 @@ class RunContext:
             num_edges=partition.topology.num_edges,
             seed=spec.seed,
         )
-        self.views = ViewClasses(schema, self.codec, compiled)
+        self.views = ViewClasses(schema, self.codec, usage)
         self.loops = Loops(schema, compiled, partition, self.clock, self.codec, self.views.made)
 
         fields_on_disk = reserve_memory(partition, schema, self.usage)
@@ -100,4 +103,5 @@ class RunContext:
     def result_part(self, partition: Partition) -> ResultPart:
         """Returns a result of the tables, and of the fields whose names don't begin with an underscore."""
         fields = {name: column for name, column in self.fields.columns.items() if not name.startswith("_")}
+        partition = replace(partition, columns=without_hidden(partition.columns))
         return ResultPart(partition, fields, self.outputs.finished_tables())

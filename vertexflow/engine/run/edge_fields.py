@@ -9,7 +9,7 @@ import pyarrow as pa
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Frame, Namespace
 from vertexflow.engine.arrays import Indices, VertexNumbers
-from vertexflow.engine.columns.by_kind import make_column
+from vertexflow.engine.columns.by_kind import Numbers, make_column
 from vertexflow.engine.columns.column import Codec, Column
 from vertexflow.engine.columns.log import Log
 from vertexflow.engine.hidden_columns import hidden
@@ -17,6 +17,7 @@ from vertexflow.engine.messages.links import Links
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.edges import Columns
 from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.partition.patching import Drops
 from vertexflow.engine.partition.weights import widened
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.run.fields import default_of, is_own_id, member, start_field
@@ -66,6 +67,8 @@ class EdgeFields:
         self, fields: Sequence[Field], can_remove: bool, partition: Partition, codec: Codec, carried: bool
     ) -> None:
         self._partition, self._codec, self._names = partition, codec, [field.name for field in fields]
+        self._in_arcs = partition.topology.into.count if partition.topology.into else 0
+        self.have_in_arcs = partition.topology.into is not None
         self._lanes = {member(field.name): self._start(field, carried) for field in fields}  # for each thread
         if can_remove:
             self._lanes[_REMOVED] = self._start(None, carried)
@@ -100,10 +103,17 @@ class EdgeFields:
         """Returns the column of each of the user's fields."""
         return {name: self._lanes[member(name)][0].out for name in self._names}
 
-    @property
-    def removal_marks(self) -> Column:
-        """By out-arc, whether the edge has been removed."""
-        return self._lanes[_REMOVED][0].out
+    def carried(self, by_in_arc: bool) -> Columns:
+        """Returns the user's fields as the hidden columns that carry them through a mutation."""
+        fields = {name: self._lanes[member(name)][0] for name in self._names}
+        rows = slice(0, self._in_arcs if by_in_arc else self._partition.topology.out.count)
+        return {hidden(name): (field.into if by_in_arc else field.out).take(rows) for name, field in fields.items()}
+
+    def removed(self) -> Drops:
+        """Returns the positions of the arcs that either end has removed."""
+        marks = self._lanes[_REMOVED][0]
+        assert isinstance(marks.out, Numbers) and isinstance(marks.into, Numbers)
+        return Drops(np.flatnonzero(marks.out.data), np.flatnonzero(marks.into.data))
 
     def has_new_removals(self) -> bool:
         """Tells whether this worker has removed an edge since it last shared its writes."""
@@ -162,13 +172,13 @@ class EdgeFields:
         (field.into if to_in_arcs else field.out).put(positions[taken], writes.values.take(taken))
 
 
-def defaults_of_new_edges(fields: Sequence[Field], codec: Codec) -> dict[str, object]:
-    """Returns the value that each field of an added edge has, unless `add_edge` is given another."""
+def defaults_of_additions(fields: Sequence[Field], codec: Codec, of_edges: bool = True) -> dict[str, object]:
+    """Returns the value that each field of an added edge or vertex has, unless it is given another."""
     defaults = {}
     for field in fields:
         if field.default is not ... and not isinstance(field.default, ColumnDefault):
             defaults[field.name] = field.default
-        elif field.name == "weight":
+        elif field.name == "weight" and of_edges:
             defaults[field.name] = None
         elif not is_native(field.kind):
             missing = getattr(field.default, "missing", ...)

@@ -1,6 +1,7 @@
 """The fields of a run's vertices, and how any field gets its first values."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -122,6 +123,14 @@ def _start_vertex_field(field: Field, column: Column, slots: slice, partition: P
 def is_own_id(field: Field) -> bool:
     """Tells whether a field is an id without a default, which starts as the vertex's own."""
     return field.kind == Ident() and field.default is ...
+
+
+def without_columns(fields: Sequence[Field]) -> tuple[Field, ...]:
+    """Returns the fields as an added vertex has them. One that reads a column starts as it does for a null."""
+    return tuple(
+        replace(field, default=field.default.missing) if isinstance(field.default, ColumnDefault) else field
+        for field in fields
+    )
 
 
 def start_field(field: Field, column: Column, rows: slice, given: Columns, what: str) -> None:

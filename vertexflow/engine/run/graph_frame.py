@@ -1,12 +1,14 @@
 """The graph as a program's `vertex` and `edge` read it."""
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Frame
 from vertexflow.compiler.intrinsics import rank_of
 from vertexflow.engine.arrays import Array, Degrees, Integers, Ranks, Slots
-from vertexflow.engine.columns.by_kind import Numbers, make_column
+from vertexflow.engine.columns.by_kind import Numbers, column_of, make_column
 from vertexflow.engine.columns.column import Codec, Column
 from vertexflow.engine.directory.directory import SlotIndex
 from vertexflow.engine.directory.layout import NO_SLOT
@@ -14,9 +16,13 @@ from vertexflow.engine.directory.searching import IntegerIndex
 from vertexflow.engine.messages.channels import ALL, IN, OUT, channel_along
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.pickled import whole
 from vertexflow.engine.run.faults import UnknownId
 from vertexflow.engine.run.usage import Usage
-from vertexflow.model.kinds import Ident
+from vertexflow.io.categories import is_ordered
+from vertexflow.io.values import TEXT
+from vertexflow.model.facts import TYPE
+from vertexflow.model.kinds import INT, Ident, Kind, Text
 
 
 def _id_column(codec: Codec, held: Integers) -> Column:
@@ -24,6 +30,34 @@ def _id_column(codec: Codec, held: Integers) -> Column:
     column = make_column(Ident(), 0, codec, "an id")
     assert isinstance(column, Numbers)
     column.adopt(held)
+    return column
+
+
+def _types(partition: Partition, codec: Codec, usage: Usage) -> dict[str, Column | Integers | None]:
+    """Returns the members of a frame that hold the types. An edge that has none reads as empty text."""
+    ids, topology = partition.ids, partition.topology
+    members: dict[str, Column | Integers | None] = dict.fromkeys(
+        ["vertex_types", "edge_types", "out_types", "in_types"]
+    )
+    if not (ids.types and usage.reads_types):
+        return members
+    members["vertex_types"] = _constants(Text() if ids.have_named_types else INT, list(ids.types.names), codec)
+    by_arc = [whole(topology.out_columns.get(TYPE, pa.nulls(topology.out.count, TEXT)))]
+    if topology.into:
+        by_arc.append(whole(topology.in_columns.get(TYPE, pa.nulls(topology.into.count, TEXT))))
+    if is_ordered(by_arc[0].type):
+        names, codes = by_arc[0].dictionary.cast(TEXT), [column.indices for column in by_arc]
+    else:
+        names = pa.concat_arrays(by_arc).drop_null().unique().cast(TEXT)
+        codes = [pc.index_in(column.cast(TEXT), value_set=names) for column in by_arc]
+    members["edge_types"] = _constants(Text(), [*names.to_pylist(), ""], codec)
+    members["out_types"], members["in_types"] = (codes[end].fill_null(len(names)).to_numpy() for end in (0, -1))
+    return members
+
+
+def _constants(kind: Kind, values: list[object], codec: Codec) -> Column:
+    column = column_of(kind, pa.array(values, pa.int64() if kind == INT else TEXT), codec, "a type")
+    column.freeze()
     return column
 
 
@@ -38,7 +72,12 @@ class GraphFrame(Frame):
     highest: int
     has_all: int  # 0 or 1: whether every vertex of the graph has a slot here
     ranks: Ranks  # by slot
-    split: int  # the first rank of side 1
+    side_stops: Integers  # the rank after the last of each side
+    vertex_types: Column  # by side, if the graph has types and the program may read them
+    edge_types: Column  # by code, likewise
+    out_types: Integers  # the code of each arc's
+    in_types: Integers
+    may_grow: bool  # whether the program may name a vertex that it is about to add
 
     degrees: Degrees
     out_degrees: Degrees
@@ -79,7 +118,9 @@ class GraphFrame(Frame):
             highest=highest,
             has_all=int(partition.size == count),
             ranks=partition.layout.ranks,
-            split=partition.ids.split,
+            side_stops=np.array(partition.ids.firsts[1:], np.int64),
+            **_types(partition, codec, usage),
+            may_grow=usage.adds_vertices,
             degrees=topology.degrees,
             out_degrees=topology.out_degrees,
             in_degrees=topology.in_degrees,
@@ -98,6 +139,14 @@ class GraphFrame(Frame):
     def degrees_by_channel(self) -> dict[int, Degrees]:
         """Returns how many edges each vertex has along each channel."""
         return {OUT: self.out_degrees, IN: self.in_degrees, ALL: self.degrees}
+
+    @engine_code
+    def side_of(self, slot: int) -> int:
+        """Returns the index of a vertex's type."""
+        side = 0
+        while self.ranks[slot] >= self.side_stops[side]:
+            side += 1
+        return side
 
     @engine_code
     def as_number(self, id: object) -> int:

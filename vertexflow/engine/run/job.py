@@ -1,6 +1,7 @@
 """The job that runs a program on a worker: it compiles it if it can, runs it, and holds the result."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import cast
 
 from vertexflow.compiler.failures import Uncompilable
@@ -10,9 +11,10 @@ from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run import moves
 from vertexflow.engine.run.asynchronous import AsyncGas
 from vertexflow.engine.run.bsp import BspModel
+from vertexflow.engine.run.bytecode import sites_naming
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.faults import describe_obstacles, with_site
-from vertexflow.engine.run.fields import require_columns_to_fit
+from vertexflow.engine.run.fields import require_columns_to_fit, without_columns
 from vertexflow.engine.run.gas import Gas
 from vertexflow.engine.run.loop import Run
 from vertexflow.engine.run.model import Model
@@ -80,12 +82,17 @@ def _from_shelf(worker: Worker, shelf: Shelf | None, key: Hashable, spec: RunSpe
         return None
     context, model = cast(tuple[RunContext, VertexModel], last)
     model.renew(spec)
-    return Run(context, model)
+    return _run_of(context, model)
 
 
 def _compile_or_interpret(partition: Partition, spec: RunSpec, usage: Usage) -> Job[tuple[Run, str | None]]:
     """Returns a prepared run, and why the compiler refused the program if it did. A BSP program is never compiled."""
     try:
+        if usage.compiled and usage.adds_vertices and partition.ids.opaque:
+            sites = sites_naming(spec.schema, "add_vertex")
+            raise Uncompilable(
+                "add_vertex is compiled only where the ids are 64-bit integers", site=min(sites, default=None)
+            )
         if usage.compiled:
             yield from require_columns_to_fit(spec.schema, partition)
         return (yield from _prepare(partition, spec, usage)), None
@@ -99,16 +106,30 @@ def _compile_or_interpret(partition: Partition, spec: RunSpec, usage: Usage) -> 
 
 
 def _prepare(partition: Partition, spec: RunSpec, usage: Usage) -> Job[Run]:
+    return _run_of(*(yield from _prepare_model(spec, usage, partition, carried=False)))
+
+
+def _run_of(context: RunContext, model: Model) -> Run:
+    """Returns a run that can go on with more vertices. Their fields then come from a snapshot, and from no column."""
+    spec, usage = context.spec, context.usage
+
+    def prepare(partition: Partition, carried: bool) -> Job[tuple[RunContext, Model]]:
+        schema = replace(spec.schema, fields=without_columns(spec.schema.fields))
+        return _prepare_model(replace(spec, schema=schema), usage, partition, carried)
+
+    return Run(context, model, prepare)
+
+
+def _prepare_model(spec: RunSpec, usage: Usage, partition: Partition, carried: bool) -> Job[tuple[RunContext, Model]]:
     context = RunContext(partition, spec, usage)
     model: Model
     if spec.schema.model == "bsp":
         model = BspModel(context, partition)
     else:
-        model = VertexModel(
-            context, partition, _computation(context, partition), with_cut if _is_cut(partition) else None
-        )
+        widen = with_cut if _is_cut(partition) else None
+        model = VertexModel(context, partition, _computation(context, partition), widen, carried)
     yield from model.prepare()
-    return Run(context, model)
+    return context, model
 
 
 def _is_cut(partition: Partition) -> bool:

@@ -61,6 +61,8 @@ class VertexLane(Lane):
     edge_fields: Namespace[EdgeField]
     removed: Log  # slots, if the program may mutate
     added: Log  # edges, likewise
+    new_vertices: Log  # if it may add any
+    logs_originals: bool  # whether those two have the user's own ids
     alarms: Log  # slots and times in turn, if the program may set any
 
     frontier: FrontierFrame

@@ -6,6 +6,7 @@ from functools import partial
 from typing import NoReturn, Protocol
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from vertexflow.compiler.calls import Calls
@@ -15,6 +16,7 @@ from vertexflow.engine.arrays import Ranks, Slots
 from vertexflow.engine.budget.shortage import USE_A_COMBINER, as_shortage
 from vertexflow.engine.columns.column import Codec
 from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.pickled import python_values
 from vertexflow.engine.run import faults
 from vertexflow.engine.run.bytecode import sites_naming
 from vertexflow.engine.run.clock import INIT_PHASE, Clock
@@ -104,16 +106,17 @@ class Loops:
             error.args = tuple(map(self._codec.readable, error.args))
         return ProgramError(faults.describe(error, self._failure_at(slot), self._views))
 
-    def require_vertices(self, ids: NDArray[np.int64], callers: Slots, method: str) -> Ranks:
+    def require_vertices(self, ids: "NDArray[np.int64] | pa.Array", callers: Slots, method: str) -> Ranks:
         """Returns the ranks of ids that some vertices gave to a method, or blames one that has named no vertex.
 
-        The pass is over by then, so the error names every line that calls the method.
+        They are as a program holds them, or in Arrow the user's own. The pass is over by then, so the error names every
+        line that calls the method.
         """
-        ranks = self._directory.ids.find_held(ids)
+        is_held = isinstance(ids, np.ndarray)
+        ranks = self._directory.ids.find_held(ids) if is_held else self._directory.ids.encode(ids)
         if len(unknown := np.flatnonzero(ranks < 0)):
-            message = faults.describe(
-                faults.UnknownId(int(ids[unknown[0]])), self._failure_at(int(callers[unknown[0]]))
-            )
+            id = int(ids[unknown[0]]) if is_held else python_values(ids[unknown[0] :][:1])[0]
+            message = faults.describe(faults.UnknownId(id), self._failure_at(int(callers[unknown[0]])))
             raise ProgramError(faults.with_site(message, *sites_naming(self._schema, method)))
         return ranks
 

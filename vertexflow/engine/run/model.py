@@ -8,7 +8,7 @@ from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.results import ResultPart
 from vertexflow.engine.run.clock import NEVER
 from vertexflow.engine.run.protocol import SpanReport
-from vertexflow.engine.run.snapshots import Snapshot
+from vertexflow.engine.run.snapshots import Growth, Snapshot
 from vertexflow.engine.worker import Job
 
 
@@ -54,8 +54,11 @@ class Model(Operations, Protocol):
     def restore(self, snapshot: Snapshot) -> Job[None]:
         """Takes up a snapshot, in place of `start`. Each worker's may hold any of the vertices."""
 
-    def mutate(self) -> Job[None]:
-        """Applies what the last vertex pass of any worker has asked to add or remove."""
+    def mutate(self) -> Job[Growth | None]:
+        """Applies what the last vertex pass of any worker has asked to add or remove.
+
+        A model can't take in more vertices. If there are any, it returns what another needs to go on in its place.
+        """
 
     def wake_all(self) -> None:
         """Makes every vertex run in the next superstep."""

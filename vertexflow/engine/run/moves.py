@@ -17,6 +17,7 @@ from vertexflow.engine.columns.by_kind import column_of
 from vertexflow.engine.columns.column import Column
 from vertexflow.engine.directory.numbering import number_vertices
 from vertexflow.engine.directory.sharded import joined, resharded
+from vertexflow.engine.hidden_columns import without_hidden
 from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.census import adopt_rows
 from vertexflow.engine.partition.edges import Columns, concatenate
@@ -75,8 +76,7 @@ def rebalanced(partition: Partition, busy: Sequence[float]) -> Job[tuple[Partiti
 
 def _copy_to(partition: Partition, starts: Offsets) -> Job[Partition]:
     worker, old = partition.worker, partition.topology
-    # An interrupted run may have left only some of the workers with their in-arcs.
-    into = old.into if all((yield from all_gather(worker, old.into is not None))) else None
+    into = old.into if (yield from partition.all_have_in_arcs()) else None
     payloads: list[_Payload | None] = [None] * worker.count
     bounds = np.clip(starts - partition.layout.first, 0, partition.rows).tolist()
     for peer, rows in enumerate(itertools.starmap(slice, itertools.pairwise(bounds))):
@@ -139,4 +139,4 @@ def moved_back(result: ResultPart, original: Partition) -> Job[ResultPart]:
         assert isinstance(column, Column)
         values = yield from resharded(column.take(moved.own), moved.layout.first, original.layout.starts)
         fields[name] = column_of(column.kind, values, column.codec, column.label)
-    return replace(result, partition=original, fields=fields)
+    return replace(result, partition=replace(original, columns=without_hidden(original.columns)), fields=fields)

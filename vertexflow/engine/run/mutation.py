@@ -1,4 +1,4 @@
-"""The vertices and edges that a program removes or adds. At the barrier the graph is built anew.
+"""The vertices and edges that a program removes or adds. At the barrier the graph is patched.
 
 Each worker keeps its own vertices in their slots, also the removed ones, but its mirrors follow the edges.
 """
@@ -15,26 +15,25 @@ from vertexflow.engine.budget.limited import within_budget
 from vertexflow.engine.columns.by_kind import make_column
 from vertexflow.engine.columns.column import Codec
 from vertexflow.engine.columns.log import Log
+from vertexflow.engine.directory.insertion import NOWHERE
+from vertexflow.engine.directory.searching import distinct, union
 from vertexflow.engine.directory.sharded import Shard, share
-from vertexflow.engine.hidden_columns import (
-    PARALLEL_ORDER,
-    SNAPSHOT_SOURCE,
-    SNAPSHOT_TARGET,
-    hidden,
-    is_hidden,
-    without_hidden,
-)
+from vertexflow.engine.hidden_columns import PARALLEL_ORDER, SNAPSHOT_SOURCE, SNAPSHOT_TARGET, hidden, without_hidden
+from vertexflow.engine.partition.adjacency import Adjacency
 from vertexflow.engine.partition.census import build_partition
-from vertexflow.engine.partition.edges import EdgeList, join
+from vertexflow.engine.partition.edges import EdgeList, take
 from vertexflow.engine.partition.partition import LISTING_BYTES, Partition
-from vertexflow.engine.partition.weights import widened
+from vertexflow.engine.partition.patching import Drops, draft_of, with_changed_edges
+from vertexflow.engine.partition.weights import weigh_one, widened
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.run.edge_fields import EdgeFields
+from vertexflow.engine.run.fields import is_own_id, without_columns
 from vertexflow.engine.run.loops import Loops
 from vertexflow.engine.run.snapshots import Snapshot, ranked, to_owners
+from vertexflow.engine.run.usage import Usage
 from vertexflow.engine.worker import Job, all_gather
-from vertexflow.model.kinds import BOOL, FLOAT, INT, Nullable, Record
-from vertexflow.model.schema import Field
+from vertexflow.model.kinds import BOOL, FLOAT, INT, Anything, Kind, Nullable, Record
+from vertexflow.model.schema import Schema
 
 _ADDED_ORDER_SHIFT = 48  # an added edge has bits set from here up, so it comes after all its older parallel edges
 _LARGEST_EXACT_INTEGER = 2**53  # in a float
@@ -43,95 +42,127 @@ _LARGEST_EXACT_INTEGER = 2**53  # in a float
 class _News(NamedTuple):
     """A worker tells the others this about its mutations."""
 
-    removed: int  # how many of its vertices are gone, in all
+    removed: int  # how many of its vertices have just gone
+    has_drops: bool  # whether it has removed any edge
+    adds_vertices: bool
     gives_weights: bool  # to any of its new edges
     weights_are_whole: bool
+
+
+class Changes(NamedTuple):
+    """These are one worker's mutations of a superstep."""
+
+    removed: Slots
+    dropped: Drops
+    edges: pa.Array  # as they were logged
+    vertices: pa.Array | None  # likewise, if any worker adds any
+    news: Sequence[_News]
 
 
 class Mutations:
     """Each thread logs what its vertices ask for. Removing an edge is a write to one of `EdgeFields`."""
 
-    def __init__(self, edge_fields: Sequence[Field], threads: int, codec: Codec) -> None:
-        """Makes logs for so many threads, which is 0 for a program that can't mutate."""
-        self._field_names = [field.name for field in edge_fields]
-        fields = Record((*(field.kind for field in edge_fields), BOOL))  # a record needs at least one member
-        new_edge = Record((INT, INT, Nullable(FLOAT), fields))  # the tail's slot, the head's id, weight and fields
-        self._removed = [Log(make_column(INT, 0, codec, "")) for _ in range(threads)]
-        self._added = [Log(make_column(new_edge, 0, codec, "a new edge")) for _ in range(threads)]
+    def __init__(self, schema: Schema, usage: Usage, threads: int, codec: Codec) -> None:
+        self._field_names = [field.name for field in schema.edge_fields]
+        self._logs_originals = codec.ids.opaque and usage.adds_vertices
+        id = Anything() if self._logs_originals else INT
+        # Each begins with the slot of its adder. A record needs at least one member, hence the last of the fields.
+        new_edge = Record((INT, id, Nullable(FLOAT), Record((*(field.kind for field in schema.edge_fields), BOOL))))
+        kinds = (Nullable(field.kind) if is_own_id(field) else field.kind for field in without_columns(schema.fields))
+        new_vertex = Record((INT, id, Record((*kinds, BOOL))))
+
+        def logs(kind: Kind, label: str, is_used: bool) -> list[Log]:
+            return [Log(make_column(kind, 0, codec, label)) for _ in range(threads if is_used else 0)]
+
+        self._removed = logs(INT, "", usage.mutates)
+        self._added = logs(new_edge, "a new edge", usage.mutates)
+        self._new_vertices = logs(new_vertex, "a new vertex", usage.adds_vertices)
         self.gone: Mask | None = None  # whether each own vertex has been removed, once the graph has been mutated
         self.removed_count = 0  # on all workers
 
-    def lane_members(self, lane: int) -> dict[str, Log | None]:
+    def lane_members(self, lane: int) -> dict[str, Log | bool | None]:
         """Returns the logs as a lane holds them."""
-        if not self._removed:
-            return {"removed": None, "added": None}
-        return {"removed": self._removed[lane], "added": self._added[lane]}
+        logs = {"removed": self._removed, "added": self._added, "new_vertices": self._new_vertices}
+        return {"logs_originals": self._logs_originals} | {
+            name: own[lane] if own else None for name, own in logs.items()
+        }
+
+    @property
+    def coming_vertices(self) -> int:
+        """How many vertices this worker has asked to add since the last `take`."""
+        return sum(log.size for log in self._new_vertices)
 
     def are_pending(self) -> bool:
-        """Tells whether a vertex of this worker has been removed or has added an edge since the last `apply`."""
-        return any(log.size for log in (*self._removed, *self._added))
+        """Tells whether a vertex of this worker has been removed or has added anything since then."""
+        return any(log.size for log in (*self._removed, *self._added, *self._new_vertices))
 
-    def apply(self, partition: Partition, edge_fields: EdgeFields, loops: Loops) -> Job[tuple[Partition, Slots]]:
-        """Returns the graph after the removals and then the additions, and the own vertices that were removed.
-
-        The new graph is in memory, and carries the edge fields as hidden columns.
-        """
-        removed, added = _drain(self._removed).to_numpy(), _drain(self._added)
-        weights = added.field(2).drop_null().to_numpy()
-        are_whole = bool((weights % 1 == 0).all() and (abs(weights) < _LARGEST_EXACT_INTEGER).all())
+    def take(self, partition: Partition, edge_fields: EdgeFields) -> Job[Changes]:
+        """Empties the logs, and notes the vertices that have been removed."""
+        removed, edges, dropped = distinct(_drain(self._removed).to_numpy()), _drain(self._added), edge_fields.removed()
+        weights = edges.field(2).drop_null().to_numpy()
+        own = _News(
+            removed=len(removed),
+            has_drops=len(dropped.out) > 0,
+            adds_vertices=self.coming_vertices > 0,
+            gives_weights=len(weights) > 0,
+            weights_are_whole=bool((weights % 1 == 0).all() and (abs(weights) < _LARGEST_EXACT_INTEGER).all()),
+        )
+        news = yield from all_gather(partition.worker, own)
         if self.gone is None:
             self.gone = np.zeros(partition.rows, bool)
         self.gone[removed] = True
-        news = yield from all_gather(partition.worker, _News(int(self.gone.sum()), len(weights) > 0, are_whole))
-        self.removed_count = sum(item.removed for item in news)
-        old, positions = _edges_with_fields(partition, edge_fields)
-        old.recode(partition.layout.numbers)
-        edges = join([old, self._new_edges(added, old, news, partition, loops)])
-        is_marked = edge_fields.removal_marks.take(positions).to_numpy(zero_copy_only=False)
-        is_removed = np.append(is_marked, np.zeros(len(added), bool))
+        self.removed_count += sum(item.removed for item in news)
+        vertices = _drain(self._new_vertices) if any(item.adds_vertices for item in news) else None
+        return Changes(removed, dropped, edges, vertices, news)
+
+    def draft(self, partition: Partition, edge_fields: EdgeFields, changes: Changes) -> Job[tuple[Partition, Drops]]:
+        """Returns a draft of the graph that carries the edge fields, and the arcs to drop from it."""
+        removes = any(item.removed for item in changes.news)
+        draft = yield from draft_of(partition, will_drop=removes or any(item.has_drops for item in changes.news))
+        topology, (out, into) = draft.topology, changes.dropped
+        topology.into = topology.into if edge_fields.have_in_arcs else None  # unless a query has built them meanwhile
+        topology.out_columns = without_hidden(topology.out_columns) | edge_fields.carried(by_in_arc=False)
+        if topology.into:
+            topology.in_columns = without_hidden(topology.in_columns) | edge_fields.carried(by_in_arc=True)
+        if removes:
+            assert self.gone is not None
+            gone = yield from draft.layout.by_slot(self.gone)
+            out = union(out, _arcs_at(topology.out, gone))
+            into = union(into, _arcs_at(topology.into, gone)) if topology.into else NOWHERE
+        return draft, Drops(out, into if topology.into else NOWHERE)
+
+    def patched(self, draft: Partition, dropped: Drops, changes: Changes, gone: Mask, loops: Loops) -> Job[Partition]:
+        """Returns the graph after the removals, and with those new edges of which neither end is `gone`."""
+        edges = self._new_edges(changes, draft, loops)
         if self.removed_count:
-            gone = yield from share(partition.worker, Shard(self.gone))  # the rounds of the build let all finish asking
-            is_removed |= gone.take(edges.tails) | gone.take(edges.heads)
-        edges = edges.take(np.flatnonzero(~is_removed))  # which frees the longer list before the build
-        return (yield from _rebuilt(partition, edges)), removed
+            shared = yield from share(draft.worker, Shard(gone))  # the rounds of the patch let all finish asking
+            edges = edges.take(np.flatnonzero(~(shared.take(edges.tails) | shared.take(edges.heads))))
+        return within_budget((yield from with_changed_edges(draft, dropped, edges, "keep")))
 
-    def _new_edges(
-        self, added: pa.Array, old: EdgeList, news: Sequence[_News], partition: Partition, loops: Loops
-    ) -> EdgeList:
-        """Returns the added edges, between numbers, with the columns of `old`.
-
-        It first gives `old` weights if any new edge has one.
-        """
-        slots, ids, weights, fields = added.flatten()
+    def _new_edges(self, changes: Changes, draft: Partition, loops: Loops) -> EdgeList:
+        """Returns the added edges, between numbers, with the draft's columns. It first makes room for their weights."""
+        slots, ids, weights, fields = changes.edges.flatten()
         tails = slots.to_numpy().astype(np.int32)
-        head_ranks = loops.require_vertices(ids.to_numpy(), tails, "add_edge")
-        carried = {name: old.columns.pop(name) for name in list(old.columns) if is_hidden(name)}
-        if any(item.gives_weights for item in news):
-            if not old.columns:  # in a graph without any column, every edge weighs 1
-                old.columns["weight"], weights = pa.array(np.ones(len(old.tails), np.int64)), weights.fill_null(1)
-            old.columns.setdefault("weight", pa.nulls(len(old.tails), pa.int64()))
-            if not all(item.weights_are_whole for item in news):
-                old.columns["weight"] = old.columns["weight"].cast(pa.float64(), safe=False)
-        new = EdgeList(partition.layout.numbers(tails), partition.numbering.numbers.take(head_ranks), {})
-        for name, column in old.columns.items():
-            is_given = name == "weight" and weights.null_count < len(weights)
-            new.columns[name] = weights.cast(column.type) if is_given else pa.nulls(len(added), column.type)
-        old.columns |= carried
+        head_ranks = loops.require_vertices(ids if self._logs_originals else ids.to_numpy(), tails, "add_edge")
+        if any(item.gives_weights for item in changes.news):
+            weights = _make_room_for(weights, draft, are_whole=all(item.weights_are_whole for item in changes.news))
+        columns = take(without_hidden(draft.topology.out_columns), pa.nulls(len(tails), pa.int32()))
+        if weights.null_count < len(weights):
+            columns["weight"] = weights.cast(columns["weight"].type)
         # Of two vertices that add edges to each other, the one with the lower id comes first. One vertex's additions
         # are next to each other in the log, whichever thread it ran on.
-        turn = np.where(partition.layout.ranks[tails] > head_ranks, 2, 1)
-        new.columns[PARALLEL_ORDER] = pa.array((turn << _ADDED_ORDER_SHIFT) + np.arange(len(added)))
-        for name, values in zip(self._field_names, fields.flatten(), strict=False):
-            new.columns[hidden(name)] = values
-        return new
+        turn = np.where(draft.layout.ranks[tails] > head_ranks, 2, 1)
+        columns[PARALLEL_ORDER] = pa.array((turn << _ADDED_ORDER_SHIFT) + np.arange(len(tails)))
+        columns |= {hidden(name): values for name, values in zip(self._field_names, fields.flatten(), strict=False)}
+        return EdgeList(draft.layout.numbers(tails), draft.numbering.numbers.take(head_ranks), columns)
 
-    def snapshot(self, partition: Partition, edge_fields: EdgeFields) -> Snapshot:
-        """Returns the removed vertices, and the edges if they are no longer just those that were loaded."""
+    def snapshot(self, partition: Partition, edge_fields: EdgeFields | None) -> Snapshot:
+        """Returns the removed vertices, and with `edge_fields` the edges, unless those are as they were loaded."""
         layout, snapshot = partition.layout, {}
         if self.gone is not None:
             snapshot["removed"] = ranked(layout, np.flatnonzero(self.gone))
-        if self.gone is not None or self._field_names:
-            edges, _ = _edges_with_fields(partition, edge_fields)
+        if edge_fields and (self.gone is not None or self._field_names):
+            edges = _edges_with_fields(partition, edge_fields)
             ends = {
                 SNAPSHOT_SOURCE: pa.array(layout.ranks[edges.tails]),
                 SNAPSHOT_TARGET: pa.array(layout.ranks[edges.heads]),
@@ -159,14 +190,34 @@ def _drain(logs: Sequence[Log]) -> pa.Array:
     return whole(pa.chunked_array([log.drain() for log in logs]))
 
 
-def _edges_with_fields(partition: Partition, edge_fields: EdgeFields) -> tuple[EdgeList, Indices]:
-    """Returns what `Partition.own_edges` does, with a hidden column for each field."""
+def _arcs_at(arcs: Adjacency, gone: Mask) -> Indices:
+    """Returns the positions of the arcs that have a removed vertex at either end."""
+    return union(np.flatnonzero(gone[arcs.neighbors]), arcs.expand(np.flatnonzero(gone[: len(arcs.rows)]))[1])
+
+
+def _make_room_for(weights: pa.Array, draft: Partition, are_whole: bool) -> pa.Array:
+    """Gives the draft weights of a type that holds new ones, and returns those. Edges without any column weigh 1."""
+    topology = draft.topology
+    filler = 1 if weigh_one(topology.out_columns, draft.ids.have_named_types) else None
+    for arcs, columns in ((topology.out, topology.out_columns), (topology.into, topology.in_columns)):
+        if arcs:
+            old = (
+                widened(columns)["weight"]
+                if "weight" in columns
+                else pa.repeat(pa.scalar(filler, pa.int64()), arcs.count)
+            )
+            columns["weight"] = old if are_whole else old.cast(pa.float64(), safe=False)
+    return weights.fill_null(1) if filler else weights
+
+
+def _edges_with_fields(partition: Partition, edge_fields: EdgeFields) -> EdgeList:
+    """Returns the edges that the worker answers for, with a hidden column for each field."""
     edges, positions = partition.own_edges()
     order = positions - partition.topology.out.find_all(partition.layout.ranks, edges.tails, edges.heads)
     edges.columns = without_hidden(widened(edges.columns))
     edges.columns[PARALLEL_ORDER] = pa.array(order)
     edges.columns |= {hidden(name): column.take(positions) for name, column in edge_fields.by_out_arc().items()}
-    return edges, positions
+    return edges
 
 
 def _rebuilt(old: Partition, edges: EdgeList) -> Job[Partition]:

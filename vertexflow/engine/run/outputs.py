@@ -8,6 +8,7 @@ import pyarrow as pa
 from vertexflow.compiler.calls import Call
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Counter, Frame, Namespace
+from vertexflow.engine.arrays import Ranks
 from vertexflow.engine.columns.by_kind import changeable, column_of, make_column, single_value
 from vertexflow.engine.columns.column import Codec, Column
 from vertexflow.engine.columns.copies import function_of
@@ -200,9 +201,9 @@ class TableRows:
     """This is a table on one worker. Each row keeps its superstep and its vertex's rank, which put it in order."""
 
     def __init__(self, name: str, kind: Record, partition: Partition, codec: Codec) -> None:
-        self._kind = kind
+        self._kind, self._codec, self._label = kind, codec, f"the table {name}"
         entry = Record((INT, kind))  # the vertex's slot, and the row
-        self.lanes = [log_of(entry, codec, f"the table {name}") for _ in range(partition.worker.threads)]
+        self.lanes = [log_of(entry, codec, self._label) for _ in range(partition.worker.threads)]
         self._batches = [self._drain(self.lanes[0], 0, partition.layout)]  # which has no rows, but the types
 
     def _drain(self, log: Log, superstep: int, layout: Layout) -> pa.Table:
@@ -210,8 +211,18 @@ class TableRows:
         slots = slots.to_numpy()
         order, of_vertices = np.zeros(len(slots), np.int64), slots >= 0  # a BSP program's rows are no vertex's
         order[of_vertices] = layout.ranks[slots[of_vertices]]
-        order |= (superstep + 1) << 32  # as `init` is superstep -1
+        return self._in_order(rows, superstep, order)
+
+    def _in_order(self, rows: pa.Array, superstep: int, ranks: Ranks) -> pa.Table:
+        order = ranks.astype(np.int64) | (superstep + 1) << 32  # as `init` is superstep -1
         return pa.table([*rows.flatten(), order], [*self._kind.names, ORDER])
+
+    def add_all(self, superstep: int, ranks: Ranks, columns: Sequence[pa.Array]) -> None:
+        """Takes whole columns, whose ids are as a program holds them, and a rank for each row."""
+        if len(columns) != len(self._kind.names) or any(len(column) != len(ranks) for column in columns):
+            raise ValueError(f"{self._label} takes {len(self._kind.names)} columns, each with an item for each rank")
+        rows = column_of(self._kind, pa.StructArray.from_arrays(columns, self._kind.names), self._codec, self._label)
+        self._batches.append(self._in_order(rows.take(slice(0, len(ranks)), outside=True), superstep, ranks))
 
     def collect(self, superstep: int, layout: Layout) -> None:
         """Takes over the rows that the threads have added in a superstep."""

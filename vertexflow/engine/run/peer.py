@@ -74,6 +74,7 @@ class WorkerPeer(Peer):
     ) -> None:
         self._partition, self._degrees, self._starts = partition, degrees, starts
         self._links, self._seed, self._clock = context.links, context.spec.seed, context.clock
+        self._tables = context.outputs.tables
         self._memory, self.budget = memory, memory.budget
         self.index, self.count, self.threads = index, len(starts) - 1, partition.worker.threads
         self.start, self.stop = starts[index : index + 2].tolist()
@@ -130,7 +131,7 @@ class WorkerPeer(Peer):
         topology, arcs = self._partition.topology, adjacency_along(self._partition, along)
         if name == "weight" and topology.weight_fault:
             raise InputError(topology.weight_fault)
-        if name == "weight" and not topology.out_columns:
+        if name == "weight" and name not in topology.out_columns:
             return self._by_arc(arcs, lambda positions: np.ones(positions.stop - positions.start, np.int64))
         if name not in topology.out_columns:
             known = ", ".join(topology.out_columns) or "none"
@@ -206,6 +207,14 @@ class WorkerPeer(Peer):
         self.outgoing[peer].append(arrays)
         if peer != self.index:
             self._links.count(max((array.size for array in arrays), default=0), *arrays)
+
+    def add_rows(self, table: str, ranks: NDArray[np.integer], *columns: Array | Arcs) -> None:
+        if table not in self._tables:
+            raise KeyError(f"the program has no table {table!r}")
+        arrays = [
+            pa.LargeListArray.from_arrays(*each) if isinstance(each, Arcs) else pa.array(each) for each in columns
+        ]
+        self._tables[table].add_all(self.superstep, np.asarray(ranks, np.int64), arrays)
 
     def vote_to_halt(self) -> None:
         self.halted = True

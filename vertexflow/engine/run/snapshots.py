@@ -12,6 +12,7 @@ from vertexflow.engine.arrays import Array, Slots
 from vertexflow.engine.directory.layout import Layout
 from vertexflow.engine.directory.numbering import Numbering
 from vertexflow.engine.partition.edges import NO_ROWS, Columns, concatenate, rows_to_owners, take
+from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.run.protocol import Totals
 from vertexflow.engine.worker import Job, Worker
 from vertexflow.storage.archive import Archive
@@ -50,6 +51,13 @@ class Suspended(NamedTuple):
     """A run ends with this when other workers are to go on with it."""
 
     snapshot: Snapshot
+
+
+class Growth(NamedTuple):
+    """A run goes on with this graph once it has added vertices. The graph's edges carry their fields."""
+
+    partition: Partition
+    snapshot: Snapshot  # in its ranks, and without the edges
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,13 @@ class Usage:
     retires: bool
     sets_alarms: bool
     adds_edges: bool
+    adds_vertices: bool  # which goes by its code even if it is interpreted, as it defers the check of a new edge's end
     mutates: bool  # adds or removes
     draws_random: bool
     reads_ids: bool
     reads_neighbor_ids: bool
     reads_weights: bool
+    reads_types: bool
     reads_keyed: bool  # an item of a keyed aggregator
     looks_edges_up: bool
     walks_out_edges: bool
@@ -59,11 +61,13 @@ def usage_of(schema: Schema, compiled: bool) -> Usage:
         retires=may_use("retire"),
         sets_alarms=may_use("wake_at"),
         adds_edges=may_use("add_edge"),
-        mutates=may_use("remove", "add_edge"),
+        adds_vertices="add_vertex" in code.names,
+        mutates=may_use("remove", "add_edge", "add_vertex"),
         draws_random=may_use("random"),
         reads_ids=may_use("id"),
         reads_neighbor_ids=may_use("neighbor"),
         reads_weights=may_use("weight"),
+        reads_types=may_use("type"),
         reads_keyed=may_use("get"),
         looks_edges_up=may_use("has_edge"),
         walks_out_edges=may_use("out_edges") or skips_repeats,

@@ -8,26 +8,32 @@ from typing import Protocol
 import numpy as np
 
 from vertexflow.compiler.dialects import engine_code
+from vertexflow.engine.arrays import Mask
 from vertexflow.engine.messages.mailbox import ACTIVE, ASLEEP, AWAKE, MAIL, RETIRED, SCAN_SLOTS
 from vertexflow.engine.messages.router import Payloads, Router
+from vertexflow.engine.partition.edges import Columns, concatenate
 from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.partition.patching import Drops
 from vertexflow.engine.results import ResultPart
+from vertexflow.engine.run import new_vertices
 from vertexflow.engine.run.alarms import Alarms
 from vertexflow.engine.run.clock import INIT_PHASE, NEVER
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.edge_fields import EdgeFields
+from vertexflow.engine.run.fields import without_columns
 from vertexflow.engine.run.graph_frame import GraphFrame
 from vertexflow.engine.run.id_texts import IdTextSource
 from vertexflow.engine.run.interpreted import short_cuts
 from vertexflow.engine.run.lanes import LaneMembers, VertexClass, VertexLane
 from vertexflow.engine.run.model import Activity
-from vertexflow.engine.run.mutation import Mutations
+from vertexflow.engine.run.mutation import Changes, Mutations
 from vertexflow.engine.run.ordering import Ordering
 from vertexflow.engine.run.passes import PassRunner
 from vertexflow.engine.run.protocol import RunSpec
-from vertexflow.engine.run.snapshots import Snapshot, ranked, to_owners
+from vertexflow.engine.run.snapshots import Growth, Snapshot, ranked, to_owners
 from vertexflow.engine.run.spans import Spans, Steps
 from vertexflow.engine.run.views import ChangingVertexView, EdgeView
+from vertexflow.engine.run.warm_start import WarmStart
 from vertexflow.engine.run.watch import Row
 from vertexflow.engine.worker import Job
 
@@ -70,6 +76,7 @@ class VertexModel:
     """This implements `Model`, which says what each method is for.
 
     A computation that needs more mirrors than the graph has comes with a job to `widen` a partition by them.
+    `EdgeFields` explains `carried`.
     """
 
     def __init__(
@@ -78,20 +85,22 @@ class VertexModel:
         partition: Partition,
         computation: Computation,
         widen: Callable[[Partition], Job[Partition]] | None = None,
+        carried: bool = False,
     ) -> None:
         self.partition = partition
         self._working, self._widen = partition, widen  # the first has the slots that the lanes use
         self._context, self._computation, self._router = context, computation, computation.router
-        logging_threads = partition.worker.threads if context.usage.mutates else 0
         self._ordering = Ordering(context, partition) if context.schema.is_ordered else None
         self._alarms = Alarms(context, partition.worker.threads) if context.usage.sets_alarms else None
-        self._mutations = Mutations(context.schema.edge_fields, logging_threads, context.codec)
+        self._mutations = Mutations(context.schema, context.usage, partition.worker.threads, context.codec)
+        self._added_ids: Columns | None = None  # of the vertices that the run has added, as a snapshot has them
+        self._is_carried = carried
 
     def prepare(self) -> Job[None]:
         views = self._context.views
         has_init = self._context.schema.method("init") is not None
         init_vertex = views.vertex(ChangingVertexView, "init", views.edge(EdgeView, "init")) if has_init else None
-        members = yield from self._lane_members(carried=False)
+        members = yield from self._lane_members(self._is_carried)
         self._init: Callable[[], int] | None = None
         if init_vertex:
             lanes = [InitLane(**own, Vertex=init_vertex) for own in members]
@@ -124,13 +133,15 @@ class VertexModel:
         )
 
     def _lane_members(self, carried: bool) -> Job[LaneMembers]:
-        """Gets the partition ready for the program, and starts the edge fields. `EdgeFields` explains `carried`."""
+        """Gets the partition ready for the program, and starts the edge fields."""
         context, router = self._context, self._router
         is_gas = context.schema.model == "gas"
+        if context.usage.mutates and self.partition.worker.peers:  # which a patch needs to drop mirrors
+            yield from self.partition.build_in_arcs()
         self._working = partition = (yield from self._widen(self.partition)) if self._widen else self.partition
         context.follow(partition)
         router.fit(partition)
-        if is_gas or context.usage.needs_in_arcs:
+        if is_gas or context.usage.needs_in_arcs or (context.usage.mutates and partition.worker.peers):
             yield from partition.build_in_arcs()
         self._edge_fields = EdgeFields(
             context.schema.edge_fields, context.usage.mutates, partition, context.codec, carried
@@ -164,14 +175,18 @@ class VertexModel:
         ]
 
     def start(self) -> Job[None]:
-        context = self._context
-        self.wake_all()
+        context, frontier = self._context, self._router.frontier
+        warm = WarmStart(self.partition, context.fields.columns)
+        frontier.wake_only(warm.to_init)
         if self._init:
             context.clock.phase = INIT_PHASE
             self._init()
             context.clock.phase = 0
             context.outputs.collect_rows(_INIT_SUPERSTEP, self.partition.layout)
             self._next_alarm()
+        if warm.is_given:
+            warm.fill_fields()
+            frontier.wake_only(warm.to_run)
         yield from self._computation.refresh_mirrors()
 
     def vertex_pass(self, span: int) -> Job[Activity]:
@@ -192,7 +207,9 @@ class VertexModel:
         if watched:
             self._record_watched(watched)
         staying, messages = self._router.collect()
-        activity = Activity(active, staying + self._waiting, messages, mutated, self._next_alarm())
+        activity = Activity(
+            active, staying + self._waiting + self._mutations.coming_vertices, messages, mutated, self._next_alarm()
+        )
         return self._spans.complete(activity, spanned) if self._spans and spanned else activity
 
     def _next_alarm(self) -> int:
@@ -226,13 +243,41 @@ class VertexModel:
         self._router.finish_fold()
         return self._router.frontier.count() + self._waiting > 0 or self._next_alarm() != NEVER
 
-    def mutate(self) -> Job[None]:
-        partition, removed = yield from self._mutations.apply(self.partition, self._edge_fields, self._context.loops)
-        self._router.inbox.status[removed] = RETIRED
+    def mutate(self) -> Job[Growth | None]:
+        mutations = self._mutations
+        changes = yield from mutations.take(self.partition, self._edge_fields)
+        self._router.inbox.status[changes.removed] = RETIRED
         if self._ordering:
-            self._ordering.drop(removed)
-        yield from self._switch_to(partition)
+            self._ordering.drop(changes.removed)
+        draft, dropped = yield from mutations.draft(self.partition, self._edge_fields, changes)
+        assert mutations.gone is not None
+        if changes.vertices is not None:
+            return (yield from self._grow(draft, dropped, changes, mutations.gone))
+        yield from self._switch_to(
+            (yield from mutations.patched(draft, dropped, changes, mutations.gone, self._context.loops))
+        )
         yield from self._computation.refresh_mirrors()
+        return None
+
+    def _grow(self, draft: Partition, dropped: Drops, changes: Changes, gone: Mask) -> Job[Growth]:
+        """Adds the new vertices and then the new edges, and returns the graph with the run's state."""
+        assert changes.vertices is not None
+        schema, loops, old_rows = self._context.schema, self._context.loops, draft.rows
+        self._router.frontier.rescan()
+        grown = yield from new_vertices.grown_by(draft, changes.vertices.field(1))
+        draft = grown.draft
+        gone = np.pad(gone, (0, draft.rows - old_rows), constant_values=True)  # as new slots have no vertex yet
+        slots, fields = yield from new_vertices.first_rows(
+            grown, changes.vertices, gone, without_columns(schema.fields)
+        )
+        gone[slots] = False
+        snapshot = new_vertices.shifted_snapshot(self._state(None), schema, grown.shift, draft.ids.opaque)
+        snapshot = new_vertices.with_rows(snapshot, draft, slots, fields)
+        added = {"id": new_vertices.added_ids(draft, np.arange(old_rows, draft.rows))}
+        snapshot[new_vertices.ADDED] = concatenate([self._added_ids, added]) if self._added_ids else added
+        changes = changes._replace(edges=new_vertices.shift_edge_fields(grown, changes.edges, schema.edge_fields))
+        loops.follow(draft)
+        return Growth((yield from self._mutations.patched(draft, dropped, changes, gone, loops)), snapshot)
 
     def _switch_to(self, partition: Partition) -> Job[None]:
         """Goes on with a graph that has the same vertices and other edges, which carry the edge fields as columns."""
@@ -245,6 +290,10 @@ class VertexModel:
         self._bind(members)
 
     def snapshot(self) -> Snapshot:
+        return self._state(self._edge_fields)
+
+    def _state(self, edge_fields: EdgeFields | None) -> Snapshot:
+        """Returns a snapshot, which has the edges only if it is given their fields."""
         partition = self.partition
         self._router.finish_fold()
         status = self._router.inbox.status[partition.own] & (AWAKE | RETIRED)
@@ -255,7 +304,8 @@ class VertexModel:
             "messages": ranked(partition.layout, receivers, message=messages),
             **(self._ordering.snapshot() if self._ordering else {}),
             **(self._alarms.snapshot() if self._alarms else {}),
-            **self._mutations.snapshot(partition, self._edge_fields),
+            **self._mutations.snapshot(partition, edge_fields),
+            **({new_vertices.ADDED: self._added_ids} if self._added_ids else {}),
         }
 
     def restore(self, snapshot: Snapshot) -> Job[None]:
@@ -272,6 +322,8 @@ class VertexModel:
             yield from self._alarms.restore(snapshot)
         if partition := (yield from self._mutations.restore(snapshot, self.partition)):
             yield from self._switch_to(partition)
+        self._added_ids = snapshot.get(new_vertices.ADDED)
+        self._context.clock.num_vertices = self.partition.ids.count - self._mutations.removed_count
         yield from self._computation.refresh_mirrors()
 
     def result_part(self) -> ResultPart:

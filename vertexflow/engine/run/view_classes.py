@@ -1,15 +1,16 @@
 """Makes a run's classes of views. Each joins a class of views.py, the user's class, and a property for each field."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.engine.columns.column import Codec
-from vertexflow.engine.run.edge_fields import defaults_of_new_edges
+from vertexflow.engine.run.edge_fields import defaults_of_additions
 from vertexflow.engine.run.faults import Explained
-from vertexflow.engine.run.fields import member
+from vertexflow.engine.run.fields import is_own_id, member, without_columns
 from vertexflow.engine.run.parameters import as_held, view_for
+from vertexflow.engine.run.usage import Usage
 from vertexflow.engine.run.views import (
     ChangingVertexView,
     EdgeView,
@@ -18,20 +19,22 @@ from vertexflow.engine.run.views import (
     TableView,
     VertexProgramView,
 )
-from vertexflow.model.schema import Parameter, Schema
+from vertexflow.model.facts import TYPE
+from vertexflow.model.schema import Field, Parameter, Schema
 
 V = TypeVar("V", bound=Explained)
 
 _PREGEL_ONLY = ("broadcast", "send", "vote_to_halt", "retire")
 _NEED_EDGES = ("edges", "in_edges", "out_edges", "has_edge")
+_NO_TYPES = "only a graph from vf.from_tables has types. To read a column, declare `type: str = vf.column()`"
 _compile = functools.lru_cache(compile)
 
 
 class ViewClasses:
     """A class is made for each method of the program that gets a view, so that errors can say what that may not do."""
 
-    def __init__(self, schema: Schema, codec: Codec, compiled: bool) -> None:
-        self._schema, self._codec = schema, codec
+    def __init__(self, schema: Schema, codec: Codec, usage: Usage) -> None:
+        self._schema, self._codec, self._usage, compiled = schema, codec, usage, usage.compiled
         self.made: list[type[Explained]] = []
         members = {
             parameter.name: _parameter(as_held(parameter, compiled), compiled) for parameter in schema.parameters
@@ -47,6 +50,8 @@ class ViewClasses:
         members = {field.name: _edge_field(member(field.name), writable) for field in self._schema.edge_fields}
         rules = {} if writable else dict.fromkeys([*members, "remove"], f"{method} cannot change an edge")
         rules["send"] = f"{method} cannot send along an edge"
+        if self._codec.ids.have_named_types and not hasattr(self._schema.edge, TYPE):
+            members.setdefault(TYPE, property(_edge_type))
         return self._join(behaviour, self._schema.edge, f"edge in {method}", members, rules)
 
     def vertex(
@@ -57,16 +62,21 @@ class ViewClasses:
         members: dict[str, object] = {f.name: _vertex_field(member(f.name), writable) for f in schema.fields}
         rules = {}
         if writable:
-            members["add_edge"] = _add_edge(defaults_of_new_edges(schema.edge_fields, self._codec))
+            members["add_edge"] = _add_edge(defaults_of_additions(schema.edge_fields, self._codec))
+            if self._usage.adds_vertices and not hasattr(schema.vertex, "add_vertex"):
+                members.setdefault("add_vertex", _add_vertex(without_columns(schema.fields), self._codec))
+            rules["add_vertex"] = "add_vertex must be named in the program's own code, and not only in a parameter"
         else:
             writer = "apply" if schema.model == "gas" else "compute"
             reason = f"{behaviour._role} is read-only in {method}: a vertex is written by its own {writer}"
-            rules = dict.fromkeys([*members, "remove", "add_edge", "wake_at"], reason)
+            rules = dict.fromkeys([*members, "remove", "add_edge", "add_vertex", "wake_at"], reason)
         rules |= {name: f"{name}() works only in a Pregel program's compute" for name in _PREGEL_ONLY}
         rules["stay_active"] = "stay_active() works only in a GAS program's apply"
         if edge is None:
             rules |= dict.fromkeys(_NEED_EDGES, "a neighbour's edges may be on another worker")
         members["_edge"] = edge
+        if self._codec.ids.types and not hasattr(schema.vertex, TYPE):
+            members.setdefault(TYPE, property(_vertex_type))
         return self._join(behaviour, schema.vertex, f"{behaviour._role} in {method}", members, rules)
 
     def _join(
@@ -75,7 +85,7 @@ class ViewClasses:
         namespace = {
             **members,
             "_generated": True,  # by which the compiler's fingerprint knows it
-            "_rules": rules,
+            "_rules": {TYPE: _NO_TYPES, **rules} if TYPE not in members and behaviour._role != "self" else rules,
             "__slots__": (),
             "__qualname__": f"{users.__name__} ({role})",
         }
@@ -146,13 +156,37 @@ def _edge_field(name: str, writable: bool) -> property:
     return property(read, write if writable else None)
 
 
+@engine_code
+def _vertex_type(self: NeighborView) -> object:
+    graph = self._lane.graph
+    return graph.vertex_types[graph.side_of(self._slot)]
+
+
+@engine_code
+def _edge_type(self: EdgeView) -> object:
+    graph = self._lane.graph
+    return graph.edge_types[graph.out_types[self._arc] if self._arc >= 0 else graph.in_types[~self._arc]]
+
+
 def _add_edge(defaults: Mapping[str, object]) -> Callable[..., None]:
     """Returns `add_edge(id, weight=None, field=default, ...)`, with a keyword for each field of the edges."""
-    keywords = ["weight", *(name for name in defaults if name != "weight")]
     values = "".join(f"{name}, " for name in defaults)
-    source = f"lambda self, id, {', '.join(keywords)}: self._add_edge(id, weight, ({values}False,))"
-    function: Callable[..., None] = eval(_compile(source, "<add_edge>", "eval"), {"__name__": __name__})
-    function.__defaults__ = tuple(defaults.get(name) for name in keywords)
-    function.__name__ = "add_edge"
-    function.__qualname__ = f"add_edge({values}){function.__defaults__}"  # which the cache's key must see
+    return _method("add_edge", {"weight": None, **defaults}, f"self._add_edge(id, weight, ({values}False,))")
+
+
+def _add_vertex(fields: Sequence[Field], codec: Codec) -> Callable[..., None]:
+    """Returns `add_vertex(id, field=default, ...)`. None stands for the vertex's own id, where that is the default."""
+    others = defaults_of_additions([field for field in fields if not is_own_id(field)], codec, of_edges=False)
+    values = "".join(f"{field.name}, " for field in fields)
+    defaults = {field.name: others.get(field.name) for field in fields}
+    return _method("add_vertex", defaults, f"self._add_vertex(id, ({values}False,))")
+
+
+def _method(name: str, defaults: Mapping[str, object], body: str) -> Callable[..., None]:
+    """Returns a method that takes an id and these keywords."""
+    source = f"lambda {', '.join(['self', 'id', *defaults])}: {body}"
+    function: Callable[..., None] = eval(_compile(source, f"<{name}>", "eval"), {"__name__": __name__})
+    function.__defaults__ = tuple(defaults.values())
+    function.__name__ = name
+    function.__qualname__ = f"{name}({', '.join(defaults)}){function.__defaults__}"  # which the cache's key must see
     return engine_code(function)

@@ -98,7 +98,7 @@ class NeighborView(Explained):
 
     @property
     def side(self) -> int:
-        return 1 if self._lane.graph.ranks[self._slot] >= self._lane.graph.split else 0
+        return self._lane.graph.side_of(self._slot)
 
     @property
     def degree(self) -> object:
@@ -165,8 +165,19 @@ class ChangingVertexView(VertexView):
 
     def _add_edge(self, id: object, weight: float | None, fields: tuple[object, ...]) -> None:
         lane = self._lane
-        lane.graph.require(id)
-        lane.added.append(lane.added.rows.check((self._slot, lane.graph.as_number(id), weight, fields)))
+        if not lane.graph.may_grow:
+            lane.graph.require(id)
+        lane.added.append(lane.added.rows.check((self._slot, self._logged(id), weight, fields)))
+
+    def _add_vertex(self, id: object, fields: tuple[object, ...]) -> None:
+        log = self._lane.new_vertices
+        log.append(log.rows.check((self._slot, self._logged(id), fields)))
+
+    def _logged(self, id: object) -> object:
+        """Returns an id as the logs of mutations hold it. An opaque one may have no rank yet, and so stays as it is."""
+        if self._lane.logs_originals:
+            return id
+        return self._lane.graph.as_number(id)
 
 
 @engine_code

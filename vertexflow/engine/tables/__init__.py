@@ -1,7 +1,7 @@
 """Holds the jobs that work on a whole graph or result. A job's `key` names what it reads or makes in `Worker.held`.
 
-- `derive` loads and rebuilds graphs. `reshape`, `joins` and `triplets` make other graphs with it, and `rowwise` calls
-  the user's functions for them.
+- `derive` loads and rebuilds graphs. `reshape`, `joins` and `triplets` make other graphs with it.
+- `updates` adds and removes edges without a rebuild, and `starts` puts an earlier result on a graph for a run.
 - `listings` lists vertices and edges, and `export` orders rows for output.
 - `saved_graphs` writes and opens archives, which `saved_tables` reads and `saved_rows` checks.
 - `ranked_graphs` lays out a graph whose ids are sorted already.

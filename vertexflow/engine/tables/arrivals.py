@@ -80,7 +80,7 @@ class Arrivals:
         for table in self._no_rows:
             if table.startswith(IDS):
                 sides.append((yield from share_ids(worker, IdShard(self._take(table, ["id"])["id"]))))
-        return Ids(sides, header.labels)
+        return Ids(sides, header.labels, header.types)
 
     def _at_owners(self, partition: Partition, ranks: Ranks, table: str, names: Sequence[str]) -> Job[Columns]:
         """Returns columns of the worker's own vertices. Under a budget they travel one by one, and numbers to disk."""

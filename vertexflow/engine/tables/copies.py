@@ -22,6 +22,7 @@ from vertexflow.engine.pickled import whole
 from vertexflow.engine.results import ResultPart, StoredField, partition_of
 from vertexflow.engine.tables.ranked_graphs import EdgeTraits, as_edges, tails_of_arcs
 from vertexflow.engine.worker import Job, Worker, all_gather
+from vertexflow.model.facts import VertexTypes
 
 # Each portion costs a few calls through Ray. Under a budget, the several forms that it takes must fit the reserve.
 PORTION_BYTES = 8 << 20
@@ -44,6 +45,7 @@ class Header:
     vertex_columns: dict[str, int | None]  # each with the key of what has the same column, unless the copy has it
     traits: EdgeTraits
     labels: Sequence[Hashable] | None
+    types: VertexTypes | None
     no_rows: Tables  # gives the types to a worker that gets no portion
 
 
@@ -119,6 +121,7 @@ class Original:
             vertex_columns=self._holders,
             traits=EdgeTraits(topology.directed, topology.weight_fault, topology.finite_weights, edge_columns),
             labels=self._partition.ids.labels if self._base is None else None,
+            types=self._partition.ids.types,
             no_rows=no_rows,
         )
 

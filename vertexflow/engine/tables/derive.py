@@ -29,10 +29,15 @@ def hold(worker: Worker, key: int, partition: Partition) -> Facts:
         partition.ids.count,
         partition.topology.num_edges,
         partition.topology.directed,
-        partition.ids.bipartite,
-        tuple(partition.columns),
+        partition.ids.types,
+        tuple(without_hidden(partition.columns)),
         tuple(partition.topology.out_columns),
     )
+
+
+def alias(worker: Worker, key: int, other: int) -> Facts:
+    """Holds the very graph that is under another key, which may be another process's."""
+    return hold(worker, key, worker.held[other])
 
 
 def loader_for(placement: Placement) -> Callable[[Worker, Share, InputSpec, Placement], Job[Partition]]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from itertools import chain, compress
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -12,17 +13,25 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from vertexflow.engine.arrays import Ranks
+from vertexflow.engine.budget.limited import within_budget
 from vertexflow.engine.directory.ids import Ids, id_class
+from vertexflow.engine.directory.new_ids import with_types
 from vertexflow.engine.loading.load import agree_on_columns, first_miscounted, send_columns_to_owners
+from vertexflow.engine.partition.edges import Columns, rows_to_owners, take
 from vertexflow.engine.partition.partition import Partition
+from vertexflow.engine.partition.patching import draft_of
 from vertexflow.engine.pickled import python_values, whole
 from vertexflow.engine.tables.derive import hold
+from vertexflow.engine.tables.updates import with_ids
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.errors import InputError
 from vertexflow.io.categories import decoded
 from vertexflow.io.source import BINARY_IDS, join_vertices
 from vertexflow.io.values import TEXT
 from vertexflow.model.facts import Facts
+
+Unknown = Literal["error", "ignore", "add"]
+"""This says what becomes of a row whose id the graph lacks."""
 
 _ROLE = "an id in the table"  # what error messages call it
 _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,19})$"
@@ -36,25 +45,25 @@ def find_objects(worker: Worker, key: int, objects: Sequence[object], strict: bo
     ranks = _ranks_in_any_spelling(ids, objects)
     if strict and len(unknown := np.flatnonzero(ranks < 0)):
         ids.require(objects[int(unknown[0])], _ROLE)  # raises
-    bare = [value[1] if ids.bipartite and isinstance(value, tuple) and len(value) == 2 else value for value in objects]
+    bare = [value[1] if ids.types and isinstance(value, tuple) and len(value) == 2 else value for value in objects]
     if bare and (ranks < 0).all() and not _id_classes(ids) & set(map(type, bare)):
         _refuse_unlike(ids, bare[0])
     return ranks
 
 
 def with_vertices(
-    worker: Worker, share: Iterable[pa.Table], key: int, parent: int, ranked: bool, strict: bool
+    worker: Worker, share: Iterable[pa.Table], key: int, parent: int, ranked: bool, unknown: Unknown
 ) -> Job[Facts]:
-    """Makes a graph that has the table's columns as vertex columns.
-
-    If `ranked`, the table has ranks for ids. A row with an unknown id is an error if `strict`, and else is dropped.
-    """
+    """Makes a graph that has the table's columns as vertex columns. If `ranked`, the table has ranks for ids."""
     partition: Partition = worker.held[parent]
-    ids, table = partition.ids, join_vertices(share)
-    keys = ["side", "id"] if ids.bipartite and "side" in table.column_names else ["id"]
+    types, table = partition.ids.types, join_vertices(share)
+    keys = [types.column, "id"] if types and types.column in table.column_names else ["id"]
+    if unknown == "add" and not ranked:
+        partition = yield from _with_vertices_for(partition, table, keys)
+    ids = partition.ids
     ranks = table["id"].to_numpy().astype(np.int32) if ranked else _find(ids, table, keys)
-    if strict and len(unknown := np.flatnonzero(ranks < 0)):
-        original = tuple(python_values(table[name].slice(unknown[0], 1))[0] for name in keys)
+    if unknown != "ignore" and len(lacking := np.flatnonzero(ranks < 0)):
+        original = tuple(python_values(table[name].slice(lacking[0], 1))[0] for name in keys)
         ids.require(original if len(keys) == 2 else original[0], _ROLE)  # raises
     rows = np.flatnonzero(ranks >= 0)
     if not (ranked or any((yield from all_gather(worker, len(rows))))):
@@ -63,14 +72,43 @@ def with_vertices(
         example = max(examples, key=lambda value: isinstance(value, str), default=None)
         if example is not None and type(example) not in _id_classes(ids):
             _refuse_unlike(ids, example)
-    if repeated := (yield from first_miscounted(worker, ids, ranks[rows], least=0)):
+    if repeated := (yield from first_miscounted(worker, ids, ranks[rows])):
         raise InputError(f"the vertex {repeated[0]!r} is listed more than once")
     pieces = {name: [whole(table[name]).take(rows)] for name in table.column_names if name not in keys}
     columns = yield from agree_on_columns(worker, pieces, "the table")
-    if not columns:
+    if not columns and unknown != "add":
         raise InputError("the table has only ids, and no column to add. For a Series, name its index id")
-    columns = yield from send_columns_to_owners(partition.numbering, ranks[rows], columns)
+    if unknown == "add":
+        columns = yield from _over_old_values(partition, ranks[rows], columns)
+    else:
+        columns = yield from send_columns_to_owners(partition.numbering, ranks[rows], columns)
     return hold(worker, key, replace(partition, columns=partition.columns | columns))
+
+
+def _with_vertices_for(partition: Partition, table: pa.Table, keys: list[str]) -> Job[Partition]:
+    """Returns the partition with a vertex for each row of the table that has none."""
+    ids, worker = partition.ids, partition.worker
+    new = table.filter(_find(ids, table, keys) < 0)
+    if ids.types and len(keys) == 1 and len(new):
+        raise InputError(
+            f"the table needs a column {ids.types.column!r} to add a vertex such as {new['id'][0].as_py()!r}"
+        )
+    if ids.have_named_types and len(keys) == 2:
+        names = chain(*(yield from all_gather(worker, decoded(new[keys[0]]).drop_null().unique().to_pylist())))
+        ids = yield from with_types(worker, ids, [name for name in names if isinstance(name, str)])
+    by_side = ids.rows_by_side(new[keys[0]]) if len(keys) == 2 else [np.arange(len(new))]
+    draft = yield from draft_of(partition, will_drop=False)
+    grown = yield from with_ids(draft, ids, {side: whole(new["id"]).take(rows) for side, rows in enumerate(by_side)})
+    return partition if grown is draft else within_budget(grown)
+
+
+def _over_old_values(partition: Partition, ranks: Ranks, columns: Columns) -> Job[Columns]:
+    """Returns the columns of the worker's own vertices, in which those that get no row keep their values."""
+    slots, columns = yield from rows_to_owners(partition.numbering, partition.numbering.numbers.take(ranks), columns)
+    rows = np.arange(partition.rows)
+    rows[slots] = partition.rows + np.arange(len(slots))
+    pieces = {name: [partition.columns.get(name, pa.nulls(partition.rows)), new] for name, new in columns.items()}
+    return take((yield from agree_on_columns(partition.worker, pieces, "the graph and the table")), rows)
 
 
 def _find(ids: Ids, table: pa.Table, keys: list[str]) -> NDArray[np.int32]:
@@ -78,16 +116,15 @@ def _find(ids: Ids, table: pa.Table, keys: list[str]) -> NDArray[np.int32]:
     values = whole(table["id"])
     if len(keys) == 1 and (ids.labels is not None or len({side.type for side in ids.sides}) > 1):
         return _ranks_in_any_spelling(ids, values.to_pylist())
-    if len(keys) == 1:
+    if len(keys) == 1 or not ids.types:
         return _ranks_of(ids.encode, values, ids.sides[0].type)
     ranks = np.full(len(table), -1, np.int32)
-    for side, known in enumerate(ids.sides):
-        rows = np.flatnonzero(decoded(table["side"]).to_numpy() == side)
+    for side, rows in enumerate(ids.rows_by_side(table[keys[0]])):
         own = values.take(rows)
         if ids.labels is None:
-            ranks[rows] = _ranks_of(partial(ids.encode_on, side), own, known.type)
+            ranks[rows] = _ranks_of(partial(ids.encode_on, side), own, ids.sides[side].type)
         else:
-            ranks[rows] = _ranks_in_any_spelling(ids, [(side, value) for value in own.to_pylist()])
+            ranks[rows] = _ranks_in_any_spelling(ids, [(ids.types.names[side], value) for value in own.to_pylist()])
     return ranks
 
 
@@ -135,7 +172,7 @@ def _rank_in_any_spelling(ids: Ids, labels: Container[object], value: object) ->
         return rank
     side, bare = None, value
     has_side = False
-    if ids.bipartite and isinstance(value, tuple) and len(value) == 2:
+    if ids.types and isinstance(value, tuple) and len(value) == 2:
         side, bare = value
         has_side = True
     number = _whole_number(bare)

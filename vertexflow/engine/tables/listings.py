@@ -7,12 +7,15 @@ from uuid import UUID
 
 import pyarrow as pa
 
+from vertexflow.engine.directory.ids import Ids
 from vertexflow.engine.hidden_columns import HEAD, ORDER, TAIL
 from vertexflow.engine.partition.edges import Columns, EdgeList
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.partition.weights import column_fault, widened
 from vertexflow.engine.results import rows_of, slots_by_id, vertex_rows
 from vertexflow.engine.worker import Worker
+from vertexflow.io.typed import SOURCE_TYPE, TARGET_TYPE
+from vertexflow.model.facts import TYPE
 
 
 def vertex_table(worker: Worker, key: int) -> Columns:
@@ -23,12 +26,10 @@ def vertex_table(worker: Worker, key: int) -> Columns:
 
 def edge_rows(partition: Partition, edges: EdgeList) -> Columns:
     """Returns edges between slots as the user sees them: the ids of their sources and targets, and their columns."""
-    ranks = partition.layout.ranks
-    ends = {
-        name: partition.ids.columns(ranks[slots], name)[name]
-        for name, slots in (("source", edges.tails), ("target", edges.heads))
-    }
-    return {**ends, **widened(edges.columns)}
+    ids, ranks = partition.ids, partition.layout.ranks
+    sources, targets = ids.columns(ranks[edges.tails]), ids.columns(ranks[edges.heads])
+    types = {SOURCE_TYPE: sources[TYPE], TARGET_TYPE: targets[TYPE]} if ids.have_named_types else {}
+    return {"source": sources["id"], "target": targets["id"], **types, **widened(edges.columns)}
 
 
 def edge_table(worker: Worker, key: int) -> Columns:
@@ -42,7 +43,7 @@ def end_sides(worker: Worker, key: int) -> set[tuple[int, int]]:
     """Returns each pair of sides that one of the worker's edges goes from and to."""
     partition: Partition = worker.held[key]
     edges, _ = partition.own_edges()
-    tails, heads = (partition.layout.ranks[slots] >= partition.ids.split for slots in (edges.tails, edges.heads))
+    tails, heads = (partition.ids.sides_of(partition.layout.ranks[slots]) for slots in (edges.tails, edges.heads))
     return {(tail, head) for tail in (0, 1) for head in (0, 1) if ((tails == tail) & (heads == head)).any()}
 
 
@@ -86,12 +87,20 @@ def layout_row(worker: Worker, key: int) -> dict[str, int]:
 def parse_id(worker: Worker, key: int, text: str) -> object:
     """Returns the graph's id that a text spells, be it a string, an integer, a UUID or bytes in hexadecimal.
 
-    If the graph has none, it returns the integer or the text, for the caller to report.
+    A type may stand before it, as in user:7. If the graph has none, it returns a guess, for the caller to report.
     """
-    ids = worker.held[key].ids
+    ids: Ids = worker.held[key].ids
+    name, _, bare = text.partition(":")
+    if ids.types and name in ids.types.names:
+        spellings = [(name, spelling) for spelling in _spellings(bare)]
+        return next((id for id in spellings if ids.rank_of(id) >= 0), spellings[0])
+    unknown = int(text) if text.lstrip("-").isdecimal() else text
+    return next((id for id in _spellings(text) if ids.rank_of(id) >= 0), unknown)
+
+
+def _spellings(text: str) -> list[object]:
     candidates: list[object] = [text, int(text)] if text.lstrip("-").isdecimal() else [text]
-    unknown = candidates[-1]
     for parse in UUID, bytes.fromhex:
         with suppress(ValueError):
             candidates.append(parse(text))
-    return next((candidate for candidate in candidates if ids.rank_of(candidate) >= 0), unknown)
+    return candidates

@@ -51,7 +51,7 @@ def load_ranked(
     worker: Worker, share: RankedShare, name: str, traits: EdgeTraits, placement: Placement
 ) -> Job[Partition]:
     """Returns the worker's partition, whose ids are the ranks until `with_ids`. Errors call the graph `name`."""
-    spec = InputSpec(name, traits.directed, bipartite=False, labels=None, duplicates="keep")
+    spec = InputSpec(name, traits.directed, types=None, labels=None, duplicates="keep")
     partition = yield from loader_for(placement)(worker, share, spec, placement)
     topology = partition.topology
     topology.out_columns = dict(zip(traits.columns, topology.out_columns.values(), strict=True))

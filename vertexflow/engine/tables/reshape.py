@@ -20,8 +20,8 @@ from vertexflow.engine.loading.ranking import rank_values
 from vertexflow.engine.partition.edges import Columns, Duplicates, EdgeList
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.pickled import Pickled, pickled, python_values
+from vertexflow.engine.rowwise import RowFunction, RowwiseFunction
 from vertexflow.engine.tables.derive import hold, rebuild
-from vertexflow.engine.tables.rowwise import RowFunction, RowwiseFunction
 from vertexflow.engine.tables.triplets import triplet_batches
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.errors import InputError

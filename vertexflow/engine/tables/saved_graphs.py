@@ -35,7 +35,7 @@ from vertexflow.engine.tables.saved_tables import NEIGHBOR, RANK, Files, SavedTa
 from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.errors import StorageError
 from vertexflow.io.source import BINARY_IDS, MOST_VERTICES
-from vertexflow.model.facts import Facts
+from vertexflow.model.facts import SIDES, Facts, VertexTypes
 from vertexflow.storage.archive import Archive, Draft, Entries
 
 # A reader takes whole batches, so a table has about this many in all its parts, for as many readers to share.
@@ -63,7 +63,8 @@ def save_part(worker: Worker, key: int, draft: Draft) -> tuple[dict[str, object]
         "vertices": ids.count,
         "edges": topology.num_edges,
         "directed": topology.directed,
-        "bipartite": ids.bipartite,
+        "bipartite": ids.types == SIDES,
+        "types": list(ids.types.names) if ids.types and ids.have_named_types else [],
         "starts": partition.layout.starts.tolist(),
         "vertex_columns": list(partition.columns),
         "edge_columns": list(topology.out_columns),
@@ -275,17 +276,20 @@ def _split_arcs(saved: SavedTables, columns: Columns) -> tuple[Integers, Columns
 
 def _read_ids(worker: Worker, saved: SavedTables, starts: Offsets) -> Job[Ids]:
     """Returns the ids, of which each worker reads those of the ranks from its item of `starts` on."""
-    tables = ["ids-0", "ids-1"] if saved.about["bipartite"] else ["ids-0"]
+    names = saved.about.get("types", [])
+    saved.expect(all(isinstance(name, str) for name in names) and names == sorted(set(names)))
+    types = SIDES if saved.about["bipartite"] else VertexTypes(tuple(names)) if names else None
+    tables = [f"ids-{side}" for side in range(len(types.names) if types else 1)]
     lengths, literals = list(map(saved.length, tables)), saved.labels()
     saved.expect(sum(lengths) == saved.about["vertices"])
     sides = []
-    for table, length, before in zip(tables, lengths, (0, lengths[0]), strict=False):
+    for table, length, before in zip(tables, lengths, itertools.accumulate(lengths, initial=0), strict=False):
         shard = saved.read(table, *np.clip(starts[worker.index : worker.index + 2] - before, 0, length).tolist())["id"]
         saved.expect((yield from _ids_ascend(worker, shard)))
         if literals is not None:
             _below(saved, shard, len(literals))
         sides.append((yield from share_ids(worker, IdShard(shard))))
-    return Ids(sides, None if literals is None else list(map(ast.literal_eval, literals)))
+    return Ids(sides, None if literals is None else list(map(ast.literal_eval, literals)), types)
 
 
 def _ids_ascend(worker: Worker, shard: pa.Array) -> Job[bool]:

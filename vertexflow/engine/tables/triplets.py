@@ -15,9 +15,9 @@ from vertexflow.engine.partition.edges import Columns, EdgeList, concatenate, ro
 from vertexflow.engine.partition.partition import Partition
 from vertexflow.engine.partition.reductions import Merge, can_merge, merge_groups, with_room_for_sums
 from vertexflow.engine.pickled import whole
+from vertexflow.engine.rowwise import RowFunction, RowwiseFunction
 from vertexflow.engine.tables.derive import hold
 from vertexflow.engine.tables.listings import edge_rows
-from vertexflow.engine.tables.rowwise import RowFunction, RowwiseFunction
 from vertexflow.engine.worker import Job, Worker
 from vertexflow.errors import InputError
 from vertexflow.io.columns import plain

@@ -29,6 +29,9 @@ class TableRows:
         self._checksum = None if small else _checksum(table)
         self._owner = None if small else owner  # kept alive, so that pandas copies before it writes
 
+    def __len__(self) -> int:
+        return len(self._table)
+
     def deal(self, count: int) -> Sequence[Iterable[pa.Table]]:
         if self._checksum is not None and self._checksum != _checksum(self._table):
             raise ClusterError("The table has been edited in place since the graph was made from it")

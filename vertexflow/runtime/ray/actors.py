@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import ray
 from ray import ObjectRef, exceptions
@@ -18,7 +17,7 @@ from ray.actor import ActorMethod
 from vertexflow.compiler import interrupts
 from vertexflow.engine.worker import Unanswered
 from vertexflow.errors import ClusterError
-from vertexflow.runtime.crew import Arguments, Barrier, KilledForMemory, Stored, WorkerLost
+from vertexflow.runtime.crew import Arguments, Barrier, KilledForMemory, Stored, WorkerLost, new_key
 from vertexflow.runtime.nodes import Node, Request
 from vertexflow.runtime.ray import connection, janitor, ports, starting
 from vertexflow.runtime.ray.draining import draining_nodes
@@ -54,7 +53,14 @@ _LOSSES = (
     exceptions.WorkerCrashedError,
 )
 
-_job_ids = itertools.count()  # for all crews, as a survivor may still get messages of its last crew's jobs
+
+class Access(NamedTuple):
+    """Has all that another process needs in order to run jobs on a crew."""
+
+    members: list[Member]
+    secret: bytes
+    way: Way
+    addresses: list[WorkerAddresses]  # unless the rounds go through Ray
 
 
 def start_actors(request: Request, threads: int | None) -> Actors:
@@ -87,6 +93,7 @@ class Actors:
         self._abandoned: list[ObjectRef[Any]] = []  # calls that nobody waits for, and that may still be running
         self._under_way: set[int] = set()  # the ids of the running jobs that every worker has begun
         self._callers: Callers | None = None  # to the workers, unless the rounds go through Ray
+        self._addresses: list[WorkerAddresses] = []
         self._closed = self._lost = self._is_stuck = False
         self._draining: frozenset[str] = frozenset()
         self._members = start()
@@ -126,14 +133,22 @@ class Actors:
         if len(crew) < len(self._hosts):
             return None
         connecting = [host.connect.remote(crew, GREETING_SECONDS) for host in self._hosts]
-        callers = Callers(self._secret, [worker.rounds for worker in crew])
+        callers = self._dial(crew)
+        return callers if callers and all(ray.get(connecting, timeout=START_SECONDS)) else None
+
+    def _dial(self, crew: list[WorkerAddresses]) -> Callers | None:
+        """Returns the driver's callers to workers that listen, or None if it cannot reach them all."""
+        self._addresses, callers = crew, Callers(self._secret, [worker.rounds for worker in crew])
         try:
             with callers.borrowed() as caller:
                 caller.dial(range(len(crew)))
-                is_reached = caller.is_ready(GREETING_SECONDS)
+                return callers if caller.is_ready(GREETING_SECONDS) else None
         except Disconnected:
             return None
-        return callers if is_reached and all(ray.get(connecting, timeout=START_SECONDS)) else None
+
+    @property
+    def access(self) -> Access:
+        return Access(self._members, self._secret, self.way, self._addresses)
 
     def _listen(self, secret: bytes, way: Way) -> list[WorkerAddresses]:
         """Has the workers listen for the holders of the secret, and returns the addresses of those that can."""
@@ -144,17 +159,20 @@ class Actors:
 
     @connection.job_under_way()
     def run(self, job: Callable[..., object], arguments: Sequence[Arguments], barrier: Barrier | None) -> list[object]:
-        job_id = next(_job_ids)
+        job_id = new_key()  # as a survivor may still get messages of its last crew's jobs
         self._catch_up()
         run = self._run_through_ray if self.way is Way.RAY else self._run_over_transport
         try:
             return run(job_id, job, arguments, barrier)
         except BaseException:
             if self._is_reachable():
-                self._abandoned += [host.abandon.remote(job_id) for host in self._hosts]
+                self._abandon(job_id)
             raise
         finally:
             self._under_way.discard(job_id)
+
+    def _abandon(self, job_id: int) -> None:
+        self._abandoned += [host.abandon.remote(job_id) for host in self._hosts]
 
     @connection.job_under_way()
     def call(self, index: int, job: Callable[..., T], arguments: Arguments) -> T:

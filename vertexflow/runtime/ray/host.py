@@ -90,6 +90,18 @@ class Host:
         for job_id in self._runner.unfinished():
             self.abandon(job_id)
 
+    def drop_client(self, keys: range) -> None:
+        """Closes the jobs of a process that has died, and frees what it has left. Its jobs' ids are among its keys."""
+        for job_id in self._runner.unfinished():
+            if job_id in keys:
+                self.abandon(job_id)
+        self._runner.free_all(keys)
+
+    @_on_side_thread
+    def running_job(self) -> int | None:
+        """Returns the id of the job that is in a round just now, if any is."""
+        return self._runner.running
+
     def free(self, keys: list[int]) -> None:
         self._runner.free(keys)
 
@@ -134,7 +146,7 @@ class Host:
 
     def begin(self, job_id: int, job: Callable[..., object], arguments: Arguments) -> object:
         """Prepares a job and runs its first round. Returns what `resume` does."""
-        state = self.prepare(job_id, job, arguments)
+        state = self._runner.prepare(job_id, job, arguments)
         return self.resume(job_id, None, ()) if isinstance(state, Paused) else self._as_ray_returns(Answer(state))
 
     def resume(self, job_id: int, command: object, senders: Sequence[int], *payloads: object) -> object:

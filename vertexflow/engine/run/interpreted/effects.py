@@ -51,7 +51,7 @@ class Effects:
             *(each for field in self._edge_fields for each in (field.out, field.into)),
         ]
         self._logs: list[Log] = [
-            *filter(None, [lane.removed, lane.added, lane.alarms]),
+            *filter(None, [lane.removed, lane.added, lane.new_vertices, lane.alarms]),
             *(field.written for field in self._edge_fields),
             *(keyed.lanes[0].pairs for keyed in outputs.keyed.values()),
             *(table.lanes[0] for table in outputs.tables.values()),
