@@ -1,13 +1,15 @@
 """Times the library's algorithms, each against the fastest of the other libraries that have it."""
 
+import functools
 import os
 import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 
 import vertexflow as vf
-from benchmarks.measure import CORES, public_graph, race, rmat, scratch, slowdown, speedup
+from benchmarks.measure import CORES, public_graph, race, report, rmat, scratch, slowdown, speedup
 from benchmarks.pregel import answer, distances
 from vertexflow import programs
 
@@ -142,6 +144,40 @@ def communities(copies):
     assert result.aggregates["modularity"] > quality(found, theirs) - 0.01
 
 
+def leiden(scale=20):
+    """Times Leiden against NetworKit's parallel one, and checks its modularity with NetworKit."""
+    from benchmarks import peers
+
+    graph = vf.from_edges(rmat(scale)[["source", "target"]], directed=False, workers=0, threads=CORES)
+    theirs, community = peers.networkit_graph(*peers.sorted_arrays(rmat(scale))[:2]), peers.nk.community
+    rivals = {"NetworKit": lambda: community.ParallelLeiden(theirs).run().getPartition()}
+    result, (found,) = contest("Leiden's time", lambda: programs.leiden(graph), rivals, 3, 1.5, slowdown)
+    ours, quality = peers.nk.Partition(graph.num_vertices, answer(result).tolist()), community.Modularity().getQuality
+    np.testing.assert_allclose(result.aggregates["modularity"], quality(ours, theirs), atol=1e-9)
+    report("its modularity over NetworKit's", quality(ours, theirs) / quality(found, theirs))
+
+
+def searches_by_copy():
+    """Times weighted betweenness and bounded cycles against igraph, which uses one core."""
+    for name, edges in (("R-MAT 12", rmat(12)), ("a grid of 70 by 70", vf.datasets.grid_edges(70))):
+        copies = GraphCopies(edges)
+        rivals = {"igraph": functools.partial(copies.igraph.betweenness, weights=copies.arrays[2])}
+        ours = functools.partial(programs.betweenness_centrality, copies.ours, normalized=False, weight="weight")
+        result, (expected,) = contest(f"weighted betweenness on {name}", ours, rivals, 3, 1)
+        np.testing.assert_allclose(answer(result), expected, rtol=1e-9)
+    ends = np.random.default_rng(0).integers(5_000, size=(2, 50_000))
+    for name, edges, length in (
+        ("R-MAT 10", rmat(10), 3),
+        ("a random graph", pd.DataFrame({"source": ends[0], "target": ends[1]}).drop_duplicates(), 5),
+    ):
+        copies = GraphCopies(edges, directed=name != "R-MAT 10")
+        rivals = {"igraph": functools.partial(copies.igraph.simple_cycles, max=length)}
+        ours = functools.partial(programs.simple_cycles, copies.ours, length)
+        result, (expected,) = contest(f"cycles of up to {length} edges on {name}", ours, rivals, 3, 1)
+        counts = np.bincount(np.concatenate(expected), minlength=copies.ours.num_vertices)
+        np.testing.assert_array_equal(answer(result), counts)
+
+
 def against_peers(scale=20):
     """Times each algorithm on R-MAT."""
     from benchmarks.peers import nk
@@ -211,4 +247,10 @@ def start_up():
     slowdown("a second `vertexflow run pagerank`, over its imports", ours, imports, 2)
 
 
-SUITES = {"algorithms": against_peers, "algorithms-grid": on_the_grid, "start-up": start_up}
+SUITES = {
+    "algorithms": against_peers,
+    "algorithms-grid": on_the_grid,
+    "leiden": leiden,
+    "by-copy": searches_by_copy,
+    "start-up": start_up,
+}

@@ -21,14 +21,19 @@ FILTER_BITS = 20  # A table of so many flags stays in the cache, and spares most
 def _differing_ends(arcs: vf.Arcs, names: Integers, first: int, stop: int) -> Integers:
     """Returns, end to end, the two names of each arc from these slots that has two."""
     offsets, neighbors = arcs
-    own, pairs = np.empty(offsets[stop] - offsets[first], np.int64), []
-    for slot in range(first, stop):  # A loop over all the arcs, without one for each row, lets many reads overlap.
-        for position in range(offsets[slot], offsets[slot + 1]):
-            own[position - offsets[first]] = names[slot]
-    for position in range(offsets[first], offsets[stop]):
-        if names[neighbors[position]] != own[position - offsets[first]]:
-            pairs.append(own[position - offsets[first]])
-            pairs.append(names[neighbors[position]])
+    base, heads = int(offsets[first]), neighbors[offsets[first] : offsets[stop]]
+    rows, row = np.zeros(len(heads) + 1, np.int64), first
+    for slot in range(first, stop):
+        rows[int(offsets[slot]) - base] = slot
+    others = np.empty(len(heads), np.int64)
+    for index in range(len(heads)):  # In a loop that does nothing else, many reads overlap.
+        others[index] = names[heads[index]]
+    pairs = []
+    for index in range(len(heads)):
+        row = max(row, rows[index])
+        if others[index] != names[row]:
+            pairs.append(names[row])
+            pairs.append(others[index])
     return np.array(pairs, np.int64)
 
 

@@ -152,3 +152,8 @@ def test_edges_without_other_columns_weigh_one_and_pass_the_check():
 def test_bad_tables_are_refused(vertices, edges, message):
     with pytest.raises(vf.InputError, match=message):
         vf.from_tables(vertices, edges, workers=0)
+
+
+def test_a_drawing_is_coloured_by_type(shop):
+    [legend] = shop.draw().figure().legends
+    assert sorted(text.get_text() for text in legend.get_texts()) == ["item", "order", "user"]

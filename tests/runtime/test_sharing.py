@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import psutil
 import pytest
@@ -153,3 +154,11 @@ def test_publish_says_what_it_needs(ray_cluster):
     environment = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
     ended = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=False)
     assert "private Ray ends with it" in ended.stderr
+
+
+def test_the_example_in_the_manual(ray_cluster, tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "sharing.md").read_text()
+    code = page.split("```py\n")[1].split("```")[0].replace('"published"', repr(str(tmp_path)))
+    with process(ray_cluster, code) as child:
+        assert child.wait() == 0
+    assert share.publications() == []

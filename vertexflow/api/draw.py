@@ -16,6 +16,7 @@ from vertexflow.display.optional import require
 from vertexflow.display.summaries import counted, listing, shortened, summary
 from vertexflow.engine.queries import lookups
 from vertexflow.errors import InputError
+from vertexflow.model.facts import TYPE
 from vertexflow.model.kinds import Ident, Nullable
 from vertexflow.model.program import Program
 from vertexflow.model.schema import Schema, read_schema
@@ -53,6 +54,7 @@ def graph_summary(graph: Handle) -> str:
     rows = {
         "vertices": f"{facts.num_vertices:,}",
         "edges": f"{facts.num_edges:,}",
+        "vertex types": listing(facts.type_names),
         "vertex columns": listing(facts.vertex_columns),
         "edge columns": listing(facts.edge_columns),
         "workers": "closed" if graph.resident.closed else f"{workers}, {counted(cluster.threads, 'thread')}",
@@ -80,11 +82,11 @@ def result_summary(result: ResultHandle, stats: pd.DataFrame) -> str:
 
 def draw_graph(graph: Handle, options: PictureOptions) -> "Drawing":
     """Returns a picture of the graph, or of a part of it."""
-    _check_column(options.color, graph.facts.vertex_columns)
+    _check_column(options.color, _columns_of(graph))
     scene = _build_scene(graph, options)
     from vertexflow.display.pictures import Drawing
 
-    return Drawing(scene, options.color, options.categorical)
+    return Drawing(scene, options.color or (TYPE if graph.facts.type_names else None), options.categorical)
 
 
 def replay_run(
@@ -156,9 +158,15 @@ def _build_scene(graph: Handle, options: PictureOptions) -> "Scene":
         part = query.ego(graph, options.around, check_count("hops", options.hops), "all", limit)
         which = "the nearest" if len(part) == limit else "those"
         which += f" within {counted(options.hops, 'hop')} of {shortened(options.around, VALUE_CHARACTERS)}"
+    for id, columns in part.nodes(data=True) if graph.facts.type_names else ():
+        columns[TYPE] = id[0]
     total = graph.facts.num_vertices
     caption = f"Showing {len(part):,} of {total:,} vertices: {which}." if len(part) < total else ""
     return Scene(part, caption, options.size, options.label)
+
+
+def _columns_of(graph: Handle) -> list[str]:
+    return [*([TYPE] if graph.facts.type_names else []), *graph.facts.vertex_columns]
 
 
 def _check_column(name: str | None, known: Sequence[str]) -> None:

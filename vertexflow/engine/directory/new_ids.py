@@ -90,11 +90,12 @@ def _with_values(worker: Worker, side: SortedIds, values: pa.Array) -> Job[tuple
     values = comparable(_cast(values, typ)).unique()
     rows = side.rows_by_holder(values)
     received = yield from exchange([values.take(rows[peer]) if peer in rows else None for peer in range(worker.count)])
-    new = pa.concat_arrays([values[:0], *(part for part in received if part is not None)]).unique().sort()
+    new = pa.concat_arrays([values[:0], *(part for part in received if part is not None)]).unique()
     at = count_below(keys, new)
     if len(keys):
         is_new = pc.not_equal(keys.take(at.clip(max=len(keys) - 1)), new).to_numpy(zero_copy_only=False)
         new, at = new.filter(is_new), at[is_new]
+    new, at = new.sort(), np.sort(at)
     positions = np.concatenate([NOWHERE, *(yield from all_gather(worker, side.array.first + at))])
     if not len(positions):
         return side, positions

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.frames import Frame
+from vertexflow.compiler.intrinsics import prefetch
 from vertexflow.compiler.kernels import Kernel, Loop
 from vertexflow.engine.arrays import Flags, Indices, Integers, Offsets
 
+_SEARCHES_IN_STEP = 32
 _TABLE_SPAN_PER_VALUE = 4  # a table over the range of the values is then no larger than what sorting them takes
 
 
@@ -80,10 +82,7 @@ def _find_all(index: IntegerIndex, values: NDArray[np.int64], indices: Indices) 
 
 
 def count_below(ordered: pa.Array, values: pa.Array) -> NDArray[np.int64]:
-    """Returns, for each value, how many of the `ordered` ones are less. Both hold integers, text or bytes.
-
-    It is quickest if the values ascend too.
-    """
+    """Returns, for each value, how many of the `ordered` ones are less. Both hold integers, text or bytes."""
     if pa.types.is_integer(ordered.type):
         return np.asarray(np.searchsorted(ordered.to_numpy(), values.to_numpy()))
     counts = np.zeros(len(values), np.int64)
@@ -106,32 +105,29 @@ def strings_of(array: pa.Array) -> Strings:
 @engine_code
 def _is_less(left: Strings, i: int, right: Strings, j: int) -> bool:
     """Tells whether string i of `left` comes before string j of `right`, byte by byte as Arrow sorts them."""
-    a, a_stop, b, b_stop = left[0][i], left[0][i + 1], right[0][j], right[0][j + 1]
-    while a < a_stop and b < b_stop:
-        if left[1][a] != right[1][b]:
-            return bool(left[1][a] < right[1][b])
-        a, b = a + 1, b + 1
-    return bool(b < b_stop)
+    a, b = left[0][i], right[0][j]
+    a_length, b_length = left[0][i + 1] - a, right[0][j + 1] - b
+    for offset in range(min(a_length, b_length)):
+        one, other = left[1][np.uint64(a + offset)], right[1][np.uint64(b + offset)]
+        if one != other:
+            return bool(one < other)
+    return bool(a_length < b_length)
 
 
 @Kernel
 @engine_code
 def _count_bytes_below(ordered: Strings, values: Strings, counts: Indices) -> None:
-    """Bisects for each value. If it lies beyond the last answer, doubling steps from there first narrow the range."""
-    size, last = len(ordered[0]) - 1, 0
-    for index in range(len(counts)):
-        first, stop = 0, last
-        if last == 0 or _is_less(ordered, last - 1, values, index):
-            first, step = last, 1
-            while stop < size and _is_less(ordered, stop, values, index):
-                first, stop, step = stop + 1, min(size, stop + step), 2 * step
-        while first < stop:
-            middle = (first + stop) >> 1
-            if _is_less(ordered, middle, values, index):
-                first = middle + 1
-            else:
-                stop = middle
-        counts[index] = last = first
+    """Bisects for several values in step, so that their reads from memory overlap. `counts` is all zeros at first."""
+    bounds, content = ordered
+    for first in range(0, len(counts), _SEARCHES_IN_STEP):
+        stop, left = min(first + _SEARCHES_IN_STEP, len(counts)), len(bounds) - 1
+        while left:
+            half = (left + 1) >> 1
+            for index in range(first, stop):
+                prefetch(content, bounds[counts[index] + half - 1])
+            for index in range(first, stop):
+                counts[index] += half * _is_less(ordered, counts[index] + half - 1, values, index)
+            left -= half
 
 
 def distinct(values: Integers, overwrite: bool = False) -> Integers:

@@ -54,14 +54,10 @@ def with_edges(worker: Worker, batch: Batch, key: int, parent: int) -> Job[Facts
     names = [name for edges in (*batch.added, *batch.removed) for name in edges.types if isinstance(name, str)]
     ids = yield from with_types(worker, draft.ids, names if batch.added else [])
     added, removed = _by_sides(ids, batch.added), _by_sides(ids, batch.removed)
-    ends: dict[int, list[pa.Table]] = {}
-    for sides, table in added:
-        for side, column in zip(sides, table.columns, strict=False):
-            ends.setdefault(side, []).append(pa.table({"id": column}))
-    draft = yield from with_ids(draft, ids, {side: whole(join_vertices(own)["id"]) for side, own in ends.items()})
+    draft, ranks = yield from _with_ends(draft, ids, _ends_of(added))
     dropped = (yield from _arcs_to_drop(draft, removed)) if removed else Drops()
     columns = yield from _agree_on_columns(draft, [table for _, table in added])
-    tails, heads = map(draft.numbering.numbers.take, _ranks_of_ends(draft.ids, added))
+    tails, heads = map(draft.numbering.numbers.take, _tails_and_heads(ranks))
     edges = EdgeList(tails, heads, columns)
     return hold(worker, key, within_budget((yield from with_changed_edges(draft, dropped, edges, "mirror"))))
 
@@ -90,13 +86,38 @@ def _by_sides(ids: Ids, batch: Sequence[Edges]) -> _Tables:
     return [((names.index(source), names.index(target)), table) for (source, target), own in batch for table in own]
 
 
-def _ranks_of_ends(ids: Ids, tables: _Tables) -> tuple[Ranks, Ranks]:
-    """Returns the ranks of the sources and of the targets, with -1 for an id that the graph lacks."""
-    ends: tuple[list[Ranks], list[Ranks]] = [np.zeros(0, np.int32)], [np.zeros(0, np.int32)]
-    for sides, table in tables:
-        for ranks, side, column in zip(ends, sides, table.columns, strict=False):
-            ranks.append(ids.encode_on(side, in_type_of(ids, side, whole(column))))
-    return np.concatenate(ends[0]), np.concatenate(ends[1])
+def _ends_of(tables: _Tables) -> list[tuple[int, pa.Array]]:
+    """Returns the sources and then the targets of each table, with their sides."""
+    return [
+        (side, whole(column)) for sides, table in tables for side, column in zip(sides, table.columns, strict=False)
+    ]
+
+
+def _ranks(ids: Ids, side: int, originals: pa.Array) -> Ranks:
+    """Returns the ranks of some ids on one side, with -1 for those that the graph lacks."""
+    return ids.encode_on(side, in_type_of(ids, side, originals))
+
+
+def _tails_and_heads(ranks: Sequence[Ranks]) -> tuple[Ranks, Ranks]:
+    """Joins the ranks of what `_ends_of` has returned."""
+    none = np.zeros(0, np.int32)
+    return np.concatenate([none, *ranks[::2]]), np.concatenate([none, *ranks[1::2]])
+
+
+def _with_ends(draft: Partition, ids: Ids, ends: Sequence[tuple[int, pa.Array]]) -> Job[tuple[Partition, list[Ranks]]]:
+    """Returns a draft with a vertex for each end, and their ranks in it. Only the new ids are looked up twice."""
+    old_ranks = [_ranks(ids, *end) for end in ends]
+    unknown = [(side, originals.filter(ranks < 0)) for (side, originals), ranks in zip(ends, old_ranks, strict=True)]
+    new: dict[int, list[pa.Table]] = {}
+    for side, originals in unknown:
+        new.setdefault(side, []).append(pa.table({"id": originals}))
+    grown = yield from with_ids(draft, ids, {side: whole(join_vertices(own)["id"]) for side, own in new.items()})
+    shift = grown.ids.lineage.shift_since(ids.lineage, ids.count)
+    assert shift
+    new_ranks = [np.array(shift(ranks), np.int32) for ranks in old_ranks]
+    for ranks, end in zip(new_ranks, unknown, strict=True):
+        ranks[ranks < 0] = _ranks(grown.ids, *end)
+    return grown, new_ranks
 
 
 # Removals
@@ -105,7 +126,7 @@ def _ranks_of_ends(ids: Ids, tables: _Tables) -> tuple[Ranks, Ranks]:
 def _arcs_to_drop(draft: Partition, tables: _Tables) -> Job[Drops]:
     """Returns the arcs of all edges between the ends of each row, or of those that have the row's type."""
     topology, layout = draft.topology, draft.layout
-    tails, heads = _ranks_of_ends(draft.ids, tables)
+    tails, heads = _tails_and_heads([_ranks(draft.ids, *end) for end in _ends_of(tables)])
     if len(unknown := np.flatnonzero((tails < 0) | (heads < 0))):
         rows = [(row["source"], row["target"]) for _, table in tables for row in table.to_pylist()]
         raise _absent(*rows[unknown[0]])

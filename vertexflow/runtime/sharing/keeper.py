@@ -8,6 +8,7 @@ reference to that call when its owner dies, by which the keeper knows to clear u
 """
 
 import asyncio
+import logging
 import threading
 import time
 from collections import defaultdict
@@ -65,6 +66,8 @@ class Keeper:
     """Its state changes only on the event loop. Whatever waits for workers runs on another thread."""
 
     def __init__(self, name: str) -> None:
+        # Ray would tell every client that `get` blocks the event loop, though only other threads call it.
+        logging.getLogger(ray.get.__module__).addFilter(lambda record: "blocking ray.get" not in str(record.msg))
         self._name = name
         self._current: _Graph | None = None
         self._leases: dict[int, _Lease] = {}

@@ -10,6 +10,7 @@ from vertexflow.model.facts import Facts
 from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.shipping import Shipped
 from vertexflow.storage.archive import remove_archive
+from vertexflow.storage.lock import LOCK
 
 Load: TypeAlias = Callable[[Cluster, int, Placement], Facts]
 """Loads a graph on a cluster under a key. It can be pickled."""
@@ -39,6 +40,7 @@ class Version(NamedTuple):
     def discard(self) -> None:
         """Removes what was saved for it."""
         if self.saved_in:
+            self.saved_in.delete({LOCK}.intersection(self.saved_in.names()))  # as the folder is never written again
             remove_archive(self.saved_in, before=Generation.after(self.saved_in.names()))
 
 
