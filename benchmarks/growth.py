@@ -37,6 +37,7 @@ ARGUMENTS = {
     "als": {"rank": 2, "iterations": 1},
     "betweenness_centrality": {"samples": 4},
     "distance_oracle": {"landmarks": 4},
+    "closeness_centrality": {"samples": 4},
     "eigenvector_centrality": {"max_supersteps": STEPS},
     "harmonic_centrality": {"samples": 4},
     "hits": {"max_supersteps": STEPS},
@@ -45,6 +46,8 @@ ARGUMENTS = {
     "node2vec_walks": {"length": 3, "walks": 1},
     "pagerank": {"iterations": STEPS},
     "random_walks": {"length": 3, "walks": 1},
+    "similar_vertices": {"k": 1},
+    "simple_cycles": {"max_length": 2},
 }
 FORMS = {  # of the graph, for the functions that need a special one
     "als": "bipartite",

@@ -1,4 +1,4 @@
-"""Executes the named notebooks, or all. With --save, it keeps the outputs that a viewer without a kernel can show."""
+"""Executes the named notebooks, or all. With --save, it keeps their outputs, and of each picture the still form."""
 
 import argparse
 from pathlib import Path
@@ -7,15 +7,14 @@ import nbformat
 from nbclient import NotebookClient
 
 FOLDER = Path(__file__).resolve().parent
-WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
-def keep_static_outputs(notebook):
-    notebook.metadata.pop("widgets", None)
+def keep_still_outputs(notebook):
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            for output in cell.outputs:
-                output.get("data", {}).pop(WIDGET, None)
+            for data in (output.get("data", {}) for output in cell.outputs):
+                if "image/png" in data:
+                    data.pop("text/html", None)
             cell.outputs = [output for output in cell.outputs if output.get("data") or output.get("text")]
 
 
@@ -29,5 +28,5 @@ if __name__ == "__main__":
         notebook = nbformat.read(path, 4)
         NotebookClient(notebook, timeout=300, record_timing=False).execute(cwd=FOLDER)
         if arguments.save:
-            keep_static_outputs(notebook)
+            keep_still_outputs(notebook)
             nbformat.write(notebook, path)

@@ -6,6 +6,8 @@
 # useless. Comments, the docstrings of classes and modules, and the annotations of signatures are free to change, except
 # those of a function inside another. That is why some functions here are explained by a comment above them.
 
+from vertexflow import short_tracebacks
+
 from .als import als
 from .arguments import with_checked_arguments
 from .betweenness_centrality import betweenness_centrality
@@ -31,6 +33,7 @@ from .similar_vertices import similar_vertices
 from .simple_cycles import simple_cycles
 from .spanning_forest import spanning_forest
 from .strongly_connected_components import strongly_connected_components
+from .summaries import with_summary
 from .topological_layers import topological_layers
 from .triangles import clustering, triangles
 
@@ -65,4 +68,4 @@ __all__ = [
     "triangles",
 ]
 
-globals().update({name: with_checked_arguments(globals()[name]) for name in __all__})
+globals().update({name: short_tracebacks(with_checked_arguments(with_summary(globals()[name]))) for name in __all__})

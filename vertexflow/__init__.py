@@ -7,6 +7,8 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 
 from vertexflow import datasets, testing
 from vertexflow.api.estimate import Estimate
+from vertexflow.api.summaries import Summary
+from vertexflow.api.tracebacks import short_tracebacks
 from vertexflow.comparison import compare_partitioners, plot_partitioners
 from vertexflow.compiler.kernels import Kernel as kernel
 from vertexflow.errors import (
@@ -80,6 +82,7 @@ __all__ = [
     "Span",
     "StorageError",
     "Sum",
+    "Summary",
     "SuperstepStats",
     "Table",
     "Vertex",
@@ -95,6 +98,7 @@ __all__ = [
     "load",
     "plot_partitioners",
     "read",
+    "short_tracebacks",
     "testing",
     "unpublish",
 ]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from vertexflow.api.draw import plot_comparison
 from vertexflow.api.place import find_partitioner, named_partitioners
+from vertexflow.api.tracebacks import short_tracebacks
 from vertexflow.engine.tables.partitioner_quality import Quality, judge_partitioners
 from vertexflow.errors import InputError
 from vertexflow.graph import Graph, graph_handle
@@ -23,6 +24,7 @@ DEFAULT_PARTS = 4  # for a graph on one worker, where there would be nothing to 
 MOST_PARTS = 1024  # bounds the memory of a comparison, which grows with vertices times parts
 
 
+@short_tracebacks
 def compare_partitioners(
     graph: Graph, parts: int | None = None, partitioners: Iterable[Choice] | Mapping[str, Choice] | None = None
 ) -> pd.DataFrame:
@@ -51,6 +53,7 @@ def compare_partitioners(
     return pd.DataFrame(rows, pd.Index([label for label, _ in labelled], name="partitioner"), Quality._fields)
 
 
+@short_tracebacks
 def plot_partitioners(comparison: pd.DataFrame) -> "Figure":
     """Plots the table from `compare_partitioners` as bars."""
     return plot_comparison(comparison)

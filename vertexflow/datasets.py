@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from vertexflow.api.load import InputOptions, WorkerOptions
+from vertexflow.api.tracebacks import short_tracebacks
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.compiler.kernels import Kernel
 from vertexflow.errors import InputError
@@ -28,6 +29,7 @@ _FIRST_MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
 _SECOND_MULTIPLIER = np.uint64(0x94D049BB133111EB)
 
 
+@short_tracebacks
 def rmat_edges(scale: int, edge_factor: int = 16, seed: int = 0) -> pd.DataFrame:
     """Returns an undirected power-law graph from `edge_factor * 2**scale` draws, with Graph500's probabilities.
 
@@ -48,6 +50,7 @@ def rmat_edges(scale: int, edge_factor: int = 16, seed: int = 0) -> pd.DataFrame
     return _with_random_weights(sources, pairs, random)
 
 
+@short_tracebacks
 def grid_edges(rows: int, columns: int | None = None, seed: int = 0) -> pd.DataFrame:
     """Returns an undirected grid, like a road network. The vertex in row r and column c is `r * columns + c`."""
     columns = rows if columns is None else columns
@@ -59,11 +62,13 @@ def grid_edges(rows: int, columns: int | None = None, seed: int = 0) -> pd.DataF
     return _with_random_weights(sources, targets, np.random.default_rng(seed))
 
 
+@short_tracebacks
 def rmat(scale: int, edge_factor: int = 16, seed: int = 0, **options: Unpack[InputOptions]) -> Graph:
     """Returns the graph of `rmat_edges`. The options are those of `from_edges`."""
     return _generated(rmat_edges(scale, edge_factor, seed), **options)
 
 
+@short_tracebacks
 def grid(rows: int, columns: int | None = None, seed: int = 0, **options: Any) -> Graph:
     """Returns the graph of `grid_edges`. The options are those of `from_edges`."""
     edges = grid_edges(rows, columns, seed)
@@ -72,21 +77,25 @@ def grid(rows: int, columns: int | None = None, seed: int = 0, **options: Any) -
     return _generated(edges, **options)
 
 
+@short_tracebacks
 def karate_club(**options: Unpack[WorkerOptions]) -> Graph:
     """Returns Zachary's karate club: 34 members, the `club` that each joined, and 78 weighted ties."""
     return _bundled("karate_club_graph", options)
 
 
+@short_tracebacks
 def les_miserables(**options: Unpack[WorkerOptions]) -> Graph:
     """Returns the novel's 77 characters, and 254 pairs weighted by how often they appear together."""
     return _bundled("les_miserables_graph", options)
 
 
+@short_tracebacks
 def florentine_families(**options: Unpack[WorkerOptions]) -> Graph:
     """Returns 15 families of Renaissance Florence, and 20 marriages."""
     return _bundled("florentine_families_graph", options)
 
 
+@short_tracebacks
 def davis_southern_women(**options: Unpack[WorkerOptions]) -> Graph:
     """Returns 18 women, 14 events and 89 attendances. The column `bipartite` is 1 for an event."""
     return _bundled("davis_southern_women_graph", options)

@@ -1,5 +1,6 @@
 """The class `Graph`. Its methods say what users can do with a graph, and leave the work to api/."""
 
+import importlib
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
@@ -7,12 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 import pandas as pd
 
 from vertexflow.api import convert, place, query, reshape, share, update
-from vertexflow.api.draw import PictureOptions, draw_graph, graph_summary, plot_degrees, replay_run
+from vertexflow.api.draw import PictureOptions, draw_graph, draw_groups, plot_degrees, replay_run
 from vertexflow.api.estimate import Estimate, estimate_run
 from vertexflow.api.formulas import Expression
 from vertexflow.api.handle import Handle, ResultHandle
 from vertexflow.api.run import RunOptions, run_to_end
 from vertexflow.api.save import save_graph
+from vertexflow.api.summaries import graph_summary
+from vertexflow.api.tracebacks import short_tracebacks_of_members
 from vertexflow.errors import InputError
 from vertexflow.model.program import Program
 from vertexflow.model.state import Direction
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
     from vertexflow.display.pictures import Drawing, Replay
 
 
+@short_tracebacks_of_members
 class Graph:
     """A graph that lives on its workers. It never changes, and serves any number of runs.
 
@@ -345,7 +349,7 @@ class Graph:
     ) -> "Drawing":
         """Returns an interactive view for a notebook, whose `figure()` is the static form.
 
-        color, size, label: vertex columns. By default the size is the degree in the picture, and the label the id.
+        color, size, label: vertex columns. By default the size is the degree, and the label the id.
         around: an id or a batch; only vertices within `hops` of it are drawn, whichever way the edges point.
         limit: the most vertices to draw: those nearest to `around`, or else those of highest degree.
         categorical: whether `color`'s values are categories; by default, unless they are numbers.
@@ -354,6 +358,16 @@ class Graph:
             color=color, size=size, label=label, around=around, hops=hops, limit=limit, categorical=categorical
         )
         return draw_graph(self._handle, picture)
+
+    def draw_groups(self, by: str | None = None, limit: int = 50) -> "Drawing":
+        """Draws the whole graph with a disc for each value of a vertex column, or by default for each community.
+
+        The communities are those of `programs.louvain`. Only the `limit` largest groups are drawn.
+        """
+        if by is None:  # The library is built on this class, so it cannot be imported sooner.
+            communities: Result = importlib.import_module("vertexflow.programs").louvain(self)
+            return communities.graph.draw_groups("label", limit)
+        return draw_groups(self._handle, by, limit)
 
     def replay(
         self,

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from vertexflow.api import results
-from vertexflow.api.draw import categorical_by_kind, plot_run, result_summary
+from vertexflow.api.draw import plot_run
 from vertexflow.api.handle import ResultHandle
+from vertexflow.api.summaries import Summary, holds_ids, result_summary
+from vertexflow.api.tracebacks import short_tracebacks_of_members
 from vertexflow.errors import InputError
 from vertexflow.rows import Rows
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from vertexflow.graph import Graph
 
 
+@short_tracebacks_of_members
 class Result(Rows):
     """The result of a run has a row per vertex and a column per field. It stays on the workers until asked for."""
 
@@ -27,6 +30,7 @@ class Result(Rows):
         self._handle = handle
         self._graph_class = graph_class
         self.program = handle.schema.cls  # the class of the program that ran
+        self.summary = Summary(self.program.__name__)
         self.supersteps = len(handle.record.stats)
         self.converged = handle.record.converged
         self.compiled = handle.record.compiled
@@ -34,14 +38,15 @@ class Result(Rows):
         self.aggregates = handle.record.aggregates
         self.node_seconds = handle.record.node_seconds
         self.moves = handle.record.moves
+        self.losses = handle.record.losses
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "not converged"
         fields = ", ".join(self.columns) or "no fields"
-        return f"<Result of {self._handle.schema.cls.__name__}: {fields}; {self.supersteps} supersteps, {state}>"
+        return f"<Result of {self.summary.title}: {fields}; {self.supersteps} supersteps, {state}>"
 
     def _repr_html_(self) -> str:
-        return result_summary(self._handle, self.stats)
+        return result_summary(self._handle, self.stats, self.summary)
 
     @property
     def columns(self) -> list[str]:
@@ -83,13 +88,14 @@ class Result(Rows):
         return self.node_seconds * watts
 
     def plot(self) -> "Figure":
-        """Plots activity, traffic and time per superstep, and each worker's computing and waiting time."""
-        return plot_run(self._handle, self.stats)
+        """Plots activity and time per superstep, any lost worker, and the traffic and times of several workers."""
+        return plot_run(self.summary.title, self._handle, self.stats)
 
     def draw(self, color: str | None = None, **options: Any) -> "Drawing":
         """Calls `Graph.draw` with the result's columns, coloured by the first unless told. Ids are categories."""
         color = color or next(iter(self.columns), None)
-        options.setdefault("categorical", categorical_by_kind(self._handle.schema, color))
+        is_categorical = color in self.summary.groups or holds_ids(self._handle.kinds.get(color or ""))
+        options.setdefault("categorical", is_categorical or None)
         return self.graph.draw(color, **options)
 
 

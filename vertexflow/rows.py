@@ -9,10 +9,12 @@ import pyarrow as pa
 
 from vertexflow.api import export
 from vertexflow.api.handle import TableHandle
+from vertexflow.api.tracebacks import short_tracebacks_of_members
 
 BATCH_ROWS = 2**20  # trades the driver's memory against the number of calls to the workers
 
 
+@short_tracebacks_of_members
 class Rows:
     """A table that stays on the workers until it is asked for. Every way out gives the rows in the same order."""
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from vertexflow.api.load import WorkerOptions
+from vertexflow.api.tracebacks import short_tracebacks
 from vertexflow.errors import CompileWarning, ConvergenceWarning, ProgramError
 from vertexflow.graph import Graph
 from vertexflow.loading import from_edges, from_tables
@@ -25,6 +26,7 @@ _WAYS: tuple[Mapping[str, Any], ...] = ({"compile": False}, {"fold": "push"}, {"
 _RELATION = ["source_type", "type", "target_type"]
 
 
+@short_tracebacks
 def check(
     program: Program,
     graph: Graph,

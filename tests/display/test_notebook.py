@@ -1,6 +1,8 @@
 """What a person does in a notebook, on a real kernel."""
 
 import os
+import random
+import re
 
 import pytest
 from jupyter_client.manager import start_new_kernel
@@ -64,16 +66,28 @@ def test_progress_is_live_and_an_interrupt_leaves_the_graph_usable(kernel, worke
     lines = []
 
     def interrupt_at_the_third_line(content):
-        if "text/html" in content.get("data", {}):
+        if "active" in content.get("data", {}).get("text/html", ""):
             lines.append(content["data"]["text/html"])
             if len(lines) == 3:
                 kernel.manager.interrupt_kernel()
 
     contents = kernel.outputs("graph.run(Adder(rounds=10**12))", interrupt_at_the_third_line)
     assert "Adder: superstep" in lines[2] and "34 active, 0 messages" in lines[2] and lines[1] != lines[2]
-    assert [content["ename"] for content in contents if "ename" in content] == ["KeyboardInterrupt"]
+    [[line]] = [content["traceback"] for content in contents if "ename" in content]
+    assert re.fullmatch(r"Adder was interrupted in superstep [\d,]+", line)
     assert [content["data"] for content in contents if "data" in content][-1] == {}
     assert kernel.value("graph.run(Adder(rounds=3)).top(1)['total'].tolist(), graph.path(0, 1)") == ([3], [0, 1])
+
+
+@WORKERS
+def test_compiling_shows_and_a_mistake_names_its_cell(kernel, workers):
+    kernel.value(f"graph = vf.datasets.karate_club(workers={workers})")
+    step = f"{random.random()} // vertex.total > 0"  # which no cache has
+    cell = kernel.value(PROGRAM.format(step=step) + "get_ipython().execution_count") - 1
+    contents = kernel.outputs("graph.run(Adder())")
+    assert "Adder: compiling" in next(content["data"]["text/plain"] for content in contents if "data" in content)
+    [text] = ["\n".join(content["traceback"]) for content in contents if "ename" in content]
+    assert f"Cell In[{cell}], line 8, in compute\n    vertex.total += {step}" in text and text.count("\n") < 12
 
 
 @WORKERS

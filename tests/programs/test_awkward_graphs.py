@@ -122,7 +122,7 @@ WHOLE_GRAPH = [
 def test_a_graph_without_edges_has_a_row_for_each_vertex(name):
     for ids in ([1, 2, 3], []):
         graph = here(pd.DataFrame({"source": [], "target": []}, dtype="int64"), vertices=np.array(ids, np.int64))
-        result = getattr(programs, name)(graph)
+        result = getattr(programs, name)(graph, **{"max_length": 3} if name == "simple_cycles" else {})
         assert list(result.to_pandas().index) == ids and not result.to_pandas().isna().any(axis=None)
         assert result.converged
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, overload
 
+from vertexflow.api import hints
 from vertexflow.engine.partition.edges import Columns
 from vertexflow.engine.shelf import Shelf
 from vertexflow.engine.worker import Job
@@ -78,16 +79,16 @@ class Handle:
 
     def check_vertex_column(self, name: str) -> None:
         """Raises an `InputError` unless the graph has a vertex column of that name."""
-        _check_column(name, "vertex", self.facts.vertex_columns)
+        _check_column(name, "vertex", self.facts.vertex_columns, hints.about_column(self.cluster, name))
 
     def check_edge_column(self, name: str) -> None:
         """Raises an `InputError` unless the graph has an edge column of that name."""
         _check_column(name, "edge", self.facts.edge_columns)
 
 
-def _check_column(name: str, noun: str, known: Sequence[str]) -> None:
+def _check_column(name: str, noun: str, known: Sequence[str], hint: str = "") -> None:
     if not isinstance(name, str) or name not in known:
-        raise InputError(f"the graph has no {noun} column {name!r}; it has: {', '.join(known) or 'none'}")
+        raise InputError(f"the graph has no {noun} column {name!r}; it has: {', '.join(known) or 'none'}{hint}")
 
 
 @dataclass(frozen=True)

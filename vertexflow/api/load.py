@@ -16,6 +16,7 @@ from vertexflow.api.handle import Handle
 from vertexflow.api.place import find_partitioner
 from vertexflow.api.save import open_saved
 from vertexflow.api.tables import make_readable
+from vertexflow.display.progress import reading_status, set_status
 from vertexflow.engine.budget.sizes import parse_size
 from vertexflow.engine.loading.load import InputSpec
 from vertexflow.engine.partition.partition import Placement
@@ -24,7 +25,7 @@ from vertexflow.engine.tables.derive import load_graph
 from vertexflow.engine.tables.saved_graphs import count_parts, open_graph
 from vertexflow.errors import ClusterError, InputError, StorageError
 from vertexflow.io.metadata import GraphKind, recorded_kind
-from vertexflow.io.paths import FileRows, is_path
+from vertexflow.io.paths import File, FileRows, is_path
 from vertexflow.io.source import RowSource
 from vertexflow.model.facts import Facts
 from vertexflow.model.partitioner import Partitioner
@@ -50,6 +51,7 @@ class WorkerOptions(TypedDict, total=False):
     capacities: Sequence[float] | None  # the share of the work that each worker gets
     resources: Mapping[str, float] | None  # what each worker needs of its node
     labels: Mapping[str, str] | None  # what its node must be labelled
+    progress: bool | None  # by default, a load shows it on a terminal and in a notebook
 
 
 class InputOptions(WorkerOptions, total=False):
@@ -210,7 +212,7 @@ def _load_source(
         source_side=source.source_side,
     )
     load = partial(_read_source, source, spec)
-    graph = _build_on_new_workers(load, options, MEMORY_PER_FILE_BYTE * _file_bytes(source))
+    graph = _build_on_new_workers(load, options, _files_of(source))
     graph.origin = Origin(load, source.name, is_checked=False) if is_from_files else None
     return graph
 
@@ -219,21 +221,30 @@ def _read_source(source: io.Source, spec: InputSpec, cluster: Cluster, key: int,
     return cluster.run(load_graph, key, cluster.ship(spec), placement, each=source.split(cluster.size))[0]
 
 
-def _file_bytes(source: io.Source) -> int:
-    """Returns the size of the files that hold the edges, or 0 if the source does not tell."""
+def _files_of(source: io.Source) -> list[File]:
+    """Returns the files that hold the edges, if the source tells."""
     if isinstance(source, RowSource) and isinstance(source.edge_rows, FileRows):
-        return sum(reader.file.size for reader in source.edge_rows.readers)
-    return 0
+        return [reader.file for reader in source.edge_rows.readers]
+    return []
 
 
-def _build_on_new_workers(build: Load, options: WorkerOptions, needed_bytes: int = 0) -> Handle:
+def _build_on_new_workers(build: Load, options: WorkerOptions, files: Sequence[File] = ()) -> Handle:
     """Starts a cluster, and makes the graph on it with `build(cluster, key, placement)`, which replays call too."""
     placement = _placement(options)
     workers = _worker_count(options.get("workers"), placement.capacities)
+    file_bytes = sum(file.size for file in files)
+    set_status(lambda: "starting the workers")
     cluster = start_cluster(
-        workers, options.get("threads"), options.get("resources"), options.get("labels"), needed_bytes
+        workers,
+        options.get("threads"),
+        options.get("resources"),
+        options.get("labels"),
+        MEMORY_PER_FILE_BYTE * file_bytes,
     )
     try:
+        read_before = cluster.bytes_read()
+        total = None if any(file.codec for file in files) else file_bytes
+        set_status(lambda: reading_status(cluster.bytes_read() - read_before, total) if files else "building the graph")
         # On actors, shipping freezes a user's partitioner as it is now. In this process it does nothing, so each build
         # ships it again: after a resize, that build may be the first on actors.
         frozen = cluster.ship(placement)

@@ -5,6 +5,7 @@ from operator import itemgetter
 import pandas as pd
 import pyarrow as pa
 
+from vertexflow.api import hints
 from vertexflow.api.handle import Handle, ResultHandle, TableHandle
 from vertexflow.api.tables import to_frame
 from vertexflow.engine import results
@@ -38,7 +39,13 @@ def top(result: ResultHandle, k: int, by: str | None, ascending: bool) -> pd.Dat
     kinds = result.kinds
     by = next(iter(kinds), None) if by is None else by
     if by is None or by not in kinds:
-        raise InputError(f"the result has no column {by!r}; it has: {', '.join(kinds) or 'none'}")
+        is_on_graph = by in result.graph.facts.vertex_columns
+        hint = (
+            ". Its graph has it, in `.graph.vertices()`"
+            if is_on_graph
+            else hints.about_column(result.graph.cluster, by)
+        )
+        raise InputError(f"the result has no column {by!r}; it has: {', '.join(kinds) or 'none'}{hint}")
     kind = kinds[by]
     if not isinstance(kind.inner if isinstance(kind, Nullable) else kind, Scalar | Ident | Text):
         raise InputError(f"the column {by!r} holds {kind}, which has no order")

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from vertexflow.api.handle import Handle, ResultHandle, TableHandle
 from vertexflow.api.reshape import packed_ids
+from vertexflow.api.summaries import holds_ids
 from vertexflow.engine import classes
 from vertexflow.engine.directory.sharded import piece_of
 from vertexflow.engine.partition.edges import Columns, concatenate
@@ -11,7 +12,6 @@ from vertexflow.engine.pickled import holds_pickles
 from vertexflow.engine.tables import starts
 from vertexflow.errors import InputError, ProgramError
 from vertexflow.model.facts import Facts
-from vertexflow.model.kinds import Ident, Kind, Nullable
 from vertexflow.model.schema import Schema
 from vertexflow.runtime.resident import Resident
 
@@ -23,7 +23,7 @@ def starting_graph(graph: Handle, schema: Schema, start: ResultHandle | None, ac
         if not kinds:
             columns = ", ".join(start.kinds) or "none"
             raise InputError(f"start has none of the fields of {schema.cls.__name__}; its columns are: {columns}")
-        fields = {name: _holds_ids(kind) and _holds_ids(start.kinds[name]) for name, kind in kinds.items()}
+        fields = {name: holds_ids(kind) and holds_ids(start.kinds[name]) for name, kind in kinds.items()}
         graph = (_from_same_workers if start.graph.cluster is graph.cluster else _from_others)(graph, start, fields)
     if active is None:
         return graph
@@ -36,10 +36,6 @@ def starting_graph(graph: Handle, schema: Schema, start: ResultHandle | None, ac
         return cluster.run(starts.with_active, key, graph_key, shipped)[0]
 
     return Handle(Resident(cluster, build, graph.resident, is_exact=True))
-
-
-def _holds_ids(kind: Kind) -> bool:
-    return kind in (Ident(), Nullable(Ident()))
 
 
 def _from_same_workers(graph: Handle, start: ResultHandle, fields: dict[str, bool]) -> Handle:

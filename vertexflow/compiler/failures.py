@@ -5,6 +5,7 @@ import linecache
 import os
 import re
 import site
+import sys
 import sysconfig
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -41,13 +42,21 @@ class Located(Protocol):
 
 
 def with_source(message: str) -> str:
-    """Adds the source text under each site that a message names alone. Only the driver has a notebook's cells."""
+    """Names a notebook's cells, which only the driver has, and quotes each site that a message names alone."""
 
     def quoted(found: re.Match[str]) -> str:
         text = linecache.getline(found[1], int(found[2])).strip()
         return f"{found[0]}\n    {text}" if text else found[0]
 
-    return re.sub(r'File "(.*)", line (\d+), in \S+(?=\Z|\n- )', quoted, message)
+    message = re.sub(r'File "(.*)", line (\d+), in \S+(?=\Z|\n- )', quoted, message)
+    return re.sub(r'File "(.*)"(?=, line \d+, in )', lambda found: _cell_of(found[1]) or found[0], message)
+
+
+def _cell_of(path: str) -> str | None:
+    """Returns a name such as "Cell In[7]", if the path is one that IPython has given to a cell."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    name = shell and shell.compile.format_code_name(path)
+    return " ".join(name) if name else None
 
 
 class Uncompilable(Exception):

@@ -15,16 +15,24 @@ MARKERS_BELOW = 60  # with this many supersteps or more, the dots on a line woul
 LEGEND_HEADROOM = 1.25  # the height of the axes over that of the bars, which leaves room for the legend
 
 
-def run_chart(title: str, stats: pd.DataFrame, busy: Sequence[Sequence[float]]) -> Figure:
-    """Draws four panels: activity, traffic, time and each worker's time. `busy` has seconds by superstep and worker."""
-    figure = Figure(9, 5)
+def run_chart(title: str, stats: pd.DataFrame, busy: Sequence[Sequence[float]], losses: Sequence[int]) -> Figure:
+    """Draws activity and time, and for several workers their traffic and their own times.
+
+    `busy` has seconds by superstep and worker, and `losses` the supersteps in which workers were lost.
+    """
+    has_peers = any(len(seconds) > 1 for seconds in busy)
+    figure = Figure(9, 5 if has_peers else 2.8)
     figure.suptitle(literal(title))
-    activity, traffic, time, workers = figure.subplots(2, 2).flat
+    activity, time, *others = figure.subplots(1 + has_peers, 2).flat
     _plot_supersteps(activity, "Activity", stats[["active", "messages"]], unit="")
-    _plot_supersteps(traffic, "Traffic between workers", stats[["bytes_sent"]], unit="B")
     _plot_supersteps(time, "Time", stats[["seconds"]], unit="s")
+    if has_peers:
+        _plot_supersteps(others[0], "Traffic between workers", stats[["bytes_sent"]], unit="B")
+        _plot_workers(others[1], stats["seconds"], busy)
+    for axes in (activity, time, *others[:1]):
+        for number, superstep in enumerate(losses):
+            axes.axvline(superstep, color="crimson", linestyle="--", lw=1, label=None if number else "worker lost")
     activity.legend(frameon=False)
-    _plot_workers(workers, stats["seconds"], busy)
     return figure
 
 

@@ -1,34 +1,30 @@
-"""Defines a drawing and a replay. Each is a widget in a live notebook, and a still picture anywhere else."""
+"""Defines a drawing and a replay. Each is a view to explore where scripts run, and a still picture elsewhere."""
 
-import functools
-import sys
 from collections.abc import Mapping, Sequence
-from html import escape
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from vertexflow.display import stills
 from vertexflow.display.colors import PALETTE, Colors
 from vertexflow.display.figures import Figure, literal
 from vertexflow.display.optional import require
 from vertexflow.display.scene import Scene
-from vertexflow.display.summaries import note, shortened
-from vertexflow.errors import Error
+from vertexflow.display.summaries import VALUE_CHARACTERS, shortened
+from vertexflow.display.viewer import Frame, view_html
+from vertexflow.errors import InputError
 
 STILLS = 4  # the supersteps that fit side by side in the static form of a replay
-CACHED_IMAGES = 256  # bounds the memory of a replay's widget, which keeps the supersteps that it has drawn
-MILLISECONDS_PER_SUPERSTEP = 600  # when a replay plays
-# The most characters of a value in a widget's panel for the selected vertex, and in its legend.
-ATTRIBUTE_CHARACTERS = 200
-CATEGORY_CHARACTERS = 40
+MOST_FRAMES = 200  # bounds the size of a replay, which a notebook stores
+COMMUNITY = "community in this picture"
 
 
 class Picture:
     """Shows the vertices `ids` of a graph. `caption` says what was left out."""
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(self, scene: Scene, colors: Colors | None, fills: Sequence[str]) -> None:
+        self._scene, self._colors, self._fills = scene, colors, fills
         self.ids = scene.ids
         self.caption = scene.caption
 
@@ -39,75 +35,52 @@ class Picture:
         """Returns the static form, as a Matplotlib figure."""
         raise NotImplementedError
 
+    def to_html(self) -> str:
+        """Returns the interactive form, as HTML that needs no kernel and no network."""
+        return self._html_with(self.figure()._repr_png_())
+
     def widget(self) -> Any:
-        """Returns the interactive form, as a Jupyter widget."""
-        raise NotImplementedError
+        """Returns the interactive form as a Jupyter widget, to be laid out with other widgets."""
+        output = {"output_type": "display_data", "data": {"text/html": self.to_html()}, "metadata": {}}
+        return require("ipywidgets").Output(outputs=[output])
 
     def _repr_mimebundle_(self, **options: object) -> dict[str, object]:
-        """Offers a notebook both forms, or the static one alone if a library for the widget is missing."""
-        still: dict[str, object] = {"text/plain": repr(self), "image/png": self.figure()._repr_png_()}
-        try:
-            return {**self.widget()._repr_mimebundle_(), **still}
-        except Error as missing:
-            print(f"Only a still picture: {missing}", file=sys.stderr)
-            return still
+        still = self.figure()._repr_png_()
+        return {"text/plain": repr(self), "text/html": self._html_with(still), "image/png": still}
 
-    def _add_legend_and_caption(self, figure: Figure, colors: Colors | None) -> None:
-        if colors:
-            colors.add_legend(figure)
+    def _html_with(self, still: bytes) -> str:
+        return view_html(self._scene, self.caption, self._fills, self._colors, self._frames(), still)
+
+    def _frames(self) -> list[Frame]:
+        return []
+
+    def _finish(self, figure: Figure) -> Figure:
+        """Adds the legend and the caption, and the labels if the figure has one panel."""
+        panels = list(figure.axes)
+        if self._colors:
+            self._colors.add_legend(figure)
         if self.caption:
             figure.supxlabel(literal(self.caption), fontsize=9, color="dimgray", wrap=True)
+        if len(panels) == 1:
+            stills.add_labels(panels[0], self._scene)
+        return figure
 
 
 class Drawing(Picture):
-    """Shows a graph, coloured by one of its vertex columns."""
+    """Shows a graph, coloured by one of its vertex columns, or else by the communities in which it is laid out."""
 
     def __init__(self, scene: Scene, color: str | None, categorical: bool | None) -> None:
-        super().__init__(scene)
-        self._colors: Colors | None = None
-        self._fills = [PALETTE[0]] * len(self.ids)
-        if color:
-            values = scene.column(color)
-            self._colors = Colors(color, values, categorical)
-            self._fills = list(map(self._colors.color_of, values))
+        if color or scene.communities:
+            values = scene.column(color) if color else scene.community_names()
+            colors = Colors(color or COMMUNITY, values, categorical if color else True)
+            super().__init__(scene, colors, list(map(colors.color_of, values)))
+        else:
+            super().__init__(scene, None, [PALETTE[0]] * len(scene.ids))
 
     def figure(self) -> Figure:
-        figure = Figure(8, 5.5)
-        self._scene.paint(figure.subplots(), self._fills)
-        self._add_legend_and_caption(figure, self._colors)
-        return figure
-
-    def widget(self) -> Any:
-        sigma, widgets = require("ipysigma"), require("ipywidgets")
-        scene, keys = self._scene, self._node_keys()
-        graph = type(scene.links)()
-        for vertex, key in enumerate(keys):
-            # ipysigma escapes ids and values, but not the names of attributes, nor the categories in its legend,
-            # which is why the legend is ours. The colon keeps a column from passing for its `x` or `color`.
-            columns = scene.attributes[vertex].items()
-            shown = {f"{escape(name)}:": shortened(value, ATTRIBUTE_CHARACTERS) for name, value in columns}
-            pixels = round(3 + 11 * float(scene.radii[vertex]), 1)
-            graph.add_node(key, **shown, color=self._fills[vertex], label=scene.labels[vertex], size=pixels)
-        graph.add_edges_from((keys[source], keys[target]) for source, target in scene.links.edges)
-        layout = {key: {"x": x, "y": y} for key, (x, y) in zip(keys, scene.points.tolist(), strict=True)}
-        view = sigma.Sigma(graph, layout=layout, raw_node_size="size", default_edge_color="#ddd", label_density=3)
-        return widgets.VBox([view, widgets.HTML(self._legend_html() + note(self.caption))])
-
-    def _node_keys(self) -> list[str]:
-        """Returns a distinct text for each vertex: its id, unless two ids read alike, as 1 and "1" do."""
-        keys = [str(id) for id in self.ids]
-        if len(set(keys)) == len(keys):
-            return keys
-        return [f"{id!r} #{number}" for number, id in enumerate(self.ids)]
-
-    def _legend_html(self) -> str:
-        if not self._colors:
-            return ""
-        dots = (
-            f'<span style="color:{color}">●</span> {escape(shortened(text, CATEGORY_CHARACTERS))}'
-            for text, color in self._colors.legend().items()
-        )
-        return " &ensp; ".join([f"<b>{escape(self._colors.name)}</b>", *dots])
+        figure = Figure(9 if self._colors else 8, 5.5)
+        stills.paint(figure.subplots(), self._scene, self._fills)
+        return self._finish(figure)
 
 
 class Replay(Picture):
@@ -117,11 +90,10 @@ class Replay(Picture):
         self, scene: Scene, field: str, watched: Sequence[Mapping[str, Any]], categorical: bool | None
     ) -> None:
         """`watched` has a row for each superstep that each vertex ran in, with `superstep`, `id` and the fields."""
-        super().__init__(scene)
-        number_of = {id: number for number, id in enumerate(self.ids)}
+        number_of = {id: number for number, id in enumerate(scene.ids)}
         supersteps = 1 + max((row["superstep"] for row in watched), default=0)
         # Both are by superstep and vertex.
-        self._ran = np.zeros((supersteps, len(self.ids)), np.bool)
+        self._ran = np.zeros((supersteps, len(scene.ids)), np.bool)
         self._values = np.full(self._ran.shape, None, object)
         for row in watched:
             cell = row["superstep"], number_of[row["id"]]
@@ -129,7 +101,10 @@ class Replay(Picture):
             self._values[cell] = row[field]
         for superstep in range(1, supersteps):  # a vertex that did not run keeps its value
             np.copyto(self._values[superstep], self._values[superstep - 1], where=~self._ran[superstep])
-        self._colors = Colors(field, self._values.ravel().tolist(), categorical)
+        self._field_colors = Colors(field, self._values.ravel().tolist(), categorical)
+        super().__init__(scene, self._field_colors, self._fills_in(0))
+        if supersteps > MOST_FRAMES:
+            self.caption = f"{self.caption} The slider has {MOST_FRAMES} of the {supersteps:,} supersteps.".strip()
 
     @property
     def values(self) -> pd.DataFrame:
@@ -139,32 +114,30 @@ class Replay(Picture):
 
     def figure(self, superstep: int | None = None) -> Figure:
         """Draws one superstep, or a few from the first to the last. Vertices that ran in it have a ring."""
-        steps = [superstep]
-        if superstep is None:
-            steps = np.linspace(0, len(self._ran) - 1, min(STILLS, len(self._ran))).astype(int).tolist()
-        figure = Figure(8, 5) if len(steps) == 1 else Figure(2.6 * len(steps) + 1, 3)
+        count = len(self._ran)
+        if superstep is not None and not (isinstance(superstep, int | np.integer) and -count <= superstep < count):
+            raise InputError(f"the replay has the supersteps 0 to {count - 1}, and no superstep {superstep!r}")
+        steps = self._spread(STILLS) if superstep is None else [superstep % count]
+        figure = Figure(9, 5.5) if len(steps) == 1 else Figure(2.6 * len(steps) + 1.5, 2.8)
         for axes, step in zip(figure.subplots(1, len(steps), squeeze=False)[0], steps, strict=True):
-            fills = list(map(self._colors.color_of, self._values[step]))
             rings = ["black" if ran else "white" for ran in self._ran[step]]
-            self._scene.paint(axes, fills, rings, scale=len(steps) ** -0.5)
+            stills.paint(axes, self._scene, self._fills_in(step), rings)
             axes.set_title(f"superstep {step}: {self._ran[step].sum():,} ran", fontsize=10)
-        self._add_legend_and_caption(figure, self._colors)
-        return figure
+        return self._finish(figure)
 
-    def widget(self) -> Any:
-        widgets = require("ipywidgets")
+    def _fills_in(self, superstep: int) -> list[str]:
+        return list(map(self._field_colors.color_of, self._values[superstep]))
 
-        @functools.lru_cache(CACHED_IMAGES)
-        def render(superstep: int) -> bytes:
-            return self.figure(superstep)._repr_png_()
+    def _spread(self, most: int) -> list[int]:
+        """Returns at most so many supersteps, evenly from the first to the last."""
+        return [int(step) for step in np.linspace(0, len(self._ran) - 1, min(most, len(self._ran))).round()]
 
-        def show(change: Mapping[str, int]) -> None:
-            image.value = render(change["new"])
-
-        last = len(self._ran) - 1
-        play = widgets.Play(max=last, interval=MILLISECONDS_PER_SUPERSTEP)
-        slider = widgets.IntSlider(max=last, description="superstep")
-        image = widgets.Image(value=render(0), format="png", layout={"max_width": "640px"})
-        widgets.jslink((play, "value"), (slider, "value"))
-        slider.observe(show, "value")
-        return widgets.VBox([widgets.HBox([play, slider]), image])
+    def _frames(self) -> list[Frame]:
+        frames = []
+        shown: set[tuple[int, str, str]] = set()
+        for step in self._spread(MOST_FRAMES):
+            texts = (shortened(value, VALUE_CHARACTERS) for value in self._values[step])
+            states = set(zip(range(len(self.ids)), self._fills_in(step), texts, strict=True))
+            frames.append(Frame(step, np.flatnonzero(self._ran[step]).tolist(), sorted(states - shown)))
+            shown = states
+        return frames

@@ -1,18 +1,24 @@
-"""Shows a line that follows a run, on standard error or under a notebook's cell."""
+"""Shows a line that follows a load or a run, on standard error or under a notebook's cell.
 
-import math
+A thread of its own draws the line, so that it appears and its clock moves during a long step too.
+"""
+
+import contextvars
 import shutil
 import sys
+import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Protocol, Self
 
 from vertexflow.display.optional import require
 from vertexflow.display.summaries import note
 from vertexflow.model.stats import SuperstepStats
 
-REFRESH_SECONDS = 0.1  # bounds the time that a run of short supersteps spends on redrawing
-QUIET_SECONDS = 0.3  # a notebook keeps every output, so a loop of short runs must not make one each
+REFRESH_SECONDS = 0.2
+QUIET_SECONDS = 0.25  # a notebook keeps every output, so a loop of short runs must not make one each
+
+_current: contextvars.ContextVar["Progress | None"] = contextvars.ContextVar("progress", default=None)
 
 
 class _CellOutput(Protocol):
@@ -27,35 +33,36 @@ class Progress:
     def __init__(self, title: str, enabled: bool | None) -> None:
         self._title = title
         self._in_notebook = _in_notebook()
-        if enabled is None:
-            self.enabled = self._in_notebook or bool(sys.stderr and sys.stderr.isatty())
-        else:
-            self.enabled = enabled
+        is_watched = self._in_notebook or bool(sys.stderr and sys.stderr.isatty())
+        self.enabled = is_watched if enabled is None else enabled
+        self.status: Callable[[], str] = lambda: "starting"  # The drawing thread calls it.
         self._quiet_seconds = 0 if enabled else QUIET_SECONDS
         self._output: _CellOutput | None = None
         self._started = time.monotonic()
-        self._drawn_at = -math.inf
         self._width = 0  # of the last line on the terminal, which the next must cover
 
     def __enter__(self) -> Self:
+        self._token = _current.set(self)
         if self.enabled:
-            self._draw(f"{self._title}: starting")
+            self._has_ended = threading.Event()
+            # The context tells a kernel which cell the output belongs to.
+            self._thread = threading.Thread(target=contextvars.copy_context().run, args=[self._redraw], daemon=True)
+            self._thread.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
+        _current.reset(self._token)
         if self.enabled:
-            self._draw("", end="\r")
+            self._has_ended.set()
+            self._thread.join()
 
-    def update(self, stats: SuperstepStats, seconds_left: float | None = None) -> None:
-        """Shows the superstep that has just ended, unless the line was redrawn a moment ago."""
-        if not self.enabled or (now := time.monotonic()) - self._drawn_at < REFRESH_SECONDS:
+    def _redraw(self) -> None:
+        if self._quiet_seconds and self._has_ended.wait(self._quiet_seconds):
             return
-        self._drawn_at = now
-        self._draw(
-            f"{self._title}: superstep {stats.superstep:,}, {stats.active:,} active, "
-            f"{stats.messages:,} messages, {_duration(now - self._started)}"
-            + ("" if seconds_left is None else f", {_duration(seconds_left)} left")
-        )
+        while True:
+            self._draw(f"{self._title}: {self.status()}, {duration(time.monotonic() - self._started)}")
+            if self._has_ended.wait(REFRESH_SECONDS):
+                return self._draw("", end="\r")
 
     def _draw(self, line: str, end: str = "") -> None:
         if self._in_notebook:
@@ -69,16 +76,36 @@ class Progress:
         content = {"text/plain": line, "text/html": note(line)} if line else {}
         if self._output:
             self._output.update(content, raw=True)
-        elif line and time.monotonic() - self._started >= self._quiet_seconds:
+        else:
             self._output = require("IPython.display").display(content, raw=True, display_id=True)
+
+
+def set_status(status: Callable[[], str]) -> None:
+    """Says what the line of the caller's innermost `Progress` is to show from now on, if there is one."""
+    if progress := _current.get():
+        progress.status = status
+
+
+def superstep_status(stats: SuperstepStats, seconds_left: float | None) -> str:
+    """Returns the status of a run that has just ended a superstep."""
+    counts = f"superstep {stats.superstep:,}, {stats.active:,} active, {stats.messages:,} messages"
+    return counts if seconds_left is None else f"{counts}, {duration(seconds_left)} left"
+
+
+def reading_status(read: int, total: int | None) -> str:
+    """Returns the status of a load that has read so many bytes. An input that is read twice passes its `total`."""
+    if not read:
+        return "reading"
+    return f"{read / 1e6:,.1f} MB read" + (f" of {total / 1e6:,.1f}" if total and read <= total else "")
+
+
+def duration(seconds: float) -> str:
+    """Returns a time in seconds, minutes or hours, whichever suits it."""
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:.1f} h"
 
 
 def _in_notebook() -> bool:
     """Tells whether this process is a Jupyter kernel, without importing IPython."""
     return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{seconds:.1f} s"
-    return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:.1f} h"

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from html import escape
 
 MOST_LISTED = 12  # keeps a listing to about a line
+VALUE_CHARACTERS = 40  # the most of a user's value that a summary or a caption repeats
 
 
 def counted(count: int, noun: str) -> str:

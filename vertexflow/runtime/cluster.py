@@ -94,7 +94,7 @@ class Cluster:
         self.replaying = threading.RLock()  # it is held while residents are made again
         self.residents: weakref.WeakValueDictionary[int, Carried] = weakref.WeakValueDictionary()
         self._pid = os.getpid()
-        self._closed = False
+        self.closed = False
         self._adopt(self._leased_crew() or self._start(workers))
         self._wanted_workers = self.workers  # a crew that replaces a lost one may have fewer
 
@@ -214,6 +214,10 @@ class Cluster:
             finally:
                 attempt.crew = None
 
+    def bytes_read(self) -> int:
+        """Returns how much input the workers' processes have read. Any thread may ask, also during a job."""
+        return self._crew.bytes_read()
+
     def is_leaving(self) -> bool:
         """Tells whether a worker's node is draining, in which case a run puts its state aside and raises."""
         crew = self._current_crew
@@ -266,7 +270,7 @@ class Cluster:
             return  # the actors are the parent process's
         self._notice_fork()
         with self._replacing:
-            self._closed = True
+            self.closed = True
             self._leave(self._crew)
             self._take_lease(None)
 
@@ -446,7 +450,7 @@ class Cluster:
         self._finalizer = weakref.finalize(self, crew.close_soon)
 
     def _check_open(self) -> None:
-        if self._closed:
+        if self.closed:
             raise InputError("the graph is closed, and its workers are gone") from None
 
 

@@ -84,6 +84,9 @@ class Crew(Protocol):
     def usable(self) -> bool:
         """Tells whether the crew can take a new job."""
 
+    def bytes_read(self) -> int:
+        """Returns how much input the workers' processes have read, as far as they tell at once. Any thread may ask."""
+
     def draining(self) -> frozenset[str]:
         """Returns the names of those of its nodes that are about to go. It is cheap enough for every barrier."""
 

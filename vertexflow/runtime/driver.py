@@ -57,6 +57,7 @@ class RunRecord(NamedTuple):
     seconds: float
     node_seconds: float  # this includes the attempts that were lost
     moves: dict[int, list[float]]  # the workers' new shares, by the first superstep that had them
+    losses: list[int]  # the supersteps in which workers were lost
 
 
 @dataclass
@@ -71,6 +72,7 @@ class _Attempt:
     resumed_from: int | None  # as in `RunRecord`
     balancer: Balancer | None = None  # there is one while work may move between the workers
     moves: dict[int, list[float]] = field(default_factory=dict)
+    is_ready: bool = False  # whether the workers have compiled the program
     compiled: bool = False
     halted: bool = False  # by `master`
     suspended: bool = False  # whether the workers were told to end with a snapshot, as a node is draining
@@ -147,8 +149,15 @@ class Driver:
         self._suspension: RestartPoint | None = None  # until the next attempt
         self._announced = 0  # how many supersteps `on_superstep` has been told of, in any attempt
         self._node_seconds = 0.0
+        self._losses: list[int] = []
         self._forecast_made = 0.0  # by `time.perf_counter`
         self._seconds_left: float | None = None
+
+    @property
+    def superstep(self) -> int | None:
+        """The superstep after the last that the workers have reported, or None while they get ready."""
+        attempt = self._attempt
+        return len(attempt.stats) if attempt and attempt.is_ready else None
 
     def stop_after(self, supersteps: int) -> None:
         """Lowers the limit, so that `on_superstep` can end the run early."""
@@ -215,6 +224,8 @@ class Driver:
         except Error as error:
             if isinstance(error, ProgramError | InputError):
                 error.args = (with_source(str(error)),)
+            if isinstance(error, WorkerLost):
+                self._losses.append(len(attempt.stats))
             # A state that cannot be put aside, such as a field that cannot be pickled, is made again as after a loss.
             if isinstance(error, WorkerLost) or not attempt.suspended:
                 raise
@@ -254,6 +265,7 @@ class Driver:
             seconds=seconds,
             node_seconds=self._node_seconds,
             moves=attempt.moves,
+            losses=list(self._losses),
         )
 
     # Barriers
@@ -306,6 +318,7 @@ class Driver:
     def _when_ready(self, attempt: _Attempt, reports: Sequence[ReadyReport]) -> None:
         """Notes how the workers will run the program, and starts the clock of the first superstep."""
         refusal = reports[0].refusal
+        attempt.is_ready = True
         attempt.compiled = self._spec.compile is not False and not refusal
         if refusal and self._warns:
             self._warns = False

@@ -10,6 +10,7 @@ import pyarrow as pa
 from vertexflow.compiler import interrupts
 from vertexflow.engine.budget.shortage import explaining_shortage
 from vertexflow.engine.worker import Reply, Round, Worker
+from vertexflow.io import meter
 from vertexflow.runtime.crew import Arguments, AtHand, Barrier, FairLock, Stored, WorkerLost
 from vertexflow.runtime.nodes import Request
 from vertexflow.system import usable_cores
@@ -67,6 +68,9 @@ class InProcess:
 
     def usable(self) -> bool:
         return self._worker is not None
+
+    def bytes_read(self) -> int:
+        return meter.bytes_read()
 
     def draining(self) -> frozenset[str]:
         return frozenset()

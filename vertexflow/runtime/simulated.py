@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Generic, TypeVar
 
 from vertexflow.engine.worker import Question, Worker
+from vertexflow.io import meter
 from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.crew import Arguments, AtHand, Barrier, Crew, Stored, WorkerLost
 from vertexflow.runtime.job_runner import JobRunner
@@ -100,6 +101,9 @@ class SimulatedCrew:
 
     def usable(self) -> bool:
         return bool(self._runners)
+
+    def bytes_read(self) -> int:
+        return meter.bytes_read()
 
     def draining(self) -> frozenset[str]:
         return frozenset()

@@ -165,6 +165,15 @@ def hubs_excerpt(worker: Worker, key: int, count: int) -> Job[Excerpt]:
     return excerpt_of(partition, keys[:count] & RANK_MASK)
 
 
+def degrees_of(worker: Worker, key: int, originals: Sequence[object]) -> Integers:
+    """Returns a row of the degree, the in-degree and the out-degree for each id. It is 0 unless the worker owns it."""
+    partition: Partition = worker.held[key]
+    own, degrees = owned(partition, find_ranks(partition, originals)), np.zeros((len(originals), 3), np.int64)
+    for column, along in enumerate(("all", "in", "out")):
+        degrees[own.indices, column] = partition.topology.degrees_along(along)[own.slots]
+    return degrees
+
+
 def degree_counts(worker: Worker, key: int, along: str) -> tuple[Degrees, Integers]:
     """Returns each degree that occurs among the worker's own vertices, and how many have it."""
     partition: Partition = worker.held[key]

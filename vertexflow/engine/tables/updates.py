@@ -114,7 +114,7 @@ def _with_ends(draft: Partition, ids: Ids, ends: Sequence[tuple[int, pa.Array]])
     grown = yield from with_ids(draft, ids, {side: whole(join_vertices(own)["id"]) for side, own in new.items()})
     shift = grown.ids.lineage.shift_since(ids.lineage, ids.count)
     assert shift
-    new_ranks = [np.array(shift(ranks), np.int32) for ranks in old_ranks]
+    new_ranks: list[Ranks] = [np.array(shift(ranks), np.int32) for ranks in old_ranks]
     for ranks, end in zip(new_ranks, unknown, strict=True):
         ranks[ranks < 0] = _ranks(grown.ids, *end)
     return grown, new_ranks

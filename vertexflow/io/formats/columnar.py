@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 
 from vertexflow.io.columns import TABLE_ROWS
 from vertexflow.io.formats.typed import TypedReader
+from vertexflow.io.meter import note_read
 from vertexflow.io.paths import File
 
 
@@ -43,6 +44,7 @@ class ParquetReader(BatchReader):
                 rows = parquet.metadata.row_group(group).num_rows
                 if rows and start <= (first + rows // 2) * self.file.size // parquet.metadata.num_rows < stop:
                     for batch in parquet.iter_batches(TABLE_ROWS, [group]):
+                        note_read(len(batch) * self.file.size // parquet.metadata.num_rows)
                         yield first, batch
                         first += len(batch)
                 else:
@@ -63,6 +65,7 @@ class ArrowReader(BatchReader):
         first = 0
         with self.file.open(seekable=True) as stream:
             for batch in _open_arrow(stream)[1]:
+                note_read(batch.nbytes)
                 yield first, batch
                 first += len(batch)
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from vertexflow.errors import InputError
 from vertexflow.io.inputs.parts import is_transcoded
+from vertexflow.io.meter import note_read
 from vertexflow.io.paths import HEAD_BYTES, File
 
 SEGMENT_BYTES = 4 << 20  # bounds the text that a reader holds at once
@@ -81,6 +82,7 @@ def segments(
         while data := stream.read(
             SEGMENT_BYTES if end is None else min(SEGMENT_BYTES, max(end - offset - len(rest), 0))
         ):
+            note_read(len(data))
             data = rest + data
             if offset == 0 and data.startswith(codecs.BOM_UTF8):
                 offset, data = len(codecs.BOM_UTF8), data.removeprefix(codecs.BOM_UTF8)

@@ -6,13 +6,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import ray
 from ray import ObjectRef, exceptions
 from ray.actor import ActorMethod
+from ray.exceptions import RayError
 
 from vertexflow.compiler import interrupts
 from vertexflow.engine.worker import Unanswered
@@ -39,6 +40,7 @@ PATIENCE_SECONDS = 10.0  # the wait before a silent worker is checked, or the re
 WIND_DOWN_SECONDS = 3.0  # how long an abandoned round may go on before its actors are replaced
 GREETING_SECONDS = 15.0  # how long an idle worker may take to let a caller in, once its port has been found open
 SURVIVOR_SECONDS = 120.0  # how long the others may take to finish their round after a loss, or else are replaced too
+METER_SECONDS = 1.0  # how long a line of progress waits for the workers' counts
 DRAIN_CHECK_SECONDS = 1.0  # between two questions to Ray about draining nodes
 _CHECK_SECONDS = 1.0  # how long a check of the connections waits for the workers, which may be keeping the GIL
 
@@ -271,6 +273,11 @@ class Actors:
             _, still_running = ray.wait(abandoned, num_returns=len(abandoned), timeout=WIND_DOWN_SECONDS)
             self._lost = self._is_stuck = bool(still_running)
         return not self._lost
+
+    def bytes_read(self) -> int:
+        with suppress(RayError):
+            return sum(ray.get([member.host.bytes_read.remote() for member in self._members], timeout=METER_SECONDS))
+        return 0
 
     def draining(self) -> frozenset[str]:
         now = time.perf_counter()

@@ -12,6 +12,7 @@ from ray.exceptions import RayError
 
 from vertexflow.engine import classes
 from vertexflow.engine.worker import Question, Unanswered, Worker
+from vertexflow.io import meter
 from vertexflow.runtime.crew import Arguments
 from vertexflow.runtime.job_runner import JobRunner
 from vertexflow.runtime.nodes import Node
@@ -96,6 +97,11 @@ class Host:
             if job_id in keys:
                 self.abandon(job_id)
         self._runner.free_all(keys)
+
+    @_on_side_thread
+    def bytes_read(self) -> int:
+        """Returns how much input the worker has read so far."""
+        return meter.bytes_read()
 
     @_on_side_thread
     def running_job(self) -> int | None:

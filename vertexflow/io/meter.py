@@ -1,0 +1,12 @@
+"""Counts the bytes of input that this process has read, after any unpacking, so that a load can show its progress."""
+
+_bytes_read = 0
+
+
+def note_read(count: int) -> None:
+    global _bytes_read
+    _bytes_read += count
+
+
+def bytes_read() -> int:
+    return _bytes_read
