@@ -193,3 +193,15 @@ def test_the_engines_mark_on_a_class_is_part_of_the_key():
         return type(reading(np.arange(3.0), []))
 
     assert Fingerprint(reader()).key == Fingerprint(reader()).key != Fingerprint(engine_code(reader())).key
+
+
+def test_a_call_of_a_large_library_is_not_followed_to_its_end():
+    def calls_a_library(number):
+        return pytest.main([]) if number < 0 else own_helper(number)
+
+    def own_helper(number):
+        return number.as_integer_ratio()
+
+    reach = Fingerprint(calls_a_library)
+    assert len(reach.codes) < 2000 and reach.key is None and not reach.is_complete
+    assert "as_integer_ratio" in reach.names

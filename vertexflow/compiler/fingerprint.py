@@ -28,6 +28,8 @@ from vertexflow.model.schema import PROGRAM_METHODS
 
 # With more items than this in its global lists, dicts and instances, a program is compiled as soon as identified.
 _MOST_ITEMS = 200_000
+# A call of an installed package can lead to all of it, and to all that it imports, which would take a minute to walk.
+_MOST_LIBRARY_PARTS = 500  # functions, classes and modules
 
 _dispatcher_tokens: "weakref.WeakKeyDictionary[object, str]" = weakref.WeakKeyDictionary()
 
@@ -50,6 +52,9 @@ class Fingerprint(Walk):
         self._arrays: list[NDArray[np.generic]] = []
         self._items_left = _MOST_ITEMS
         self._depth_in_data = 0  # how many lists, dicts and instances the current value lies in
+        self.is_complete = True  # whether it has followed all the code of installed packages
+        self._library_parts_left = _MOST_LIBRARY_PARTS
+        self._own_packages = {origins.package_of(getattr(root, "__module__", None)) for root in roots}
         self._visit(roots)
         if self.any_attribute:
             self.names |= self.texts
@@ -98,6 +103,27 @@ class Fingerprint(Walk):
         self._parts.append(["overload", overload.number])
         self._add(overload.implementation)
 
+    def _stops_at(self, namespace: Namespace) -> bool:
+        """Counts a part of the module with these globals. Tells whether that is one too many of libraries."""
+        if not origins.is_library(namespace) or origins.package_of(namespace["__name__"]) in self._own_packages:
+            return False
+        self._library_parts_left -= 1
+        if self._library_parts_left < 0 and self.is_complete:
+            self.is_complete = False
+            self._give_up("leads to too much code of installed packages")
+        return not self.is_complete
+
+    def _add_users_function(self, function: types.FunctionType) -> None:
+        if self._stops_at(function.__globals__):
+            self._add_closure(function)  # as it may be a decorator's wrapper of the user's code
+        else:
+            super()._add_users_function(function)
+
+    def _add_module(self, module: types.ModuleType, whole: bool) -> None:
+        namespace = vars(module)
+        if origins.is_platform(namespace) or not self._stops_at(namespace):
+            super()._add_module(module, whole)
+
     def _add_jitted(self, jitted: Jitted) -> None:
         super()._add_jitted(jitted)
         self._parts.append(["loops", jitted.loops])
@@ -126,6 +152,8 @@ class Fingerprint(Walk):
             self._add_engine_object(value)
 
     def _add_users_class(self, cls: type) -> None:
+        if self._stops_at(origins.namespace_of(cls.__module__)):
+            return
         if "_generated" not in vars(cls):
             super()._add_users_class(cls)
             self._add(vars(cls).get("__match_args__"))

@@ -106,7 +106,7 @@ def _by_communities(links: nx.Graph, communities: NDArray[np.int64], radii: Floa
         areas = (radii[members] + GAP) ** 2
         distances = circle * np.sqrt((np.cumsum(areas) - areas) / areas.sum())
         points[members] += distances[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
-    return points
+    return np.asarray(points)
 
 
 def _pushed_apart(points: Floats, radii: Floats, low: Floats | float, high: Floats | float) -> Floats:

@@ -25,7 +25,7 @@ def names_in(schema: Schema, method: object) -> set[str]:
     if reach.any_attribute or reach.unidentified:
         names.update(field.name for field in (*schema.fields, *schema.edge_fields))
         names.update(parameter.name for parameter in schema.parameters)
-    return names
+    return names if reach.is_complete else names | _EFFECTS
 
 
 def sites_naming(schema: Schema, attribute: str) -> list[Site]:

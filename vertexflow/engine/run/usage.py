@@ -48,11 +48,13 @@ class Usage:
 def usage_of(schema: Schema, compiled: bool) -> Usage:
     """Reads the code of a program, of its vertex and edge classes, and of all that they may call."""
     code = Fingerprint(*users_code(schema))
+    is_opaque = not (compiled and code.is_complete)
 
     def may_use(*names: str) -> bool:
-        return not compiled or not code.names.isdisjoint(names)
+        return is_opaque or not code.names.isdisjoint(names)
 
-    skips_repeats = may_use("broadcast") and (not compiled or "distinct" in code.texts)  # as a keyword is a constant
+    skips_repeats = may_use("broadcast") and (is_opaque or "distinct" in code.texts)  # as a keyword is a constant
+    assigned = frozenset[str]().union(*(references_of(each).assigned for each in code.codes))
     return Usage(
         compiled=compiled,
         broadcasts=may_use("broadcast"),
@@ -73,7 +75,7 @@ def usage_of(schema: Schema, compiled: bool) -> Usage:
         walks_out_edges=may_use("out_edges") or skips_repeats,
         walks_in_edges=may_use("in_edges") or skips_repeats,
         walks_all_edges=may_use("edges") or skips_repeats,
-        assigned=frozenset().union(*(references_of(each).assigned for each in code.codes)),
+        assigned=assigned if code.is_complete else assigned | {field.name for field in schema.fields},
         code_key=code.key if compiled and not code.borrowed else None,
     )
 
