@@ -162,7 +162,7 @@ def connected_components(graph: vf.Graph, start: vf.Result | None = None, **opti
     ['ash', 'ash', 'oak', 'oak']
     """
     if start is not None and start.program not in (UnionFind, Merging):
-        raise vf.InputError(f"start must be a result of connected_components, not of {start.program.__name__}")
+        raise vf.InputError(f"start must be a result of connected_components, not of {start.summary.title}")
     if start is not None and start.converged and graph.grew_from(start):
         return graph.run(Merging(), start=start, **options)
     return graph.run(UnionFind(), **options)

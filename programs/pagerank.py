@@ -145,7 +145,7 @@ def pagerank(
     if iterations is None:
         options.setdefault("max_supersteps", MOST_SUPERSTEPS)
     if start is not None and not issubclass(start.program, PageRank):
-        raise vf.InputError(f"start must be a result of pagerank, not of {start.program.__name__}")
+        raise vf.InputError(f"start must be a result of pagerank, not of {start.summary.title}")
     walk = PageRank if weight is None else WeightedPageRank
     if start is None or iterations is not None or damping == 1:  # In the last two cases, the start decides the answer.
         start = None

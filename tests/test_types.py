@@ -1,5 +1,7 @@
 """A graph with types, from its tables through programs, queries and updates to files."""
 
+from collections import Counter
+
 import pandas as pd
 import pytest
 
@@ -157,3 +159,32 @@ def test_bad_tables_are_refused(vertices, edges, message):
 def test_a_drawing_is_coloured_by_type(shop):
     [legend] = shop.draw().figure().legends
     assert sorted(text.get_text() for text in legend.get_texts()) == ["item", "order", "user"]
+
+
+def test_a_condition_compares_a_vertex_with_an_id_in_any_form(shop):
+    edges = shop.match("(a)->(b)")
+    for where, wanted in {
+        "b == ('item', 'tea')": edges["b"].isin([("item", "tea")]),
+        "'tea' == b or b == 'absent'": edges["b"].isin([("item", "tea")]),
+        "a != ('user', 1)": ~edges["a"].isin([("user", 1)]),
+        "a in [('user', 1), ('order', 1)]": edges["a"].isin([("user", 1), ("order", 1)]),
+    }.items():
+        assert shop.match("(a)->(b)", where).values.tolist() == edges[wanted].values.tolist() != []
+    with pytest.raises(vf.InputError, match="several types"):
+        shop.match("(a)->(b)", "a == 1")
+
+
+def test_types_with_integer_and_text_ids_come_back_from_tables_and_files(shop, tmp_path):
+    shop.write(tmp_path / "edges.parquet")
+    shop.vertex_rows.write(tmp_path / "vertices.parquet")
+    for tables in ((shop.vertices(), shop.edges()), (tmp_path / "vertices.parquet", tmp_path / "edges.parquet")):
+        again = vf.from_tables(*tables, workers=0)
+        assert again.vertices().index.tolist() == IDS
+        assert again.match("(a)->(b)").values.tolist() == shop.match("(a)->(b)").values.tolist()
+
+
+def test_types_and_columns_with_gaps_make_groups(shop):
+    assert shop.contract("type").vertices()["size"].to_dict() == Counter(name for name, _ in IDS)
+    assert shop.draw_groups("type").ids == ["item", "order", "user"] and "missing" in shop.draw_groups("total").ids
+    with pytest.raises(vf.InputError, match="a column `type`"):
+        shop.with_vertices({"user": pd.DataFrame({"id": [1], "age": [3]})})

@@ -109,8 +109,8 @@ def test_a_batch_may_be_a_file_with_other_columns_and_spellings(tmp_path):
     graph = vf.from_edges(pd.DataFrame({"a": ["x"], "b": ["7"], "amount": [2]}), weight="amount", workers=0)
     (path := tmp_path / "day.csv").write_text("a;b;amount;at\n7;8;0.5;noon\n")
     with pytest.raises(vf.InputError, match="'amount' but no weight"):
-        graph.with_edges(path)
-    edges = graph.with_edges(path, weight="amount").edges()
+        vf.from_edges([("x", "7", 2)], workers=0).with_edges(path)
+    edges = graph.with_edges(path).edges()
     assert edges.fillna("").values.tolist() == [["7", "8", 0.5, "noon"], ["x", "7", 2.0, ""]]
     with pytest.raises(vf.InputError, match="'x' cannot join the graph's ids, which are integers"):
         vf.from_edges([(1, 2)], workers=0).with_edges([("3", "4"), ("x", "1")])
@@ -227,7 +227,7 @@ def test_a_start_that_does_not_fit_is_refused(tmp_path):
     ranks, depths = programs.pagerank(graph), programs.bfs(graph, 1)
     for call, message in [
         (lambda: programs.bfs(graph, 1, start=depths), "bfs takes no start="),
-        (lambda: programs.connected_components(graph, start=ranks), "not of PageRank"),
+        (lambda: programs.connected_components(graph, start=ranks), "not of pagerank"),
         (lambda: programs.shortest_paths(graph, 1, start=depths), "none of the fields"),
         (lambda: programs.pagerank(vf.from_edges([("a", "b")], workers=0), start=ranks), "none of this graph's ids"),
         (lambda: graph.run(ListEdges(), active=[4]), "an active id is 4"),
@@ -247,3 +247,29 @@ def test_a_warm_start_saves_work():
     assert warm.supersteps < cold.supersteps
     merged = programs.connected_components(new, start=programs.connected_components(old))
     assert merged.program.__name__ == "Merging"
+
+
+def ends_of(graph):
+    return graph.edges().values.tolist()
+
+
+def test_a_batch_with_the_columns_of_the_load_is_read_as_that_was(tmp_path):
+    old, new = pd.DataFrame({"a": [1], "b": [2], "km": [5]}), pd.DataFrame({"km": [6], "a": [3], "b": [4]})
+    old.to_csv(tmp_path / "old.csv", index=False)
+    new.to_csv(tmp_path / "new.csv", index=False)
+    options = {"source": "b", "target": "a", "weight": "km", "workers": 0}
+    for graph in (vf.from_edges(old, **options), vf.read(tmp_path / "old.csv", **options).subgraph([1, 2])):
+        for batch in (new, iter([new]), tmp_path / "new.csv", [(4, 3, 6)], iter([(4, 3, 6)])):
+            assert ends_of(graph.with_edges(batch)) == [[2, 1, 5], [4, 3, 6]]
+        assert ends_of(graph.with_edges(new, remove=old[["a", "b"]])) == [[4, 3, 6]]
+        assert ends_of(graph.with_edges(new, remove=[(2, 1)], source="a", target="b", weight="km")) == [[3, 4, 6]]
+    (path := tmp_path / "bare.txt").write_text("1 2\n")
+    with pytest.raises(vf.InputError, match="give source= and target="):
+        vf.read(path, source=1, target=0, workers=0).with_edges(path)
+
+
+def test_edges_between_tuples_come_and_go(here_and_on_actors):
+    graph = vf.from_networkx(nx.DiGraph([((0, 0), (0, 1)), ((0, 1), (1, 1))]), **here_and_on_actors)
+    graph = graph.with_edges([((1, 1), (0, 2))], remove=graph.edges().head(1))
+    assert ends_of(graph) == [[(0, 1), (1, 1)], [(1, 1), (0, 2)]]
+    assert graph.match("(a)->(b)", "a == (1, 1)").values.tolist() == [[(1, 1), (0, 2)]]

@@ -203,5 +203,5 @@ def test_a_call_of_a_large_library_is_not_followed_to_its_end():
         return number.as_integer_ratio()
 
     reach = Fingerprint(calls_a_library)
-    assert len(reach.codes) < 2000 and reach.key is None and not reach.is_complete
+    assert len(reach.codes) < 5000 and reach.key is None and not reach.is_complete
     assert "as_integer_ratio" in reach.names

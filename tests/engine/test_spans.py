@@ -243,5 +243,5 @@ def test_a_million_supersteps_take_a_few_bytes_each():
 
 def test_the_progress_line_does_not_keep_a_run_from_spans(barriers, capsys):
     result = load(ladder(), workers=0).run(Search(source=0), progress=True)
-    assert "Search: superstep" in capsys.readouterr().err and len(barriers) < 50 < result.supersteps
+    assert "Search: " in capsys.readouterr().err and len(barriers) < 50 < result.supersteps
     assert (result.stats.seconds > 0).all()

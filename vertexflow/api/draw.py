@@ -17,6 +17,7 @@ from vertexflow.api.tables import merge_parts, to_frame
 from vertexflow.display.optional import require
 from vertexflow.display.summaries import VALUE_CHARACTERS, counted, listing, shortened
 from vertexflow.engine.queries import lookups
+from vertexflow.engine.tables.reshape import with_group_names
 from vertexflow.errors import InputError
 from vertexflow.model.facts import TYPE
 from vertexflow.model.program import Program
@@ -63,7 +64,8 @@ def draw_groups(graph: Handle, by: str, limit: int) -> "Drawing":
     from vertexflow.display.pictures import Drawing
     from vertexflow.display.scene import Part, Scene
 
-    groups = reshape.contract(graph, by, "sum")
+    _check_column(graph, by, _columns_of(graph))
+    groups = reshape.contract(graph.derive(with_group_names, by), by, "sum")
     sizes = to_frame(merge_parts(convert.vertex_table(groups).gather()), groups.index)["size"].nlargest(limit)
     sizes = sizes[sizes >= SMALLEST_GROUP * sizes.max()]
     network = query.ego(groups, sizes.index.tolist(), 0, "all", None)

@@ -1,7 +1,7 @@
 """Wraps a user's function of a DataFrame, so that the workers can call it on their Arrow columns."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ class Formula:
     option: str  # the argument that the user gave it as, which errors name
     expression: Expression
     index: Sequence[str] = ()  # the columns that index the DataFrame
+    constants: Mapping[str, object] = field(default_factory=dict)  # that the text may name
 
     def __post_init__(self) -> None:
         if not (isinstance(self.expression, str) or callable(self.expression)):
@@ -34,7 +35,10 @@ class Formula:
         # Both are read now, as the user's function may change the DataFrame.
         rows, names = frame.index, ", ".join(frame.columns) or "none"
         try:
-            answer = frame.eval(self.expression) if isinstance(self.expression, str) else self.expression(frame)
+            if isinstance(self.expression, str):
+                answer = frame.eval(self.expression, resolvers=[self.constants])
+            else:
+                answer = self.expression(frame)
             array = whole(to_array(self._align(answer, rows), self.option))
         except Exception as error:
             raise InputError(f"{self.option} raised {error!r}; its frame has the columns: {names}") from error

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
 from vertexflow.api import hints
 from vertexflow.engine.partition.edges import Columns
@@ -34,14 +34,22 @@ class Stage:
         return stage is other
 
 
+class Reading(NamedTuple):
+    """Says how a graph's input was read, so that a batch of the same form is not read in another way."""
+
+    renamed: Mapping[str, str] = {}  # as `Source.renamed`
+    is_by_position: bool = False  # whether the user has said which columns without names are the ends
+
+
 class Handle:
     """Stands for a graph on its workers, and runs jobs on it. A job is tried again if a worker is lost."""
 
-    def __init__(self, resident: Resident[Facts], grown_from: Stage | None = None) -> None:
+    def __init__(self, resident: Resident[Facts], parent: "Handle | None" = None, has_grown: bool = False) -> None:
         self.resident = resident
         self.cluster = resident.cluster
         self.facts = resident.value
-        self.stage = Stage(grown_from)
+        self.stage: Stage = Stage(parent.stage if parent and has_grown else None)
+        self.reading: Reading = parent.reading if parent else Reading()
         self.origin: Origin | None = None  # if the graph was read from files
         self.shelf = Shelf(resident.key)
         # The columns that identify a vertex, and so index a DataFrame of vertices.
@@ -75,7 +83,7 @@ class Handle:
         cluster, source = self.cluster, parent or self.resident
         parent_key = source.key  # the recipe must not keep the parent's arrays alive
         resident = Resident(cluster, lambda key: cluster.run(job, key, parent_key, *arguments)[0], source)
-        return Handle(resident, grown_from=self.stage if grows else None)
+        return Handle(resident, self, has_grown=grows)
 
     def check_vertex_column(self, name: str) -> None:
         """Raises an `InputError` unless the graph has a vertex column of that name."""

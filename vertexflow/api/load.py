@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from vertexflow import io
-from vertexflow.api.handle import Handle
+from vertexflow.api.handle import Handle, Reading
 from vertexflow.api.place import find_partitioner
 from vertexflow.api.save import open_saved
 from vertexflow.api.tables import make_readable
@@ -213,6 +213,9 @@ def _load_source(
     )
     load = partial(_read_source, source, spec)
     graph = _build_on_new_workers(load, options, _files_of(source))
+    positions = [options.get(end) for end in ("source", "target")]
+    is_by_position = any(isinstance(at, int) and at != usual for usual, at in enumerate(positions))
+    graph.reading = Reading(source.renamed, is_by_position or options.get("columns") is not None)
     graph.origin = Origin(load, source.name, is_checked=False) if is_from_files else None
     return graph
 

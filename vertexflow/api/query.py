@@ -118,7 +118,7 @@ def match(graph: Handle, text: str, where: PatternCondition | None, limit: int |
     pattern = patterns.parse(text)
     clauses, given = [], {} if where is None else where
     if isinstance(given, str) or callable(given):
-        clauses, given = clauses_of(given, pattern, graph.facts), {}
+        clauses, given = clauses_of(given, pattern, graph), {}
     if not isinstance(given, Mapping) or not all(isinstance(value, Mapping) for value in given.values()):
         raise InputError(
             f'where is an expression, or gives values by variable, as in {{"a": {{"name": "David"}}}}, not {where!r}'

@@ -1,6 +1,6 @@
 """Derives a new graph from a graph, on the same workers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Literal
 
@@ -22,6 +22,8 @@ from vertexflow.runtime.resident import Resident
 def with_vertices(graph: Handle, table: object, unknown: joins.Unknown) -> Handle:
     """Returns the graph with the columns of a table or a file, joined by id."""
     check_choice("unknown", unknown, ("error", "ignore", "add"))
+    if isinstance(table, Mapping) and any(isinstance(value, pd.DataFrame | pa.Table) for value in table.values()):
+        raise InputError("with_vertices takes one table. Give it a column `type` to tell the types apart")
     table = _name_id_index(table)
     frame = _frame_with_object_ids(table)
     ranked = frame is not None
@@ -38,7 +40,7 @@ def with_vertices(graph: Handle, table: object, unknown: joins.Unknown) -> Handl
     def build(key: int) -> Facts:
         return cluster.run(joins.with_vertices, key, parent_key, ranked, unknown, each=rows.deal(cluster.size))[0]
 
-    return Handle(Resident(cluster, build, graph.resident), grown_from=graph.stage)
+    return Handle(Resident(cluster, build, graph.resident), graph, has_grown=True)
 
 
 def _name_id_index(table: object) -> object:
@@ -143,6 +145,7 @@ def packed_ids(vertices: Iterable[object], index: Sequence[str]) -> "pa.Array | 
 
 def contract(graph: Handle, by: str, duplicates: Literal["keep", "sum", "min", "max"]) -> Handle:
     """Returns the graph that has a vertex for each value of the vertex column `by`."""
-    graph.check_vertex_column(by)
+    if by not in graph.index[:-1]:
+        graph.check_vertex_column(by)
     check_choice("duplicates", duplicates, ("keep", "sum", "min", "max"))
     return graph.derive(reshape.contract, by, duplicates)

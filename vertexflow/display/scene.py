@@ -105,7 +105,9 @@ def _closest_links(count: int, pairs: NDArray[np.int64], weights: Floats) -> nx.
 
 def _radii(amounts: Sequence[object], largest: float) -> Floats:
     """Returns radii whose discs grow with the amounts, and leave most of the canvas free. A missing amount is 0."""
-    areas = np.array([0 if is_missing(amount) else amount for amount in amounts], np.float64)
+    areas = (
+        np.array([0 if is_missing(amount) else amount for amount in amounts], np.float64) / 2
+    )  # so that none overflows
     areas -= areas.min(initial=0)
     shares = SMALLEST_DISC + (1 - SMALLEST_DISC) * np.sqrt(areas / (areas.max(initial=0) or 1))
     fitting = np.sqrt(MOST_COVERED * CANVAS.prod() / (np.pi * (shares**2).sum() or 1))

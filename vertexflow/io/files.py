@@ -14,7 +14,7 @@ from vertexflow.io.formats.typed import TypedReader
 from vertexflow.io.inputs.search import find_parts
 from vertexflow.io.metadata import recorded_kind
 from vertexflow.io.paths import File, FileRows
-from vertexflow.io.source import EdgeOptions, RowSource, Source
+from vertexflow.io.source import EdgeOptions, RowSource, Source, UnfitOption
 from vertexflow.io.vertices import vertex_rows, with_vertices
 
 # The options that say how a table is laid out, in the order in which a format that is no table refuses them.
@@ -40,7 +40,7 @@ def _graph_source(files: Sequence[File], format: GraphFormat, options: EdgeOptio
     for name in _TABLE_OPTIONS:
         # `weight="weight"` and the like only repeat what holds anyway.
         if name not in format.column_options and getattr(options, name) not in (None, name):
-            raise InputError(f"{path} is {format.name}, to which {name}= does not apply")
+            raise UnfitOption(f"{path} is {format.name}, to which {name}= does not apply")
     source = format.read(files, options)
     if options.bipartite and not source.bipartite:
         raise InputError(f"{path} is {format.name}, which has one id space, so bipartite= does not apply")
@@ -66,6 +66,7 @@ def _edge_list_source(files: Sequence[File], format: TableFormat, options: EdgeO
         readers, directed = with_gephi_types(readers, directed)
     bipartite = kind.bipartite if options.bipartite is None else options.bipartite
     return RowSource(
+        renamed=first.roles.renamed if isinstance(first, DelimitedReader | TypedReader) else {},
         name=files[0].path + (f" and {len(files) - 1} more" if len(files) > 1 else ""),
         directed=kind.directed if directed is None else directed,
         bipartite=bipartite,

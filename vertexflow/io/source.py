@@ -21,6 +21,10 @@ Listing: TypeAlias = pa.Table | Mapping[int, pa.Table] | None
 """The vertices that an input lists, if any: one table, or one for each of some types, by their index."""
 
 
+class UnfitOption(InputError):
+    """An option names a column that the input lacks."""
+
+
 class Share(Protocol):
     """One worker's part of an input. It is pickled to that worker and read there.
 
@@ -46,6 +50,8 @@ class Source:
     labels: Sequence[Hashable] | None = field(default=None, repr=False)
     untyped: bool = False  # its ids are text, which counts as integers only where one 64-bit type holds them all
     source_side: int = 0  # the side of a bipartite graph that the edges start on
+    # The input's own names for its source, target and weight, unless they are those words.
+    renamed: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def types(self) -> VertexTypes | None:

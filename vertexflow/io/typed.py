@@ -12,7 +12,9 @@ import pyarrow as pa
 
 from vertexflow.errors import InputError
 from vertexflow.io.categories import decoded, from_codes, stacked
+from vertexflow.io.columns import ids_from_text
 from vertexflow.io.memory.rows import TableRows
+from vertexflow.io.paths import is_path
 from vertexflow.io.source import EdgeOptions, RowSet, RowSource, Share, Source, join_vertices
 from vertexflow.io.values import TEXT
 from vertexflow.io.vertices import vertex_rows
@@ -125,14 +127,35 @@ def typed_source(vertices: object, edges: object, options: EdgeOptions, read_edg
 def _vertices_by_type(vertices: object) -> dict[str, RowSet]:
     if vertices is None:
         return {}
+    if isinstance(vertices, pd.DataFrame) and TYPE in [*vertices.index.names, *vertices.columns]:
+        frame = vertices.reset_index(drop=not any(vertices.index.names))
+        if "id" in frame and frame["id"].dtype == object and frame[TYPE].notna().all():  # The types' ids may differ.
+            parts = frame.groupby(TYPE, observed=True)
+            vertices = {name: _with_own_types(part.drop(columns=TYPE), ["id"]) for name, part in parts}
     if not isinstance(vertices, Mapping):
         table = join_vertices(vertex_rows(vertices, bipartite=False).deal(1)[0])
         groups = _groups(table, [TYPE], "vertices is a dict of tables by type")
-        return {name: TableRows(rows) for (name,), rows in groups.items()}
+        return {
+            name: TableRows(_with_integer_ids(rows, 1) if is_path(vertices) else rows)
+            for (name,), rows in groups.items()
+        }
     for name in vertices:
         if not isinstance(name, str):
             raise InputError(f"a type of vertex is named by text, not by {name!r}")
     return {name: vertex_rows(_with_id(table, name), bipartite=False) for name, table in vertices.items()}
+
+
+def _with_own_types(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """Gives these columns of objects the type that their values have in common, if they have one."""
+    return frame.assign(**{name: frame[name].infer_objects() for name in names}).reset_index(drop=True)
+
+
+def _with_integer_ids(table: pa.Table, count: int) -> pa.Table:
+    """Turns the first columns into integers where their text allows. A file has all ids as text if any type has."""
+    for position, column in enumerate(table.columns[:count]):
+        if column.type == TEXT:
+            table = table.set_column(position, table.column_names[position], ids_from_text(column))
+    return table
 
 
 def _with_id(table: object, name: str) -> object:
@@ -146,7 +169,12 @@ def _edges_by_relation(edges: object, options: EdgeOptions, read_edges: ReadEdge
     if edges is None:
         return {}
     if not isinstance(edges, Mapping) or SOURCE_TYPE in edges:
-        return _split_by_relation(read_edges(edges, replace(options, bipartite=False)))
+        parts = [edges]
+        if isinstance(edges, pd.DataFrame) and {"source", "target", SOURCE_TYPE, TARGET_TYPE} <= set(edges.columns):
+            groups = edges.groupby([SOURCE_TYPE, TARGET_TYPE], observed=True, dropna=False)  # whose ids may differ
+            parts = [_with_own_types(part, ["source", "target"]) for _, part in groups] or parts
+        sources = [read_edges(part, replace(options, bipartite=False)) for part in parts]
+        return {key: part for source in sources for key, part in _split_by_relation(source, is_path(edges)).items()}
     for key in edges:
         if not (isinstance(key, tuple) and len(key) == 3 and all(isinstance(name, str) for name in key)):
             raise InputError(f'a table of edges is named like ("user", "placed", "order"), not {key!r}')
@@ -165,7 +193,7 @@ def _read_relation(relation: Relation, table: object, options: EdgeOptions, read
     return read_edges(table, options)
 
 
-def _split_by_relation(source: Source) -> dict[Relation, Source]:
+def _split_by_relation(source: Source, is_file: bool) -> dict[Relation, Source]:
     """Reads a table that has edges of all types on the driver, and returns a source for each relation."""
     found: dict[Relation, list[pa.Table]] = {}
     for table in source.split(1)[0].edges():
@@ -173,7 +201,7 @@ def _split_by_relation(source: Source) -> dict[Relation, Source]:
             table = table.append_column(TYPE, pa.nulls(len(table), TEXT))
         expected = "edges is a dict of tables by (source type, edge type, target type)"
         for names, rows in _groups(table, [SOURCE_TYPE, TYPE, TARGET_TYPE], expected).items():
-            found.setdefault(Relation(*names), []).append(rows)
+            found.setdefault(Relation(*names), []).append(_with_integer_ids(rows, 2) if is_file else rows)
     return {
         relation: RowSource(name=source.name, directed=source.directed, edge_rows=_Tables(tables))
         for relation, tables in found.items()

@@ -125,6 +125,12 @@ def one_vertex(worker: Worker, key: int, original: object) -> dict[str, object] 
     return {name: user_values(column.slice(slot, 1))[0] for name, column in partition.columns.items()}
 
 
+def whole_ids(worker: Worker, key: int, originals: Sequence[object]) -> list[object]:
+    """Returns those of some ids that the graph has, each with its type if there are any."""
+    ids = worker.held[key].ids
+    return [ids.original(rank) for rank in map(ids.rank_of, originals) if rank >= 0]
+
+
 def many_vertices(worker: Worker, key: int, originals: Sequence[object]) -> Columns:
     """Returns the rows of those ids that the worker owns, to be merged in the order in which they were asked for."""
     partition: Partition = worker.held[key]

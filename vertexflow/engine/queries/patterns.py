@@ -162,7 +162,9 @@ def plan(pattern: Pattern, where: Mapping[str, Where], clauses: Sequence[Clause]
     while len(order) < len(variables):
         name = max((name for name in variables if name not in order), key=merit)
         if order and not ties(name):
-            raise InputError(f"the pattern must be in one piece, but nothing joins ({name}) to ({order[0]})")
+            apart, first = ("" if each.startswith(_UNNAMED) else each for each in (name, order[0]))
+            hint = "; an absent edge joins nothing" if any(edge.is_absent for edge in edges[name]) else ""
+            raise InputError(f"the pattern must be in one piece, but nothing joins ({apart}) to ({first}){hint}")
         order.append(name)
         earlier = [edge for edge in edges[name] if variables[edge.other] in order]
         own = [edge._replace(other=order.index(variables[edge.other])) for edge in earlier]

@@ -5,6 +5,7 @@ Each job reads the graph under `parent`, holds the new one under `key`, and retu
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,7 @@ def _mask(worker: Worker, condition: RowwiseFunction, batches: Iterable[Columns]
 def contract(worker: Worker, key: int, parent: int, by: str, duplicates: Duplicates) -> Job[Facts]:
     """Makes a graph with a vertex for each value of the vertex column `by`, and with each group's size as a column."""
     partition: Partition = worker.held[parent]
-    ids, own = yield from _groups(partition, decoded(partition.columns[by]), by)
+    ids, own = yield from _groups(partition, _values_of(partition, by), by)
     edges, _ = partition.own_edges()
     sizes = yield from sum_at_holders(worker, ids.starts, own, np.ones(len(own), np.int32))
     given = Contribution(
@@ -95,6 +96,24 @@ def contract(worker: Worker, key: int, parent: int, by: str, duplicates: Duplica
     )
     directed = partition.topology.directed
     return hold(worker, key, (yield from assemble(worker, given, directed, partition.placement, duplicates)))
+
+
+def with_group_names(worker: Worker, key: int, parent: int, by: str) -> Job[Facts]:
+    """Makes a graph whose only vertex column has a name for each value of `by`, missing ones too, that can be an id."""
+    partition: Partition = worker.held[parent]
+    names = _values_of(partition, by)
+    is_whole = not any((yield from all_gather(worker, names.null_count)))
+    if not (is_whole and (pa.types.is_integer(names.type) or names.type == pa.large_string())):
+        texts = ("missing" if value is None else str(value) for value in user_values(names))
+        names = pa.array(texts, pa.large_string())
+    return hold(worker, key, replace(partition, columns={by: names}))
+
+
+def _values_of(partition: Partition, name: str) -> pa.Array:
+    """Returns a vertex column, or the types of the worker's own vertices."""
+    if name in partition.columns:
+        return decoded(partition.columns[name])
+    return decoded(partition.ids.columns(partition.layout.ranks[partition.own])[name])
 
 
 def _groups(partition: Partition, values: pa.Array, name: str) -> Job[tuple[Ids, Ranks]]:

@@ -145,7 +145,8 @@ def _arcs_to_drop(draft: Partition, tables: _Tables) -> Job[Drops]:
             suits = pc.or_kleene(types.is_null(), pc.equal(types, decoded(columns[TYPE].take(found)))).fill_null(False)
             which, found = which[np.asarray(suits)], found[np.asarray(suits)]
         if len(absent := np.delete(own, which)):
-            raise _absent(draft.ids.original(int(tails[absent[0]])), draft.ids.original(int(heads[absent[0]])))
+            source, target = (draft.ids.original(int(ends[absent[0]])) for ends in (tails, heads))
+            raise _absent(source, target, edges.columns[TYPE][absent[0]].as_py() if TYPE in edges.columns else None)
         return distinct(found)
 
     out = positions(topology.out, topology.out_columns, edges.tails, heads)
@@ -154,8 +155,9 @@ def _arcs_to_drop(draft: Partition, tables: _Tables) -> Job[Drops]:
     return Drops(out, positions(topology.into, topology.in_columns, edges.heads, tails) if topology.into else NOWHERE)
 
 
-def _absent(source: object, target: object) -> InputError:
-    return InputError(f"the graph has no such edge from {source!r} to {target!r} to remove")
+def _absent(source: object, target: object, typ: str | None = None) -> InputError:
+    which = "such edge" if typ is None else f"such edge of the type {typ!r}"
+    return InputError(f"the graph has no {which} from {source!r} to {target!r} to remove")
 
 
 # Columns

@@ -37,29 +37,34 @@ def edges_source(data: object, options: EdgeOptions) -> RowSource:
 
     `vertices=` is left to the caller.
     """
+    rows, roles = _edge_rows(data, options)
     return RowSource(
         name="the table",
         directed=options.directed is not False,
         bipartite=bool(options.bipartite),
-        edge_rows=_edge_rows(data, options),
+        renamed=roles.renamed if roles else {},
+        edge_rows=rows,
     )
 
 
-def _edge_rows(data: object, options: EdgeOptions) -> RowSet:
-    """Converts the edges on the driver, unless they lie in a Ray Dataset."""
-    if isinstance(data, DatasetBlocks):
-        return _dataset_rows(data, options) if data.names else TableRows(_batches([], options))
-    if isinstance(data, Iterator | list):
-        return TableRows(_batches(data, options))
+def _edge_rows(data: object, options: EdgeOptions) -> tuple[RowSet, Roles | None]:
+    """Converts the edges on the driver, unless they lie in a Ray Dataset. Columns that have names also get roles."""
+    if isinstance(data, DatasetBlocks) and data.names:
+        rows = _dataset_rows(data, options)
+        return rows, rows.roles
     owner = None
-    if isinstance(data, pd.DataFrame):
-        owner = data.copy(deep=False)
-        data = owner.reset_index() if _has_ends_in_index(owner, options) else owner
-    _check_orientation(data, options)
-    return TableRows(_edges(data, options, "The table")[0], owner)
+    if isinstance(data, DatasetBlocks | Iterator | list):
+        table, layout = _batches([] if isinstance(data, DatasetBlocks) else data, options)
+    else:
+        if isinstance(data, pd.DataFrame):
+            owner = data.copy(deep=False)
+            data = owner.reset_index() if _has_ends_in_index(owner, options) else owner
+        _check_orientation(data, options)
+        table, layout = _edges(data, options, "The table")
+    return TableRows(table, owner), layout.roles if layout else None
 
 
-def _dataset_rows(data: DatasetBlocks, options: EdgeOptions) -> RowSet:
+def _dataset_rows(data: DatasetBlocks, options: EdgeOptions) -> DatasetRows:
     """Chooses the roles of a Ray Dataset's columns. Its blocks are fetched only if the names don't suffice."""
     names = default_names(len(data.names), options.columns, DATASET_ORIGIN, data.names)
     sample = Sample(names, lambda: sample_tables(fetch().select(data.names) for fetch in data.fetchers))
@@ -156,7 +161,7 @@ def _is_batch(item: object) -> bool:
     return isinstance(item, tuple) and all(map(is_array, item))
 
 
-def _batches(data: Iterator[object] | list[object], options: EdgeOptions) -> pa.Table:
+def _batches(data: Iterator[object] | list[object], options: EdgeOptions) -> tuple[pa.Table, _Layout | None]:
     """Stacks a list or a stream of batches, or of single edges.
 
     A stream is kept whole, since it could not be read again after a worker is lost.
@@ -166,7 +171,7 @@ def _batches(data: Iterator[object] | list[object], options: EdgeOptions) -> pa.
     if first is None or not _is_batch(first):
         if not isinstance(data, list):
             data = [] if first is None else [first, *items]
-        return _edges(data, options, "The table")[0]
+        return _edges(data, options, "The table")
     tables: list[pa.Table] = []
     layout = None
     for number, batch in enumerate(chain([first], items)):
@@ -178,6 +183,6 @@ def _batches(data: Iterator[object] | list[object], options: EdgeOptions) -> pa.
     if len(names := {frozenset(table.column_names) for table in tables}) > 1:
         raise InputError(f"The batches differ in their columns: {sorted(map(sorted, names))}")
     try:
-        return stacked(tables)
+        return stacked(tables), layout
     except pa.ArrowException as error:
         raise InputError(f"The batches differ in their types: {error}") from None

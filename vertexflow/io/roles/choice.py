@@ -9,7 +9,7 @@ from vertexflow.io.roles.ends import check_one_id_space, find_ends
 from vertexflow.io.roles.mapping import Roles
 from vertexflow.io.roles.names import named_positions, placeholder, spelling
 from vertexflow.io.roles.samples import Sample, SampledRows
-from vertexflow.io.source import EdgeOptions
+from vertexflow.io.source import EdgeOptions, UnfitOption
 
 _WEIGHT_POSITION = 2  # of the weight among columns without names, as in `source target weight`
 
@@ -86,6 +86,7 @@ def vertex_roles(names: Sequence[str], origin: str) -> Roles:
 
 def _roles(positions: dict[str, int], names: Sequence[str], id_count: int, origin: str) -> Roles:
     """Adds all other named columns to `positions`. One that has the name of a role gets a trailing underscore."""
+    renamed = {role: names[at] for role, at in positions.items()}
     others = [i for i in named_positions(names) if i not in positions.values()]
     for i in others:
         name = names[i]
@@ -94,7 +95,7 @@ def _roles(positions: dict[str, int], names: Sequence[str], id_count: int, origi
         while name in positions:
             name += "_"
         positions[name] = i
-    return Roles(positions, id_count)
+    return Roles(positions, id_count, renamed if list(renamed) != list(renamed.values()) else {})
 
 
 def _find(names: Sequence[str], wanted: str | int, option: str, origin: str) -> int:
@@ -106,4 +107,4 @@ def _find(names: Sequence[str], wanted: str | int, option: str, origin: str) -> 
             return matches[0]
     elif isinstance(wanted, int | np.integer) and -len(names) <= wanted < len(names):
         return int(wanted) % len(names)
-    raise InputError(f"{origin}: {option}={wanted!r} is not one of the columns {list(names)}")
+    raise UnfitOption(f"{origin}: {option}={wanted!r} is not one of the columns {list(names)}")

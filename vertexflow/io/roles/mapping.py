@@ -1,7 +1,7 @@
 """Maps an input's columns to the loader's, and checks the ids and the weights."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,7 @@ class Roles:
 
     positions: dict[str, int]
     id_count: int  # 2 for edges, and 1 for vertices
+    renamed: Mapping[str, str] = field(default_factory=dict, compare=False)  # as `Source.renamed`
 
     @property
     def ids(self) -> list[int]:
@@ -35,7 +36,9 @@ class Roles:
         """Returns these roles of the columns `names`, for a table that has them in another order."""
         if list(names) == list(reordered):
             return self
-        return Roles({role: reordered.index(names[at]) for role, at in self.positions.items()}, self.id_count)
+        return Roles(
+            {role: reordered.index(names[at]) for role, at in self.positions.items()}, self.id_count, self.renamed
+        )
 
     def apply(self, table: pa.Table, where: Callable[[int], str]) -> pa.Table:
         """Builds the loader's table from one whose columns have types already. `where` names a row for an error."""
@@ -77,7 +80,9 @@ def _ids(column: pa.ChunkedArray, position: int) -> pa.ChunkedArray:
         return column.cast(pa.large_binary())
     if pa.types.is_decimal(typ) and typ.scale == 0:
         return ids_from_text(column.cast(TEXT))
-    raise BadValue(0, position, f"ids must be integers or strings, bytes or UUIDs, not {typ}")
+    raise BadValue(
+        0, position, f"ids must be integers or strings, bytes or UUIDs, not {typ}. from_networkx takes any others"
+    )
 
 
 def _weights(column: pa.ChunkedArray, position: int) -> pa.ChunkedArray:
