@@ -29,7 +29,9 @@ def script(page):
     return code
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [PAGES[0], *(pytest.param(page, marks=pytest.mark.slow) for page in PAGES[1:])], ids=lambda page: page.name
+)
 def test_the_page_runs(page, tmp_path):
     path = tmp_path / f"page_{page.stem}.py"
     path.write_text(script(page))

@@ -79,6 +79,7 @@ def check_sequence(seed, directed, name, **layout):
 
 @pytest.mark.parametrize("directed", [True, False])
 @pytest.mark.parametrize("name", [lambda i: 50 - 3 * i, lambda i: f"v{i * 7 % 101}"], ids=["integers", "text"])
+@pytest.mark.slow
 def test_a_random_sequence_equals_the_graph_from_scratch(here_and_on_actors, directed, name):
     check_sequence(0, directed, name, **here_and_on_actors)
 
