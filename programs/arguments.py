@@ -47,7 +47,7 @@ def with_checked_arguments(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def checked(*arguments: P.args, **keywords: P.kwargs) -> R:
-        if unfit := (keywords.keys() & {"start", "active"}) - parameters.keys():
+        if unfit := {name for name in ("start", "active") if keywords.get(name) is not None} - parameters.keys():
             raise vf.InputError(f"{function.__name__} takes no {unfit.pop()}=, as it would not get the right answer")
         for name, value in (*zip(parameters, arguments, strict=False), *keywords.items()):
             choices = choices_by_name.get(name)

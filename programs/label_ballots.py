@@ -43,7 +43,10 @@ B = TypeVar("B", Ballot, SeededBallot)
 
 
 class Voting(vf.Pregel[V, B]):
-    """With `iterations`, all vertices move at once. Without, each outvoted one does with a chance of a half."""
+    """Moves each vertex to the label with the heaviest ballots.
+
+    With `iterations`, all vertices move at once. Without, each outvoted one does with a chance of a half.
+    """
 
     iterations: int | None
     outvoted = vf.Aggregator[bool](vf.Max)

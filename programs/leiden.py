@@ -76,6 +76,11 @@ def _numbered(groups: Integers) -> Integers:
     return (np.cumsum(is_used, dtype=np.uint32) - np.uint32(1))[groups]
 
 
+def _salt(peer: vf.Peer) -> int:
+    """Returns a number that depends only on the run's seed: the draw of the first vertex, if there is one."""
+    return int(peer.local.random(np.arange(min(1, peer.num_vertices))).sum() * 2**53)
+
+
 class Leiden(vf.BSP[Voter]):
     """Gathers the graph, improves its communities once in each superstep, and hands out the labels."""
 
@@ -90,13 +95,13 @@ class Leiden(vf.BSP[Voter]):
             peer.reserve(2 * ARC_BYTES * self.num_edges + VERTEX_BYTES * peer.num_vertices)
         if peer.superstep == 0:
             local, (offsets, neighbors) = peer.local, peer.arcs("all")
-            peer.state["salt"] = int(local.random(np.arange(min(1, peer.num_vertices))).sum() * 2**53)
+            peer.state["salt"] = _salt(peer)
             weights = peer.edge_column(along="all", narrow=True) if self.weighted else np.zeros(0)
             peer.send(0, local.ranks[: local.own], np.diff(offsets), neighbors, weights)
-        elif peer.superstep > self.iterations or not peer.num_vertices:
-            for numbers, labels in (message.arrays for message in messages if peer.num_vertices):
+        elif peer.superstep > self.iterations:
+            for numbers, labels in (message.arrays for message in messages):
                 peer.fields.label[numbers - peer.start] = peer.local.ids_of(labels)
-        elif peer.index == 0:
+        elif peer.index == 0 and peer.num_vertices:
             if peer.superstep == 1:
                 self.take_graph(peer, messages)
             self.iterate(peer)

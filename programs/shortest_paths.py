@@ -124,6 +124,8 @@ def shortest_paths(
     >>> shortest_paths(graph, "a").to_pandas()["distance"].to_dict()
     {'a': 0.0, 'b': 0.0, 'c': 2.0}
     """
+    if start is not None and "distance" not in start.columns:
+        raise vf.InputError(f"start must be a result of shortest_paths, not of {start.summary.title}")
     graph, sources = graph.with_weight(weight), dict.fromkeys(listed(source), 0.0)
     if has_negative_weight(graph):
         check_weights(graph, f"shortest_paths needs weights of {-LARGEST_SCALE:g} or more", -LARGEST_SCALE, math.inf)

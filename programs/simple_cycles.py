@@ -127,7 +127,7 @@ def simple_cycles(graph: vf.Graph, max_length: int, **options: Unpack[RunOptions
     worker holds a copy of all the edges.
 
     >>> graph = vf.from_edges([(1, 2), (2, 3), (3, 1), (2, 1)], workers=0)
-    >>> [cycle.tolist() for cycle in simple_cycles(graph, 3).tables["cycles"]["vertices"]]
+    >>> simple_cycles(graph, 3).tables["cycles"]["vertices"].tolist()
     [[1, 2], [1, 2, 3]]
     """
     if max_length < 1:

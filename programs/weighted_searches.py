@@ -13,6 +13,7 @@ import vertexflow as vf
 
 from . import whole_graph
 from .arrays import Floats, Integers
+from .batches import reserve_at_least
 from .weights import LARGEST_SCALE, check_weights
 from .whole_graph import Copy, arcs_of
 
@@ -25,7 +26,7 @@ class Scored(vf.Vertex):
 
 
 class Search(NamedTuple):
-    """These are one thread's arrays."""
+    """Holds the distances and the heap that one thread reuses for each search."""
 
     distances: Floats  # by rank
     order: Integers  # the vertices that have been reached, the nearest first
@@ -97,7 +98,7 @@ class WeightedSearches(vf.BSP[Scored]):
 
     def superstep(self, peer: vf.Peer, messages: list[vf.Message]) -> None:
         state = peer.state
-        peer.reserve(state.get("reserved", 0))  # which a resumed run must declare again
+        reserve_at_least(peer, 0)  # as a resumed run must declare again what it had
         if peer.superstep == 0:
             whole_graph.send_arcs(peer, self.num_edges, "out", weighted=True)
         elif peer.superstep == 1:

@@ -160,3 +160,13 @@ def test_a_path_refuses_other_weights(value, message):
     graph = vf.from_edges({"source": [1, 2], "target": [2, 3], "cost": [value, value or 1]}, workers=0)
     with pytest.raises(vf.InputError, match=message):
         graph.path(1, 3, weight="cost")
+
+
+def test_a_loop_is_one_edge_whichever_way_it_is_written():
+    graph = vf.from_edges([(1, 1, 5.0), (1, 2, 1.0)], workers=0)
+    assert [len(graph.match(f"(a)-[e]->(a); (a){other}(a)")) for other in ("-[f]->", "<-[f]-", "-[f]-")] == [0, 0, 0]
+
+
+def test_a_weighted_path_crosses_a_worker_that_has_arcs_in_one_direction_only(simulated):
+    graph = vf.from_edges([(1, 2, 3), (3, 2, 4)], workers=3, threads=1, partitioner="hash")
+    assert graph.path(1, 3, "all", weight="weight") == [1, 2, 3]

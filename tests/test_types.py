@@ -183,6 +183,13 @@ def test_types_with_integer_and_text_ids_come_back_from_tables_and_files(shop, t
         assert again.match("(a)->(b)").values.tolist() == shop.match("(a)->(b)").values.tolist()
 
 
+def test_written_edges_are_not_read_without_their_types(shop, tmp_path):
+    shop.with_edges(remove={}).write(tmp_path / "edges.csv")
+    with pytest.raises(vf.InputError, match="from_tables"):
+        vf.read(tmp_path / "edges.csv", workers=0)
+    assert vf.from_tables(edges=tmp_path / "edges.csv", workers=0).num_edges == shop.num_edges
+
+
 def test_types_and_columns_with_gaps_make_groups(shop):
     assert shop.contract("type").vertices()["size"].to_dict() == Counter(name for name, _ in IDS)
     assert shop.draw_groups("type").ids == ["item", "order", "user"] and "missing" in shop.draw_groups("total").ids

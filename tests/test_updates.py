@@ -229,7 +229,8 @@ def test_a_start_that_does_not_fit_is_refused(tmp_path):
     for call, message in [
         (lambda: programs.bfs(graph, 1, start=depths), "bfs takes no start="),
         (lambda: programs.connected_components(graph, start=ranks), "not of pagerank"),
-        (lambda: programs.shortest_paths(graph, 1, start=depths), "none of the fields"),
+        (lambda: programs.shortest_paths(graph, 1, start=depths), "not of bfs"),
+        (lambda: graph.run(ListEdges(), start=depths), "none of the fields"),
         (lambda: programs.pagerank(vf.from_edges([("a", "b")], workers=0), start=ranks), "none of this graph's ids"),
         (lambda: graph.run(ListEdges(), active=[4]), "an active id is 4"),
     ]:
@@ -274,3 +275,5 @@ def test_edges_between_tuples_come_and_go(here_and_on_actors):
     graph = graph.with_edges([((1, 1), (0, 2))], remove=graph.edges().head(1))
     assert ends_of(graph) == [[(0, 1), (1, 1)], [(1, 1), (0, 2)]]
     assert graph.match("(a)->(b)", "a == (1, 1)").values.tolist() == [[(1, 1), (0, 2)]]
+    for batch in ({(1, "b"), ("b", frozenset([2]))}, iter([(1, "b"), ("b", (2,))]), [(1, "b"), ("b", 2)]):
+        assert graph.with_edges(batch, remove=[]).num_vertices == 7

@@ -161,7 +161,7 @@ class Graph:
 
     @property
     def layout(self) -> pd.DataFrame:
-        """Returns a row per worker. `mirrors` counts other workers' vertices that runs so far have buffered there."""
+        """Returns a row per worker. `mirrors` counts the other workers' vertices that it keeps a slot for."""
         return place.describe_workers(self._handle)
 
     # Tables
@@ -227,6 +227,8 @@ class Graph:
 
     def grew_from(self, earlier: "Graph | Result") -> bool:
         """Tells whether this came from an earlier graph, or that of a result, by updates that removed nothing."""
+        if not isinstance(earlier, Graph | Result):
+            raise InputError(f"grew_from takes a graph or a result, not a {type(earlier).__name__}")
         other = result_handle(earlier).graph if isinstance(earlier, Result) else earlier._handle
         return self._handle.stage.follows(other.stage)
 

@@ -8,9 +8,10 @@ import pandas as pd
 from vertexflow.api import results
 from vertexflow.api.draw import plot_run
 from vertexflow.api.handle import ResultHandle
-from vertexflow.api.summaries import Summary, holds_ids, result_summary
+from vertexflow.api.summaries import Summary, result_summary
 from vertexflow.api.tracebacks import short_tracebacks_of_members
 from vertexflow.errors import InputError
+from vertexflow.model.kinds import holds_ids
 from vertexflow.rows import Rows
 
 if TYPE_CHECKING:

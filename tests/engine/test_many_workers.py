@@ -213,6 +213,7 @@ def library_tables(name, layout, workers):
         "distance_oracle": {"landmarks": 3},
         "harmonic_centrality": {"samples": 3},
         "shortest_paths": {"source": sources, "parents": True},
+        "simple_cycles": {"max_length": 4},
     }.get(name, {})
     if name in ("pagerank", "katz_centrality", "eigenvector_centrality", "hits", "label_propagation"):
         arguments["max_supersteps"] = 6  # as a few dense supersteps show as much as a hundred

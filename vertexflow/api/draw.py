@@ -12,7 +12,6 @@ import pandas as pd
 
 from vertexflow.api import convert, hints, query, reshape
 from vertexflow.api.handle import Handle, ResultHandle
-from vertexflow.api.summaries import holds_ids
 from vertexflow.api.tables import merge_parts, to_frame
 from vertexflow.display.optional import require
 from vertexflow.display.summaries import VALUE_CHARACTERS, counted, listing, shortened
@@ -20,6 +19,7 @@ from vertexflow.engine.queries import lookups
 from vertexflow.engine.tables.reshape import with_group_names
 from vertexflow.errors import InputError
 from vertexflow.model.facts import TYPE
+from vertexflow.model.kinds import holds_ids
 from vertexflow.model.program import Program
 from vertexflow.model.schema import read_schema
 from vertexflow.model.state import Direction

@@ -8,7 +8,7 @@ from vertexflow.api.handle import Handle
 from vertexflow.api.load import origin_of_archive
 from vertexflow.api.save import open_saved, save_graph
 from vertexflow.engine.tables.derive import alias
-from vertexflow.errors import InputError
+from vertexflow.errors import Error, InputError
 from vertexflow.io.filesystem.folders import Folder
 from vertexflow.model.facts import Facts
 from vertexflow.runtime.cluster import Cluster
@@ -33,7 +33,11 @@ def publish(graph: Handle, name: str, storage: str | os.PathLike[str] | None) ->
         version.discard()
         raise
     resident = graph.resident
-    resident.use(lambda: graph.cluster.recovering(lambda crew: lease.publish(version, resident.key, crew)))
+    try:
+        resident.use(lambda: graph.cluster.recovering(lambda crew: lease.publish(version, resident.key, crew)))
+    except Error:  # and not an interrupt, after which the keeper may still take the version
+        version.discard()
+        raise
 
 
 def _version_of(graph: Handle, storage: str | os.PathLike[str] | None) -> Version:

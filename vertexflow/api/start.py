@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from vertexflow.api.handle import Handle, ResultHandle, TableHandle
 from vertexflow.api.reshape import packed_ids
-from vertexflow.api.summaries import holds_ids
 from vertexflow.engine import classes
 from vertexflow.engine.directory.sharded import piece_of
 from vertexflow.engine.partition.edges import Columns, concatenate
@@ -12,6 +11,7 @@ from vertexflow.engine.pickled import holds_pickles
 from vertexflow.engine.tables import starts
 from vertexflow.errors import InputError, ProgramError
 from vertexflow.model.facts import Facts
+from vertexflow.model.kinds import holds_ids
 from vertexflow.model.schema import Schema
 from vertexflow.runtime.resident import Resident
 

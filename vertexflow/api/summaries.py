@@ -9,16 +9,15 @@ from vertexflow.api.handle import Handle, ResultHandle
 from vertexflow.display.progress import duration
 from vertexflow.display.summaries import VALUE_CHARACTERS, counted, listing, shortened, summary
 from vertexflow.engine.tables import overviews
-from vertexflow.model.kinds import Ident, Kind, Nullable, Scalar
+from vertexflow.model.kinds import Nullable, Scalar
 
 
 class Summary(NamedTuple):
     """Says how a result describes itself."""
 
     title: str
-    groups: Mapping[
-        str, str
-    ] = {}  # for columns whose distinct values are worth counting: what those are, in the plural
+    # For the columns whose distinct values are worth counting, this says what those are, in the plural.
+    groups: Mapping[str, str] = {}
     aggregates: Collection[str] | None = None  # that are shown, if not all
 
 
@@ -66,11 +65,6 @@ def result_summary(result: ResultHandle, stats: pd.DataFrame, about: Summary) ->
     return summary(f"Result of {about.title}", rows)
 
 
-def holds_ids(kind: Kind | None) -> bool:
-    """Tells whether a field's values are ids, where it has any."""
-    return kind in (Ident(), Nullable(Ident()))
-
-
 def _count_distinct(result: ResultHandle, name: str) -> int:
     resident = result.resident
     return sum(resident.use(lambda: resident.cluster.run(overviews.count_distinct, resident.key, name)))
@@ -87,4 +81,4 @@ def _ranges(result: ResultHandle) -> dict[str, str]:
 
 
 def _rounded(number: float) -> str:
-    return f"{number:.4g}" if isinstance(number, float) and not 1000 <= abs(number) < 1e9 else f"{number:.0f}"
+    return f"{number:.4g}" if isinstance(number, float) and not 1000 <= abs(number) < 1e9 else str(round(number))

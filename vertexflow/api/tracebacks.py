@@ -54,7 +54,7 @@ def _shorten(error: BaseException) -> None:
     error.__traceback__ = users
     if isinstance(error.__cause__, WorkerTraceback) and isinstance(error, Error):
         error.__cause__ = None
-    elif error.__cause__:
+    elif error.__cause__ and isinstance(error, Error):
         error.__cause__.__traceback__ = _users_frames(error.__cause__.__traceback__)
         error.__cause__.__cause__ = None
     if error.__context__ and (caught := error.__context__.__traceback__) and _is_ours(caught):

@@ -1,4 +1,4 @@
-"""Places the discs of a small graph on a canvas, so that none touches another."""
+"""Places the discs of a small graph on a canvas, and pushes apart those that overlap."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-Floats = NDArray[np.float64]
+from vertexflow.model.arrays import Floats
 
 CANVAS = np.array([640.0, 440.0])  # in pixels, with y downwards
 MARGIN = np.array([24.0, 18.0])  # which leaves room for the labels
@@ -15,7 +15,8 @@ GAP = 1.5  # between two discs
 DENSE_EDGES_PER_VERTEX = 4  # with more, forces alone draw a graph as one blob
 COMMUNITY_SPACING = 1.3  # the radius that a community keeps to itself, over its own
 GOOD_MODULARITY = 0.7  # of the user's groups over that of Louvain's, from which the user's shape the picture
-SQUEEZES = 30  # by a tenth each, which bring the communities' circles together
+SQUEEZE, SQUEEZES = 0.9, 30  # a factor, and how often it is applied to bring the communities' circles together
+ROW_WIDTH = 1.2  # of the components' squares, over the side of one square of all, as the canvas is wide
 MOST_PUSHES = 500
 
 # Kamada and Kawai's layout keeps lattices and chains straight, but takes too long on more vertices than this.
@@ -60,7 +61,7 @@ def _by_components(links: nx.Graph) -> Floats:
     Each gets a square with an area of its number of vertices, and the squares are set in rows.
     """
     points = np.zeros((len(links), 2))
-    row_width = 1.2 * np.sqrt(len(links))
+    row_width = ROW_WIDTH * np.sqrt(len(links))
     x = y = row_height = 0.0
     for members in _largest_first(list(nx.connected_components(links))):
         component = links.subgraph(members).copy()
@@ -95,7 +96,9 @@ def _by_communities(links: nx.Graph, communities: NDArray[np.int64], radii: Floa
     circles = np.sqrt(np.bincount(communities, (radii + GAP) ** 2))
     centres = np.array(list(nx.spring_layout(between, seed=0).values())) * circles.sum()
     for _ in range(SQUEEZES):
-        centres = _pushed_apart(0.9 * (centres - centres.mean(axis=0)), COMMUNITY_SPACING * circles, -np.inf, np.inf)
+        centres = _pushed_apart(
+            SQUEEZE * (centres - centres.mean(axis=0)), COMMUNITY_SPACING * circles, -np.inf, np.inf
+        )
     points = centres[communities]
     for community, circle in enumerate(circles):
         members = np.flatnonzero(communities == community)

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vertexflow.display.colors import is_missing, is_number
-from vertexflow.display.layout import CANVAS, Floats, communities_of, lay_out
+from vertexflow.display.layout import CANVAS, communities_of, lay_out
 from vertexflow.display.summaries import shortened
 from vertexflow.errors import InputError
+from vertexflow.model.arrays import Floats
 
 MOST_EDGES = 20_000  # keeps a picture quick to draw
 LABEL_CHARACTERS = 30
@@ -18,6 +19,7 @@ MOST_COVERED = 0.1  # of the canvas, by discs
 SMALLEST_DISC = 0.25  # its radius over that of the largest
 LARGEST_RADIUS, LARGEST_GROUP_RADIUS = 11.0, 36.0  # in pixels
 CLOSEST_LINKS = 4  # of a group, which decide its place
+INK, LEAST_OPACITY, MOST_OPACITY = 10, 0.15, 0.6  # Lines fade from about 300 on, so that the discs stand out.
 STRENGTHS = 4  # of lines, which are numbered from the faintest
 
 
@@ -74,7 +76,7 @@ class Scene:
 
     def line_styles(self) -> list[tuple[float, float]]:
         """Returns the opacity and the width of the lines of each strength. All are fainter in a crowd."""
-        opacity = float(np.clip(10 / np.sqrt(len(self.pairs) + 1), 0.15, 0.6))
+        opacity = float(np.clip(INK / np.sqrt(len(self.pairs) + 1), LEAST_OPACITY, MOST_OPACITY))
         return [(opacity / 4, 0.6), (opacity, 0.7), (opacity, 2.0), (opacity, 4.0)]
 
 
@@ -105,9 +107,8 @@ def _closest_links(count: int, pairs: NDArray[np.int64], weights: Floats) -> nx.
 
 def _radii(amounts: Sequence[object], largest: float) -> Floats:
     """Returns radii whose discs grow with the amounts, and leave most of the canvas free. A missing amount is 0."""
-    areas = (
-        np.array([0 if is_missing(amount) else amount for amount in amounts], np.float64) / 2
-    )  # so that none overflows
+    # Halving keeps the subtraction from overflowing.
+    areas = np.array([0 if is_missing(amount) else amount for amount in amounts], np.float64) / 2
     areas -= areas.min(initial=0)
     shares = SMALLEST_DISC + (1 - SMALLEST_DISC) * np.sqrt(areas / (areas.max(initial=0) or 1))
     fitting = np.sqrt(MOST_COVERED * CANVAS.prod() / (np.pi * (shares**2).sum() or 1))

@@ -1,7 +1,7 @@
 // Turns each still picture on the page into a view to pan, zoom, search and click. See viewer.py for its content.
 (() => {
-  const MOST_LABELS = 20, LABEL_HEIGHT = 13, MOST_ZOOM = 64, MILLISECONDS_PER_FRAME = 600;
-  const ARROW_LENGTH = 7, ARROW_HALF_WIDTH = 2.4, DRAG_PIXELS = 3;
+  const LABEL_HEIGHT = 13, MOST_ZOOM = 64, MILLISECONDS_PER_FRAME = 600;
+  const DRAG_PIXELS = 3, DISC_GROWTH = 0.3;
   const SVG_TAGS = ["svg", "g", "path", "circle", "text", "title"];
 
   // Children that are strings become text, and never markup.
@@ -167,7 +167,7 @@
     draw() {
       // Discs grow more slowly than the distances between them, so that zooming in clears a crowd.
       this.places = this.vertices.map(({ x, y, radius }) =>
-        ({ cx: x * this.zoom + this.shift[0], cy: y * this.zoom + this.shift[1], r: radius * this.zoom ** 0.3 }));
+        ({ cx: x * this.zoom + this.shift[0], cy: y * this.zoom + this.shift[1], r: radius * this.zoom ** DISC_GROWTH }));
       this.discs.forEach((disc, vertex) => set(disc, this.places[vertex]));
       const fade = this.selected === null ? 1 : 0.3;
       this.lineLayer.replaceChildren(
@@ -182,7 +182,7 @@
         const from = this.places[source], to = this.places[target], length = Math.hypot(to.cx - from.cx, to.cy - from.cy);
         const dx = (to.cx - from.cx) / length, dy = (to.cy - from.cy) / length;
         const point = (back, aside) => `${to.cx - dx * back - dy * aside},${to.cy - dy * back + dx * aside}`;
-        const base = to.r + ARROW_LENGTH + width, half = ARROW_HALF_WIDTH + width / 2;
+        const base = to.r + this.arrowLength + width, half = this.arrowHalfWidth + width / 2;
         lines += `M${from.cx},${from.cy}L${point(this.directed ? base : 0, 0)}`;
         if (this.directed) heads += `M${point(to.r, 0)}L${point(base, half)}L${point(base, -half)}Z`;
       }
@@ -202,7 +202,7 @@
         const half = this.ruler.measureText(label).width / 2 + 3;
         const x = Math.min(width - half, Math.max(half, cx)), y = cy - r - 3;
         const collides = other => Math.abs(other.x - x) < other.half + half && Math.abs(other.y - y) < LABEL_HEIGHT + 2;
-        if (!shown.some(collides) && shown.push({ x, y, half, label }) >= MOST_LABELS * Math.sqrt(this.zoom)) break;
+        if (!shown.some(collides) && shown.push({ x, y, half, label }) >= this.mostLabels * Math.sqrt(this.zoom)) break;
       }
       this.labelLayer.replaceChildren(...shown.map(({ x, y, label }) => make("text", { x, y }, label)));
     }

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from vertexflow.display.colors import Colors
 from vertexflow.display.layout import CANVAS
 from vertexflow.display.scene import Scene
+from vertexflow.display.stills import ARROW_HALF_WIDTH, ARROW_LENGTH, MOST_LABELS
 from vertexflow.display.summaries import VALUE_CHARACTERS, shortened
 
 PANEL_CHARACTERS = 200  # the most of a value that the panel of the selected vertex shows
@@ -33,6 +34,9 @@ def view_html(
     """Returns the HTML of a drawing, or of a replay if it has `frames`. `still` is a PNG."""
     content = {
         "canvas": CANVAS.tolist(),
+        "arrowLength": ARROW_LENGTH,
+        "arrowHalfWidth": ARROW_HALF_WIDTH,
+        "mostLabels": MOST_LABELS,
         "directed": scene.directed,
         "vertices": [_vertex(scene, number, fill) for number, fill in enumerate(fills)],
         "lines": [

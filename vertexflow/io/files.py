@@ -12,10 +12,12 @@ from vertexflow.io.formats.registry import DELIMITED, GraphFormat, TableFormat
 from vertexflow.io.formats.tabular import TableRequest
 from vertexflow.io.formats.typed import TypedReader
 from vertexflow.io.inputs.search import find_parts
-from vertexflow.io.metadata import recorded_kind
+from vertexflow.io.metadata import has_types, recorded_kind
 from vertexflow.io.paths import File, FileRows
 from vertexflow.io.source import EdgeOptions, RowSource, Source, UnfitOption
+from vertexflow.io.typed import SOURCE_TYPE, TARGET_TYPE
 from vertexflow.io.vertices import vertex_rows, with_vertices
+from vertexflow.model.facts import TYPE
 
 # The options that say how a table is laid out, in the order in which a format that is no table refuses them.
 _TABLE_OPTIONS = ("source", "target", "columns", "header", "separator", "decimal", "comment", "weight")
@@ -56,6 +58,8 @@ def _edge_list_source(files: Sequence[File], format: TableFormat, options: EdgeO
     if isinstance(first := readers[0], DelimitedReader):
         kind = declared_kind(first, kind)
         has_header = first.dialect.header is not None
+        if options.bipartite is None and list(first.roles.positions)[2:5] == [SOURCE_TYPE, TARGET_TYPE, TYPE]:
+            raise has_types(files[0].path)  # as `write` has put its columns
     vertices = options.vertices
     if len(files) == 1 and files[0].suffix == ".e":  # LDBC Graphalytics
         if vertices is None and not options.bipartite:

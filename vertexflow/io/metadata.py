@@ -45,6 +45,14 @@ def _source_side(end_sides: Set[tuple[int, int]]) -> int | None:
     return 1 if end_sides == {(1, 0)} else None
 
 
+def has_types(origin: str) -> InputError:
+    """Builds the error for the edges of a graph with types that are read as those of a plain one."""
+    return InputError(
+        f"{origin} has the edges of a graph with types, each of which has ids of its own. Read it with "
+        "vf.from_tables(edges=...), or pass bipartite=False if no two types share an id"
+    )
+
+
 def recorded_kind(schemas: Iterable[pa.Schema], options: EdgeOptions, origin: str) -> GraphKind:
     """Returns the kind of graph that the options ask for, and where they are silent, that the schemas record."""
     try:
@@ -53,10 +61,7 @@ def recorded_kind(schemas: Iterable[pa.Schema], options: EdgeOptions, origin: st
         raise InputError(f"{origin}: the metadata {_KEY.decode()} is damaged") from None
 
     if options.bipartite is None and any(record.get("typed") for record in records):
-        raise InputError(
-            f"{origin} has the edges of a graph with types, each of which has ids of its own. Read it with "
-            "vf.from_tables(edges=...), or pass bipartite=False if no two types share an id"
-        )
+        raise has_types(origin)
 
     def settled(name: str, given: bool | None, default: bool) -> bool:
         """Returns the option if it is given, and else what all the records agree on."""

@@ -221,6 +221,11 @@ def zero(kind: Kind) -> object:
     return None
 
 
+def holds_ids(kind: Kind | None) -> bool:
+    """Tells whether a field's values are ids, where it has any."""
+    return kind in (Ident(), Nullable(Ident()))
+
+
 def allows_none(kind: Kind) -> bool:
     """Tells whether a value of this kind is declared to be None at times."""
     if isinstance(kind, Packed):

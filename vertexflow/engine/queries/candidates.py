@@ -39,7 +39,7 @@ def ranks_in(keys: Integers) -> Ranks:
 
 
 class StepTests:
-    """Has all that the step with this number asks, except for the lengths of paths."""
+    """Tests candidates against one step's edges and conditions. Paths are tested elsewhere."""
 
     def __init__(self, partition: Partition, steps: Sequence[Step], number: int) -> None:
         step = steps[number]

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -56,7 +57,7 @@ def _fault(partition: Partition, name: str) -> str | None:
 
 def _weights(partition: Partition, arcs: Adjacency, name: str) -> _Weights:
     column = whole(columns_of(partition, arcs)[name])
-    weights: _Weights = column.to_numpy() if len(column) else np.zeros(0)
+    weights: _Weights = np.zeros(0) if pa.types.is_null(column.type) else column.to_numpy()
     return weights.astype(np.float32) if weights.dtype == np.float16 else weights
 
 
@@ -121,6 +122,7 @@ def _settle(
 
 @engine_code
 def _push(heap: tuple[Floats, Slots], size: int, key: float, slot: int) -> int:
+    """Adds a slot to the heap, and returns the new size."""
     keys, slots = heap
     place = size
     while place and keys[(place - 1) >> 1] > key:
@@ -132,6 +134,7 @@ def _push(heap: tuple[Floats, Slots], size: int, key: float, slot: int) -> int:
 
 @engine_code
 def _pop(heap: tuple[Floats, Slots], size: int) -> int:
+    """Removes the nearest slot, and returns the new size."""
     keys, slots = heap
     last, place, child = size - 1, 0, 1
     while child < last:

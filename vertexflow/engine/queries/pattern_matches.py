@@ -29,6 +29,7 @@ from vertexflow.engine.worker import Job, Worker, all_gather
 # largest size, which bounds the memory of each step.
 FIRST_BATCH = 2**12
 LARGEST_BATCH = 2**19
+HUB_DEGREE = 2**12  # above which testing a vertex's neighbours once is worth its own rounds
 
 
 class _Explorer:
@@ -89,7 +90,7 @@ class _Explorer:
         rows, chosen, least = matches.ranks, degrees.argmin(axis=0), degrees.min(axis=0)
         for batch in self._batches(least):
             has_narrowed = False
-            for index in batch.start + np.flatnonzero(least[batch] > FIRST_BATCH):
+            for index in batch.start + np.flatnonzero(least[batch] > HUB_DEGREE):
                 anchor, along = edges[chosen[index]][:2]
                 has_narrowed |= yield from self._narrow(rows.shape[1], int(rows[index, anchor]), along, least[index])
             keys = yield from self._candidates(rows[batch], edges, chosen[batch])

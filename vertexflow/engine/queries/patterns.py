@@ -109,6 +109,8 @@ def _parse_chain(chain: str, pattern: Pattern) -> None:
             raise unreadable
         right, count = _declare(vertex, pattern), count + 1
         along = "in" if arrow["back"] else "out" if arrow["forth"] else "all"
+        if left == right and not arrow["lengths"]:  # A loop is one edge, whichever way it is followed.
+            along = "out"
         other, typ = list(pattern.types).index(right), arrow["type"] and arrow["type"].strip("`")
         edge = PatternEdge(other, along, arrow["name"], typ, _lengths(arrow), is_absent)
         if edge.name and not edge.is_direct:

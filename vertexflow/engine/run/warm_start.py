@@ -14,7 +14,7 @@ from vertexflow.model.kinds import allows_none
 
 
 class WarmStart:
-    """Without such columns, all vertices are new."""
+    """Tells which vertices get `init` and run first, and fills in earlier values. Without a start, all are new."""
 
     def __init__(self, partition: Partition, fields: Mapping[str, Column]) -> None:
         self._columns, self._fields = partition.columns, fields

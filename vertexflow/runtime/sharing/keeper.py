@@ -14,7 +14,7 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import ray
 from ray import ObjectRef
@@ -25,6 +25,7 @@ from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.errors import Error
 from vertexflow.model.facts import Facts
 from vertexflow.runtime.cluster import Cluster, Settings
+from vertexflow.runtime.crew import Crew
 from vertexflow.runtime.ray.actors import Access, Actors
 from vertexflow.runtime.resident import Resident
 from vertexflow.runtime.sharing.publications import Publication, Version
@@ -35,7 +36,7 @@ _POLL_SECONDS = 0.2
 
 
 class Kept(NamedTuple):
-    """A client that attaches learns this."""
+    """Tells a client which version it has attached to, and its key on the workers."""
 
     version: Version
     key: int  # under which the workers hold it
@@ -63,7 +64,10 @@ class _Lease:
 
 
 class Keeper:
-    """Its state changes only on the event loop. Whatever waits for workers runs on another thread."""
+    """Keeps the versions, leases and workers of one published graph.
+
+    Its state changes only on the event loop. Whatever waits for workers runs on another thread.
+    """
 
     def __init__(self, name: str) -> None:
         # Ray would tell every client that `get` blocks the event loop, though only other threads call it.
@@ -201,7 +205,7 @@ def _greet(worker: Worker) -> Job[None]:
 def _working_crew(cluster: Cluster, graph: _Graph | None) -> Actors:
     """Returns a crew whose workers all answer, and hold the graph if one is given."""
 
-    def attempt(crew: Any) -> Actors:
+    def attempt(crew: Crew) -> Actors:
         cluster.run(_greet)
         if graph:
             graph.resident.bring_to(crew)

@@ -1,7 +1,7 @@
 """The records that describe a published graph."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 from vertexflow.engine.partition.partition import Placement
 from vertexflow.io.filesystem.folders import Folder
@@ -33,9 +33,9 @@ class Version(NamedTuple):
     saved_in: Folder | None  # if it was saved in order to be published
 
     @property
-    def placement(self) -> Any:
-        """The placement, as an argument of a job."""
-        return Shipped.of_pickle(self.pickled_placement)
+    def placement(self) -> Placement:
+        """The placement as an argument of a job, which opens it on each worker."""
+        return cast(Placement, Shipped.of_pickle(self.pickled_placement))
 
     def discard(self) -> None:
         """Removes what was saved for it."""
