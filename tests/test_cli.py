@@ -1,4 +1,5 @@
 import io
+import re
 import signal
 import subprocess
 import sys
@@ -219,11 +220,12 @@ def test_a_closed_pipe_is_quiet():
         assert (process.stderr.read(), process.wait()) == ("", 141)
 
 
-def test_ctrl_c_is_quiet():
+def test_ctrl_c_prints_one_line():
     with start("run my.py:Endless edges.csv --no-compile") as process:
         assert process.stderr.readline() == "running\n"
         process.send_signal(signal.SIGINT)
-        assert (*process.communicate(), process.returncode) == ("", "", 130)
+        output, errors = process.communicate()
+        assert (output, process.returncode) == ("", 130) and re.fullmatch("vertexflow: .*interrupted.*\n", errors)
 
 
 def test_a_search_takes_one_source_or_several(capsys, tmp_path):

@@ -6,7 +6,6 @@ import pytest
 import vertexflow as vf
 from benchmarks.textbook import PageRank, ShortestPaths
 from tests.graphs import column, load, messy
-from vertexflow.display.progress import Progress
 from vertexflow.runtime.costs import Sample, Size, run_seconds
 from vertexflow.runtime.nodes import Node, choose_nodes
 
@@ -61,11 +60,10 @@ def test_a_hopeless_deadline_is_said_before_the_first_superstep():
     assert result.energy(watts=200) == 200 * result.node_seconds > 0
 
 
-def test_progress_is_told_the_time_left(monkeypatch):
-    told = []
-    monkeypatch.setattr(Progress, "update", lambda self, stats, left: told.append(left))
-    vf.datasets.grid(30, workers=0).run(PageRank(iterations=40), on_superstep=lambda _: time.sleep(0.01), progress=True)
-    assert told[0] is None and any(told)
+def test_progress_is_told_the_time_left(monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "120")
+    vf.datasets.grid(30, workers=0).run(PageRank(iterations=40), on_superstep=lambda _: time.sleep(0.03), progress=True)
+    assert " s left" in capsys.readouterr().err
 
 
 def test_nodes_with_enough_memory_come_first_and_then_the_fastest():
