@@ -3,6 +3,7 @@
 import copy
 import random
 import sys
+from collections import Counter
 
 import networkx as nx
 import pytest
@@ -41,6 +42,10 @@ for graph in (plain, arrows, multi):
     check(nx.hits, graph, form=lambda pair: [*pair[0].values(), *pair[1].values()], tol=1e-12, close=True)
     check(nx.betweenness_centrality, graph, close=True)
     check(nx.betweenness_centrality, graph, k=9, seed=1, normalized=False, close=True)
+    check(nx.betweenness_centrality, graph, weight="weight", close=True)
+    check(nx.closeness_centrality, graph, close=True)
+    check(nx.closeness_centrality, graph, distance="weight", close=True)
+    check(nx.dijkstra_path, graph, 0, list(nx.bfs_tree(graph, 0))[-1])
     check(nx.harmonic_centrality, graph, nbunch=[0, 3, "n4"], sources=[3, 6, 9], close=True)
     check(nx.single_source_shortest_path_length, graph, 0, cutoff=2)
     check(nx.single_source_shortest_path, graph, 0, form=lambda paths: {n: (p[0], len(p)) for n, p in paths.items()})
@@ -51,6 +56,7 @@ for graph in (plain, arrows, multi):
         check(function, graph, {0, "n1"})
     check(nx.is_directed_acyclic_graph, graph)
 for graph in (plain, arrows):
+    check(nx.simple_cycles, graph, 4, form=lambda cycles: Counter(map(frozenset, cycles)))
     check(nx.katz_centrality, graph, weight="weight", tol=1e-10, close=True)
     check(nx.eigenvector_centrality, graph, weight="weight", tol=1e-10, max_iter=5000, close=True)
 
@@ -76,8 +82,12 @@ check(nx.minimum_spanning_tree, plain, form=nx.to_dict_of_dicts)
 check(nx.maximal_independent_set, cliques, form=len)
 for name in ("label_propagation_communities", "asyn_lpa_communities", "louvain_communities"):
     check(getattr(nx.community, name), cliques, form=sets)
+check(nx.community.asyn_lpa_communities, cliques, weight="weight", form=sets)
+# NetworkX need not have a Leiden of its own.
+assert sets(nx.community.leiden_communities(cliques, backend="vertexflow")) == sets(nx.connected_components(cliques))
+agreed.add("leiden_communities")
 
-for function, keywords in ((nx.pagerank, {"dangling": {0: 1}}), (nx.betweenness_centrality, {"weight": "weight"})):
+for function, keywords in ((nx.pagerank, {"dangling": {0: 1}}), (nx.betweenness_centrality, {"endpoints": True})):
     with pytest.raises(NotImplementedError):
         function(plain, **keywords, backend="vertexflow")
 with pytest.raises(NotImplementedError):

@@ -17,7 +17,10 @@ pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).resolve().parents[2]
 SUITES = [
-    *(f"centrality/tests/test_{name}_centrality.py" for name in ("betweenness", "eigenvector", "harmonic", "katz")),
+    *(
+        f"centrality/tests/test_{name}_centrality.py"
+        for name in ("betweenness", "closeness", "eigenvector", "harmonic", "katz")
+    ),
     *(f"components/tests/test_{kind}connected.py" for kind in ("", "strongly_", "weakly_")),
     *(f"tests/test_{name}.py" for name in ("cluster", "core", "dag", "mis")),
     "coloring/tests/test_coloring.py",
@@ -34,8 +37,11 @@ OFFERED = {name for part in (nx_backend.centrality, nx_backend.paths, nx_backend
 # No passing test in those suites calls these on the backend. `compare.py` does.
 NOT_IN_NETWORKXS_TESTS = {
     "core_number",
+    "dijkstra_path",
+    "leiden_communities",
     "minimum_spanning_tree",
     "negative_edge_cycle",
+    "simple_cycles",
     "single_source_bellman_ford_path",
     "single_source_bellman_ford_path_length",
     "single_source_dijkstra_path",

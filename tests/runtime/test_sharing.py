@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -56,7 +57,7 @@ class Forever(vf.Pregel[vf.Vertex, int]):
 graph = vf.attach("file")
 kept = graph.reverse()
 try:
-    graph.run(Forever(), compile=False, on_superstep=lambda stats: stats.superstep == 3 and print(flush=True))
+    graph.run(Forever(), compile=False, on_superstep=lambda stats: stats.superstep == 3 and print(0, flush=True))
 except KeyboardInterrupt:
     print(kept.num_edges, flush=True)
     time.sleep(100)
@@ -74,9 +75,21 @@ def process(cluster, code, *arguments):
             child.kill()
 
 
+def answer(child):
+    """Ray prints its own notices among a process's lines."""
+    return next(list(map(int, line.split())) for line in child.stdout if re.fullmatch(r"[\d ]+\n", line))
+
+
 def ask(child):
     print(file=child.stdin, flush=True)
-    return list(map(int, child.stdout.readline().split()))
+    return answer(child)
+
+
+@pytest.fixture(autouse=True)
+def nothing_stays_published(ray_cluster):
+    yield
+    for publication in share.publications():
+        vf.unpublish(publication.name)
 
 
 def eventually(condition):
@@ -125,11 +138,11 @@ def test_a_client_that_is_interrupted_or_dies_leaves_nothing(ray_cluster, tmp_pa
         eventually(lambda: held() == [2, 2])
         for interrupts in (True, False):
             with process(ray_cluster, RUNNER) as runner:
-                runner.stdout.readline()
+                assert answer(runner) == [0]
                 assert graph.neighbors(1) == [2] and held() == [4, 4]
                 if interrupts:
                     runner.send_signal(signal.SIGINT)
-                    assert runner.stdout.readline() == "3\n"
+                    assert answer(runner) == [3]
             eventually(lambda: held() == [2, 2])
         assert graph.layout["pid"].tolist() == pids
         cli.main(["list", "--graphs"])
