@@ -52,6 +52,9 @@ def add_labels(axes: Axes, scene: Scene) -> None:
     for vertex in largest_first:
         x, y = scene.points[vertex]
         text = axes.text(x, y - scene.radii[vertex], literal(scene.labels[vertex]), in_layout=False, **style)
+        box, inside = text.get_window_extent(), axes.get_window_extent()
+        overhang = max(inside.x0 - box.x0, 0) - max(box.x1 - inside.x1, 0)
+        text.set_x(x + overhang * CANVAS[0] / inside.width)
         box = text.get_window_extent().padded(2)
         if len(boxes) < MOST_LABELS and not box.count_overlaps(boxes):
             boxes.append(box)
