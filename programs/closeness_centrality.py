@@ -1,8 +1,8 @@
 """Closeness: a vertex's `score` is 1 over its mean distance from the others.
 
 Bavelas, "Communication Patterns in Task-Oriented Groups" (1950). Where only some vertices reach it, the score is scaled
-by their share, as in Wasserman and Faust, "Social Network Analysis" (1994). Without weights, a word holds a bit for
-each of 63 searches, as for harmonic closeness.
+by their share, as in Wasserman and Faust, "Social Network Analysis" (1994). Without weights, the breadth-first searches
+run 63 at a time.
 """
 
 from collections.abc import Sequence
@@ -13,8 +13,7 @@ import numpy as np
 import vertexflow as vf
 
 from .arrays import Floats, Integers
-from .harmonic_centrality import BITS, Reached
-from .periods import PERIOD
+from .bit_searches import BitSearches, Reached
 from .run_options import RunOptions
 from .sources import sampling
 from .weighted_searches import WeightedSearches, dijkstra, new_search, with_lengths
@@ -26,31 +25,13 @@ class Measured(Reached):
     _total: int = 0  # of their distances
 
 
-class Closeness(vf.Pregel[Measured, int]):
-    """Searches from one batch of sources after another. Each batch has a period of virtual time to itself."""
+class Closeness(BitSearches[Measured]):
+    """Counts the searches that arrive, and adds up their depths."""
 
-    sources: dict[vf.Id, int]  # with the turn of each
-    scale: float
-    source_scale: float
-    combine = vf.Or
-
-    def compute(self, vertex: Measured, messages: vf.Messages[int]) -> None:
-        batch, depth = divmod(self.virtual_time - 1, PERIOD)
-        if self.superstep == 0:
-            if vertex.id in self.sources:
-                vertex.wake_at(1 + self.sources[vertex.id] // BITS * PERIOD)
-        else:
-            seen = vertex._seen if vertex._batch == batch else 0
-            arrived = messages[0] & ~seen if depth else 1 << self.sources[vertex.id] % BITS
-            if arrived:
-                vertex._batch, vertex._seen = batch, seen | arrived
-                vertex.broadcast(arrived)
-            if arrived and depth:
-                vertex._reachers += arrived.bit_count()
-                vertex._total += arrived.bit_count() * depth
-                scale = self.source_scale if vertex.id in self.sources else self.scale
-                vertex.score = scale * vertex._reachers * vertex._reachers / vertex._total
-        vertex.vote_to_halt()
+    def count(self, vertex: Measured, searches: int, depth: int, scale: float) -> None:
+        vertex._reachers += searches
+        vertex._total += searches * depth
+        vertex.score = scale * vertex._reachers * vertex._reachers / vertex._total
 
 
 @vf.kernel
