@@ -6,6 +6,7 @@ from unittest.mock import patch
 
 import pytest
 
+from vertexflow.display.progress import Progress
 from vertexflow.runtime.ray.head import keep_ray_private
 
 
@@ -63,3 +64,18 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs the data sets in ../shared/data, which are not part of the repository")
     return folder
+
+
+@pytest.fixture
+def statuses(monkeypatch):
+    """Collects each status that a run's progress line is given after a superstep, however seldom it is redrawn."""
+    texts = []
+
+    class Recorded(Progress):
+        def __setattr__(self, name, value):
+            if name == "status" and " active" in (text := value()):
+                texts.append(text)
+            super().__setattr__(name, value)
+
+    monkeypatch.setattr("vertexflow.api.run.Progress", Recorded)
+    return texts

@@ -223,6 +223,12 @@ def test_a_run_starts_from_a_result_by_id(here_and_on_actors, way):
     assert column(graph.run(Counting(turn=2), start=first)) == {"a": 1, "m": 2, "x": 2, "z": 2}
 
 
+@pytest.mark.parametrize("id", [frozenset({1, 2}), (1, 2)])
+def test_an_active_id_that_is_a_container_is_one_id(id):
+    graph = vf.from_networkx(nx.DiGraph([(id, 3), (1, 3), (2, 3)]), workers=0)
+    assert graph.run(Counting(turn=1), active=id).stats.active.iloc[0] == 1
+
+
 def test_a_start_that_does_not_fit_is_refused(tmp_path):
     graph = vf.from_edges([(1, 2), (2, 3)], workers=0)
     ranks, depths = programs.pagerank(graph), programs.bfs(graph, 1)

@@ -106,6 +106,12 @@ def test_enron_is_drawn_with_true_degrees_and_by_community(shared_data):
     assert set(sizes.index[:10]) <= set(graph.draw_groups().ids)
 
 
+def test_the_sides_of_a_bipartite_graph_can_colour_it():
+    drawing = vf.from_edges([(1, 1), (1, 2), (2, 2)], bipartite=True, workers=0).draw(color="side")
+    colours = {id: vertex["fill"] for id, vertex in zip(drawing.ids, content_of(drawing)["vertices"], strict=True)}
+    assert colours[0, 1] == colours[0, 2] != colours[1, 1] == colours[1, 2]
+
+
 def test_a_large_graph_is_cut_and_says_so(monkeypatch):
     twin = nx.barabasi_albert_graph(500, 2, seed=0)
     graph = vf.from_networkx(twin, workers=0)

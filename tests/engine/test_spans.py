@@ -241,7 +241,8 @@ def test_a_million_supersteps_take_a_few_bytes_each():
     assert result.stats.index.tolist() == list(range(10**6 + 1)) and result.stats.messages.sum() == 10**6
 
 
-def test_the_progress_line_does_not_keep_a_run_from_spans(barriers, capsys):
+def test_the_progress_line_does_not_keep_a_run_from_spans(barriers, statuses):
     result = load(ladder(), workers=0).run(Search(source=0), progress=True)
-    assert "Search: " in capsys.readouterr().err and len(barriers) < 50 < result.supersteps
+    assert 1 < len(statuses) <= len(barriers) < 50 < result.supersteps
+    assert all(status.startswith("superstep ") for status in statuses)
     assert (result.stats.seconds > 0).all()

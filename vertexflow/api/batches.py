@@ -53,9 +53,9 @@ def _source_as_loaded(edges: object, options: io.EdgeOptions, reading: Reading) 
     if (options.source, options.target) != (None, None):
         return edge_source(edges, options)
     if isinstance(edges, Iterator):  # which can be read only once, so its first item is tried in its place
-        first = list(islice(edges, 1))
+        first, edges = _peek(edges)
         found = _read_by_names(first, options, reading)
-        return edge_source(chain(first, edges), found[0] if found else options)
+        return edge_source(edges, found[0] if found else options)
     if found := _read_by_names(edges, options, reading):
         return found[1]
     if reading.is_by_position and options.columns is None and is_path(edges):
@@ -63,6 +63,12 @@ def _source_as_loaded(edges: object, options: io.EdgeOptions, reading: Reading) 
             "the graph was read with its columns given by position: give source= and target=, or columns=, again"
         )
     return edge_source(edges, options)
+
+
+def _peek(items: Iterator[object]) -> tuple[list[object], Iterator[object]]:
+    """Returns a list of the first item, if there is one, and an iterator over all the items."""
+    first = list(islice(items, 1))
+    return first, chain(first, items)
 
 
 def _read_by_names(edges: object, options: io.EdgeOptions, reading: Reading) -> tuple[io.EdgeOptions, io.Source] | None:
@@ -78,10 +84,10 @@ def _read_by_names(edges: object, options: io.EdgeOptions, reading: Reading) -> 
 def _without_object_ends(edges: object) -> tuple[object, list[object]]:
     """Takes ends that no Arrow column can hold, such as tuples, out of a batch. It leaves their indices in a list."""
     if isinstance(edges, Iterator):
-        first = list(islice(edges, 1))
+        first, edges = _peek(edges)
         if not are_rows(first) or any(is_array(end) and not isinstance(end, tuple) for row in first for end in row):
-            return chain(first, edges), []  # a stream of batches
-        edges = [*first, *edges]
+            return edges, []  # a stream of batches
+        edges = list(edges)
     if isinstance(edges, pd.DataFrame) and {"source", "target"} <= set(edges.columns):
         ends = edges[["source", "target"]]
         if (ends.dtypes == np.dtype(object)).any() and _need_pickling(objects := list(ends.to_numpy(object).flat)):

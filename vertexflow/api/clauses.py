@@ -92,7 +92,7 @@ class _IdTests(ast.NodeTransformer):
 
 def _references(pattern: Pattern, facts: Facts) -> list[Reference]:
     """Returns all that a condition may read."""
-    of_vertices = [None, "id", *([facts.types.column] if facts.types else []), *facts.vertex_columns]
+    of_vertices = [None, "id", *facts.columns_with_type]
     return [
         *(Reference(name, column) for name in pattern.shown for column in of_vertices),
         *(Reference(name, column) for name in pattern.edge_names for column in facts.edge_columns),

@@ -12,7 +12,6 @@ from vertexflow.api.handle import Handle, TableHandle
 from vertexflow.api.tables import merge_parts
 from vertexflow.engine.arrays import Indices, Ranks
 from vertexflow.engine.columns.objects import user_values
-from vertexflow.engine.partition.weights import weigh_one
 from vertexflow.engine.pickled import python_values
 from vertexflow.engine.tables import listings, triplets
 from vertexflow.errors import InputError
@@ -101,7 +100,7 @@ def to_scipy(graph: Handle, weight: str | None) -> "sparse.csr_array":
     """Returns the adjacency matrix, in which parallel edges add up."""
     from scipy import sparse
 
-    if weight == "weight" and weigh_one(graph.facts.edge_columns, bool(graph.facts.type_names)):
+    if graph.is_unit_weight(weight):
         weight = None
     if weight is not None:
         graph.check_edge_column(weight)

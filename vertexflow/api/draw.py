@@ -50,7 +50,7 @@ class PictureOptions:
 def draw_graph(graph: Handle, options: PictureOptions) -> "Drawing":
     """Returns a picture of the graph, or of a part of it."""
     color = options.color or (TYPE if graph.facts.type_names else None)
-    _check_column(graph, color, _columns_of(graph))
+    _check_column(graph, color, graph.facts.columns_with_type)
     scene = _build_scene(graph, options, grouped_by=color, hint=" draw_groups() shows the whole graph, by community.")
     from vertexflow.display.pictures import Drawing
 
@@ -64,7 +64,7 @@ def draw_groups(graph: Handle, by: str, limit: int) -> "Drawing":
     from vertexflow.display.pictures import Drawing
     from vertexflow.display.scene import Part, Scene
 
-    _check_column(graph, by, _columns_of(graph))
+    _check_column(graph, by, graph.facts.columns_with_type)
     groups = reshape.contract(graph.derive(with_group_names, by), by, "sum")
     sizes = to_frame(merge_parts(convert.vertex_table(groups).gather()), groups.index)["size"].nlargest(limit)
     sizes = sizes[sizes >= SMALLEST_GROUP * sizes.max()]
@@ -129,7 +129,7 @@ def plot_comparison(comparison: pd.DataFrame) -> "Figure":
 def _build_scene(graph: Handle, options: PictureOptions, grouped_by: str | None = None, hint: str = "") -> "Scene":
     """Fetches the vertices to draw and lays them out. `hint` ends the caption of a graph that is cut to its hubs."""
     _check_column(graph, options.size, graph.facts.vertex_columns)
-    _check_column(graph, options.label, _columns_of(graph))
+    _check_column(graph, options.label, graph.facts.columns_with_type)
     require("matplotlib")
     from vertexflow.display.scene import Scene
 
@@ -147,16 +147,13 @@ def _fetch_part(graph: Handle, options: PictureOptions, hint: str) -> "Part":
         network = query.ego(graph, options.around, check_count("hops", options.hops), "all", limit)
         which = "the nearest" if len(network) == limit else "those"
         which += f" within {counted(options.hops, 'hop')} of {shortened(options.around, VALUE_CHARACTERS)}."
-    for id, columns in network.nodes(data=True) if graph.facts.type_names else ():
-        columns[TYPE] = id[0]
+    if types := graph.facts.types:
+        for id, columns in network.nodes(data=True):
+            columns[types.column] = id[0]
     degrees = np.sum(graph.gather(lookups.degrees_of, graph.cluster.ship(list(network))), axis=0).T.tolist()
     names = ["degree", "in-degree", "out-degree"] if graph.facts.directed else ["degree"]
     caption = f"Showing {len(network):,} of {total:,} vertices: {which}" if len(network) < total else ""
     return Part(network, dict(zip(names, degrees, strict=False)), caption)
-
-
-def _columns_of(graph: Handle) -> list[str]:
-    return [*([TYPE] if graph.facts.type_names else []), *graph.facts.vertex_columns]
 
 
 def _check_column(graph: Handle, name: str | None, known: Sequence[str]) -> None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar, overload
 
 from vertexflow.api import hints
 from vertexflow.engine.partition.edges import Columns
+from vertexflow.engine.partition.weights import weigh_one
 from vertexflow.engine.shelf import Shelf
 from vertexflow.engine.worker import Job
 from vertexflow.errors import InputError
@@ -63,7 +64,7 @@ class Handle:
 
     def gather(self, job: Callable[..., object], *arguments: object) -> list[Any]:
         """Returns each worker's result of `job(worker, key, *arguments)`, where `key` names this graph."""
-        return self.resident.use(lambda: self.cluster.run(job, self.resident.key, *arguments))
+        return self.resident.gather(job, *arguments)
 
     def ask_first(self, job: Callable[..., T], *arguments: object) -> T:
         """Returns the first worker's result of `job(worker, key, *arguments)`, without troubling the others."""
@@ -84,6 +85,10 @@ class Handle:
         parent_key = source.key  # the recipe must not keep the parent's arrays alive
         resident = Resident(cluster, lambda key: cluster.run(job, key, parent_key, *arguments)[0], source)
         return Handle(resident, self, has_grown=grows)
+
+    def is_unit_weight(self, column: object) -> bool:
+        """Tells whether that names the weight of 1 which the edges have if they have no columns of their own."""
+        return column == "weight" and weigh_one(self.facts.edge_columns, bool(self.facts.type_names))
 
     def check_vertex_column(self, name: str) -> None:
         """Raises an `InputError` unless the graph has a vertex column of that name."""
@@ -127,5 +132,4 @@ class TableHandle:
 
     def gather(self) -> list[Columns]:
         """Returns each worker's rows."""
-        resident = self.resident
-        return resident.use(lambda: resident.cluster.run(self.job, resident.key, *self.arguments))
+        return self.resident.gather(self.job, *self.arguments)

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import numbers
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, TypedDict
 
@@ -16,7 +16,7 @@ from vertexflow.api.handle import Handle, Reading
 from vertexflow.api.place import find_partitioner
 from vertexflow.api.save import open_saved
 from vertexflow.api.tables import make_readable
-from vertexflow.display.progress import reading_status, set_status
+from vertexflow.display.progress import is_shown, reading_status, set_status
 from vertexflow.engine.budget.sizes import parse_size
 from vertexflow.engine.loading.load import InputSpec
 from vertexflow.engine.partition.partition import Placement
@@ -231,23 +231,27 @@ def _files_of(source: io.Source) -> list[File]:
     return []
 
 
+def _follow_reading(cluster: Cluster, files: Sequence[File]) -> Callable[[], str]:
+    """Returns a function that says how much the workers have read of the files from now on."""
+    read_before = cluster.bytes_read()
+    total = None if any(file.codec for file in files) else sum(file.size for file in files)
+    return lambda: reading_status(cluster.bytes_read() - read_before, total)
+
+
 def _build_on_new_workers(build: Load, options: WorkerOptions, files: Sequence[File] = ()) -> Handle:
     """Starts a cluster, and makes the graph on it with `build(cluster, key, placement)`, which replays call too."""
     placement = _placement(options)
     workers = _worker_count(options.get("workers"), placement.capacities)
-    file_bytes = sum(file.size for file in files)
     set_status(lambda: "starting the workers")
     cluster = start_cluster(
         workers,
         options.get("threads"),
         options.get("resources"),
         options.get("labels"),
-        MEMORY_PER_FILE_BYTE * file_bytes,
+        MEMORY_PER_FILE_BYTE * sum(file.size for file in files),
     )
     try:
-        read_before = cluster.bytes_read()
-        total = None if any(file.codec for file in files) else file_bytes
-        set_status(lambda: reading_status(cluster.bytes_read() - read_before, total) if files else "building the graph")
+        set_status(_follow_reading(cluster, files) if files and is_shown() else lambda: "building the graph")
         # On actors, shipping freezes a user's partitioner as it is now. In this process it does nothing, so each build
         # ships it again: after a resize, that build may be the first on actors.
         frozen = cluster.ship(placement)

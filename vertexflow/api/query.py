@@ -1,8 +1,8 @@
 """Answers questions about a few vertices, without running a program."""
 
 import bisect
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeGuard
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,10 @@ from vertexflow.api.clauses import clauses_of
 from vertexflow.api.convert import build_networkx
 from vertexflow.api.formulas import Expression
 from vertexflow.api.handle import Handle
+from vertexflow.api.ids import is_batch, to_list
 from vertexflow.api.tables import merge_parts, to_frame
 from vertexflow.engine.hidden_columns import DEPTH
 from vertexflow.engine.partition.edges import concatenate, take
-from vertexflow.engine.partition.weights import weigh_one
-from vertexflow.engine.pickled import python_values
 from vertexflow.engine.queries import lookups, pattern_matches, patterns, searches
 from vertexflow.engine.queries.conditions import Where
 from vertexflow.engine.queries.lightest_path import lightest_path
@@ -46,8 +45,8 @@ class VertexFinder:
     def find(self, id: object) -> "dict[str, object] | pd.DataFrame":
         """Returns a dict of the columns for one id, and a DataFrame for a batch."""
         graph = self._graph
-        if _is_batch(id):
-            parts = graph.gather(lookups.many_vertices, graph.cluster.ship(_to_list(id)))
+        if is_batch(id):
+            parts = graph.gather(lookups.many_vertices, graph.cluster.ship(to_list(id)))
             return to_frame(merge_parts(parts), graph.index)
         return graph.resident.use(lambda: self._find_one(id.item() if isinstance(id, np.integer | np.str_) else id))
 
@@ -74,11 +73,11 @@ def parse_id(graph: Handle, text: str) -> object:
 
 def neighbors(graph: Handle, id: object, along: Direction) -> list[object] | dict[object, list[object]]:
     """Returns the neighbours of one id as a list, and those of a batch as a dict of lists."""
-    ids, direction = _to_list(id), check_direction(along)
+    ids, direction = to_list(id), check_direction(along)
     found: dict[int, list[object]] = {}  # by index into `ids`
     for part in graph.gather(lookups.neighbors, graph.cluster.ship(ids), direction):
         found.update(part)
-    if _is_batch(id):
+    if is_batch(id):
         return {one: found[index] for index, one in enumerate(ids)}
     return found[0]
 
@@ -96,7 +95,7 @@ def neighborhood(
 def path(graph: Handle, source: object, target: object, along: Direction, weight: str | None) -> list[object] | None:
     """Returns the ids on a path of the fewest edges or the least weight, or None if there is no path."""
     direction, ends = check_direction(along), graph.cluster.ship([source, target])
-    if weight is None or (weight == "weight" and weigh_one(graph.facts.edge_columns, bool(graph.facts.type_names))):
+    if weight is None or graph.is_unit_weight(weight):
         return graph.gather(searches.path, ends, direction)[0]
     graph.check_edge_column(weight)
     return graph.gather(lightest_path, ends, direction, weight)[0]
@@ -148,25 +147,11 @@ def _join_excerpts(graph: Handle, excerpts: Sequence[lookups.Excerpt]) -> "nx.Gr
     return build_networkx(graph.facts, vertices, tails[order], heads[order], edge_columns)
 
 
-def _is_batch(value: object) -> TypeGuard[Iterable[object]]:
-    """Tells whether this is several ids or values. Text, a tuple and a frozenset can each be one."""
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes | tuple | frozenset)
-
-
-def _to_list(value: object) -> list[object]:
-    """Returns the items of a batch as Python values, or else a list of just this value."""
-    if isinstance(value, pa.Array | pa.ChunkedArray):
-        return python_values(value)
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuU":  # bools, integers or text
-        return list(np.atleast_1d(value).tolist())
-    return list(value) if _is_batch(value) else [value]
-
-
 def _conditions(where: Mapping[str, object]) -> Where:
     """Returns, for each column, the list of the values that will do."""
     if not isinstance(where, Mapping):
         raise InputError(f'where gives values by column, as in {{"name": "David"}}, not {where!r}')
-    return {name: _to_list(value) for name, value in where.items()}
+    return {name: to_list(value) for name, value in where.items()}
 
 
 def _reach(
@@ -174,7 +159,7 @@ def _reach(
 ) -> searches.Neighborhood:
     """Checks the arguments of a search, and returns them as the workers take them."""
     return searches.Neighborhood(
-        sources=_to_list(id),
+        sources=to_list(id),
         hops=None if hops is None else check_count("hops", hops),
         along=check_direction(along),
         where={} if where is None else _conditions(where),

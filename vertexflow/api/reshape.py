@@ -1,15 +1,14 @@
 """Derives a new graph from a graph, on the same workers."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from vertexflow.api.formulas import Expression, Formula
 from vertexflow.api.handle import Handle
+from vertexflow.api.ids import packed_ids
 from vertexflow.api.tables import make_readable
 from vertexflow.engine.tables import derive, joins, reshape, triplets, updates
 from vertexflow.errors import InputError
@@ -117,35 +116,9 @@ def subgraph(graph: Handle, vertices: Expression | Iterable[object] | None, edge
     return graph.derive(reshape.subgraph, graph.cluster.ship(chosen), graph.cluster.ship(condition))
 
 
-def _listed_ids(vertices: Iterable[object], index: Sequence[str]) -> list[object]:
-    """Returns the ids of a DataFrame's rows, those at which a Series is true, or else the items themselves."""
-    if isinstance(vertices, pd.DataFrame):
-        frame = vertices
-        if "id" in frame.columns:
-            frame = frame.set_index([name for name in index if name in frame.columns])
-        if frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index):
-            raise InputError("a table of vertices needs its ids in a column or an index named id")
-        return list(frame.index)
-    if isinstance(vertices, pd.Series) and pd.api.types.is_bool_dtype(vertices):
-        return list(vertices.index[vertices.fillna(False)])
-    return vertices.to_pylist() if isinstance(vertices, pa.Array | pa.ChunkedArray) else list(vertices)
-
-
-def packed_ids(vertices: Iterable[object], index: Sequence[str]) -> "pa.Array | list[object]":
-    """Returns ids for the workers. If all are text or 64-bit integers they go in Arrow, and are found at once."""
-    ids = _listed_ids(vertices, index)
-    types = set(map(type, ids))
-    if types == {str}:
-        return pa.array(ids, pa.large_string())
-    if types in ({int}, {np.int64}, {np.int32}):
-        with suppress(OverflowError, pa.ArrowInvalid):
-            return pa.array(ids, pa.int64())
-    return ids
-
-
 def contract(graph: Handle, by: str, duplicates: Literal["keep", "sum", "min", "max"]) -> Handle:
     """Returns the graph that has a vertex for each value of the vertex column `by`."""
-    if by not in graph.index[:-1]:
+    if by not in graph.facts.columns_with_type:
         graph.check_vertex_column(by)
     check_choice("duplicates", duplicates, ("keep", "sum", "min", "max"))
     return graph.derive(reshape.contract, by, duplicates)

@@ -102,7 +102,7 @@ def _check_columns(graph: Handle, schema: Schema) -> None:
     """Refuses a field that reads a column of another result. The workers find any other that is missing."""
     for field in schema.fields:
         name = (field.default.name or field.name) if isinstance(field.default, ColumnDefault) else None
-        if name and hints.about_column(graph.cluster, name):
+        if name and hints.is_result_column(graph.cluster, name):
             graph.check_vertex_column(name)
 
 

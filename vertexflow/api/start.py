@@ -1,9 +1,7 @@
 """Takes the options `start` and `active` of a run to the workers, as a graph that has them in hidden columns."""
 
-from collections.abc import Iterable
-
 from vertexflow.api.handle import Handle, ResultHandle, TableHandle
-from vertexflow.api.reshape import packed_ids
+from vertexflow.api.ids import is_batch, packed_ids
 from vertexflow.engine import classes
 from vertexflow.engine.directory.sharded import piece_of
 from vertexflow.engine.partition.edges import Columns, concatenate
@@ -29,7 +27,7 @@ def starting_graph(graph: Handle, schema: Schema, start: ResultHandle | None, ac
         return graph
     if schema.model == "bsp":
         raise ProgramError("active is for Pregel and GAS programs")
-    ids = active if isinstance(active, Iterable) and not isinstance(active, str | bytes | tuple) else [active]
+    ids = active if is_batch(active) else [active]
     cluster, graph_key, shipped = graph.cluster, graph.resident.key, graph.cluster.ship(packed_ids(ids, graph.index))
 
     def build(key: int) -> Facts:

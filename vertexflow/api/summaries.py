@@ -66,16 +66,14 @@ def result_summary(result: ResultHandle, stats: pd.DataFrame, about: Summary) ->
 
 
 def _count_distinct(result: ResultHandle, name: str) -> int:
-    resident = result.resident
-    return sum(resident.use(lambda: resident.cluster.run(overviews.count_distinct, resident.key, name)))
+    return sum(result.resident.gather(overviews.count_distinct, name))
 
 
 def _ranges(result: ResultHandle) -> dict[str, str]:
     """Returns a text such as " (0 to 7)" for each column of numbers that has any."""
     kinds = {name: kind.inner if isinstance(kind, Nullable) else kind for name, kind in result.kinds.items()}
     names = [name for name, kind in kinds.items() if isinstance(kind, Scalar) and kind.dtype != "bool"]
-    resident = result.resident
-    parts = resident.use(lambda: resident.cluster.run(overviews.extremes, resident.key, names))
+    parts = result.resident.gather(overviews.extremes, names)
     ends = {name: [end for part in parts for end in part[name]] for name in names}
     return {name: f" ({_rounded(min(own))} to {_rounded(max(own))})" for name, own in ends.items() if own}
 

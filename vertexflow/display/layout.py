@@ -17,6 +17,7 @@ COMMUNITY_SPACING = 1.3  # the radius that a community keeps to itself, over its
 GOOD_MODULARITY = 0.7  # of the user's groups over that of Louvain's, from which the user's shape the picture
 SQUEEZE, SQUEEZES = 0.9, 30  # a factor, and how often it is applied to bring the communities' circles together
 ROW_WIDTH = 1.2  # of the components' squares, over the side of one square of all, as the canvas is wide
+REACH = 0.4  # of a component from the centre of its square, over the side. At 0.5 two would touch.
 THIN = 0.15  # a component's width over its length, below which it is curled
 CURL = 0.75 * np.pi  # the angle to each side, which leaves a gap between the ends
 MOST_PUSHES = 500
@@ -74,9 +75,7 @@ def _by_components(links: nx.Graph) -> Floats:
             y += row_height
             x = row_height = 0.0
         centre = (x + side / 2, y + side / 2)
-        points[members] = (
-            _curled(np.array([found[member] for member in members])) * 0.4 * side + centre
-        )  # 0.5 would touch
+        points[members] = _curled(np.array([found[member] for member in members])) * REACH * side + centre
         x += side
         row_height = max(row_height, side)
     return points

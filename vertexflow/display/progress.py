@@ -80,6 +80,12 @@ class Progress:
             self._output = require("IPython.display").display(content, raw=True, display_id=True)
 
 
+def is_shown() -> bool:
+    """Tells whether the caller is inside a `Progress` that draws its line."""
+    progress = _current.get()
+    return progress is not None and progress.enabled
+
+
 def set_status(status: Callable[[], str]) -> None:
     """Says what the line of the caller's innermost `Progress` is to show from now on, if there is one."""
     if progress := _current.get():

@@ -33,3 +33,8 @@ class Facts(NamedTuple):
     def type_names(self) -> tuple[str, ...]:
         """The types of the vertices, if those have names."""
         return tuple(map(str, self.types.names)) if self.types and not self.bipartite else ()
+
+    @property
+    def columns_with_type(self) -> tuple[str, ...]:
+        """The vertex columns, after the type or the side if there is one, as either can be read like a column."""
+        return (self.types.column, *self.vertex_columns) if self.types else self.vertex_columns

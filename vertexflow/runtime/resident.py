@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Generic, NamedTuple, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast, overload
 
 from vertexflow.engine.partition.partition import Partition, Placement
 from vertexflow.engine.results import ResultPart, partition_of
 from vertexflow.engine.tables.copies import CopiedPart, Held, Original, shares_edges
-from vertexflow.engine.worker import Worker
+from vertexflow.engine.worker import Job, Worker
 from vertexflow.errors import InputError
 from vertexflow.runtime.cluster import Cluster
 from vertexflow.runtime.crew import Crew, WorkerLost
@@ -131,6 +131,16 @@ class Resident(Generic[V]):
             return action()
 
         return self.cluster.recovering(attempt)
+
+    @overload
+    def gather(self, job: Callable[..., Job[T]], *arguments: object) -> list[T]: ...
+
+    @overload
+    def gather(self, job: Callable[..., T], *arguments: object) -> list[T]: ...
+
+    def gather(self, job: Callable[..., object], *arguments: object) -> list[Any]:
+        """Returns each worker's result of `job(worker, key, *arguments)`, which is run again after a loss."""
+        return self.use(lambda: self.cluster.run(job, self.key, *arguments))
 
     def close(self) -> None:
         """Frees the data. Its recipe lives on for as long as a descendant may need it for a replay."""
