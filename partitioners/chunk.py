@@ -17,7 +17,7 @@ class Chunk(vf.ShardedPartitioner):
     """Gives each part a run of consecutive ids, with its share of the work."""
 
     def place_span(self, span: vf.Span) -> Parts:
-        each = WORK_PER_OTHER_PART * (span.parts - 1)
-        weights = span.degrees + each
-        middles = span.degrees_before + each * span.first + np.cumsum(weights) - weights / 2
-        return span.part_at(middles / max(span.total_degree + each * span.num_vertices, 1))
+        vertex_work = WORK_PER_OTHER_PART * (span.parts - 1)
+        weights = span.degrees + vertex_work
+        middles = span.degrees_before + vertex_work * span.first + np.cumsum(weights) - weights / 2
+        return span.part_at(middles / max(span.total_degree + vertex_work * span.num_vertices, 1))

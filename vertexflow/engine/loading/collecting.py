@@ -48,7 +48,11 @@ class _SortedIntegers:
         self._searched = 0  # values that were bisected for, as there was no index yet
 
     def indices(self, values: Integers) -> Indices:
-        """Needs no search for a batch that lies where the integers have no gaps, nor an index for a few others."""
+        """Returns the index of each value.
+
+        A batch that lies where the integers have no gaps needs no search. Other values are found by bisection, until
+        so many have come that an index pays.
+        """
         if not len(values):
             return np.zeros(0, np.int32)
         low, high = int(values.min()), int(values.max())
@@ -65,7 +69,7 @@ class _SortedIntegers:
 
 
 class IdCollector:
-    """`add` each batch of one side's ids, then `sort` them, and then ask for the `indices` of each batch."""
+    """Collects one side's ids. `add` each batch, then `sort` them, and then ask for the `indices` of each batch."""
 
     def __init__(self) -> None:
         self.low, self.high = 2**64, -(2**64)  # of the integers. While there are none, low > high.

@@ -89,7 +89,7 @@ class SeenIds:
         return SeenPiece(side, self.sides[side].add(values))
 
     def add_ends(self, edges: pa.Table) -> tuple[SeenPiece, SeenPiece]:
-        """Does that for the sources and for the targets of some edges."""
+        """Notes the sources and the targets of some edges, and returns what to keep in place of each."""
         first, second = self._spec.end_sides(edges)
         return self.add(first, edges["source"]), self.add(second, edges["target"])
 
@@ -128,6 +128,7 @@ def load(worker: Worker, share: Share, spec: InputSpec, placement: Placement) ->
 
 
 def _read(worker: Worker, share: Share, spec: InputSpec) -> Job[Contribution]:
+    """Reads the worker's share, and agrees with the other workers on the ids and on the columns' types."""
     seen = SeenIds(spec)
     ends: tuple[list[SeenPiece], list[SeenPiece]] = [], []
     pieces: dict[str, list[pa.Array]] = {}
@@ -210,9 +211,8 @@ def agree_on_columns(worker: Worker, pieces: dict[str, list[pa.Array]], name: st
         try:
             model = pa.nulls(0, _common_type(types))
             if is_ordered(model.type):
-                model = recoded(
-                    model, common_order([order for peer_types in seen for order in peer_types[key].orders], key)
-                )
+                orders = [order for peer_types in seen for order in peer_types[key].orders]
+                model = recoded(model, common_order(orders, key))
             columns[key] = joined_like(pieces.pop(key), model)
         except pa.ArrowException:
             raise InputError(f"the column {key!r} of {name} mixes {' and '.join(sorted(map(str, types)))}") from None

@@ -24,7 +24,7 @@ from vertexflow.io.source import BINARY_IDS
 _SAMPLES = 256  # of each worker's ids, from which the splitters are drawn
 
 AdmitIds = Callable[[int, int], Job[None]]
-"""A budget's job that raises unless it has room for so many ids, which have so many bytes of text."""
+"""This is a budget's job that raises unless it has room for so many ids, which have so many bytes of text."""
 
 
 class Agreement(NamedTuple):
@@ -37,7 +37,7 @@ class Agreement(NamedTuple):
 def agree_on_ids(
     worker: Worker, collector: IdCollector, name: str, untyped: bool = False, admit: AdmitIds | None = None
 ) -> Job[Agreement]:
-    """Sorts the ids that all workers have collected."""
+    """Sorts the ids that all workers have collected. Returns them, and the position there of each of this one's."""
     summary = list(collector.hashed_types), collector.low, collector.high
     types, lows, highs = zip(*(yield from all_gather(worker, summary)), strict=True)
     typ = _id_type(set().union(*types), min(lows), max(highs), name, untyped)
@@ -96,7 +96,7 @@ def _id_type(hashed_types: set[pa.DataType], low: int, high: int, name: str, unt
 def _cuts(worker: Worker, own: pa.Array) -> Job[list[int]]:
     """Returns where to cut the worker's sorted ids into a range for each worker, by splitters drawn from a sample.
 
-    Worker 0 tells each worker only its own splitter, so that what it sends does not grow with the square of them.
+    Worker 0 tells each worker only its own splitter, so that what it sends grows only linearly with the workers.
     """
     step = len(own) // _SAMPLES + 1
     splitters = [None] * worker.count

@@ -38,8 +38,10 @@ from vertexflow.engine.worker import Job, Worker, all_gather
 from vertexflow.io.categories import is_ordered
 from vertexflow.io.source import Share
 
-BYTES_PER_VERTEX = 56  # at the height of a load, for each that the worker reads, sorts or owns, whichever are most
-BYTES_PER_MIRROR = 56  # of which it takes half. The rest makes up for the room that batches were given before it came.
+# A load takes this much at its peak for each vertex that the worker reads, sorts or owns, whichever are most.
+BYTES_PER_VERTEX = 56
+# A mirror takes half of this. The rest makes up for the room that batches were given before the mirrors were known.
+BYTES_PER_MIRROR = 56
 _BYTES_PER_SEEN = 8  # for an id that was read, once only its number is left
 _TEXT_COPIES = 3  # of the ids that are not integers, while they are sorted or sent
 _COLUMN_COPIES = 2  # of the vertex columns that are not integers
@@ -78,10 +80,11 @@ class _Needs:
         self._budget.require(self._total, self._what)
 
     def note_columns(self, columns: Columns) -> None:
+        """Notes the size of the vertex columns that are not integers."""
         self._column_bytes = max(self._column_bytes, sum(map(text_bytes, columns.values())))
 
     def admit_ids(self, count: int, text_bytes: int = 0) -> Job[None]:
-        """Does what `note_ids` does on all workers together, so that an error has what the neediest one needs."""
+        """Does what `note_ids` does on all workers together, so that an error states the largest need."""
         self.vertices, self._text_bytes = max(self.vertices, count), max(self._text_bytes, text_bytes)
         self._budget.require(max((yield from all_gather(self._worker, self._total))), self._what)
 
@@ -209,6 +212,7 @@ def _build_topology(
     spec: InputSpec,
     needs: _Needs,
 ) -> Job[tuple[Layout, Topology]]:
+    """Sends the batches to their owners, finds the mirrors among their ends, and sorts the arcs into rows."""
     worker, survey = numbering.ranks.worker, MirrorSurvey(numbering, spec.directed)
 
     def inspect(tails: VertexNumbers, heads: VertexNumbers) -> None:

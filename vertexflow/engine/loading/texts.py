@@ -23,20 +23,22 @@ Item = TypeVar("Item", bound=np.generic)
 _Words = NDArray[np.int64]
 
 _BATCH = 2**15  # values that are hashed at a time, whose hashes stay in the cache
-_FULLEST = 0.7  # share of a table's cells. Beyond it, the runs of full cells grow long.
+_MOST_LOAD = 0.7  # the share of a table's cells that may be full. Beyond it, the runs of full cells grow long.
 _HASH_BITS = 31  # so that a hash times the number of cells fits a word
 _CODE_MASK = 0xFFFFFFFF
 _MIXER = 0x2545F4914F6CDD1D  # odd, with its bits spread evenly
-_AHEAD = 6  # values. A cell is fetched three times so far ahead, its offset twice, and its text once.
+# A text is prefetched this many values ahead, its offset twice as far ahead, and its cell three times as far.
+_AHEAD = 6
 
-_KEY_BYTES = 7  # of text in a sort key. Below them it has the length that is left, which is 8 if the text goes on.
+# A sort key has this many bytes of text. Its lowest bits hold the length that is left, which is 8 if the text goes on.
+_KEY_BYTES = 7
 _LENGTH_BITS = 4
 _FEW_TO_INSERT = 32  # keys, which an insertion sort orders sooner than a counting sort clears its counts
 _NARROW_DIGIT, _WIDE_DIGIT = 8, 12  # bits. The wide one is for runs that have a key for each of its values.
 
 
 class TextTable:
-    """Gives each distinct value a code, from 0 up in the order of their coming."""
+    """Gives each distinct value a code, from 0 up in order of first appearance."""
 
     def __init__(self) -> None:
         self._count = 0
@@ -63,8 +65,9 @@ class TextTable:
                 raise InputError(f"the graph has more vertices than the limit of {MOST_VERTICES:,}")
 
     def _make_room(self, values: int, size: int) -> None:
+        """Grows the table so that it can take so many more values, which have `size` bytes in all."""
         count, used = self._count + values, int(self._offsets[self._count])
-        if count > _FULLEST * len(self._cells):
+        if count > _MOST_LOAD * len(self._cells):
             cells = np.zeros(min(2 * max(count, len(self._cells)), 2**32), np.int64)
             _move_cells(self._cells, cells)
             self._cells = cells

@@ -1,4 +1,4 @@
-"""Arcs in compressed sparse rows. An arc is an edge as one of its ends holds it."""
+"""Holds arcs in compressed sparse rows. An arc is an edge as one of its ends holds it."""
 
 import functools
 
@@ -17,8 +17,8 @@ NO_WEIGHTS = np.zeros(0, np.uint8)
 # In arcs. A piece of this much work has fewer than 2**16 rows, so tiles can number its rows in 16 bits.
 _MOST_PIECE_WORK = 500_000
 _LEAST_PIECES_PER_THREAD = 32  # so that interleaving them evens out what the estimate of work misses
-_SAMPLED_ROWS = 256
-_GOLDEN_RATIO = (5**0.5 - 1) / 2  # whose multiples spread evenly, and fall in with no pattern
+_SAMPLED_ROWS = 256  # in `Rows.sample`
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples modulo 1 spread evenly, and line up with no pattern in the rows
 
 
 class Rows:
@@ -167,9 +167,9 @@ class Adjacency(Rows, Frame):
         return self.neighbors[positions], self.weights[positions] if self.weighted else None
 
     def transposed(self, slots: int, with_arcs: bool) -> "Adjacency":
-        """Returns the same arcs in the rows of their other ends, of so many slots. It keeps arc numbers `with_arcs`.
+        """Returns the same arcs in the rows of their other ends. Arc numbers are kept only if `with_arcs` is true.
 
-        All those slots have offsets, but the empty rows at either end are not among its `rows`.
+        All the first `slots` slots have offsets, but the empty rows at either end are not among its `rows`.
         """
         offsets = np.zeros(slots + 2, np.int64)
         neighbors = np.empty_like(self.neighbors)
@@ -210,7 +210,7 @@ class MarkedArcs(Rows):
         return neighbors[:-1], weights[:-1]
 
     def copied(self, with_arcs: bool) -> Adjacency:
-        """Returns them as an adjacency of their own. Arc numbers are kept only `with_arcs`."""
+        """Returns the marked arcs as an adjacency of their own. Arc numbers are kept only if `with_arcs` is true."""
         arcs = self._source.arcs_at(np.flatnonzero(self.marks & self._bits)) if with_arcs else NO_ARCS
         neighbors, weights = self.between(self.rows.start, self.rows.stop)
         return Adjacency(self.offsets, neighbors, self.rows, arcs, weights=weights)

@@ -1,4 +1,4 @@
-"""Memory that one run leaves to the next. The first touch of a fresh page can cost more than a pass over it."""
+"""Keeps one run's arrays for the next, as the first touch of a fresh page can cost more than a pass over it."""
 
 import weakref
 from collections import deque
@@ -12,7 +12,7 @@ from vertexflow.engine.arrays import Flags
 Item = TypeVar("Item", bound=np.generic)
 
 _SHORTEST = 2**15  # items. The allocator reuses the memory of shorter arrays by itself.
-_LEAST_SHARE = 8  # an array is pooled if it has an item for one own vertex in so many, as their status words do
+_MOST_VERTICES_PER_ITEM = 8  # an array with fewer items is not pooled. Statuses that are read as words just qualify.
 _MOST_ITEMS_PER_VERTEX = 2  # a longer array is mostly for mirrors, and pages that a run never touches should stay free
 
 
@@ -22,7 +22,7 @@ class ArrayPool:
     def __init__(self, own: int, slots: int, most: int) -> None:
         self.column_lengths = own, slots  # those that recur from run to run
         longest = min(slots + 1, _MOST_ITEMS_PER_VERTEX * own)
-        self._lengths = range(max(_SHORTEST, own // _LEAST_SHARE), longest + 1) if most else range(0)
+        self._lengths = range(max(_SHORTEST, own // _MOST_VERTICES_PER_ITEM), longest + 1) if most else range(0)
         self._free: deque[Flags] = deque(maxlen=most)
 
     def empty(self, length: int, dtype: type[Item] | np.dtype[Item] | str) -> NDArray[Item]:
@@ -43,6 +43,7 @@ class ArrayPool:
         return array
 
     def _take(self, size: int) -> Flags:
+        """Returns free memory of exactly so many bytes, or else new memory."""
         for _ in range(len(self._free)):
             memory = self._free.pop()
             if len(memory) == size:

@@ -84,9 +84,8 @@ class Census:
 
     def __init__(self, ids: Ids, numbering: Numbering, directed: bool) -> None:
         self._ids, self._numbering, self._directed = ids, numbering, directed
-        self._arrivals: NDArray[np.int32] | None = (
-            None  # by slot: this worker's arcs that end there, in a directed graph
-        )
+        # In a directed graph, this counts by slot the worker's arcs that end there.
+        self._head_counts: NDArray[np.int32] | None = None
         self._loops = 0
         self._finite_weights = True
         self._weight_fault: str | None = None
@@ -101,9 +100,9 @@ class Census:
     def see_rows(self, layout: Layout, out: Adjacency, columns: Columns) -> None:
         """Counts some finished rows."""
         if self._directed:
-            if self._arrivals is None:
-                self._arrivals = np.zeros(layout.size, np.int32)
-            tally(out.neighbors, self._arrivals)
+            if self._head_counts is None:
+                self._head_counts = np.zeros(layout.size, np.int32)
+            tally(out.neighbors, self._head_counts)
         else:
             self._loops += _count_loops(out.offsets, out.neighbors, out.rows.start, out.rows.stop)
         self._finite_weights &= has_finite_weights(columns)
@@ -117,8 +116,8 @@ class Census:
         in_degrees = out_degrees = np.empty(layout.size, np.int32)
         np.subtract(out.offsets[1:], out.offsets[:-1], out=out_degrees[: layout.own], casting="unsafe")
         yield from layout.fill_mirrors(out_degrees)
-        if self._arrivals is not None:
-            in_degrees, at_mirrors = self._arrivals, self._arrivals[layout.own :].copy()
+        if self._head_counts is not None:
+            in_degrees, at_mirrors = self._head_counts, self._head_counts[layout.own :].copy()
             yield from add_at_holders(worker, layout.starts, layout.mirrors, at_mirrors, in_degrees)
             yield from layout.fill_mirrors(in_degrees)
         arcs = sum(found.arcs for found in findings)

@@ -1,4 +1,4 @@
-"""Lists of edges and tables of vertices, and how they travel to the workers that own them."""
+"""Defines lists of edges and tables of vertices, and sends them to the workers that own them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""All that the engine asks of a partition's memory, with or without a budget.
+"""Defines all that the engine asks of a partition's memory, with or without a budget.
 
 A loop over arcs goes through `Memory.blocks`. Without a budget it gets one block of all the rows, and the other methods
 here do next to nothing. engine/budget/ has the subclass that keeps arcs on disk and hands them out a block at a time.
@@ -57,7 +57,7 @@ class Memory:
     """This is the memory of a partition without a budget."""
 
     has_budget = False
-    on_disk = False  # whether the arcs are
+    on_disk = False  # whether the arcs lie on disk
 
     def __init__(self, topology: Topology) -> None:
         self._topology = topology
@@ -99,7 +99,7 @@ class Memory:
         """Lets go of all that has been read from disk."""
 
     def tidy(self) -> None:
-        """Releases, and also has the allocators give back what they hold for later."""
+        """Does what `release` does, and also has the allocators give back what they hold for later."""
 
     def take_bytes_read(self) -> int:
         """Returns how many bytes have been read from disk since the last call."""
@@ -135,7 +135,7 @@ class Memory:
     ) -> Job[tuple[Adjacency, Columns]]:
         """Returns the worker's rows of in-arcs and their columns, given its reversed out-arcs for each block.
 
-        Those join numbers.
+        The ends of those arcs are numbers.
         """
         edges = yield from send_to_owners(worker, layout.starts, next(parts), both_ends=False)
         edges.recode(layout.turn_into_slots)

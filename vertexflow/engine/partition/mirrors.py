@@ -13,7 +13,7 @@ from vertexflow.engine.directory.searching import distinct
 from vertexflow.engine.directory.sharded import Admit, count_incoming, split
 from vertexflow.engine.worker import Job, exchange
 
-_NONE = np.zeros(0, np.int32)
+_NO_NUMBERS = np.zeros(0, np.int32)
 _BATCH = 2**17  # edges that are looked at together, which bounds the memory that this takes
 _LEAST_TO_COMPACT = 2**12  # new numbers, so that a small set is not sorted again for every few
 
@@ -22,7 +22,7 @@ class _NumberSet:
     """Collects numbers, and drops the repeats whenever they may have doubled its size."""
 
     def __init__(self) -> None:
-        self._parts: list[VertexNumbers] = [_NONE]
+        self._parts: list[VertexNumbers] = [_NO_NUMBERS]
         self._added = 0  # since the repeats were last dropped
 
     def add(self, numbers: VertexNumbers) -> None:
@@ -36,6 +36,7 @@ class _NumberSet:
         return len(self._parts[0])
 
     def ascending(self) -> VertexNumbers:
+        """Drops the repeats, and returns the numbers in order."""
         if self._added:
             self._parts, self._added = [np.concatenate(self._parts)], 0  # which frees them before the sort
             self._parts = [distinct(self._parts[0], overwrite=True)]
@@ -43,13 +44,14 @@ class _NumberSet:
 
 
 class MirrorSurvey:
-    """Show it all the edges that have come to a worker, and then ask for the `layout`."""
+    """Finds a worker's mirrors. Let it `see` all the edges that have come there, and then ask for the `layout`."""
 
     def __init__(self, numbering: Numbering, directed: bool) -> None:
         self._numbering, self._directed, self._worker = numbering, directed, numbering.ranks.worker
         self._first, self._stop = numbering.ranks.first, numbering.ranks.first + len(numbering.ranks.own)
         self._mirrors = _NumberSet()
-        self._tails = [_NumberSet() for _ in range(self._worker.count)]  # by peer: own vertices with an edge to its
+        # For each peer, these are the worker's own vertices that have an edge to one of the peer's.
+        self._tails = [_NumberSet() for _ in range(self._worker.count)]
 
     @property
     def count(self) -> int:
@@ -96,4 +98,4 @@ class MirrorSurvey:
             yield from admit(max(self.count, (yield from count_incoming(list(map(len, tails))))))
         self._tails = []
         received = yield from exchange([own if len(own) else None for own in tails])
-        self._mirrors.add(np.concatenate([_NONE, *(theirs for theirs in received if theirs is not None)]))
+        self._mirrors.add(np.concatenate([_NO_NUMBERS, *(theirs for theirs in received if theirs is not None)]))

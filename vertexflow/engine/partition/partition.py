@@ -91,11 +91,11 @@ class Partition:
 
     @property
     def own(self) -> slice:
-        """Their slots as a slice, to index arrays with."""
+        """The slots of the worker's own vertices as a slice, to index arrays with."""
         return slice(0, self.directory.layout.own)
 
     def own_slots(self) -> Slots:
-        """Returns their slots as an array."""
+        """Returns the slots of the worker's own vertices as an array."""
         return np.arange(self.rows)
 
     @property

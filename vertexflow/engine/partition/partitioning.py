@@ -75,16 +75,16 @@ def choose_parts(
                 shares=shares,
             )
             place = functools.partial(partitioner.place_span, span)
-            parts[start : start + _SPAN] = _placed(partitioner, place, len(span.degrees), len(shares))
+            parts[start : start + _SPAN] = _checked_answer(partitioner, place, len(span.degrees), len(shares))
             before += int(span.degrees.sum(dtype=np.int64))
         return parts
     ends = (yield from gather_edges(worker, *sketch.ends)) if sketch.ends else None
     shown = {name: sketch.columns.get(name, pa.nulls(len(sketch.ranks), pa.int8())) for name in partitioner.columns}
     shown = yield from gather_columns(worker, count, sketch.ranks, shown)
-    of_all: Integers = np.zeros(0, np.int32)
+    all_parts: Integers = np.zeros(0, np.int32)
     if shards := (yield from gather(worker, sketch.degrees)):
-        of_all = place_vertices(partitioner, Outline(np.concatenate(shards), shares, shown, ends))
-    return (yield from resharded(of_all, 0, sketch.starts))
+        all_parts = place_vertices(partitioner, Outline(np.concatenate(shards), shares, shown, ends))
+    return (yield from resharded(all_parts, 0, sketch.starts))
 
 
 def places_spans(partitioner: Partitioner) -> TypeGuard[ShardedPartitioner]:
@@ -147,7 +147,9 @@ def gather_columns(worker: Worker, size: int, ranks: Ranks, columns: Columns) ->
 
 def place_vertices(partitioner: Partitioner, outline: Outline) -> Integers:
     """Returns the part that the partitioner gives each rank."""
-    return _placed(partitioner, lambda: partitioner.place_vertices(outline), outline.num_vertices, outline.parts)
+    return _checked_answer(
+        partitioner, lambda: partitioner.place_vertices(outline), outline.num_vertices, outline.parts
+    )
 
 
 def place_edges(
@@ -155,10 +157,10 @@ def place_edges(
 ) -> Integers:
     """Returns the part that a partitioner which cuts vertices gives each edge."""
     place = functools.partial(partitioner.place_edges, outline, homes, sources, targets)
-    return _placed(partitioner, place, len(sources), outline.parts, of_edges=True)
+    return _checked_answer(partitioner, place, len(sources), outline.parts, of_edges=True)
 
 
-def _placed(
+def _checked_answer(
     partitioner: Partitioner, place: Callable[[], ArrayLike], count: int, parts: int, of_edges: bool = False
 ) -> Integers:
     """Returns what a partitioner answers for so many vertices or edges, or raises `InputError` if that is wrong."""

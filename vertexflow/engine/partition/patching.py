@@ -28,7 +28,7 @@ from vertexflow.engine.partition.topology import Topology
 from vertexflow.engine.pickled import whole
 from vertexflow.engine.worker import Job, all_gather
 
-_COPYING_BYTES = 32  # for each arc and slot, under a budget
+_COPYING_BYTES = 32  # that a budget must have room for, for each arc and slot that a patch copies
 
 
 class Drops(NamedTuple):
@@ -41,7 +41,7 @@ class Drops(NamedTuple):
 def draft_of(partition: Partition, will_drop: bool) -> Job[Partition]:
     """Returns the partition with a topology of its own, whose columns the caller may replace.
 
-    It has in-arcs on all workers or on none. With peers, only those tell which mirrors are left after a drop.
+    It has in-arcs on all workers or on none. If there are peers, a drop needs them to tell which mirrors stay.
     """
     if will_drop and partition.worker.peers:
         yield from partition.build_in_arcs()
@@ -61,7 +61,7 @@ def draft_of(partition: Partition, will_drop: bool) -> Job[Partition]:
 
 
 def with_new_vertices(draft: Partition, ids: Ids, shift: Shift) -> Job[Partition]:
-    """Returns the partition of these ids, which have come from its own by the shift. New vertices have null columns."""
+    """Returns the partition with these ids. `shift` maps its old ranks to theirs. New vertices have null columns."""
     worker, old, rows = draft.worker, draft.layout, draft.rows
     own_new = yield from _own_share(draft, shift.new_ranks)
     ranks = shift(old.ranks)
@@ -101,8 +101,8 @@ def _own_share(partition: Partition, new: Ranks) -> Job[Ranks]:
 def with_changed_edges(draft: Partition, dropped: Drops, added: EdgeList, duplicates: Duplicates) -> Job[Partition]:
     """Returns the partition without the dropped arcs, and with the edges between numbers that any worker adds.
 
-    Those have the draft's columns, in its types, and are used up. `duplicates` applies among them alone. A new edge
-    comes after the old ones that are just like it, and `PARALLEL_ORDER` may say in which order new ones come.
+    The added edges have the draft's columns, in its types, and are used up. `duplicates` applies among them alone. A
+    new edge comes after the old ones that are just like it, and `PARALLEL_ORDER` may say in which order new ones come.
     """
     worker, old, order_by = draft.worker, draft.topology, list(without_hidden(draft.topology.out_columns))
     added = yield from send_to_owners(worker, draft.layout.starts, added, both_ends=True)

@@ -1,4 +1,4 @@
-"""What runs work out about a partition's arcs, and leave for later runs. engine/messages/ fills it."""
+"""Keeps what runs work out about a partition's arcs, for later runs. engine/messages/ fills it."""
 
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple, Protocol, TypeVar
@@ -23,6 +23,8 @@ class SlotList(NamedTuple):
 
 
 class PlanCache:
+    """Holds the plans of one partition by key, and a few facts that go with them."""
+
     def __init__(self) -> None:
         self._plans: dict[Hashable, CachedPlan] = {}
         self.slot_lists: dict[Hashable, SlotList] = {}  # the last dense list on each link to another worker

@@ -1,4 +1,4 @@
-"""Sums, minima and maxima of groups of values, for repeated edges and for messages. Missing values are skipped."""
+"""Takes sums, minima and maxima of groups of values, for parallel edges and messages. Missing values are skipped."""
 
 import datetime as dt
 import functools
@@ -107,6 +107,7 @@ def _aggregate(values: pa.Array, groups: NDArray[np.integer], how: Merge) -> pa.
 
 
 def _sums(values: pa.Array, groups: NDArray[np.integer]) -> pa.Array:
+    """Returns each group's sum in the type of `values`, or raises `OverflowError` if an exact one does not fit."""
     typ = values.type
     addends = values.cast(pa.int64()) if pa.types.is_duration(typ) else values
     sums = _aggregate(addends, groups, "sum")
@@ -129,6 +130,7 @@ def _as_floats(values: pa.Array) -> NDArray[np.float64]:
 
 
 def _merge_objects(values: pa.Array, groups: NDArray[np.integer], how: Merge) -> pa.Array:
+    """Merges the groups in Python, for the types that Arrow cannot."""
     is_foreign = isinstance(values.type, pa.BaseExtensionType) and not isinstance(values.type, Pickled)
     objects: list[Any] = python_values(values.storage if is_foreign else values)
     members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])

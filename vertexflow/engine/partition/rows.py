@@ -98,6 +98,7 @@ def _cut_batches(starts: Offsets, cuts: Indices) -> int:
 
 
 def _sort_batch(keys: _Keys, offsets: Offsets, ranks: Ranks, parallel_edges: ParallelEdges) -> _SortedBatch:
+    """Sorts the arcs of a batch of rows by neighbour id, and orders or merges those that are parallel."""
     position_bits = len(keys).bit_length()
     order, neighbors, origins = np.empty_like(keys), np.empty(len(keys), np.int32), np.empty_like(keys)
     _make_sort_keys(keys, offsets, ranks, position_bits, order)

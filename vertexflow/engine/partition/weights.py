@@ -14,7 +14,7 @@ _LARGEST_SAFE = 1e290  # adding a weight up to this size to a finite float canno
 
 
 def narrowed(weights: pa.Array) -> pa.Array:
-    """Returns weights in the smallest type that holds them exactly."""
+    """Returns weights in the smallest type that holds them exactly. Integers of 2**63 or more make them floats."""
     if weights.null_count or not _is_number(weights.type):
         return weights
     values = weights.to_numpy()

@@ -66,7 +66,10 @@ def profile(worker: Worker, key: int, counts: Sequence[int]) -> Job[Profile]:
 
 
 def _peers_reached(neighbors: Degrees, cut: float, peers: int) -> float:
-    """Estimates the sum, over vertices with so many neighbours, of the peers that own any. A share `cut` are peers'."""
+    """Estimates how many peers own a neighbour of a vertex, summed over vertices with these numbers of neighbours.
+
+    `cut` is the share of all neighbours that peers own.
+    """
     if not cut:
         return 0.0
     vertices_with = np.bincount(neighbors)

@@ -21,13 +21,13 @@ from vertexflow.engine.worker import Job
 
 
 class Matches(NamedTuple):
-    """These matches have got as far as some step."""
+    """Holds the partial matches that have got as far as some step."""
 
     ranks: Ranks  # a row for each, with a column for each step so far
     values: Columns  # of the named edges, and those of the vertices that conditions read, by `Reference`
 
     def at(self, rows: Indices | slice) -> "Matches":
-        """Returns some of them."""
+        """Returns the matches in these rows."""
         if isinstance(rows, slice):
             return Matches(self.ranks[rows], {name: column[rows] for name, column in self.values.items()})
         return Matches(self.ranks[rows], take(self.values, rows))
@@ -49,10 +49,12 @@ class StepTests:
         self.pinned = None if step.ids is None else find_ranks(partition, step.ids)
         self.followed = [edge for edge in step.edges if edge.is_direct and edge.other < number]  # to get candidates
         self._named = [edge for edge in step.edges if edge.name]
+        # Every candidate has come by a lone untyped edge, which therefore needs no test.
         certain = [edge for edge in self.followed if len(self.followed) == 1 and edge.type is None]
         self._tested = [edge for edge in step.edges if not (edge.name or edge.lengths or edge in certain)]
         later = sum(any(edge.other == number and edge.is_direct for edge in each.edges) for each in steps[number + 1 :])
-        self._least_degree = later + len({edge.other for edge in self.followed})  # which is how many it is joined to
+        # A candidate needs an arc for each other vertex of the pattern that it must be joined to.
+        self._least_degree = later + len({edge.other for edge in self.followed})
         self._clauses = [(clause.references, RowwiseFunction("where", clause.test)) for clause in step.clauses]
         read = {reference for each in steps for clause in each.clauses for reference in clause.references}
         self._read = sorted((reference for reference in read if reference.name == step.variable), key=str)
@@ -86,12 +88,12 @@ class StepTests:
             which = which[is_new]
             keys, slots = keys[which], slots[which]
             arcs = {name: earlier[which] for name, earlier in arcs.items()} | {str(edge.name): numbers[is_new]}
-        for references, test in self._clauses if len(keys) else ():
+        for references, test in self._clauses:
+            if not len(keys):
+                break
             columns = {str(each): self._values(each, matches, keys, slots, arcs) for each in references}
             rows = np.flatnonzero(test(columns))
             keys, slots, arcs = keys[rows], slots[rows], {name: numbers[rows] for name, numbers in arcs.items()}
-            if not len(keys):
-                break
         added = [
             *self._read,
             *(Reference(name, column) for name in arcs for column in self._partition.topology.out_columns),
@@ -104,14 +106,17 @@ class StepTests:
             yield from test.check(self._partition.worker)
 
     def _others(self, matches: Matches, keys: Integers, edge: PatternEdge) -> Ranks:
+        """Returns, for each candidate, the rank of the vertex at the edge's other end."""
         return ranks_in(keys) if edge.other == self._number else matches.ranks[keys >> RANK_BITS, edge.other]
 
     def _are_joined(self, edge: PatternEdge, slots: Slots, others: Ranks) -> Mask:
+        """Tells whether each of these own vertices has such an edge to its vertex in `others`."""
         partition, found = self._partition, np.zeros(len(slots), np.bool_)
         if edge.type is not None:
             found[arcs_between(partition, edge.along, edge.type, slots, others)[0]] = True
-        for arcs in arcs_along(partition, edge.along) if edge.type is None else ():
-            found |= arcs.runs_to(partition.layout.ranks, slots, others)[1] > 0
+        else:
+            for arcs in arcs_along(partition, edge.along):
+                found |= arcs.runs_to(partition.layout.ranks, slots, others)[1] > 0
         return found
 
     def _values(

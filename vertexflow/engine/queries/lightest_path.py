@@ -48,7 +48,7 @@ def _fault(partition: Partition, name: str) -> str | None:
     no_edges = EdgeList(out.neighbors[:0], out.neighbors[:0], {})
     if fault := column_fault(name, values[:0], no_edges, str):
         return fault
-    if values.is_null(nan_is_null=True).true_count if len(values) else 0:
+    if len(values) and values.is_null(nan_is_null=True).true_count:
         return column_fault(name, values, EdgeList(out.tails(), out.neighbors, {}), partition.directory.id_at)
     if len(values) and pc.min(values).as_py() < 0:
         return f"path needs weights of 0 or more, but {name!r} has negative ones: use programs.shortest_paths"
@@ -73,9 +73,8 @@ def _distances(partition: Partition, source: int, target: int, along: str, name:
     while True:
         count = _settle(rows, seeds, int(goal[0]) if len(goal) else -1, bound, distances, heap, touched)
         mirrors, seeds = np.unique(touched[:count]), seeds[:0]
-        for numbers, offers in (
-            yield from parts_for_holders(layout.starts, layout.numbers(mirrors), distances[mirrors])
-        ):
+        received = yield from parts_for_holders(layout.starts, layout.numbers(mirrors), distances[mirrors])
+        for numbers, offers in received:
             slots = (numbers - layout.first).astype(np.int32)
             seeds = np.union1d(seeds, slots[offers < distances[slots]]).astype(np.int32)
             distances[slots] = np.minimum(distances[slots], offers)
@@ -148,7 +147,11 @@ def _pop(heap: tuple[Floats, Slots], size: int) -> int:
 
 
 def _trace(partition: Partition, distances: Floats, source: int, target: int, along: str, name: str) -> Job[list[int]]:
-    """Searches back from the target, breadth first along tight arcs. Each vertex goes on to the smallest id."""
+    """Returns the ranks along a lightest path from the source to the target.
+
+    It searches back from the target, breadth first along tight arcs, which are those whose weight is the difference
+    of their ends' distances. Where a vertex has a choice, it goes on to the smallest id.
+    """
     ranks, onward, level = partition.layout.ranks, {target: target}, [target]
     directions = [(arcs, _weights(partition, arcs, name)) for arcs in arcs_along(partition, OPPOSITE[along])]
     while source not in onward:

@@ -40,7 +40,7 @@ class Elsewhere(NamedTuple):
     """Answers that another worker owns the vertex, and helps the driver to guess the owner of the next one."""
 
     owner: int
-    splitters: list[Any]  # the first id of each worker after the first, were their shares ranges of ids
+    splitters: list[Any]  # the ids at which the later workers' shares begin, if those are ranges of ids
 
 
 def find_ranks(partition: Partition, originals: Sequence[object]) -> Ranks:
@@ -158,7 +158,9 @@ def excerpt_of(partition: Partition, ranks: Ranks) -> Excerpt:
     ends = np.column_stack([own.indices[which], np.searchsorted(members, heads).clip(max=len(members) - 1)])
     kept = (members[ends[:, 1]] == heads) & (partition.topology.directed | (ends[:, 0] <= ends[:, 1]))
     return Excerpt(
-        rows_of(partition, own.slots), widened(take(partition.topology.out_columns, positions[kept])), ends[kept]
+        vertices=rows_of(partition, own.slots),
+        edges=widened(take(partition.topology.out_columns, positions[kept])),
+        ends=ends[kept],
     )
 
 

@@ -86,7 +86,7 @@ class _Explorer:
             matches = matches.at(slice(done, None))
 
     def _extend_some(self, matches: Matches, edges: Sequence[PatternEdge], degrees: Degrees) -> Job[int]:
-        """Completes partial matches in turn, until it has narrowed the neighbours of a hub. Returns how many."""
+        """Completes partial matches in turn, until a hub has been narrowed. Returns how many it has completed."""
         rows, chosen, least = matches.ranks, degrees.argmin(axis=0), degrees.min(axis=0)
         for batch in self._batches(least):
             has_narrowed = False
@@ -111,7 +111,10 @@ class _Explorer:
         return degrees
 
     def _narrow(self, number: int, hub: int, along: str, degree: int) -> Job[bool]:
-        """Finds, once, those neighbours of a hub that suit a step. Tells whether it has just found most not to."""
+        """Narrows a hub: finds those of its neighbours that suit a step, unless that has been done.
+
+        Returns whether this call has ruled out most of them.
+        """
         partition, known = self._partition, self._of_hubs[number].setdefault(along, {})
         if hub in known:
             return False

@@ -36,7 +36,7 @@ class PatternEdge(NamedTuple):
 
 
 class Pattern(NamedTuple):
-    """Each edge leads from its variable to the one that has the index `other`."""
+    """Holds a parsed pattern. Each edge leads from its variable to the one that has the index `other`."""
 
     types: dict[str, str | None]  # by variable, in order of appearance
     edges: list[tuple[str, PatternEdge]]
@@ -95,6 +95,7 @@ def parse(text: str) -> Pattern:
 
 
 def _parse_chain(chain: str, pattern: Pattern) -> None:
+    """Adds the vertices and the edges of one chain, such as `(a)->(b)->(c)`, to the pattern."""
     unreadable = InputError(
         f"cannot read {chain!r} in the pattern: write (a)->(b), (a)<-(b) or (a)-(b), and for more "
         "(a:user)-[e:placed]->(b), (a)-[*1..3]->(b) or !(a)->(b)"
@@ -131,6 +132,7 @@ def _declare(vertex: re.Match[str], pattern: Pattern) -> str:
 
 
 def _lengths(arrow: re.Match[str]) -> range | None:
+    """Returns the lengths of path that an arrow allows, or None if it stands for a single edge."""
     if not arrow["lengths"]:
         return None
     least, most = int(arrow["least"] or 1), arrow["most"] if arrow["dots"] else arrow["least"]

@@ -27,7 +27,7 @@ class Reach:
         if cycles and (along == "all" or not partition.topology.directed):  # There and back is no cycle.
             self._ranges = [range(lengths.start, 2), range(max(lengths.start, 3), lengths.stop)]
         self._found: Integers = _NO_KEYS
-        self._covered = 0
+        self._covered = 0  # how many of the first anchors this call answers for
 
     def from_anchors(self, anchors: Ranks) -> Job[tuple[int, Integers]]:
         """Returns how many of the first anchors it has searched from, and the keys of the own vertices reached."""

@@ -50,10 +50,11 @@ _OFFSETS_AHEAD = 12  # rows
 _ARCS_AHEAD = 4  # rows
 _MOST_PREFETCHED_ARCS = 256  # of each row
 _ARCS_PER_CACHE_LINE = 16
-_BITS_PER_SLOT = 32  # in a list
 
-# Clean masks over a worker's own vertices, which searches borrow. One that is interrupted never returns its own.
-_spare: "weakref.WeakKeyDictionary[Topology, list[Mask]]" = weakref.WeakKeyDictionary()
+_BITS_PER_SLOT = 32  # in a list of slots, which is sent unless a mask with a bit for each vertex is smaller
+
+# Searches borrow these clean masks over a worker's own vertices. An interrupted search never gives its mask back.
+_spare_masks: "weakref.WeakKeyDictionary[Topology, list[Mask]]" = weakref.WeakKeyDictionary()
 
 
 class Neighborhood(NamedTuple):
@@ -101,7 +102,7 @@ class _Search:
         self.partition = partition
         self.along = along
         self._arcs = arcs_along(partition, along)
-        spare = _spare.setdefault(partition.topology, [])
+        spare = _spare_masks.setdefault(partition.topology, [])
         self._seen = spare.pop() if spare else np.zeros(partition.rows, np.bool_)
         self._masked = False  # whether a mask has gone into `_seen`
         self.levels: list[NDArray[Any]] = [distinct(owned(partition, sources).slots).astype(np.int64)]
@@ -201,7 +202,7 @@ class _Search:
                 self._seen[level] = False
         if self._masked:
             self._seen[:] = False
-        _spare[self.partition.topology].append(self._seen)
+        _spare_masks[self.partition.topology].append(self._seen)
 
 
 def _nearest(partition: Partition, wanted: Neighborhood) -> Job[tuple[Integers, Slots]]:

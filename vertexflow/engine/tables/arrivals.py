@@ -26,7 +26,7 @@ from vertexflow.engine.worker import Job, Worker
 
 
 class Arrivals:
-    """Keeps each column apart, so that under a budget they can be read back from disk one at a time."""
+    """Holds the portions that have come, by column, so that under a budget the columns are read back one at a time."""
 
     def __init__(self, on_disk: bool) -> None:
         self._no_rows: Tables = {}  # which the header brings
@@ -62,13 +62,14 @@ class Arrivals:
         return (yield from self._result_on(partition, ranks)) if header.is_result else partition
 
     def _batches(self, table: str, names: Sequence[str]) -> Iterator[Columns]:
-        """Yields some columns of each portion, or without any portion their types."""
+        """Yields some columns of each portion, or one batch without rows if no portion has come."""
         if (table, names[0]) not in self._columns:
             yield {name: self._no_rows[table][name] for name in names}
         for values in zip(*(self._columns[table, name].drain() for name in names), strict=True):
             yield dict(zip(names, values, strict=True))
 
     def _take(self, table: str, names: Sequence[str]) -> Columns:
+        """Returns some columns of a table with the rows of all portions, and uses those up."""
         return {name: concatenate(list(self._batches(table, [name])))[name] for name in names}
 
     def _edges(self) -> Iterator[EdgeList]:
@@ -83,7 +84,10 @@ class Arrivals:
         return Ids(sides, header.labels, header.types)
 
     def _at_owners(self, partition: Partition, ranks: Ranks, table: str, names: Sequence[str]) -> Job[Columns]:
-        """Returns columns of the worker's own vertices. Under a budget they travel one by one, and numbers to disk."""
+        """Sends some columns of a table to the vertices' owners, and returns those of the worker's own.
+
+        If the arcs are on disk, the columns travel one at a time, and those of plain numbers are kept on disk too.
+        """
         memory = partition.memory
         columns: Columns = {}
         for group in [[name] for name in names] if memory.on_disk else [names]:

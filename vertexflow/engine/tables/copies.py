@@ -108,6 +108,7 @@ class Original:
         return size + sum(int(array.nbytes) for array in arrays)
 
     def extent(self) -> Extent:
+        """Returns the size of the worker's part, with the header on worker 0."""
         partition = self._partition
         header = classes.dumps(self._header()) if partition.worker.index == 0 else b""
         return Extent(header, self.size, has_budget=partition.placement.memory is not None)
@@ -140,6 +141,8 @@ class Original:
         return CopiedPart(extent, portions)
 
     def _tables(self, start: int, stop: int) -> Tables:
+        """Returns the same fraction of each table's rows as `start` to `stop` is of `size`."""
+
         def rows(length: int) -> slice:
             return slice(length * start // self.size, length * stop // self.size)
 

@@ -57,7 +57,7 @@ def _follow_each_other(worker: Worker, order: Integers) -> Job[bool]:
 
 
 def _exchange_ranges(worker: Worker, columns: Columns) -> Job[Columns]:
-    """Gives each worker one range of all the sorted rows, between splitters drawn from a sample. It empties these."""
+    """Gives each worker one range of all the sorted rows, between splitters from a sample. It empties `columns`."""
     order = columns[ORDER].to_numpy()
     step = max((yield from all_gather(worker, len(order)))) // _SAMPLES + 1
     sample = np.sort(np.concatenate((yield from all_gather(worker, order[::step].copy()))))

@@ -35,7 +35,7 @@ Unknown = Literal["error", "ignore", "add"]
 
 _ROLE = "an id in the table"  # what error messages call it
 _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,19})$"
-_WIDE_INTEGER = pa.decimal128(20)  # which holds all of those
+_WIDE_INTEGER = pa.decimal128(20)  # holds every integer that `_PLAIN_INTEGER` matches
 _LOOSE_INTEGER = r"^[\s+0]|^-0|\s$|\.0*$|\d[eE]\+?\d"  # such as 007, +7, 7.0 and 1e+05
 
 

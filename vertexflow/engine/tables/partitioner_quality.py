@@ -84,14 +84,11 @@ def _roles_on_edge_cut(
 ) -> tuple[Flags, Flags]:
     """Returns the roles with each edge at its end of lower degree, and then those that a run would use.
 
-    There each pair of parts chooses between that and folding at the receivers, as in messages/plan.py.
+    In a run, each pair of parts chooses between the first way and folding at the receivers, as in messages/plan.py.
     """
     sources, targets = ends
-    keys, from_parts, to_parts = (
-        degree_order_keys(arcs, np.arange(len(arcs), dtype=np.int32)),
-        owners[sources],
-        owners[targets],
-    )
+    keys = degree_order_keys(arcs, np.arange(len(arcs), dtype=np.int32))
+    from_parts, to_parts = owners[sources], owners[targets]
     lower_parts = np.where(keys[sources] < keys[targets], from_parts, to_parts)
 
     def roles_if(buffered: Mask | bool) -> Flags:

@@ -31,7 +31,7 @@ class EdgeTraits(NamedTuple):
 
 @dataclass(frozen=True)
 class RankedShare:
-    """Is a `Share` of a graph, whose ids are ranks. The workers between them give each edge and each vertex once."""
+    """This is a `Share` of a graph whose ids are ranks. The workers between them give each edge and vertex once."""
 
     batches: Iterator[EdgeList]  # at least one, between ranks
     read_vertices: Callable[[], tuple[Ranks, Columns]]

@@ -90,10 +90,8 @@ def digest_contents(worker: Worker, key: int, with_edges: bool) -> Digest:
         return _of_rows("vertex", columns, ranks.astype(np.uint64))
 
     def arcs(start: int, stop: int) -> Digest:
-        columns = {
-            name: whole(c[start:stop]) for name, c in partition.topology.out_columns.items() if not is_hidden(name)
-        }
-        columns = widened(columns)
+        stored = partition.topology.out_columns
+        columns = widened({name: whole(column[start:stop]) for name, column in stored.items() if not is_hidden(name)})
         if result:
             for name, values in result.edge_fields.items():
                 columns[hidden(name)] = values.take(slice(start, stop), outside=True)
@@ -175,6 +173,7 @@ def _of_words(words: Words, salts: Words) -> Digest:
 
 
 def _of_floats(name: str, values: NDArray[np.float64], salts: Words, rounding: float) -> Digest:
+    """Returns the digest of some floats, with a sketch that allows each to be off by the share `rounding`."""
     finite = np.isfinite(values)
     # The kinds are 0 for a finite float, 1 for NaN, 2 for infinity and 3 for its negative.
     kinds = np.where(finite, 0, 1 + (values > 0) + 2 * (values < 0)).astype(np.uint64)

@@ -203,7 +203,7 @@ def _open_anew(worker: Worker, saved: SavedTables, placement: Placement) -> Job[
 def _share_of_edges(
     worker: Worker, saved: SavedTables, ranks: Sharded[Ranks], degrees: Degrees
 ) -> Job[Iterator[EdgeList]]:
-    """Deals the saved rows out by their lengths, since hubs lie together. Returns a reader of this worker's."""
+    """Deals the saved rows out by their lengths, since hubs lie together. Returns an iterator over this worker's."""
     work = np.cumsum(degrees + np.int64(1))
     sums = yield from all_gather(worker, int(work[-1]) if len(work) else 0)
     bounds = even_starts(sum(sums), worker.count) - sum(sums[: worker.index])
@@ -240,7 +240,7 @@ def _edge_traits(saved: SavedTables) -> EdgeTraits:
     return EdgeTraits(about["directed"], about["weight_fault"], finite_weights, about["edge_columns"])
 
 
-def _below(saved: SavedTables, column: pa.Array, limit: int = 2**31) -> Integers:
+def _checked_below(saved: SavedTables, column: pa.Array, limit: int = 2**31) -> Integers:
     """Returns a column as 32-bit integers, which it checks to be from 0 up to the limit."""
     values: Integers = column.cast(pa.int32()).to_numpy()
     saved.expect(not len(values) or values.view(np.uint32).max() < limit)
@@ -252,14 +252,14 @@ def _read_slots(worker: Worker, saved: SavedTables, first: int, stop: int) -> Jo
     count = saved.about["vertices"]
     saved.expect(saved.length("slots") == count <= MOST_VERTICES)
     ranks, outs, ins = saved.read("slots", first, stop).values()
-    numbering = yield from number_vertices(worker, _below(saved, ranks, count))
+    numbering = yield from number_vertices(worker, _checked_below(saved, ranks, count))
     saved.expect(numbering.numbers.own.min(initial=0) >= 0)
-    return numbering, _below(saved, outs), _below(saved, ins)
+    return numbering, _checked_below(saved, outs), _checked_below(saved, ins)
 
 
 def _read_vertex_columns(saved: SavedTables, first: int, stop: int) -> Columns:
     if not saved.about["vertex_columns"]:
-        return {}  # and the ranks are among the slots too
+        return {}  # the table then has only the ranks, which "slots" has too
     columns = saved.read("vertices", first, stop)
     del columns[RANK]
     return columns
@@ -267,7 +267,7 @@ def _read_vertex_columns(saved: SavedTables, first: int, stop: int) -> Columns:
 
 def _split_arcs(saved: SavedTables, columns: Columns) -> tuple[Integers, Columns]:
     """Returns the saved numbers of the neighbours in some rows of arcs, and the other columns."""
-    neighbors = _below(saved, columns.pop(NEIGHBOR), saved.about["vertices"])
+    neighbors = _checked_below(saved, columns.pop(NEIGHBOR), saved.about["vertices"])
     if len(neighbors) and "weight" in columns and not saved.about["weight_fault"]:
         typ = columns["weight"].type
         saved.expect((pa.types.is_integer(typ) or pa.types.is_floating(typ)) and not columns["weight"].null_count)
@@ -287,7 +287,7 @@ def _read_ids(worker: Worker, saved: SavedTables, starts: Offsets) -> Job[Ids]:
         shard = saved.read(table, *np.clip(starts[worker.index : worker.index + 2] - before, 0, length).tolist())["id"]
         saved.expect((yield from _ids_ascend(worker, shard)))
         if literals is not None:
-            _below(saved, shard, len(literals))
+            _checked_below(saved, shard, len(literals))
         sides.append((yield from share_ids(worker, IdShard(shard))))
     return Ids(sides, None if literals is None else list(map(ast.literal_eval, literals)), types)
 

@@ -2,7 +2,7 @@
 
 A worker takes for granted that it has a slot for whatever a peer sends about, and that both find an edge at the same
 place in their rows. So rows must be in order of rank, an undirected edge must be at both ends, and in-degrees must be
-right. For the last two each arc adds a hash to a balance, which its other end takes away again.
+right. For the last two, each arc adds a hash to a balance, which its other end takes away again.
 """
 
 import secrets

@@ -88,6 +88,7 @@ class SavedTables:
         return {name: rows for name, rows in zip(files, ranges, strict=True) if rows} or {next(iter(files)): range(0)}
 
     def _checked(self, table: str, columns: Columns) -> Columns:
+        """Returns the columns, or raises `Damaged` unless they have the table's names and hold no objects."""
         names = {
             "slots": ["rank", "out_degree", "in_degree"],
             "vertices": [RANK, *self.about["vertex_columns"]],

@@ -25,7 +25,7 @@ _ID = "id"  # of a row that has come from other workers
 
 def with_active(worker: Worker, key: int, parent: int, active: "pa.Array | Sequence[object]") -> Job[Facts]:
     """Makes the graph in which only these ids run in superstep 0."""
-    yield from ()
+    yield from ()  # makes this a generator, as a `Job` is, though it has no round
     partition: Partition = worker.held[parent]
     slots = partition.numbering.numbers.take(partition.ids.require_all(active, "an active id")) - partition.layout.first
     is_active = np.zeros(partition.rows, bool)
@@ -73,7 +73,10 @@ def with_start_rows(worker: Worker, rows: Columns, key: int, parent: int, needed
 
 
 def _joined(partition: Partition, ranks: Ranks, columns: Columns) -> Job[Partition]:
-    """Returns the partition with the rows of these ranks. After an update, those are its first slots already."""
+    """Returns the partition with these columns for the vertices of these ranks, and the others marked as new.
+
+    After an update the ranks are those of its first slots, and then no row needs to be sent.
+    """
     is_prefix = len(ranks) <= partition.rows and np.array_equal(partition.layout.ranks[: len(ranks)], ranks)
     if all((yield from all_gather(partition.worker, is_prefix))):
         columns = with_nulls(columns, partition.rows - len(ranks))

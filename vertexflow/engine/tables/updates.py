@@ -79,6 +79,7 @@ def with_objects(worker: Worker, key: int, parent: int, originals: Sequence[obje
 
 
 def _by_sides(ids: Ids, batch: Sequence[Edges]) -> _Tables:
+    """Returns each table of a batch with the sides of its ends, in place of the names of their types."""
     names = ids.types.names if ids.types else (0,)
     for edges in batch:
         if unknown := set(edges.types) - set(names):
@@ -164,7 +165,7 @@ def _absent(source: object, target: object, typ: str | None = None) -> InputErro
 
 
 def _agree_on_columns(draft: Partition, tables: Sequence[pa.Table]) -> Job[Columns]:
-    """Gives the draft the columns of the added edges too, in types that hold both. Returns those of the added."""
+    """Gives the draft the columns of the added edges too, in types that hold both. Returns the added edges' own."""
     topology, have_types = draft.topology, draft.ids.have_named_types
     old, given = topology.out_columns, tables[0].column_names[2:] if tables else []
     extra = [name for name in given if name not in old]
@@ -173,9 +174,12 @@ def _agree_on_columns(draft: Partition, tables: Sequence[pa.Table]) -> Job[Colum
     filler = {"weight": pa.scalar(1, pa.uint8())} if weigh_one(old, have_types) else {}
     sides = [(topology.out, old), *([(topology.into, topology.in_columns)] if topology.into else [])]
     added = take(old, NO_ROWS)
-    for name in [*old, *extra] if tables else ():
-        for arcs, columns in sides if name in extra else ():
-            columns[name] = pa.repeat(filler.get(name), arcs.count)
+    if not tables:
+        return added
+    for name in [*old, *extra]:
+        if name in extra:
+            for arcs, columns in sides:
+                columns[name] = pa.repeat(filler.get(name), arcs.count)
         pieces = [whole(table[name]) if name in given else pa.nulls(len(table)) for table in tables]
         sample = old[name][:1]
         if name == "weight":
@@ -183,8 +187,8 @@ def _agree_on_columns(draft: Partition, tables: Sequence[pa.Table]) -> Job[Colum
         elif is_ordered(sample.type):
             categories = yield from _categories(draft, sample, pieces, may_grow=have_types and name == TYPE)
             sample, pieces = recoded(sample, categories), [_among(piece, categories, name) for piece in pieces]
-        else:
-            pieces = list(map(decoded, pieces)) if name in old and name not in extra else pieces
+        elif name not in extra:
+            pieces = list(map(decoded, pieces))
         joined = (yield from agree_on_columns(draft.worker, {name: [sample, *pieces]}, _ADDED))[name]
         added[name] = joined[len(sample) :]
         for _, columns in sides:
@@ -200,7 +204,7 @@ def _like(column: pa.Array, model: pa.Array, name: str) -> pa.Array:
 
 
 def _categories(draft: Partition, old: pa.Array, pieces: Sequence[pa.Array], may_grow: bool) -> Job[pa.Array]:
-    """Returns the ordered categories of a column. Only the types of edges may become more, as they go by name."""
+    """Returns the ordered categories of a column. Only the edges' types may gain new ones, as they go by name."""
     if not may_grow:
         return old.dictionary
     own = {name for piece in (old, *pieces) for name in piece.dictionary.to_pylist()}
