@@ -81,7 +81,7 @@ def _parse(parameter: Parameter, given: Given, parse_id: ParseId) -> object:
     words = [given] if isinstance(given, str) else given
     if words == ["None"] and NoneType in parameter.types:
         return None
-    for hint in sorted(parameter.types, key=_turn):
+    for hint in sorted(parameter.types, key=_trial_order):
         try:
             match _item_types(hint):
                 case (key_type, value_type):
@@ -98,8 +98,8 @@ def _parse(parameter: Parameter, given: Given, parse_id: ParseId) -> object:
     raise InputError(f"{parameter.name} must be {expected}, not {' '.join(words)!r}{advice}")
 
 
-def _turn(hint: object) -> int:
-    """Orders the types to try: a lone value, then a mapping, and last a list, as a list of ids would take any text."""
+def _trial_order(hint: object) -> int:
+    """Ranks the types to try: a lone value, then a mapping, and last a list, as a list of ids would take any text."""
     match _item_types(hint):
         case ():
             return 0

@@ -60,7 +60,7 @@ def _check_without_graph(parameters: Sequence[Parameter], arguments: argparse.Na
     if top and "k" not in top:
         raise InputError("--by and --ascending need --top")
     if arguments.output:
-        Output(arguments.output, 1).abort()
+        Output(arguments.output, 1).abort()  # which raises now if the path cannot be written
 
 
 def _load_and_run(

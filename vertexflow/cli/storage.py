@@ -60,11 +60,12 @@ def _archive_folders(path: str) -> list[Folder]:
 
 
 def _describe_archive(archive: Archive) -> dict[str, object]:
+    facts = {key: archive.about[key] for key in _SHOWN if key in archive.about}
+    if not facts.get("types"):
+        facts.pop("types", None)
     return {
         "stored": f"{archive.kind}, format version {archive.version}",
-        **{
-            key: archive.about[key] for key in _SHOWN if key in archive.about and (key != "types" or archive.about[key])
-        },
+        **facts,
         "bytes": sum(entry["bytes"] for entry in archive.tables.values()),
     }
 

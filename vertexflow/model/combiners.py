@@ -135,9 +135,9 @@ def _greater(a: Ordered, b: Ordered) -> Ordered:
 
 
 class Elementwise(NamedTuple):
-    """This takes a combiner's function apart, so that the compiler can pick the code for each type of value."""
+    """Takes a combiner's function apart, so that the compiler can pick the code for each type of value."""
 
-    of_values: Callable[[Any, Any], object]  # that are not taken apart
+    of_values: Callable[[Any, Any], object]  # combines two values that are not taken apart
     of_items: ItemFunction
     splits_tuples: bool
 

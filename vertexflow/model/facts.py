@@ -9,7 +9,7 @@ class VertexTypes(NamedTuple):
     """Each type has ids of its own, so a vertex is known as `(type, id)`. A bipartite graph has the types 0 and 1."""
 
     names: tuple[int | str, ...]  # in order
-    column: str = TYPE  # which has them in a table
+    column: str = TYPE  # the column of a table that has each vertex's type
 
 
 SIDES = VertexTypes((0, 1), column="side")

@@ -339,9 +339,9 @@ def _parameter(cls: type, name: str, hint: object, value: object) -> Parameter:
     spelling = kind.name if may_be_none else str(by_value)  # which checkpoints know it by
     if isinstance(kind, Packed) and Tensor() not in nested_shapes(kind.shape):  # as only a value tells an array's form
         return Parameter(name, with_room_for(dataclasses.replace(kind, name=spelling), value))
-    return Parameter(
-        name, dataclasses.replace(by_value, name=spelling) if isinstance(by_value, Packed) else Anything(spelling)
-    )
+    if isinstance(by_value, Packed):
+        return Parameter(name, dataclasses.replace(by_value, name=spelling))
+    return Parameter(name, Anything(spelling))
 
 
 def _aggregate(name: str, declared: Aggregator[object] | KeyedAggregator[object, object], hint: object) -> Aggregate:

@@ -234,6 +234,7 @@ def _shape_of_all(values: list[Any]) -> Shape:
 
 
 def _shape_of_alike(cls: type, values: list[Any]) -> Shape:
+    """Returns one shape for values that all have the class `cls`."""
     if cls is np.ndarray:
         (dtype, ndim), *others = {(array.dtype.name, array.ndim) for array in values}
         if others or dtype not in DTYPES or not ndim:
@@ -250,7 +251,9 @@ def _shape_of_alike(cls: type, values: list[Any]) -> Shape:
         return Entries(cls, keys, _shape_of_all([item for mapping in values for item in mapping.values()]))
     if issubclass(cls, np.generic):  # which would come back as Python's number
         raise _NoShape
-    return _atom(datetime if issubclass(cls, datetime) else timedelta if issubclass(cls, timedelta) else cls)
+    if issubclass(cls, datetime):
+        return _atom(datetime)
+    return _atom(timedelta if issubclass(cls, timedelta) else cls)
 
 
 def is_plain_tuple(cls: type) -> bool:
@@ -259,7 +262,7 @@ def is_plain_tuple(cls: type) -> bool:
 
 
 def is_record_class(cls: object) -> bool:
-    """Tells whether it is a named tuple or a dataclass whose instances are no more than their members."""
+    """Tells whether a class is a named tuple or a dataclass whose instances are no more than their members."""
     if not isinstance(cls, type):
         return False
     if issubclass(cls, tuple):

@@ -12,6 +12,7 @@ from vertexflow.io.filesystem.folders import Folder
 LOCK = "vertexflow.lock"
 BEAT_SECONDS = 1.0  # trades requests to the store against the wait for a dead holder's lease
 SILENT_BEATS = 8  # after which a lease is taken for a dead holder's
+_SETTLING_BEATS = 0.25  # the wait after a first signature, in which that of a run that began at the same time can land
 
 
 @contextlib.contextmanager
@@ -82,7 +83,7 @@ def _leased(folder: Folder) -> Iterator[Callable[[], None]]:
                 sign()
 
     sign()
-    time.sleep(BEAT_SECONDS / 4)  # of two that began at once, the later signature stands
+    time.sleep(BEAT_SECONDS * _SETTLING_BEATS)  # of two that began at once, the later signature stands
     confirm()
     beating = threading.Thread(target=beat, daemon=True)
     beating.start()

@@ -429,7 +429,7 @@ def count_nonzero(items: Array | Mask) -> int:
 
 
 def running(step: np.ufunc, items: Array) -> Array:
-    """Replaces each item by `step` of the one before it and itself."""
+    """Replaces each item in turn by `step(previous result, item)`, and returns the array."""
     for position in range(1, len(items)):
         items[position] = step(items[position - 1], items[position])
     return items
@@ -568,6 +568,7 @@ def weighted_counts(items: Indices, weights: Array, minlength: int = 0) -> Array
 
 
 def _binned(items: Indices, weights: Array, least_length: int) -> Array:
+    """Returns the sum of the weights for each value from 0, in at least `least_length` bins."""
     if len(items) != len(weights) or least_length < 0 or (len(items) and items.min() < 0):
         raise ValueError("bincount takes no negative number, and a weight for each item")
     bins = np.zeros(max(int(items.max()) + 1 if len(items) else 0, least_length), weights.dtype)
@@ -638,6 +639,7 @@ def cholesky(matrix: Array) -> Array:
 
 
 def product_into(a: Array, b: Array, out: Array) -> Array:
+    """Does `np.dot(a, b, out)`."""
     product = np.dot(a, b)
     if product.shape != out.shape:
         raise ValueError(_UNALIGNED)

@@ -116,6 +116,7 @@ def _clip(call: Call) -> Rule:
 
 
 def _round(call: Call) -> Rule:
+    """Compiles `np.round`, to the digits that are given or else to whole numbers."""
     if is_float(item_type(call.given[0])):
         return call.written(f"rounded(a, {'b' if len(call.given) > 1 else 0})", own)
     raise Uncompilable("np.round compiles only for floats")
@@ -246,6 +247,7 @@ def _along(call: Call) -> Rule:
 
 
 def _differences(call: Call) -> Rule:
+    """Compiles `np.diff`, which for bools tells whether neighbours differ."""
     return call.written("a[1:] != a[:-1]" if call.given[0].dtype == BOOL else "a[1:] - a[:-1]")
 
 

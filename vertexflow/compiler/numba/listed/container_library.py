@@ -124,7 +124,7 @@ def extend(items: list[Item], more: Iterable[Item]) -> list[Item]:
 
 
 def extend_with_list(items: list[Item], more: list[Item]) -> list[Item]:
-    for position in range(len(more)):  # which is counted first, as it may be the list itself
+    for position in range(len(more)):  # The length is read once, as `more` may be the list itself.
         items.append(more[position])
     return items
 
@@ -255,6 +255,7 @@ def bisect_right(items: list[Item], wanted: Sortable, lo: int = 0, hi: int = -1,
 
 
 def _bounds(items: Sized, low: int, high: int) -> tuple[int, int]:
+    """Returns the range that a bisection searches, in which a `high` of -1 stands for the end."""
     if low < 0:
         raise ValueError("lo must be non-negative")
     return low, len(items) if high == -1 else high

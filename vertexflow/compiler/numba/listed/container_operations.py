@@ -51,18 +51,18 @@ def _size(call: Call) -> Rule:
 
 
 def _as_long_tuple(make: Maker) -> Maker:
-    """Returns a maker that compiles an operation on tuples as `make` does for lists, which must give a new list."""
+    """Returns a maker that compiles an operation on tuples as `make` does for lists. A list result must be new."""
 
     def of_lists(call: Call) -> Rule:
-        rule = call.prepared([_listed(call.compilation, typ, call.given) for typ in call.given], make)
-        return (
-            rule._replace(result=FrozenList(tuple, rule.result.dtype)) if isinstance(rule.result, types.List) else rule
-        )
+        rule = call.prepared([_tuple_to_list(call.compilation, typ, call.given) for typ in call.given], make)
+        if isinstance(rule.result, types.List):
+            return rule._replace(result=FrozenList(tuple, rule.result.dtype))
+        return rule
 
     return of_lists
 
 
-def _listed(compilation: Compilation, typ: Type, beside: tuple[Type, ...]) -> Rule | None:
+def _tuple_to_list(compilation: Compilation, typ: Type, beside: tuple[Type, ...]) -> Rule | None:
     """Makes a rule that turns a tuple into a list, or returns None for any other operand."""
     if isinstance(typ, FrozenList):
         return identity(typ.thawed)

@@ -135,6 +135,8 @@ def by_python(result: Type) -> Maker:
 
 
 class _Method(NamedTuple):
+    """Calls the method of this name on its first argument."""
+
     name: str
 
     def __call__(self, owner: object, *arguments: object, **keywords: object) -> object:
@@ -147,6 +149,7 @@ def _box_time(typ: TimeType, word: Value, boxer: BoxContext) -> Value:
 
 
 def _form_of(typ: Type) -> _Forms:
+    """Returns what `_conformed` must make of a result, for compiled code to read it as this type."""
     if isinstance(typ, types.BaseTuple):
         return [_form_of(member) for member in typ]
     if typ == TEXT or isinstance(typ, TimeType):

@@ -59,6 +59,7 @@ def factory_of(typ: Type) -> Any:
 
 
 def _empty_type(compilation: Compilation, cls: type, site: Hashable) -> Type:
+    """Returns the type of a container that is made empty at `site`, with what is known so far of its items."""
     items, values = Unknown(site), Unknown((site, "values"))
     if cls is list:
         return compilation.items.known(types.List(items))

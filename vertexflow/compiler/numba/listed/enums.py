@@ -51,9 +51,9 @@ def rule_for(compilation: Compilation, function: Any, given: tuple[Type, ...]) -
         return _attribute(compilation, first, function.name)
     if function is format and isinstance(given[-1], types.StringLiteral):
         return _by_member(compilation, first, lambda member: format(member, given[-1].literal_value))
-    return (
-        _by_member(compilation, first, _OF_A_MEMBER[function]) if function in _OF_A_MEMBER and len(given) == 1 else None
-    )
+    if function in _OF_A_MEMBER and len(given) == 1:
+        return _by_member(compilation, first, _OF_A_MEMBER[function])
+    return None
 
 
 def _attribute(compilation: Compilation, typ: EnumType, name: str) -> Rule | None:
@@ -62,15 +62,13 @@ def _attribute(compilation: Compilation, typ: EnumType, name: str) -> Rule | Non
     if name in ("name", "value") or name in vars(next(iter(typ.cls.__members__.values()))):
         return _by_member(compilation, typ, operator.attrgetter(name))
     found = inspect.getattr_static(typ.cls, name, None)
-    return (
-        class_attribute(compilation, typ, typ.cls, name)
-        if isinstance(found, property) or name in vars(typ.cls)
-        else None
-    )
+    if isinstance(found, property) or name in vars(typ.cls):
+        return class_attribute(compilation, typ, typ.cls, name)
+    return None
 
 
 def _by_member(compilation: Compilation, typ: EnumType, of_member: Callable[[Any], object]) -> Rule:
-    """Makes a rule that looks up what a function has given for each member, before the run."""
+    """Makes a rule that looks a member up in a table of `of_member`'s results, which is made before the run."""
     if issubclass(typ.cls, enum.Flag):
         raise Uncompilable(f"the name of a {typ.spelling} does not compile: test its flags with `in`, or use its value")
     words, results = tuple(map(word_of_member, typ.cls)), tuple(map(of_member, typ.cls))
@@ -106,9 +104,8 @@ def _looked_up(
         compilation.constant(tuple(map(word_of_member, members))),
     ]
     function = word_by_name if error is KeyError else word_by_value
-    return feeding(inputs, compilation.call(function, tuple(each.result for each in inputs)))._replace(
-        result=EnumType(cls)
-    )
+    lookup = compilation.call(function, tuple(each.result for each in inputs))
+    return feeding(inputs, lookup)._replace(result=EnumType(cls))
 
 
 def word_by_name(name: str, names: tuple[str, ...], words: tuple[int, ...]) -> int:
@@ -130,6 +127,7 @@ def _all_bits(cls: type[enum.Flag]) -> int:
 
 
 def _flag_rule(compilation: Compilation, function: Any, given: tuple[Type, ...]) -> Rule | None:
+    """Returns the rule for an operation that only a `Flag` has, or None for any other."""
     typ = given[0]
     is_pair, operation = given == (typ, typ), _BITWISE.get(out_of_place(function))
 
@@ -151,9 +149,8 @@ def _flag_rule(compilation: Compilation, function: Any, given: tuple[Type, ...])
         if full >= 0 and all((~flag).value == full & ~flag.value for flag in typ.cls.__members__.values()):
             return on_words("b & ~a", full)._replace(result=typ)
     if function is list:
-        return on_words("[flag for flag in b if a & flag]", tuple(flag.value for flag in typ.cls))._replace(
-            result=types.List(typ)
-        )
+        values = tuple(flag.value for flag in typ.cls)
+        return on_words("[flag for flag in b if a & flag]", values)._replace(result=types.List(typ))
     if function is iter:
         flags = compilation.required(list, given)
         return feeding([flags], compilation.required(iter, (flags.result,)))

@@ -17,9 +17,11 @@ T = TypeVar("T")
 def getter_function(compilation: Compilation, cls: type, keys: tuple[object, ...]) -> FunctionType:
     """Returns a function that does what an `itemgetter` or an `attrgetter` of these keys does."""
     is_by_name = cls is operator.attrgetter
-    if not all(
-        type(key) in (int, str) and (not is_by_name or all(map(str.isidentifier, str(key).split(".")))) for key in keys
-    ):
+
+    def can_be_written(key: object) -> bool:
+        return type(key) in (int, str) and (not is_by_name or all(map(str.isidentifier, str(key).split("."))))
+
+    if not all(map(can_be_written, keys)):
         raise Uncompilable(f"this {cls.__name__} does not compile: write a lambda")
     reads = ", ".join(f"x.{key}" if is_by_name else f"x[{key!r}]" for key in keys)
     return compilation.written("x", f"({reads})")

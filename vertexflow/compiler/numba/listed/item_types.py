@@ -33,7 +33,7 @@ UNKNOWN_ITEMS = "the type of this container's items is unknown: put one in it"
 
 @dataclass(frozen=True)
 class Widenings:
-    """These are what earlier attempts to compile a program have found it to need."""
+    """Holds what earlier attempts to compile a program have found it to need."""
 
     mixtures: frozenset[frozenset[Type]] = frozenset()  # the groups of number types that go into containers together
     boxed: frozenset[type] = frozenset()  # the dataclasses whose members it sets
@@ -50,26 +50,30 @@ class ItemTypes:
 
     @property
     def needed(self) -> Widenings | None:
-        """What to try again with if this attempt fails, or None if that would not help."""
+        """Returns what to try again with if this attempt fails, or None if that would not help."""
         return None if self._has_given_up or self._needed == self._given else self._needed
 
     @property
     def widens(self) -> bool:
+        """Tells whether this attempt has containers that hold several types of number."""
         return bool(self._given.mixtures)
 
     def give_up(self) -> None:
+        """Rules out another attempt."""
         self._has_given_up = True
 
     def is_boxed(self, cls: type) -> bool:
         return cls in self._given.boxed
 
     def box(self, cls: type) -> None:
+        """Asks the next attempt to hold a dataclass by reference, so that its members can be set."""
         self._needed = replace(self._needed, boxed=self._needed.boxed | {cls})
 
     def hold_ids_as_text(self) -> None:
         self._needed = replace(self._needed, ids_as_text=True)
 
     def held(self, typ: Type) -> Type:
+        """Returns the type as which a container holds such a value, with the widenings of this attempt."""
         if is_container(typ) or has_identity(typ):
             return typ
         if parts := parts_of(typ):
@@ -81,6 +85,7 @@ class ItemTypes:
         return WIDE if members == {WIDE, INT} else either_of(members) or types.unliteral(typ)
 
     def note(self, first: Type, second: Type) -> None:
+        """Notes that two types have met in one container, so that the next attempt holds both if it can."""
         if isinstance(first, types.Optional) or isinstance(second, types.Optional):
             self.note(getattr(first, "type", first), getattr(second, "type", second))
         elif parts_of(first) and parts_of(second):
@@ -97,10 +102,11 @@ class ItemTypes:
 
     @property
     def resolutions(self) -> int:
-        """How many unknown types have been resolved so far."""
+        """Returns how many unknown types have been resolved so far."""
         return len(self._resolved)
 
     def resolve(self, unknown: Type, typ: Type) -> None:
+        """Gives an `Unknown` its type, unless it has one already."""
         typ = self.known(typ)
         if unknown.name in UNKNOWN_NAME.findall(str(typ)):
             if typ != unknown:
@@ -109,13 +115,16 @@ class ItemTypes:
         self._resolved.setdefault(unknown.name, self.held(typ))
 
     def known(self, typ: Type) -> Type:
+        """Returns the type with each `Unknown` in it replaced, as far as those have been resolved."""
         if isinstance(typ, Unknown):
             return self.known(self._resolved[typ.name]) if typ.name in self._resolved else typ
         return with_parts(typ, list(map(self.known, parts_of(typ)))) if self.is_outdated(typ) else typ
 
     def is_outdated(self, typ: Type) -> bool:
+        """Tells whether a type still has an `Unknown` that has since been resolved."""
         return bool(self._resolved) and not self._resolved.keys().isdisjoint(UNKNOWN_NAME.findall(typ.name))
 
     def require_known(self, *given: Type) -> None:
+        """Raises if any of these types is outdated."""
         if any(map(self.is_outdated, given)):
             raise Uncompilable(UNKNOWN_ITEMS)

@@ -60,7 +60,7 @@ class Mapped(types.SimpleIteratorType):  # type: ignore[misc]
 
 struct_model(Mapped, lambda typ: [("inner", typ.inner), ("function", typ.function)])
 struct_model(Converted, lambda typ: [("inner", typ.inner)])
-# It has the numbers of keys and of entries when the loop began, and the next position, which is past them at the end.
+# `count` and `size` are the numbers of keys and of entries when the loop began. `next` is past `size` at the end.
 struct_model(
     TableCursor,
     lambda typ: [("table", typ.table), ("count", INT), ("size", INT), ("next", types.EphemeralPointer(INT))],
@@ -160,7 +160,7 @@ def _numbas_iterator(owner: Type) -> Rule:
 
 
 def converted(rule: Rule, item: Type) -> Rule:
-    """Makes a rule for an iterator yield its items as another type."""
+    """Wraps a rule that makes an iterator, so that the iterator yields its items as the type `item`."""
     if item == rule.result.yield_type:
         return rule
     typ = Converted(rule.result, item)

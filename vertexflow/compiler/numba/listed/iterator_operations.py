@@ -1,7 +1,7 @@
 """The listed iterators that are written as a function for one step: `filter`, `reversed` and those of `itertools`.
 
-Such a function gets the operands, with an iterator for each iterable, and a state that another has made. It returns a
-tuple of just the next item, or None at the end.
+Such a function gets the operands, with an iterator for each iterable, and any state, which it keeps in a list so that
+it can change it. It returns a tuple of just the next item, or None at the end.
 """
 
 import itertools
@@ -85,7 +85,7 @@ def _stepped(compilation: Compilation, step: Callable[..., object], inputs: list
 
 
 def _stepping(step: Callable[..., object], *state: str) -> Maker:
-    """Returns a maker whose iterator passes to `step` these expressions of the operands. `iter(a)` is one of them."""
+    """Returns a maker whose iterator passes to `step` these expressions of the operands, such as `iter(a)`."""
 
     def make(call: Call) -> Rule:
         def evaluated(text: str) -> Rule:
@@ -107,17 +107,20 @@ def _filtered(test: Callable[[T], object], items: Iterator[T]) -> Step[T]:
 
 
 def _backwards(items: list[T], left: list[int]) -> Step[T]:
+    """Takes a step of `reversed(items)`. `left` has the number of items to come, or -1 at the end."""
     left[0] = left[0] - 1 if 0 < left[0] <= len(items) else -1
     return (items[left[0]],) if left[0] >= 0 else None
 
 
 def _counted(following: list[float], step: float, is_endless: bool) -> Step[float]:
+    """Takes a step of `itertools.count`. `is_endless` is always true, and gives the result its optional type."""
     current = following[0]
     following[0] = current + step
     return (current,) if is_endless else None
 
 
 def _repeated(item: T, left: list[int], step: int) -> Step[T]:
+    """Takes a step of `itertools.repeat`, which never ends if `step` is 0."""
     left[0] -= step
     return (item,) if left[0] >= 0 else None
 
@@ -171,11 +174,12 @@ def next_or(items: Iterator[T], default: T) -> T:
     return default if found is None else present(found)[0]
 
 
-# These step through positions in lists. A state of positions starts one step before the first, as `started` makes it.
+# These step through positions in lists. The last item of `positions` is no position, but says how far the iterator is:
+# 1 before its first step, 0 while it runs, and -1 once it has ended.
 
 
 def started(count: int, is_rising: bool) -> list[int]:
-    """Returns so many positions, and after them a 1 that says that no step has been taken."""
+    """Returns the first `count` positions, which rise from 0 or are all 0, and then the 1 of a new iterator."""
     return [position if is_rising else 0 for position in range(count)] + [1]
 
 
@@ -193,6 +197,7 @@ def next_product(positions: list[int], sizes: tuple[int, ...]) -> bool:
 
 
 def next_permutation(positions: list[int], sizes: tuple[int, ...]) -> bool:
+    """Moves on to the next product whose positions all differ, and tells whether there is one."""
     while next_product(positions, sizes):
         if all(positions[a] != positions[b] for a in range(len(sizes)) for b in range(a)):
             return True
@@ -200,6 +205,7 @@ def next_permutation(positions: list[int], sizes: tuple[int, ...]) -> bool:
 
 
 def next_combination(positions: list[int], sizes: tuple[int, ...]) -> bool:
+    """Moves on to the next rising positions, and tells whether there are any."""
     count = len(sizes)
     if positions[-1]:
         has_item, positions[-1] = positions[-1] > 0 and count <= sizes[0], 0 if count <= sizes[0] else -1

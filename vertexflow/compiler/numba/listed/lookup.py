@@ -72,17 +72,16 @@ def rule_for(compilation: Compilation, function: Hashable, given: tuple[Type, ..
     """
     passed, names = (*given, *keywords.values()), list(keywords)
     stand_ins.refuse_change_of_constant(function, given)
-    if rule := records.rule_for(compilation, function, given, keywords) or enums.rule_for(
-        compilation, function, passed
-    ):
+    if rule := records.rule_for(compilation, function, given, keywords):
+        return rule
+    if rule := enums.rule_for(compilation, function, passed):
         return rule
     for operation in _ENTRIES.get(function, ()):
         bound = _bind(operation, len(given), names)
         if bound is not None and all(KINDS[operand.kind].accepts(passed[position]) for position, operand in bound):
             if not operation.takes_empty:
-                _require_items(
-                    compilation, [passed[position] for position, operand in bound if operand.kind not in _WHOLE]
-                )
+                looked_into = [passed[position] for position, operand in bound if operand.kind not in _WHOLE]
+                _require_items(compilation, looked_into)
             return _make(compilation, operation, bound, passed)
     for position, typ in enumerate(passed):
         if is_undecided(typ):
@@ -119,8 +118,11 @@ def attribute(compilation: Compilation, owner: Type, name: str) -> Rule:
     if records.has_method(owner, name):
         return identity(owner)._replace(result=MethodType(name, owner))
     if is_listed(Attribute(name)) or any(isinstance(typ, RecordType | EnumType) for typ in alternatives_of(owner)):
-        with contextlib.suppress(*([NotListed] if is_listed(Method(name)) else [])):
+        try:
             return rule_for(compilation, Attribute(name), (owner,), {})
+        except NotListed:
+            if not is_listed(Method(name)):
+                raise
     if name in ("__setitem__", "_replace") or is_listed(Method(name)):
         return identity(owner)._replace(result=MethodType(name, owner))
     raise NotListed(refusals.reason(Attribute(name), (owner,), {}))

@@ -109,7 +109,7 @@ def distance(a: list[float], b: list[float]) -> float:
     return length
 
 
-def _some(items: Iterable[float]) -> list[float]:
+def _nonempty_list(items: Iterable[float]) -> list[float]:
     values = list(items)
     if not values:
         raise ValueError("a statistic requires at least one data point")
@@ -117,34 +117,34 @@ def _some(items: Iterable[float]) -> list[float]:
 
 
 def float_mean(items: Iterable[float]) -> float:
-    values = _some(items)
+    values = _nonempty_list(items)
     return exact_sum(values) / len(values)
 
 
 def whole_mean(values: list[int]) -> float:
     """Returns `statistics.mean` of ints, which is an int if it is whole."""
-    total = sum(_some(values))
+    total = sum(_nonempty_list(values))
     return total // len(values) if total % len(values) == 0 else total / len(values)
 
 
 def median(items: Iterable[float]) -> float:
-    ordered = sorted(_some(items))
+    ordered = sorted(_nonempty_list(items))
     middle = len(ordered) // 2
     return ordered[middle] if len(ordered) % 2 else (ordered[middle - 1] + ordered[middle]) / 2
 
 
 def low_median(items: Iterable[float]) -> float:
-    ordered = sorted(_some(items))
+    ordered = sorted(_nonempty_list(items))
     return ordered[(len(ordered) - 1) // 2]
 
 
 def high_median(items: Iterable[float]) -> float:
-    ordered = sorted(_some(items))
+    ordered = sorted(_nonempty_list(items))
     return ordered[len(ordered) // 2]
 
 
 def mode(items: Iterable[float]) -> float:
-    counts = Counter(_some(items))
+    counts = Counter(_nonempty_list(items))
     return max(counts, key=lambda item: counts[item])
 
 

@@ -31,7 +31,7 @@ def narrowed(value: object, classes: type, is_instance: bool) -> object:
 
 
 def declared_item(container: object, item: object, part: int) -> object:
-    """Returns an item for a declared container, of which it is the first part, or for -1 the last."""
+    """Returns an item that goes into a declared container. `part` is 0 for a key or an index, and -1 for a value."""
 
 
 def assign_new(owner: object, name: str, container: object) -> None:
@@ -61,11 +61,9 @@ def _class_test(body: Body, condition: ir.Var) -> tuple[ir.Expr, bool] | None:
     function = body.constant(found.func)
     if function is bool:
         return _class_test(body, found.args[0])
-    return (
-        (found, True)
-        if function is opcodes.matched_class or (function is isinstance and len(found.args) == 2)
-        else None
-    )
+    if function is opcodes.matched_class or (function is isinstance and len(found.args) == 2):
+        return found, True
+    return None
 
 
 def _source(body: Body, variable: ir.Var, seen: frozenset[str]) -> ir.Var | None:
@@ -87,6 +85,7 @@ def _narrowing(body: Body, variable: ir.Var, classes: ir.Var, is_instance: bool)
 
 
 def _narrowing_block(body: Body, variable: ir.Var, classes: ir.Var, is_instance: bool, following: int) -> int:
+    """Adds a block that narrows a variable and jumps to the block `following`, and returns its label."""
     label: int = max(body.ir.blocks) + 1
     block = body.ir.blocks[label] = ir.Block(body.scope, classes.loc)
     block.body = [*_narrowing(body, variable, classes, is_instance), ir.Jump(following, classes.loc)]
@@ -155,11 +154,9 @@ def primitive_for(compilation: Compilation, function: object, given: tuple[Type,
         if isinstance(item, types.Optional) and not takes_none:
             return taking([1], compilation.required(library.present, (item,)))
         return identity(item, 1)
-    return (
-        taking([0, 2], _assignment(compilation, given[0], given[1].literal_value, given[2]))
-        if function is assign_new
-        else None
-    )
+    if function is assign_new:
+        return taking([0, 2], _assignment(compilation, given[0], given[1].literal_value, given[2]))
+    return None
 
 
 def _narrowed(compilation: Compilation, value: Type, classes: Type, is_instance: Type) -> Rule:
@@ -173,10 +170,11 @@ def _narrowed(compilation: Compilation, value: Type, classes: Type, is_instance:
 
 
 def _assignment(compilation: Compilation, owner: Type, name: str, given: Type) -> Rule:
+    """Returns the rule for `assign_new`. Items that may be None are copied if they cannot be stored as they are."""
+
     def assignment(typ: Type) -> Rule:
-        return attributes.set_attribute(compilation, owner, name, typ) or records.set_member(
-            compilation, owner, name, typ
-        )
+        rule = attributes.set_attribute(compilation, owner, name, typ)
+        return rule or records.set_member(compilation, owner, name, typ)
 
     try:
         return assignment(given)

@@ -49,9 +49,8 @@ from vertexflow.compiler.numba.value_types import (
 )
 from vertexflow.compiler.numba.wide_ints import narrowed
 
-DTYPES = [
-    np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
-]  # all that compile
+# These are all the dtypes that compile.
+DTYPES = [np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")]
 _MOST_DIGITS = 15  # to round to; a float holds any decimal of so many digits
 
 
@@ -264,11 +263,11 @@ KINDS = {
     "id": OperandKind(lambda typ: typ == OPAQUE),  # one that is no integer
     "text": OperandKind(_is_text, _as(TEXT), keywords=("sep",)),
     "texts": OperandKind(lambda typ: isinstance(typ, types.BaseTuple) and all(map(_is_text, typ))),  # a tuple of them
-    "words": OperandKind(_is_iterable),  # which the tests fill with text
+    "words": OperandKind(_is_iterable),  # an iterable, which the tests fill with text
     "digits_text": OperandKind(_is_text, _as(TEXT)),  # which the tests fill with numbers
     "specification": OperandKind(_is_text, _as(TEXT)),  # of a format
     "template": OperandKind(_is_text, _as(TEXT)),  # with a place for a value
-    "shown": OperandKind(_is_shown),  # as text
+    "shown": OperandKind(_is_shown),  # a value that can be turned into text
     "moment": OperandKind(lambda typ: typ == DATETIME),
     "day": OperandKind(lambda typ: typ == DATE),
     "duration": OperandKind(lambda typ: typ == TIMEDELTA),
@@ -283,9 +282,9 @@ KINDS = {
     "single": OperandKind(lambda typ: _is_decided(typ) and not isinstance(typ, types.Array)),  # any value but an array
     "function": OperandKind(_of(Routine | MethodType)),
     "binary": OperandKind(_of(Routine | MethodType)),  # a function of two values
-    "factory": OperandKind(lambda typ: isinstance(typ, Routine) and not typ.bound),  # a function of none
-    "position": OperandKind(_of(types.IntegerLiteral)),  # which is known before the program runs
-    "attribute": OperandKind(_of(types.StringLiteral)),  # the name of one
+    "factory": OperandKind(lambda typ: isinstance(typ, Routine) and not typ.bound),  # a function without arguments
+    "position": OperandKind(_of(types.IntegerLiteral)),  # an int that is known before the program runs
+    "attribute": OperandKind(_of(types.StringLiteral)),  # the name of an attribute
     "classes": OperandKind(_one_or_tuple(lambda typ: isinstance(typ, Routine) and isinstance(typ.function, type))),
     # Containers
     "item": OperandKind(is_item),
@@ -294,7 +293,7 @@ KINDS = {
     "list": OperandKind(_of(types.List)),
     "sorted_list": OperandKind(_of(types.List)),  # which the tests sort
     "sample": OperandKind(_is_iterable),  # which the tests fill with Python's numbers
-    "collection": OperandKind(lambda typ: _is_iterable(typ) and not is_array(typ)),  # as NumPy would take an operator
+    "collection": OperandKind(lambda typ: _is_iterable(typ) and not is_array(typ)),  # any iterable but an array
     "pairs": OperandKind(_is_iterable),  # of keys and values
     "nested": OperandKind(_is_iterable),  # whose items have items
     "any_tuple": OperandKind(lambda typ: isinstance(typ, types.BaseTuple) or _is_long_tuple(typ)),
@@ -342,5 +341,5 @@ KINDS = {
         lambda typ: isinstance(typ, types.Array) and typ.ndim == 1 and isinstance(typ.dtype, types.Record)
     ),
     "record": OperandKind(_of(types.Record)),
-    "field": OperandKind(_of(types.StringLiteral)),  # the name of one in a record
+    "field": OperandKind(_of(types.StringLiteral)),  # the name of a record's field
 }

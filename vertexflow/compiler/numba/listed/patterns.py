@@ -21,7 +21,7 @@ from vertexflow.compiler.numba.value_types import FrozenList
 from vertexflow.model.annotations import signature_of
 
 _MATCHING_THEMSELVES = (bool, int, float, str, list, tuple, set, frozenset, dict)  # as in `case int(x)`
-# What a call does with `*items` where the items are not counted before the run. Its other operands are `a0` and so on.
+# What a call does with `*items` where the items are not counted before the run. For a method, `function` is its owner.
 _SPREAD = {
     min: "min(items)",
     max: "max(items)",
@@ -85,12 +85,15 @@ def is_of_classes(typ: Type, classes: Type) -> bool:
 
 
 def _matched_class(compilation: Compilation, subject: Type, pattern: Routine, names: Type, positional: Type) -> Rule:
+    """Returns the rule for a class pattern, which gives a tuple of the members that it names, or None."""
     cls, count = pattern.function, positional.literal_value
     assert isinstance(cls, type)
     if not issubclass(python_class(subject), cls):
         return null_rule(types.none)
     attributes = [*getattr(cls, "__match_args__", ())[:count], *(name.literal_value for name in names)]
-    members = ["x"] * (cls in _MATCHING_THEMSELVES and count == 1) + [f"x.{name}" for name in attributes]
+    members = [f"x.{name}" for name in attributes]
+    if cls in _MATCHING_THEMSELVES and count == 1:
+        members.insert(0, "x")
     if len(members) != count + len(names):
         raise Uncompilable(f"{cls.__name__}() accepts fewer positional patterns than {count}", mistake=True)
     return taking(
@@ -99,6 +102,7 @@ def _matched_class(compilation: Compilation, subject: Type, pattern: Routine, na
 
 
 def _matched_keys(compilation: Compilation, subject: Type, keys: Type) -> Rule:
+    """Returns the rule for a mapping pattern, which gives a tuple of the keys' values, or None if one is missing."""
     if subject == types.none:
         return null_rule(types.none)
     values = "".join(f"x[keys[{position}]], " for position in range(len(keys)))
@@ -123,6 +127,7 @@ def _unpack(compilation: Compilation, items: Type, count: Type) -> Rule:
 
 
 def _starred(compilation: Compilation, items: Type, before: Type, after: Type) -> Rule:
+    """Returns the rule for `a, *rest, z = items`, with so many names `before` and `after` the starred one."""
     if items == types.none:
         return failing(items, TypeError, "cannot unpack None")
     first, last = before.literal_value, after.literal_value
@@ -135,6 +140,7 @@ def _starred(compilation: Compilation, items: Type, before: Type, after: Type) -
 
 
 def _spread(compilation: Compilation, given: tuple[Type, ...], keywords: dict[str, Type]) -> Rule:
+    """Returns the rule for `function(..., *items)`."""
     function, *leading, items = given
     callee, names = callee_of(function), [f"a{position}" for position in range(len(leading))]
     parameters, named = ", ".join(["function", *names, "items", *keywords]), [f"{name}={name}" for name in keywords]

@@ -33,6 +33,7 @@ def mark_tested_items(body: Body) -> None:
 
 
 def _path(body: Body, variable: ir.Var) -> Path | None:
+    """Returns the path of what a variable holds, or None unless that is a named variable or an attribute of one."""
     if not is_temporary(variable):
         return (variable.name,)
     found = body.definition(variable)
@@ -53,6 +54,7 @@ def _test(body: Body, condition: ir.Var) -> tuple[Path, bool] | None:
 
 
 def _mark(body: Body, block: ir.Block, path: Path) -> None:
+    """Marks the items of displays that are read from `path`, up to the first statement that could change it."""
     statements: list[ir.Stmt] = []
 
     def marked(item: ir.Var) -> ir.Var:

@@ -83,11 +83,9 @@ def rule_for(
     if not keywords and (rule := _special_method(compilation, function, given)):
         return rule
     if function is bool and isinstance(owner, RecordType):
-        return (
-            compilation.call(compilation.written("x", "len(x) > 0"), given)
-            if hasattr(owner.cls, "__len__")
-            else constant_rule(True)
-        )
+        if hasattr(owner.cls, "__len__"):
+            return compilation.call(compilation.written("x", "len(x) > 0"), given)
+        return constant_rule(True)
     if len(given) == 2 and all(isinstance(typ, RecordType) for typ in given):
         return _comparison(compilation, function, *given)
     return None
@@ -122,9 +120,8 @@ def _special_method(compilation: Compilation, function: Any, given: tuple[Type, 
         return compilation.call(compilation.written("a, b", "not a == b"), given)
     derived = getattr(getattr(given[0], "cls", None), f"__{name}__", None)
     if inspect.isfunction(derived) and derived.__module__ == "functools":
-        return compilation.call(
-            compilation.written("a, b", _from_total_ordering(name, derived.__code__.co_name[-2:])), given
-        )
+        written = derived.__code__.co_name[-2:]  # of a name such as `_gt_from_lt`
+        return compilation.call(compilation.written("a, b", _from_total_ordering(name, written)), given)
     if not is_generated(derived) and (method := _users_method(given[1], f"__{_MIRRORED.get(plain, f'r{plain}')}__")):
         return taking([1, 0], compilation.call(method, given[::-1]))
     return None
@@ -148,13 +145,14 @@ def _comparison(compilation: Compilation, function: Any, a: RecordType, b: Recor
             BOOL, lambda c, builder, values: builder.icmp_unsigned(sign, *(builder.extract_value(v, 0) for v in values))
         )
     is_equality = function in (operator.eq, operator.ne)
-    if function not in COMPARISONS or not is_generated(
-        getattr(a.cls, "__eq__" if is_equality else f"__{function.__name__}__")
-    ):
+    if function not in COMPARISONS:
+        return None
+    method = "__eq__" if is_equality else f"__{function.__name__}__"
+    if not is_generated(getattr(a.cls, method)):
         return None
     if a.cls is not b.cls:
         return constant_rule(function is operator.ne) if is_equality else None
-    owner = next(cls for cls in a.cls.__mro__ if ("__eq__" if is_equality else f"__{function.__name__}__") in vars(cls))
+    owner = next(cls for cls in a.cls.__mro__ if method in vars(cls))
     left, right = ("".join(f"{side}.{name}, " for name in compared_names(owner)) for side in "ab")
     return compilation.call(compilation.written("a, b", f"({left}) {COMPARISONS[function]} ({right})"), (a, b))
 
@@ -163,9 +161,8 @@ def _construction(compilation: Compilation, cls: Any, given: tuple[Type, ...], k
     if not is_record_class(cls):
         raise Uncompilable(f"the class {name_of(cls)} does not compile: make it a dataclass")
     fields, signature = dataclasses.fields(cls), signature_of(cls.__init__)
-    if not is_generated(cls.__init__) or set(list(signature.parameters)[1:]) != {
-        each.name for each in fields if each.init
-    }:
+    parameters = set(list(signature.parameters)[1:])
+    if not is_generated(cls.__init__) or parameters != {each.name for each in fields if each.init}:
         raise Uncompilable(
             f"{cls.__name__} has an `__init__` of its own or an InitVar: use `__post_init__` or a function"
         )
@@ -223,6 +220,7 @@ def _member_type(compilation: Compilation, cls: type, name: str, given: Type, de
 
 
 def _mismatch(compilation: Compilation, cls: type, name: str, given: Type, held: Type) -> Uncompilable:
+    """Notes that two types have met in a member, for the next attempt, and returns the error to raise."""
     compilation.items.note(given, held)
     return Uncompilable(
         f"{cls.__name__}.{name} holds {describe(held)}, and is given {describe(given)}: keep it to one type"

@@ -11,6 +11,7 @@ from vertexflow.compiler.numba.operations import COMPARISONS
 from vertexflow.compiler.numba.rules import Attribute, Method, Type
 from vertexflow.compiler.numba.value_types import RecordType
 
+_INSTEAD = f"write it with what docs/programs.md lists, or {BEFOREHAND}"
 _NAMES: dict[Hashable, str] = {
     iter: "a loop",
     operator.getitem: "indexing",
@@ -45,9 +46,6 @@ def reason(function: Hashable, given: tuple[Type, ...], keywords: dict[str, Type
         advice = f"convert the operands, or {_INSTEAD}"
     what = _NAMES.get(function) or f"`{name_of(function)}`"
     return f"{what} does not compile for ({', '.join(operands)}): {advice}"
-
-
-_INSTEAD = f"write it with what docs/programs.md lists, or {BEFOREHAND}"
 
 
 def _about_an_id(function: Hashable, given: tuple[Type, ...]) -> str:

@@ -24,7 +24,7 @@ _CHANGING: set[Hashable] = {  # the operations that change their first operand
     *(operator.setitem, operator.delitem, insort_left, insort_right, *_IN_PLACE),
     *(heapq.heappush, heapq.heappop, heapq.heapify, heapq.heapreplace, heapq.heappushpop),
 }
-_TELLING_CLASSES = (str, repr, format, print, hash, isinstance, operator.is_, operator.is_not)  # which show the class
+_SHOWING_THE_CLASS = (str, repr, format, print, hash, isinstance, operator.is_, operator.is_not)  # take no stand-in
 
 
 def refuse_change_of_constant(function: Hashable, given: tuple[Type, ...]) -> None:
@@ -41,15 +41,13 @@ def conversions(
 ) -> Iterator[Rule]:
     """Yields the rules that turn the operand at a position into each thing that can stand in for it."""
     typ = passed[position]
-    is_operator = getattr(function, "__module__", None) == "_operator" and function not in (
-        operator.getitem,
-        operator.contains,
-    )
+    is_lookup = function in (operator.getitem, operator.contains)
+    is_operator = getattr(function, "__module__", None) == "_operator" and not is_lookup
     if isinstance(typ, NamedId):
         yield cast_rule(typ, OPAQUE)
         if function not in (operator.is_, operator.is_not):
             yield cast_rule(typ, TEXT)
-    if (function in _CHANGING and not position and function not in _IN_PLACE) or function in _TELLING_CLASSES:
+    if (function in _CHANGING and position == 0 and function not in _IN_PLACE) or function in _SHOWING_THE_CLASS:
         return
     if isinstance(typ, EnumType) and issubclass(typ.cls, int | str):
         yield compilation.call(compilation.written("x", "x.value"), (typ,))
@@ -62,6 +60,6 @@ def conversions(
     elif isinstance(typ, TablePart) and typ.part != "values" and is_operator:
         yield compilation.required(set, (typ,))
     elif isinstance(typ, ViewType) and hasattr(typ.cls, "_as_container"):
-        is_target = function in _IN_PLACE and not position
+        is_target = function in _IN_PLACE and position == 0
         if not is_target and (typ.cls.stands_in or getattr(typ.cls, "can_be_listed", False) or not is_operator):
             yield compilation.call(typ.cls._as_container, (typ,))

@@ -56,10 +56,12 @@ def _holding(compilation: Compilation, owner: Type, items: tuple[Type, ...]) -> 
 
 
 def last(call: Call) -> tuple[Type, ...]:
+    """Returns the type of the last operand, for a call that stores that."""
     return call.given[-1:]
 
 
 def after_owner(call: Call) -> tuple[Type, ...]:
+    """Returns the types of all operands but the container, for a call that stores those."""
     return call.given[1:]
 
 

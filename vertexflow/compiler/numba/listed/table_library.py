@@ -41,6 +41,7 @@ def position_of(table: Table, key: object) -> int:
 
 
 def required(table: Table, key: object) -> int:
+    """Returns the position of a key's entry, and raises if there is none."""
     position = position_of(table, key)
     if not position:
         raise KeyError("the dict or the set has no such key")
@@ -64,6 +65,7 @@ def discard(table: Table, key: object) -> None:
 
 
 def _last(table: Table) -> int:
+    """Returns the position of the last entry, and raises if the table is empty."""
     if not table:
         raise KeyError("pop from an empty dict or set")
     return entry_count(table) - 1

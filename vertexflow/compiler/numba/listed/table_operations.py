@@ -37,6 +37,7 @@ def primitive_for(compilation: Compilation, function: object, given: tuple[Type,
 
 
 def _as_key(compilation: Compilation, table: TableType, key: Type) -> Rule:
+    """Returns the rule that turns a key into a form that can be looked for in the table."""
     if compilation.can_convert(key, table.keys):
         return cast_rule(key, table.keys)
     if isinstance(key, EnumType) and issubclass(key.cls, int | str) and not isinstance(table.keys, EnumType):
@@ -75,7 +76,7 @@ def _unless_empty(make: Maker, outcome: Maker) -> Maker:
 
 
 def _as_class(cls: type | None, make: Maker) -> Maker:
-    """Returns a maker whose new table has a class, or by default that of the first operand."""
+    """Returns a maker whose new table has the class `cls`, or for None that of the first operand."""
 
     def retagged(call: Call) -> Rule:
         rule, first = make(call), call.given[0]
@@ -91,10 +92,12 @@ def _with_a_set(call: Call) -> Rule:
 
 
 def _part(call: Call) -> Rule:
+    """Compiles `keys()`, `values()` or `items()`, whose view is the dict itself under another type."""
     return identity(TablePart(call.given[0], call.function.name))
 
 
 def _of_its_dict(call: Call) -> Rule:
+    """Compiles an operation on a view as the same one on its dict."""
     return call.with_first_prepared(identity(call.given[0].table), again)
 
 

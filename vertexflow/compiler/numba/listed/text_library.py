@@ -74,6 +74,7 @@ def find_last(text: str, wanted: str) -> int:
 
 
 def found(position: int) -> int:
+    """Returns the position that a search gave, and raises if it found nothing."""
     if position < 0:
         raise ValueError("substring not found")
     return position
@@ -184,7 +185,7 @@ def _around(text: str, start: int, stop: int) -> tuple[str, str, str]:
 @out_of_line
 @engine_code
 def stripped(text: str, unwanted: str, spaces: bool, left: bool, right: bool) -> str:
-    """Removes the `unwanted` characters from either end, and all `spaces` too if that is true."""
+    """Removes the `unwanted` characters from the ends that are asked for, and white space too if `spaces`."""
     start, stop = 0, length(text)
     while left and start < stop and _is_among(code_at(text, start), unwanted, spaces):
         start += 1
@@ -213,7 +214,7 @@ def concatenated(a: str, b: str) -> str:
 
 
 def joined(separator: str, items: Iterable[str]) -> str:
-    return _joined(separator, [item[:] for item in items])  # the slice is the text of an id, too
+    return _joined(separator, [item[:] for item in items])  # Slicing turns an id into its text.
 
 
 @out_of_line
@@ -255,7 +256,7 @@ def character(code: int) -> str:
 @out_of_line
 @engine_code
 def decimal(number: int) -> str:
-    """Returns `str(number)`. It works on the negative, as every int has one."""
+    """Returns `str(number)`. It works on the negative, as the least int has no positive counterpart."""
     size = _SAFE_DIGITS + 2
     result, start, rest = blank(size, True), size, -number if number > 0 else number
     while rest or start == size:

@@ -23,6 +23,7 @@ _DAYS_BEFORE_FIRST = 305  # from the 1st of March of the year 0 to the day befor
 
 
 def word(time: date | timedelta) -> int:
+    """Returns the word that holds a datetime, a date or a timedelta."""
     raise NotImplementedError
 
 
@@ -39,7 +40,7 @@ def as_timedelta(word: int) -> timedelta:
 
 
 def microseconds(moment: datetime) -> int:
-    """Returns those since 1970."""
+    """Returns the microseconds from the start of 1970 to a datetime."""
     return word(moment) >> 1
 
 
@@ -51,6 +52,7 @@ def comparable(a: datetime, b: datetime) -> int:
 
 
 def day_of(ordinal: int) -> date:
+    """Returns the date with this ordinal, and raises if there is none."""
     if not 1 <= ordinal <= _LAST_DAY:
         raise OverflowError("date value out of range")
     return as_date(ordinal)
@@ -114,7 +116,7 @@ def new_timedelta(
 
 
 def _with_part(total: tuple[int, float], count: float, unit: int) -> tuple[int, float]:
-    """Adds so many units to whole microseconds and fractions of one."""
+    """Adds `count` units to a total, which is a pair of whole microseconds and a sum of fractions of one."""
     units = int(count)
     fraction = float(count - units) * unit
     return total[0] + units * unit + int(fraction), total[1] + (fraction - int(fraction))

@@ -39,7 +39,7 @@ def widened(number: object) -> object:
 
 
 def whole_part(number: float) -> int:
-    """Returns a whole float as a wide int. The compiler supplies it."""
+    """Returns the wide int that equals a float without a fraction. The compiler supplies it."""
     raise NotImplementedError
 
 
@@ -164,7 +164,7 @@ def compare_with_float(function: Callable[[float, float], bool], wide: int, numb
 
 
 def divide(a: int, b: int) -> float:
-    """Returns `a / b`. Floats give just that for a divisor that is a power of two, or where they hold both."""
+    """Returns `a / b`. Dividing floats gives just that if `b` is a power of two, or if they hold both exactly."""
     exact = library.EXACT_INTS
     if b != 0 and (b & (b - 1) == 0 or (abs(a) <= exact and abs(b) <= exact)):
         return float(a) / float(b)
