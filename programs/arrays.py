@@ -1,4 +1,4 @@
-"""Names for the types of the library's arrays."""
+"""Names the types of the library's arrays."""
 
 from typing import Any, TypeAlias
 

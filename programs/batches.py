@@ -1,4 +1,4 @@
-"""Ways for a BSP program to go through its arcs and its messages in bounded pieces."""
+"""Lets a BSP program go through its arcs and its messages in bounded pieces."""
 
 import itertools
 from collections.abc import Callable, Sequence

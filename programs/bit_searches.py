@@ -1,6 +1,6 @@
 """Runs 63 breadth-first searches at once, with a bit of one word for each.
 
-Then and others, "The More the Merrier: Efficient Multi-Source Graph Traversal" (2014).
+The method is from Manuel Then and others, "The More the Merrier: Efficient Multi-Source Graph Traversal" (2014).
 """
 
 from typing import TypeVar

@@ -1,4 +1,4 @@
-"""One peer's share of a level of Louvain: the given graph, or one whose vertices are the communities of the last.
+"""Holds a peer's share of a level of Louvain: the given graph, or one whose vertices are the last level's communities.
 
 A community is named by the number of the vertex that it began as, and belongs to that vertex's owner. So a vertex of
 any level has a number of the given graph. A peer gives each number that it meets an *entry*: first its own vertices,

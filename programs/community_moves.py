@@ -1,4 +1,4 @@
-"""Moves of single vertices to the neighbouring community that gains most modularity.
+"""Moves single vertices to the neighbouring community that gains most modularity.
 
 Each choice follows from exact sums, and ties go by id, so it does not depend on the order of a vertex's arcs or on
 how the vertices are numbered. Gains are in units of weight: twice a gain over the total weight is modularity.

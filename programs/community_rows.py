@@ -1,4 +1,4 @@
-"""The weighted arcs that Louvain works on, and how those of a community's vertices are merged.
+"""Holds the weighted arcs that Louvain works on, and merges those of a community's vertices.
 
 Weights are whole numbers, as a sum of those is the same in any order, and so on any layout.
 """

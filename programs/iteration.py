@@ -1,4 +1,4 @@
-"""What the centralities that iterate to a fixed point share."""
+"""Holds what the centralities that iterate to a fixed point share."""
 
 import vertexflow as vf
 

@@ -24,7 +24,8 @@ from .run_options import RunOptions
 from .union_find import flatten, unite
 from .weights import LARGEST_FLOAT, check_weights
 
-ARC_BYTES, VERTEX_BYTES = 64, 160  # at the first peer, which has the given graph and two levels
+# The first peer needs so many bytes for each arc and each vertex, as it holds the given graph and two levels.
+ARC_BYTES, VERTEX_BYTES = 64, 160
 
 
 @vf.kernel
@@ -126,7 +127,7 @@ class Leiden(vf.BSP[Voter]):
         state = peer.state
         rows, ranks, strengths = _rows(peer), state["ranks"], state["strengths"]
         total, communities = max(1, int(strengths.sum())), state["communities"].copy()
-        members: Integers = np.arange(len(ranks))  # each given vertex's on this level
+        members: Integers = np.arange(len(ranks))  # for each given vertex, the vertex of this level that holds it
         depth = 0
         while True:
             turns = np.argsort(draws(state["salt"], peer.superstep << 32 | depth, ranks)).astype(np.uint32)

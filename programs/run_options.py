@@ -1,4 +1,4 @@
-"""The type of the options that each function of the library passes on to `Graph.run`."""
+"""Declares the options that each function of the library passes on to `Graph.run`."""
 
 import os
 from collections.abc import Callable, Iterable

@@ -1,8 +1,9 @@
 """Simple cycles up to a length, in the table `cycles`.
 
-A cycle is found from its least vertex, by a depth-first search among the greater ones. A search backwards to half the
-length first tells how far each vertex is from home, so that the other turns back in time. Every peer has a copy of the
-arcs (see `whole_graph.py`), and searches from its share of the vertices.
+A cycle is found from its least vertex, by a depth-first search among the greater ones. That vertex is its *home*. A
+backward search to half the length first tells how far each vertex is from home, so that the depth-first search gives up
+a path that can't get back within the length. Every peer has a copy of the arcs (see `whole_graph.py`), and searches
+from its share of the vertices.
 """
 
 import functools
@@ -60,7 +61,7 @@ def _cycles_from(
     for home in homes:
         count, length, arrival = _mark_way_home(back, int(home), depth, steps, marked), 0, int(home)
         while True:
-            if arrival >= 0:
+            if arrival >= 0:  # It is the vertex that the path steps onto, or -1 after a step back.
                 path[length] = arrival
                 cursors[length] = int(offsets[arrival]) + np.searchsorted(neighbors_of(graph, arrival), home)
                 closes = cursors[length] < offsets[arrival + 1] and neighbors[cursors[length]] == home

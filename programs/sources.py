@@ -1,4 +1,4 @@
-"""The vertices that a search starts from."""
+"""Checks or samples the vertices that a search starts from."""
 
 from typing import Any, TypedDict
 

@@ -1,4 +1,4 @@
-"""The lists of higher neighbours, in which triangles are found.
+"""Builds each vertex's list of higher neighbours, and finds the triangles in those lists.
 
 A vertex's place is its position among a peer's slots in order of falling degree, so the top place, 0, has the greatest
 degree. Ties go by number, so any two peers agree on which of two vertices is higher. A triangle has a bottom, a middle

@@ -1,4 +1,7 @@
-"""A forest of slots on one peer. `parents` has each slot's parent, which is never above it, and a root is its own."""
+"""Keeps a union-find forest of one peer's slots.
+
+`parents` has each slot's parent, which is never a higher slot. A root is its own parent.
+"""
 
 import vertexflow as vf
 

@@ -1,4 +1,4 @@
-"""Checks of a graph's weights, whose errors name the edge at fault."""
+"""Checks a graph's weights, with errors that name the edge at fault."""
 
 import sys
 from typing import NamedTuple

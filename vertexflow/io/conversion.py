@@ -61,6 +61,7 @@ def _misleads_arrow(values: Iterable[object]) -> bool:
 
 
 def _is_missing(value: object) -> bool:
+    """Tells whether a value is None, NaN, or one of pandas' missing values."""
     return value is None or (isinstance(value, float) and math.isnan(value)) or value is pd.NA or value is pd.NaT
 
 

@@ -77,5 +77,5 @@ def recorded_kind(schemas: Iterable[pa.Schema], options: EdgeOptions, origin: st
             f"{origin} has the edges of a bipartite graph, which don't all go from one side to the other. "
             "Pass bipartite=False if no id is on both sides, and else store the graph with graph.save()"
         )
-    as_written = options.source in (None, 0, "source") and options.target in (None, 1, "target")
-    return GraphKind(directed, bipartite, sides.pop() if as_written else 0)
+    ends_are_as_written = options.source in (None, 0, "source") and options.target in (None, 1, "target")
+    return GraphKind(directed, bipartite, sides.pop() if ends_are_as_written else 0)

@@ -4,9 +4,11 @@ _bytes_read = 0
 
 
 def note_read(count: int) -> None:
+    """Adds `count` bytes to the total."""
     global _bytes_read
     _bytes_read += count
 
 
 def bytes_read() -> int:
+    """Returns the total since the process began."""
     return _bytes_read

@@ -21,6 +21,7 @@ def scalar_text(value: object) -> str:
 
 
 def _duration_text(duration: dt.timedelta) -> str:
+    """Spells a duration in ISO 8601, such as `P1DT2H0M3.5S`."""
     size = abs(duration)
     hours, minutes, seconds = size.seconds // 3600, size.seconds // 60 % 60, size.seconds % 60
     nanoseconds = size.microseconds * 1000 + getattr(size, "nanoseconds", 0)
@@ -34,6 +35,7 @@ def json_text(value: object) -> str:
 
 
 def _for_json(value: object) -> object:
+    """Returns a value with its `Pairs` as dicts, and with None for each infinity and NaN."""
     if isinstance(value, Pairs):
         return dict(zip(_key_texts([key for key, _ in value]), (_for_json(item) for _, item in value), strict=True))
     if isinstance(value, dict):

@@ -84,6 +84,8 @@ def _column_names(tables: Mapping[str, Iterable[pa.Table]] | Mapping[Relation, I
 
 @dataclass(frozen=True, kw_only=True)
 class _TypedShare:
+    """This is the `Share` of a `TypedSource`. It marks each table of edges with the types of its ends."""
+
     types: VertexTypes
     relations: Mapping[Relation, Share]
     listed: Mapping[str, Iterable[pa.Table]]
@@ -109,6 +111,7 @@ class _TypedShare:
 
 
 def _padded(table: pa.Table, names: Sequence[str]) -> pa.Table:
+    """Returns the columns `names` in that order, with nulls for those that the table lacks."""
     return pa.table([table[name] if name in table.column_names else pa.nulls(len(table)) for name in names], names)
 
 
@@ -125,6 +128,7 @@ def typed_source(vertices: object, edges: object, options: EdgeOptions, read_edg
 
 
 def _vertices_by_type(vertices: object) -> dict[str, RowSet]:
+    """Returns the rows of each type, from a dict of tables or from one table that has the type as a column."""
     if vertices is None:
         return {}
     if isinstance(vertices, pd.DataFrame) and TYPE in [*vertices.index.names, *vertices.columns]:
@@ -151,7 +155,10 @@ def _with_own_types(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 
 
 def _with_integer_ids(table: pa.Table, count: int) -> pa.Table:
-    """Turns the first columns into integers where their text allows. A file has all ids as text if any type has."""
+    """Turns the first `count` columns into integers where their text allows.
+
+    A file holds the ids of all types as text if those of any one type are text.
+    """
     for position, column in enumerate(table.columns[:count]):
         if column.type == TEXT:
             table = table.set_column(position, table.column_names[position], ids_from_text(column))
@@ -166,12 +173,13 @@ def _with_id(table: object, name: str) -> object:
 
 
 def _edges_by_relation(edges: object, options: EdgeOptions, read_edges: ReadEdges) -> dict[Relation, Source]:
+    """Returns a source for each relation, from a dict of tables or from one table that has the types as columns."""
     if edges is None:
         return {}
     if not isinstance(edges, Mapping) or SOURCE_TYPE in edges:
         parts = [edges]
         if isinstance(edges, pd.DataFrame) and {"source", "target", SOURCE_TYPE, TARGET_TYPE} <= set(edges.columns):
-            groups = edges.groupby([SOURCE_TYPE, TARGET_TYPE], observed=True, dropna=False)  # whose ids may differ
+            groups = edges.groupby([SOURCE_TYPE, TARGET_TYPE], observed=True, dropna=False)  # Their ids may differ.
             parts = [_with_own_types(part, ["source", "target"]) for _, part in groups] or parts
         sources = [read_edges(part, replace(options, bipartite=False)) for part in parts]
         return {key: part for source in sources for key, part in _split_by_relation(source, is_path(edges)).items()}
@@ -223,7 +231,7 @@ class _Tables:
 
 
 def _groups(table: pa.Table, keys: Sequence[str], expected: str) -> dict[tuple[str, ...], pa.Table]:
-    """Splits a table by the types in some of its columns, which the parts lack."""
+    """Splits a table by the types in its columns `keys`, and leaves those columns out of the parts."""
     if not set(keys) <= set(table.column_names):
         raise InputError(f"{expected}, or one table with the columns {', '.join(keys)}")
     for key in keys:

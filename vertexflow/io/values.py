@@ -286,7 +286,7 @@ def encode(values: Sequence[Any], typ: pa.DataType) -> pa.Array:
 
 
 def _are_plain_times(times: NDArray[np.datetime64]) -> bool:
-    """Tells whether NumPy would make a `datetime` of each, as it does of none with nanoseconds or beyond 9999."""
+    """Tells whether NumPy turns each into a `datetime`. It can't with nanoseconds, or outside the years 1 to 9999."""
     is_beyond = (times < np.datetime64(dt.date.min)) | (times > np.datetime64(dt.date.max))
     return times.dtype != "datetime64[ns]" and not is_beyond.any()
 
@@ -294,7 +294,7 @@ def _are_plain_times(times: NDArray[np.datetime64]) -> bool:
 def decode(array: pa.Array, maps: Callable[[Pairs], object] | None = None) -> list[Any]:
     """Returns an array's values as Python objects, with structs and maps as dicts and with JSON parsed.
 
-    `maps` makes something else than a dict of each map's pairs.
+    `maps` is called with each map's pairs, if it is given, and its result takes the place of the dict.
     """
     typ = array.type
     if isinstance(typ, pa.JsonType):
@@ -352,6 +352,7 @@ def marked_as_dicts(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _holds_dicts(typ: pa.DataType) -> bool:
+    """Tells whether a type has a struct or a map at any depth."""
     members = (typ.field(position).type for position in range(typ.num_fields))
     return bool(pa.types.is_struct(typ)) or any(map(_holds_dicts, members))  # a map's entries are structs
 

@@ -57,8 +57,8 @@ def _sampled_values(readers: Sequence[DelimitedReader]) -> dict[str, set[str]]:
 def _decimal_mark(numbers: Mapping[str, set[str]], separator: str) -> str:
     """Returns the comma if a cell in the columns of `numbers` has one that can't group thousands, or else the point."""
     # Where commas part the cells, a quoted "3,10" is as likely a list, unless it is a weight.
-    telling = [found for name, found in numbers.items() if name == "weight" or separator != ","]
-    commas = [value for found in telling for value in found if "," in value]
+    trusted_columns = [found for name, found in numbers.items() if name == "weight" or separator != ","]
+    commas = [value for found in trusted_columns for value in found if "," in value]
     # 1,5 and 0,125 can only be fractions, while 1,250 could be a thousand and more.
     has_fractions = any(not re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", value) for value in commas)
     return "," if has_fractions else "."

@@ -21,7 +21,7 @@ class Dialect:
     comment: str = _COMMENT_MARKS  # the characters that start a comment line
     rowlike: str | None = None  # matches the start of a comment that may be a row, if it has as many fields
     header: Sequence[str] | None = None  # the cells of the header, if the file has one
-    repeated: str | None = None  # the header's line in lower case, if the same further down is no edge
+    repeated: str | None = None  # the header's line in lower case, if a repeat of it is to be skipped
     preamble: str = ""  # the comments above the rows
     # Where `names` come from positions: what the file calls its columns in a comment, or else placeholders.
     shown_names: Sequence[str] | None = None

@@ -14,10 +14,10 @@ from vertexflow.io.roles.names import names_both_ends, spelling, usual_ends
 from vertexflow.io.source import EdgeOptions
 
 ID_NAMES = ("id", "name", "node", "nodeid", "vertex", "vertexid", "label")
-TOP_ROWS = 10  # among which a header with usual names is looked for
-_MOST_TITLES = 4  # above a header that only the numbers below it reveal
+TOP_ROWS = 10  # A header with usual names is looked for among so many rows.
+_MOST_TITLES = 4  # So many rows of titles may stand above a header that only the numbers below it reveal.
 _BODY_ROWS = 200  # bounds the rows that are searched for those numbers
-_HASH_LENGTH = 16  # from which a cell with several runs of digits is a hash or a UUID, and no name
+_HASH_LENGTH = 16  # From this length on, a cell with several runs of digits is a hash or a UUID, and no name.
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -43,15 +43,17 @@ def underlines(cells: Sequence[str], top: Sequence[str]) -> bool:
 def first_row(rows: Sequence[Row], file: File, options: EdgeOptions, vertices: bool) -> int:
     """Returns the index of the row at which the table starts, below any titles."""
     has_one_end = bool(folder_values(file)) and all(len(row.cells) == 1 for row in rows)  # and the other in a folder
-    least = 1 if vertices or has_one_end else 2
-    width, _ = usual_width([row for row in rows if len(row.cells) >= least])
+    least_cells = 1 if vertices or has_one_end else 2
+    width, _ = usual_width([row for row in rows if len(row.cells) >= least_cells])
     if not width:
         raise InputError(
             f"{file.path}, line {rows[0].line + 1}, column 2: an edge needs two fields, but the line is "
             f"{rows[0].cells[0]!r:.80}. Pass separator= or format= if the file is laid out otherwise"
         )
     # A spreadsheet pads its titles with separators to the width of the table.
-    fitting = [i for i, row in enumerate(rows) if len(row.cells) == width and width - row.cells.count("") >= least]
+    fitting = [
+        i for i, row in enumerate(rows) if len(row.cells) == width and width - row.cells.count("") >= least_cells
+    ]
     for i, row in enumerate(rows[:TOP_ROWS]):
         known = has_usual_names(row.cells, vertices) or has_given_names(row.cells, options)
         if known and (len(row.cells) == width or (i == 0 and len(row.cells) > 1)):

@@ -50,7 +50,7 @@ class DelimitedReader:
         separator = self.dialect.separator
         if not segment.isascii():
             decode_text(segment, self.file, offset)
-            segment = _without_marks(segment)
+            segment = _without_byte_order_marks(segment)
         if b"\0" in segment:
             line = line_at(self.file, offset + segment.index(b"\0"))
             raise InputError(f"{self.file.path}, line {line} is not text: it holds a zero byte")
@@ -168,9 +168,8 @@ class DelimitedReader:
     @functools.cached_property
     def _has_only_whole_ids(self) -> bool:
         """Reads the whole file to tell, since `2.0` is 2 among numbers but an id of its own among words."""
-        for offset, segment in segments(
-            self.file, 0, self.file.size, self.dialect.skip, self.dialect.separator.encode()
-        ):
+        separator = self.dialect.separator.encode()
+        for offset, segment in segments(self.file, 0, self.file.size, self.dialect.skip, separator):
             table = self._split(segment, offset)
             table = self._completed(table, segment)
             if any(whole_numbers(ids_from_text(table.column(end).drop_null())) is None for end in self.roles.ids):
@@ -186,7 +185,7 @@ class DelimitedReader:
         return table
 
     def _real_rows(self, table: pa.Table, segment: bytes) -> pa.ChunkedArray | None:
-        """Returns a mask of the rows that are neither blank nor the header again, or None if all are such rows."""
+        """Returns a mask of the rows that are neither blank nor the header again, or None if no row is dropped."""
         blanks = _rows_like(table, [""] * table.num_columns)
         keep = None if blanks is None else pc.invert(blanks)
         if self.dialect.repeated and self.dialect.header is not None:
@@ -255,7 +254,7 @@ class DelimitedReader:
         return InputError(f"{self.file.path}, {where}, column {bad.position + 1} ({name}): {bad.problem}")
 
 
-def _without_marks(segment: bytes) -> bytes:
+def _without_byte_order_marks(segment: bytes) -> bytes:
     """Drops the byte-order marks at the start of lines, which joined files each bring along."""
     mark = codecs.BOM_UTF8
     return segment.removeprefix(mark).replace(b"\n" + mark, b"\n").replace(b"\r" + mark, b"\r")

@@ -12,7 +12,7 @@ from vertexflow.io.roles.names import spelling
 
 _CANDIDATES = "\t;|, "  # of two that fit equally well, the earlier wins
 _SAMPLE_LINES = 200  # bounds the work, since the lines are split once for each candidate
-_LEAST_SPLIT_SHARE = 0.5  # of the rows, that a separator other than the space must split
+_LEAST_SPLIT_SHARE = 0.5  # A separator other than the space must split at least this share of the rows.
 
 
 class _Trial:

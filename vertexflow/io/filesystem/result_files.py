@@ -1,7 +1,7 @@
 """Names the files that `write` makes, and tells which of them a reader takes.
 
-A folder holds `part-00000-<tag>.parquet` and so on, and the manifest `_vertexflow-<tag>-<count>-parts`, whose name
-says all that there is to say. A single file is staged beside its target, under names that start with `.vertexflow-`.
+A folder holds `part-00000-<tag>.parquet` and so on, and the manifest `_vertexflow-<tag>-<count>-parts`, which is
+an empty file. A single file is staged beside its target, under names that start with `.vertexflow-`.
 """
 
 import posixpath

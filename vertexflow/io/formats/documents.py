@@ -1,4 +1,4 @@
-"""Holds what the formats that the driver parses whole into a NetworkX graph share."""
+"""Reads documents: files that the driver parses whole into a NetworkX graph."""
 
 import re
 from collections.abc import Callable
@@ -23,7 +23,7 @@ DocumentParser = Callable[[bytes, File, bool | None], "nx.Graph"]
 
 
 def document_source(file: File, format: str, parse: DocumentParser, options: EdgeOptions) -> RowSource:
-    """Parses a file, in which ids that all spell integers are integers."""
+    """Parses a file into a source. If all its ids spell integers, they become integers."""
     import networkx as nx
 
     data = whole_file(file, format)

@@ -59,6 +59,5 @@ class _GephiReader:
             if self.mirror:
                 undirected = pc.equal(pc.utf8_lower(table[self.column]), "undirected")
                 no_loop = pc.not_equal(table["source"].cast(TEXT), table["target"].cast(TEXT))
-                yield edges.filter(pc.and_(undirected, no_loop)).rename_columns(
-                    {"source": "target", "target": "source"}
-                )
+                two_way = edges.filter(pc.and_(undirected, no_loop))
+                yield two_way.rename_columns({"source": "target", "target": "source"})

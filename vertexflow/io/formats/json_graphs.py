@@ -63,6 +63,6 @@ def _node_link_source(data: dict[str, Any], edges: list[Any], file: File, option
     if nodes is not None and len(nx.node_link_graph(content | {"edges": []}, edges="edges")) < len(listed):
         raise InputError(f"{file.path}: two nodes have the same id")
     if nodes is not None and len(graph) > len(listed):
-        stranger = list(graph)[len(listed)]
-        raise InputError(f'{file.path}: an edge has the end {stranger!r}, which is the "id" of no node')
+        unlisted = list(graph)[len(listed)]
+        raise InputError(f'{file.path}: an edge has the end {unlisted!r}, which is the "id" of no node')
     return replace(networkx_source(graph, options), name=file.path)

@@ -37,13 +37,13 @@ class KonectReader(DelimitedReader):
         elif is_middle and (events := list(self._edges(0, size, is_middle))):
             yield self._remaining(pa.concat_tables(events, promote_options="permissive"))
 
-    def _edges(self, start: int, stop: int, counts: bool) -> Iterator[pa.Table]:
-        """Yields a range's rows. If it `counts`, it then reads the rest too, and checks the announced number."""
+    def _edges(self, start: int, stop: int, checks_count: bool) -> Iterator[pa.Table]:
+        """Yields a range's rows. With `checks_count`, it then reads the rest too, and checks the announced number."""
         rows = 0
         for table in filter(len, super().read(start, stop)):
             rows += len(table)
             yield _with_sorted_ends(table) if self.sorts_ends else table
-        if counts and self.announced is not None:
+        if checks_count and self.announced is not None:
             for low, high in (0, start), (stop, self.file.size):
                 rows += sum(map(len, super().read(low, high))) if low < high else 0
             if rows != self.announced:

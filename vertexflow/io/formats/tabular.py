@@ -1,4 +1,4 @@
-"""Holds what the formats with a row for each edge or vertex share: the request, and its files' agreement."""
+"""Describes a request to read files as one table of edges or vertices, and checks that their columns agree."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -117,7 +117,7 @@ def clash(one: pa.DataType, other: pa.DataType) -> bool:
 def _index_first(schema: pa.Schema, levels: int) -> list[str]:
     """Returns the names of the columns, with a pandas index of so many named `levels` in front.
 
-    pandas stores an index last. Such a one holds the ids, as it does in a DataFrame.
+    pandas stores an index last. An index of that kind holds the ids, as it does in a DataFrame.
     """
     index = [name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if name in schema.names]
     if len(index) == len(named_positions(index)) == levels:

@@ -17,7 +17,7 @@ from vertexflow.io.source import EdgeOptions
 from vertexflow.io.values import TEXT
 
 _DECIMAL = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d+)?$"  # with no more digits in front than a float keeps
-# The folders' columns that are taken for no end of an edge, without asking.
+# A folder's column with one of these names is assumed not to be an end of the edges.
 _NO_END = re.compile(r"(?i)weights?|(.*_)?(year|quarter|month|week|day|hour|minute|date|time|dt|ds|part|bucket|shard)")
 
 
@@ -50,7 +50,7 @@ def _typed(texts: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def check_ends_are_named(file: File, names: Sequence[str], options: EdgeOptions) -> None:
-    """Refuses to take the ends by position where a folder's name, whose column has none, may hold one."""
+    """Refuses to take the ends by position if a folder's name may hold an end, since that column has no position."""
     if not isinstance(file, Part) or file.table_schema is not None:
         return
     doubtful = [name for name in file.folder_values if not _NO_END.fullmatch(name)]

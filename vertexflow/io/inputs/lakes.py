@@ -54,6 +54,7 @@ def _possible_tables(files: Sequence[File], top: str) -> set[str]:
 
 
 def _and_above(folder: str) -> list[PurePosixPath]:
+    """Returns a folder and all the folders above it."""
     return [PurePosixPath(folder), *PurePosixPath(folder).parents]
 
 

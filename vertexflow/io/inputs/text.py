@@ -13,7 +13,7 @@ from vertexflow.io.paths import HEAD_BYTES, File
 
 SEGMENT_BYTES = 4 << 20  # bounds the text that a reader holds at once
 ROW_BYTES = 1 << 20  # the longest row of a delimited file, and so how far back the end of a row is looked for
-_LINE_SEGMENTS = 64  # the longest line of any other file, which may list all the neighbours of a hub
+_LINE_SEGMENTS = 64  # A line of any other file may fill so many segments, as it may list all the neighbours of a hub.
 DOCUMENT_BYTES = 256 << 20  # the largest file that the driver parses in its own memory
 QUOTED = rb'"(?:[^"]++|"")*+"'  # a field in quotes, in which a quote is doubled
 

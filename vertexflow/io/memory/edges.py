@@ -98,7 +98,7 @@ def _check_orientation(data: object, options: EdgeOptions) -> None:
 def _edges(
     data: object, options: EdgeOptions, origin: str, earlier: _Layout | None = None, is_whole: bool = True
 ) -> tuple[pa.Table, _Layout | None]:
-    """Returns the loader's table, and its layout if its columns have names. An `earlier` batch's layout holds."""
+    """Returns the loader's table, and its layout if its columns have names. It keeps to an `earlier` layout."""
     if isinstance(data, np.ndarray) and data.ndim == 2 and data.shape[1] > 3 and options.columns is None:
         raise InputError(
             f"An array of edges has the shape (m, 2) or (m, 3), not {data.shape}. "

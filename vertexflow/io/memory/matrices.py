@@ -18,7 +18,7 @@ from vertexflow.io.roles.names import names_both_ends, names_no_end
 from vertexflow.io.source import EdgeOptions, RowSource
 from vertexflow.io.values import EXACT_IN_A_FLOAT, TEXT
 
-FIRST_ROWS = 50  # which tell a matrix from a list of edges
+FIRST_ROWS = 50  # So many rows are looked at to tell a matrix from a list of edges.
 _HIGHEST_RATING = 10  # a table of numbers up to this may hold ratings as well as ids
 _FEWEST_ZEROS = 0.2  # the share of empty cells above which columns of numbers are no lists of ids
 
@@ -39,9 +39,8 @@ def dataframe_matrix_source(dataframe: pd.DataFrame, options: EdgeOptions) -> Ro
         or not all(map(pd.api.types.is_numeric_dtype, dataframe.dtypes))
     ):
         return None
-    if pd.api.types.is_numeric_dtype(dataframe.index) and set(dataframe.index[: dataframe.shape[1] + 1]) != set(
-        dataframe.columns
-    ):
+    index, columns = dataframe.index, dataframe.columns
+    if pd.api.types.is_numeric_dtype(index) and set(index[: len(columns) + 1]) != set(columns):
         return None
 
     def parsed(part: pd.DataFrame) -> Matrix:
@@ -72,7 +71,8 @@ def is_matrix(matrix: Matrix, is_whole: bool, options: EdgeOptions, origin: str)
     rows, columns, entries = matrix
     if names_columns(options) or len(columns) < 2 or not rows or not all(rows + columns) or len(set(rows)) < len(rows):
         return False
-    if set(rows) == set(columns) if is_whole else set(rows) <= set(columns):
+    labels_match = set(rows) == set(columns) if is_whole else set(rows) <= set(columns)
+    if labels_match:
         # pandas numbers the rows and the columns of a few edges in the same way.
         is_numbered = len(columns) <= 3 and columns == [str(position) for position in range(len(columns))]
         return not is_numbered or (len(columns) == 3 and is_zero_or_one(entries) and not entries.diagonal().any())

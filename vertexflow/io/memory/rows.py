@@ -12,7 +12,7 @@ from vertexflow.io.columns import TABLE_ROWS
 from vertexflow.io.roles.choice import vertex_roles
 from vertexflow.io.source import MOST_VERTICES, RowSet
 
-COPY_BYTES = 32 << 20  # bounds the memory that is spent on being safe from the user's later edits
+COPY_BYTES = 32 << 20  # A table up to this size is copied, so that the user's later edits can't reach it.
 # Odd, so that no change of one word is lost modulo 2**64.
 _MULTIPLIERS = np.random.default_rng(0).integers(2**63, size=4096, dtype=np.uint64) * 2 + 1
 

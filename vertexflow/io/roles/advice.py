@@ -15,7 +15,7 @@ from vertexflow.io.source import EdgeOptions
 T = TypeVar("T")
 
 
-_MOST_NAMES = 100  # from which a list is too long to print in a call
+_MOST_NAMES = 100  # A list of so many names is too long to print in a call.
 
 
 class Choice(TypedDict, total=False):

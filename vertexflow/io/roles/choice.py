@@ -53,7 +53,7 @@ def edge_roles(names: Sequence[str], options: EdgeOptions, origin: str, sample: 
         raise InputError(f"{origin}: source=, target= and weight= must name different columns")
     free = [i for i in named_positions(names) if i not in given.values()]
     weight = given.pop("weight", None)
-    presumed_weight = None  # a column that we have named so, by its position, and that may yet prove to be an end
+    presumed_weight = None  # a column that is named so only for its position, and may yet prove to be an end
     if weight is None:
         weight = _column_named_weight(names, free)
         if weight is not None and sample.names[weight] == names[weight]:  # the input itself calls it so

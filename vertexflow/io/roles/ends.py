@@ -31,7 +31,7 @@ _LEAST_SHARED_TEXT = 0.02  # text is rarely equal by chance, and a sample of a l
 _LEAST_SHARED_RANGE = 0.3  # ranges of numbers do overlap by chance
 _MOST_LOOPS = 0.1  # the share of rows in which real ends are equal
 _SMALL = 10  # ratings and counts start below this, and often end there
-_MOST_COLUMNS = 40  # that are compared with each other
+_MOST_COLUMNS = 40  # Only so many are compared with each other, as the pairs grow with the square.
 
 
 def find_ends(
@@ -145,6 +145,7 @@ def _objection(sample: Sample, first: Pair, pairs: Sequence[Pair], weight: int |
 
 
 def _are_labels(column: Column) -> bool:
+    """Tells whether a column repeats a few different words, as one of categories does."""
     return column.is_handful and len(column.values) > 1 and not column.is_numeric
 
 

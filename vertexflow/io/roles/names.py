@@ -52,7 +52,7 @@ def placeholder(position: int) -> str:
 
 
 def is_placeholder(name: str) -> bool:
-    """Tells whether a name only numbers its column, as ours do and those of R, Spark and Arrow."""
+    """Tells whether a name only numbers its column, as those of `placeholder`, R, Spark and Arrow do."""
     return re.fullmatch(r"(?i)_?(c|v|x|f|col|column|field|var)_?\d+", name) is not None
 
 
@@ -139,8 +139,13 @@ def names_both_ends(names: Sequence[str]) -> bool:
 def _plain_pairs(names: Sequence[str]) -> list[tuple[int, int]]:
     """Finds pairs such as `from` and `to`. One in the first two columns beats the others."""
     plain = _plainly(names, *_SOURCES, *_TARGETS)
-    few, front = [names[i] for i in plain], set(named_positions(names)[:2])
-    pairs = [(plain[i], plain[j]) for s, t in _PAIRS for i in _plainly(few, s) for j in _plainly(few, t)]
+    plain_names, front = [names[i] for i in plain], set(named_positions(names)[:2])
+    pairs = [
+        (plain[i], plain[j])
+        for source, target in _PAIRS
+        for i in _plainly(plain_names, source)
+        for j in _plainly(plain_names, target)
+    ]
     return [pair for pair in pairs if set(pair) == front] or pairs
 
 

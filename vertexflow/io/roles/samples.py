@@ -15,8 +15,8 @@ from vertexflow.io.cells import MISSING, is_number
 
 SAMPLE_ROWS = 1000  # enough for ids to come again, and few enough to judge in milliseconds
 _HANDFUL = 12  # the most labels that count as a handful
-_MOST_DIGITS = 40  # beyond which a number is a code
-_REPEATS = 3  # how often a label comes, on average
+_MOST_DIGITS = 40  # A longer number is taken for a code.
+_REPEATS = 3  # A label comes at least so often, on average.
 _UNIX_SECONDS = (0.9e9, 2.2e9)  # from 1998 to 2039
 _SHOWN_ROWS = 3  # of a sample, in a message
 _SHOWN_COLUMNS = 12
@@ -90,7 +90,7 @@ class SampledRows(NamedTuple):
     """Some rows of an input, as text."""
 
     cells: Sequence[Sequence[str]]
-    span_the_input: bool  # and don't come only from its start
+    span_the_input: bool  # whether they come from all over it, and not only from its start
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from vertexflow.io.writers.text import csv_bytes, json_lines
 _BATCH_ROWS = 1 << 16  # bounds the rows that are spelled as text at once, and those of a batch in an Arrow file
 _ROW_GROUP_ROWS = 1 << 17  # in a part's Parquet file. Readers can split a file only between row groups.
 _JOINED_ROWS = 1 << 20  # bounds the rows of Parquet that the driver holds while it joins parts
-_JOINED_BYTES = 1 << 20  # and the bytes of text
+_JOINED_BYTES = 1 << 20  # bounds the bytes of text that it holds while it does so
 
 
 class OutputFormat(NamedTuple):

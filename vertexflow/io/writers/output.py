@@ -95,6 +95,7 @@ class Output:
             self._target.discard()
 
     def _errors(self) -> AbstractContextManager[None]:
+        """Returns a context that raises a failure as a `StorageError` which names the path."""
         return reported_as(StorageError, f"Can't write {self._name}", StorageError, ValueError)
 
 

@@ -53,6 +53,7 @@ def _cells(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
 
 
 def _spelled(column: pa.ChunkedArray, spell: Callable[[object], str]) -> pa.Array:
+    """Returns a column as text, with `spell` applied to each value that is not missing."""
     return pa.array([None if value is None else spell(value) for value in _values(column)], TEXT)
 
 
