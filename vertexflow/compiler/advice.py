@@ -1,4 +1,4 @@
-"""Words what stops a program from compiling, with the change that would remove it."""
+"""Explains what stops a program from compiling, and suggests the change that would let it compile."""
 
 import dataclasses
 import random
@@ -14,7 +14,7 @@ from vertexflow.model.shapes import shape_of
 
 BEFOREHAND = "compute it before the run, as a column or a parameter"
 
-# By the name of an instruction, for the statements that never compile.
+# These are the messages for the statements that never compile, by the name of an instruction in them.
 STATEMENTS = {
     **dict.fromkeys(["BEFORE_WITH", "LOAD_SPECIAL"], "`with` does not compile: move it to `master`, or out of the run"),
     **dict.fromkeys(

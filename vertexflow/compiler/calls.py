@@ -11,7 +11,7 @@ from vertexflow.compiler.frames import Counter, Frame
 from vertexflow.compiler.intrinsics import call_compiled
 from vertexflow.compiler.kernels import Loop
 
-_NONE = -1
+_NO_CALL = -1
 
 
 class Call(NamedTuple):
@@ -24,7 +24,7 @@ class Call(NamedTuple):
 class Calls(Frame):
     """Compiled code makes each of these calls by its index."""
 
-    running = Counter(_NONE)  # the index of the call that is under way
+    running = Counter(_NO_CALL)  # the index of the call that is under way
     codes: NDArray[np.int64]
     frames: NDArray[np.int64]
 
@@ -40,11 +40,11 @@ class Calls(Frame):
         """Makes a call, and returns its result."""
         self.running = index
         result = call_compiled(self.codes[index], self.frames[index], 0, 1)
-        self.running = _NONE
+        self.running = _NO_CALL
         return result
 
     def blame(self, error: Exception) -> None:
         """Reports an error as the loop that was running would have. It returns if none was."""
-        if self.running != _NONE:
+        if self.running != _NO_CALL:
             loop, frame = self._calls[self.running]
             loop.report(error, frame)

@@ -1,4 +1,4 @@
-"""The three meanings that a function's code can be compiled with, and the mark that chooses the engine's."""
+"""Defines the three meanings that a function's code can be compiled with, and the marks that choose among them."""
 
 import enum
 import types

@@ -42,7 +42,10 @@ class Located(Protocol):
 
 
 def with_source(message: str) -> str:
-    """Names a notebook's cells, which only the driver has, and quotes each site that a message names alone."""
+    """Returns a message with the line of source under each site that lacks one, and with notebook cells named.
+
+    Only the driver has the source of a notebook's cells.
+    """
 
     def quoted(found: re.Match[str]) -> str:
         text = linecache.getline(found[1], int(found[2])).strip()
@@ -79,7 +82,7 @@ class Uncompilable(Exception):
 
     @property
     def obstacles(self) -> list["Uncompilable"]:
-        """Copies of this obstacle and of the others."""
+        """Returns a copy of this obstacle and of each of the others."""
         return [Uncompilable(each.reason, each.mistake, each.site) for each in (self, *self.others)]
 
     def at(self, site: Site) -> "Uncompilable":

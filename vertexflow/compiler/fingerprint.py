@@ -104,7 +104,7 @@ class Fingerprint(Walk):
         self._add(overload.implementation)
 
     def _stops_at(self, namespace: Namespace) -> bool:
-        """Counts a part of the module with these globals. Tells whether that is one too many of libraries."""
+        """Counts one more part of a module, if that is a library's, and tells whether the limit has been passed."""
         if not origins.is_library(namespace) or origins.package_of(namespace["__name__"]) in self._own_packages:
             return False
         self._library_parts_left -= 1
@@ -167,7 +167,7 @@ class Fingerprint(Walk):
     def _add_frame(self, frame: Frame) -> None:
         """Adds the layout of a frame and its constants. Its integers and the items of its arrays are data."""
         cls, members = type(frame), dict(frame.members())
-        note = self._parts.append  # Each run describes its frames anew, so their usual members take short cuts.
+        note = self._parts.append  # Each run describes its frames anew, so their usual members bypass `_add`.
         note(["frame", cls.__module__, cls.__name__, frame.grows, *members])
         if not is_core(cls.__module__):
             self._add(cls)

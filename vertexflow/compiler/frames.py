@@ -1,4 +1,4 @@
-"""Objects that Python and compiled code share, so that each of the engine's loops is written once.
+"""Defines the objects that Python and compiled code share, so that each of the engine's loops is written once.
 
 A method of a `Frame` or a `View` is compiled when compiled code calls it, and is ordinary Python otherwise.
 Nothing here imports Numba.
@@ -119,7 +119,7 @@ class Frame:
 
     @property
     def failure_code(self) -> int:
-        """The status code of the last compiled loop that failed with this as its first frame."""
+        """Returns the status code of the last compiled loop that failed with this as its first frame."""
         return self._words[FAILURE_WORD]
 
     def address_of(self, name: str) -> int:
@@ -167,6 +167,7 @@ def _word_for(member: object) -> int:
 
 
 def _for_python(member: object) -> object:
+    """Returns a member as the frame's twin holds it."""
     if isinstance(member, np.ndarray):
         return member.data
     return member.twin() if isinstance(member, Frame) else member

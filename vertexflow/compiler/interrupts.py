@@ -29,17 +29,17 @@ def keeping_interrupts(action: Callable[[], T]) -> T:
     """
     if threading.current_thread() is not threading.main_thread():
         return action()
-    report = sys.unraisablehook
+    previous_hook = sys.unraisablehook
 
     def keep(dropped: "sys.UnraisableHookArgs") -> None:
         if isinstance(dropped.exc_value, KeyboardInterrupt):
             stopping.add(threading.get_ident())
         else:
-            report(dropped)
+            previous_hook(dropped)
 
     try:
         sys.unraisablehook = keep
         return action()
     finally:
-        sys.unraisablehook = report
+        sys.unraisablehook = previous_hook
         poll()

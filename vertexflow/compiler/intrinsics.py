@@ -1,4 +1,4 @@
-"""Functions that the compiler replaces by a few machine instructions.
+"""Declares the functions that the compiler replaces by a few machine instructions.
 
 The bodies here serve interpreted loops. Those that only compiled code may call raise `NotImplementedError`.
 """
@@ -48,7 +48,7 @@ def load_word(address: int) -> int:
 
 
 def store_word(address: int, value: int) -> None:
-    """Sets such a member, which the next loop that is called sees. Python does once the frame is refreshed."""
+    """Sets the frame's member at an address. The next loop sees that at once, and Python after `Frame.refresh`."""
     raise NotImplementedError
 
 
@@ -63,7 +63,7 @@ def array_in(column: NativeColumn, row: int) -> NDArray[Any]:
 
 
 def settle(fields: Frame, row: int) -> None:
-    """Is told that a vertex is done with its fields, whose containers are then packed."""
+    """Packs the containers in a vertex's fields, once the vertex is done with them."""
     for _, column in fields.members():
         column.settle(row)  # type: ignore[attr-defined]
 
@@ -107,7 +107,7 @@ def prefetch(array: object, index: int) -> None:
 
 
 def prefetch_row(columns: object, row: int) -> None:
-    """Does that for a row of a column, or of each column in a frame. Of an array, it fetches only where that is."""
+    """Prefetches a row of a column, or of each column in a frame. An array that the row refers to is not fetched."""
 
 
 def prefetch_to_write(array: object, index: int) -> None:

@@ -191,7 +191,7 @@ class Loop:
 
     @property
     def address(self) -> int:
-        """The address at which compiled code can call it, if it is compiled."""
+        """Returns the address at which compiled code can call this loop, which must be compiled."""
         assert self._native
         return self._native.address
 

@@ -41,7 +41,7 @@ Term = TypeVar("Term", bound=Summable)
 Comparison = Callable[[float, float], bool]
 KeyFunction = Callable[[T], Any]  # the `key` of `sorted`, `min` or `max`
 
-# The compiler supplies these.
+# The compiler supplies the code of the functions in this section.
 
 
 def is_int(number: object) -> bool:

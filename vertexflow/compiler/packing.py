@@ -98,12 +98,16 @@ def is_held_by_value(cls: type[enum.Enum]) -> bool:
 
 
 def word_of_member(member: enum.Enum) -> int:
+    """Returns the word that stands for a member of an enum."""
     cls = type(member)
     return int(member.value) if is_held_by_value(cls) else cls._member_names_.index(member.name)
 
 
 def word_of_time(time: date | timedelta) -> int:
-    """Counts a duration's microseconds or a date's days. A datetime has twice those since 1970, plus 1 if in UTC."""
+    """Returns the word for a time: a timedelta's microseconds, or a date's ordinal.
+
+    A datetime's word is twice its microseconds since 1970, plus 1 if it is in UTC.
+    """
     if getattr(time, "nanosecond", 0) or getattr(time, "nanoseconds", 0):
         raise Misfit(f"{time} has nanoseconds, which do not compile: round it to microseconds")
     if isinstance(time, timedelta):

@@ -83,6 +83,7 @@ def references_of(code: types.CodeType) -> References:
 
 def _literal_attribute(arguments: Sequence[dis.Instruction]) -> str | None:
     """Returns "name" if these instructions go on as in `getattr(a.b, "name")` or `getattr(a, "name", None)`."""
+    # The first instruction loads `a`, and any `.b` right after it is skipped.
     steps = (step for step in arguments[1:] if step.opname != "LOAD_ATTR" or step is not arguments[1])
     name, following, last = (next(steps, None) for _ in range(3))
     if not (name and following and last and name.opname == "LOAD_CONST" and isinstance(name.argval, str)):

@@ -97,7 +97,7 @@ class Walk:
             self._give_up("is nested too deeply")
 
     def _add_named_members(self) -> None:
-        """Follows `config.LIMIT` as well as `LIMIT`, until no new code names anything new."""
+        """Adds the waiting members that some code names, as in `config.LIMIT`, until those name no others."""
         while due := [
             (number, name)
             for number, members in enumerate(self._waiting)
@@ -108,7 +108,7 @@ class Walk:
                 self._add_binding(name, self._waiting[number].pop(name))
 
     def _give_up(self, reason: str) -> None:
-        """Records that the current value cannot be described. The reason goes on from "which"."""
+        """Records that the current value cannot be described. The reason completes a clause after "which"."""
         self.unidentified.append(f"`{self._label}`, which {reason}" if self._label else f"a value that {reason}")
 
     def _add_binding(self, name: str, value: object) -> None:

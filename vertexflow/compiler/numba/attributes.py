@@ -18,7 +18,7 @@ _ABSENT = object()
 
 
 def get_attribute(unit: Compilation, owner: Type, name: str) -> Rule | None:
-    """Returns the rule for `owner.name`, or None if the owner is of another type than those above."""
+    """Returns the rule for `owner.name`, or None if this module has none for such an owner."""
     in_program = unit.dialect is Dialect.PROGRAM
     if isinstance(owner, types.Optional) and isinstance(owner.type, ViewType | types.BaseNamedTuple):
         return unit.call(unit.written("x", f"present(x).{name}"), (owner,))

@@ -90,7 +90,7 @@ class EntryBlock(ListBlock):
 
     @property
     def count(self) -> Value:
-        """The number of keys."""
+        """Returns the number of keys, which leaves out the header and the dead entries."""
         builder = self._builder
         return builder.sub(builder.sub(self.size, I64(1)), builder.sext(self.get(I64(0), NEXT), I64))
 

@@ -42,11 +42,13 @@ class _Loop(NamedTuple):
 def add_trials(body: Body) -> bool:
     """Gives a trial to each loop of a function that could be a broadcast. Returns whether there was any."""
     body.reindex()
-    return sum(_Trial(body, loop).insert() for loop in list(_loops_over_out_edges(body))) > 0
+    loops = list(_loops_over_out_edges(body))  # all are found first, as each trial adds blocks
+    inserted = [_Trial(body, loop).insert() for loop in loops]
+    return any(inserted)
 
 
 def _loops_over_out_edges(body: Body) -> Iterator[_Loop]:
-    """Yields those whose edges can send, and whose variables are not read afterwards."""
+    """Yields each loop over out-edges whose edges can send, and whose variables are not read afterwards."""
     blocks = body.ir.blocks
     graph, uses = compute_cfg_from_blocks(blocks), compute_use_defs(blocks)
     for head, loop in graph.loops().items():

@@ -39,12 +39,12 @@ class ByteRow:
 
     @property
     def block(self) -> Value:
-        """The address of the box, or of bytes that don't fit the row."""
+        """Returns the address of the box, or of bytes that don't fit the row."""
         return self._builder.inttoptr(self._builder.load(self._content), cgutils.voidptr_t)
 
     @property
     def address(self) -> Value:
-        """The address of the bytes."""
+        """Returns the address of the bytes, whether they lie in the row or outside it."""
         inline = self._builder.bitcast(self._content, cgutils.voidptr_t)
         return self._builder.select(self.has_size(">", _INLINE_BYTES), self.block, inline)
 

@@ -30,7 +30,7 @@ MOST_ENTRIES = 4000  # bounds the folder's size: beyond it, the quarter that was
 _NAME_BYTES = 16  # of the digest that names an entry
 _CHECKSUM_BYTES = hashlib.sha256().digest_size  # with which an entry starts, so that a damaged one is never loaded
 _SECONDS_TO_WAIT = 20  # for another worker to compile the same code. Then this one does too, as that may be stuck.
-_SECONDS_BETWEEN_TRIES = 0.02
+_SECONDS_BETWEEN_TRIES = 0.02  # of the lock, which is short beside the time that compiling takes
 _NUMBA_SETTINGS = ("BOUNDSCHECK", "DISABLE_JIT")  # those of its environment variables that change what code does
 
 

@@ -68,9 +68,8 @@ def rule_for(unit: Compilation, function: object, given: tuple[Type, ...]) -> Ru
 def _settle(fields: FrameType) -> Rule:
     def code(context: Context, builder: Builder, values: list[Value]) -> None:
         for name in children_of(fields):
-            Cell(
-                context, builder, fields.members[name], load_member(builder, fields, values[0], name), values[1]
-            ).settle()
+            column = load_member(builder, fields, values[0], name)
+            Cell(context, builder, fields.members[name], column, values[1]).settle()
 
     return Rule(types.none, code)
 
@@ -125,10 +124,8 @@ def _check(unit: Compilation, column: FrameType, given: Type) -> Rule:
         members = ", ".join(f"column.{child}.check(x[{i}])" for i, child in enumerate(children_of(column)))
         return unit.call(unit.written("column, x", f"({members},)"), operands)._replace(result=wanted)
     if isinstance(kind, Vector):
-        if holds_arrays_in_place(column) and given in (
-            wanted,
-            wanted.copy(readonly=False),
-        ):  # as storing it makes the copy
+        if holds_arrays_in_place(column) and given in (wanted, wanted.copy(readonly=False)):
+            # The array need not be copied here, as storing it does that.
             return identity(given, position=1)._replace(result=wanted)
         if isinstance(given, types.BaseTuple) and (uniform := unit.uniform(given)) is not None:
             return converting(operands, (column, uniform), unit.call(copy_to_array, (column, uniform)))

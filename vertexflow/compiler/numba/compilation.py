@@ -44,7 +44,7 @@ class ContainerItems(Protocol):
         """Tells whether the instances of a dataclass are held by reference."""
 
     def box(self, cls: type) -> None:
-        """Has the next attempt hold them so."""
+        """Has the next attempt hold the instances of a dataclass by reference."""
 
     def hold_ids_as_text(self) -> None:
         """Has the next attempt put a vertex's own id into a container as its text."""
@@ -54,11 +54,11 @@ class ContainerItems(Protocol):
 
     @property
     def widens(self) -> bool:
-        """Whether containers hold several types of number from the start."""
+        """Tells whether containers hold several types of number from the start."""
 
     @property
     def resolutions(self) -> int:
-        """How many unknown types have been resolved so far."""
+        """Returns how many unknown types have been resolved so far."""
 
 
 class Compilation(ABC):
@@ -155,7 +155,10 @@ class Compilation(ABC):
         namespace: ModuleType = library,
         is_program: bool = False,
     ) -> FunctionType:
-        """Makes a function for a shape of arguments that no fixed one can serve. It sees the names of `namespace`."""
+        """Returns `lambda parameters: expression`, which sees the globals of `namespace`.
+
+        It serves where no fixed function can, such as for a tuple of any length.
+        """
         function: FunctionType = eval(f"lambda {parameters}: {expression}", vars(namespace))
         function.__defaults__ = defaults
         return program_code(function) if is_program else function

@@ -60,11 +60,8 @@ def _known_of(body: Body, statement: ir.Assign, arguments: tuple[Type, ...]) -> 
 def _constants(body: Body, variables: Iterable[ir.Var]) -> list[object] | None:
     """Returns the values of some variables, or None unless all are known."""
     found = [body.known.get(variable.name) for variable in variables]
-    return (
-        [each.value for each in found if isinstance(each, Constant)]
-        if all(isinstance(each, Constant) for each in found)
-        else None
-    )
+    values = [each.value for each in found if isinstance(each, Constant)]
+    return values if len(values) == len(found) else None
 
 
 def _known_of_call(body: Body, call: ir.Expr) -> Constant | None:

@@ -42,9 +42,8 @@ def type_of_constant(unit: Compilation, value: object) -> Type:
     cls = value if isinstance(value, type) else type(value)
     if issubclass(cls, tuple) and not is_plain_tuple(cls):
         raise Uncompilable(f"{cls.__name__} has operators of its own, which do not compile: make it a dataclass")
-    if isinstance(value, KernelFunction | Nested | Obstacle | Display) or (
-        isinstance(value, type) and issubclass(value, View)
-    ):
+    is_view_class = isinstance(value, type) and issubclass(value, View)
+    if is_view_class or isinstance(value, KernelFunction | Nested | Obstacle | Display):
         return Routine(value)
     if isinstance(value, pytypes.MethodDescriptorType) and is_listed(Method(value.__name__)):
         return Routine(Method(value.__name__))
@@ -52,11 +51,8 @@ def type_of_constant(unit: Compilation, value: object) -> Type:
         return types.Tuple([types.literal(item) for item in value])
     if unit.dialect is Dialect.PROGRAM:
         return _type_in_program(unit, value)
-    if (
-        isinstance(value, list | dict | set | frozenset | np.random.Generator)
-        or hasattr(cls, "__members__")
-        or is_large(value)
-    ):
+    is_enum = hasattr(cls, "__members__")
+    if isinstance(value, list | dict | set | frozenset | np.random.Generator) or is_enum or is_large(value):
         raise _refusal(value)
     try:
         return unit.context.typing_context.resolve_value_type(value)

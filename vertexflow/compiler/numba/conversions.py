@@ -18,7 +18,7 @@ from vertexflow.compiler.numba.value_types import (
     parts_of,
 )
 
-_NUMBAS = types.Set | types.DictType  # in kernels
+_NUMBAS_TABLES = types.Set | types.DictType  # which only kernels use
 
 
 def _present(typ: Type) -> Type:
@@ -71,10 +71,9 @@ class ExactContext(cpu.CPUContext):  # type: ignore[misc]
             return cast_members(self, builder, source, target, value)
         if is_container(source) and is_container(target) and parts_of(source) == parts_of(target):
             return value
-        is_numbas = isinstance(source, _NUMBAS) and type(source) is type(target) and _items(source) != _items(target)
-        if is_numbas or (
-            is_container(target) and not isinstance(source, types.Optional) and source != types._undef_var
-        ):
+        are_numbas_tables = isinstance(source, _NUMBAS_TABLES) and type(source) is type(target)
+        to_container = is_container(target) and not isinstance(source, types.Optional) and source != types._undef_var
+        if to_container or (are_numbas_tables and _items(source) != _items(target)):
             compilation_of(self).items.note(source, target)
             raise Uncompilable(f"a {describe(source)} is given items of another type: keep it to one")
         return super().cast(builder, value, source, target)
@@ -94,11 +93,9 @@ class ExactContext(cpu.CPUContext):  # type: ignore[misc]
         if _is_struct(target):
             members = zip(record_members(self, builder, source, value), parts_of(source), parts_of(target), strict=True)
             return new_record(self, builder, target, [self._part_as(builder, *member) for member in members])
-        return (
-            self._copy_table(builder, value, source, target)
-            if isinstance(target, TableType)
-            else self._copy_list(builder, value, source, target)
-        )
+        if isinstance(target, TableType):
+            return self._copy_table(builder, value, source, target)
+        return self._copy_list(builder, value, source, target)
 
     def _part_as(self, builder: Builder, value: Value, source: Type, target: Type) -> Value:
         return owned_as(self, builder, keep(self, builder, source, value), source, target)

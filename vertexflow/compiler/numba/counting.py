@@ -22,7 +22,10 @@ def keeps_to_itself(arguments: tuple[Type, ...]) -> bool:
 
 
 def _shares_arrays(frame: FrameType) -> bool:
-    """Looks for a column of arrays that neither lends them nor is a field, whose rows are each for one lane."""
+    """Tells whether a frame has a column of arrays whose reference counts several lanes may change.
+
+    A column that lends its arrays counts nothing, and each row of a field is used by only one lane.
+    """
     if is_column(frame) and isinstance(settings_of(frame).kind, Vector):
         return not (settings_of(frame).writable or lends(frame))
     return any(_shares_arrays(member) for member in frame.members.values() if isinstance(member, FrameType))

@@ -26,7 +26,7 @@ from vertexflow.compiler.numba.value_types import (
 from vertexflow.model.shapes import compared_names, is_generated
 
 _GOLDEN_MULTIPLIER = -0x61C8864680B583EB  # 2**64 over the golden ratio, as a signed word, which spreads near keys apart
-_TEXT_MULTIPLIER = 1_000_003
+_TEXT_MULTIPLIER = 1_000_003  # a prime, by which a text's hash is multiplied before each character is added
 
 
 def is_key(typ: Type) -> bool:
@@ -64,6 +64,8 @@ def digest_rule(typ: Type) -> Rule:
 
 
 class _Hasher:
+    """Emits code that mixes values into one hash."""
+
     def __init__(self, context: Context, builder: Builder) -> None:
         self._context, self._builder = context, builder
         self._state = cgutils.alloca_once_value(builder, I64(0))
@@ -95,6 +97,7 @@ class _Hasher:
             self._mix(self._word(typ, value))
 
     def _word(self, typ: Type, value: Value) -> Value:
+        """Returns the word that is hashed for a single value. A whole float has the word of the equal int."""
         context, builder = self._context, self._builder
         if types.unliteral(typ) == TEXT:
             text = context.cast(builder, value, typ, TEXT)

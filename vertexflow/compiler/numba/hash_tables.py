@@ -1,4 +1,4 @@
-"""The hash table behind a program's dicts and sets. It keeps its keys in the order in which they came.
+"""Implements the hash table behind a program's dicts and sets. It keeps its keys in the order in which they came.
 
 A table is one list of entries: a key, its value, and the two links `FIRST` and `NEXT`. Bucket b is a chain that starts
 at the `FIRST` of entry b + 1. Entry 0 is a header, whose `FIRST` is the number of buckets, and whose `NEXT` counts the
@@ -56,6 +56,7 @@ def set_value(table: Table, position: int, value: object) -> None:
 
 
 def link(table: Table, position: int, member: int) -> int:
+    """Returns the `FIRST` or the `NEXT` of an entry."""
     raise NotImplementedError
 
 
@@ -99,11 +100,13 @@ def find(table: Table, key: object) -> int:
 
 @engine_code
 def _bucket(table: Table, key: object) -> int:
+    """Returns the position of the entry whose `FIRST` starts the chain for a key."""
     return 1 + (digest(key) & link(table, 0, FIRST) - 1)
 
 
 @engine_code
 def _chain(table: Table, position: int) -> None:
+    """Puts an entry at the front of its bucket's chain."""
     bucket = _bucket(table, key_at(table, position))
     set_link(table, position, NEXT, link(table, bucket, FIRST))
     set_link(table, bucket, FIRST, position)

@@ -210,7 +210,7 @@ class Inference(Unifier):
 
 
 def _follows(failure: Exception) -> bool:
-    """Tells whether one of Numba's errors is only that of calling what an earlier one has left without a type."""
+    """Tells whether one of Numba's errors only follows from an earlier one, which left a callee without a type."""
     return "Undecided type" in str(failure)
 
 

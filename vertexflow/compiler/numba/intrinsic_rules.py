@@ -82,9 +82,10 @@ def _holds_nan(unit: Compilation, typ: Type) -> Rule:
         return constant_rule(False)
     if is_container(typ):
         return unit.call(unit.written("x", "any(map(holds_nan, x))", is_program=True), (typ,))
-    members = (
-        [f"x.{name}" for name in typ.names] if isinstance(typ, RecordType) else [f"x[{i}]" for i in range(len(typ))]
-    )
+    if isinstance(typ, RecordType):
+        members = [f"x.{name}" for name in typ.names]
+    else:
+        members = [f"x[{i}]" for i in range(len(typ))]
     tests = [f"holds_nan({member})" for member in members]
     return unit.call(unit.written("x", " or ".join(tests)), (typ,))
 
@@ -217,19 +218,16 @@ def _stand_in_rule(unit: Compilation, function: object, given: tuple[Type, ...])
         owner = given[0].type if isinstance(given[0], types.Optional) else given[0]
         cls = getattr(owner, "cls", None) or getattr(owner, "instance_class", object)
         found = inspect.getattr_static(cls, given[1].literal_value, None)
-        if isinstance(owner, types.IteratorType) or (
-            isinstance(found, property) and not is_core(found.fget.__module__)
-        ):
+        is_users_property = isinstance(found, property) and not is_core(found.fget.__module__)
+        if is_users_property or isinstance(owner, types.IteratorType):
             raise Uncompilable("this may have an effect")
         return constant_rule(True)
     if isinstance(function, Obstacle):
         raise Uncompilable(function.reason)
     if function is rewrites.for_message:
-        return (
-            unit.by_type(given, lambda decided: _for_message(unit, decided[0]))
-            if is_programs_own(given[0])
-            else identity(given[0])
-        )
+        if is_programs_own(given[0]):
+            return unit.by_type(given, lambda decided: _for_message(unit, decided[0]))
+        return identity(given[0])
     if function is closures.bind:
         nested, captured = given
         return taking([1], bound_rule(nested.function, captured))

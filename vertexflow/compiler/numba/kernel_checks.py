@@ -1,4 +1,4 @@
-"""Keeps a kernel from changing a value without a word, where Numba's arrays and containers would."""
+"""Keeps a kernel from silently changing a value, where Numba's arrays and containers would."""
 
 import operator
 from collections.abc import Mapping

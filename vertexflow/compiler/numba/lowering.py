@@ -188,7 +188,10 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         return owned_as(self.context, self.builder, result, rule.result, wanted, rule.is_fresh)
 
     def _next_in_range(self, iterator: Value, wanted: Type) -> Value:
-        """Steps on even at the end. Numba's own step is conditional, which hides from LLVM that the loop counts."""
+        """Emits a step of a range's iterator, which advances even past the end.
+
+        Numba's own step is conditional, which hides from LLVM that the loop counts.
+        """
         builder = self.builder
         state = self.context.make_helper(builder, types.range_iter64_type, iterator)
         pair = self.context.make_helper(builder, wanted)

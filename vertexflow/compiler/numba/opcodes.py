@@ -67,7 +67,9 @@ class _Tracer(byteflow.TraceRunner):  # type: ignore[misc]
 
     def _trace_call(self, state: byteflow.State, step: bytecode.ByteCodeInst) -> None:
         call = _AS_CALLS[step.opname]
-        count = call.operands + (step.opname == "FORMAT_VALUE" and step.arg & _HAS_SPECIFICATION > 0)
+        count = call.operands
+        if step.opname == "FORMAT_VALUE" and step.arg & _HAS_SPECIFICATION:
+            count += 1
         operands = [state.pop() for _ in range(count)][::-1]
         results = [state.make_temp() for _ in range(sum(_star_counts(step)) + 1 if call.function is starred else 1)]
         state.append(step, operands=operands, results=results)

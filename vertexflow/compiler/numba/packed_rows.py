@@ -39,7 +39,8 @@ class PackedLayout:
         self.is_state = flag("writable") and is_mutable(self.shape)
         self.may_share = flag("lends") and not self.is_state
         self.type = type_of_shape(unit, self.shape, flag("is_constant"), widens=not flag("is_constant"))
-        # A container stays so between supersteps only if no other can share its parts, and has one type in all loops.
+        # A container stays unpacked between supersteps only if no other can share its parts. It is then held as
+        # `plain`, which is the same type in all loops.
         plain = type_of_shape(unit, self.shape, widens=False)
         is_flat = is_container(plain) and not any(map(is_mutable, shapes.parts_of(self.shape)))
         is_flat = is_flat and not any(_is_counted(unit, part) for part in parts_of(plain))
@@ -98,6 +99,7 @@ class PackedRow:
                     self._pack(layout.type, value)
 
     def pack_if_kept(self) -> None:
+        """Packs the container that `settle` has left unpacked, if the row holds one."""
         if typ := self._layout.kept_type:
             with self._builder.if_then(self._row.has_size("==", KEPT)):
                 self._pack(typ, box_content(self._context, self._builder, typ, self._row.block))

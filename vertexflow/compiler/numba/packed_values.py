@@ -73,7 +73,7 @@ def pack(context: Context, builder: Builder, address: Value, typ: Type, value: V
 
 
 class _Packer(_Cursor):
-    """Without an address, it only counts the words."""
+    """Stores the words of values at an address. Without an address, it only counts them."""
 
     def __init__(self, context: Context, builder: Builder, address: Value | None, label: str) -> None:
         super().__init__(context, builder, address)
@@ -226,11 +226,9 @@ class Unpacker(_Cursor):
             return word
         if cls is float:
             return context.cast(builder, builder.bitcast(word, ll.DoubleType()), FLOAT, typ)
-        return (
-            context.cast(builder, cgutils.is_true(builder, word), BOOL, typ)
-            if cls is bool
-            else context.cast(builder, word, INT, typ)
-        )
+        if cls is bool:
+            return context.cast(builder, cgutils.is_true(builder, word), BOOL, typ)
+        return context.cast(builder, word, INT, typ)
 
     def _list(self, typ: Type, item: Shape) -> Value:
         count = self._word()

@@ -53,7 +53,7 @@ def _is_users(callee: Type) -> bool:
 
 
 def count_turn(context: Context, builder: Builder) -> None:
-    """Emits a loop's counter, which now and then heeds interrupts."""
+    """Emits a loop's counter, which checks for interrupts once in `TURNS_PER_LOOK` turns."""
     counter = cgutils.alloca_once(builder, I64)
     with builder.goto_entry_block():
         builder.store(I64(0), counter)

@@ -76,13 +76,11 @@ def class_of(typ: Type) -> type | None:
             return cls
     if isinstance(typ, types.BaseTuple):
         return getattr(typ, "instance_class", tuple)
-    return (
-        list
-        if isinstance(typ, types.List)
-        else np.ndarray
-        if isinstance(typ, types.Array)
-        else getattr(typ, "cls", None)
-    )
+    if isinstance(typ, types.List):
+        return list
+    if isinstance(typ, types.Array):
+        return np.ndarray
+    return getattr(typ, "cls", None)
 
 
 def option_for(typ: Type, shape: Shape) -> Shape | None:

@@ -1,4 +1,4 @@
-"""The characters of a string, which is Numba's, and its conversion to and from the UTF-8 that columns hold.
+"""Reads and writes the characters of Numba's strings, and converts them to and from the UTF-8 that columns hold.
 
 A string that is not marked as ASCII may still be so, and is then only slower.
 """
@@ -86,6 +86,7 @@ def _later_bytes(code: int) -> int:
 @out_of_line
 @engine_code
 def utf8_size(text: str) -> int:
+    """Returns the number of bytes that a text takes in UTF-8."""
     size = length(text)
     if not is_ascii(text):
         for position in range(length(text)):
@@ -96,12 +97,14 @@ def utf8_size(text: str) -> int:
 @out_of_line
 @engine_code
 def write_utf8(text: str, address: int) -> None:
+    """Stores a text's UTF-8 at an address that has room for `utf8_size(text)` bytes."""
     if is_ascii(text):
         copy_bytes(address, address_of(text), length(text))
         return
     for position in range(length(text)):
         code = code_at(text, position)
         later = _later_bytes(code)
+        # Unless it is ASCII, the first byte starts with a 1 bit for each of the character's bytes.
         set_byte(address, (0xFF80 >> later if later else 0) | code >> 6 * later)
         for index in range(1, later + 1):
             set_byte(address + index, _CONTINUATION | code >> 6 * (later - index) & 0x3F)
@@ -126,6 +129,7 @@ def read_utf8(address: int, size: int, may_share: bool) -> str:
 @out_of_line
 @engine_code
 def _decoded(address: int, size: int) -> str:
+    """Returns a new string from UTF-8 that is not all ASCII."""
     text, count, code = blank(size, False), 0, 0
     for index in range(size):
         byte = byte_at(address + index)

@@ -52,7 +52,9 @@ class Unifier:
             bound = None if first.bound is None or second.bound is None else self.unify_pairs(first.bound, second.bound)
             return None if bound is None else Routine(first.function, bound)
         if all(member in (TEXT, OPAQUE) or isinstance(member, NamedId) for member in members):
-            return None if members >= {TEXT, OPAQUE} else TEXT if TEXT in members else OPAQUE
+            if members >= {TEXT, OPAQUE}:
+                return None
+            return TEXT if TEXT in members else OPAQUE
         if all(isinstance(member, RecordType) for member in members):
             return self._unify_records(members)
         if isinstance(first, types.BaseTuple) and isinstance(second, types.BaseTuple) and len(first) == len(second):

@@ -322,8 +322,8 @@ class Unit(Compilation):
                 "this statement does not compile: split it into simpler ones", site=_site_of(error, code)
             )
             refusal.__cause__ = error
-        is_librarys = is_installed(code.co_filename) and not module.startswith("vertexflow")
-        if is_librarys and not any(isinstance(typ, ViewType) for typ in arguments):  # and no method of a program
+        is_in_library = is_installed(code.co_filename) and not module.startswith("vertexflow")
+        if is_in_library and not any(isinstance(typ, ViewType) for typ in arguments):  # and no method of a program
             raise Uncompilable(f"`{name_of(function)}` does not compile: {advice_for(function)}") from refusal
         if is_users:
             raise refusal.at(Site(code.co_filename, code.co_firstlineno, code.co_name)) from refusal
@@ -421,7 +421,10 @@ def _has_opaque_ids(example: object) -> bool:
 
 
 def _needs_the_list(function: object, given: tuple[Type, ...]) -> bool:
-    """Tells whether the engine or a combiner has met a program's value, with which Numba would be wrong or slow."""
+    """Tells whether an operation outside a program needs its rule from `listed/`.
+
+    It does if the engine or a combiner has met a program's value, with which Numba would be wrong or slow.
+    """
     compares_text = function in operations.COMPARISONS and any(TEXT in nested_types(typ) for typ in given)
     return lookup.is_listed(function) and (compares_text or any(map(is_programs_own, given)))
 

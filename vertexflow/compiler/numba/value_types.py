@@ -36,7 +36,7 @@ class ValueType(NumberedType):
 
     @property
     def spelling(self) -> str:
-        """What a Python programmer would call it."""
+        """Returns what a Python programmer would call this type."""
         return str(self.cls.__name__)
 
 
@@ -58,7 +58,7 @@ class FrozenList(ValueType):
 
     @property
     def thawed(self) -> Type:
-        """The list that has the same form in memory."""
+        """Returns the type of the list that has the same form in memory."""
         return types.List(self.item)
 
     @property
@@ -82,7 +82,7 @@ class TableType(ValueType):
 
     @property
     def entries(self) -> Type:
-        """The list that has the same form in memory."""
+        """Returns the type of the list that has the same form in memory."""
         return types.List(types.Tuple([self.keys, self.values, types.int32, types.int32]))
 
     def changed(self, **parts: Any) -> "TableType":

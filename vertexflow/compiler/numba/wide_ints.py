@@ -1,4 +1,4 @@
-"""Integers that leave 64 bits on their way to a mask or a modulus, as those of a hash do."""
+"""Compiles the integers that leave 64 bits on their way to a mask or a modulus, as those of a hash do."""
 
 from dataclasses import dataclass
 
