@@ -1,1 +1,1 @@
-"""One worker's data and loops. Knows nothing of Ray."""
+"""Holds one worker's data and loops, and knows nothing of Ray."""

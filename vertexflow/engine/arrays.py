@@ -1,4 +1,4 @@
-"""Names for the engine's arrays, by what their items mean. docs/glossary.md defines the words.
+"""Names the engine's arrays by what their items mean. docs/glossary.md defines the words.
 
 A comment such as "by slot" beside an array says what it is indexed by.
 """

@@ -22,9 +22,9 @@ RowFunction = Callable[[Columns], pa.Array]  # gives an answer for each row
 
 # This many rows of each batch are asked about again, together, which costs about as much as asking about one.
 _SPREAD_ROWS = 32
-# NumPy may round one row otherwise than it rounds the same row in a vector of many.
-_ROUNDING = 1e-9
-_SINGLE_ROUNDING = 1e-5
+# Floats are compared with these tolerances, as NumPy may round a row differently alone than in a vector of many.
+_FLOAT64_TOLERANCE = 1e-9
+_FLOAT32_TOLERANCE = 1e-5
 
 
 class RowwiseFunction:
@@ -59,7 +59,7 @@ class RowwiseFunction:
             answers = self._function(rows)
         except InputError:
             return  # A sound function may fail on rows that it was never meant to get, such as an id that repeats.
-        tolerance = _SINGLE_ROUNDING if answers.type == pa.float32() else _ROUNDING
+        tolerance = _FLOAT32_TOLERANCE if answers.type == pa.float32() else _FLOAT64_TOLERANCE
         if not all(_same(*pair, tolerance) for pair in zip(user_values(answers), expected, strict=True)):
             raise InputError(
                 f"the answer of {self._option} for a row changes with the other rows, or from call to call, and each "

@@ -4,13 +4,13 @@ from collections.abc import Hashable
 
 
 class Shelf:
-    """The graph's handle owns it, and its worker knows it only weakly.
+    """Holds at most one item. The graph's handle owns the shelf, and its worker has only a weak reference to it.
 
     The run refers to the user's classes, which may refer to the graph. A worker that owned it would keep both alive.
     """
 
     def __init__(self, graph: int) -> None:
-        self.graph = graph  # its key
+        self.graph = graph  # the key under which the worker holds it
         self._items: dict[Hashable, object] = {}
 
     def __reduce__(self) -> tuple[object, ...]:

@@ -1,4 +1,4 @@
-"""The threads on which a worker runs the lanes of a loop."""
+"""Runs the lanes of a loop on a worker's threads."""
 
 import threading
 import weakref

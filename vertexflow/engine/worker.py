@@ -1,4 +1,4 @@
-"""A worker, and the jobs that all workers run together.
+"""Defines a worker, and the jobs that all workers run together.
 
 A job is a function `job(worker, *args)`. One that talks to the other workers is a generator: each worker
 runs it, yields a `Round` at the same points, and is resumed with a `Reply` once all have got there.
@@ -72,14 +72,14 @@ class Worker:
         self.node_memory = node_memory  # its share of its node's, in bytes
         self.peers = [peer for peer in range(count) if peer != index]
         self.held: dict[int, Any] = {}  # what stays between jobs, by the driver's key
-        self._shelf: Callable[[], Shelf | None] = lambda: None  # a weak reference to that of the last run
+        self._shelf: Callable[[], Shelf | None] = lambda: None  # a weak reference to the last run's shelf
         self.ask: AskPeers = _ask_nobody  # which the runtime replaces, if there are peers
         self._offers: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
         self._tokens = itertools.count()
         self.forget_threads()
 
     def turn_to(self, shelf: Shelf | None) -> None:
-        """Empties the last run's shelf, as a run begins that may fill this one, or as the worker ends."""
+        """Empties the last run's shelf and remembers this one. It is called as a run begins, and as the worker ends."""
         if last := self._shelf():
             last.clear()
         if shelf:

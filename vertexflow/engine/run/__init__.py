@@ -1,1 +1,1 @@
-"""One worker's side of a run. job.py picks a model for the program, and loop.py takes it through its supersteps."""
+"""Runs a program on one worker. job.py picks a model for it, and loop.py takes that through its supersteps."""

@@ -112,6 +112,7 @@ class Alarms:
         return self._call(earliest, self._inbox) if self.calendar.heap_size else NEVER
 
     def _listed(self) -> tuple[Slots, Times]:
+        """Returns the slots and the times of the calendar's alarms, without those of retired vertices."""
         slots, times = np.empty(self.calendar.used + 1, np.int32), np.empty(self.calendar.used + 1, np.int64)
         count = self._call(_list_alarms, self._inbox, slots, times) if self.calendar.heap_size else 0
         return slots[:count], times[:count]

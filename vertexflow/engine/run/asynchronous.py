@@ -27,7 +27,7 @@ _WINDOW = 8192  # slots, whose fields and arcs fit the cache
 _WINDOW_SCANS = 16  # at most, before a sweep moves on
 _WEIGHT_BYTES = 8  # that a budget allows for each arc, whatever the weights' type
 
-# The bits of a vertex's history in this superstep.
+# A vertex's history in this superstep has these bits: it has been updated, and it has asked to stay active.
 _RAN, _STAYS = 1, 2
 
 
@@ -105,7 +105,7 @@ def _sort_keys(lane: AsyncLane, slots: Slots, keys: Floats) -> None:
 
 
 class AsyncGas:
-    """This implements `Computation`."""
+    """Implements `Computation` for a GAS program in asynchronous mode."""
 
     def __init__(self, context: RunContext, partition: Partition) -> None:
         self._context, self._state = context, GasState(context)
@@ -140,14 +140,15 @@ class AsyncGas:
         lane, own = self._lane, self._partition.own
         lane.waiting[:] = True
         updates = sweeps = 0
-        most_work, work_per_sweep = (UPDATES_PER_VERTEX * self._partition.rows, len(lane.waiting) // _CHUNKS_PER_UPDATE)
+        most_work = UPDATES_PER_VERTEX * self._partition.rows
+        work_per_sweep = len(lane.waiting) // _CHUNKS_PER_UPDATE
         while updates + sweeps * work_per_sweep < most_work:
             lane.last_drawer, self._context.clock.phase = NO_VERTEX, sweeps
             ran = self._sweep_by_priority() if self._has_priority else self._sweep_by_slot(backward=sweeps % 2 == 1)
             if not ran:
                 break
             updates, sweeps = updates + ran, sweeps + 1
-        self._leave_the_rest()
+        self._queue_next_frontier()
         yield from self._mirrors.update(lambda: np.flatnonzero(lane.history[own]))
         lane.history[own] = 0
         return updates
@@ -169,7 +170,7 @@ class AsyncGas:
         self._update_in_order(lane, slots[np.argsort(keys, kind="stable")])
         return len(slots)
 
-    def _leave_the_rest(self) -> None:
+    def _queue_next_frontier(self) -> None:
         """Hands the next superstep's vertices to the router, as a synchronous pass would have: through the outbox."""
         lane, own, status = self._lane, self._partition.own, self._lane.inbox.status
         woken = np.flatnonzero(status & ACTIVE)

@@ -1,4 +1,4 @@
-"""The model of programs that think like a partition. Their `superstep` is plain Python over a peer's arrays."""
+"""Runs programs that think like a partition. Their `superstep` is plain Python over a peer's arrays."""
 
 import itertools
 from collections.abc import Sequence
@@ -142,8 +142,8 @@ class BspModel:
         """Lays the graph out again as it was then, since the peers' state holds the vertices' numbers."""
         worker, table = self.partition.worker, snapshot["peers"]
         indices, ranks = table["index"].to_pylist(), [ranks.values.to_numpy().copy() for ranks in table["ranks"]]
-        told = yield from all_gather(worker, list(zip(indices, map(len, ranks), strict=True)))
-        starts = np.cumsum([0, *(size for _, size in sorted(itertools.chain(*told)))])
+        peer_sizes = yield from all_gather(worker, list(zip(indices, map(len, ranks), strict=True)))
+        starts = np.cumsum([0, *(size for _, size in sorted(itertools.chain(*peer_sizes)))])
         firsts = [(len(starts) - 1) * index // worker.count for index in range(worker.count + 1)]
         read = dict(zip(indices, zip(ranks, table["pickle"].to_pylist(), strict=True), strict=True))
         payloads = [

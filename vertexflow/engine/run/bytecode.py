@@ -1,4 +1,4 @@
-"""What can be told about a program's methods from their bytecode."""
+"""Reads the bytecode of a program's methods, to tell which attributes and arguments they may use."""
 
 import dis
 import itertools
@@ -8,9 +8,9 @@ from vertexflow.compiler.fingerprint import Fingerprint
 from vertexflow.engine.run.usage import users_code
 from vertexflow.model.schema import Schema
 
-# The positions of the arguments of `gather` and `scatter`.
+# These are the positions of the arguments of `gather` and `scatter`.
 SELF, VERTEX, EDGE, NEIGHBOR = range(4)
-_EFFECTS = frozenset({"add", "random", "print"})  # an aggregator's or a table's `add` among them
+_EFFECTS = frozenset({"add", "random", "print"})  # calls with an effect; `add` is an aggregator's or a table's
 
 
 def names_in(schema: Schema, method: object) -> set[str]:

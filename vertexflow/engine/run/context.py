@@ -1,4 +1,4 @@
-"""The parts of a run on one worker that every model has."""
+"""Holds those parts of a run on one worker that every model has."""
 
 from dataclasses import replace
 
@@ -33,7 +33,7 @@ class RunContext:
         self.schema = schema = spec.schema
         self.usage = usage
         self.links = Links(partition)
-        # An interpreted program sees the user's own form of an opaque id, above all of those that have a slot.
+        # An interpreted program sees opaque ids in the user's own form, so those that have a slot are cached.
         sees_originals = partition.ids.opaque and not compiled and schema.model != "bsp"
         self.codec = Codec(
             partition.ids.caching(partition.layout.ranks[: None if sees_originals else 0]), partition.pool, compiled

@@ -1,4 +1,4 @@
-"""The random numbers of programs. Each follows from its inputs alone, so it is the same on any layout."""
+"""Draws the random numbers of programs. Each follows from its inputs alone, so it is the same on any layout."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The fields of a run's edges. Each end of an edge has a copy, and a write reaches the other end after the pass."""
+"""Holds the fields of a run's edges. Each end has a copy, and a write reaches the other end after the pass."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -61,7 +61,10 @@ class _Writes(NamedTuple):
 
 
 class EdgeFields:
-    """With `carried`, the fields start from the hidden columns that a mutation or a snapshot has left on the edges."""
+    """Holds the edge fields of one worker, and the marks of removed edges if the program `can_remove` any.
+
+    With `carried`, the fields start from the hidden columns that a mutation or a snapshot has left on the edges.
+    """
 
     def __init__(
         self, fields: Sequence[Field], can_remove: bool, partition: Partition, codec: Codec, carried: bool

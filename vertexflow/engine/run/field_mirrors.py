@@ -36,7 +36,7 @@ class FieldMirrors:
         self._mirrored = Mirrored.union(partition.rows, [plan.mirrored for plan in plans])
 
     def update(self, changed: Callable[[], Slots]) -> Job[None]:
-        """Sends the fields of some own vertices to their mirrors. `changed` is called only if there are any."""
+        """Sends the fields of some own vertices to their mirrors. It calls `changed` only if any field is mirrored."""
         if not self._worker.peers or not self._columns:
             return
         payloads: list[SlotValues | None] = [None] * self._worker.count

@@ -1,4 +1,4 @@
-"""The fields of a run's vertices, and how any field gets its first values."""
+"""Holds the fields of a run's vertices, and gives any field its first values."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -50,7 +50,7 @@ class VertexFields:
         on_disk: bool,
         assigned: Collection[str],
     ) -> None:
-        """Compiled code reads in place the text of any field whose name is not among those that it `assigned`."""
+        """`assigned` names the attributes that the program sets. Compiled code reads other fields' text in place."""
         self._codec, self._length, self._on_disk, self._assigned = codec, length, on_disk, assigned
         self.bytes_on_disk = sum(width(field.kind) for field in fields) if on_disk else 0  # for each vertex
         self.columns: dict[str, Column] = {}
@@ -68,7 +68,7 @@ class VertexFields:
                 partition.memory.release()
 
     def let_go(self) -> None:
-        """Leaves the columns to the result, and keeps ones without rows."""
+        """Replaces each column by an empty one, so that only the result holds the values."""
         for name, column in self.columns.items():
             self._renew(name, column.kind, 0)
 
@@ -177,10 +177,9 @@ def require_columns_to_fit(schema: Schema, partition: Partition) -> Job[None]:
     for field, given in packed:
         if is_shaped(field.kind) and (name := field.default.name or field.name) in given:
             values = whole(given[name]).drop_null()
+            label, rows = f"the column {name!r}", slice(0, len(values))
             try:
-                make_column(field.kind, len(values), codec, f"the column {name!r}").put(
-                    slice(0, len(values)), values, True
-                )
+                make_column(field.kind, len(values), codec, label).put(rows, values, outside=True)
             except Misfit as misfit:
                 reason = misfit.reason
             except (TypeError, pa.ArrowException):

@@ -52,21 +52,21 @@ def reserve_memory(partition: Partition, schema: Schema, usage: Usage, besides: 
     Only a Pregel program's can, as it reads them in order of slot. A BSP program may hold more bytes `besides`.
     """
     message, fields = width(schema.message), sum(width(field.kind) for field in schema.fields)
-    each = _BOOKKEEPING_BYTES + 2 * message  # one that it sends and one that it gets
+    per_slot = _BOOKKEEPING_BYTES + 2 * message  # one that it sends and one that it gets
     if partition.topology.directed:
-        each += _DIRECTED_BYTES
+        per_slot += _DIRECTED_BYTES
     if schema.pairwise_combiner is None:
-        each += _UNCOMBINED_BYTES
+        per_slot += _UNCOMBINED_BYTES
     if schema.is_ordered:
-        each += _WAITING_BYTES + message
+        per_slot += _WAITING_BYTES + message
     if usage.sets_alarms:
-        each += _ALARM_BYTES
+        per_slot += _ALARM_BYTES
     if usage.reads_neighbor_ids or usage.sends:
-        each += _ID_BYTES
+        per_slot += _ID_BYTES
     if schema.model == "bsp":  # It has no mailboxes, and declares its own messages.
-        each = _BOOKKEEPING_BYTES + _DIRECTED_BYTES + _ID_BYTES
+        per_slot = _BOOKKEEPING_BYTES + _DIRECTED_BYTES + _ID_BYTES
     movable = fields if schema.model == "pregel" else 0
-    held = each * partition.size + (fields - movable) * field_rows(partition, schema)
+    held = per_slot * partition.size + (fields - movable) * field_rows(partition, schema)
     if schema.model == "gas":  # whose messages are wake-ups
         held += mailbox_bytes(partition.size, partition.worker.threads, width(BOOL), under_budget=True)
     elif (usage.sends or usage.skips_repeats) and schema.pairwise_combiner:

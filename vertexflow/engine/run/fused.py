@@ -56,7 +56,9 @@ class FusedPass:
         self._context, self._partition, self._router = context, partition, router
         self._members, self._vertex = members, vertex
         self._by_channel: dict[int, tuple[Loop, list[FusedLane]]] = {}
-        self._listed: int | None = None  # the router's count of passes, when the first outbox last listed all senders
+        self._listed_in_pass: int | None = (
+            None  # the router's count of passes when the first outbox last had all senders
+        )
 
     @property
     def is_due(self) -> bool:
@@ -71,7 +73,7 @@ class FusedPass:
         loop, lanes = self._by_channel[channel]
         count = router.frontier.lanes
         visited = sum(router.mailboxes.run(lambda part: loop(lanes[part], part, count), count))
-        self._list(lanes, channel)
+        self._merge_outboxes(lanes, channel)
         return visited
 
     def _make(self, channel: int) -> tuple[Loop, list[FusedLane]]:
@@ -86,7 +88,7 @@ class FusedPass:
         lanes = [FusedLane(**{**own, "outbox": outbox.without_lists()}, **shared) for own, outbox in pairs]
         return self._context.loops.make(_pull_and_compute, lanes[0], 0, 0), lanes
 
-    def _list(self, lanes: list[FusedLane], channel: int) -> None:
+    def _merge_outboxes(self, lanes: list[FusedLane], channel: int) -> None:
         """Gives the first outbox all the lanes' counts, and lists there those vertices that will be needed."""
         router, own = self._router, self._partition.own
         outbox = router.outboxes[0]
@@ -94,8 +96,8 @@ class FusedPass:
             outbox.add_counts(lane.outbox)
         arcs = self._partition.adjacency(DIRECTIONS[channel])
         is_complete = outbox.channels_used == 1 << channel and outbox.reach == arcs.count
-        if outbox.broadcasts and not (is_complete and self._listed == router.passes - 1):
+        if outbox.broadcasts and not (is_complete and self._listed_in_pass == router.passes - 1):
             outbox.senders[: outbox.broadcasts] = np.flatnonzero(outbox.channels[own])
-        self._listed = router.passes if is_complete else None
+        self._listed_in_pass = router.passes if is_complete else None
         if 0 < outbox.staying <= router.frontier.longest_list:
             outbox.stayers[: outbox.staying] = np.flatnonzero(router.inbox.status[own] == AWAKE)

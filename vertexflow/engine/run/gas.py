@@ -21,7 +21,7 @@ from vertexflow.engine.worker import Job
 
 
 class Gathering(Protocol):
-    """`Gather` explains these methods. A vertex cut does them in another way."""
+    """`Gather` implements and explains these methods, and `CutGather` implements them for a vertex cut."""
 
     def fields_changed(self, changed: Callable[[], Slots]) -> Job[None]: ...
 
@@ -48,7 +48,7 @@ def _scatter(lane: GasLane, slot: int) -> None:
 
 
 class Gas:
-    """This implements `Computation`."""
+    """Implements `Computation` for a GAS program in synchronous mode."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""What synchronous and asynchronous Gather-Apply-Scatter share: their lanes, and the calls into the program."""
+"""Has the lanes and the calls into the program that synchronous and asynchronous Gather-Apply-Scatter share."""
 
 from vertexflow.compiler.dialects import engine_code
 from vertexflow.engine.columns.by_kind import message_column, reuses_arrays, single_value

@@ -1,4 +1,4 @@
-"""The gather of a synchronous GAS superstep, which gives each vertex of the frontier its total.
+"""Runs the gather of a synchronous GAS superstep, which gives each vertex of the frontier its total.
 
 In general the program's `gather` is called for every edge. One that reads only the neighbour and gives a plain number
 need not be. While many vertices are active, it is called once for each neighbour, and these offers are then folded as a
@@ -60,8 +60,8 @@ class Offers:
     def __init__(self, context: RunContext, partition: Partition, lanes: list[GasLane], direction: str) -> None:
         self.direction, self._worker, self._lanes = direction, partition.worker, lanes
         self._loop = context.loops.make(_make_offers, lanes[0], NO_SLOTS, 0, 0)
-        has_arcs = partition.topology.degrees_along(direction)[partition.own]
-        self.own_slots = np.flatnonzero(has_arcs).astype(np.int32)  # that anyone gathers from
+        degrees = partition.topology.degrees_along(direction)[partition.own]
+        self.own_slots = np.flatnonzero(degrees).astype(np.int32)  # that anyone gathers from
 
     @staticmethod
     def of(context: RunContext, partition: Partition, lanes: list[GasLane]) -> "Offers | None":
@@ -99,7 +99,7 @@ class Gather:
             self._tile_fold = TileFold(context.loops, partition, [lane.offers for lane in lanes], totals)
 
     def fields_changed(self, changed: Callable[[], Slots]) -> Job[None]:
-        """Is told which own vertices may have new fields."""
+        """Updates the mirrors of the own vertices that `changed` returns, which may have new fields."""
         return self.mirrors.update(changed)
 
     def run(self) -> Job[None]:

@@ -1,4 +1,4 @@
-"""The graph as a program's `vertex` and `edge` read it."""
+"""Holds the graph in the form in which a program's `vertex` and `edge` read it."""
 
 import numpy as np
 import pyarrow as pa

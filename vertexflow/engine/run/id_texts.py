@@ -1,4 +1,4 @@
-"""The text of the ids that have a slot, which is looked up only if a compiled program uses one as a `str`."""
+"""Looks up the text of the ids that have a slot, but only once a compiled program uses one as a `str`."""
 
 import ctypes
 import threading
@@ -45,7 +45,7 @@ class IdTextSource:
     def frame(self) -> IdTexts:
         """Returns the frame for one more thread."""
         frame = IdTexts(texts=self._texts, fill=ctypes.cast(self._callback, ctypes.c_void_p).value)
-        vars(frame)["_source"] = self
+        vars(frame)["_source"] = self  # which keeps the callback alive
         return frame
 
     def _fill(self) -> int:

@@ -1,4 +1,4 @@
-"""The job that runs a program on a worker: it compiles it if it can, runs it, and holds the result."""
+"""Has the job that compiles a program on a worker if it can, runs it, and holds the result."""
 
 from collections.abc import Hashable
 from dataclasses import replace

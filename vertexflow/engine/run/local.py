@@ -1,4 +1,4 @@
-"""The `peer.local` that a BSP program is given. model/peer.py documents each member."""
+"""Implements the `peer.local` that a BSP program is given. model/peer.py documents each member."""
 
 from functools import cached_property
 from typing import TypeVar
@@ -54,22 +54,24 @@ class WorkerLocal(Local):
 
     def __init__(self, partition: Partition, clock: Clock, starts: NDArray[np.int64], index: int) -> None:
         self._clock = clock
-        self._partition, worker = partition, partition.layout
-        self._rows = slice(int(starts[index]) - worker.first, int(starts[index + 1]) - worker.first)
+        self._partition, worker_layout = partition, partition.layout
+        self._rows = slice(int(starts[index]) - worker_layout.first, int(starts[index + 1]) - worker_layout.first)
         self._arcs: dict[str, Arcs] = {}
-        self._at_worker: Slots | slice = slice(worker.size)  # by slot: the worker's slot of the same vertex
-        self._layout = worker
+        self._at_worker: Slots | slice = slice(worker_layout.size)  # by slot: the worker's slot of the same vertex
+        self._layout = worker_layout
         if self._rows != partition.own:
             self._at_worker = self._slots_at_worker()
-        if not np.array_equal(starts, worker.starts):
-            mirrors = worker.numbers(np.arange(worker.size)[self._at_worker][self._rows.stop - self._rows.start :])
-            self._layout = Layout(starts, index, mirrors, worker.ranks[self._at_worker])
+        if not np.array_equal(starts, worker_layout.starts):
+            slots = np.arange(worker_layout.size)[self._at_worker]
+            mirrors = worker_layout.numbers(slots[self._rows.stop - self._rows.start :])
+            self._layout = Layout(starts, index, mirrors, worker_layout.ranks[self._at_worker])
         self.own, self.size = self._layout.own, self._layout.size
         self.mirrors, self.ranks = read_only(self._layout.mirrors), read_only(self._layout.ranks)
         self.out_degrees = read_only(partition.topology.out_degrees[self._at_worker])
         self.in_degrees = read_only(partition.topology.in_degrees[self._at_worker])
 
     def _slots_at_worker(self) -> Slots:
+        """Returns the worker's slots of the peer's own vertices, and then of its mirrors in order of number."""
         partition, rows = self._partition, self._rows
         is_mirror = np.zeros(partition.size, np.bool)
         for arcs in map(partition.adjacency, ("out", "in")):

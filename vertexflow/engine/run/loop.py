@@ -1,4 +1,4 @@
-"""The superstep loop, which is the same for every model."""
+"""Has the superstep loop, which is the same for every model."""
 
 from collections.abc import Callable
 

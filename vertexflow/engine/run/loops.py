@@ -35,6 +35,8 @@ class _AtWork(Protocol):
 
 
 class Loops:
+    """Makes a run's loops. It collects the compiler's refusals until `raise_refusals`, to report them together."""
+
     def __init__(
         self,
         schema: Schema,
@@ -51,7 +53,7 @@ class Loops:
         self.follow(partition)
 
     def follow(self, partition: Partition) -> None:
-        """Words its errors for this partition from now on."""
+        """Takes the ids and the fault of the weights that its errors name from this partition from now on."""
         self._directory, self._weight_fault = partition.directory, partition.topology.weight_fault
 
     def make(
@@ -98,7 +100,7 @@ class Loops:
             return error
         if isinstance(error, MemoryError):
             hint = USE_A_COMBINER if self._schema.model == "pregel" and not self._schema.pairwise_combiner else ""
-            shortage = as_shortage(error, f"as {self._schema.cls.__name__} ran{self._place(slot)}", hint)
+            shortage = as_shortage(error, f"as {self._schema.cls.__name__} ran{self._where_and_when(slot)}", hint)
             return OutOfMemoryError(faults.with_site(str(shortage), faults.site_of(error)))
         if isinstance(error, faults.NoWeight):
             return InputError(faults.with_site(str(self._weight_fault), faults.site_of(error)))
@@ -121,9 +123,9 @@ class Loops:
         return ranks
 
     def _failure_at(self, slot: int) -> str:
-        return f"{self._schema.cls.__name__} failed{self._place(slot)}"
+        return f"{self._schema.cls.__name__} failed{self._where_and_when(slot)}"
 
-    def _place(self, slot: int) -> str:
+    def _where_and_when(self, slot: int) -> str:
         """Returns the words that say at which vertex, if any, and when the program is at work."""
         vertex = f" at vertex {self._directory.id_at(slot)!r}" if slot >= 0 else ""
         when = "init" if self._clock.phase == INIT_PHASE else f"superstep {self._clock.superstep}"

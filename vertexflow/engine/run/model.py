@@ -1,4 +1,4 @@
-"""The interface between the superstep loop and a model of computation: Pregel, GAS or BSP."""
+"""Defines the interface between the superstep loop and a model of computation: Pregel, GAS or BSP."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from vertexflow.engine.worker import Job
 
 @dataclass(slots=True)
 class Activity:
-    """A vertex pass has done so much."""
+    """Counts what a vertex pass has done."""
 
     active: int  # vertices that ran
     staying: int  # of those, the ones that run again even without mail

@@ -75,6 +75,7 @@ def rebalanced(partition: Partition, busy: Sequence[float]) -> Job[tuple[Partiti
 
 
 def _copy_to(partition: Partition, starts: Offsets) -> Job[Partition]:
+    """Returns this worker's part of a copy of the graph in which each worker's numbers begin at `starts`."""
     worker, old = partition.worker, partition.topology
     into = old.into if (yield from partition.all_have_in_arcs()) else None
     payloads: list[_Payload | None] = [None] * worker.count
@@ -125,13 +126,12 @@ def _arcs_of(partition: Partition, arcs: Adjacency, columns: Columns, rows: slic
 
 def _joined(parts: Sequence[_Arcs], old: Adjacency, degrees: Degrees) -> tuple[Adjacency, Columns]:
     offsets, neighbors = np.append(0, np.cumsum(degrees, dtype=np.int64)), joined([part.neighbors for part in parts])
-    return Adjacency(offsets, neighbors, range(len(degrees)), flip=old.flip), concatenate(
-        [part.columns for part in parts]
-    )
+    arcs = Adjacency(offsets, neighbors, range(len(degrees)), flip=old.flip)
+    return arcs, concatenate([part.columns for part in parts])
 
 
 def moved_back(result: ResultPart, original: Partition) -> Job[ResultPart]:
-    """Returns the result on the graph's own layout, so that the copy can go. That of a mutated graph has to stay."""
+    """Returns the result on the graph's own layout, so that the copy can go. A mutated graph keeps its copy."""
     if result.gone is not None:
         return result
     moved, fields = result.partition, {}

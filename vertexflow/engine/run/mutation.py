@@ -1,4 +1,4 @@
-"""The vertices and edges that a program removes or adds. At the barrier the graph is patched.
+"""Logs the vertices and edges that a program removes or adds, and patches the graph at the barrier.
 
 Each worker keeps its own vertices in their slots, also the removed ones, but its mirrors follow the edges.
 """
@@ -39,7 +39,7 @@ _ADDED_ORDER_SHIFT = 48  # an added edge has bits set from here up, so it comes 
 _LARGEST_EXACT_INTEGER = 2**53  # in a float
 
 
-class _News(NamedTuple):
+class _Summary(NamedTuple):
     """A worker tells the others this about its mutations."""
 
     removed: int  # how many of its vertices have just gone
@@ -56,7 +56,7 @@ class Changes(NamedTuple):
     dropped: Drops
     edges: pa.Array  # as they were logged
     vertices: pa.Array | None  # likewise, if any worker adds any
-    news: Sequence[_News]
+    summaries: Sequence[_Summary]
 
 
 class Mutations:
@@ -66,7 +66,7 @@ class Mutations:
         self._field_names = [field.name for field in schema.edge_fields]
         self._logs_originals = codec.ids.opaque and usage.adds_vertices
         id = Anything() if self._logs_originals else INT
-        # Each begins with the slot of its adder. A record needs at least one member, hence the last of the fields.
+        # Each entry begins with the slot of its adder. A BOOL follows the fields, as a record cannot be empty.
         new_edge = Record((INT, id, Nullable(FLOAT), Record((*(field.kind for field in schema.edge_fields), BOOL))))
         kinds = (Nullable(field.kind) if is_own_id(field) else field.kind for field in without_columns(schema.fields))
         new_vertex = Record((INT, id, Record((*kinds, BOOL))))
@@ -83,9 +83,8 @@ class Mutations:
     def lane_members(self, lane: int) -> dict[str, Log | bool | None]:
         """Returns the logs as a lane holds them."""
         logs = {"removed": self._removed, "added": self._added, "new_vertices": self._new_vertices}
-        return {"logs_originals": self._logs_originals} | {
-            name: own[lane] if own else None for name, own in logs.items()
-        }
+        members = {name: by_lane[lane] if by_lane else None for name, by_lane in logs.items()}
+        return {"logs_originals": self._logs_originals} | members
 
     @property
     def coming_vertices(self) -> int:
@@ -93,32 +92,32 @@ class Mutations:
         return sum(log.size for log in self._new_vertices)
 
     def are_pending(self) -> bool:
-        """Tells whether a vertex of this worker has been removed or has added anything since then."""
+        """Tells whether a vertex of this worker has been removed or has added anything since the last `take`."""
         return any(log.size for log in (*self._removed, *self._added, *self._new_vertices))
 
     def take(self, partition: Partition, edge_fields: EdgeFields) -> Job[Changes]:
         """Empties the logs, and notes the vertices that have been removed."""
         removed, edges, dropped = distinct(_drain(self._removed).to_numpy()), _drain(self._added), edge_fields.removed()
         weights = edges.field(2).drop_null().to_numpy()
-        own = _News(
+        own = _Summary(
             removed=len(removed),
             has_drops=len(dropped.out) > 0,
             adds_vertices=self.coming_vertices > 0,
             gives_weights=len(weights) > 0,
             weights_are_whole=bool((weights % 1 == 0).all() and (abs(weights) < _LARGEST_EXACT_INTEGER).all()),
         )
-        news = yield from all_gather(partition.worker, own)
+        summaries = yield from all_gather(partition.worker, own)
         if self.gone is None:
             self.gone = np.zeros(partition.rows, bool)
         self.gone[removed] = True
-        self.removed_count += sum(item.removed for item in news)
-        vertices = _drain(self._new_vertices) if any(item.adds_vertices for item in news) else None
-        return Changes(removed, dropped, edges, vertices, news)
+        self.removed_count += sum(item.removed for item in summaries)
+        vertices = _drain(self._new_vertices) if any(item.adds_vertices for item in summaries) else None
+        return Changes(removed, dropped, edges, vertices, summaries)
 
     def draft(self, partition: Partition, edge_fields: EdgeFields, changes: Changes) -> Job[tuple[Partition, Drops]]:
         """Returns a draft of the graph that carries the edge fields, and the arcs to drop from it."""
-        removes = any(item.removed for item in changes.news)
-        draft = yield from draft_of(partition, will_drop=removes or any(item.has_drops for item in changes.news))
+        removes = any(item.removed for item in changes.summaries)
+        draft = yield from draft_of(partition, will_drop=removes or any(item.has_drops for item in changes.summaries))
         topology, (out, into) = draft.topology, changes.dropped
         topology.into = topology.into if edge_fields.have_in_arcs else None  # unless a query has built them meanwhile
         topology.out_columns = without_hidden(topology.out_columns) | edge_fields.carried(by_in_arc=False)
@@ -144,8 +143,10 @@ class Mutations:
         slots, ids, weights, fields = changes.edges.flatten()
         tails = slots.to_numpy().astype(np.int32)
         head_ranks = loops.require_vertices(ids if self._logs_originals else ids.to_numpy(), tails, "add_edge")
-        if any(item.gives_weights for item in changes.news):
-            weights = _make_room_for(weights, draft, are_whole=all(item.weights_are_whole for item in changes.news))
+        if any(item.gives_weights for item in changes.summaries):
+            weights = _make_room_for(
+                weights, draft, are_whole=all(item.weights_are_whole for item in changes.summaries)
+            )
         columns = take(without_hidden(draft.topology.out_columns), pa.nulls(len(tails), pa.int32()))
         if weights.null_count < len(weights):
             columns["weight"] = weights.cast(columns["weight"].type)
@@ -157,7 +158,7 @@ class Mutations:
         return EdgeList(draft.layout.numbers(tails), draft.numbering.numbers.take(head_ranks), columns)
 
     def snapshot(self, partition: Partition, edge_fields: EdgeFields | None) -> Snapshot:
-        """Returns the removed vertices, and with `edge_fields` the edges, unless those are as they were loaded."""
+        """Returns the removed vertices. With `edge_fields` it adds the edges, unless they are as they were loaded."""
         layout, snapshot = partition.layout, {}
         if self.gone is not None:
             snapshot["removed"] = ranked(layout, np.flatnonzero(self.gone))

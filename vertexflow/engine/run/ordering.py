@@ -43,9 +43,8 @@ NO_ROOM = -1  # what the parking pass returns if it must first be given more ent
 # Unless the width is fixed, so many supersteps run all who are woken. A graph of short paths is done by then, and
 # sooner by a few dense folds than by any order.
 UNORDERED_SUPERSTEPS = 32
-_RELEASED_SHARE = (
-    4  # one waiting vertex in so many runs. More would run more vertices twice, and fewer take more steps.
-)
+# One waiting vertex in so many is released. Releasing more would run more vertices twice, and fewer take more steps.
+_RELEASED_SHARE = 4
 _BUCKETS_IN_SPREAD = 16  # enough to tell that share from the rest
 _SPREAD_QUANTILE = 0.75  # the spread of the keys is from the least to this one, so that a few far ones don't count
 # Soon after a vertex has run, its neighbours answer with keys up to so many spreads higher. Such an echo mostly changes
@@ -182,6 +181,7 @@ class Ordering:
 
     @property
     def _echo(self) -> float:
+        """How far a vertex's key may be above its last one for it to run without waiting."""
         return -math.inf if self.is_fixed else _ECHO_SPREADS * self._spread
 
     def choose(self) -> Job[None]:
@@ -200,11 +200,11 @@ class Ordering:
     def _park(self) -> None:
         buckets, coming = self.buckets, self._frontier.count()
         if not buckets.has_room(coming):
-            self._refile(self._slots(), coming)
+            self._refile(self._waiting_slots(), coming)
         self._context.clock.phase = ORDER_PHASE
         self.park.loop(self.park.frame, 0, 1)
         if not (self.is_fixed or self._spread) and buckets.waiting and buckets.used >= 2 * self._filed_words:
-            self._refile(self._slots(), coming=0)  # as the keys have not yet told what width suits them
+            self._refile(self._waiting_slots(), coming=0)  # as the keys have not yet told what width suits them
 
     def _release(self) -> None:
         self.release.loop(self._waiting, 0, 1)
@@ -222,7 +222,7 @@ class Ordering:
         least, its_stride = min((yield from all_gather(partition.worker, (lowest * width, stride))))
         return max(buckets.bucket_of(least + its_stride), lowest if lowest * width == least else -math.inf)
 
-    def _slots(self) -> Slots:
+    def _waiting_slots(self) -> Slots:
         """Returns the vertices that wait, in order of slot."""
         slots = np.empty(self.buckets.used + 1, np.int32)
         return np.unique(slots[: self._loop(bucket_loops.list_waiting, self.buckets, NO_SLOTS)(self.buckets, slots)])
@@ -237,6 +237,7 @@ class Ordering:
         self._filed_words = buckets.used
 
     def _choose_width(self, keys: Floats) -> None:
+        """Fits the buckets' width to the spread of these keys, if they have one, and rescales the horizon to it."""
         keys = keys[np.isfinite(keys)]
         if len(keys) > 1:
             position = math.ceil(_SPREAD_QUANTILE * (len(keys) - 1))
@@ -260,7 +261,7 @@ class Ordering:
         keys[removed] = math.nan
 
     def snapshot(self) -> Snapshot:
-        slots = self._slots()
+        slots = self._waiting_slots()
         columns = {"key": self.buckets.waiting_keys[slots], "message": self._mail.take(slots)}
         return {"waiting": ranked(self._partition.layout, slots, **columns)}
 

@@ -176,7 +176,7 @@ class KeyedTotals:
         return pa.StructArray.from_arrays(halves, self._pair.names)
 
     def reduce(self, links: Links) -> Job[None]:
-        """Makes `coming` of what all workers have added."""
+        """Combines what all workers have added into the table `coming`."""
         parts = [lane.pairs.drain() for lane in self.lanes]
         if self._worker.peers:
             own = self.pairs(self.reduced(parts))
@@ -191,7 +191,7 @@ class KeyedTotals:
         return [part for part in (yield from exchange(payloads)) if part is not None] or [pairs[:0]]
 
     def adopt(self) -> None:
-        """Shows the program what was coming."""
+        """Makes `coming` the table that the program reads."""
         self.current = self.coming
         for lane in self.lanes:
             lane.current = self.current
@@ -266,7 +266,7 @@ class Outputs:
         return [Call(self._loops.make_for(frame.total.label, _settle, frame, 0, 0), frame) for frame in frames]
 
     def settled(self) -> Totals:
-        """Returns the totals that those have made."""
+        """Returns the total of each plain aggregator as the program now sees it, also if a span has settled it."""
         return {name: total.settled() for name, total in self.totals.items()}
 
     def reduce_keyed(self) -> Job[None]:

@@ -1,4 +1,4 @@
-"""A program's parameters on a worker. They are data to the compiled code, so new values need no new code."""
+"""Holds a program's parameters on a worker. They are data to the compiled code, so new values need no new code."""
 
 import contextlib
 from collections.abc import Collection, Mapping, Sequence, Set
@@ -169,7 +169,7 @@ class Parameters:
                 self._note_constants(name, changeable_parts([frame[0]]))
 
     def _note_constants(self, name: str, parts: dict[int, object]) -> None:
-        """Has the codec know the containers of a parameter's new value in the place of its old one's."""
+        """Replaces the containers of a parameter's old value by those of its new one among the codec's constants."""
         for number in self._constants.get(name, ()):
             self._codec.constants.pop(number, None)
         self._constants[name] = parts

@@ -34,7 +34,9 @@ def _expect_vertex(lane: VertexLane, slot: int) -> None:
 
 
 def pass_over_frontier(visit: Callable[[L, int], None], expect: Callable[[L, int], None] = _expect_vertex) -> Pass[L]:
-    """Returns the loop that calls `visit(lane, slot)` for each vertex. Those of a list it first `expect`s in batches.
+    """Returns the loop that calls `visit(lane, slot)` for each vertex of the frontier.
+
+    While the frontier is sparse, it first calls `expect` for a batch of vertices, to prefetch their rows.
 
     The lanes take the pieces in turn, and none takes over another's. So each adds the same values to its aggregators in
     every run, and their sums round the same way.

@@ -1,4 +1,4 @@
-"""The `peer` that a BSP program is given. model/peer.py documents each method."""
+"""Implements the `peer` that a BSP program is given. model/peer.py documents each method."""
 
 import itertools
 import types

@@ -31,9 +31,9 @@ class PeerMemory:
             self._reserved = reserved
 
     def count_checkpoint(self, size: int) -> None:
-        """Counts a checkpoint of so many bytes, which is held whole, against the budget of peers that declare theirs.
+        """Counts a checkpoint of so many bytes, which is held whole, against the budget.
 
-        A resumed peer has not done so yet, and finds the bytes taken when it does.
+        The budget is checked only once a peer has called `reserve`, which a resumed peer has not done yet.
         """
         needed = max(_CHECKPOINT_COPIES * size, self._reserved.get("checkpoint", 0))
         if any(isinstance(holder, int) for holder in self._reserved):

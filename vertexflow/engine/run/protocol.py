@@ -1,4 +1,4 @@
-"""What the driver and the workers say to each other during a run."""
+"""Defines what the driver and the workers say to each other during a run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ MOST_SPANNED = 4096  # supersteps in one span
 
 @dataclass(frozen=True)
 class RunSpec:
-    """A run is asked to do this. `Graph.run` documents the options."""
+    """Says which program to run, and how. `Graph.run` documents the options."""
 
     schema: Schema
     parameters: dict[str, Any]
@@ -60,7 +60,8 @@ class SpanReport(NamedTuple):
     totals: Totals  # as the last of them has left them
 
 
-@dataclass(slots=True)  # as this and `Command` are made in every superstep, where a named tuple takes twice as long
+# This and `Command` are made in every superstep, and a named tuple would take twice as long to make.
+@dataclass(slots=True)
 class SuperstepReport:
     """A worker reports this after each superstep."""
 

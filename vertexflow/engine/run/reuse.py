@@ -1,4 +1,4 @@
-"""Decides when a run may take over the loops and the mailboxes of the last, as making them can take a quarter of it."""
+"""Decides when a run may reuse the last one's loops and mailboxes. Making them can take a quarter of its time."""
 
 from collections.abc import Hashable
 
@@ -10,7 +10,7 @@ from vertexflow.engine.run.usage import Usage
 def reuse_key(partition: Partition, spec: RunSpec, usage: Usage) -> Hashable:
     """Returns all that preparing a compiled run on a partition depends on, or None if the run is not to be reused.
 
-    Only those runs are whose whole state `VertexModel.renew` resets.
+    A run is reused only if `VertexModel.renew` resets all of its state.
     """
     schema = spec.schema
     has_logs = schema.tables or schema.edge_fields or usage.mutates or any(each.key for each in schema.aggregates)

@@ -300,9 +300,10 @@ class Spans:
         return self._small_supersteps > SMALL_SUPERSTEPS_FIRST and (not self._ordering or self._ordering.has_begun)
 
     def run(self, visited: int, granted: int, compute: Callable[[], Job[int]]) -> Job[tuple[int, SpanReport]]:
-        """Goes on after a pass that has visited so many, and ends after another. Returns its count, and the steps'.
+        """Runs a span after a pass that has `visited` so many vertices. A lone worker takes at most `granted` steps.
 
-        If the loop stops short of a pass, that is left to `compute`.
+        Returns how many vertices the last pass has visited, and a report of the steps before it. If the loop stops
+        short of that pass, `compute` runs it.
         """
         router, outbox = self._router, self._router.outboxes[0]
         if outbox.broadcasts:
@@ -337,9 +338,9 @@ class Spans:
         outbox, frontier, topology, steps = router.outboxes[0], router.frontier, partition.topology, self._steps
         arcs = arcs_along(partition, DIRECTIONS[channel], weighed=channel == WEIGHED)
         lane = router.folds.lone_lane(channel)
-        first = [ordering.park, ordering.release] if ordering else []
+        orderings = [ordering.park, ordering.release] if ordering else []
         passes = [Call(loop, steps.lane) for loop in steps.passes.values()]
-        last = context.outputs.settlings() if self._is_alone else []
+        settlings = context.outputs.settlings() if self._is_alone else []
         logs = [
             outbox.log,
             *filter(None, [outbox.distant]),
@@ -350,11 +351,11 @@ class Spans:
             active=np.empty(MOST_SPANNED, np.int64),
             messages=np.empty(MOST_SPANNED, np.int64),
             most_messages=self._most_messages,
-            calls=Calls([*first, *passes, *last]),
-            first_pass=len(first),
-            first_aggregator=len(first) + len(passes),
-            call_count=len(first) + len(passes) + len(last),
-            phases=np.array([*[ORDER_PHASE] * len(first), *steps.passes], np.int64),
+            calls=Calls([*orderings, *passes, *settlings]),
+            first_pass=len(orderings),
+            first_aggregator=len(orderings) + len(passes),
+            call_count=len(orderings) + len(passes) + len(settlings),
+            phases=np.array([*[ORDER_PHASE] * len(orderings), *steps.passes], np.int64),
             sleeps_afterwards=int(steps.sleeps_afterwards),
             phase_address=context.clock.address_of("phase"),
             superstep_address=context.clock.address_of("superstep"),

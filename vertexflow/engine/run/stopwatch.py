@@ -16,7 +16,10 @@ class _ThreadState(threading.local):
 
 
 class Stopwatch:
-    """Among peers, waiting for a core counts as work. A short superstep on a crowded one would else look fast."""
+    """Adds up the seconds that a job spends outside its rounds.
+
+    Among peers, waiting for a core counts as work. Otherwise a short superstep on a crowded core would look fast.
+    """
 
     def __init__(self, has_peers: bool) -> None:
         self._thread = _ThreadState() if has_peers else None

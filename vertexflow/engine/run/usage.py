@@ -1,4 +1,4 @@
-"""Which parts of the vertex API a program may use, so that a run prepares only those."""
+"""Finds out which parts of the vertex API a program may use, so that a run prepares only those."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,10 @@ from vertexflow.model.schema import Schema
 
 @dataclass(frozen=True, kw_only=True)
 class Usage:
-    """Compiled code can reach only the attributes that it names. Interpreted code may reach any, so all hold for it."""
+    """Says what a program may do.
+
+    Compiled code can reach only the attributes that it names. Interpreted code may reach any, so it may do everything.
+    """
 
     compiled: bool
     broadcasts: bool
@@ -19,7 +22,8 @@ class Usage:
     retires: bool
     sets_alarms: bool
     adds_edges: bool
-    adds_vertices: bool  # which goes by its code even if it is interpreted, as it defers the check of a new edge's end
+    # Even interpreted code must name `add_vertex` for this, as it defers the check that a new edge's end exists.
+    adds_vertices: bool
     mutates: bool  # adds or removes
     draws_random: bool
     reads_ids: bool
@@ -48,12 +52,13 @@ class Usage:
 def usage_of(schema: Schema, compiled: bool) -> Usage:
     """Reads the code of a program, of its vertex and edge classes, and of all that they may call."""
     code = Fingerprint(*users_code(schema))
-    is_opaque = not (compiled and code.is_complete)
+    may_use_anything = not (compiled and code.is_complete)
 
     def may_use(*names: str) -> bool:
-        return is_opaque or not code.names.isdisjoint(names)
+        return may_use_anything or not code.names.isdisjoint(names)
 
-    skips_repeats = may_use("broadcast") and (is_opaque or "distinct" in code.texts)  # as a keyword is a constant
+    # The name of a keyword argument is among the constants of the code, and not among its names.
+    skips_repeats = may_use("broadcast") and (may_use_anything or "distinct" in code.texts)
     assigned = frozenset[str]().union(*(references_of(each).assigned for each in code.codes))
     return Usage(
         compiled=compiled,

@@ -1,4 +1,4 @@
-"""The model of programs that think like a vertex. It has all that Pregel and GAS share."""
+"""Runs programs that think like a vertex, with all that Pregel and GAS share."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -17,7 +17,7 @@ from vertexflow.engine.partition.patching import Drops
 from vertexflow.engine.results import ResultPart
 from vertexflow.engine.run import new_vertices
 from vertexflow.engine.run.alarms import Alarms
-from vertexflow.engine.run.clock import INIT_PHASE, NEVER
+from vertexflow.engine.run.clock import COMPUTE_PHASE, INIT_PHASE, NEVER
 from vertexflow.engine.run.context import RunContext
 from vertexflow.engine.run.edge_fields import EdgeFields
 from vertexflow.engine.run.fields import without_columns
@@ -50,7 +50,7 @@ class Computation(Protocol):
         """Makes its lanes and loops, and binds the router: before a run, and again after each mutation."""
 
     def refresh_mirrors(self) -> Job[None]:
-        """Is told that any field may have changed outside `compute`."""
+        """Brings all mirrors' fields up to date, after something other than `compute` may have changed them."""
 
     def compute(self) -> Job[int]:
         """Runs the frontier, and returns how many vertices ran."""
@@ -88,7 +88,8 @@ class VertexModel:
         carried: bool = False,
     ) -> None:
         self.partition = partition
-        self._working, self._widen = partition, widen  # the first has the slots that the lanes use
+        self._working = partition  # with the slots that the lanes use, once it is widened
+        self._widen = widen
         self._context, self._computation, self._router = context, computation, computation.router
         self._ordering = Ordering(context, partition) if context.schema.is_ordered else None
         self._alarms = Alarms(context, partition.worker.threads) if context.usage.sets_alarms else None
@@ -115,7 +116,7 @@ class VertexModel:
         return not (self._ordering and self._ordering.has_begun)
 
     def renew(self, spec: RunSpec) -> None:
-        """Takes the place of `prepare` for another run, after one that has ended. See reuse.py for which it suits."""
+        """Takes the place of `prepare` for another run, after one that has ended. `reuse_key` says when it may."""
         self._context.renew(self.partition, spec)
         self._router.inbox.status.fill(ASLEEP)
         if self._spans:
@@ -181,9 +182,9 @@ class VertexModel:
         if self._init:
             context.clock.phase = INIT_PHASE
             self._init()
-            context.clock.phase = 0
+            context.clock.phase = COMPUTE_PHASE
             context.outputs.collect_rows(_INIT_SUPERSTEP, self.partition.layout)
-            self._next_alarm()
+            self._file_alarms()
         if warm.is_given:
             warm.fill_fields()
             frontier.wake_only(warm.to_run)
@@ -208,11 +209,11 @@ class VertexModel:
             self._record_watched(watched)
         staying, messages = self._router.collect()
         activity = Activity(
-            active, staying + self._waiting + self._mutations.coming_vertices, messages, mutated, self._next_alarm()
+            active, staying + self._waiting + self._mutations.coming_vertices, messages, mutated, self._file_alarms()
         )
         return self._spans.complete(activity, spanned) if self._spans and spanned else activity
 
-    def _next_alarm(self) -> int:
+    def _file_alarms(self) -> int:
         """Files the alarms that have been set, and returns the time of the first."""
         return self._alarms.file() if self._alarms else NEVER
 
@@ -241,7 +242,7 @@ class VertexModel:
 
     def unfinished(self) -> bool:
         self._router.finish_fold()
-        return self._router.frontier.count() + self._waiting > 0 or self._next_alarm() != NEVER
+        return self._router.frontier.count() + self._waiting > 0 or self._file_alarms() != NEVER
 
     def mutate(self) -> Job[Growth | None]:
         mutations = self._mutations

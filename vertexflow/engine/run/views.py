@@ -1,4 +1,4 @@
-"""The `self`, `vertex` and `edge` that a program's methods are given, compiled or not.
+"""Implements the `self`, `vertex` and `edge` that a program's methods are given, compiled or not.
 
 Each is only a lane and a position. These classes have the documented methods and properties. view_classes.py joins them
 with the user's own classes and fields.
@@ -84,7 +84,7 @@ class TableView(View):
 
 @engine_code
 class NeighborView(Explained):
-    """A worker knows this much of a mirror too."""
+    """This has what a worker knows of any vertex with a slot, even of a mirror."""
 
     __slots__ = __match_args__ = ("_lane", "_slot")
     _role = "neighbor"

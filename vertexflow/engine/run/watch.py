@@ -13,7 +13,7 @@ Row = dict[str, object]
 
 
 class Watch:
-    """`slots` are the watched vertices that this worker owns."""
+    """Collects the rows of the watched vertices that this worker owns, which are its `slots`."""
 
     def __init__(self, ids: Sequence[object], partition: Partition, fields: Mapping[str, Column]) -> None:
         self.slots: list[int] = []

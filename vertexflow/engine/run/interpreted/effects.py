@@ -24,7 +24,7 @@ class _Rows(NamedTuple):
 
 
 class Done(NamedTuple):
-    """A batch has done this. The lists follow those of `Effects`."""
+    """Records what a batch has done. Its lists are in the order of those of `Effects`."""
 
     statuses: Any
     stayers: Slots

@@ -61,11 +61,15 @@ class Forks:
             visit(slots)
             after_each()
             left = len(batches) - done
-            if left > 1 and (working_clock() - began) / done * left > self._least_seconds and (count := self._count()):
+            if (
+                left > 1
+                and (working_clock() - began) / done * left > self._least_seconds
+                and (count := self._fork_count())
+            ):
                 self._share(batches[done:], visit, effects(), after_each, min(count, left - 1))
                 return
 
-    def _count(self) -> int:
+    def _fork_count(self) -> int:
         """Returns how many forks to make, each of which may come to copy all of the worker's memory."""
         count = min(self._worker.threads - 1, system.available_memory() // system.held_memory())
         if not count or not system.open_files() <= self._files:  # as what a fork wrote to the program's file is lost
@@ -81,6 +85,7 @@ class Forks:
     def _share(
         self, batches: Sequence[Slots], visit: Visit, effects: Effects, after_each: Callable[[], None], count: int
     ) -> None:
+        """Visits batches from the front while `count` forks take them from the back, and applies their effects."""
         claims = np.frombuffer(mmap.mmap(-1, 8 * len(batches)), np.int64)  # which the forks share
         _claim(claims, 0)
         shared, began, own = self._shared, time.perf_counter(), 0
@@ -121,9 +126,8 @@ class Forks:
                 began = time.perf_counter()
                 visit(batches[batch])
                 spent = time.perf_counter() - began
-                outcomes.append(
-                    (batch, (spent, effects.take(batches[batch], partial(dumps_within_run, shared=self._shared))))
-                )
+                data = effects.take(batches[batch], partial(dumps_within_run, shared=self._shared))
+                outcomes.append((batch, (spent, data)))
         if system.open_files():
             _give_up()
         return pickle.dumps(outcomes)

@@ -130,7 +130,7 @@ def _bind_keyed_add(aggregator: KeyedAggregator) -> None:
 
 
 def bind_random(vertex: type, lane: VertexLane) -> None:
-    """Has a class of vertices call the machine code that draws."""
+    """Gives a class of vertices a `random` that calls the machine code of `draw` directly."""
     drawn, clock, ranks = lane.counter_view("last_drawer", "draws"), lane.clock, lane.graph.ranks
     entry = functools.cache(lambda: draw.entry_for(0, 0, 0, 0))
 
@@ -193,7 +193,7 @@ def _edges(cls: type[EdgeView], lane: VertexLane, arcs: Adjacency, keeps: bool) 
 def bind_sending(vertex: type, context: RunContext, lane: VertexLane, outbox: InterpretedOutbox) -> None:
     """Gives a Pregel program's vertices and edges their ways to send, to halt and to look for an edge."""
     kind, check = context.schema.message, quick_check(outbox.values)
-    # `watch` reads a vertex's messages again after it has.
+    # `watch` reads a vertex's messages again after `compute` has read them.
     seal = sealer(kind) if context.spec.watch else sealer_for_one(kind)
     prepare = check if is_native(kind) else seal if isinstance(kind, Anything) else lambda message: seal(check(message))
     senders, receivers, messages = outbox.sends.senders, outbox.sends.receivers, outbox.sends.messages

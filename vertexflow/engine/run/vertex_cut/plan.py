@@ -135,20 +135,17 @@ def _in_slots_of(layout: Layout, partition: Partition) -> Job[Topology]:
 def _mirrored(layout: Layout, ends: Slots) -> Job[Mirrored]:
     """Tells each peer which of its vertices are among these ends, and returns what the peers have told this worker."""
     foreign = _foreign(layout, ends)
-    told = yield from exchange([layout.numbers(foreign[rows]) for rows in layout.split(foreign)])
-    return Mirrored(layout.own, {peer: numbers - layout.first for peer, numbers in enumerate(told)})
+    received = yield from exchange([layout.numbers(foreign[rows]) for rows in layout.split(foreign)])
+    return Mirrored(layout.own, {peer: numbers - layout.first for peer, numbers in enumerate(received)})
 
 
 def _ask_partitioner(partition: Partition, sources: Ranks, targets: Ranks) -> Job[Integers]:
     """Returns the worker for each of these edges. A partitioner that needs all edges at once is asked on worker 0.
 
-    It is shown the degree and the home of every vertex of the graph.
+    It is shown the degree and the owner of every vertex of the graph.
     """
-    worker, partitioner, numbers = (
-        partition.worker,
-        partition.placement.partitioner,
-        partition.numbering.numbers.whole(),
-    )
+    worker, partitioner = partition.worker, partition.placement.partitioner
+    numbers = partition.numbering.numbers.whole()
     degrees = np.concatenate((yield from all_gather(worker, partition.topology.degrees[partition.own])))[numbers]
     owners = holders_of(partition.numbering.starts, numbers).astype(np.int32)
     shares = yield from partitioning.starting_shares(worker, partition.placement, 2 * partition.topology.num_edges)
