@@ -1,4 +1,4 @@
-"""The memory of a partition whose arcs lie on disk. partition/memory.py says what each method is for."""
+"""Implements the memory of a partition whose arcs lie on disk. partition/memory.py says what each method is for."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator

@@ -1,4 +1,4 @@
-"""A worker's memory budget, and the mapped arrays that it keeps on disk to stay within it.
+"""Keeps a worker within its memory budget, by means of arrays that are mapped from disk.
 
 A page of such an array takes memory once it is read. So each block is admitted before it is read, and all pages are let
 go whenever the admitted blocks fill their room.
@@ -69,7 +69,7 @@ class Budget:
         self._admitted, self._filled = set(), 0
 
     def tidy(self) -> None:
-        """Releases, and also has the allocators give back what they hold for later."""
+        """Lets go of all mapped pages, and has the allocators give back what they hold for later."""
         self.release()
         release_free_memory()
 

@@ -21,8 +21,8 @@ from vertexflow.io.categories import from_codes, is_ordered
 _SORTING_BYTES = 96  # for each arc of a block while it is sorted, without its columns
 _COLUMN_COPIES = 4  # that sorting makes of a block's columns
 _LEAST_ARCS = 1024  # that are sorted or that arrive at once, however small the room
-# Each batch is written in a piece for each block, so small ones would take time in the square of their number. If the
-# room makes more blocks than this, they take up to so many bytes of the budget's reserve instead.
+# Each batch is written in a piece for each block, so small blocks would take time in the square of their number. If
+# the room makes more than `_FEW_BLOCKS`, a block may take up to `_RESERVE_BYTES` of the budget's reserve instead.
 _FEW_BLOCKS = 64
 _RESERVE_BYTES = 2**22
 

@@ -1,4 +1,4 @@
-"""Temporary files. They have no name, so they cannot outlive the process."""
+"""Keeps arrays and objects in temporary files. Those have no name, so they cannot outlive the process."""
 
 import contextlib
 import mmap

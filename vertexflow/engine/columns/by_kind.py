@@ -1,7 +1,7 @@
 """Makes the column that holds each kind of value, and converts its rows to and from Arrow.
 
-Each column has `check`, `__getitem__`, `__setitem__`, `take` and
-`put`, through which the interpreter, the exchange, checkpoints and results all go.
+Each column has `check`, `__getitem__`, `__setitem__`, `take` and `put`, through which the interpreter, the exchange,
+checkpoints and results all go.
 """
 
 import functools
@@ -89,7 +89,7 @@ def _has_arrays(kind: Kind) -> bool:
 
 
 def reuses_arrays(kind: Kind, combiner: Combiner | None) -> bool:
-    """Tells whether such a column has arrays, and overwrites them in place.
+    """Tells whether a column of such messages has arrays, and overwrites them in place.
 
     That is safe in a tuple only if no combiner can swap its members.
     """
@@ -238,7 +238,7 @@ class Numbers(Column):
 
 def _view_of(data: Array) -> memoryview | Array:
     """Returns a view whose items are Python's numbers. Those of uint64 stay NumPy's, since they must wrap around."""
-    return data.data if data.dtype != np.uint64 else data  # as only NumPy's scalar wraps
+    return data.data if data.dtype != np.uint64 else data
 
 
 @functools.cache

@@ -25,7 +25,7 @@ Words = NDArray[np.int64]
 
 
 class ByteRows(Column):
-    """A subclass says what the bytes mean."""
+    """Holds a run of bytes in each row. A subclass says what the bytes mean."""
 
     data: Words
     lends: bool

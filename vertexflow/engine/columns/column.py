@@ -161,12 +161,12 @@ class Column(NativeColumn):
             column.freeze()
 
     def settle(self, row: int) -> None:
-        """Is told that an interpreted vertex is done with its field. Compiled code has `intrinsics.settle`."""
+        """Does any work that waits until an interpreted vertex is done with its row, as `intrinsics.settle` does."""
         for column in self._inner():
             column.settle(row)
 
     def finish(self) -> None:
-        """Is told that the run is over, and that several threads may read the rows from now on."""
+        """Makes the rows safe for several threads to read, once the run is over."""
         for column in self._inner():
             column.finish()
 

@@ -140,7 +140,7 @@ def _with_members_opened(record: tuple[object, ...]) -> object:
 
 
 def sealer_for_one(kind: Kind) -> Copy:
-    """Returns a function that does what that of `sealer` does, for a value that will be read only once."""
+    """Returns a `sealer` for values that will be read only once, which needs no second copy of those that fit."""
     if not isinstance(kind, Packed):
         return sealer(kind)
     conform = _general_conformer(kind.shape)

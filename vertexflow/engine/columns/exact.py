@@ -72,10 +72,8 @@ class _Writer:
         if isinstance(shape, Items):
             return f"{is_of_class} and {self._are_unchanging(value, shape.item)}"
         if isinstance(shape, Entries):
-            keys, values = (
-                self._are_unchanging(value, shape.key),
-                self._are_unchanging(f"{value}.values()", shape.value),
-            )
+            keys = self._are_unchanging(value, shape.key)
+            values = self._are_unchanging(f"{value}.values()", shape.value)
             return f"{is_of_class} and {keys} and {values}"
         if issubclass(shape.cls, tuple):
             tests = [self.is_unchanging(f"{value}[{i}]", member) for i, member in enumerate(shape.members)]
@@ -108,7 +106,10 @@ def quick_check(column: Column) -> Copy:
 
 
 def exact_first(shape: Shape, otherwise: Copy) -> Copy:
-    """Returns a function that copies a flat value of this very shape if it can change, and leaves others to another."""
+    """Returns a function with a quick path for flat values of exactly this shape, which calls `otherwise` for the rest.
+
+    The quick path makes a shallow copy of a value that can be changed, and returns any other as it is.
+    """
     writer, copy = _Writer(), "value"
     if not is_mutable(shape):
         test = writer.is_unchanging("value", shape)

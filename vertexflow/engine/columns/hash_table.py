@@ -75,7 +75,7 @@ class InterpretedTable(HashTable):
 
 
 def insert_by_dict(lookup: InterpretedTable, keys: Column, values: Column, count: int) -> None:
-    """Does what `insert` does, for an empty table."""
+    """Fills an empty table with the first `count` keys and values, and combines the values of equal keys."""
     totals: dict[object, object] = {}
     rows, combine, check = np.arange(count), lookup.combine, quick_check(values)
     for key, value in zip(map(opened, keys.read(rows)), map(opened, values.read(rows)), strict=True):

@@ -74,7 +74,7 @@ class HeldMessages(ObjectColumn):
         self._items[row] = self._seal(value)
 
     def hold(self, rows: slice, values: Sequence[Any]) -> None:
-        """Takes values that have been sealed."""
+        """Writes values that have already been sealed to these rows."""
         self._items[rows] = object_array(values)
 
     def take(self, rows: Selection, outside: bool = False) -> ObjectList:

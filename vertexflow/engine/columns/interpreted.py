@@ -132,22 +132,23 @@ class ShapedState(Objects):
         super().__init__(kind, size, codec, label, writable=True)
         self._conform, self._is_mutable = conformer(kind.shape), is_mutable(kind.shape)
         # A change in place matters only if it can bring in an int for a float, or a part that is shared.
-        self._heeds_reads = self._is_mutable and (
+        self._settles_after_reads = self._is_mutable and (
             Atom(float) in nested_shapes(kind.shape) or any(map(is_mutable, parts_of(kind.shape)))
         )
         self._changes_when_read = any(getattr(part, "factory", None) for part in nested_shapes(kind.shape))
         self._unsettled: set[int] = set()
 
     def by_row(self) -> Any:
-        return self if (self._heeds_reads if self.writable else self._changes_when_read) else self._items
+        must_see_reads = self._settles_after_reads if self.writable else self._changes_when_read
+        return self if must_see_reads else self._items
 
     def __getitem__(self, row: int) -> object:
-        if self._heeds_reads and self.writable:
+        if self._settles_after_reads and self.writable:
             self._unsettled.add(row)
         return self._kept(self._items[row]) if self._changes_when_read and not self.writable else self._items[row]
 
     def take(self, rows: Selection, outside: bool = False) -> pa.Array:
-        if self._is_mutable and not self._heeds_reads:  # so a bool may have been put among its ints
+        if self._is_mutable and not self._settles_after_reads:  # so a bool may have been put among its ints
             return pickled(map(self._kept, self._items[rows]))
         return super().take(rows, outside)
 

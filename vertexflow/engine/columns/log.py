@@ -53,12 +53,12 @@ class Log(Frame):
         self.size += 1
 
     def take_entries(self) -> Any:
-        """Empties the log, and returns the rows for `extend` in a forked process."""
+        """Empties the log, and returns the rows for `extend` in a forked process, or a false value if it had none."""
         size, self.size = self.size, 0
-        return size and (size, self.rows.copy_rows(np.arange(size)))
+        return (size, self.rows.copy_rows(np.arange(size))) if size else 0
 
     def extend(self, entries: Any) -> None:
-        """Adds the rows that `take_entries` has returned, if there were any."""
+        """Adds the rows that `take_entries` has returned, of which there must be some."""
         count, copied = entries
         stop = self.size + count
         if stop > self.capacity:

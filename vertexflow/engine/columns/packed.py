@@ -55,7 +55,7 @@ def unpacked(shape: Shape, lists: pa.Array, id_of: Callable[[int], object]) -> l
 
 
 class PackedColumn(Column):
-    """A subclass says where the words of a row lie."""
+    """Holds a packed value in each row. A subclass says where the words of a row lie."""
 
     kind: Packed
     is_constant: bool  # whether the containers that it hands out can't be changed

@@ -36,12 +36,12 @@ class _Items(Protocol):
 
 
 class _VectorColumn(Column):
-    """A subclass says where the items of each row lie."""
+    """Holds an array in each row. A subclass says where the items of a row lie."""
 
     kind: Vector
 
     def _describe(self, make_items: Callable[[int], _Items]) -> None:
-        """Takes as `make_items` a function that returns a column for that many of the arrays' items."""
+        """Keeps `make_items`, which returns a column for a given number of items, and notes their dtype."""
         self._item, self._make_items = make_items(1), make_items
         self._dtype = self._item.data.dtype
 

@@ -22,7 +22,7 @@ class SlotIndex(NamedTuple):
 
 
 class Directory:
-    """It builds each of its arrays when that is first needed, and stores it by `keep`."""
+    """A directory builds each of its arrays on first use, and stores it through `keep`."""
 
     def __init__(self, ids: Ids, numbering: Numbering, layout: Layout, keep: Keep) -> None:
         self.ids = ids

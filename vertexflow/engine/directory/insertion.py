@@ -102,7 +102,7 @@ class Shift:
         return shifted
 
     def of_column(self, ranks: pa.Array) -> pa.Array:
-        """Does the same for a column, which may have nulls."""
+        """Returns what the old ranks in a column have become. Nulls stay null."""
         if not ranks.null_count:
             return pa.array(self(ranks.to_numpy()))
         return pa.array(self(ranks.fill_null(0).to_numpy()), mask=ranks.is_null().to_numpy(zero_copy_only=False))
@@ -127,7 +127,7 @@ def _shift(ranks: Integers, count: int, before: Ranks, bits: int, buckets: Ranks
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Lineage:
-    """Stands for one set of ids. If that came from another by insertions, it leads back to that, but holds no ids."""
+    """Identifies a set of ids without holding them, and links to the `earlier` set that insertions made it from."""
 
     earlier: "Lineage | None" = None
     shift: Shift | None = None

@@ -75,7 +75,7 @@ class Layout:
         return slots
 
     def turn_into_slots(self, numbers: VertexNumbers) -> Slots:
-        """Does what `slots` does in the same array, which must be contiguous and writeable, and returns that."""
+        """Overwrites numbers with their slots, and returns the array, which must be contiguous and writeable."""
         if len(self.starts) > 2:
             _find_slots(numbers, self.first, self.own, self.mirrors, *self._buckets, numbers)
         return numbers
@@ -97,7 +97,7 @@ class Layout:
         return joined([own, *(yield from self.ask_owners(own.take))])
 
     def fill_mirrors(self, by_slot: NDArray[Item]) -> Job[None]:
-        """Does what `by_slot` does in an array that has room for the mirrors after the own vertices."""
+        """Fills in the mirrors' items of an array by slot, with those that their owners have."""
         if answers := (yield from self.ask_owners(by_slot.take)):
             np.concatenate(answers, out=by_slot[self.own :])
 

@@ -12,7 +12,7 @@ from vertexflow.compiler.intrinsics import prefetch
 from vertexflow.compiler.kernels import Kernel, Loop
 from vertexflow.engine.arrays import Flags, Indices, Integers, Offsets
 
-_SEARCHES_IN_STEP = 32
+_SEARCHES_IN_STEP = 32  # bisections that advance together, so that their cache misses overlap
 _TABLE_SPAN_PER_VALUE = 4  # a table over the range of the values is then no larger than what sorting them takes
 
 

@@ -1,4 +1,4 @@
-"""Long arrays of which each worker holds one range, its shard, and the ways to get at the other shards.
+"""Spreads long arrays over the workers, each of which holds one range, its shard, and can reach the others.
 
 `starts` always has the first index of each worker's shard, and then the length of the whole. The jobs here need all
 workers at once. The methods of `Sharded` don't: they ask the peers, which answer whatever else they are doing.
@@ -23,7 +23,7 @@ T = TypeVar("T")
 Items = TypeVar("Items", bound=pa.Array)  # or an array of NumPy's
 
 Admit = Callable[[int], Job[None]]
-"""A budget's job that raises unless it has room for so many items, which are about to come."""
+"""This job raises unless the budget has room for so many items, which are about to come."""
 
 _FEW_WORKERS = 4  # up to so many, a pass over the indices for each is quicker than one sort
 
@@ -52,12 +52,12 @@ def split(starts: Offsets, indices: NDArray[np.integer]) -> list[Indices]:
 @Kernel
 @engine_code
 def _sort_by_holder(starts: Offsets, indices: NDArray[np.integer], stops: Offsets, positions: Indices) -> None:
-    """Does a counting sort of the positions, and leaves in `stops`, which is all zeros, where each holder's end."""
+    """Sorts the positions by holder. `stops` is all zeros at first, and then has the end of each holder's run."""
     for is_counting in (True, False):
         holder = 0
         for position in range(len(indices)):
             index = np.int64(indices[position])
-            if not starts[holder] <= index < starts[holder + 1]:  # as it mostly is where a graph has locality
+            if not starts[holder] <= index < starts[holder + 1]:  # with locality, the holder seldom changes
                 holder, count = 0, len(stops)
                 while count > 1:
                     half = count >> 1
@@ -144,7 +144,7 @@ class Sharded(Generic[Items]):
 
     @property
     def first(self) -> int:
-        """The index of the first of those."""
+        """The index at which this worker's shard begins."""
         return int(self.starts[self.worker.index])
 
     def ask(self, method: Callable[..., T], arguments: Mapping[int, object]) -> dict[int, T]:

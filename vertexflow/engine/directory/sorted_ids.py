@@ -1,4 +1,4 @@
-"""The sorted ids of one side of a graph, of which each worker holds a range. An id's position is its index in them."""
+"""Holds the sorted ids of one side of a graph, a range on each worker. An id's position is its index in them."""
 
 import bisect
 from dataclasses import dataclass, field, replace
@@ -175,9 +175,8 @@ class SortedIds:
     def _find_distinct(self, values: pa.Array) -> NDArray[np.int32]:
         rows = self.rows_by_holder(values)
         positions = np.empty(len(values), np.int32)
-        for holder, found in self.array.ask(
-            IdShard.find, {peer: values.take(own) for peer, own in rows.items()}
-        ).items():
+        asked = {peer: values.take(own) for peer, own in rows.items()}
+        for holder, found in self.array.ask(IdShard.find, asked).items():
             positions[rows[holder]] = np.where(found < 0, -1, found + self.array.starts[holder])
         return positions
 

@@ -15,11 +15,11 @@ from vertexflow.engine.partition.adjacency import Adjacency, MarkedArcs
 from vertexflow.engine.partition.partition import Partition
 
 MIXED_MESSAGES = "sending both broadcasts and other messages without a combiner"  # for the error of a small budget
-_TRANSPOSING_BYTES = 16  # for each arc
+_TRANSPOSING_BYTES = 16  # the memory that transposing takes for each arc
 
 
 class ArcSet:
-    """It is given one form or two, and builds each other when that is first needed.
+    """An arc set starts with its `push` form, its `pull` form or both, and builds any other on first use.
 
     The forms keep their arc numbers only `with_arcs`. `pull` may be given as marked arcs, which a run of dense folds
     over tiles then never copies.
@@ -78,7 +78,7 @@ class ArcSet:
     def top_neighbors(self) -> NDArray[np.int32]:
         """For each receiver, the slot of its neighbour of highest degree, which a search tends to reach first.
 
-        A receiver without neighbours has the slot after the last. The sign bit is set where there is no other.
+        A receiver without neighbours has the slot after the last. The sign bit marks those with fewer than two.
         """
         arcs, top = self.pull, np.zeros(self.pull.rows.stop, np.int32)
 

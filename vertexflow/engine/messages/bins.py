@@ -66,7 +66,7 @@ class LaneMailbox(Frame):
 
 
 class Bins(Frame):
-    """This has room for a copy of each lane's buffer, in order of bin."""
+    """The bins hold a copy of each lane's buffer, sorted by bin."""
 
     receivers: Slots
     messages: Column
@@ -81,7 +81,10 @@ class Bins(Frame):
 
     @engine_code
     def fill(self, mailbox: LaneMailbox, lane: int) -> None:
-        """Copies a lane's buffer by a counting sort, whose counts go two items ahead to end up as the starts."""
+        """Copies a lane's buffer into its bins, by a counting sort.
+
+        Bin b is counted in item b + 2 of the lane's starts. Item b + 1 is then its cursor, and item b its start.
+        """
         starts, first, count = self.starts, lane * _STARTS_PER_LANE, mailbox.buffered
         for index in range(_STARTS_PER_LANE):
             starts[first + index] = lane * mailbox.capacity if index < 2 else 0
@@ -111,4 +114,5 @@ class Bins(Frame):
 
 @engine_code
 def _bin_of(slot: int) -> int:
+    """Returns a slot's bin, which is the top byte of a 32-bit hash of its range."""
     return (slot >> _RANGE_BITS) * _SCRAMBLER >> 24 & BINS - 1

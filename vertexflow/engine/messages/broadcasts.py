@@ -1,4 +1,4 @@
-"""A superstep's broadcasts, from the end of the vertex pass until they have been folded."""
+"""Holds a superstep's broadcasts, from the end of the vertex pass until they have been folded."""
 
 from collections.abc import Callable, Iterable
 
@@ -37,7 +37,7 @@ class Senders(list[Slots]):
 
 
 class Broadcasts:
-    """A vertex has broadcast `values[slot]` along `channels[slot]`. So has a mirror, once its owner has said so."""
+    """The vertex in a slot has broadcast `values[slot]` along `channels[slot]`. `unpack` fills in the mirrors."""
 
     def __init__(self, context: MessageContext, partition: Partition) -> None:
         self._links, self._own = context.links, partition.own
@@ -100,10 +100,8 @@ class Broadcasts:
                     slots = within(plan_of(channel).mirrors, partition.layout.runs[peer])
                     self._put_ascending(values, slots, packed, channel)
                 self.senders.setdefault(channel, Senders()).append(slots)
-                step, degrees = (
-                    len(slots) // _SAMPLED_SENDERS + 1,
-                    partition.topology.degrees_along(DIRECTIONS[channel]),
-                )
+                step = len(slots) // _SAMPLED_SENDERS + 1
+                degrees = partition.topology.degrees_along(DIRECTIONS[channel])
                 self.reach += int(degrees.take(slots[::step]).sum()) * step // 2  # about half of their arcs are here
                 arrived += len(slots)
         if self.complete:

@@ -16,10 +16,10 @@ from vertexflow.engine.arrays import Indices, Slots
 _RECENT = 256  # buckets that the table remembers, which is a power of 2
 _NO_BLOCK = -1
 # A bucket's blocks double from the least size to the most, so that a small bucket wastes little and a large one seldom
-# touches the heap. An entry then takes at most so many words, and the blocks that are about to be begun take the rest.
+# touches the heap.
 _LEAST_BLOCK, _MOST_BLOCK = 2, 64
-_WORDS_PER_ENTRY = 4
-_RESERVED_WORDS = _RECENT * (_MOST_BLOCK + 1)
+_WORDS_PER_ENTRY = 4  # at most, with those sizes
+_RESERVED_WORDS = _RECENT * (_MOST_BLOCK + 1)  # so that each bucket in the table can begin one more block
 # When the words run out, the entries are made anew. That is often at first, and later rare.
 _FIRST_CAPACITY, _USUAL_CAPACITY = 2**10, 2**18
 
@@ -41,7 +41,7 @@ class BucketQueue(Frame):
     recent_sizes: Indices
 
     def __init__(self, numbers: type[np.int64 | np.float64], **more: object) -> None:
-        """Takes the type of the buckets' `numbers`."""
+        """Makes an empty queue, whose buckets are numbered with the type `numbers`."""
         super().__init__(
             capacity=0,
             blocks=np.empty(0, np.int32),
@@ -54,7 +54,7 @@ class BucketQueue(Frame):
         )
 
     def clear_entries(self, returning: int, coming: int) -> None:
-        """Drops all entries, and makes room for so many that are put back at once, and for so many new ones."""
+        """Drops all entries, and makes room for `returning` that are put back at once and `coming` new ones."""
         usual = min(max(2 * self.capacity, _FIRST_CAPACITY), _USUAL_CAPACITY)
         capacity = max(usual, _WORDS_PER_ENTRY * (2 * returning + coming))
         if capacity != self.capacity:

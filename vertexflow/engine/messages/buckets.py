@@ -20,7 +20,7 @@ class Buckets(BucketQueue):
 
     waiting = Counter()  # how many vertices have a key
     keys: Floats  # two for each slot: that with which it waits, and that with which it last ran. Either may be NaN.
-    width: Floats  # of one item
+    width: Floats  # an array whose only item is the width of a bucket
 
     def __init__(self, vertices: int, width: float, pool: ArrayPool) -> None:
         keys = pool.empty(2 * vertices, np.float64)

@@ -1,4 +1,4 @@
-"""The router for programs with a combiner, whose vertices each get one message or none."""
+"""Routes the messages of programs with a combiner, whose vertices each get one message or none."""
 
 from collections.abc import Sequence
 
@@ -107,8 +107,8 @@ class CombiningRouter(Router):
         if early:
             self.folds.fold(early, channel)
         elif partition.memory.on_disk and not prefers_pull(self.context, broadcasts.reach, _PULL_ABOVE_ON_DISK * work):
-            # There the plan leaves all to a late pull. Only the senders' own worker has rows to push along, so for few
-            # senders it pushes across all their arcs now.
+            # On disk the plan leaves every arc to a late pull. Only the senders' own worker has rows to push along,
+            # so for few senders it pushes across all their arcs now.
             arcs = arcs_along(partition, DIRECTIONS[channel], weighed=channel == WEIGHED)
             self.folds.push(arcs, channel, broadcasts.senders[channel].slots())
             broadcasts.withdraw(channel)

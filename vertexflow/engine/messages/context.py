@@ -1,4 +1,4 @@
-"""All that this package needs to know of the run that it serves."""
+"""Defines all that this package needs to know of the run that it serves."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class LoopMaker(Protocol):
         """Returns the function as a loop for arguments like these. It is compiled if the run is, or if `compiled`."""
 
     def require_vertices(self, ids: NDArray[np.int64], callers: Slots, method: str) -> Ranks:
-        """Returns the ranks of ids that some vertices gave to a method, or blames one that has named no vertex."""
+        """Returns the ranks of ids that `callers` gave to a method, or raises for a caller whose id is unknown."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
-"""Messages for distant vertices, which have no slot on the sender's worker. Only `send` to an id can make them.
+"""Collects the messages for distant vertices, which have no slot on the sender's worker.
 
-They are logged with the id. After the pass, the directory is asked for all their receivers at once.
+Only `send` to an id can make them, and they are logged with that id. After the pass, the directory is asked for all
+their receivers at once.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The loops that carry messages across arcs and combine them in mailboxes.
+"""These loops carry messages across arcs and combine them in mailboxes.
 
 A loop that threads share takes `part` and `parts`: it is the part-th of so many lanes.
 """
@@ -24,7 +24,7 @@ from vertexflow.engine.partition.memory import NO_SLOTS
 
 FoldLoop = Callable[..., None]
 
-BY_LIST = 0  # as the `parts` of `drain`
+BY_LIST = 0  # given as its `parts`, this has `drain` follow a mailbox's list instead of scanning
 
 _ROWS_AHEAD = 16  # whose first neighbours are fetched early, about as many misses as a core can have under way
 _ARRAYS_AHEAD = 6  # fewer, as each may take many lines
@@ -223,7 +223,7 @@ def receive(lane: FoldLane, inbox: Mailbox, messages: Column, receivers: Slots) 
 
 @engine_code
 def combine_groups(lane: FoldLane, groups: Mailbox, messages: Column, indices: Slots) -> None:
-    """Combines each of a list of messages into the item of a mailbox that `indices` gives. It is no vertex's."""
+    """Combines message i into item `indices[i]` of `groups`. Those are not slots, so a failure names no vertex."""
     lane.slot = -1
     for index in range(len(indices)):
         groups.merge(indices[index], messages[index])
@@ -262,12 +262,12 @@ _EXAMPLES: dict[FoldLoop, tuple[object, ...]] = {  # of the arguments that follo
 
 
 class FoldLoops:
-    """This makes each of the loops above for one run, when it is first asked for, or else the one in its `stead`."""
+    """This makes the loops above for one run, each on first use. `substitutes` replace those that do not weigh."""
 
     def __init__(
-        self, maker: LoopMaker, always_compiled: bool, stead: Mapping[FoldLoop, FoldLoop] | None = None
+        self, maker: LoopMaker, always_compiled: bool, substitutes: Mapping[FoldLoop, FoldLoop] | None = None
     ) -> None:
-        self._maker, self._always_compiled, self._stead = maker, always_compiled, stead or {}
+        self._maker, self._always_compiled, self._substitutes = maker, always_compiled, substitutes or {}
         self._loops: dict[tuple[object, ...], Callable[..., int]] = {}
         self.compiled = always_compiled or maker.compiled
 
@@ -276,6 +276,6 @@ class FoldLoops:
         key = function, lane.weighs, type(frames[0]), type(frames[-1])
         if key not in self._loops:
             examples = lane, *frames, *_EXAMPLES[function]
-            chosen = function if lane.weighs else self._stead.get(function, function)
+            chosen = function if lane.weighs else self._substitutes.get(function, function)
             self._loops[key] = self._maker.make(chosen, *examples, compiled=self._always_compiled)
         return self._loops[key]

@@ -38,7 +38,7 @@ _PULL_ABOVE_WITH_TILES = 1 / 30
 _PULL_ABOVE_FOR_ANY_ONE = 1 / 50  # where a receiver stops at its first sender
 
 _TILES_ABOVE_LISTENING = 0.5  # tiles can't skip retired receivers, so most must be listening
-_SMALL_REACH_SHARE = 16  # with less than an arc for one slot in so many, how many are is not worth finding out
+_SMALL_REACH_SHARE = 16  # up to one arc for so many slots, the share of listening receivers is not worth estimating
 
 # Below these, waking the threads and merging their mailboxes costs more than it saves.
 _PUSHED_ARCS_FOR_THREADS = 100_000

@@ -41,7 +41,7 @@ class FrontierFrame(Frame):
 
     @engine_code
     def become_list(self, size: int) -> None:
-        """Makes it the first so many of `slots`, in one piece."""
+        """Makes the frontier the first `size` items of `slots`, in one piece."""
         self.size, self.dense, self.pieces = size, 0, 1
 
     @engine_code
@@ -136,24 +136,24 @@ class Frontier:
         frame.cuts, frame.slots, frame.size, frame.pieces = self._cuts, self._inbox.woken, size, pieces
 
     def count(self) -> int:
-        """Returns how many vertices it has."""
+        """Returns how many vertices the frontier has."""
         return int(np.count_nonzero(self._inbox.status[self._own] & ACTIVE)) if self.dense else self.frame.size
 
     def slots(self) -> Slots:
-        """Returns its vertices."""
+        """Returns the slots of the frontier's vertices."""
         if self.dense:
             return self._with_status(ACTIVE)
         return self._inbox.woken[: self.frame.size].astype(np.int64)
 
     def with_mail(self) -> Slots:
-        """Returns those of its vertices that have a message."""
+        """Returns the slots of the own vertices that have a message."""
         return self._with_status(MAIL)
 
     def _with_status(self, bits: int) -> Slots:
         return np.flatnonzero(self._inbox.status[self._own] & bits)
 
     def put_to_sleep(self) -> None:
-        """Halts its vertices, and drops their mail."""
+        """Halts the frontier's vertices, and drops their mail."""
         if self.dense:
             self._inbox.status[self._own] &= RETIRED
         else:

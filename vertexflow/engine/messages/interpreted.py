@@ -54,7 +54,7 @@ class ListedMessages:
 
 
 class InterpretedOutbox(Outbox):
-    """It counts messages by the lengths of its lists, and stored broadcasts after each batch of vertices.
+    """This outbox counts messages by the lengths of its lists, and stored broadcasts after each batch of vertices.
 
     With a combiner, messages to single vertices wait in `sends`, until there are enough to be worth a fold.
     """
@@ -74,7 +74,7 @@ class InterpretedOutbox(Outbox):
 
     @property
     def listed(self) -> list[ListedMessages]:
-        """All of its lists."""
+        """The outbox's logs, each once: without a combiner, `sends` is `logged`."""
         return list(dict.fromkeys([self.sends, self.logged, self.far]))
 
     def broadcast(self, slot: int, message: object, channel: int, degree: int) -> None:
@@ -93,7 +93,7 @@ class InterpretedOutbox(Outbox):
         self.far.append((sender, id, message))
 
     def count_broadcasts(self, slots: Slots, degrees: Mapping[int, Degrees]) -> None:
-        """Lists those of these slots that have stored a value, and have any arcs, by `degrees`, along its channel."""
+        """Lists as senders those of `slots` that have stored a broadcast, and silences any with no arc to carry it."""
         channels = np.asarray(self.channels)
         for channel in range(OUT, int(channels[slots].max(initial=SILENT)) + 1):
             stored = slots[channels[slots] == channel]

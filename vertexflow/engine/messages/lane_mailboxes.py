@@ -38,7 +38,7 @@ _LEAST_DIRECT_SLOTS = 2**16  # of each lane, which is all that it gets under a b
 _CAPACITY = 2**17  # of a buffer. Filling it takes far longer than a meeting of the lanes.
 _CAPACITY_UNDER_BUDGET = 2**14
 
-_SLOT_BYTES = 5  # a status and an item of a list, beside the message
+_SLOT_BYTES = 5  # a status and an item of `woken`, beside the message
 _RECEIVER_BYTES = 4
 
 # Below these, waking the threads costs more than it saves.
@@ -78,7 +78,7 @@ class LaneMailboxes:
         self._size = MailboxSize.of(self._slots, self.count, partition.memory.has_budget)
         self._loops = fold_loops_for(context)
         self._callbacks: list[object] = []  # which keep their addresses valid
-        self._errors: list[BaseException] = []  # that those have caught
+        self._errors: list[BaseException] = []  # that the callbacks have caught
         self._is_pushing = False
         # A vertex pass still reads the inbox, so it merges full buffers into a mailbox that waits for its end.
         self._overflow: Mailbox | None = None
@@ -106,6 +106,7 @@ class LaneMailboxes:
         return [FoldLane(self._inbox.values, None) for _ in range(self.count)]
 
     def _callback_for(self, lane: int) -> int:
+        """Returns the address of a callback that empties a lane's buffer, or 0 if there are no buffers."""
         if not self._size.capacity:
             return 0
         mailboxes = weakref.proxy(self)
@@ -127,7 +128,7 @@ class LaneMailboxes:
         self._loops.get(fold_loops.receive, *frames)(*frames, receivers)
 
     def compile_combiner(self) -> None:
-        """Makes a loop that calls the combiner, which raises `Uncompilable` if that is."""
+        """Makes a loop that calls the combiner, and raises `Uncompilable` if the combiner does not compile."""
         self._loops.get(fold_loops.drain, self._fold_lanes[0], self._inbox, self._inbox)
 
     def run(self, task: Callable[[int], T], count: int, is_push: bool = False) -> list[T]:
@@ -157,7 +158,7 @@ class LaneMailboxes:
             self._errors.clear()  # whose tracebacks would keep the run's arrays
 
     def _empty_buffer(self, lane: int) -> None:
-        """Merges a lane's full buffer, and those of the others that have not ended, together with them."""
+        """Waits until each other lane has a full buffer too or has ended, and merges its share of those buffers."""
         self._fill_bins(lane)
         met = self._rendezvous.meet(lane)
         if self._is_pushing:

@@ -12,7 +12,7 @@ from vertexflow.engine.partition.plan_cache import SlotList
 
 
 class SlotValues(NamedTuple):
-    """Some vertices and a value or more for each travel in a payload as this."""
+    """This part of a payload names some vertices, and has one or more values for each."""
 
     numbers: VertexNumbers | None  # None where they are the same as the last time on this link
     values: tuple[pa.Array, ...]
@@ -29,14 +29,14 @@ class Links:
         self.reset(partition)
 
     def reset(self, partition: Partition) -> None:
-        """Goes on with the slots of this partition. All workers must do so at the same point."""
+        """Forgets what was sent, and takes the slots of this partition. All workers must do so at the same point."""
         self._layout = partition.layout
         self._sent: dict[Hashable, Slots] = {}
         self._received: dict[Hashable, Slots] = {}
         self._slot_lists = partition.plans.slot_lists  # which outlive the run
 
     def slots_in(self, peer: int, topic: Hashable, mask: Mask, first: int) -> Slots:
-        """Returns the slots that are true in a mask of those from `first`, which must not change afterwards.
+        """Returns the slots that are true in a mask that begins at slot `first`. The mask must not change afterwards.
 
         The same mask as last time gives the same array, which `pack` then knows at a glance.
         """

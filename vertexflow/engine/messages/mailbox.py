@@ -24,7 +24,7 @@ RETIRED = 4  # it never runs again, and has no other bit
 ACTIVE = AWAKE | MAIL
 
 SCAN_SLOTS = 512  # that a loop lists at a time before it visits them, few enough to stay in the first-level cache
-_EACH_BYTE = 0x0101010101010101
+_EACH_BYTE = 0x0101010101010101  # multiplying a status by this repeats it in all eight bytes of a word
 
 
 class Combine(Protocol):
@@ -36,8 +36,8 @@ class Combine(Protocol):
 def is_plain(kind: Kind, combiner: Combiner | None) -> bool:
     """Tells whether messages are bare numbers, for which the combiner's identity can stand in where there is none.
 
-    The quick paths for plain messages take it that only `Sum` can overflow (`cannot_overflow`), or can make its
-    identity of other values (`MailBy`).
+    The quick paths for plain messages assume that only `Sum` can overflow (`cannot_overflow`), and that only `Sum` can
+    combine other values into its identity (`MailBy`).
     """
     if combiner is Sum:
         return kind in (INT, FLOAT)

@@ -32,11 +32,11 @@ class Mirrored:
         for part in dict.fromkeys(parts):
             for peer, slots in part.by_peer.items():
                 lists.setdefault(peer, []).append(slots)
-        joined = {peer: distinct(np.concatenate(each)) if each[1:] else each[0] for peer, each in lists.items()}
+        joined = {peer: distinct(np.concatenate(each)) if len(each) > 1 else each[0] for peer, each in lists.items()}
         return Mirrored(rows, joined)
 
     def where(self, mask: Mask) -> dict[int, Slots]:
-        """Returns for each peer those that are true in a mask by slot, unless there are none."""
+        """Returns, by peer, the mirrored slots that are true in a mask. Peers that have none are left out."""
         chosen = {peer: mask.take(slots) for peer, slots in self.by_peer.items()}
         return {
             peer: self.by_peer[peer] if own.all() else self.by_peer[peer][own]
@@ -45,7 +45,7 @@ class Mirrored:
         }
 
     def among(self, slots: Slots) -> dict[int, Slots]:
-        """Returns for each peer those that are among some distinct slots, unless there are none."""
+        """Returns, by peer, those of some distinct slots that it mirrors. Peers that have none are left out."""
         if _SEARCHED_SHARE * len(slots) > self._rows:
             mask = np.zeros(self._rows, bool)
             mask[slots] = True
@@ -57,5 +57,5 @@ class Mirrored:
         return {peer: own for peer, own in found.items() if len(own)}
 
     def arrays(self) -> list[Array]:
-        """Returns the lists."""
+        """Returns each peer's array of slots."""
         return list(self.by_peer.values())

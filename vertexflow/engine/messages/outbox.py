@@ -41,7 +41,7 @@ class Outbox(Frame):
 
     values: Column  # by slot. This and `channels` are shared by all threads, each of which writes its own slots.
     channels: Flags
-    fetches_values: bool  # whether it takes those from the other cores early, which have read them in the last pull
+    fetches_values: bool  # whether it prefetches `values`, which other cores have cached since the last pull
     senders: Slots  # this and `stayers` have room for all the vertices that the lane visits
     stayers: Slots  # the vertices that did not vote to halt
     mailbox: LaneMailbox  # if the program may send, and has a combiner
@@ -51,8 +51,8 @@ class Outbox(Frame):
     lists: bool  # whether it fills `senders`. If not, the pass must also count those who stay itself.
     combines: bool
     relays: bool
-    # It logs broadcasts if no fold would combine what a relay makes of them. So too if the relay adds to anything, as
-    # it is then called for every edge before the barrier, where a fold would depend on the layout.
+    # Broadcasts are logged if there is a relay and no combiner. So they are if the relay adds to anything: it must
+    # then be called for every edge before the barrier, whereas the time of a fold depends on the layout.
     logs_broadcasts: bool
     adds_weights: bool  # whether a broadcast may go on the channel WEIGHED, and what the weights do there
     multiplies_weights: bool
@@ -157,12 +157,12 @@ class Outbox(Frame):
 
     @engine_code
     def reset(self) -> None:
-        """Does what `take_counts` does to the counters."""
+        """Resets the counters from compiled code, as `take_counts` does from Python."""
         self.broadcasts = self.channels_used = self.reach = self.sent = self.staying = 0
         self.last_logged = _NO_SENDER
 
     def stay_all(self, slots: Slots) -> None:
-        """Does what `stay` does, for many slots."""
+        """Lists these vertices as running in the next superstep."""
         np.asarray(self.stayers)[self.staying : self.staying + len(slots)] = slots
         self.staying += len(slots)
 
@@ -191,7 +191,7 @@ class Outbox(Frame):
         return _drained(self.log)
 
     def drain_distant(self) -> list[MessageList]:
-        """Does the same for `distant`."""
+        """Empties `distant`, and returns its entries in lists that each have some."""
         return _drained(self.distant) if self.distant else []
 
 

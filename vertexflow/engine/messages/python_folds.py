@@ -17,7 +17,7 @@ from vertexflow.engine.messages import fold_loops
 from vertexflow.engine.messages.channels import SILENT
 from vertexflow.engine.messages.context import MessageContext
 from vertexflow.engine.messages.fold_lane import FoldLane
-from vertexflow.engine.messages.fold_loops import FoldLoops
+from vertexflow.engine.messages.fold_loops import FoldLoop, FoldLoops
 from vertexflow.engine.messages.mailbox import RETIRED, Mailbox
 from vertexflow.engine.partition.adjacency import Adjacency, expand_ranges
 from vertexflow.model.kinds import Scalar, nested_kinds
@@ -33,9 +33,8 @@ def fold_loops_for(context: MessageContext) -> FoldLoops:
     is_narrow = not _NARROW.isdisjoint(nested_kinds(context.kind))
     if context.loops.compiled or context.needs_no_user_code or context.relay or is_narrow:
         return FoldLoops(context.loops, always_compiled=context.needs_no_user_code)
-    return FoldLoops(
-        context.loops, False, {fold_loops.pull: _pull, fold_loops.push: _push, fold_loops.receive: _receive}
-    )
+    in_python: dict[FoldLoop, FoldLoop] = {fold_loops.pull: _pull, fold_loops.push: _push, fold_loops.receive: _receive}
+    return FoldLoops(context.loops, always_compiled=False, substitutes=in_python)
 
 
 def _pull(
@@ -73,14 +72,9 @@ def _combine(lane: FoldLane, inbox: Mailbox, values: Column, rows: Indices, rece
     order = order[np.asarray(inbox.status)[receivers[order]] != RETIRED]
     receivers, messages = receivers[order], values.read(rows[order])
     starts = np.flatnonzero(np.diff(receivers, prepend=-1))
-    combine, check, deliver, at_work = (
-        inbox.combine,
-        values.check,
-        inbox.put if lists else inbox.merge,
-        lane.counter_view("slot"),
-    )
-    for receiver, (first, stop) in zip(
-        receivers[starts].tolist(), itertools.pairwise([*starts.tolist(), len(messages)]), strict=True
-    ):
+    bounds = itertools.pairwise([*starts.tolist(), len(messages)])
+    combine, check, at_work = inbox.combine, values.check, lane.counter_view("slot")
+    deliver = inbox.put if lists else inbox.merge
+    for receiver, (first, stop) in zip(receivers[starts].tolist(), bounds, strict=True):
         at_work[0] = receiver
         deliver(receiver, check(functools.reduce(combine, map(opened, messages[first:stop]))))

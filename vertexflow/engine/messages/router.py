@@ -40,7 +40,7 @@ class Payload(NamedTuple):
 
 
 Payloads = Sequence[Payload | None]
-"""There is one for each worker. It is None for the worker itself, and for any to which it has nothing to say."""
+"""A worker has a payload for each worker, or None for itself and for any peer to which it sends nothing."""
 
 
 class Router(ABC):
@@ -49,7 +49,7 @@ class Router(ABC):
     def __init__(self, context: MessageContext, partition: Partition) -> None:
         self.context = context
         self.has_addressed = False  # whether this superstep has other messages than stored broadcasts
-        self.passes = 0  # that it has collected the messages of
+        self.passes = 0  # how many vertex passes it has collected messages from
         self._weighs = _can_weigh_in_folds(context, partition)  # once, as not all workers allocate again
         self._allocate(partition)
 
@@ -83,7 +83,7 @@ class Router(ABC):
     def bind(self, partition: Partition, program_lanes: Sequence[Frame]) -> None:
         """Gets ready for a partition and the lanes of the vertex pass: before a run, and again after each mutation.
 
-        Raises `Uncompilable` if the user's combiner or relay is.
+        Raises `Uncompilable` if the user's combiner or relay does not compile.
         """
         self.partition = partition
         self.logged = LoggedMessages(self.context, partition, self.outboxes, program_lanes[0])
@@ -115,7 +115,7 @@ class Router(ABC):
         return staying, reach + sent
 
     def list_mirrors(self, slots: Slots) -> None:
-        """Is told, after `collect`, of mirrors that have had mail in the inbox since before the vertex pass."""
+        """Adds to the inbox's list, after `collect`, mirrors that have had mail since before the vertex pass."""
         inbox = self.inbox
         if self.frontier.next_is_listed:
             inbox.woken[inbox.woken_count : inbox.woken_count + len(slots)] = slots

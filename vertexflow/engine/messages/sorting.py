@@ -1,4 +1,4 @@
-"""The router for programs without a combiner, whose vertices get all their messages, in order of sender."""
+"""Routes the messages of programs without a combiner, whose vertices get all their messages, in order of sender."""
 
 import functools
 

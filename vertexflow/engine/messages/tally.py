@@ -9,7 +9,7 @@ from vertexflow.engine.columns.column import Column
 
 _FEW = 8  # values, of which comparing all pairs is quicker than making a table
 _BUCKETS_PER_VALUE = 4  # at least, so that few probes are mispredicted
-_ONE_VOTE = 1 << 32  # A bucket has its votes above the position of its value's first occurrence.
+_ONE_VOTE = 1 << 32  # A bucket has its votes in the upper half, and its value's first position in the lower.
 
 
 @engine_code

@@ -27,8 +27,8 @@ _BUSY = -1  # stands for a band's next tile while a lane is at it
 class MailBy(enum.IntEnum):
     """Tiles combine the identities of silent neighbours too. This says how to tell afterwards who really has mail."""
 
-    ARCS = 0  # everyone has sent, so all who have an arc
-    TOTALS = 1  # those whose total is not the identity
+    ARCS = 0  # all receivers that have an arc, as everyone has sent
+    TOTALS = 1  # the receivers whose total is not the identity
     SENDERS = 2  # those, and any other who finds a sender among its neighbours
 
 

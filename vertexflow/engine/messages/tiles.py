@@ -28,18 +28,17 @@ from vertexflow.engine.worker import Worker
 _Shorts = NDArray[np.uint16]
 
 Schedule = NDArray[np.int32]
-"""It lists some bands' tiles twice, each time by segment: first with the bands in order, and then in reverse."""
+"""A schedule lists some bands' tiles twice, by segment: first with the bands in order, and then in reverse."""
 
 # `Tiles.starts` says for each tile where these begin: the first two in `rows`, and the last in `senders`.
 SLICES, SINGLES, ARCS = range(3)
 STARTS_PER_TILE = 3
 
 _CACHED_SLOTS = 2**17  # the values of so many fit the cache anyway
-_LEAST_ARCS_PER_VERTEX = (
-    2  # with fewer, going through the vertices costs more than slices save on arcs within the cache
-)
+# With fewer, going through the vertices costs more than slices save on arcs within the cache.
+_LEAST_ARCS_PER_VERTEX = 2
 _LEAST_UNCACHED_SHARE = 1 / 4  # of the arcs. With more, a pull mostly waits for memory, however few arcs a vertex has.
-_STRETCHES, _STRETCH_ARCS = 8, 4096  # of rows, and about so many arcs in each, which tell that share well enough
+_STRETCHES, _STRETCH_ARCS = 8, 4096  # that share is estimated from so many runs of rows, of about so many arcs
 
 _GRAIN_BITS = 12  # segments are made of grains of 2**12 slots, whose values fit the first-level cache
 _MOST_GRAINS = 16  # in a segment, so that an offset in it has 16 bits
@@ -199,7 +198,10 @@ def _segments(degrees: Degrees) -> Offsets:
 def _sort_by_segment(
     offsets: Offsets, neighbors: Slots, segment_of_grain: Indices, segments: Offsets, band: _Band
 ) -> None:
-    """Fills in `band.arcs` by a counting sort, whose counts go two items ahead so that they end up as the starts."""
+    """Fills in `band.arcs` by a counting sort.
+
+    Segment s is counted in item s + 2 of `band.segment_starts`. Item s + 1 is then its cursor, and item s its start.
+    """
     starts = band.segment_starts
     for position in range(len(neighbors)):
         starts[np.uint64(segment_of_grain[np.uint32(neighbors[np.uint64(position)]) >> _GRAIN_BITS] + 2)] += 1
@@ -263,7 +265,7 @@ def _make_slices(band: _Band, scratch: Indices, position: int, senders: _Shorts,
             band.rows[filled] = length
             for index in range(SIMD_WIDTH):
                 head, sliced[unsliced + index] = heads[order[unsliced + index]], length
-                band.rows[filled + 1 + index] = arcs[head] >> 16  # of which a short keeps just the row
+                band.rows[filled + 1 + index] = arcs[head] >> 16  # the cast to 16 bits keeps just the row
                 for step in range(length):
                     target = position + SIMD_WIDTH * step + index
                     _write_arc(arcs[np.uint64(head + step)], target, senders, given, weights)
@@ -281,6 +283,6 @@ def _make_slices(band: _Band, scratch: Indices, position: int, senders: _Shorts,
 @Kernel
 @engine_code
 def _write_arc(arc: int, position: int, senders: _Shorts, given: Array, weights: Array) -> None:
-    senders[np.uint64(position)] = arc  # of which a short keeps just the sender
+    senders[np.uint64(position)] = arc  # the cast to 16 bits keeps just the sender
     if len(weights):
         weights[np.uint64(position)] = given[np.uint64(arc >> 32)]
