@@ -56,9 +56,8 @@ class FusedPass:
         self._context, self._partition, self._router = context, partition, router
         self._members, self._vertex = members, vertex
         self._by_channel: dict[int, tuple[Loop, list[FusedLane]]] = {}
-        self._listed_in_pass: int | None = (
-            None  # the router's count of passes when the first outbox last had all senders
-        )
+        # This is the router's count of passes when the first outbox last listed all senders.
+        self._listed_in_pass: int | None = None
 
     @property
     def is_due(self) -> bool:

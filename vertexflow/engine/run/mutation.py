@@ -144,9 +144,8 @@ class Mutations:
         tails = slots.to_numpy().astype(np.int32)
         head_ranks = loops.require_vertices(ids if self._logs_originals else ids.to_numpy(), tails, "add_edge")
         if any(item.gives_weights for item in changes.summaries):
-            weights = _make_room_for(
-                weights, draft, are_whole=all(item.weights_are_whole for item in changes.summaries)
-            )
+            are_whole = all(item.weights_are_whole for item in changes.summaries)
+            weights = _make_room_for(weights, draft, are_whole)
         columns = take(without_hidden(draft.topology.out_columns), pa.nulls(len(tails), pa.int32()))
         if weights.null_count < len(weights):
             columns["weight"] = weights.cast(columns["weight"].type)
