@@ -65,7 +65,7 @@ def grid_edges(rows: int, columns: int | None = None, seed: int = 0) -> pd.DataF
 @short_tracebacks
 def rmat(scale: int, edge_factor: int = 16, seed: int = 0, **options: Unpack[InputOptions]) -> Graph:
     """Returns the graph of `rmat_edges`. The options are those of `from_edges`."""
-    return _generated(rmat_edges(scale, edge_factor, seed), **options)
+    return _load_generated(rmat_edges(scale, edge_factor, seed), **options)
 
 
 @short_tracebacks
@@ -74,40 +74,40 @@ def grid(rows: int, columns: int | None = None, seed: int = 0, **options: Any) -
     edges = grid_edges(rows, columns, seed)
     if not len(edges):  # a grid of one vertex
         options.setdefault("vertices", [0])
-    return _generated(edges, **options)
+    return _load_generated(edges, **options)
 
 
 @short_tracebacks
 def karate_club(**options: Unpack[WorkerOptions]) -> Graph:
     """Returns Zachary's karate club: 34 members, the `club` that each joined, and 78 weighted ties."""
-    return _bundled("karate_club_graph", options)
+    return _load_bundled("karate_club_graph", options)
 
 
 @short_tracebacks
 def les_miserables(**options: Unpack[WorkerOptions]) -> Graph:
     """Returns the novel's 77 characters, and 254 pairs weighted by how often they appear together."""
-    return _bundled("les_miserables_graph", options)
+    return _load_bundled("les_miserables_graph", options)
 
 
 @short_tracebacks
 def florentine_families(**options: Unpack[WorkerOptions]) -> Graph:
     """Returns 15 families of Renaissance Florence, and 20 marriages."""
-    return _bundled("florentine_families_graph", options)
+    return _load_bundled("florentine_families_graph", options)
 
 
 @short_tracebacks
 def davis_southern_women(**options: Unpack[WorkerOptions]) -> Graph:
     """Returns 18 women, 14 events and 89 attendances. The column `bipartite` is 1 for an event."""
-    return _bundled("davis_southern_women_graph", options)
+    return _load_bundled("davis_southern_women_graph", options)
 
 
-def _generated(edges: pd.DataFrame, **options: Unpack[InputOptions]) -> Graph:
+def _load_generated(edges: pd.DataFrame, **options: Unpack[InputOptions]) -> Graph:
     """Loads generated edges, as undirected unless the options say otherwise."""
     options.setdefault("directed", False)
     return from_edges(edges, **options)
 
 
-def _bundled(name: str, options: WorkerOptions) -> Graph:
+def _load_bundled(name: str, options: WorkerOptions) -> Graph:
     """Loads the graph that NetworkX's function of that name returns."""
     import networkx as nx
 

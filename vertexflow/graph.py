@@ -1,4 +1,4 @@
-"""The class `Graph`. Its methods say what users can do with a graph, and leave the work to api/."""
+"""Defines `Graph`, whose methods say what users can do with a graph, and leave the work to api/."""
 
 import importlib
 import os

@@ -1,4 +1,4 @@
-"""The functions that make a graph, or find one that is published."""
+"""Provides the functions that make a graph, or find one that is published."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -25,13 +25,13 @@ from vertexflow.graph import Graph
 @short_tracebacks
 def read(path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], **options: Unpack[InputOptions]) -> Graph:
     """Reads a graph from a file, a folder, a glob or a remote path. Each worker reads its own share."""
-    return _loaded(lambda: load_files(path, options), options)
+    return _load_with_progress(lambda: load_files(path, options), options)
 
 
 @short_tracebacks
 def from_edges(edges: object, **options: Unpack[InputOptions]) -> Graph:
     """Makes a graph from a DataFrame, an Arrow table, arrays, tuples, a sparse matrix or an iterator of batches."""
-    return _loaded(lambda: load_table(edges, options), options)
+    return _load_with_progress(lambda: load_table(edges, options), options)
 
 
 @short_tracebacks
@@ -45,25 +45,25 @@ def from_tables(
 
     Either may instead be one table that has the types as columns, as `Graph.vertices` and `Graph.edges` return.
     """
-    return _loaded(lambda: load_tables(vertices, edges, directed, options), options)
+    return _load_with_progress(lambda: load_tables(vertices, edges, directed, options), options)
 
 
 @short_tracebacks
 def from_networkx(graph: object, **options: Unpack[WorkerOptions]) -> Graph:
     """Makes a graph from any of NetworkX's, with its attributes as columns."""
-    return _loaded(lambda: load_networkx(graph, options), options)
+    return _load_with_progress(lambda: load_networkx(graph, options), options)
 
 
 @short_tracebacks
 def from_hyperedges(hyperedges: object, **options: Unpack[WorkerOptions]) -> Graph:
     """Makes the bipartite graph of hyperedges, on side 0, and their members, on side 1."""
-    return _loaded(lambda: load_hyperedges(hyperedges, options), options)
+    return _load_with_progress(lambda: load_hyperedges(hyperedges, options), options)
 
 
 @short_tracebacks
 def load(path: str | os.PathLike[str], **options: Unpack[WorkerOptions]) -> Graph:
     """Opens a graph that `Graph.save` wrote. It opens fastest on as many workers as saved it, with no `partitioner`."""
-    return _loaded(lambda: load_archive(path, options), options)
+    return _load_with_progress(lambda: load_archive(path, options), options)
 
 
 @short_tracebacks
@@ -72,7 +72,7 @@ def attach(name: str) -> Graph:
 
     It keeps that version until it is closed, whatever is published meanwhile. Attach again to get the latest.
     """
-    return _loaded(lambda: share.attach(name), {})
+    return _load_with_progress(lambda: share.attach(name), {})
 
 
 @short_tracebacks
@@ -81,7 +81,7 @@ def unpublish(name: str) -> None:
     share.unpublish(name)
 
 
-def _loaded(load: Callable[[], Handle], options: WorkerOptions) -> Graph:
+def _load_with_progress(load: Callable[[], Handle], options: WorkerOptions) -> Graph:
     """Returns the graph that `load` makes on workers of its own, which end with it."""
     with explaining_shortage("as the input was read"), Progress("Loading", options.get("progress")):
         return Graph(load(), owns_cluster=True)

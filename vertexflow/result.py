@@ -1,4 +1,4 @@
-"""The class `Result`. Its methods say what users can do with the result of a run, and leave the work to api/."""
+"""Defines `Result`, whose methods say what users can do with the result of a run, and leave the work to api/."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, Any

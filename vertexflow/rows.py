@@ -1,4 +1,4 @@
-"""The class `Rows`: a table on the workers, and the ways to get it out."""
+"""Defines `Rows`, which is a table on the workers, and the ways to get it out."""
 
 import os
 from collections.abc import Iterator

@@ -25,10 +25,11 @@ import proclimits
 import psutil
 
 HAS_ABSTRACT_SOCKETS = sys.platform == "linux"  # Unix sockets that have a name and no file
-CAN_FORK = sys.platform == "linux"  # and go on without `exec` in a process with threads, which macOS's libraries can't
+# This says whether a process with threads can fork and go on without `exec`, which macOS's libraries do not allow.
+CAN_FORK = sys.platform == "linux"
 
-_SIGNAL_AT_PARENTS_DEATH = 1  # is PR_SET_PDEATHSIG
-_SCHEDSTAT_BYTES = 100  # are enough for its three counts
+_SIGNAL_AT_PARENTS_DEATH = 1  # PR_SET_PDEATHSIG, an option of `prctl`
+_SCHEDSTAT_BYTES = 100  # enough for the three counts in a thread's `schedstat` file
 _OOM_KILLS = re.compile(r"^oom_kill (\d+)$", re.MULTILINE)
 
 
@@ -146,7 +147,7 @@ def release_pages(mapped: mmap.mmap) -> None:
 
 
 def release_shared_pages(path_prefix: str) -> None:
-    """Does the same for the shared files that any library has mapped from such a path. Only Linux lists those."""
+    """Takes the pages of all shared mappings from such a path out of this process's memory. Only Linux lists them."""
     madvise = getattr(_c_library(), "madvise", None)
     with suppress(OSError):
         for line in Path("/proc/self/maps").read_text(errors="replace").splitlines():
@@ -211,7 +212,7 @@ def _fork(work: Callable[[], bytes]) -> tuple[Connection, int]:
     """Returns the pipe on which a new child will answer, and its id."""
     reader, writer = Pipe(duplex=False)
     _flush_output()
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of the locks that threads may hold
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Python warns of a fork with threads
         child = os.fork()
     if child:
         writer.close()
@@ -219,7 +220,7 @@ def _fork(work: Callable[[], bytes]) -> tuple[Connection, int]:
     try:
         if library := _c_library():
             library.prctl(_SIGNAL_AT_PARENTS_DEATH, ctypes.c_ulong(signal.SIGKILL))
-        _disable_descriptors(but={0, 1, 2, writer.fileno()})
+        _disable_descriptors(keep={0, 1, 2, writer.fileno()})
         answer = work()
         _flush_output()
         writer.send_bytes(answer)
@@ -232,10 +233,10 @@ def _flush_output() -> None:
         stream.flush()
 
 
-def _disable_descriptors(but: set[int]) -> None:
+def _disable_descriptors(keep: set[int]) -> None:
     """Makes each use of an inherited file or socket fail, as it would disturb the parent. The numbers stay taken."""
     useless = os.open("/", os.O_PATH)
-    for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - but:
+    for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - keep:
         os.dup2(useless, descriptor)
 
 
@@ -287,6 +288,7 @@ def sync_file(path: str) -> None:
 def copy_ownership(source: os.stat_result, target: str) -> None:
     """Gives a file the group and the owner of another, as far as that is allowed. Only root may give a file away."""
     if hasattr(os, "chown"):
+        # The group and the owner take a call each, as only one may be allowed. A -1 changes nothing.
         for owner, group in (-1, source.st_gid), (source.st_uid, -1):
             with suppress(OSError):
                 os.chown(target, owner, group)

@@ -22,8 +22,8 @@ LAYOUTS: tuple[WorkerOptions, ...] = (
     {"workers": 3, "threads": 1, "partitioner": "chunk"},
 )
 # The options of the runs that are made in each layout.
-_WAYS: tuple[Mapping[str, Any], ...] = ({"compile": False}, {"fold": "push"}, {"fold": "pull"})
-_RELATION = ["source_type", "type", "target_type"]
+_RUN_OPTIONS: tuple[Mapping[str, Any], ...] = ({"compile": False}, {"fold": "push"}, {"fold": "pull"})
+_RELATION_COLUMNS = ["source_type", "type", "target_type"]
 
 
 @short_tracebacks
@@ -63,10 +63,10 @@ def check(
         warnings.simplefilter("ignore", ConvergenceWarning)  # the first run has said so
         for layout in layouts:
             with copy(**layout) as twin:
-                for way in _WAYS:
-                    actual = twin.run(program, watch=watch, **way, **options)
+                for run_options in _RUN_OPTIONS:
+                    actual = twin.run(program, watch=watch, **run_options, **options)
                     if difference := _first_difference(expected, actual, tolerance):
-                        how = ", ".join(f"{name}={value!r}" for name, value in {**layout, **way}.items())
+                        how = ", ".join(f"{name}={value!r}" for name, value in {**layout, **run_options}.items())
                         raise ProgramError(f"{type(program).__name__} gives another answer with {how}: {difference}")
     return expected
 
@@ -76,8 +76,8 @@ def _typed_copy(graph: Graph, **layout: Unpack[WorkerOptions]) -> Graph:
         name: rows.droplevel(0).reset_index().infer_objects() for name, rows in graph.vertices().groupby("type")
     }
     edges = {
-        relation: rows.drop(columns=_RELATION).infer_objects()
-        for relation, rows in graph.edges().groupby(_RELATION, observed=True)
+        relation: rows.drop(columns=_RELATION_COLUMNS).infer_objects()
+        for relation, rows in graph.edges().groupby(_RELATION_COLUMNS, observed=True)
     }
     return from_tables(vertices, edges, graph.directed, **layout)
 

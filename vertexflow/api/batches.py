@@ -21,8 +21,8 @@ from vertexflow.io.paths import is_path
 from vertexflow.io.source import UnfitOption
 from vertexflow.io.typed import marked_sides
 
-Kept = list[tuple[tuple[int | str, int | str], TableRows]]
-"""These are a batch's tables, each with the types of its sources and of its targets."""
+BatchTables = list[tuple[tuple[int | str, int | str], TableRows]]
+"""Lists a batch's tables, each with the types of its sources and of its targets."""
 
 
 def are_rows(edges: object) -> TypeGuard[Collection[tuple[object, ...]]]:
@@ -30,22 +30,24 @@ def are_rows(edges: object) -> TypeGuard[Collection[tuple[object, ...]]]:
     return isinstance(edges, list | set | frozenset) and all(isinstance(row, tuple) and len(row) > 1 for row in edges)
 
 
-def read_batch(graph: Handle, edges: object, options: io.EdgeOptions) -> Kept:
+def read_batch(graph: Handle, edges: object, options: io.EdgeOptions) -> BatchTables:
     """Reads all of a batch, so that its file may change or go afterwards."""
     if edges is None or (isinstance(edges, list | dict | set) and not edges):
         return []
     if not graph.facts.type_names:
-        edges, objects = _without_object_ends(edges) if not graph.facts.bipartite else (edges, [])
+        objects: list[object] = []
+        if not graph.facts.bipartite:
+            edges, objects = _without_object_ends(edges)
         source = _source_as_loaded(edges, options, graph.reading)
         sides = (source.source_side, 1 - source.source_side) if graph.facts.bipartite else (0, 0)
         return [(sides, TableRows(_with_object_ends(table, objects))) for table in source.split(1)[0].edges()]
     if isinstance(edges, list) and not any(map(is_path, edges)):
         raise InputError('edges with types are given by relation, as in {("user", "placed", "order"): [(1, 1)]}')
-    typed, kept = io.typed_source(None, edges, options, edge_source), []
+    typed, tables = io.typed_source(None, edges, options, edge_source), []
     for table in typed.split(1)[0].edges():
         first, second = marked_sides(table)
-        kept.append(((typed.types.names[first], typed.types.names[second]), TableRows(table)))
-    return kept
+        tables.append(((typed.types.names[first], typed.types.names[second]), TableRows(table)))
+    return tables
 
 
 def _source_as_loaded(edges: object, options: io.EdgeOptions, reading: Reading) -> io.Source:
@@ -74,7 +76,9 @@ def _peek(items: Iterator[object]) -> tuple[list[object], Iterator[object]]:
 def _read_by_names(edges: object, options: io.EdgeOptions, reading: Reading) -> tuple[io.EdgeOptions, io.Source] | None:
     """Returns the options that name the load's columns and the source that they give, if the batch has such columns."""
     names = reading.renamed
-    for weight in (options.weight or names.get("weight"), options.weight) if names else ():
+    if not names:
+        return None
+    for weight in (options.weight or names.get("weight"), options.weight):  # the batch may lack the load's weight
         tried = replace(options, source=names["source"], target=names["target"], weight=weight)
         with suppress(UnfitOption):
             return tried, edge_source(edges, tried)
@@ -82,7 +86,10 @@ def _read_by_names(edges: object, options: io.EdgeOptions, reading: Reading) -> 
 
 
 def _without_object_ends(edges: object) -> tuple[object, list[object]]:
-    """Takes ends that no Arrow column can hold, such as tuples, out of a batch. It leaves their indices in a list."""
+    """Takes ends that no Arrow column can hold, such as tuples, out of a batch.
+
+    Returns the batch and a list of those ends. In their place, the batch has their indices in that list.
+    """
     if isinstance(edges, Iterator):
         first, edges = _peek(edges)
         if not are_rows(first) or any(is_array(end) and not isinstance(end, tuple) for row in first for end in row):
@@ -105,6 +112,8 @@ def _need_pickling(ids: Sequence[object]) -> bool:
 
 def _with_object_ends(table: pa.Table, objects: Sequence[object]) -> pa.Table:
     """Puts back what `_without_object_ends` has taken out."""
-    for position, name in enumerate(["source", "target"] if objects else []):
+    if not objects:
+        return table
+    for position, name in enumerate(["source", "target"]):
         table = table.set_column(position, name, pickled([objects[index] for index in table[name].to_pylist()]))
     return table

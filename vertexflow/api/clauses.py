@@ -12,7 +12,7 @@ from vertexflow.engine.queries.patterns import Clause, Pattern, Reference
 from vertexflow.errors import InputError
 from vertexflow.model.facts import Facts
 
-# These are a literal, a name with any column after it, and an operator that pandas reads as a word.
+# A token is a literal, a name with any column after it, or an operator that pandas reads as a word.
 _TOKEN = re.compile(
     r"""(?P<literal>[rbu]?'(?:\\.|[^'\\])*'|[rbu]?"(?:\\.|[^"\\])*")"""
     r"|(?<![\w.])(?P<name>[^\W\d]\w*)(?:\.(?:`(?P<quoted>[^`]+)`|(?P<column>[^\W\d]\w*)))?"

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from vertexflow.display.scene import Part, Scene
 
 NAME_CHARACTERS = 60  # the most of a column's name that an error repeats
-SMALLEST_GROUP = 0.01  # that is drawn, as a share of the largest
+SMALLEST_GROUP = 0.01  # a group is drawn only if it has at least this fraction of the largest one's vertices
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +94,9 @@ def replay_run(
     from vertexflow.display.pictures import Replay
 
     watched = run_watching(scene.ids).record.watched
-    categorical = (holds_ids(kinds[color]) or None) if options.categorical is None else options.categorical
+    categorical = options.categorical
+    if categorical is None and holds_ids(kinds[color]):
+        categorical = True
     return Replay(scene, color, watched, categorical)
 
 

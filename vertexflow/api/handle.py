@@ -1,4 +1,4 @@
-"""The driver's records of what lies on the workers: a graph, a finished run, or a table."""
+"""Defines the driver's records of what lies on the workers: a graph, a finished run, or a table."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -79,7 +79,7 @@ class Handle:
     ) -> "Handle":
         """Returns the graph that `job(worker, new_key, parent_key, *arguments)` makes on the same workers.
 
-        Its parent is this graph, unless a result is given as `parent`. If the job only `grows` it, that is noted.
+        Its parent is this graph, unless a result is given as `parent`. `grows` says that the job removes nothing.
         """
         cluster, source = self.cluster, parent or self.resident
         parent_key = source.key  # the recipe must not keep the parent's arrays alive

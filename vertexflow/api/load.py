@@ -214,7 +214,8 @@ def _load_source(
     load = partial(_read_source, source, spec)
     graph = _build_on_new_workers(load, options, _files_of(source))
     positions = [options.get(end) for end in ("source", "target")]
-    is_by_position = any(isinstance(at, int) and at != usual for usual, at in enumerate(positions))
+    # By default the source is column 0, and the target column 1.
+    is_by_position = any(isinstance(given, int) and given != default for default, given in enumerate(positions))
     graph.reading = Reading(source.renamed, is_by_position or options.get("columns") is not None)
     graph.origin = Origin(load, source.name, is_checked=False) if is_from_files else None
     return graph

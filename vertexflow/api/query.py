@@ -86,8 +86,8 @@ def neighborhood(
     graph: Handle, id: object, hops: int | None, where: Mapping[str, object] | None, along: Direction, limit: int | None
 ) -> pd.DataFrame:
     """Returns the depth and the columns of the vertices near an id or a batch."""
-    reach = _reach(id, hops, along, where, limit)
-    table = merge_parts(graph.gather(searches.neighborhood, graph.cluster.ship(reach)))[:limit]
+    search = _check_search(id, hops, along, where, limit)
+    table = merge_parts(graph.gather(searches.neighborhood, graph.cluster.ship(search)))[:limit]
     renamed = {DEPTH: "depth", "depth": "vertex_depth"}  # a vertex column of that name gives way
     return to_frame(table.rename_columns([renamed.get(name, name) for name in table.column_names]), graph.index)
 
@@ -103,8 +103,8 @@ def path(graph: Handle, source: object, target: object, along: Direction, weight
 
 def ego(graph: Handle, id: object, hops: int | None, along: Direction, limit: int | None) -> "nx.Graph":
     """Returns the subgraph on the vertices near an id or a batch."""
-    reach = _reach(id, hops, along, None, limit)
-    return _join_excerpts(graph, graph.gather(searches.ego, graph.cluster.ship(reach)))
+    search = _check_search(id, hops, along, None, limit)
+    return _join_excerpts(graph, graph.gather(searches.ego, graph.cluster.ship(search)))
 
 
 def hub_subgraph(graph: Handle, count: int) -> "nx.Graph":
@@ -115,7 +115,8 @@ def hub_subgraph(graph: Handle, count: int) -> "nx.Graph":
 def match(graph: Handle, text: str, where: PatternCondition | None, limit: int | None) -> pd.DataFrame:
     """Returns a row for each way to give the pattern's variables distinct vertices."""
     pattern = patterns.parse(text)
-    clauses, given = [], {} if where is None else where
+    clauses = []
+    given = {} if where is None else where
     if isinstance(given, str) or callable(given):
         clauses, given = clauses_of(given, pattern, graph), {}
     if not isinstance(given, Mapping) or not all(isinstance(value, Mapping) for value in given.values()):
@@ -128,6 +129,7 @@ def match(graph: Handle, text: str, where: PatternCondition | None, limit: int |
         if typ is not None:
             value = int(typ) if graph.facts.bipartite and typ.isdecimal() else typ
             own = conditions.setdefault(name, {})
+            # If `where` asks for another type than the pattern does, no vertex will do.
             own[column] = [value] if value in own.get(column, [value]) else []
     steps = graph.cluster.ship(patterns.plan(pattern, conditions, clauses))
     most = MOST_MATCHES + 1 if limit is None else check_count("limit", limit)
@@ -154,7 +156,7 @@ def _conditions(where: Mapping[str, object]) -> Where:
     return {name: to_list(value) for name, value in where.items()}
 
 
-def _reach(
+def _check_search(
     id: object, hops: int | None, along: Direction, where: Mapping[str, object] | None, limit: int | None
 ) -> searches.Neighborhood:
     """Checks the arguments of a search, and returns them as the workers take them."""

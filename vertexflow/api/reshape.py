@@ -25,7 +25,7 @@ def with_vertices(graph: Handle, table: object, unknown: joins.Unknown) -> Handl
         raise InputError("with_vertices takes one table. Give it a column `type` to tell the types apart")
     table = _name_id_index(table)
     frame = _frame_with_object_ids(table)
-    ranked = frame is not None
+    ids_are_ranks = frame is not None
     if frame is not None:
         ids = frame["id"].tolist()
         if len(graph.index) == 2 and graph.index[0] in frame:
@@ -37,7 +37,8 @@ def with_vertices(graph: Handle, table: object, unknown: joins.Unknown) -> Handl
     cluster, parent_key = graph.cluster, graph.resident.key  # the recipe must not keep the parent's arrays alive
 
     def build(key: int) -> Facts:
-        return cluster.run(joins.with_vertices, key, parent_key, ranked, unknown, each=rows.deal(cluster.size))[0]
+        shares = rows.deal(cluster.size)
+        return cluster.run(joins.with_vertices, key, parent_key, ids_are_ranks, unknown, each=shares)[0]
 
     return Handle(Resident(cluster, build, graph.resident), graph, has_grown=True)
 

@@ -21,8 +21,12 @@ def starting_graph(graph: Handle, schema: Schema, start: ResultHandle | None, ac
         if not kinds:
             columns = ", ".join(start.kinds) or "none"
             raise InputError(f"start has none of the fields of {schema.cls.__name__}; its columns are: {columns}")
+        # This says of each field whether it holds ids, in both programs.
         fields = {name: holds_ids(kind) and holds_ids(start.kinds[name]) for name, kind in kinds.items()}
-        graph = (_from_same_workers if start.graph.cluster is graph.cluster else _from_others)(graph, start, fields)
+        if start.graph.cluster is graph.cluster:
+            graph = _from_same_workers(graph, start, fields)
+        else:
+            graph = _from_other_workers(graph, start, fields)
     if active is None:
         return graph
     if schema.model == "bsp":
@@ -37,6 +41,7 @@ def starting_graph(graph: Handle, schema: Schema, start: ResultHandle | None, ac
 
 
 def _from_same_workers(graph: Handle, start: ResultHandle, fields: dict[str, bool]) -> Handle:
+    """Returns the graph with the fields of a result that its own workers hold."""
     cluster, keys = graph.cluster, (graph.resident.key, start.resident.key)  # the recipe must keep neither alive
 
     def build(key: int) -> Facts:
@@ -45,7 +50,7 @@ def _from_same_workers(graph: Handle, start: ResultHandle, fields: dict[str, boo
     return Handle(Resident(cluster, build, graph.resident, start.resident, is_exact=True))
 
 
-def _from_others(graph: Handle, start: ResultHandle, fields: dict[str, bool]) -> Handle:
+def _from_other_workers(graph: Handle, start: ResultHandle, fields: dict[str, bool]) -> Handle:
     """Brings the rows of a result on other workers through the driver, which keeps them in case of a loss."""
     rows = concatenate(TableHandle(start.resident, starts.start_rows, [list(fields)]).gather())
     cluster, graph_key = graph.cluster, graph.resident.key

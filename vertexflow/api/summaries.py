@@ -18,7 +18,7 @@ class Summary(NamedTuple):
     title: str
     # For the columns whose distinct values are worth counting, this says what those are, in the plural.
     groups: Mapping[str, str] = {}
-    aggregates: Collection[str] | None = None  # that are shown, if not all
+    aggregates: Collection[str] | None = None  # the names of those to show, or None for all
 
 
 def graph_summary(graph: Handle) -> str:
@@ -50,7 +50,8 @@ def result_summary(result: ResultHandle, stats: pd.DataFrame, about: Summary) ->
         if about.aggregates is None or name in about.aggregates
     }
     time = f"{totals['seconds']:.2g} s" if totals["seconds"] < 1 else duration(totals["seconds"])
-    remarks = ["interpreted"] * (not record.compiled) + ["converged" if record.converged else "not converged"]
+    remarks = [] if record.compiled else ["interpreted"]
+    remarks.append("converged" if record.converged else "not converged")
     rows = {
         "vertices": f"{result.graph.facts.num_vertices:,}",
         **{noun: f"{_count_distinct(result, name):,}" for noun, name in groups.items()},
@@ -79,4 +80,5 @@ def _ranges(result: ResultHandle) -> dict[str, str]:
 
 
 def _rounded(number: float) -> str:
+    """Writes a float with four significant digits, or as a whole number from a thousand up to a billion."""
     return f"{number:.4g}" if isinstance(number, float) and not 1000 <= abs(number) < 1e9 else str(round(number))

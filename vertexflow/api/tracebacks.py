@@ -16,7 +16,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 C = TypeVar("C", bound=type)
 
-SWITCH = "VERTEXFLOW_TRACEBACK"  # if this environment variable is "full", every frame stays
+TRACEBACK_VARIABLE = "VERTEXFLOW_TRACEBACK"  # if this environment variable is "full", every frame stays
 
 
 def short_tracebacks(function: Callable[P, R]) -> Callable[P, R]:
@@ -27,7 +27,7 @@ def short_tracebacks(function: Callable[P, R]) -> Callable[P, R]:
         try:
             return function(*arguments, **keywords)
         except (Exception, KeyboardInterrupt) as error:
-            if os.environ.get(SWITCH) != "full":
+            if os.environ.get(TRACEBACK_VARIABLE) != "full":
                 _shorten(error)
             raise  # which, being bare, does not add this frame again
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypedDict
 
 from vertexflow import io
-from vertexflow.api.batches import Kept, are_rows, read_batch
+from vertexflow.api.batches import BatchTables, are_rows, read_batch
 from vertexflow.api.handle import Handle
 from vertexflow.engine.tables import updates
 from vertexflow.errors import InputError
@@ -50,6 +50,7 @@ def with_edges(graph: Handle, add: object, remove: object, options: BatchOptions
     return Handle(resident, graph, has_grown=not any(len(rows) for _, rows in removed))
 
 
-def _deal(kept: Kept, count: int) -> list[list[updates.Edges]]:
-    dealt = [(types, rows.deal(count)) for types, rows in kept]
+def _deal(tables: BatchTables, count: int) -> list[list[updates.Edges]]:
+    """Returns for each of `count` workers its share of every table."""
+    dealt = [(types, rows.deal(count)) for types, rows in tables]
     return [[updates.Edges(types, parts[index]) for types, parts in dealt] for index in range(count)]

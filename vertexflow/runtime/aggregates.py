@@ -14,21 +14,21 @@ from vertexflow.model.kinds import Kind, Scalar, Text, with_declared_types
 from vertexflow.model.schema import Aggregate
 
 Totals: TypeAlias = dict[str, list[object]]
-"""By the name of an aggregator without keys: a list of its one total, which is empty if nothing was added."""
+"""Maps the name of each aggregator without keys to a list of its one total, which is empty if nothing was added."""
 
 
 class Aggregators:
-    """The driver's side of a program's aggregators. Those with keys are combined by the workers, and only read here."""
+    """Keeps the totals of a program's aggregators. Those with keys are combined by the workers, and only read here."""
 
     def __init__(self, declared: Sequence[Aggregate], restored: Totals) -> None:
         self._declared = declared
-        self._plain = [aggregate for aggregate in declared if aggregate.key is None]
-        self.totals: Totals = {aggregate.name: [] for aggregate in self._plain}
+        self._without_keys = [aggregate for aggregate in declared if aggregate.key is None]
+        self.totals: Totals = {aggregate.name: [] for aggregate in self._without_keys}
         self.totals |= restored
 
     def combine(self, parts: Sequence[Totals], superstep: int) -> None:
         """Replaces each total by that of the workers' parts. A persistent aggregator goes on from its old total."""
-        for aggregate in self._plain:
+        for aggregate in self._without_keys:
             values = [value for part in parts for value in part[aggregate.name]]
             if aggregate.persistent:
                 values = self.totals[aggregate.name] + values
@@ -43,7 +43,7 @@ class Aggregators:
         return {aggregate.name: self.value_of(aggregate, keyed) for aggregate in self._declared}
 
     def value_of(self, aggregate: Aggregate, keyed: Mapping[str, pa.Array]) -> object:
-        """Returns one of those."""
+        """Returns one aggregator's value as users see it: a dict if it has keys, and otherwise its total."""
         if aggregate.key is not None:
             keys, values = whole(keyed[aggregate.name]).flatten()
             return dict(zip(_as_declared(aggregate.key, keys), _as_declared(aggregate.kind, values), strict=True))

@@ -37,7 +37,7 @@ _FOLDER_NAME = re.compile(r"superstep-(\d{9})")
 
 
 class DriverState(NamedTuple):
-    """The driver's part of a checkpoint."""
+    """Holds the driver's part of a checkpoint."""
 
     stats: list[SuperstepStats]
     busy: list[Sequence[float]]  # the seconds at work, by superstep and worker

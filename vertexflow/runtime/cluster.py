@@ -40,7 +40,7 @@ class NodeLeaving(Exception):
 
 
 class Carried(Protocol):
-    """What a new crew needs of the data that workers hold. `Resident` is the one kind, and explains each member."""
+    """Declares what a cluster needs to bring held data to a new crew. `Resident` implements and explains it."""
 
     key: int
     closed: bool
@@ -56,7 +56,7 @@ class Carried(Protocol):
 
 
 class Settings(NamedTuple):
-    """These are the arguments of a `Cluster`."""
+    """Holds the arguments with which a `Cluster` is made."""
 
     workers: int | None
     threads: int | None
@@ -66,7 +66,7 @@ class Settings(NamedTuple):
 
 
 class _Attempt(threading.local):
-    """What one thread is doing under `Cluster.recovering`."""
+    """Records what one thread is doing under `Cluster.recovering`."""
 
     crew: Crew | None = None  # it is fixed for the attempt, as a newer crew would lack its residents
     failures = 0  # since the last progress
@@ -294,12 +294,14 @@ class Cluster:
 
     def _resize(self, workers: int, old: Crew, or_fewer: bool = False, lease: Lease | None = None) -> None:
         """Replaces the old crew by one of that many workers, to which it hands over all that it holds."""
-        residents, present = {resident.key: resident for resident in self._residents_on(old)}, self.workers
-        for resident in residents.values() if workers else ():
-            resident.prepare_for_actors()
+        residents = {resident.key: resident for resident in self._residents_on(old)}
+        old_workers = self.workers
+        if workers:
+            for resident in residents.values():
+                resident.prepare_for_actors()
         with closing(Transfer(old, list(residents))) as transfer:
-            # The old actors may hold what the new ones need.
-            must_end_first = bool(self._resources and workers and present and not self.lease)
+            # The old actors may have reserved the resources that the new ones need.
+            must_end_first = bool(self._resources and workers and old_workers and not self.lease)
             if must_end_first:
                 transfer.put_aside(receivers=workers)
                 old.close()
@@ -308,7 +310,7 @@ class Cluster:
             except BaseException:
                 if must_end_first:
                     with suppress(Error):  # which leaves all to be recovered, as after a loss
-                        self._move_to(self._start(present, or_fewer=True), residents, transfer)
+                        self._move_to(self._start(old_workers, or_fewer=True), residents, transfer)
                 raise
         self._wanted_workers = workers
         self._take_lease(lease)
@@ -393,6 +395,7 @@ class Cluster:
         return crew
 
     def _take_lease(self, lease: Lease | None) -> None:
+        """Makes this the cluster's lease, and releases any earlier one."""
         before, self.lease = self.lease, lease
         if before:
             before.release()

@@ -16,14 +16,14 @@ PLAN_SECONDS_PER_ARC = 2e-8
 RECORD_BYTES = 8
 BYTES_PER_SECOND = 1e9  # into one worker
 BARRIER_SECONDS_ON_ONE_NODE = 0.0002  # for each actor
-NETWORK_SECONDS = 0.0005  # what a barrier takes longer between nodes: a round trip in a data centre
+NETWORK_SECONDS = 0.0005  # how much longer a barrier takes between nodes: a round trip in a data centre
 SKEW = 1.05  # the slowest worker's time over the mean
 
-TINY_SECONDS = 1e-9  # keeps a time that is divided by above zero
+TINY_SECONDS = 1e-9  # is the least for a time that serves as a divisor
 
 
 class Size(NamedTuple):
-    """A number of workers, and what they would have."""
+    """Describes a number of workers by the nodes, the cores and the traffic that they would have."""
 
     workers: int  # 0 is this process
     nodes: int
@@ -32,7 +32,7 @@ class Size(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """What was measured in the first supersteps of a run."""
+    """Holds what was measured in the first supersteps of a run."""
 
     size: Size
     stats: Sequence[SuperstepStats]

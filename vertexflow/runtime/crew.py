@@ -13,14 +13,15 @@ from vertexflow.runtime.nodes import Request
 T = TypeVar("T")
 
 Arguments: TypeAlias = tuple[object, ...]
-"""What a job gets after the worker."""
+"""Holds the arguments that a job gets after the worker."""
 
 Barrier: TypeAlias = Callable[[list[Any]], object]
 """Takes each worker's report of a round, and returns the command for all of them. The job decides their types."""
 
-_FIRST_KEY = secrets.randbits(64) << 48
-OWN_KEYS = range(_FIRST_KEY, _FIRST_KEY + 2**48)
-"""These are the keys of this process, which no other has that shares its workers."""
+_KEYS_PER_PROCESS = 2**48  # far more than a process can use up
+_FIRST_KEY = secrets.randbits(64) * _KEYS_PER_PROCESS
+OWN_KEYS = range(_FIRST_KEY, _FIRST_KEY + _KEYS_PER_PROCESS)
+"""Holds this process's keys. It starts at random, so that processes which share workers use different ones."""
 
 new_key = itertools.count(OWN_KEYS.start).__next__
 """Returns a key for `worker.held`, or the id of a job, that is higher than all before."""
@@ -57,7 +58,7 @@ class Stored(Protocol):
 
 
 class AtHand(NamedTuple):
-    """These bytes are `Stored` in this process, and travel with the job that is given them."""
+    """Holds `Stored` bytes in this process. They travel with the job that is given them."""
 
     content: bytes
 
@@ -119,7 +120,7 @@ class Lease(Protocol):
 
 
 class FairLock:
-    """A reentrant lock that goes to a waiting thread before its last holder can take it again.
+    """Acts as a reentrant lock, but goes to a waiting thread before its last holder can take it again.
 
     It guards a worker. With a plain lock, a run would take the worker back before a waiting query had woken up.
     """

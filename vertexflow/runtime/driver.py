@@ -1,4 +1,4 @@
-"""The driver's side of a run: it starts the workers' job, and decides at each barrier what they do next."""
+"""Drives a run: starts the workers' job, and decides at each barrier what they do next."""
 
 import functools
 import time
@@ -46,7 +46,7 @@ _NO_DECISION = Decision()
 
 
 class RunRecord(NamedTuple):
-    """The driver's account of a run."""
+    """Holds the driver's account of a run."""
 
     stats: History
     aggregates: dict[str, Any]  # each aggregator's last value
@@ -62,7 +62,7 @@ class RunRecord(NamedTuple):
 
 @dataclass
 class _Attempt:
-    """The state of one try at a run, from its start or a checkpoint. It is dropped if a worker is lost."""
+    """Holds the state of one try at a run, from its start or a checkpoint. It is dropped if a worker is lost."""
 
     cluster: Cluster
     graph_key: int
@@ -325,9 +325,8 @@ class Driver:
             name = self._spec.schema.cls.__name__
             warn(f"{name} runs interpreted, which is far slower: {with_source(refusal)}", CompileWarning)
         attempt.superstep_began = time.perf_counter()
-        if sizes := [
-            report.sizes_for_moves for report in reports if report.sizes_for_moves
-        ]:  # all workers give them, or none
+        # Either all workers give their sizes, or none does.
+        if sizes := [report.sizes_for_moves for report in reports if report.sizes_for_moves]:
             _, vertices = sizes[0]
             attempt.balancer = Balancer([arcs for arcs, _ in sizes], vertices)
 

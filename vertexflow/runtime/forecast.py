@@ -15,7 +15,7 @@ SHRINKING_BELOW = 0.9  # a frontier counts as shrinking if it is less than this 
 
 
 class Horizon(NamedTuple):
-    """Where a run is expected to end."""
+    """Says where a run is expected to end, and why."""
 
     supersteps: int  # in all, with those that are done
     reason: str  # the words that follow "assuming that"
@@ -63,7 +63,8 @@ def _by_frontier(stats: Sequence[SuperstepStats]) -> Horizon | None:
     if len(stats) < LEAST_SUPERSTEPS:
         return None
     earliest, previous, latest = stats[-3].active, stats[-2].active, stats[-1].active
-    if not SHRINKING_BELOW * earliest > previous > latest / SHRINKING_BELOW > 0:
+    has_shrunk_twice = previous < SHRINKING_BELOW * earliest and latest / SHRINKING_BELOW < previous
+    if not (has_shrunk_twice and latest > 0):
         return None
     left = math.log(latest) / math.log(previous / latest)
     return Horizon(len(stats) + math.ceil(left), "the frontier keeps shrinking at the same rate")

@@ -18,7 +18,7 @@ class _Superstep(NamedTuple):
 
 
 class _Span(NamedTuple):
-    """The supersteps of a span share their time by their vertices."""
+    """Holds the counts of a span's supersteps. Each gets a share of the span's time, by its active vertices."""
 
     first: int
     active: NDArray[np.integer]
@@ -37,7 +37,7 @@ class _Span(NamedTuple):
 
 
 class History(Sequence[SuperstepStats]):
-    """This has an item for each superstep that is done."""
+    """Lists the statistics of each superstep that is done."""
 
     def __init__(self, stats: Iterable[SuperstepStats] = (), busy: Iterable[Sequence[float]] = ()) -> None:
         self._parts: list[_Superstep | _Span] = []

@@ -58,7 +58,7 @@ class Identity:
             )
 
     @functools.cached_property
-    def _first(self) -> Version1Identity:
+    def _version1(self) -> Version1Identity:
         """The digests of version 1, which are made only if a checkpoint of that version is met."""
         return Version1Identity(self._spec)
 
@@ -73,7 +73,7 @@ class Identity:
         if version > DIGEST_VERSION:
             return f"{name} from a later release of Vertexflow"
         if version == 1:
-            ours = ours | {"code": self._first.code, "parameters": self._first.parameters}
+            ours = ours | {"code": self._version1.code, "parameters": self._version1.parameters}
         for library, used in theirs.get("libraries", {}).items():
             if ours["libraries"].get(library, used) != used:
                 return f"{name} with {library} {used}, not {ours['libraries'][library]}"
@@ -85,8 +85,8 @@ class Identity:
         is_packed_alike = theirs.get("packing", ours["packing"]) == ours["packing"]  # without that, it has pickles
         if ours["code"] != theirs["code"] or ours["state"] != theirs["state"] or not is_packed_alike:
             return f"another version of {name}: its code, or a global that it reads, has changed"
-        if version == 1 and self._first.gaps:
-            return f"{name} from an earlier release, which did not record {self._first.gaps[0]}"
+        if version == 1 and self._version1.gaps:
+            return f"{name} from an earlier release, which did not record {self._version1.gaps[0]}"
         if ours.get("unidentified") != theirs.get("unidentified"):
             reads = (ours.get("unidentified") or theirs["unidentified"])["reads"]
             return f"another run of {name}, which can't be shown to be the same: it reads {reads}"

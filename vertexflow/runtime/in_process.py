@@ -1,4 +1,4 @@
-"""The crew of `workers=0`: one worker, in the driver's process."""
+"""Provides the crew of `workers=0`, which is one worker in the driver's process."""
 
 import socket
 from collections.abc import Callable, Generator, Mapping, Sequence
@@ -21,7 +21,7 @@ _HERE = "in this process"
 
 
 class InProcess:
-    """A `Crew` whose jobs run on the caller's thread. The jobs of several threads take turns, a round at a time."""
+    """Runs a `Crew`'s jobs on the caller's thread. The jobs of several threads take turns, a round at a time."""
 
     start_seconds = 6.0  # a guess, which includes starting Ray
 

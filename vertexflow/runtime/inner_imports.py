@@ -70,7 +70,9 @@ def _imports_in(function: FunctionType) -> Iterator[Import]:
     """Yields a function's import statements, and its calls such as `import_module("name")` in the same form."""
     references = references_of(function.__code__)
     yield from references.imports
-    for code in nested_code(function.__code__) if references.any_module else ():
+    if not references.any_module:
+        return
+    for code in nested_code(function.__code__):
         steps = [step for step in instructions(code) if step.opname != "PUSH_NULL"]
         for callee, argument in itertools.pairwise(steps):
             if callee.argval in _IMPORTERS and argument.opname == "LOAD_CONST" and isinstance(argument.argval, str):

@@ -19,7 +19,7 @@ _MISSING = object()
 
 
 class Decision(NamedTuple):
-    """What one call of `master` has decided. The defaults stand for a program that has no `master`."""
+    """Says what one call of `master` has decided. The defaults stand for a program that has no `master`."""
 
     parameters: dict[str, object] | None = None  # those that it may have changed
     wake_all: bool = False
@@ -27,7 +27,7 @@ class Decision(NamedTuple):
 
 
 class _KeyedTotals:
-    """`master` sees a keyed aggregator as this. Its dict is made only if that is read, as it may be huge."""
+    """Stands for a keyed aggregator in `master`. Its dict is made only if that is read, as it may be huge."""
 
     def __init__(self, aggregate: Aggregate, value_of: Callable[[Aggregate], Any]) -> None:
         self._aggregate, self._value_of = aggregate, value_of

@@ -16,7 +16,7 @@ _SELECTOR = re.compile(rf"|!?(?:{_WORD}|in\({_WORD}(?:, ?{_WORD})*\))")  # a lab
 
 
 class Node(NamedTuple):
-    """A machine of a Ray cluster."""
+    """Describes a machine of a Ray cluster."""
 
     id: str
     name: str
@@ -27,7 +27,7 @@ class Node(NamedTuple):
 
 
 class Request(NamedTuple):
-    """How many workers are wanted, and what their nodes must offer."""
+    """Says how many workers are wanted, and what their nodes must offer."""
 
     workers: int | None  # None asks for one on each node
     or_fewer: bool  # whether fewer will do, as they must after a node is lost
@@ -69,15 +69,15 @@ def choose_nodes(nodes: list[Node], workers: int | None, needed_bytes: int) -> l
     if workers is None:
         return nodes
 
-    def preference(place: tuple[Node, int]) -> tuple[bool, int]:
-        node, earlier_workers = place
+    def preference(opening: tuple[Node, int]) -> tuple[bool, int]:
+        node, earlier_workers = opening
         lacks_memory = node.memory < (earlier_workers + 1) * needed_bytes / workers
         return lacks_memory, earlier_workers
 
-    places = [
+    openings = [
         (node, earlier_workers) for node in nodes for earlier_workers in range(node.taken, node.taken + node.room)
     ]
-    return [node for node, _ in sorted(places, key=preference)[:workers]]
+    return [node for node, _ in sorted(openings, key=preference)[:workers]]
 
 
 def _selects(selector: str, value: str | None) -> bool:

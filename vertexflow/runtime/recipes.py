@@ -28,7 +28,7 @@ _REPLAY_DIFFERS = (
 
 
 class Copy(NamedTuple):
-    """The contents of a graph or a result, kept on the driver by rank, so that they suit any number of workers."""
+    """Keeps the contents of a graph or a result on the driver, by rank, so that they suit any number of workers."""
 
     parts: Sequence[CopiedPart]
     base: Recipe | None  # the graph that has the edges, unless the parts do
@@ -143,6 +143,7 @@ def replay(cluster: Cluster, crew: Crew, target: Recipe) -> None:
 
 
 def _take_steps(cluster: Cluster, crew: Crew, steps: Sequence[_Step]) -> None:
+    """Makes each step's recipe, and drops those that are not wanted as soon as no later step needs them."""
     last_user = {source: step for step in steps for source in step.sources}
     try:
         for step in steps:
@@ -157,7 +158,7 @@ def _take_steps(cluster: Cluster, crew: Crew, steps: Sequence[_Step]) -> None:
 
 
 class _Step(NamedTuple):
-    """How a replay makes one recipe. It is fixed beforehand, as a finaliser may drop a recipe's copy at any time."""
+    """Says how a replay makes one recipe. It is fixed beforehand, as a finaliser may drop a copy at any time."""
 
     recipe: Recipe
     origin: SavedParts | Copy | None  # what to reopen or restore, if it need not be built

@@ -29,7 +29,7 @@ COPIED_BYTES = 32 << 20
 
 
 class _Survey(NamedTuple):
-    """What a worker reports of something that it holds."""
+    """Holds what a worker reports of something that it holds."""
 
     is_result: bool
     shares_edges: bool  # with the relatives that were asked about
@@ -58,7 +58,7 @@ def _survey(worker: Worker, key: int, relatives: Sequence[int], most_bytes: floa
 def _copy(worker: Worker, held: Held, base: Mapping[int, Held], most_bytes: float) -> CopiedPart | None:
     """Returns the worker's part of a copy, unless that is above its share of `most_bytes`.
 
-    Under a budget there is only the copy that must be taken whatever its size, which stays on the driver's disk.
+    A graph under a budget is copied only if `most_bytes` is infinite, and that copy stays on the driver's disk.
     """
     if most_bytes == math.inf:
         return Original(held, base).copy()
@@ -75,9 +75,9 @@ class Resident(Generic[V]):
     """Stands for `worker.held[key]` on every worker, which `build(key)` makes from the parents' data.
 
     The data is freed when this is closed or collected. So `build` should refer to its parents by their keys: it would
-    keep their arrays alive otherwise. A loaded graph has no parents, and gives its `placement` to its descendants,
-    and whether it `has_budget`. What `is_exact` is made by none of the user's code and from no input that can change,
-    so a replay of it needs no check.
+    keep their arrays alive otherwise. A loaded graph has no parents, and its descendants inherit its `placement` and
+    `has_budget`. `is_exact` says that `build` uses none of the user's code and no input that can change, so that a
+    replay needs no check.
 
     In this process nothing can be lost, and a resize carries the contents across. So what is made here needs no
     snapshot of the user's globals and no digest, and forgets its lineage at once.

@@ -1,4 +1,4 @@
-"""The barriers that a run can go on from: a checkpoint, or one at which it was suspended to leave a draining node."""
+"""Describes where a run can go on from: a checkpoint, or the barrier at which it stopped to leave a draining node."""
 
 from collections.abc import Callable
 from functools import partial

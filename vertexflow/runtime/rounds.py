@@ -1,4 +1,4 @@
-"""What a worker answers after each round of a job, and the driver's loop over those rounds.
+"""Defines what a worker answers after each round of a job, and the driver's loop over those rounds.
 
 Between actors, payloads go straight from worker to worker (transport/). Where they cannot, each is put into Ray's
 object store, and the driver passes a reference to it on to its receivers (`route`). The driver never opens a payload.
@@ -45,11 +45,11 @@ JobState: TypeAlias = Paused | Finished | Failed
 
 
 class Answer(NamedTuple):
-    """Where a worker's job stands after a round, and what it sends to the other workers."""
+    """Says where a worker's job stands after a round, and what it sends to the other workers."""
 
     state: JobState
     payloads: Sequence[object] = ()  # each once, however many workers get it
-    routes: Mapping[int, int] = {}  # for each worker that gets a payload: the index of that
+    routes: Mapping[int, int] = {}  # for each worker that gets a payload: its index in `payloads`
 
 
 class WorkerTraceback(Exception):

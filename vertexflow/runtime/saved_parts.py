@@ -26,7 +26,7 @@ def write_graph(cluster: Cluster, key: int, folder: Folder, confirm_lock: Callab
 
 @dataclass(frozen=True, eq=False)
 class SavedParts:
-    """An archive that has a graph exactly as its workers hold it, a part for each."""
+    """Names an archive that has a graph exactly as its workers hold it, a part for each."""
 
     archive: Archive
     layout: list[int]  # each worker's `layout_checksum`

@@ -119,11 +119,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self.current_import = needed
             module = needed.module, needed.content(), folder_of(needed.module) in (self._home, None)
             self.dump(module)
-            apart.append(self._alone(module))
+            apart.append(self._pickle_alone(module))
         together = self._file.getvalue()
         return pickle.dumps(Call(_load_with_imports, together, apart, _THIS_PROCESS)) if apart else together
 
-    def _alone(self, obj: object) -> bytes:
+    def _pickle_alone(self, obj: object) -> bytes:
         """Returns a pickle of the object that refers to no other, without what its functions import."""
         pickler = _Pickler(self._borrows, home=self._home)
         pickler.dump(obj)
@@ -144,7 +144,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         """
         self._borrows = True
         for module in reversed(self._from_elsewhere):
-            if not _copy_can_be_loaded(functools.partial(self._alone, sys.modules[module])):
+            if not _copy_can_be_loaded(functools.partial(self._pickle_alone, sys.modules[module])):
                 return libraries.declare(module)
         return False
 
@@ -159,9 +159,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             contents = {name: value for name, value in vars(obj).items() if name not in _IMPORT_DETAILS}
             return ModuleType, (obj.__name__,), self._sendable(contents, obj.__name__)
         if isinstance(obj, type) and classes.travels_by_value(obj):
-            return _reduce_class(
-                obj, self._sendable(cloudpickle._class_getstate(obj)[0], obj.__module__, obj.__qualname__)
-            )
+            members = cloudpickle._class_getstate(obj)[0]
+            return _reduce_class(obj, self._sendable(members, obj.__module__, obj.__qualname__))
         if isinstance(obj, enum.Enum):
             return classes.reduce_member(obj)
         if isinstance(obj, FunctionType) and _is_users(obj):
@@ -219,8 +218,10 @@ def _load_with_imports(together: bytes, apart: Sequence[bytes], maker: str) -> o
     """
     unpickler = pickle.Unpickler(io.BytesIO(together))
     value = unpickler.load()
+    if maker == _THIS_PROCESS:
+        return value
     is_readable = True
-    for own_pickle in () if maker == _THIS_PROCESS else apart:
+    for own_pickle in apart:
         try:
             install(*(unpickler.load() if is_readable else pickle.loads(own_pickle)))
         except Exception:  # a function that comes to import that module will look for it on this node

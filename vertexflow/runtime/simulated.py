@@ -1,4 +1,4 @@
-"""Any number of workers in one process, for tests and for counting what each holds and sends.
+"""Runs any number of workers in one process, for tests and for counting what each holds and sends.
 
 They take turns at each round, so their times mean nothing. All else is as on actors: whatever passes between a worker
 and the driver or another worker is pickled, so they share no array and no class of the program.
@@ -35,7 +35,7 @@ class _Pickled(Generic[T]):
 
 
 class SimulatedCrew:
-    """A `Crew` whose workers all run on the caller's thread. `bytes_sent` adds up each one's payloads to the others."""
+    """Runs all of a `Crew`'s workers on the caller's thread. `bytes_sent` adds up each one's payloads to the others."""
 
     start_seconds = 0.0
 

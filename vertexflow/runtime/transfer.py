@@ -27,7 +27,7 @@ class Delivery(NamedTuple):
 
 
 class _Portion(NamedTuple):
-    """This is a range of one worker's `Original`."""
+    """Names a range of one worker's `Original`."""
 
     sender: int
     start: int
@@ -71,7 +71,7 @@ class Transfer:
         if self._put_aside is None:
             steps = self._steps(key, receivers)
         else:
-            steps = _dealt(len(self._put_aside[key]), self._put_aside[key].__getitem__, receivers)
+            steps = _deal_portions(len(self._put_aside[key]), self._put_aside[key].__getitem__, receivers)
         return Delivery(self._extents[0][key].header, self._extents[0][key].has_budget, steps)
 
     def close(self) -> None:
@@ -80,6 +80,7 @@ class Transfer:
         self._old.free(self._originals)
 
     def _steps(self, key: int, receivers: int) -> Iterator[list[Stored | None]]:
+        """Yields each receiver's next portion, step by step. A receiver gets None while its sender serves another."""
         queues = _even_portions([extents[key] for extents in self._extents], receivers)
         while any(queues):
             served = {queue[0].sender: queue for queue in queues if queue}  # one receiver for each sender
@@ -91,31 +92,33 @@ class Transfer:
 
 def _even_portions(extents: Sequence[Extent], receivers: int) -> list[deque[_Portion]]:
     """Lays the senders' parts end to end, and returns the portions of an equal range of that for each receiver."""
-    senders = list(itertools.accumulate((extent.size for extent in extents), initial=0))
+    sender_starts = list(itertools.accumulate((extent.size for extent in extents), initial=0))
     queues = []
-    for first, last in itertools.pairwise(senders[-1] * index // receivers for index in range(receivers + 1)):
-        cuts = {*range(first, last, extents[0].portion_size), *(cut for cut in senders if first < cut < last), last}
+    for first, last in itertools.pairwise(sender_starts[-1] * index // receivers for index in range(receivers + 1)):
+        between_senders = [cut for cut in sender_starts if first < cut < last]
+        cuts = {*range(first, last, extents[0].portion_size), *between_senders, last}
         queue = deque[_Portion]()
         for start, stop in itertools.pairwise(sorted(cuts)):
-            sender = bisect.bisect_right(senders, start) - 1
-            queue.append(_Portion(sender, start - senders[sender], stop - senders[sender]))
+            sender = bisect.bisect_right(sender_starts, start) - 1
+            queue.append(_Portion(sender, start - sender_starts[sender], stop - sender_starts[sender]))
         queues.append(queue)
     return queues
 
 
 def delivery_of(parts: Sequence[CopiedPart], receivers: int) -> Delivery:
     """Returns the delivery of a copy that the driver keeps."""
-    places = [(part.portions, index) for part in parts for index in range(len(part.portions))]
+    locations = [(part.portions, index) for part in parts for index in range(len(part.portions))]
 
     def portion(number: int) -> Stored:
-        portions, index = places[number]
+        portions, index = locations[number]
         return AtHand(portions[index])
 
-    return Delivery(parts[0].extent.header, parts[0].extent.has_budget, _dealt(len(places), portion, receivers))
+    extent = parts[0].extent
+    return Delivery(extent.header, extent.has_budget, _deal_portions(len(locations), portion, receivers))
 
 
-def _dealt(count: int, portion: Callable[[int], Stored], receivers: int) -> Iterator[list[Stored | None]]:
-    """Yields the steps in which each receiver gets a range of so many portions."""
+def _deal_portions(count: int, portion: Callable[[int], Stored], receivers: int) -> Iterator[list[Stored | None]]:
+    """Divides `count` portions into a range for each receiver, and yields each receiver's next one, step by step."""
     bounds = itertools.pairwise(count * index // receivers for index in range(receivers + 1))
     for numbers in itertools.zip_longest(*itertools.starmap(range, bounds)):
         yield [None if number is None else portion(number) for number in numbers]

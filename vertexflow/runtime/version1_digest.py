@@ -27,7 +27,7 @@ _SIMPLE = (bool, int, float, complex, bytes, type(None), type(...), enum.Enum)
 
 
 class Version1Identity:
-    """The digests that 0.1 would have stored for a run, and what they fail to cover."""
+    """Holds the digests that 0.1 would have stored for a run, and what they fail to cover."""
 
     def __init__(self, spec: RunSpec) -> None:
         schema = spec.schema

@@ -31,7 +31,7 @@ _LEAST_INT_THAT_LOOKS_LIKE_A_FLOAT = 2**52  # the bits of a smaller one would be
 
 @dataclasses.dataclass
 class Reading:
-    """A value that the digest came to."""
+    """Records a value that the digest came to, and how it got there."""
 
     value: object
     name: str | None  # of the variable, member or parameter whose value it is

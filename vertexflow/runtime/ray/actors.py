@@ -1,4 +1,4 @@
-"""The driver's side of a crew of Ray actors: it starts them, takes them through rounds, and notices their loss."""
+"""Drives a crew of Ray actors: starts them, takes them through rounds, and notices their loss."""
 
 from __future__ import annotations
 
@@ -80,9 +80,10 @@ def start_actors(request: Request, threads: int | None) -> Actors:
 
 
 class Actors:
-    """A `Crew` with each worker in a Ray actor, a `Host`. `start` returns those, with `threads` each if that is given.
+    """Implements a `Crew` with each worker in a Ray actor, which is a `Host`.
 
-    Jobs start through Ray, as their arguments may hold its references. `way` says how their rounds travel.
+    `start` returns the actors, with `threads` each if that is given. Jobs start through Ray, as their arguments may
+    hold its references. `way` says how their rounds travel.
     """
 
     def __init__(self, start: Callable[[], list[Member]], threads: int | None, secret: bytes) -> None:

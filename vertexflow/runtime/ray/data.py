@@ -64,4 +64,5 @@ def _store(worker: Worker, key: int) -> list[Any]:
 
 
 def _same(block: pa.Table) -> pa.Table:
+    """Returns the block. Run as a task, this passes its ownership to the driver."""
     return block

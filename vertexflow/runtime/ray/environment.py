@@ -13,20 +13,20 @@ from typing import Any, NamedTuple
 
 from vertexflow.engine.worker import Worker
 
-_RAYS_PREFIX = "RAY_"  # of the variables that tie a process to its own Ray, and so are never sent
+_RAYS_PREFIX = "RAY_"  # variables that begin so tie a process to its own Ray, and are never sent
 
 _ever_changed: set[str] = set()  # a worker that has survived an earlier crew may have any value of these variables
 
 
 class Environment(NamedTuple):
-    """What a process has been told about its surroundings."""
+    """Holds what a process has been told about its surroundings."""
 
     variables: dict[str, str]
     import_path: list[str]
 
     @staticmethod
     def now() -> "Environment":
-        """Returns that of this process."""
+        """Returns this process's present environment."""
         return Environment(dict(os.environ), [path for path in sys.path if path])
 
 

@@ -1,4 +1,4 @@
-"""The Ray actor, which holds one worker and takes its jobs forward a round at a time."""
+"""Defines the Ray actor, which holds one worker and takes its jobs forward a round at a time."""
 
 import functools
 import os
@@ -29,12 +29,12 @@ SIDE_THREAD = "side"  # Ray's concurrency group for the calls that must not wait
 
 
 def _on_side_thread(method: F) -> F:
-    """Puts a method in that group. Ray Client cannot do so call by call."""
+    """Puts a method in the group `SIDE_THREAD`. Ray Client cannot do so call by call."""
     return cast("F", ray.method(concurrency_group=SIDE_THREAD)(method))
 
 
 class HostInfo(NamedTuple):
-    """What the driver learns of an actor once it has started."""
+    """Holds what the driver learns of an actor once it has started."""
 
     pid: int
     threads: int
@@ -137,7 +137,7 @@ class Host:
         """Tells whether the worker has lost its connection to a peer."""
         return self._transport is not None and self._transport.is_cut_off()
 
-    # Without it
+    # Without the transport
 
     def use_ray(self, crew: Sequence["ActorHandle[Host]"]) -> None:
         """Makes the worker ask its peers by Ray's calls."""
@@ -147,7 +147,7 @@ class Host:
 
     @_on_side_thread
     def answer(self, question: Question) -> Finished | Failed:
-        """Answers a peer."""
+        """Answers a peer's question."""
         return self._runner.answer(question)
 
     def begin(self, job_id: int, job: Callable[..., object], arguments: Arguments) -> object:

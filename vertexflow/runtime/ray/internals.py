@@ -33,7 +33,7 @@ TASK_SECONDS = 30.0  # how long a task that only looks something up may take, wi
 
 
 class Scaling(NamedTuple):
-    """What Ray's control service knows of autoscaling."""
+    """Holds what Ray's control service knows of autoscaling."""
 
     has_instance_ids: bool  # an autoscaler gives these to its nodes, and so does KubeRay without one
     is_launching: bool

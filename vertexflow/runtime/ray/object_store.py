@@ -14,7 +14,7 @@ _STORE_FILE = "/dev/shm/plasma"  # begins the name of the store's main file, whi
 
 @dataclass(frozen=True)
 class InObjectStore:
-    """These bytes are `Stored` by Ray. As a call's result they belong to the driver, and so outlive their actor."""
+    """Refers to bytes `Stored` by Ray. As a call's result they belong to the driver, and so outlive their actor."""
 
     reference: ray.ObjectRef[bytes]
 

@@ -17,7 +17,7 @@ _closed: dict[frozenset[str], float] = {}  # by the ids of a crew's nodes: when 
 
 
 class Way(enum.Enum):
-    """How a crew's rounds and questions travel."""
+    """Says how a crew's rounds and questions travel."""
 
     UNIX_SOCKETS = enum.auto()
     TCP = enum.auto()

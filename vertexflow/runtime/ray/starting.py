@@ -22,7 +22,7 @@ _IMPORT_ERROR = re.compile(r"\b(ModuleNotFoundError|ImportError)\b")  # which Ra
 
 
 class Member(NamedTuple):
-    """One actor of a crew."""
+    """Describes one actor of a crew."""
 
     host: ActorHandle[Host]
     node: Node
@@ -101,8 +101,9 @@ def _start_on(
             opening.append(hosts[-1].open.remote(node=node, **options))
         infos = _infos_of(opening, nodes)
     except BaseException:
-        for host in hosts if ray.is_initialized() else ():  # after `ray.shutdown()`, a kill would start a default Ray
-            ray.kill(host)
+        if ray.is_initialized():  # after `ray.shutdown()`, a kill would start a default Ray
+            for host in hosts:
+                ray.kill(host)
         raise
     members = {**survivors, **dict(zip(vacancies, map(Member, hosts, nodes, infos), strict=True))}
     return [members[index] for index in range(count)]

@@ -12,7 +12,7 @@ from vertexflow.runtime.nodes import Node
 from vertexflow.runtime.ray.scheduling import pinned_to
 
 STOPPED_SECONDS = 5.0  # how long a process must stay stopped to count as lost
-_LOOKS = 10  # at its state in that time
+_LOOKS = 10  # how many times its state is read in that time
 _PROBE_START_SECONDS = 10.0  # how long Ray may take to run a probe, on top of the probe's own time
 
 

@@ -1,4 +1,4 @@
-"""The named, detached actor that keeps a published graph. It owns the workers, and is the one that replaces them.
+"""Defines the named, detached actor that keeps a published graph. It owns the workers, and alone replaces them.
 
 Other processes hold leases, and run their jobs on those workers directly. A version lasts while it is the current one
 or a lease has it, and workers last while they have a version or a lease. With nothing left, the keeper ends itself.
@@ -32,7 +32,7 @@ from vertexflow.runtime.sharing.publications import Publication, Version
 
 FIRST_LEASE_SECONDS = 60.0  # a keeper that has had none by then has lost its publisher
 STUCK_SECONDS = 30.0  # how long an abandoned round may hold up the other clients, before the workers are replaced
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.2  # between two checks of whether such a round has ended
 
 
 class Kept(NamedTuple):
@@ -199,6 +199,7 @@ def _free(graphs: set[_Graph], workers: set[_Workers]) -> None:
 
 
 def _greet(worker: Worker) -> Job[None]:
+    """Passes through one empty round, which fails if any worker is lost."""
     yield from all_gather(worker, None)
 
 

@@ -1,4 +1,4 @@
-"""A client's side of published graphs: it finds their keepers, and runs its jobs on the workers that those own."""
+"""Finds the keepers of published graphs for a client, and runs its jobs on the workers that those own."""
 
 from __future__ import annotations
 
@@ -26,12 +26,12 @@ T = TypeVar("T")
 
 NAMESPACE = "vertexflow"  # of the keepers, each of which has its graph's name
 _ON_THE_HEAD = {"node:__internal_head__": 0.001}  # which outlasts every other node
-_MOST_CALLS = 100_000  # at once, on a keeper. Each lease is one.
+_MOST_CALLS = 100_000  # how many calls a keeper may serve at once, of which each lease takes one
 _RETRY_SECONDS = 0.2  # while a keeper that has ended still has the name
 
 
 class _KeeperGone(ClusterError):
-    pass
+    """Says that a call has failed because the keeper has ended."""
 
 
 def join_cluster(action: str) -> None:
@@ -89,7 +89,7 @@ def unpublish(name: str) -> None:
 
 
 class KeeperLease:
-    """This implements `Lease`. With `settings` it is a publisher's, and gets new workers when it first asks for any."""
+    """Implements `Lease`. With `settings` it is a publisher's, and gets new workers when it first asks for any."""
 
     kept: Kept  # the version that it has, unless it is a publisher's
 
@@ -166,7 +166,7 @@ def _release_soon(session: object, keeper: Any, lease_id: int) -> None:
 
 
 class SharedActors(Actors):
-    """This is a crew that a keeper owns. Closing it leaves the workers alone, and only the keeper replaces them."""
+    """Uses a crew that a keeper owns. Closing it leaves the workers alone, and only the keeper replaces them."""
 
     def __init__(self, access: Access, keeper: Any, lease_id: int) -> None:
         self._access, self._keeper, self._lease_id = access, keeper, lease_id
@@ -198,4 +198,4 @@ class SharedActors(Actors):
         super().close()
 
     def _kill(self, members: Iterable[Member]) -> None:
-        pass
+        """Does nothing, as only the keeper may end its workers."""

@@ -1,4 +1,4 @@
-"""The records that describe a published graph."""
+"""Defines the records that describe a published graph."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias, cast
@@ -25,7 +25,7 @@ class Origin(NamedTuple):
 
 
 class Version(NamedTuple):
-    """This is one version of a published graph."""
+    """Says how to recover one version of a published graph."""
 
     origin: Origin
     pickled_placement: bytes  # which may have the user's partitioner, and so is opened only by workers
@@ -45,7 +45,7 @@ class Version(NamedTuple):
 
 
 class Publication(NamedTuple):
-    """This describes a published graph to users."""
+    """Describes a published graph to users."""
 
     name: str
     vertices: int

@@ -1,4 +1,4 @@
-"""The driver's end of the transport: it starts each round of a job, and collects the workers' states."""
+"""Provides the driver's end of the transport, which starts each round of a job, and collects the workers' states."""
 
 from collections.abc import Callable
 

@@ -14,7 +14,8 @@ class Heap:
     """Estimates the size of that heap from what is received in each round, and trims it when far less is needed."""
 
     def __init__(self) -> None:
-        self._this_round = self._last_round = self._most = 0  # in bytes; the last is of any round since a trim
+        self._this_round = self._last_round = 0  # the bytes that were received
+        self._most = 0  # the most bytes of any round since the last trim
 
     def count(self, received: Packed) -> None:
         """Adds a message to those of this round. If two threads do so at once, the estimate is merely too low."""

@@ -11,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 LARGE_BYTES = 2**16  # below this, copying a buffer takes less time than keeping track of it
-_LEAST_USED_SHARE = 0.9  # of its buffers, for an Arrow array to be sent without a copy
+_LEAST_USED_SHARE = 0.9  # an Arrow array that uses less of its buffers than this is copied before it is sent
 
 _ARROW_NUMBERS = {typ.id: typ for typ in map(pa.from_numpy_dtype, "bBhHiIqQfd")}
 
 _importable: set[object] = set()  # the classes and functions that cloudpickle has chosen to pickle by name
 
 Packed: TypeAlias = Sequence[bytes | memoryview]
-"""A pickle, and then the buffers of its arrays. Small parts are copies, and large ones are views."""
+"""Holds a pickle, and then the buffers of its arrays. Small parts are copies, and large ones are views."""
 
 
 def pack(value: object) -> Packed:

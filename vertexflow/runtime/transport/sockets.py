@@ -1,4 +1,4 @@
-"""ZeroMQ's sockets, which pass messages only between the holders of a crew's secret.
+"""Wraps ZeroMQ's sockets, so that they pass messages only between the holders of a crew's secret.
 
 Each listener has a random name, which travels through Ray as the secret does. A caller's password is made from both,
 and ZeroMQ delivers nothing from a connection that lacks it. The listener then gives its name, and a caller exchanges
@@ -54,7 +54,7 @@ _passwords: dict[bytes, bytes] = {}  # of this process's listeners, by name
 
 
 class Address(NamedTuple):
-    """Where a listener is, and the name by which it proves to be the one."""
+    """Says where a listener is, and the name by which it proves to be the one."""
 
     endpoint: str
     name: bytes
@@ -124,11 +124,11 @@ class Listener:
 
 
 class Caller:
-    """Connects to listeners, which it knows by their places in `addresses`. A broken connection stays broken."""
+    """Connects to listeners, which it knows by their indices in `addresses`. A broken connection stays broken."""
 
     def __init__(self, secret: bytes, addresses: Sequence[Address]) -> None:
         self._secret, self._addresses = secret, addresses
-        self._places: dict[bytes, int] = {}  # of the listeners that it has dialled, by name
+        self._indices: dict[bytes, int] = {}  # of the listeners that it has dialled, by name
         self._ungreeted: set[int] = set()
         try:
             self._socket = _context(os.getpid()).socket(zmq.ROUTER)
@@ -145,13 +145,13 @@ class Caller:
         self.close = weakref.finalize(self, _hang_up, self._socket, self._faults, os.getpid())
         self.close.atexit = False  # another thread may still be using the socket then
 
-    def dial(self, places: Iterable[int]) -> None:
+    def dial(self, indices: Iterable[int]) -> None:
         """Begins to connect to those of these listeners that are new. Nothing may be sent until `is_ready`."""
-        for place in places:
-            endpoint, name = self._addresses[place]
-            if name not in self._places:
-                self._places[name] = place
-                self._ungreeted.add(place)
+        for index in indices:
+            endpoint, name = self._addresses[index]
+            if name not in self._indices:
+                self._indices[name] = index
+                self._ungreeted.add(index)
                 self._socket.plain_password = _password(self._secret, name)
                 self._socket.ipv6 = _is_ipv6(endpoint)
                 self._socket.connect(endpoint)
@@ -162,18 +162,18 @@ class Caller:
             self._ungreeted.discard(greeting[0])
         return not self._ungreeted
 
-    def send(self, place: int, header: Header, packed: Packed) -> list[zmq.MessageTracker]:
+    def send(self, index: int, header: Header, packed: Packed) -> list[zmq.MessageTracker]:
         """Queues a message. Its large parts are in use until the trackers that this returns are done."""
         try:
-            return _write(self._socket, self._addresses[place].name, header, packed)
+            return _write(self._socket, self._addresses[index].name, header, packed)
         except zmq.ZMQError as error:
-            raise Disconnected(f"cannot send to worker {place}: {error}") from None
+            raise Disconnected(f"cannot send to worker {index}: {error}") from None
 
     def receive(self, seconds: float) -> tuple[int, Header, Packed] | None:
-        """Returns the next reply with the place of its listener, or None if none comes for that long."""
+        """Returns the next reply with the index of its listener, or None if none comes for that long."""
         if reply := self._next_frame(seconds):
-            place, frame = reply
-            return place, *_read(self._socket, frame)
+            index, frame = reply
+            return index, *_read(self._socket, frame)
         return None
 
     def is_broken(self) -> bool:
@@ -181,7 +181,7 @@ class Caller:
         return bool(self._faults.poll(0))
 
     def _next_frame(self, seconds: float) -> tuple[int, bytes] | None:
-        """Returns a listener's place and the first frame of its message, or None if none comes for that long."""
+        """Returns a listener's index and the first frame of its message, or None if none comes for that long."""
         deadline = time.monotonic() + seconds
         while True:
             try:
@@ -192,9 +192,9 @@ class Caller:
                 if time.monotonic() > deadline:
                     return None
             else:
-                if name not in self._places:
+                if name not in self._indices:
                     raise Disconnected("a stranger has answered at a worker's address")
-                return self._places[name], self._socket.recv()
+                return self._indices[name], self._socket.recv()
 
 
 class Callers:

@@ -1,4 +1,4 @@
-"""A worker's end of the transport: one thread runs the rounds of its jobs, and another answers its peers."""
+"""Provides a worker's end of the transport: one thread runs its jobs' rounds, and another answers its peers."""
 
 import math
 from collections import defaultdict
@@ -23,7 +23,7 @@ _SPIN_SECONDS = 0.001  # between rounds that follow each other this fast, sleepi
 
 
 class WorkerAddresses(NamedTuple):
-    """Where a worker listens."""
+    """Says where a worker listens."""
 
     rounds: Address
     questions: Address
@@ -31,7 +31,7 @@ class WorkerAddresses(NamedTuple):
 
 @dataclass(slots=True)
 class _Arrivals:
-    """What has come so far of all that resumes a job for one round."""
+    """Collects the command and the payloads that resume a job for one round."""
 
     payloads: dict[int, Packed] = field(default_factory=dict)  # by sender
     expected: int | None = None  # the number of payloads, which comes with the command
