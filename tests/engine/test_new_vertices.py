@@ -128,3 +128,33 @@ class Dangling(vf.Pregel[Valued, int]):
 def test_an_edge_to_a_vertex_that_nobody_adds_is_an_error():
     with pytest.raises(vf.ProgramError, match="has no vertex 8"):
         vf.from_edges([(1, 2)], workers=0).run(Dangling(), compile=False)
+
+
+@pytest.mark.parametrize(
+    ("add", "message"),
+    [
+        (lambda vertex: vertex.add_vertex(9, value="a"), "a new vertex's value takes int, not str"),
+        (lambda vertex: vertex.add_vertex(9, worth=1), r"TypeError: add_vertex\(\) got an unexpected keyword"),
+        (lambda vertex: vertex.add_edge(2, "a"), "a new edge's weight takes float"),
+    ],
+)
+def test_a_wrong_addition_is_told_in_the_users_words(add, message):
+    class Wrong(vf.Pregel[Valued, int]):
+        def compute(self, vertex, messages):
+            add(vertex)
+
+    with pytest.raises(vf.ProgramError, match=message):
+        vf.from_edges([(1, 2)], workers=0).run(Wrong(), compile=False)
+
+
+@pytest.mark.parametrize("default", [1, 2])
+def test_programs_that_differ_in_a_default_add_their_own_vertices(default):
+    class Marked(vf.Vertex):
+        value: int = default
+
+    class Adds(vf.Pregel[Marked, int]):
+        def compute(self, vertex, messages):
+            vertex.add_vertex(9)
+            vertex.vote_to_halt()
+
+    assert column(vf.from_edges([(1, 2)], workers=0).run(Adds(), compile=True))[9] == default

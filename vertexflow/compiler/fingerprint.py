@@ -231,8 +231,11 @@ class Fingerprint(Walk):
         if is_engine_code(function) and not is_core(function.__globals__["__name__"]):  # so `_core_source` lacks it
             self._add_users_function(function)
             return
-        line = function.__code__.co_firstlineno
-        self._parts.append(["engine", function.__module__, function.__qualname__, line, *vars(function)])
+        code = function.__code__
+        parameters = code.co_varnames[: code.co_argcount]  # by which generated methods differ
+        self._parts.append(
+            ["engine", function.__module__, function.__qualname__, code.co_firstlineno, *parameters, *vars(function)]
+        )
         self._add_closure(function)
         if function.__defaults__:
             self._add(function.__defaults__)

@@ -3,7 +3,7 @@
 Each worker keeps its own vertices in their slots, also the removed ones, but its mirrors follow the edges.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from vertexflow.engine.arrays import Indices, Mask, Slots
 from vertexflow.engine.budget.limited import within_budget
-from vertexflow.engine.columns.by_kind import make_column
-from vertexflow.engine.columns.column import Codec
+from vertexflow.engine.columns.by_kind import Records, make_column
+from vertexflow.engine.columns.column import Codec, Column
 from vertexflow.engine.columns.log import Log
 from vertexflow.engine.directory.insertion import NOWHERE
 from vertexflow.engine.directory.searching import distinct, union
@@ -66,17 +66,17 @@ class Mutations:
         self._field_names = [field.name for field in schema.edge_fields]
         self._logs_originals = codec.ids.opaque and usage.adds_vertices
         id = Anything() if self._logs_originals else INT
-        # Each entry begins with the slot of its adder. A BOOL follows the fields, as a record cannot be empty.
-        new_edge = Record((INT, id, Nullable(FLOAT), Record((*(field.kind for field in schema.edge_fields), BOOL))))
-        kinds = (Nullable(field.kind) if is_own_id(field) else field.kind for field in without_columns(schema.fields))
-        new_vertex = Record((INT, id, Record((*kinds, BOOL))))
-
-        def logs(kind: Kind, label: str, is_used: bool) -> list[Log]:
-            return [Log(make_column(kind, 0, codec, label)) for _ in range(threads if is_used else 0)]
-
-        self._removed = logs(INT, "", usage.mutates)
-        self._added = logs(new_edge, "a new edge", usage.mutates)
-        self._new_vertices = logs(new_vertex, "a new vertex", usage.adds_vertices)
+        edge_fields = {field.name: field.kind for field in schema.edge_fields}
+        vertex_fields = {
+            field.name: Nullable(field.kind) if is_own_id(field) else field.kind
+            for field in without_columns(schema.fields)
+        }
+        lanes = range(threads if usage.mutates else 0)
+        self._removed = [Log(make_column(INT, 0, codec, "")) for _ in lanes]
+        self._added = [_log_of("a new edge", {"id": id, "weight": Nullable(FLOAT)}, edge_fields, codec) for _ in lanes]
+        self._new_vertices = [
+            _log_of("a new vertex", {"id": id}, vertex_fields, codec) for _ in lanes if usage.adds_vertices
+        ]
         self.gone: Mask | None = None  # whether each own vertex has been removed, once the graph has been mutated
         self.removed_count = 0  # on all workers
 
@@ -184,6 +184,22 @@ class Mutations:
             partition.numbering.numbers.take(columns.pop(end).to_numpy()) for end in (SNAPSHOT_SOURCE, SNAPSHOT_TARGET)
         )
         return (yield from _rebuilt(partition, EdgeList(tails, heads, columns)))
+
+
+def _log_of(label: str, arguments: Mapping[str, Kind], fields: Mapping[str, Kind], codec: Codec) -> Log:
+    """Returns a log of additions, each of which is the slot of its adder, the arguments, and a record of the fields.
+
+    A record needs at least one member, so that of the fields ends with a spare one. Errors call a value by its name.
+    """
+
+    def columns(kinds: Mapping[str, Kind]) -> list[Column]:
+        return [make_column(kind, 0, codec, f"{label}'s {name}") for name, kind in kinds.items()]
+
+    def record(*parts: Column) -> Records:
+        return Records(Record(tuple(part.kind for part in parts)), codec, label, writable=False, parts=list(parts))
+
+    adder, spare = columns({"adder": INT, "spare": BOOL})
+    return Log(record(adder, *columns(arguments), record(*columns(fields), spare)))
 
 
 def _drain(logs: Sequence[Log]) -> pa.Array:

@@ -187,6 +187,5 @@ def _method(name: str, defaults: Mapping[str, object], body: str) -> Callable[..
     source = f"lambda {', '.join(['self', 'id', *defaults])}: {body}"
     function: Callable[..., None] = eval(_compile(source, f"<{name}>", "eval"), {"__name__": __name__})
     function.__defaults__ = tuple(defaults.values())
-    function.__name__ = name
-    function.__qualname__ = f"{name}({', '.join(defaults)}){function.__defaults__}"  # which the cache's key must see
+    function.__name__ = function.__qualname__ = name
     return engine_code(function)
