@@ -183,6 +183,19 @@ def test_types_with_integer_and_text_ids_come_back_from_tables_and_files(shop, t
         assert again.match("(a)->(b)").values.tolist() == shop.match("(a)->(b)").values.tolist()
 
 
+@pytest.mark.parametrize("names", [(None, "edges.parquet"), ("all.arrow", "edges.csv"), ("all.csv", "edges.arrow")])
+@pytest.mark.parametrize("towns", [[7, 8], ["7", "8"]])
+def test_text_ids_that_look_like_numbers_come_back_as_text(names, towns, tmp_path):
+    rows = list(zip(["10115", "20095"], towns, strict=True))
+    graph = vf.from_tables(edges={("postcode", "in", "town"): rows}, workers=0)
+    vertices, edges = (name and tmp_path / name for name in names)
+    graph.write(edges)
+    if vertices:
+        graph.vertex_rows.write(vertices)
+    again = vf.from_tables(vertices, edges, workers=0)
+    assert again.match("(a)->(b)").values.tolist() == [[("postcode", code), ("town", town)] for code, town in rows]
+
+
 def test_written_edges_are_not_read_without_their_types(shop, tmp_path):
     shop.with_edges(remove={}).write(tmp_path / "edges.csv")
     with pytest.raises(vf.InputError, match="from_tables"):

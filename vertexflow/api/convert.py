@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 
 def vertex_table(graph: Handle) -> TableHandle:
     """Returns the table of the ids and the vertex columns."""
-    return TableHandle(graph.resident, listings.vertex_table, index=graph.index)
+    return TableHandle(
+        graph.resident, listings.vertex_table, index=graph.index, find_metadata=partial(_typed_metadata, graph)
+    )
 
 
 def edge_table(graph: Handle) -> TableHandle:
@@ -43,10 +45,17 @@ def degree_table(graph: Handle) -> TableHandle:
     return TableHandle(graph.resident, listings.degree_table, index=graph.index)
 
 
+def _typed_metadata(graph: Handle) -> Metadata | None:
+    """Returns what a file of vertices or edges must record if the graph's types have names."""
+    if not graph.facts.type_names:
+        return None
+    return typed_metadata(graph.facts.directed, graph.ask_first(listings.text_types))
+
+
 def _edge_metadata(graph: Handle) -> Metadata | None:
     """Returns what a file of edges must record, so that it is read back as the same kind of graph."""
     if graph.facts.type_names:
-        return typed_metadata(graph.facts.directed)
+        return _typed_metadata(graph)
     end_sides = set().union(*graph.gather(listings.end_sides)) if graph.facts.bipartite else None
     return kind_metadata(graph.facts.directed, end_sides)
 

@@ -1,8 +1,8 @@
-"""Records in the schema of a table of edges that its graph is undirected, bipartite or typed, and reads that back."""
+"""Records in the schema of a table that its graph is undirected, bipartite or typed, and reads that back."""
 
 import json
 from collections.abc import Iterable, Set
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -33,9 +33,24 @@ def kind_metadata(directed: bool, end_sides: Set[tuple[int, int]] | None) -> Met
     return None if directed and end_sides is None else {_KEY: json.dumps(record).encode()}
 
 
-def typed_metadata(directed: bool) -> Metadata:
-    """Returns the metadata for the edges of a graph whose types have names."""
-    return {_KEY: json.dumps({"directed": directed, "typed": True}).encode()}
+def typed_metadata(directed: bool, text_types: Iterable[str]) -> Metadata:
+    """Returns the metadata for the vertices or the edges of a graph whose types have names.
+
+    One column has the ids of all types, so it cannot say which are the `text_types`, whose ids are text in the graph.
+    """
+    return {_KEY: json.dumps({"directed": directed, "typed": True, "text_types": list(text_types)}).encode()}
+
+
+def recorded_text_types(schema: pa.Schema, origin: str) -> list[str]:
+    """Returns the types whose ids the schema records as text."""
+    return list(_record(schema, origin).get("text_types", ()))
+
+
+def _record(schema: pa.Schema, origin: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads((schema.metadata or {}).get(_KEY, "{}")))
+    except (ValueError, TypeError):
+        raise InputError(f"{origin}: the metadata {_KEY.decode()} is damaged") from None
 
 
 def _source_side(end_sides: Set[tuple[int, int]]) -> int | None:
@@ -55,11 +70,7 @@ def has_types(origin: str) -> InputError:
 
 def recorded_kind(schemas: Iterable[pa.Schema], options: EdgeOptions, origin: str) -> GraphKind:
     """Returns the kind of graph that the options ask for, and where they are silent, that the schemas record."""
-    try:
-        records = [dict(json.loads((schema.metadata or {}).get(_KEY, "{}"))) for schema in schemas] or [{}]
-    except (ValueError, TypeError):
-        raise InputError(f"{origin}: the metadata {_KEY.decode()} is damaged") from None
-
+    records = [_record(schema, origin) for schema in schemas] or [{}]
     if options.bipartite is None and any(record.get("typed") for record in records):
         raise has_types(origin)
 

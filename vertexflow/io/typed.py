@@ -1,7 +1,7 @@
 """Makes the source of a graph whose vertices and edges have types, from a table for each. This is `vf.from_tables`."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -13,9 +13,11 @@ import pyarrow as pa
 from vertexflow.errors import InputError
 from vertexflow.io.categories import decoded, from_codes, stacked
 from vertexflow.io.columns import ids_from_text
+from vertexflow.io.formats.typed import TypedReader
 from vertexflow.io.memory.rows import TableRows
-from vertexflow.io.paths import is_path
-from vertexflow.io.source import EdgeOptions, RowSet, RowSource, Share, Source, join_vertices
+from vertexflow.io.metadata import recorded_text_types
+from vertexflow.io.paths import FileRows, is_path
+from vertexflow.io.source import EdgeOptions, RowSet, RowSource, Share, Source, UnfitOption, join_vertices
 from vertexflow.io.values import TEXT
 from vertexflow.io.vertices import vertex_rows
 from vertexflow.model.facts import TYPE, VertexTypes
@@ -117,7 +119,9 @@ def _padded(table: pa.Table, names: Sequence[str]) -> pa.Table:
 
 def typed_source(vertices: object, edges: object, options: EdgeOptions, read_edges: ReadEdges) -> TypedSource:
     """Reads a dict of tables by type, or one table that has the types as columns, for the vertices and the edges."""
-    listed, relations = _vertices_by_type(vertices), _edges_by_relation(edges, options, read_edges)
+    text_types = _text_types(vertices, edges, options, read_edges)
+    listed = _vertices_by_type(vertices, text_types)
+    relations = _edges_by_relation(edges, options, read_edges, text_types)
     if not relations:
         if not listed:
             raise InputError("a graph with types needs at least one table of vertices or of edges")
@@ -127,7 +131,21 @@ def typed_source(vertices: object, edges: object, options: EdgeOptions, read_edg
     return TypedSource(name="the tables", directed=directed, relations=relations, vertex_rows=listed)
 
 
-def _vertices_by_type(vertices: object) -> dict[str, RowSet]:
+def _text_types(vertices: object, edges: object, options: EdgeOptions, read_edges: ReadEdges) -> set[str]:
+    """Returns the types whose ids were text when the file of the vertices, or that of the edges, was written."""
+    rows = [vertex_rows(vertices, bipartite=False)] if is_path(vertices) else []
+    if is_path(edges) and isinstance(source := read_edges(edges, replace(options, bipartite=False)), RowSource):
+        rows.append(source.edge_rows)
+    readers = [reader for own in rows if isinstance(own, FileRows) for reader in own.readers]
+    return {
+        name
+        for reader in readers
+        if isinstance(reader, TypedReader)
+        for name in recorded_text_types(reader.schema, reader.file.path)
+    }
+
+
+def _vertices_by_type(vertices: object, text_types: Set[str]) -> dict[str, RowSet]:
     """Returns the rows of each type, from a dict of tables or from one table that has the type as a column."""
     if vertices is None:
         return {}
@@ -140,7 +158,7 @@ def _vertices_by_type(vertices: object) -> dict[str, RowSet]:
         table = join_vertices(vertex_rows(vertices, bipartite=False).deal(1)[0])
         groups = _groups(table, [TYPE], "vertices is a dict of tables by type")
         return {
-            name: TableRows(_with_integer_ids(rows, 1) if is_path(vertices) else rows)
+            name: TableRows(_with_id_types(rows, [name], text_types) if is_path(vertices) else rows)
             for (name,), rows in groups.items()
         }
     for name in vertices:
@@ -154,14 +172,17 @@ def _with_own_types(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     return frame.assign(**{name: frame[name].infer_objects() for name in names}).reset_index(drop=True)
 
 
-def _with_integer_ids(table: pa.Table, count: int) -> pa.Table:
-    """Turns the first `count` columns into integers where their text allows.
+def _with_id_types(table: pa.Table, types: Sequence[str], text_types: Set[str]) -> pa.Table:
+    """Restores the first columns of a file's rows, which have ids of these types, and are text if any type's ids are.
 
-    A file holds the ids of all types as text if those of any one type are text.
+    The ids of the `text_types` are text, and the others become integers where their text allows.
     """
-    for position, column in enumerate(table.columns[:count]):
-        if column.type == TEXT:
-            table = table.set_column(position, table.column_names[position], ids_from_text(column))
+    for position, (name, column) in enumerate(zip(types, table.columns, strict=False)):
+        if name in text_types:
+            column = column.cast(TEXT)
+        elif column.type == TEXT:
+            column = ids_from_text(column)
+        table = table.set_column(position, table.column_names[position], column)
     return table
 
 
@@ -172,7 +193,9 @@ def _with_id(table: object, name: str) -> object:
     return table
 
 
-def _edges_by_relation(edges: object, options: EdgeOptions, read_edges: ReadEdges) -> dict[Relation, Source]:
+def _edges_by_relation(
+    edges: object, options: EdgeOptions, read_edges: ReadEdges, text_types: Set[str]
+) -> dict[Relation, Source]:
     """Returns a source for each relation, from a dict of tables or from one table that has the types as columns."""
     if edges is None:
         return {}
@@ -182,7 +205,11 @@ def _edges_by_relation(edges: object, options: EdgeOptions, read_edges: ReadEdge
             groups = edges.groupby([SOURCE_TYPE, TARGET_TYPE], observed=True, dropna=False)  # Their ids may differ.
             parts = [_with_own_types(part, ["source", "target"]) for _, part in groups] or parts
         sources = [read_edges(part, replace(options, bipartite=False)) for part in parts]
-        return {key: part for source in sources for key, part in _split_by_relation(source, is_path(edges)).items()}
+        return {
+            key: part
+            for source in sources
+            for key, part in _split_by_relation(source, is_path(edges), text_types).items()
+        }
     for key in edges:
         if not (isinstance(key, tuple) and len(key) == 3 and all(isinstance(name, str) for name in key)):
             raise InputError(f'a table of edges is named like ("user", "placed", "order"), not {key!r}')
@@ -201,7 +228,7 @@ def _read_relation(relation: Relation, table: object, options: EdgeOptions, read
     return read_edges(table, options)
 
 
-def _split_by_relation(source: Source, is_file: bool) -> dict[Relation, Source]:
+def _split_by_relation(source: Source, is_file: bool, text_types: Set[str]) -> dict[Relation, Source]:
     """Reads a table that has edges of all types on the driver, and returns a source for each relation."""
     found: dict[Relation, list[pa.Table]] = {}
     for table in source.split(1)[0].edges():
@@ -209,7 +236,9 @@ def _split_by_relation(source: Source, is_file: bool) -> dict[Relation, Source]:
             table = table.append_column(TYPE, pa.nulls(len(table), TEXT))
         expected = "edges is a dict of tables by (source type, edge type, target type)"
         for names, rows in _groups(table, [SOURCE_TYPE, TYPE, TARGET_TYPE], expected).items():
-            found.setdefault(Relation(*names), []).append(_with_integer_ids(rows, 2) if is_file else rows)
+            relation = Relation(*names)
+            ends = [relation.source, relation.target]
+            found.setdefault(relation, []).append(_with_id_types(rows, ends, text_types) if is_file else rows)
     return {
         relation: RowSource(name=source.name, directed=source.directed, edge_rows=_Tables(tables))
         for relation, tables in found.items()
@@ -239,9 +268,8 @@ def _groups(table: pa.Table, keys: Sequence[str], expected: str) -> dict[tuple[s
             raise InputError(f"the column {key!r} has missing values")
     names = pa.table([*(decoded(table[key]).cast(TEXT) for key in keys), np.arange(len(table))], [*keys, "row"])
     groups = names.group_by(keys, use_threads=False).aggregate([("row", "list")])
+    others = table.drop_columns(keys)
     return {
-        tuple(groups[key][index].as_py() for key in keys): table.drop_columns(keys).take(
-            groups["row_list"][index].values
-        )
+        tuple(groups[key][index].as_py() for key in keys): others.take(groups["row_list"][index].values)
         for index in range(len(groups))
     }

@@ -15,6 +15,7 @@ from vertexflow.engine.partition.weights import column_fault, widened
 from vertexflow.engine.results import rows_of, slots_by_id, vertex_rows
 from vertexflow.engine.worker import Worker
 from vertexflow.io.typed import SOURCE_TYPE, TARGET_TYPE
+from vertexflow.io.values import TEXT
 from vertexflow.model.facts import TYPE
 
 
@@ -45,6 +46,13 @@ def end_sides(worker: Worker, key: int) -> set[tuple[int, int]]:
     edges, _ = partition.own_edges()
     tails, heads = (partition.ids.sides_of(partition.layout.ranks[slots]) for slots in (edges.tails, edges.heads))
     return {(tail, head) for tail in (0, 1) for head in (0, 1) if ((tails == tail) & (heads == head)).any()}
+
+
+def text_types(worker: Worker, key: int) -> list[str]:
+    """Returns the types whose ids are text, of a graph that has types."""
+    ids: Ids = worker.held[key].ids
+    assert ids.types
+    return [str(name) for name, side in zip(ids.types.names, ids.sides, strict=True) if side.type == TEXT]
 
 
 def ranked_edges(worker: Worker, key: int, names: Sequence[str]) -> Columns:
