@@ -140,6 +140,24 @@ def test_edges_without_other_columns_weigh_one_and_pass_the_check():
     vf.testing.check(Orders(), graph, layouts=[{"workers": 0, "threads": 2}])
 
 
+PLACED = ("user", "placed", "order")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "order,user\nx,ann\n"),
+        ("a.csv", "order_id,user_id\nx,ann\n"),
+        ("a.csv", "Orders,May\norder,user\nx,ann\n"),
+        ("a.json", '[{"order_id": "x", "user_id": "ann"}]'),
+    ],
+)
+def test_a_file_may_name_its_ends_after_their_types(name, text, tmp_path):
+    (tmp_path / name).write_text(text)
+    edges = vf.from_tables(edges={PLACED: tmp_path / name}, workers=0).edges()
+    assert edges[["source", "target"]].values.tolist() == [["ann", "x"]]
+
+
 @pytest.mark.parametrize(
     ("vertices", "edges", "message"),
     [
@@ -149,11 +167,16 @@ def test_edges_without_other_columns_weigh_one_and_pass_the_check():
         ({"a": {"id": [1], "x": [1]}, "b": {"id": [1], "x": ["one"]}}, None, "'x' of the tables mixes"),
         (None, [(1, 2)], "one table with the columns source_type"),
         (None, None, "at least one table"),
+        (None, {PLACED: {"id": [8, 9], "user_id": [1, 2], "order_id": [5, None]}}, "'order_id': the id is missing"),
     ],
 )
 def test_bad_tables_are_refused(vertices, edges, message):
     with pytest.raises(vf.InputError, match=message):
         vf.from_tables(vertices, edges, workers=0)
+
+
+def test_an_id_with_two_dashes_is_text():
+    assert vf.from_edges([("--5", "a")], workers=0).parse_id("--5") == "--5"
 
 
 def test_a_drawing_is_coloured_by_type(shop):

@@ -22,7 +22,7 @@ Listing: TypeAlias = pa.Table | Mapping[int, pa.Table] | None
 
 
 class UnfitOption(InputError):
-    """An option names a column that the input lacks."""
+    """The options name a column that the input lacks, or leave in doubt which columns it has."""
 
 
 class Share(Protocol):

@@ -223,7 +223,7 @@ def _read_relation(relation: Relation, table: object, options: EdgeOptions, read
     if source != target and (options.source, options.target) == (None, None) and not isinstance(table, Iterator):
         by_id = f"{source}_id", f"{target}_id"
         for ends in [("source", "target"), by_id, (source, target), (by_id[0], "id"), ("id", by_id[1])]:
-            with suppress(InputError):
+            with suppress(UnfitOption):
                 return read_edges(table, replace(options, source=ends[0], target=ends[1]))
     return read_edges(table, options)
 

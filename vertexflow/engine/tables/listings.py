@@ -102,12 +102,12 @@ def parse_id(worker: Worker, key: int, text: str) -> object:
     if ids.types and name in ids.types.names:
         spellings = [(name, spelling) for spelling in _spellings(bare)]
         return next((id for id in spellings if ids.rank_of(id) >= 0), spellings[0])
-    unknown = int(text) if text.lstrip("-").isdecimal() else text
+    unknown = int(text) if text.removeprefix("-").isdecimal() else text
     return next((id for id in _spellings(text) if ids.rank_of(id) >= 0), unknown)
 
 
 def _spellings(text: str) -> list[object]:
-    candidates: list[object] = [text, int(text)] if text.lstrip("-").isdecimal() else [text]
+    candidates: list[object] = [text, int(text)] if text.removeprefix("-").isdecimal() else [text]
     for parse in UUID, bytes.fromhex:
         with suppress(ValueError):
             candidates.append(parse(text))

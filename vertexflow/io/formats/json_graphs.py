@@ -11,7 +11,7 @@ from vertexflow.io.inputs.text import decode_text, whole_file
 from vertexflow.io.memory.edges import edges_source
 from vertexflow.io.memory.objects import networkx_source
 from vertexflow.io.paths import File
-from vertexflow.io.source import EdgeOptions, RowSource
+from vertexflow.io.source import EdgeOptions, RowSource, UnfitOption
 
 
 def json_source(files: Sequence[File], options: EdgeOptions) -> RowSource:
@@ -35,7 +35,7 @@ def json_source(files: Sequence[File], options: EdgeOptions) -> RowSource:
     try:
         source = edges_source(rows, replace(options, vertices=None))
     except InputError as error:
-        raise InputError(f"{files[0].path}: {error}") from None
+        raise type(error)(f"{files[0].path}: {error}") from None
     return replace(source, name=files[0].path)
 
 
@@ -45,7 +45,7 @@ def _node_link_source(data: dict[str, Any], edges: list[Any], file: File, option
 
     source, target = options.source or "source", options.target or "target"
     if not all(isinstance(edge, dict) and source in edge and target in edge for edge in edges):
-        raise InputError(
+        raise UnfitOption(
             f"{file.path}: each edge needs {source!r} and {target!r}. Name others with source= and target="
         )
     nodes = data.get("nodes", data.get("vertices"))
