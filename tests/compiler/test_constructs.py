@@ -139,6 +139,14 @@ class Pair(NamedTuple):
     right: float
 
 
+class Whole(NamedTuple):
+    amount: int = 1
+
+
+class Real(NamedTuple):
+    amount: float = 1.0
+
+
 MASK, PRIME = (1 << 64) - 1, 2**61 - 1
 SALTS = (0x9E3779B97F4A7C15, 3)
 WEIGHTS = {"a": 1, "b": 0.5, "é": 2}
@@ -223,6 +231,8 @@ COMPILED = {
     "fnv": "h = 0xCBF29CE484222325;for c in s:;>h ^= ord(c);>h *= 0x100000001B3;>h &= MASK;return h",
     "products of plain ints": "x = (n + 1) << 40; return (x * 0x2545F4914F6CDD1D) & MASK, (x * x + 7) % PRIME, ((x << 33) | (x >> 31)) & MASK, (x * 2654435761) % 2**32, [(x * salt) & MASK for salt in SALTS], pow(x, 5, PRIME)",
     "itertools": "xs = list(range(n)); return list(itertools.combinations(xs, 2)), [a * b for a, b in itertools.pairwise(xs)], list(itertools.chain(xs, [1], (2, 3))), list(itertools.islice(itertools.count(n), 2)), list(itertools.chain(*[xs, xs])), list(reversed(xs)), list(zip(itertools.count(), s))",
+    "equal defaults": "return Whole().amount, Real().amount",
+    "permutations": "xs = list(range(n % 7)); return list(itertools.permutations(xs, 5)), list(itertools.permutations(xs, 3))",
     "operator": "ps = [(i, -i) for i in range(n)]; return sorted(ps, key=BY_SECOND), max([HOME, Point(n)], key=operator.attrgetter('x')).y, functools.reduce(operator.or_, range(n), 0)",
     "bisect and statistics": "xs = [];for i in range(n + 1):;>bisect.insort(xs, i * 7 % 5);return xs, bisect.bisect(xs, 2), statistics.median(xs), statistics.mean(x / 3 for x in xs)",
 }

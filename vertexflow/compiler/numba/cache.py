@@ -127,9 +127,11 @@ def _compile_and_store(path: Path, key: str, function: Callable[..., object], ex
 
 def _store(path: Path, content: bytes) -> None:
     """Writes an entry, and deletes old ones if there are too many."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-        file.write(_checksum(path, content) + content)
-    os.replace(file.name, path)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:  # which takes along what a full disk has cut short
+        draft = Path(folder, path.name)
+        draft.write_bytes(_checksum(path, content) + content)
+        draft.chmod(0o600)
+        draft.replace(path)
     entries = list(path.parent.glob("[0-9a-f]" * (2 * _NAME_BYTES)))
     if len(entries) > MOST_ENTRIES:
         for entry in sorted(entries, key=os.path.getatime)[: MOST_ENTRIES // 4]:

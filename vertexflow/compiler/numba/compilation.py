@@ -149,18 +149,13 @@ class Compilation(ABC):
     @staticmethod
     @functools.cache
     def written(
-        parameters: str,
-        expression: str,
-        defaults: tuple[object, ...] = (),
-        namespace: ModuleType = library,
-        is_program: bool = False,
+        parameters: str, expression: str, namespace: ModuleType = library, is_program: bool = False
     ) -> FunctionType:
         """Returns `lambda parameters: expression`, which sees the globals of `namespace`.
 
         It serves where no fixed function can, such as for a tuple of any length.
         """
         function: FunctionType = eval(f"lambda {parameters}: {expression}", vars(namespace))
-        function.__defaults__ = defaults
         return program_code(function) if is_program else function
 
 

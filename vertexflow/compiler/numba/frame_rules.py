@@ -4,6 +4,7 @@ Named tuples are made here too, as they are the records that columns hold.
 """
 
 import operator
+from types import FunctionType
 from typing import NamedTuple, cast
 
 from numba.core import cgutils, imputils, types, typing
@@ -85,7 +86,9 @@ def set_item(unit: Compilation, owner: Type, index: Type, value: Type) -> Rule |
 def _named_tuple(unit: Compilation, cls: type[NamedTuple], given: tuple[Type, ...], keywords: dict[str, Type]) -> Rule:
     """Makes a named tuple, by a function that takes the same arguments and returns a plain one."""
     fields = ", ".join(cls._fields)
-    plain = unit.call(unit.written(fields, f"({fields},)", tuple(cls._field_defaults.values())), given, keywords)
+    shared = unit.written(fields, f"({fields},)")  # by all classes with these fields, whose defaults may differ
+    own = FunctionType(shared.__code__, shared.__globals__, argdefs=tuple(cls._field_defaults.values()))
+    plain = unit.call(own, given, keywords)
     typ = types.BaseTuple.from_types([unit.stored(member) for member in plain.result], cls)
 
     def code(context: Context, builder: Builder, values: list[Value]) -> Value:

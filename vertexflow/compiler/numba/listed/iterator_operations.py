@@ -199,8 +199,13 @@ def next_product(positions: list[int], sizes: tuple[int, ...]) -> bool:
 def next_permutation(positions: list[int], sizes: tuple[int, ...]) -> bool:
     """Moves on to the next product whose positions all differ, and tells whether there is one."""
     while next_product(positions, sizes):
-        if all(positions[a] != positions[b] for a in range(len(sizes)) for b in range(a)):
+        wheel = 1
+        while wheel < len(sizes) and all(positions[wheel] != positions[earlier] for earlier in range(wheel)):
+            wheel += 1
+        if wheel >= len(sizes):
             return True
+        for later in range(wheel + 1, len(sizes)):  # No product that begins with this repeat will do.
+            positions[later] = sizes[later] - 1
     return False
 
 
