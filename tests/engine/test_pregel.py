@@ -201,6 +201,24 @@ def test_aggregators_and_master(layout, compile):
     assert (result.supersteps, result.converged, program.bonus) == (2, True, 0)
 
 
+class Shifting(vf.Pregel[Total, int]):
+    steps: dict[str, list[int]]
+
+    def compute(self, vertex, messages):
+        vertex.total += sum(self.steps["up"])
+
+    def master(self):
+        self.steps["up"].append(1)
+        if self.superstep == 2:
+            self.halt()
+
+
+def test_master_leaves_what_is_nested_in_the_users_parameters(here_and_on_actors):
+    program = Shifting(steps={"up": [1]})
+    assert column(vf.from_edges([(1, 1)], **here_and_on_actors).run(program, compile=False)) == {1: 1 + 2 + 3}
+    assert program.steps == {"up": [1]}
+
+
 class Forever(vf.Pregel[Total, int]):
     until: int | None = None
     combine = vf.Sum

@@ -4,7 +4,7 @@ import copy
 import functools
 import types
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -16,6 +16,10 @@ from vertexflow.model.program import Program
 from vertexflow.model.schema import Aggregate, Schema
 
 _MISSING = object()
+
+T = TypeVar("T")
+
+_MUTABLE = (list, dict, set, np.ndarray)
 
 
 class Decision(NamedTuple):
@@ -106,9 +110,25 @@ class Master:
 def copy_program(program: Program) -> Program:
     """Returns a copy whose lists, dicts, sets and arrays `master` can change without touching the original's."""
     copied = copy.copy(program)
-    vars(copied).update({name: copy.copy(value) for name, value in vars(program).items() if _is_mutable(value)})
+    vars(copied).update(_copy_nested(vars(program), {}))
     return copied
 
 
+def _copy_nested(value: T, copies: dict[int, Any]) -> T:
+    """Copies a list, a dict, a set or an array, and those in it. `copies` has those made so far, by the original's id.
+
+    Any other object is shared, as it may be a file or a connection.
+    """
+    if not _is_mutable(value):
+        return value
+    if id(value) not in copies:
+        copied = copies[id(value)] = copy.copy(value)
+        if isinstance(copied, dict | list):
+            for key, item in copied.items() if isinstance(copied, dict) else enumerate(copied):
+                if _is_mutable(item):
+                    copied[key] = _copy_nested(item, copies)
+    return cast("T", copies[id(value)])
+
+
 def _is_mutable(value: object) -> bool:
-    return isinstance(value, list | dict | set | np.ndarray)
+    return isinstance(value, _MUTABLE)
