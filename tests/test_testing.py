@@ -31,3 +31,14 @@ class Unsound(vf.Pregel[Page, float]):
 def test_the_first_difference_is_named(warm):
     with pytest.raises(vf.ProgramError, match=r"workers=3.*vertex 4 in superstep 2 has score"):
         vf.testing.check(Unsound(), load(messy(), workers=0), LAYOUTS)
+
+
+class Spawning(vf.Pregel[Page, float]):
+    def compute(self, vertex, messages):
+        vertex.add_vertex(os.getpid())
+
+
+@pytest.mark.filterwarnings("ignore::vertexflow.ConvergenceWarning")
+def test_equal_values_under_other_ids_are_a_difference(warm):
+    with pytest.raises(vf.ProgramError, match=rf"the result has the row \d+, not {os.getpid()}"):
+        vf.testing.check(Spawning(), vf.from_edges([(0, 0)], workers=0), LAYOUTS[1:], max_supersteps=1)

@@ -112,6 +112,9 @@ def _difference_in_supersteps(expected: Result, actual: Result, tolerance: float
 def _difference_in_rows(title: str, wanted: pd.DataFrame, found: pd.DataFrame, tolerance: float) -> str | None:
     if len(wanted) != len(found):
         return f"{title} has {len(found)} rows, not {len(wanted)}"
+    for want, got in zip(wanted.index, found.index, strict=True):
+        if want != got:
+            return f"{title} has the row {got!r}, not {want!r}"
     for column in wanted:
         for id, want, got in zip(wanted.index, wanted[column], found[column], strict=True):
             if not _is_close(want, got, tolerance):
