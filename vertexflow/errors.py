@@ -57,7 +57,7 @@ def warn(message: str, category: type[Warning]) -> None:
     """Issues a warning that points at the user's own call, however deep inside Vertexflow it arises."""
     depth = 1
     for frame, _ in traceback.walk_stack(sys._getframe()):
-        if not frame.f_globals.get("__name__", "").startswith("vertexflow"):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("vertexflow", "vertexflow_networkx"):
             break
         depth += 1
     warnings.warn(message, category, stacklevel=depth)

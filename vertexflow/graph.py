@@ -233,7 +233,7 @@ class Graph:
         return self._handle.stage.follows(other.stage)
 
     def with_weight(self, column: str) -> Self:
-        """Returns the graph with that edge column as its `weight`."""
+        """Returns the graph with that edge column as its `weight`. For the column "weight", that is this very graph."""
         if column == "weight":
             return self
         return type(self)(reshape.with_weight(self._handle, column))

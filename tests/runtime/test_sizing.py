@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 def test_the_model_shares_compute_and_adds_barriers():
     def predicted(seconds, size):
         stats = [vf.SuperstepStats(step, 10**6, 10**8, seconds, 0, 0) for step in range(4)]
-        return run_seconds(Sample(Size(1, 1, 1), stats, [[seconds - 0.001]] * 4, 0.5, 10**6, 10**8), size, 100)
+        return run_seconds(Sample(Size(1, 1, 1), stats, [[seconds - 0.001]] * 4, 0.5, 10**8), size, 100)
 
     assert predicted(1, Size(1, 1, 1)) == pytest.approx(100.5)
     assert 25 < predicted(1, Size(4, 4, 4)) < predicted(1, Size(4, 4, 4, records=1e6)) < 35

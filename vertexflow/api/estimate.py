@@ -135,9 +135,7 @@ def _predict_costs(
     vertices = graph.facts.num_vertices
     arcs = sum(profile.arcs for profile in profiles)
     setup = record.seconds - sum(step.seconds for step in record.stats)
-    sample = costs.Sample(
-        size=present, stats=record.stats, busy=list(record.stats.busy()), setup=setup, vertices=vertices, arcs=arcs
-    )
+    sample = costs.Sample(size=present, stats=record.stats, busy=list(record.stats.busy()), setup=setup, arcs=arcs)
     held_bytes = sum(profile.bytes for profile in profiles)
     divisible_bytes = max(0, held_bytes - GRAPH_BYTES_PER_SLOT * sum(profile.slots for profile in profiles))
     rows = {}

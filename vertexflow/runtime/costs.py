@@ -38,7 +38,6 @@ class Sample(NamedTuple):
     stats: Sequence[SuperstepStats]
     busy: Sequence[Sequence[float]]  # the seconds at work, by superstep and worker
     setup: float  # the seconds outside the supersteps
-    vertices: int
     arcs: int
 
 

@@ -8,8 +8,6 @@ from ray.exceptions import RayError
 
 from vertexflow.runtime.ray import internals
 
-_ON_THE_HEAD = {"node:__internal_head__": 0.001}  # a sliver of the resource that only the head node has
-
 
 def is_running() -> bool:
     """Tells whether something would add nodes to the cluster if it were asked."""
@@ -33,7 +31,7 @@ def _head_only_watches() -> bool:
             for words in commands
         )
 
-    probe = ray.remote(num_cpus=0, resources=_ON_THE_HEAD, max_retries=0)(find_idle_monitor).remote()
+    probe = ray.remote(num_cpus=0, resources=internals.ON_THE_HEAD, max_retries=0)(find_idle_monitor).remote()
     try:
         return bool(ray.get(probe, timeout=internals.TASK_SECONDS))
     except RayError:

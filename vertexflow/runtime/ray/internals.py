@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import ray
 
+ON_THE_HEAD = {"node:__internal_head__": 0.001}  # a sliver of the resource that only the head node has
+
 T = TypeVar("T")
 
 # By our own name: the module of each internal, and its dotted name in there.

@@ -17,6 +17,7 @@ from vertexflow.runtime.crew import OWN_KEYS, Crew, new_key
 from vertexflow.runtime.nodes import Node, Request
 from vertexflow.runtime.ray import connection, janitor, ports
 from vertexflow.runtime.ray.actors import START_TRIES, Access, Actors
+from vertexflow.runtime.ray.internals import ON_THE_HEAD
 from vertexflow.runtime.ray.ports import Way
 from vertexflow.runtime.ray.starting import START_SECONDS, Member, failure_to_start
 from vertexflow.runtime.sharing.keeper import Keeper, Kept
@@ -25,7 +26,6 @@ from vertexflow.runtime.sharing.publications import Publication, Version
 T = TypeVar("T")
 
 NAMESPACE = "vertexflow"  # of the keepers, each of which has its graph's name
-_ON_THE_HEAD = {"node:__internal_head__": 0.001}  # which outlasts every other node
 _MOST_CALLS = 100_000  # how many calls a keeper may serve at once, of which each lease takes one
 _RETRY_SECONDS = 0.2  # while a keeper that has ended still has the name
 
@@ -111,7 +111,7 @@ class KeeperLease:
 
     def _begin_with_any_keeper(self) -> None:
         options = {"name": self.name, "namespace": NAMESPACE, "lifetime": "detached", "get_if_exists": True}
-        keepers: Any = ray.remote(num_cpus=0, resources=_ON_THE_HEAD)(Keeper)
+        keepers: Any = ray.remote(num_cpus=0, resources=ON_THE_HEAD)(Keeper)  # The head outlasts every other node.
         for tries_left in reversed(range(START_TRIES)):
             try:
                 while not self._begin(keepers.options(max_concurrency=_MOST_CALLS, **options).remote(self.name)):
