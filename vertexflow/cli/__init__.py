@@ -1,5 +1,6 @@
 """The `vertexflow` command: its entry point, which turns errors into messages and exit codes."""
 
+import gc
 import os
 import sys
 import warnings
@@ -16,6 +17,8 @@ EXIT_BROKEN_PIPE = 141  # SIGPIPE
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs the command with these arguments, by default the process's own, and returns its exit code."""
+    if argv is None:  # The process is the command's own, so what is imported by now stays to its end.
+        gc.freeze()  # Each collection would walk all of that, which takes a tenth of a short run.
     output = sys.stdout
     if isinstance(output, TextIOWrapper):
         output.reconfigure(encoding="utf-8")  # whatever the locale, as in the files that are read and written
