@@ -63,13 +63,14 @@ def plug_in(host: Namespace, address: str, bridge_pid: int, delay_seconds: float
     if delay_seconds:
         near, far = _tap(port), _tap("wire")
         ip(f"link set wire netns {host.pid}; link set {port} netns {bridge_pid}")
-        _carry(near, far, delay_seconds)
-        _carry(far, near, delay_seconds)
     else:
         ip(f"link add {port} type veth peer name wire netns {host.pid}", within(bridge_pid))
     ip(f"link set {port} mtu {MTU} master hub up", within(bridge_pid))
     # Without an IPv6 address the device sends nothing of its own accord.
     ip(f"link set wire addrgenmode none; addr add {address}/24 dev wire; link set wire mtu {MTU} up", within(host.pid))
+    if delay_seconds:  # only now, as a device that is down refuses a frame
+        _carry(near, far, delay_seconds)
+        _carry(far, near, delay_seconds)
 
 
 def _tap(name: str) -> int:
