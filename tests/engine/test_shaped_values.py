@@ -4,6 +4,7 @@ import enum
 import runpy
 import warnings
 from collections import Counter, defaultdict
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -29,12 +30,16 @@ GRAPH = nx.relabel_nodes(nx.gnm_random_graph(30, 90, seed=2, directed=True), lam
 @pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("path", sorted(EVERYDAY.glob("*.py")) or [None], ids=lambda path: getattr(path, "stem", None))
-def test_an_everyday_program_asserts_its_own_answer(path, workers, monkeypatch, capsys):
+def test_an_everyday_program_asserts_its_own_answer(path, workers, ray_cluster, monkeypatch, capsys):
     if path is None:
         pytest.skip("the everyday programs lie in ../shared, which is absent")
-    for loader in ("from_edges", "from_networkx"):
-        monkeypatch.setattr(vf, loader, partial(getattr(vf, loader), workers=workers))
-    with warnings.catch_warnings(action="ignore"):
+    with ExitStack() as graphs, warnings.catch_warnings(action="ignore"):
+
+        def load(loader, *arguments, **options):  # The scripts leave their graphs open, each with actors of its own.
+            return graphs.enter_context(loader(*arguments, **{"workers": workers} | options))
+
+        for name in ("from_edges", "from_networkx"):
+            monkeypatch.setattr(vf, name, partial(load, getattr(vf, name)))
         runpy.run_path(str(path), run_name="__main__")
     assert f"compiled {path.stem not in INTERPRETED}" in capsys.readouterr().out
 

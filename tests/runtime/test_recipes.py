@@ -12,6 +12,7 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from pandas.testing import assert_frame_equal
 
@@ -144,6 +145,26 @@ def after_a_kill(graph):
 def held_count(graph):
     gc.collect()
     return graph._handle.cluster.run(lambda worker: len(worker.held))[0]
+
+
+SCRIPT = """
+class Halts(vf.Pregel[Number, float]):
+    def compute(self, vertex, messages):
+        vertex.vote_to_halt()
+
+result = graph.run(Halts(), compile=False)
+"""
+
+
+def test_a_result_that_its_own_program_leads_to_is_collected(either_way):
+    """The program's globals have the result, as in a script that is run again and again in one process."""
+    graph = vf.from_networkx(NETWORK, workers=1)
+    before, process = held_count(graph), psutil.Process(int(graph.layout.pid.iloc[0]))
+    exec(SCRIPT, {"__name__": "script", "vf": vf, "Number": Number, "graph": graph})
+    assert held_count(graph) == before
+    del graph
+    gc.collect()
+    assert psutil.wait_procs([process], timeout=60)[1] == []
 
 
 def runs_and_subgraphs_in_a_loop(graph, monkeypatch):

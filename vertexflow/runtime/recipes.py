@@ -38,6 +38,29 @@ class _PartsGone(Exception):
     """Says that a replay must be planned again, without some saved parts that it counted on."""
 
 
+class Presence:
+    """Says where a recipe's data lies. It refers to none of the user's objects, so a finaliser may hold it."""
+
+    def __init__(self, key: int) -> None:
+        self._key = key
+        self.crews: weakref.WeakSet[Crew] = weakref.WeakSet()  # those that hold it, which are two during a resize
+        self.saved: SavedParts | None = None
+
+    def note_saved(self, saved: SavedParts | None) -> None:
+        """Records the archive from which it is to be reopened after a loss, or that there is none."""
+        before, self.saved = self.saved, saved
+        if before:
+            before.drop()
+
+    def drop(self) -> None:
+        """Frees what the workers hold."""
+        crews, self.crews = self.crews, weakref.WeakSet()
+        for crew in crews:
+            crew.free(self._key)
+        if self.saved:
+            self.saved.drop()
+
+
 class Recipe:
     """Says how to make `worker.held[key]`. It keeps the recipes of its parents, and nothing on the workers."""
 
@@ -48,9 +71,8 @@ class Recipe:
         self.placement = placement
         self.value: object = None  # what `build` last returned
         self.copy: Copy | None = None
-        self.saved: SavedParts | None = None
         self.wanted = True  # False once it is needed only to replay its descendants
-        self.crews: weakref.WeakSet[Crew] = weakref.WeakSet()  # those that hold it, which are two during a resize
+        self.presence = Presence(self.key)
         self._digest: Digest | None = None
         self._digest_has_edges = True
 
@@ -65,30 +87,17 @@ class Recipe:
         if all(parts):
             self.copy = Copy([part for part in parts if part], base)
 
-    def note_saved(self, saved: SavedParts | None) -> None:
-        """Records the archive from which it is to be reopened after a loss, or that there is none."""
-        before, self.saved = self.saved, saved
-        if before:
-            before.drop()
-
     def forget_lineage(self) -> None:
         """Lets go of all that a replay would need, with the recipes of earlier generations."""
         self.build, self.parents = None, ()
 
-    def release(self) -> None:
-        """Frees the arrays, on the driver too if a replay can make them again. It is safe in a finaliser."""
-        self.wanted = False
-        if self.build:
-            self.copy = None
-        self.drop()
+    def release_with(self, owner: object) -> Callable[[], object]:
+        """Has the arrays freed when the owner is collected, and returns a function that frees them sooner.
 
-    def drop(self) -> None:
-        """Frees what the workers hold."""
-        crews, self.crews = self.crews, weakref.WeakSet()
-        for crew in crews:
-            crew.free(self.key)
-        if self.saved:
-            self.saved.drop()
+        A finaliser keeps its arguments alive, and a recipe can lead to its owner, through a program and that program's
+        globals. So the finaliser has only a weak reference to the recipe.
+        """
+        return weakref.finalize(owner, _release, weakref.ref(self), self.presence)
 
     def make(self, cluster: Cluster, crew: Crew, origin: SavedParts | Copy | None = None) -> None:
         """Reopens the parts or restores the copy, or else builds from the parents, which the crew must hold."""
@@ -102,7 +111,7 @@ class Recipe:
         except BaseException:
             crew.free(self.key)
             raise
-        self.crews.add(crew)
+        self.presence.crews.add(crew)
 
     def _reopen(self, cluster: Cluster, saved: SavedParts) -> None:
         """Opens its saved parts. If they have gone or are damaged, it forgets them and raises `_PartsGone`."""
@@ -110,7 +119,7 @@ class Recipe:
         try:
             saved.reopen(cluster, self.key, self.placement)
         except StorageError as error:
-            self.note_saved(None)
+            self.presence.note_saved(None)
             raise _PartsGone from error
 
     def _build(self, cluster: Cluster) -> None:
@@ -131,13 +140,22 @@ class Recipe:
             tokens.update(*cluster.run(receive, self.key, delivery.has_budget, each=portions))
         named = classes.named_in(b"".join([delivery.header, *tokens]))
         cluster.run(restore, self.key, delivery.header, cluster.ship(self.placement), cluster.ship(named))
-        if self.saved and not self.saved.still_match(cluster, self.key):
-            self.note_saved(None)
+        if self.presence.saved and not self.presence.saved.still_match(cluster, self.key):
+            self.presence.note_saved(None)
+
+
+def _release(reference: weakref.ref[Recipe], presence: Presence) -> None:
+    """Frees the arrays, on the driver too if a replay can make them again. It is safe in a finaliser."""
+    if recipe := reference():
+        recipe.wanted = False
+        if recipe.build:
+            recipe.copy = None
+    presence.drop()
 
 
 def replay(cluster: Cluster, crew: Crew, target: Recipe) -> None:
     """Makes the target and the ancestors that the crew lacks, oldest first, and drops each that has served."""
-    while crew not in target.crews:
+    while crew not in target.presence.crews:
         with suppress(_PartsGone):
             return _take_steps(cluster, crew, _steps_to(target, crew))
 
@@ -150,11 +168,11 @@ def _take_steps(cluster: Cluster, crew: Crew, steps: Sequence[_Step]) -> None:
             step.recipe.make(cluster, crew, step.origin)
             for source in step.sources:
                 if last_user[source] is step and not source.wanted:
-                    source.drop()
+                    source.presence.drop()
     finally:
         for step in steps:
             if not step.recipe.wanted:
-                step.recipe.drop()
+                step.recipe.presence.drop()
 
 
 class _Step(NamedTuple):
@@ -171,9 +189,9 @@ def _steps_to(target: Recipe, crew: Crew) -> list[_Step]:
     waiting = [target]
     while waiting:
         recipe = waiting.pop()
-        if recipe.key in steps or crew in recipe.crews:
+        if recipe.key in steps or crew in recipe.presence.crews:
             continue
-        origin, sources = recipe.saved or recipe.copy, recipe.parents
+        origin, sources = recipe.presence.saved or recipe.copy, recipe.parents
         if origin:
             sources = [origin.base] if isinstance(origin, Copy) and origin.base else []
         steps[recipe.key] = _Step(recipe, origin, sources)

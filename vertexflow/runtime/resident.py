@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar, cast, overload
 
@@ -105,7 +104,7 @@ class Resident(Generic[V]):
         self._is_copyable = False  # only graphs and results are, which the workers tell once it is built
         # The graphs whose edges it shares: the one that a result ran on, and last the oldest that has them.
         self._relatives: list[Resident[object]] = []
-        self._release = weakref.finalize(self, self._recipe.release)
+        self._release = self._recipe.release_with(self)
         try:
             cluster.recovering(lambda crew: self._build_first(crew, parents))
         except BaseException:
@@ -150,7 +149,7 @@ class Resident(Generic[V]):
 
     def is_on(self, crew: Crew) -> bool:
         """Tells whether that crew holds it."""
-        return crew in self._recipe.crews
+        return crew in self._recipe.presence.crews
 
     def bring_to(self, crew: Crew) -> None:
         """Makes it on the crew, unless it is there, after those of its ancestors that it needs."""
@@ -162,18 +161,20 @@ class Resident(Generic[V]):
 
     def key_for_parts(self) -> int | None:
         """Returns the key under which survivors of a loss may keep their parts, if the lost one can be read again."""
-        saved = self._recipe.saved
+        saved = self._recipe.presence.saved
         return saved.key if saved and not self.closed and len(saved.layout) == self.cluster.size else None
 
     def note_parts_kept(self, crew: Crew) -> None:
         """Records that survivors in that crew have kept their parts, which must be freed if they are never used."""
-        if saved := self._recipe.saved:
+        if saved := self._recipe.presence.saved:
             saved.kept_on.add(crew)
 
     def note_saved(self, archive: Archive | None) -> None:
         """Records that an archive has this graph's parts as the workers hold them now, or that none has any more."""
         is_useful = self._can_keep_parts()
-        self._recipe.note_saved(SavedParts.of(self.cluster, self.key, archive) if archive and is_useful else None)
+        self._recipe.presence.note_saved(
+            SavedParts.of(self.cluster, self.key, archive) if archive and is_useful else None
+        )
 
     def costly_to_lose(self) -> Resident[object] | None:
         """Returns the graph that a loss would have all workers make again for this one, unless its parts were saved."""
@@ -208,9 +209,9 @@ class Resident(Generic[V]):
 
     def note_arrival(self, crew: Crew) -> None:
         """Records that the crew holds it, or frees it there if it has been closed since the resize began."""
-        self._recipe.crews.add(crew)
+        self._recipe.presence.crews.add(crew)
         if not self._recipe.wanted:
-            self._recipe.drop()
+            self._recipe.presence.drop()
 
     def settle_in_process(self) -> None:
         """Frees what only a loss would need, now that this process holds it."""
@@ -220,7 +221,7 @@ class Resident(Generic[V]):
                 self._recipe.forget_lineage()
 
     def _check_open(self) -> None:
-        if self.closed and not self._recipe.crews:
+        if self.closed and not self._recipe.presence.crews:
             raise InputError("this graph or result is closed")
 
     def _build_first(self, crew: Crew, parents: Sequence[Resident[object]]) -> None:
