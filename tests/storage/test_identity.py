@@ -9,6 +9,8 @@ import textwrap
 import threading
 from pathlib import Path
 
+import networkx as nx
+import numpy as np
 import pytest
 
 import vertexflow as vf
@@ -244,6 +246,44 @@ def test_the_same_arcs_as_an_undirected_graph_are_refused(tmp_path):
     program = define("thing = None")["Reader"]()
     cut_short(vf.from_edges([(1, 2), (2, 1)], workers=0), program, 2, tmp_path, compile=False)
     check_refused(vf.from_edges([(1, 2)], directed=False, workers=0), program, tmp_path, "another graph")
+
+
+class Place:
+    """Its `repr` shows its address, and not its content."""
+
+    def __init__(self, name):
+        self.name = name
+
+
+OBJECTS = {
+    "set": lambda name: {*"abcdefgh", name},
+    "nested set": lambda name: [(1, frozenset({*"abcdefgh", name}))],
+    "instance": Place,
+    "long array": lambda name: (np.where(np.arange(2000) == 1000, ord(name), 0), None, "text"),
+}
+
+
+def graph_holding(value, holder):
+    network = nx.DiGraph([(1, 2)])
+    (network.nodes[1] if holder == "vertex" else network.edges[1, 2])["thing"] = value
+    return vf.from_networkx(network, workers=0)
+
+
+def test_a_graph_of_objects_is_known_by_their_content_in_every_process(tmp_path):
+    code = """
+        from tests.storage.test_identity import *
+        for name, make in OBJECTS.items():
+            for holder in ("vertex", "edge"):
+                graph, folder = graph_holding(make("x"), holder), Path(sys.argv[1], name, holder)
+                cut_short(graph, define("thing = None")["Reader"](), 2, folder, compile=False)
+    """
+    command = [sys.executable, "-c", textwrap.dedent(code), tmp_path]
+    subprocess.check_call(command, cwd=Path(__file__).parents[2], env=os.environ | {"PYTHONHASHSEED": "1"})
+    program = define("thing = None")["Reader"]()
+    for name, make in OBJECTS.items():
+        for holder in ("vertex", "edge"):
+            check_refused(graph_holding(make("y"), holder), program, tmp_path / name / holder, "another graph")
+            check_resumes(graph_holding(make("x"), holder), program, tmp_path / name / holder)
 
 
 def test_a_value_without_readable_content_is_matched_only_within_its_run():

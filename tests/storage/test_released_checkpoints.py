@@ -5,6 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import networkx as nx
 import pytest
 
 import vertexflow as vf
@@ -54,6 +55,11 @@ def test_each_model_resumes(released, model):
 @pytest.mark.parametrize("name", [pytest.param("Covered", marks=with_their_enum), "Gathers"])
 def test_a_program_whose_digest_covered_all_that_it_reads_resumes(released, name):
     check_resumes(runner(getattr(readers, name)(), compile=False), released(f"checkpoints-{name}"))
+
+
+def test_a_graph_whose_ids_are_sets_is_known_by_their_repr(released):
+    graph = vf.from_networkx(nx.path_graph([frozenset({n, n + 4}) for n in range(4)]), workers=0)
+    check_resumes(functools.partial(programs.greedy_color, graph), released("checkpoints-sets"))
 
 
 def test_a_covered_global_that_has_changed_is_refused(released, monkeypatch):

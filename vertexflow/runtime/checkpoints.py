@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from vertexflow.engine import classes
 from vertexflow.engine.run.protocol import RunSpec
-from vertexflow.engine.tables.checkpoint_digest import digest_part
+from vertexflow.engine.tables.checkpoint_digest import Describe, digest_part
 from vertexflow.engine.worker import Worker
 from vertexflow.errors import RecoveryWarning, StorageError, warn
 from vertexflow.io.filesystem.folders import Folder
@@ -21,7 +21,7 @@ from vertexflow.io.filesystem.generations import Generation
 from vertexflow.model.stats import SuperstepStats
 from vertexflow.runtime.aggregates import Totals
 from vertexflow.runtime.cluster import Cluster
-from vertexflow.runtime.identity import Identity
+from vertexflow.runtime.identity import Identity, describer_for
 from vertexflow.runtime.resident import Resident
 from vertexflow.runtime.saved_parts import write_graph
 from vertexflow.storage.archive import Archive, Damaged, Draft, Entries, manifest_among, our_files, remove_archive
@@ -64,7 +64,8 @@ class Checkpoints:
         self._graph: Resident[object] | None = graph  # until it turns out that it cannot be saved
         self._saved: Resident[object] | None = None  # the graph whose parts are in the folder
         self._identity = Identity(spec)
-        self._graph_identity: dict[str, object] = {}  # it is filled when first needed, as that reads every edge
+        self._graph_identities: dict[Describe, dict[str, object]] = {}  # each is made when needed, from every edge
+        self._about: dict[str, object] = {}  # what the manifest of the draft will say of the program and the graph
         self._draft: Draft | None = None  # the checkpoint that is being written
         self._draft_superstep = 0
         self._previous_superstep: int | None = None  # of the last checkpoint that was written or resumed from
@@ -104,7 +105,8 @@ class Checkpoints:
     def begin(self, superstep: int, cluster: Cluster, graph_key: int) -> Draft:
         """Begins the checkpoint from which this superstep would run, and returns the draft that workers write to."""
         self._draft_superstep, self._since = superstep, time.monotonic()
-        self._identify_graph(cluster, graph_key)  # these count in the first one's cost, so the next wait pays for them
+        # The digest and the parts count in the first one's cost, so the next wait pays for them.
+        self._about = self._identity.about | self._identify_graph(cluster, graph_key, self._identity.about)
         self._save_parts(cluster)
         self._draft = Draft.begin(self._folder_of(superstep), within=self._folder)
         return self._draft
@@ -116,7 +118,7 @@ class Checkpoints:
         tables = {name: entry for part in parts for name, entry in part.items()}
         tables |= _write_driver_state(draft, state)
         self._confirm_lock()
-        about = {**self._identity.about, **self._graph_identity, "superstep": superstep, "workers": len(parts)}
+        about = {**self._about, "superstep": superstep, "workers": len(parts)}
         draft.commit("checkpoint", about, tables)
         self._draft = None
         for other in set(self._supersteps()) - {superstep, self._previous_superstep}:
@@ -181,7 +183,7 @@ class Checkpoints:
         """Raises unless a checkpoint with this manifest is of the same program and graph."""
         whose = self._identity.difference(about)
         if not whose:
-            graph = self._identify_graph(cluster, graph_key)
+            graph = self._identify_graph(cluster, graph_key, about)
             if any(about.get(name, ours) != ours for name, ours in graph.items()):
                 whose = "another graph"
         if whose:
@@ -197,12 +199,14 @@ class Checkpoints:
         finally:
             self._folder.delete(our_files(self._folder.names()))
 
-    def _identify_graph(self, cluster: Cluster, graph_key: int) -> dict[str, object]:
-        """Returns what a manifest records of the graph."""
-        if not self._graph_identity:
-            digest = sum(cluster.run(digest_part, graph_key)) % 2**64
-            self._graph_identity = {"graph": f"{digest:016x}", "directed": cluster.run(_is_directed, graph_key)[0]}
-        return self._graph_identity
+    def _identify_graph(self, cluster: Cluster, graph_key: int, about: Mapping[str, object]) -> dict[str, object]:
+        """Returns what a manifest records of the graph, by the same version of the digests as `about`."""
+        describe = describer_for(about)
+        if describe not in self._graph_identities:
+            digest = sum(cluster.run(digest_part, graph_key, describe)) % 2**64
+            directed = cluster.run(_is_directed, graph_key)[0]
+            self._graph_identities[describe] = {"graph": f"{digest:016x}", "directed": directed}
+        return self._graph_identities[describe]
 
 
 @contextlib.contextmanager

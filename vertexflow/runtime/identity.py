@@ -9,6 +9,7 @@ from typing import Any
 from vertexflow.compiler.origins import package_of
 from vertexflow.compiler.packing import layout_of
 from vertexflow.engine.run.protocol import RunSpec
+from vertexflow.engine.tables.checkpoint_digest import Describe
 from vertexflow.errors import RecoveryWarning, warn
 from vertexflow.model.kinds import Kind, Packed, Record, nested_kinds
 from vertexflow.model.schema import Schema
@@ -91,6 +92,17 @@ class Identity:
             reads = (ours.get("unidentified") or theirs["unidentified"])["reads"]
             return f"another run of {name}, which can't be shown to be the same: it reads {reads}"
         return None
+
+
+def describer_for(about: Mapping[str, Any]) -> Describe:
+    """Returns how the digest of the graph in a checkpoint with this manifest takes in Python objects."""
+    return _describe if "digest" in about else repr
+
+
+def _describe(value: object) -> str:
+    """Returns a text that is the same in every process: the `repr`, unless that may show a set, an address or a gap."""
+    text = repr(value)
+    return Meaning(value).key if any(sign in text for sign in ("{", " at 0x", "...")) else text
 
 
 def _packed_parts(kind: Kind) -> list[Packed]:
