@@ -219,6 +219,12 @@ def test_text_ids_that_look_like_numbers_come_back_as_text(names, towns, tmp_pat
     assert again.match("(a)->(b)").values.tolist() == [[("postcode", code), ("town", town)] for code, town in rows]
 
 
+def test_a_list_of_files_gives_the_ids_that_one_file_does(shop, tmp_path):
+    shop.write(tmp_path / "edges.parquet")
+    again = vf.from_tables(edges=[tmp_path / "edges.parquet"], workers=0)
+    assert again.match("(a)->(b)").values.tolist() == shop.match("(a)->(b)").values.tolist()
+
+
 def test_written_edges_are_not_read_without_their_types(shop, tmp_path):
     shop.with_edges(remove={}).write(tmp_path / "edges.csv")
     with pytest.raises(vf.InputError, match="from_tables"):

@@ -49,4 +49,4 @@ def _listed_ids(vertices: Iterable[object], index: Sequence[str]) -> list[object
         return list(frame.index)
     if isinstance(vertices, pd.Series) and pd.api.types.is_bool_dtype(vertices):
         return list(vertices.index[vertices.fillna(False)])
-    return vertices.to_pylist() if isinstance(vertices, pa.Array | pa.ChunkedArray) else list(vertices)
+    return to_list(vertices) if is_batch(vertices) else list(vertices)

@@ -25,7 +25,7 @@ from vertexflow.engine.tables.derive import load_graph
 from vertexflow.engine.tables.saved_graphs import count_parts, open_graph
 from vertexflow.errors import ClusterError, InputError, StorageError
 from vertexflow.io.metadata import GraphKind, recorded_kind
-from vertexflow.io.paths import File, FileRows, is_path
+from vertexflow.io.paths import File, FileRows, are_paths, is_path, total_size
 from vertexflow.io.source import RowSource
 from vertexflow.model.facts import Facts
 from vertexflow.model.partitioner import Partitioner
@@ -99,9 +99,7 @@ def load_tables(vertices: object, edges: object, directed: bool | None, options:
 
 def edge_source(edges: object, given: io.EdgeOptions) -> io.Source:
     """Returns the source of what `read` or `from_edges` takes."""
-    if is_path(edges) or (isinstance(edges, list) and edges and all(map(is_path, edges))):
-        return io.file_source(edges, given)
-    return _table_source(edges, given)
+    return io.file_source(edges, given) if are_paths(edges) else _table_source(edges, given)
 
 
 def _table_source(edges: object, given: io.EdgeOptions) -> io.Source:
@@ -235,7 +233,7 @@ def _files_of(source: io.Source) -> list[File]:
 def _follow_reading(cluster: Cluster, files: Sequence[File]) -> Callable[[], str]:
     """Returns a function that says how much the workers have read of the files from now on."""
     read_before = cluster.bytes_read()
-    total = None if any(file.codec for file in files) else sum(file.size for file in files)
+    total = None if any(file.codec for file in files) else total_size(files)
     return lambda: reading_status(cluster.bytes_read() - read_before, total)
 
 
@@ -249,7 +247,7 @@ def _build_on_new_workers(build: Load, options: WorkerOptions, files: Sequence[F
         options.get("threads"),
         options.get("resources"),
         options.get("labels"),
-        MEMORY_PER_FILE_BYTE * sum(file.size for file in files),
+        MEMORY_PER_FILE_BYTE * total_size(files),
     )
     try:
         set_status(_follow_reading(cluster, files) if files and is_shown() else lambda: "building the graph")

@@ -45,7 +45,7 @@ def _graph_source(files: Sequence[File], format: GraphFormat, options: EdgeOptio
             raise UnfitOption(f"{path} is {format.name}, to which {name}= does not apply")
     source = format.read(files, options)
     if options.bipartite and not source.bipartite:
-        raise InputError(f"{path} is {format.name}, which has one id space, so bipartite= does not apply")
+        raise InputError(f"{path} is {format.name}, which has one id space, so it can't be bipartite or join two types")
     return with_vertices(source, options)
 
 

@@ -74,6 +74,11 @@ class File:
             raise ClusterError(f"{self.path} has changed or gone since the graph was made from it")
 
 
+def total_size(files: Iterable[File]) -> int:
+    """Returns the bytes that the files take as they are stored."""
+    return sum(file.size for file in files)
+
+
 def _same_time(first: int | None, second: int | None) -> bool:
     """Compares two times as finely as both are given: MinIO lists milliseconds, but gives seconds for one file."""
     if first is None or second is None:
@@ -83,6 +88,11 @@ def _same_time(first: int | None, second: int | None) -> bool:
 
 def is_path(value: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(value, str | os.PathLike)
+
+
+def are_paths(value: object) -> bool:
+    """Tells whether this is a path or a list of paths, and not a table."""
+    return is_path(value) or (isinstance(value, list) and bool(value) and all(map(is_path, value)))
 
 
 def find_files(paths: object) -> list[File]:
@@ -128,7 +138,7 @@ class FileRows:
 
     def deal(self, count: int) -> Sequence[Iterable[pa.Table]]:
         """Lays the files end to end, and cuts them into equal numbers of bytes."""
-        total = sum(reader.file.size for reader in self.readers)
+        total = total_size(reader.file for reader in self.readers)
         ranges: list[list[tuple[Reader, int, int]]] = [[] for _ in range(count)]
         offset = 0
         for reader in self.readers:

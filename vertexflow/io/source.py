@@ -81,6 +81,10 @@ class EdgeOptions:
     decimal: str | None = None
     encoding: str | None = None
 
+    def doubt(self, message: str) -> InputError:
+        """Returns the error for an input whose columns can't be told. A column named as `source` would settle that."""
+        return UnfitOption(message) if isinstance(self.source, str) else InputError(message)
+
 
 class RowSet(Protocol):
     """The edges or the vertices of an input."""

@@ -16,7 +16,7 @@ from vertexflow.io.columns import ids_from_text
 from vertexflow.io.formats.typed import TypedReader
 from vertexflow.io.memory.rows import TableRows
 from vertexflow.io.metadata import recorded_text_types
-from vertexflow.io.paths import FileRows, is_path
+from vertexflow.io.paths import FileRows, are_paths, is_path
 from vertexflow.io.source import EdgeOptions, RowSet, RowSource, Share, Source, UnfitOption, join_vertices
 from vertexflow.io.values import TEXT
 from vertexflow.io.vertices import vertex_rows
@@ -119,9 +119,13 @@ def _padded(table: pa.Table, names: Sequence[str]) -> pa.Table:
 
 def typed_source(vertices: object, edges: object, options: EdgeOptions, read_edges: ReadEdges) -> TypedSource:
     """Reads a dict of tables by type, or one table that has the types as columns, for the vertices and the edges."""
-    text_types = _text_types(vertices, edges, options, read_edges)
-    listed = _vertices_by_type(vertices, text_types)
-    relations = _edges_by_relation(edges, options, read_edges, text_types)
+    vertex_file = vertex_rows(vertices, bipartite=False) if is_path(vertices) else None
+    edge_file = read_edges(edges, replace(options, bipartite=False)) if are_paths(edges) else None
+    text_types = _text_types(vertex_file, edge_file.edge_rows if isinstance(edge_file, RowSource) else None)
+    listed = _split_by_type(vertex_file, text_types) if vertex_file else _vertices_by_type(vertices)
+    relations = (
+        _split_by_relation(edge_file, text_types) if edge_file else _edges_by_relation(edges, options, read_edges)
+    )
     if not relations:
         if not listed:
             raise InputError("a graph with types needs at least one table of vertices or of edges")
@@ -131,12 +135,9 @@ def typed_source(vertices: object, edges: object, options: EdgeOptions, read_edg
     return TypedSource(name="the tables", directed=directed, relations=relations, vertex_rows=listed)
 
 
-def _text_types(vertices: object, edges: object, options: EdgeOptions, read_edges: ReadEdges) -> set[str]:
-    """Returns the types whose ids were text when the file of the vertices, or that of the edges, was written."""
-    rows = [vertex_rows(vertices, bipartite=False)] if is_path(vertices) else []
-    if is_path(edges) and isinstance(source := read_edges(edges, replace(options, bipartite=False)), RowSource):
-        rows.append(source.edge_rows)
-    readers = [reader for own in rows if isinstance(own, FileRows) for reader in own.readers]
+def _text_types(*files: RowSet | None) -> set[str]:
+    """Returns the types whose ids were text when any of these files was written."""
+    readers = [reader for rows in files if isinstance(rows, FileRows) for reader in rows.readers]
     return {
         name
         for reader in readers
@@ -145,7 +146,7 @@ def _text_types(vertices: object, edges: object, options: EdgeOptions, read_edge
     }
 
 
-def _vertices_by_type(vertices: object, text_types: Set[str]) -> dict[str, RowSet]:
+def _vertices_by_type(vertices: object) -> dict[str, RowSet]:
     """Returns the rows of each type, from a dict of tables or from one table that has the type as a column."""
     if vertices is None:
         return {}
@@ -155,16 +156,17 @@ def _vertices_by_type(vertices: object, text_types: Set[str]) -> dict[str, RowSe
             parts = frame.groupby(TYPE, observed=True)
             vertices = {name: _with_own_types(part.drop(columns=TYPE), ["id"]) for name, part in parts}
     if not isinstance(vertices, Mapping):
-        table = join_vertices(vertex_rows(vertices, bipartite=False).deal(1)[0])
-        groups = _groups(table, [TYPE], "vertices is a dict of tables by type")
-        return {
-            name: TableRows(_with_id_types(rows, [name], text_types) if is_path(vertices) else rows)
-            for (name,), rows in groups.items()
-        }
+        return _split_by_type(vertex_rows(vertices, bipartite=False), text_types=None)
     for name in vertices:
         if not isinstance(name, str):
             raise InputError(f"a type of vertex is named by text, not by {name!r}")
     return {name: vertex_rows(_with_id(table, name), bipartite=False) for name, table in vertices.items()}
+
+
+def _split_by_type(rows: RowSet, text_types: Set[str] | None) -> dict[str, RowSet]:
+    """Reads a table that has vertices of all types on the driver, and returns the rows of each type."""
+    groups = _groups(join_vertices(rows.deal(1)[0]), [TYPE], "vertices is a dict of tables by type")
+    return {name: TableRows(_with_id_types(table, [name], text_types)) for (name,), table in groups.items()}
 
 
 def _with_own_types(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
@@ -172,11 +174,14 @@ def _with_own_types(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     return frame.assign(**{name: frame[name].infer_objects() for name in names}).reset_index(drop=True)
 
 
-def _with_id_types(table: pa.Table, types: Sequence[str], text_types: Set[str]) -> pa.Table:
+def _with_id_types(table: pa.Table, types: Sequence[str], text_types: Set[str] | None) -> pa.Table:
     """Restores the first columns of a file's rows, which have ids of these types, and are text if any type's ids are.
 
-    The ids of the `text_types` are text, and the others become integers where their text allows.
+    The ids of the `text_types` are text, and the others become integers where their text allows. None stands for
+    rows that are not from a file, whose ids are right as they are.
     """
+    if text_types is None:
+        return table
     for position, (name, column) in enumerate(zip(types, table.columns, strict=False)):
         if name in text_types:
             column = column.cast(TEXT)
@@ -193,9 +198,7 @@ def _with_id(table: object, name: str) -> object:
     return table
 
 
-def _edges_by_relation(
-    edges: object, options: EdgeOptions, read_edges: ReadEdges, text_types: Set[str]
-) -> dict[Relation, Source]:
+def _edges_by_relation(edges: object, options: EdgeOptions, read_edges: ReadEdges) -> dict[Relation, Source]:
     """Returns a source for each relation, from a dict of tables or from one table that has the types as columns."""
     if edges is None:
         return {}
@@ -205,11 +208,7 @@ def _edges_by_relation(
             groups = edges.groupby([SOURCE_TYPE, TARGET_TYPE], observed=True, dropna=False)  # Their ids may differ.
             parts = [_with_own_types(part, ["source", "target"]) for _, part in groups] or parts
         sources = [read_edges(part, replace(options, bipartite=False)) for part in parts]
-        return {
-            key: part
-            for source in sources
-            for key, part in _split_by_relation(source, is_path(edges), text_types).items()
-        }
+        return {key: part for source in sources for key, part in _split_by_relation(source, text_types=None).items()}
     for key in edges:
         if not (isinstance(key, tuple) and len(key) == 3 and all(isinstance(name, str) for name in key)):
             raise InputError(f'a table of edges is named like ("user", "placed", "order"), not {key!r}')
@@ -228,7 +227,7 @@ def _read_relation(relation: Relation, table: object, options: EdgeOptions, read
     return read_edges(table, options)
 
 
-def _split_by_relation(source: Source, is_file: bool, text_types: Set[str]) -> dict[Relation, Source]:
+def _split_by_relation(source: Source, text_types: Set[str] | None) -> dict[Relation, Source]:
     """Reads a table that has edges of all types on the driver, and returns a source for each relation."""
     found: dict[Relation, list[pa.Table]] = {}
     for table in source.split(1)[0].edges():
@@ -238,7 +237,7 @@ def _split_by_relation(source: Source, is_file: bool, text_types: Set[str]) -> d
         for names, rows in _groups(table, [SOURCE_TYPE, TYPE, TARGET_TYPE], expected).items():
             relation = Relation(*names)
             ends = [relation.source, relation.target]
-            found.setdefault(relation, []).append(_with_id_types(rows, ends, text_types) if is_file else rows)
+            found.setdefault(relation, []).append(_with_id_types(rows, ends, text_types))
     return {
         relation: RowSource(name=source.name, directed=source.directed, edge_rows=_Tables(tables))
         for relation, tables in found.items()

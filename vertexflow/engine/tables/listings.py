@@ -102,11 +102,13 @@ def parse_id(worker: Worker, key: int, text: str) -> object:
     if ids.types and name in ids.types.names:
         spellings = [(name, spelling) for spelling in _spellings(bare)]
         return next((id for id in spellings if ids.rank_of(id) >= 0), spellings[0])
-    unknown = int(text) if text.removeprefix("-").isdecimal() else text
-    return next((id for id in _spellings(text) if ids.rank_of(id) >= 0), unknown)
+    bare_ids = _spellings(text)
+    guess = next((id for id in bare_ids if isinstance(id, int)), text)
+    return next((id for id in bare_ids if ids.rank_of(id) >= 0), guess)
 
 
 def _spellings(text: str) -> list[object]:
+    """Returns each id that a text could stand for, starting with the text itself."""
     candidates: list[object] = [text, int(text)] if text.removeprefix("-").isdecimal() else [text]
     for parse in UUID, bytes.fromhex:
         with suppress(ValueError):

@@ -11,7 +11,7 @@ from vertexflow.io.delimited.rows import Row, usual_width
 from vertexflow.io.inputs.parts import folder_values
 from vertexflow.io.paths import File
 from vertexflow.io.roles.names import names_both_ends, spelling, usual_ends
-from vertexflow.io.source import EdgeOptions, UnfitOption
+from vertexflow.io.source import EdgeOptions
 
 ID_NAMES = ("id", "name", "node", "nodeid", "vertex", "vertexid", "label")
 TOP_ROWS = 10  # A header with usual names is looked for among so many rows.
@@ -64,7 +64,7 @@ def first_row(rows: Sequence[Row], file: File, options: EdgeOptions, vertices: b
         row = rows[fitting[below]]
         if not all(any(re.match(r"$|\d|.*:$", cell) for cell in rows[i].cells) for i in fitting[:below]):
             fix = "name the ids `id`" if vertices else "name its ends with source= and target=, or pass header=False"
-            raise UnfitOption(
+            raise options.doubt(
                 f"{file.path}, line {row.line + 1}: can't tell whether {row.cells} is a header below a title. "
                 f"If so, start the title with #; if not, {fix}"
             )

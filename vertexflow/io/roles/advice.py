@@ -10,7 +10,7 @@ from pyarrow import fs
 
 from vertexflow.errors import InputError
 from vertexflow.io.paths import File
-from vertexflow.io.source import EdgeOptions, UnfitOption
+from vertexflow.io.source import EdgeOptions
 
 T = TypeVar("T")
 
@@ -44,8 +44,7 @@ def with_advice(attempt: Callable[[EdgeOptions], T], options: EdgeOptions, funct
     except Doubt as doubt:
         readings = _readings(attempt, options, doubt)
         calls = [f"{reading}:\n    {spell_call(function, argument, settled)}" for reading, settled in readings.items()]
-        error = UnfitOption if isinstance(options.source, str) else InputError  # A column of that name would settle it.
-        raise error("\n".join([doubt.problem, *calls])) from None
+        raise options.doubt("\n".join([doubt.problem, *calls])) from None
 
 
 def _readings(attempt: Callable[[EdgeOptions], object], options: EdgeOptions, doubt: Doubt) -> dict[str, EdgeOptions]:
