@@ -248,7 +248,7 @@ class Driver:
     def _program_for_master(self) -> Program:
         """Returns a copy of the user's program. For a replay, it has the globals and parameters of the first call."""
         if not isinstance(self._shipped, Shipped):
-            return copy_program(self._program)
+            return copy_program(self._program, self._spec.schema)
         spec = self._shipped.open()
         program: Program = object.__new__(spec.schema.cls)
         vars(program).update(vars(self._program) | spec.parameters)

@@ -60,8 +60,7 @@ class Master:
         self._initial = dict(vars(program))
         self._parameters = [parameter.name for parameter in schema.parameters]
         # `master` may change these in place, which no comparison would show. So they always count as changed.
-        named = names_in(schema, schema.method("master"))
-        self._editable = {name for name in self._parameters if name in named and _is_mutable(vars(program)[name])}
+        self._editable = {name for name in _named_parameters(schema) if _is_mutable(vars(program)[name])}
         # These members are set here, and not by `master`.
         self._supplied = {"superstep", "virtual_time", "num_vertices", "num_edges", "wake_all", "halt"}
         self._supplied |= {aggregate.name for aggregate in schema.aggregates}
@@ -107,10 +106,16 @@ class Master:
         return {name: value for name, value in state.items() if name in self._parameters}
 
 
-def copy_program(program: Program) -> Program:
+def _named_parameters(schema: Schema) -> set[str]:
+    """Returns the parameters that `master` may use."""
+    return names_in(schema, schema.method("master")) & {parameter.name for parameter in schema.parameters}
+
+
+def copy_program(program: Program, schema: Schema) -> Program:
     """Returns a copy whose lists, dicts, sets and arrays `master` can change without touching the original's."""
+    unused = {parameter.name for parameter in schema.parameters} - _named_parameters(schema)  # which may be large
     copied = copy.copy(program)
-    vars(copied).update(_copy_nested(vars(program), {}))
+    vars(copied).update(_copy_nested({name: value for name, value in vars(program).items() if name not in unused}, {}))
     return copied
 
 
