@@ -1,5 +1,6 @@
 """Every operation on the list does what the interpreter does. The cases are made from the list, and are seeded."""
 
+import datetime
 import itertools
 
 import pytest
@@ -49,6 +50,16 @@ def test_every_kind_of_operand_is_listed_and_has_samples():
 
 class Named(vf.Vertex):
     value: float = 0.0
+
+
+def test_an_ordinal_without_a_date_is_a_value_error():
+    class Years(vf.Pregel[Named, int]):
+        def compute(self, vertex, messages):
+            vertex.value = datetime.date.fromordinal(vertex.id).year
+            vertex.vote_to_halt()
+
+    with pytest.raises(vf.ProgramError, match="at vertex 0 in superstep 0: ValueError"):
+        vf.from_edges([(0, 366)], workers=0).run(Years(), compile=True)
 
 
 def test_the_operations_on_ids_and_views():

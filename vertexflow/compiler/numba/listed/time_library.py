@@ -58,6 +58,13 @@ def day_of(ordinal: int) -> date:
     return as_date(ordinal)
 
 
+def from_ordinal(ordinal: int) -> date:
+    """Returns `date.fromordinal(ordinal)`, which raises another error than arithmetic does."""
+    if not 1 <= ordinal <= _LAST_DAY:
+        raise ValueError("the ordinal is out of range")
+    return as_date(ordinal)
+
+
 def date_of(moment: datetime) -> date:
     return day_of(microseconds(moment) // DAY + _EPOCH_DAY)
 

@@ -36,7 +36,7 @@ _EXPRESSIONS = {  # of the operands `a` and `b`, by the spellings that they comp
     ("day.toordinal()",): "word(a)",
     ("day.weekday()",): "(word(a) + 6) % 7",
     ("day.isoweekday()",): "(word(a) + 6) % 7 + 1",
-    ("datetime.date.fromordinal(integer)",): "day_of(a)",
+    ("datetime.date.fromordinal(integer)",): "from_ordinal(a)",
     ("duration + duration", "duration += duration"): "as_timedelta(word(a) + word(b))",
     ("duration - duration", "duration -= duration"): "as_timedelta(word(a) - word(b))",
     ("duration * counter", "duration *= counter"): "as_timedelta(word(a) * b)",
