@@ -93,6 +93,13 @@ def test_a_dense_graph_is_drawn_by_communities_which_can_be_single_discs():
     assert "the 2 largest of 3, with 67%" in graph.draw_groups("block", limit=2).caption
 
 
+def test_missing_values_are_a_group_apart_from_the_word_for_them():
+    people = pd.DataFrame({"id": [1, 2, 3, 4], "state": ["found", "missing", None, None]})
+    groups = content_of(vf.from_edges([(1, 2), (2, 3), (3, 4)], vertices=people, workers=0).draw_groups("state"))
+    sizes = dict((value for _, value in vertex["rows"]) for vertex in groups["vertices"])
+    assert sizes == {"found": "1", "'missing'": "1", "missing": "2"}
+
+
 @pytest.mark.slow
 def test_enron_is_drawn_with_true_degrees_and_by_community(shared_data):
     graph = vf.read(shared_data / "real" / "email-Enron.txt.gz", workers=0)

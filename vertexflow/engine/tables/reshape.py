@@ -30,6 +30,8 @@ from vertexflow.io.categories import decoded
 from vertexflow.io.source import BINARY_IDS
 from vertexflow.model.facts import Facts
 
+_MISSING_NAME = "missing"  # of the group of vertices that have no value
+
 
 def reverse(worker: Worker, key: int, parent: int) -> Job[Facts]:
     """Makes a graph with each edge turned round. An undirected graph stays as it is."""
@@ -104,9 +106,15 @@ def with_group_names(worker: Worker, key: int, parent: int, by: str) -> Job[Fact
     names = _values_of(partition, by)
     is_whole = not any((yield from all_gather(worker, names.null_count)))
     if not (is_whole and (pa.types.is_integer(names.type) or names.type == pa.large_string())):
-        texts = ("missing" if value is None else str(value) for value in user_values(names))
-        names = pa.array(texts, pa.large_string())
+        names = pa.array(map(_group_name, user_values(names)), pa.large_string())
     return hold(worker, key, replace(partition, columns={by: names}))
+
+
+def _group_name(value: object) -> str:
+    """Returns a value as text. The real word for a missing one is put in quotes, so that the two groups stay apart."""
+    if value is None:
+        return _MISSING_NAME
+    return repr(_MISSING_NAME) if str(value) == _MISSING_NAME else str(value)
 
 
 def _values_of(partition: Partition, name: str) -> pa.Array:
