@@ -241,8 +241,9 @@ def test_a_million_supersteps_take_a_few_bytes_each():
     assert result.stats.index.tolist() == list(range(10**6 + 1)) and result.stats.messages.sum() == 10**6
 
 
-def test_the_progress_line_does_not_keep_a_run_from_spans(barriers, statuses):
+def test_the_progress_line_does_not_keep_a_run_from_spans(barriers, statuses, capsys):
     result = load(ladder(), workers=0).run(Search(source=0), progress=True)
     assert 1 < len(statuses) <= len(barriers) < 50 < result.supersteps
     assert all(status.startswith("superstep ") for status in statuses)
+    assert "\rSearch: " in capsys.readouterr().err
     assert (result.stats.seconds > 0).all()

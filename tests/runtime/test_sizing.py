@@ -60,10 +60,11 @@ def test_a_hopeless_deadline_is_said_before_the_first_superstep():
     assert result.energy(watts=200) == 200 * result.node_seconds > 0
 
 
-def test_progress_is_told_the_time_left(statuses):
+def test_progress_is_told_the_time_left(statuses, capsys):
     vf.datasets.grid(30, workers=0).run(PageRank(iterations=40), on_superstep=lambda _: time.sleep(0.03), progress=True)
     assert statuses[0].startswith("superstep 0, ") and "left" not in statuses[0]
     assert any(status.endswith(" s left") for status in statuses)
+    assert "\rPageRank: superstep " in capsys.readouterr().err
 
 
 def test_nodes_with_enough_memory_come_first_and_then_the_fastest():
