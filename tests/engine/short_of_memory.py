@@ -54,7 +54,8 @@ class HoardInMaster(vf.Pregel[Heard, int]):
         vertex.count += 1
 
     def master(self):
-        np.ones(MORE_THAN_ROOM)
+        if self.superstep:  # Before that there is no limit, and the machine's memory would be filled.
+            np.ones(MORE_THAN_ROOM)
 
 
 class Count(vf.Pregel[Heard, int]):
