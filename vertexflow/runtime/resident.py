@@ -171,10 +171,8 @@ class Resident(Generic[V]):
 
     def note_saved(self, archive: Archive | None) -> None:
         """Records that an archive has this graph's parts as the workers hold them now, or that none has any more."""
-        is_useful = self._can_keep_parts()
-        self._recipe.presence.note_saved(
-            SavedParts.of(self.cluster, self.key, archive) if archive and is_useful else None
-        )
+        saved = SavedParts.of(self.cluster, self.key, archive) if archive and self._can_keep_parts() else None
+        self._recipe.presence.note_saved(saved)
 
     def costly_to_lose(self) -> Resident[object] | None:
         """Returns the graph that a loss would have all workers make again for this one, unless its parts were saved."""

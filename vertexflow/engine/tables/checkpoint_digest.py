@@ -1,6 +1,7 @@
 """Computes the number by which a checkpoint knows its graph, whatever the layout.
 
 It covers the ids, the edges and their columns, bit for bit. Checkpoints store it, so its definition must not change.
+The caller says how Python objects count, as that depends on the version of a checkpoint's digests.
 The digest that checks a replay is another, in `replay_digest.py`.
 """
 
