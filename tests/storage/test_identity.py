@@ -1,5 +1,7 @@
 """A checkpoint is resumed by the program that wrote it, in any process, and refused by every other."""
 
+import dataclasses
+import enum
 import importlib
 import os
 import pickle
@@ -255,18 +257,26 @@ class Place:
         self.name = name
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Tagged:
+    tags: frozenset
+    mood: enum.Enum
+
+
+Mood = enum.Enum("Mood", ["CALM", "WILD"])
 OBJECTS = {
     "set": lambda name: {*"abcdefgh", name},
     "nested set": lambda name: [(1, frozenset({*"abcdefgh", name}))],
     "instance": Place,
+    "dataclasses": lambda name: {Tagged(frozenset({*"abcdefgh", name}), mood) for mood in Mood},
     "long array": lambda name: (np.where(np.arange(2000) == 1000, ord(name), 0), None, "text"),
 }
 
 
-def graph_holding(value, holder):
+def graph_holding(value, holder, workers=0):
     network = nx.DiGraph([(1, 2)])
     (network.nodes[1] if holder == "vertex" else network.edges[1, 2])["thing"] = value
-    return vf.from_networkx(network, workers=0)
+    return vf.from_networkx(network, workers=workers)
 
 
 def test_a_graph_of_objects_is_known_by_their_content_in_every_process(tmp_path):
@@ -284,6 +294,16 @@ def test_a_graph_of_objects_is_known_by_their_content_in_every_process(tmp_path)
         for holder in ("vertex", "edge"):
             check_refused(graph_holding(make("y"), holder), program, tmp_path / name / holder, "another graph")
             check_resumes(graph_holding(make("x"), holder), program, tmp_path / name / holder)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("holder", ["vertex", "edge"])
+def test_a_graph_of_objects_is_the_same_on_actors(warm, tmp_path, holder):
+    program = define("thing = None")["Reader"]()
+    for name, make in OBJECTS.items():
+        cut_short(graph_holding(make("x"), holder, workers=2), program, 2, tmp_path / name, compile=False)
+        check_refused(graph_holding(make("y"), holder), program, tmp_path / name, "another graph")
+        check_resumes(graph_holding(make("x"), holder), program, tmp_path / name)
 
 
 def test_a_value_without_readable_content_is_matched_only_within_its_run():

@@ -15,7 +15,7 @@ import inspect
 import marshal
 import sys
 import types
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, cast
 
 import numpy as np
@@ -393,7 +393,7 @@ class Walk:
         """Adds what `pickle` would make a copy of an object from."""
         cls = type(value)
         try:
-            reducer: Any = copyreg.dispatch_table.get(cls)
+            reducer = self._reducer_of(cls)
             reduced = reducer(value) if reducer else value.__reduce_ex__(_PICKLE_PROTOCOL)
         except RecursionError:
             raise
@@ -411,6 +411,10 @@ class Walk:
         self._add_items("object", (cls, make, arguments, state))
         self._add_items("items", list(items or ()))
         self._add_items("entries", list(entries or ()))
+
+    def _reducer_of(self, cls: type) -> Callable[[Any], Any] | None:
+        """Returns the function that `pickle` has been told to use for a class's instances, if there is one."""
+        return copyreg.dispatch_table.get(cls)
 
     def _add_singleton(self, value: object, name: str) -> None:
         """Adds an object that `pickle` would only look up by its name."""

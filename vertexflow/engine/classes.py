@@ -92,7 +92,12 @@ def _remember_name(cls: type) -> None:
 
 def is_original(cls: type) -> bool:
     """Returns whether the class is the user's own object, which no shipment may change."""
-    return cls in _tokens and copyreg.dispatch_table.get(cls) is not _reduce_by_token
+    return cls in _tokens and not is_adopted(cls)
+
+
+def is_adopted(cls: type) -> bool:
+    """Returns whether the class is a copy that was shipped here, whose instances every pickler names by token."""
+    return copyreg.dispatch_table.get(cls) is _reduce_by_token
 
 
 def tokens_in(data: bytes) -> set[bytes]:
@@ -175,7 +180,7 @@ class TokenPickler(cloudpickle.Pickler):  # type: ignore[misc]
             return find, (token, obj.__module__, obj.__qualname__)
         if isinstance(obj, enum.Enum):
             return reduce_member(obj)
-        if copyreg.dispatch_table.get(type(obj)) is _reduce_by_token:
+        if is_adopted(type(obj)):
             return obj.__reduce_ex__(self.proto)
         return super().reducer_override(obj)
 

@@ -13,7 +13,7 @@ from vertexflow.engine.tables.checkpoint_digest import Describe
 from vertexflow.errors import RecoveryWarning, warn
 from vertexflow.model.kinds import Kind, Packed, Record, nested_kinds
 from vertexflow.model.schema import Schema
-from vertexflow.runtime.meaning import Meaning
+from vertexflow.runtime.meaning import Content, Meaning
 from vertexflow.runtime.version1_digest import Version1Identity
 
 DIGEST_VERSION = 2  # a manifest that names none has the digests of `version1_digest.py`
@@ -102,7 +102,7 @@ def describer_for(about: Mapping[str, Any]) -> Describe:
 def _describe(value: object) -> str:
     """Returns a text that is the same in every process: the `repr`, unless that may show a set, an address or a gap."""
     text = repr(value)
-    return Meaning(value).key if any(sign in text for sign in ("{", " at 0x", "...")) else text
+    return Content(value).key if any(sign in text for sign in ("{", " at 0x", "...")) else text
 
 
 def _packed_parts(kind: Kind) -> list[Packed]:

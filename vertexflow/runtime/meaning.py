@@ -9,7 +9,9 @@ import importlib.machinery
 import os
 import sys
 import types
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +22,7 @@ from vertexflow.compiler.kernels import Kernel
 from vertexflow.compiler.origins import Namespace
 from vertexflow.compiler.references import Import
 from vertexflow.compiler.walk import ATOMS, Walk, digest_items, digest_of, is_dunder
+from vertexflow.engine import classes
 from vertexflow.model.combiners import BUILT_IN, Combiner
 from vertexflow.model.outputs import Aggregator, KeyedAggregator, Table
 from vertexflow.model.state import ColumnDefault
@@ -138,6 +141,16 @@ class Meaning(Walk):
             self._add(("kernel", value.py_func))
         else:
             self._give_up(f"holds a {type(value).__name__}")
+
+
+class Content(Meaning):
+    """Digests an object that a graph holds, alike on the driver and on a worker. Its class counts only by its name."""
+
+    def _add_users_class(self, cls: type) -> None:
+        self._parts.append(["class", cls.__name__])
+
+    def _reducer_of(self, cls: type) -> Callable[[Any], Any] | None:
+        return None if classes.is_adopted(cls) else super()._reducer_of(cls)
 
 
 def _pandas_content(value: object) -> tuple[object, ...] | None:
