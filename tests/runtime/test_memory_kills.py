@@ -72,9 +72,9 @@ def limited_graph(nested_groups, graph_on_new_node):
         yield graph
 
 
-def check_kill(graph, log, message):
+def check_kill(graph, log, message, size=6 * GIGABYTE):
     with pytest.raises(vf.ClusterError, match=f"worker [01] on .* was killed for lack of memory {message}.*memory="):
-        graph.run(Hoard(size=6 * GIGABYTE, log=str(log)), compile=False)
+        graph.run(Hoard(size=size, log=str(log)), compile=False)
     assert log.read_text() == "try\n"
     assert graph.run(Hoard(size=0, log=str(log)), compile=False).to_pandas().arcs.tolist() == [1, 1, 1]
 
@@ -105,6 +105,9 @@ def test_a_kill_by_rays_monitor_is_named_and_not_tried_again(graph_on_new_node, 
     memory = psutil.virtual_memory()
     if memory.available < 8 * GIGABYTE:
         pytest.skip("needs 8 GB of free memory")
-    monkeypatch.setenv("RAY_memory_usage_threshold", str(1 - (memory.available - 3 * GIGABYTE) / memory.total))
+    # Ray counts the whole machine's memory, of which other tests may take or free some meanwhile.
+    threshold = memory.total - memory.available + 4 * GIGABYTE
+    monkeypatch.setenv("RAY_memory_usage_threshold", str(threshold / memory.total))
+    message = r"\(Ray's memory monitor found too little of the node's \d+MB free\)"
     with graph_on_new_node() as graph:
-        check_kill(graph, tmp_path / "log", r"\(Ray's memory monitor found too little of the node's \d+MB free\)")
+        check_kill(graph, tmp_path / "log", message, size=threshold + GIGABYTE)
