@@ -65,7 +65,6 @@ class Checkpoints:
         self._saved: Resident[object] | None = None  # the graph whose parts are in the folder
         self._identity = Identity(spec)
         self._graph_identities: dict[Describe, dict[str, object]] = {}  # each is made when needed, from every edge
-        self._about: dict[str, object] = {}  # what the manifest of the draft will say of the program and the graph
         self._draft: Draft | None = None  # the checkpoint that is being written
         self._draft_superstep = 0
         self._previous_superstep: int | None = None  # of the last checkpoint that was written or resumed from
@@ -106,7 +105,7 @@ class Checkpoints:
         """Begins the checkpoint from which this superstep would run, and returns the draft that workers write to."""
         self._draft_superstep, self._since = superstep, time.monotonic()
         # The digest and the parts count in the first one's cost, so the next wait pays for them.
-        self._about = self._identity.about | self._identify_graph(cluster, graph_key, self._identity.about)
+        self._identify_graph(cluster, graph_key, self._identity.about)
         self._save_parts(cluster)
         self._draft = Draft.begin(self._folder_of(superstep), within=self._folder)
         return self._draft
@@ -118,7 +117,8 @@ class Checkpoints:
         tables = {name: entry for part in parts for name, entry in part.items()}
         tables |= _write_driver_state(draft, state)
         self._confirm_lock()
-        about = {**self._about, "superstep": superstep, "workers": len(parts)}
+        graph = self._graph_identities[describer_for(self._identity.about)]  # which `begin` has made
+        about = {**self._identity.about, **graph, "superstep": superstep, "workers": len(parts)}
         draft.commit("checkpoint", about, tables)
         self._draft = None
         for other in set(self._supersteps()) - {superstep, self._previous_superstep}:

@@ -35,7 +35,7 @@ from vertexflow.runtime.checkpoints import Checkpoints, DriverState
 from vertexflow.runtime.cluster import Cluster, NodeLeaving
 from vertexflow.runtime.crew import StoredLost, WorkerLost
 from vertexflow.runtime.history import History
-from vertexflow.runtime.master import Decision, Master, copy_program
+from vertexflow.runtime.master import Decision, Master, copy_program, used_parameters
 from vertexflow.runtime.restart_points import RestartPoint, from_checkpoint, put_aside
 from vertexflow.runtime.shipping import Shipped, by_value
 from vertexflow.storage.archive import Archive, Damaged, Draft
@@ -198,12 +198,13 @@ class Driver:
         """Makes one attempt at the run, from a barrier or the beginning. Raises `NodeLeaving` if it is suspended."""
         schema = self._spec.schema
         state = point.state if point else DriverState(stats=[], busy=[], totals={}, master=None)
-        program = self._program_for_master() if schema.method("master") else None
+        used = used_parameters(schema)
+        program = self._program_for_master(used) if schema.method("master") else None
         attempt = self._attempt = _Attempt(
             cluster=cluster,
             graph_key=graph_key,
             aggregators=Aggregators(schema.aggregates, restored=state.totals),
-            master=None if program is None else Master(program, schema),
+            master=None if program is None else Master(program, schema, used),
             stats=History(state.stats, state.busy),
             resumed_from=point.checkpoint if point else None,
         )
@@ -245,10 +246,10 @@ class Driver:
             by_value(self._spec)
         return from_checkpoint(checkpoint)
 
-    def _program_for_master(self) -> Program:
+    def _program_for_master(self, used: set[str]) -> Program:
         """Returns a copy of the user's program. For a replay, it has the globals and parameters of the first call."""
         if not isinstance(self._shipped, Shipped):
-            return copy_program(self._program, self._spec.schema)
+            return copy_program(self._program, self._spec.schema, used)
         spec = self._shipped.open()
         program: Program = object.__new__(spec.schema.cls)
         vars(program).update(vars(self._program) | spec.parameters)

@@ -3,7 +3,7 @@
 import copy
 import functools
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -52,15 +52,15 @@ class _KeyedTotals:
 class Master:
     """Gives a program the members that its `master` may use, calls it, and notices what it does.
 
-    It changes the program that it is given, so that should be a copy.
+    It changes the program that it is given, so that should be a copy. `used` is from `used_parameters`.
     """
 
-    def __init__(self, program: Any, schema: Schema) -> None:
+    def __init__(self, program: Any, schema: Schema, used: Set[str]) -> None:
         self._program = program
         self._initial = dict(vars(program))
         self._parameters = [parameter.name for parameter in schema.parameters]
         # `master` may change these in place, which no comparison would show. So they always count as changed.
-        self._editable = {name for name in _named_parameters(schema) if _is_mutable(vars(program)[name])}
+        self._editable = {name for name in used if _is_mutable(vars(program)[name])}
         # These members are set here, and not by `master`.
         self._supplied = {"superstep", "virtual_time", "num_vertices", "num_edges", "wake_all", "halt"}
         self._supplied |= {aggregate.name for aggregate in schema.aggregates}
@@ -106,14 +106,15 @@ class Master:
         return {name: value for name, value in state.items() if name in self._parameters}
 
 
-def _named_parameters(schema: Schema) -> set[str]:
-    """Returns the parameters that `master` may use."""
-    return names_in(schema, schema.method("master")) & {parameter.name for parameter in schema.parameters}
+def used_parameters(schema: Schema) -> set[str]:
+    """Returns the parameters that the program's `master` may use, if it has one. That takes a walk over its code."""
+    master = schema.method("master")
+    return names_in(schema, master) & {parameter.name for parameter in schema.parameters} if master else set()
 
 
-def copy_program(program: Program, schema: Schema) -> Program:
+def copy_program(program: Program, schema: Schema, used: Set[str]) -> Program:
     """Returns a copy whose lists, dicts, sets and arrays `master` can change without touching the original's."""
-    unused = {parameter.name for parameter in schema.parameters} - _named_parameters(schema)  # which may be large
+    unused = {parameter.name for parameter in schema.parameters} - used  # which may be large
     copied = copy.copy(program)
     vars(copied).update(_copy_nested({name: value for name, value in vars(program).items() if name not in unused}, {}))
     return copied
