@@ -203,7 +203,7 @@ def test_a_call_of_a_large_library_is_not_followed_to_its_end():
         return number.as_integer_ratio()
 
     reach = Fingerprint(calls_a_library)
-    assert reach.key is None and not reach.is_complete
+    assert len(reach.codes) < 5000 and reach.key is None and not reach.is_complete
     library = [code for code in reach.codes if "site-packages" in code.co_filename]
     functions = {code for code in library if "<" not in code.co_qualname}  # and not those inside them
     assert 0 < len(functions) <= _MOST_LIBRARY_PARTS
